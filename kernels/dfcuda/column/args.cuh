@@ -1,0 +1,53 @@
+// Shared with Rust: build.rs translates every args.cuh.
+#pragma once
+
+#include "dfcuda/types.cuh"
+
+namespace dfcuda {
+
+// A string on the device. Whoever stores one keeps its bytes alive.
+struct alignas(16) Text {
+  const u8* bytes;
+  u64 length;
+};
+
+// A column of an uploaded chunk. Its parts are given as byte positions in the chunk; position 0
+// holds these descriptions, so it can mean "absent".
+struct Encoded {
+  // One bit a row; absent if no row is NULL.
+  u64 validity;
+  // Numbers: signed offsets from `base`, `width` bytes each. Booleans: one bit a row.
+  // Strings: a one-byte entry number for each row, or absent if each row is its own entry.
+  u64 values;
+  u64 width;
+  i64 base;
+  // Strings: entry i lies between the chunk positions bounds[i] and bounds[i + 1].
+  u64 bounds;
+};
+
+// A column of whole values, `stride` bytes apart, that an earlier pipeline wrote.
+struct Stored {
+  const u8* values;
+  // One byte a row; null if no row is NULL.
+  const u8* validity;
+  u64 stride;
+};
+
+// A column that the running pipeline writes.
+struct Target {
+  void* values;
+  u8* validity;
+  u8* saw_null;
+};
+
+// The strings among `texts` whose bytes start at an address in begin .. end.
+struct MoveTextArgs {
+  Text* texts;
+  u64 count;
+  u64 begin;
+  u64 end;
+  u8* heap;
+  u64* used;
+};
+
+} // namespace dfcuda

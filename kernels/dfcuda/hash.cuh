@@ -1,0 +1,20 @@
+// The MurmurHash3 finalisers. Each is a bijection.
+#pragma once
+
+#include "dfcuda/platform.cuh"
+
+namespace dfcuda {
+
+DFCUDA_FN u32 mix(u32 x) {
+  x = (x ^ x >> 16) * 0x85ebca6bu;
+  x = (x ^ x >> 13) * 0xc2b2ae35u;
+  return x ^ x >> 16;
+}
+
+DFCUDA_FN u64 mix(u64 x) {
+  x = (x ^ x >> 33) * 0xff51afd7ed558ccdull;
+  x = (x ^ x >> 33) * 0xc4ceb9fe1a85ec53ull;
+  return x ^ x >> 33;
+}
+
+} // namespace dfcuda

@@ -1,0 +1,11 @@
+// Everything that a generated pipeline calls.
+#pragma once
+
+#include "dfcuda/sql/accumulators.cuh"
+#include "dfcuda/sql/cast.cuh"
+#include "dfcuda/sql/cursor.cuh"
+#include "dfcuda/sql/date.cuh"
+#include "dfcuda/sql/decimal.cuh"
+#include "dfcuda/sql/groups.cuh"
+#include "dfcuda/sql/join.cuh"
+#include "dfcuda/sql/text.cuh"

@@ -1,0 +1,76 @@
+// Shared with Rust: build.rs translates every args.cuh.
+#pragma once
+
+#include "dfcuda/column/args.cuh"
+#include "dfcuda/table/args.cuh"
+
+namespace dfcuda {
+
+constexpr u64 FAULT_DIVIDE_BY_ZERO = 1;
+constexpr u64 FAULT_OVERFLOW = 2;
+constexpr u64 FAULT_CAST = 3;
+constexpr u64 FAULT_SUBSTRING = 4;
+
+// What the host reads back after each launch.
+struct Status {
+  // Rows or groups in the sink. For rows it may run past the sink's limit.
+  u64 rows;
+  u64 suspended;
+  u64 fault;
+};
+
+// The bits of a number, or a string's address and length.
+struct Literal {
+  u64 low;
+  u64 high;
+  u64 valid;
+};
+
+// What a NOT IN needs to know about its subquery.
+struct ProbeNotes {
+  u64 saw_row;
+  u64 saw_null;
+};
+
+struct JoinArgs {
+  Multimap rows;
+  // One byte for each build row.
+  u8* matched;
+  ProbeNotes* notes;
+};
+
+struct GroupArgs {
+  TableMemory table;
+  u8* states;
+  // The first `local_groups` groups have `replicas` copies of their state in shared memory.
+  u64 local_groups;
+  u64 replicas;
+};
+
+struct ResetArgs {
+  u8* states;
+  u64 count;
+};
+
+struct SinkArgs {
+  const Target* columns;
+  // No row or group is started once Status::rows has reached this.
+  u64 limit;
+  GroupArgs groups;
+};
+
+struct PipelineArgs {
+  // Source rows first .. first + count, or else `count` suspended rows from `resumed`.
+  u64 first;
+  u64 count;
+  const u32* resumed;
+  u32* suspended;
+  Status* status;
+  const u8* chunk;
+  const Stored* stored;
+  const Literal* literals;
+  const JoinArgs* joins;
+  SinkArgs sink;
+};
+
+} // namespace dfcuda

@@ -1,0 +1,61 @@
+// Integer and float arithmetic, as Arrow's kernels do it: integers wrap, except in division.
+#pragma once
+
+#include "dfcuda/sql/floats.cuh"
+#include "dfcuda/sql/value.cuh"
+
+namespace dfcuda::sql {
+
+template <class T, class Operation>
+DFCUDA_FN Nullable<T> wrapping(Nullable<T> a, Nullable<T> b, Operation operation) {
+  using Wide = Unsigned<(sizeof(T) < 4 ? 4 : sizeof(T))>;
+  if constexpr (is_float<T>)
+    return {host_result<T>(operation(a.value, b.value), a.value, b.value), a.valid && b.valid};
+  else
+    return {T(operation(Wide(a.value), Wide(b.value))), a.valid && b.valid};
+}
+
+template <class T> DFCUDA_FN Nullable<T> add(Nullable<T> a, Nullable<T> b) {
+  return wrapping(a, b, [](auto x, auto y) { return x + y; });
+}
+template <class T> DFCUDA_FN Nullable<T> subtract(Nullable<T> a, Nullable<T> b) {
+  return wrapping(a, b, [](auto x, auto y) { return x - y; });
+}
+template <class T> DFCUDA_FN Nullable<T> multiply(Nullable<T> a, Nullable<T> b) {
+  return wrapping(a, b, [](auto x, auto y) { return x * y; });
+}
+
+template <class T> DFCUDA_FN Nullable<T> negate(Nullable<T> x) {
+  if constexpr (is_float<T>)
+    return {from_bits<T>(to_bits(x.value) ^ sign_bit<T>()), x.valid};
+  else
+    return subtract(some(T(0)), x);
+}
+
+template <class T> DFCUDA_FN Nullable<T> divide(Status* status, Nullable<T> a, Nullable<T> b) {
+  if constexpr (is_float<T>) {
+    return wrapping(a, b, [](T x, T y) { return x / y; });
+  } else {
+    if (!a.valid || !b.valid)
+      return null<T>();
+    if (b.value == 0)
+      return fail<T>(status, FAULT_DIVIDE_BY_ZERO);
+    if (is_signed<T> && a.value == lowest<T>() && b.value == T(-1))
+      return fail<T>(status, FAULT_OVERFLOW);
+    return some(T(a.value / b.value));
+  }
+}
+
+template <class T> DFCUDA_FN Nullable<T> modulo(Status* status, Nullable<T> a, Nullable<T> b) {
+  if constexpr (is_float<T>) {
+    return wrapping(a, b, [](T x, T y) { return T(fmod(f64(x), f64(y))); });
+  } else {
+    if (!a.valid || !b.valid)
+      return null<T>();
+    if (b.value == 0)
+      return fail<T>(status, FAULT_DIVIDE_BY_ZERO);
+    return some(is_signed<T> && b.value == T(-1) ? T(0) : T(a.value % b.value));
+  }
+}
+
+} // namespace dfcuda::sql

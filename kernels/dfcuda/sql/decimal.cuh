@@ -1,0 +1,77 @@
+// Exact Decimal128 arithmetic on unscaled values. The planner supplies the powers of ten.
+#pragma once
+
+#include "dfcuda/sql/arithmetic.cuh"
+
+namespace dfcuda::sql {
+
+using Decimal = Nullable<i128>;
+
+DFCUDA_FN u128 magnitude(i128 x) { return x < 0 ? -u128(x) : u128(x); }
+
+DFCUDA_CALLED_FN bool product_overflows(i128 a, i128 b) {
+  const u128 limit = sign_bit<i128>() - ((a < 0) == (b < 0));
+  return a != 0 && magnitude(b) > limit / magnitude(a);
+}
+
+template <class> DFCUDA_FN Decimal decimal_multiply(Status* status, Decimal a, Decimal b) {
+  if (!a.valid || !b.valid)
+    return null<i128>();
+  // Nearly all decimals fit 64 bits, and their products cannot overflow.
+  if (a.value == i64(a.value) && b.value == i64(b.value))
+    return some(i128(i64(a.value)) * i64(b.value));
+  return product_overflows(a.value, b.value) ? fail<i128>(status, FAULT_OVERFLOW) : multiply(a, b);
+}
+
+// operation(a * a_factor, b * b_factor). Beside a NULL, nothing can fail.
+template <class Operation>
+DFCUDA_FN Decimal aligned(Status* status, Decimal a, Decimal a_factor, Decimal b, Decimal b_factor,
+                          Operation operation) {
+  if (!a.valid || !b.valid)
+    return null<i128>();
+  a = decimal_multiply<i128>(status, a, a_factor);
+  b = decimal_multiply<i128>(status, b, b_factor);
+  return a.valid && b.valid ? operation(a, b) : null<i128>();
+}
+
+template <class, class... Operands> DFCUDA_FN Decimal decimal_add(Status* status, Operands... xs) {
+  return aligned(status, xs..., [&](Decimal a, Decimal b) {
+    const Decimal sum = add(a, b);
+    return (sum.value < a.value) != (b.value < 0) ? fail<i128>(status, FAULT_OVERFLOW) : sum;
+  });
+}
+
+template <class, class... Operands>
+DFCUDA_FN Decimal decimal_subtract(Status* status, Operands... xs) {
+  return aligned(status, xs..., [&](Decimal a, Decimal b) {
+    const Decimal rest = subtract(a, b);
+    return (rest.value > a.value) != (b.value < 0) ? fail<i128>(status, FAULT_OVERFLOW) : rest;
+  });
+}
+
+template <class, class... Operands>
+DFCUDA_FN Decimal decimal_divide(Status* status, Operands... xs) {
+  return aligned(status, xs..., [&](Decimal a, Decimal b) { return divide(status, a, b); });
+}
+
+template <class, class... Operands>
+DFCUDA_FN Decimal decimal_modulo(Status* status, Operands... xs) {
+  return aligned(status, xs..., [&](Decimal a, Decimal b) {
+    const bool overflows = a.value == lowest<i128>() && b.value == -1;
+    return overflows ? fail<i128>(status, FAULT_OVERFLOW) : modulo(status, a, b);
+  });
+}
+
+// Divides by a power of ten above 1, and rounds halves away from zero.
+template <class> DFCUDA_FN Decimal decimal_round(Decimal x, Decimal divisor) {
+  const i128 quotient = x.value / divisor.value, rest = x.value - quotient * divisor.value;
+  const i128 half = divisor.value / 2;
+  return {quotient + (rest >= half) - (rest <= -half), x.valid};
+}
+
+// Fails unless |x| < bound.
+template <class> DFCUDA_FN Decimal check_precision(Status* status, Decimal x, Decimal bound) {
+  return x.valid && magnitude(x.value) >= u128(bound.value) ? fail<i128>(status, FAULT_CAST) : x;
+}
+
+} // namespace dfcuda::sql

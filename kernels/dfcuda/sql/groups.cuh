@@ -1,0 +1,46 @@
+// Numbers groups densely, in order of arrival. A linear table maps a key's hash to its group,
+// and the sink's columns hold the whole keys.
+#pragma once
+
+#include "dfcuda/sql/key.cuh"
+#include "dfcuda/sql/rows.cuh"
+#include "dfcuda/table/linear.cuh"
+
+namespace dfcuda::sql {
+
+template <class T> DFCUDA_FN bool holds_key(const Target& column, u32 group, Nullable<T> key) {
+  const Nullable<T> held{load_fresh(static_cast<const T*>(column.values) + group),
+                         load_fresh(column.validity + group) != 0};
+  return not_distinct<bool>(held, key).value;
+}
+
+// The key's group, or NO_ROW if it is new and the sink is full.
+template <class... T> DFCUDA_FN u32 find_group(const PipelineArgs& args, Nullable<T>... key) {
+  using Entry = Slot<u32, u32>;
+  const u32 hash = hash_with_nulls<u32>(key...).value;
+  u32 group;
+  const auto is_same = [&](Found<Entry> found) {
+    // A slot holds NO_ROW until its owner has stored the key.
+    for (group = found.seen.value(); group == NO_ROW; group = load_fresh(found.at->value_address()))
+      pause();
+    const Target* column = args.sink.columns;
+    return (holds_key(*column++, group, key) && ...);
+  };
+  // Every thread may pass this test at once, so the host leaves room for a grid beyond the limit.
+  const auto has_room = [&] { return load_fresh(&args.status->rows) < args.sink.limit; };
+
+  const Entry entry = Entry::of(hash == Entry::MARKER ? 0 : hash, NO_ROW);
+  const auto found =
+      Linear::claim(Buckets<u32, u32>{args.sink.groups.table}, entry, is_same, has_room);
+  if (!found.at)
+    return NO_ROW;
+  if (found.seen.empty()) {
+    group = u32(fetch_add(&args.status->rows, u64(1)));
+    store_row(args.sink, group, Nullable<T>{fold_zero(key.value), key.valid}...);
+    fence();
+    store_word(found.at->value_address(), group);
+  }
+  return group;
+}
+
+} // namespace dfcuda::sql

@@ -1,0 +1,22 @@
+// The sink that stores rows: a join's build side, or output.
+#pragma once
+
+#include "dfcuda/sql/value.cuh"
+
+namespace dfcuda::sql {
+
+template <class... T> DFCUDA_FN void store_row(const SinkArgs& sink, u64 row, Nullable<T>... xs) {
+  [[maybe_unused]] const Target* column = sink.columns;
+  (store(*column++, row, xs), ...);
+}
+
+// False if the sink is full.
+template <class... T> DFCUDA_FN bool append_row(const PipelineArgs& args, Nullable<T>... xs) {
+  const u64 row = fetch_add(&args.status->rows, u64(1));
+  if (row >= args.sink.limit)
+    return false;
+  store_row(args.sink, row, xs...);
+  return true;
+}
+
+} // namespace dfcuda::sql

@@ -1,0 +1,45 @@
+// Literals, three-valued logic and faults.
+//
+// Every SQL function takes its result type as its first template argument, and one that can fail
+// takes the status first. The generator relies on both.
+#pragma once
+
+#include "dfcuda/column/access.cuh"
+#include "dfcuda/sql/args.cuh"
+
+namespace dfcuda::sql {
+
+using Truth = Nullable<bool>;
+
+template <class T> DFCUDA_FN Nullable<T> literal(const Literal& bits) {
+  return {from_bits<T>(u128(bits.high) << 64 | bits.low), bits.valid != 0};
+}
+
+// Fails the query. The launch runs on, with NULL in the value's place.
+template <class T> DFCUDA_FN Nullable<T> fail(Status* status, u64 fault) {
+  status->fault = fault;
+  return null<T>();
+}
+
+DFCUDA_FN bool is_true(Truth x) { return x.valid && x.value; }
+
+// AND if `decisive` is false, OR if it is true. The right side runs only when it matters.
+template <class Right> DFCUDA_FN Truth connect(bool decisive, Truth left, Right right) {
+  if (left.valid && left.value == decisive)
+    return left;
+  const Truth other = right();
+  if (other.valid && other.value == decisive)
+    return other;
+  return {!decisive, left.valid && other.valid};
+}
+
+template <class Right> DFCUDA_FN Truth both(Truth left, Right right) {
+  return connect(false, left, right);
+}
+template <class Right> DFCUDA_FN Truth either(Truth left, Right right) {
+  return connect(true, left, right);
+}
+template <class> DFCUDA_FN Truth invert(Truth x) { return {!x.value, x.valid}; }
+template <class, class T> DFCUDA_FN Truth is_null(Nullable<T> x) { return some(!x.valid); }
+
+} // namespace dfcuda::sql

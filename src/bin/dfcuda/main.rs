@@ -1,0 +1,54 @@
+//! The command-line tool. It uses the library's public API alone.
+
+mod engine;
+mod sql;
+mod tables;
+mod tpch;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// The allocator that DataFusion's own tool uses, so that stock times are at their best.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// SQL joins and group-by on an NVIDIA GPU, through DataFusion.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    engine: engine::Args,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run SQL over Parquet, CSV, JSON Lines and Arrow files.
+    Sql(sql::Args),
+    /// Run the 22 TPC-H queries, check their answers and time them.
+    Tpch(tpch::Args),
+}
+
+async fn run(cli: Cli) -> anyhow::Result<()> {
+    let engine = engine::Engine::open(&cli.engine)?;
+    match cli.command {
+        Command::Sql(args) => sql::run(&engine, args).await,
+        Command::Tpch(args) => tpch::run(&engine, args).await,
+    }
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    env_logger::init();
+    let is_closed_pipe = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
+    match run(Cli::parse()).await {
+        Err(error) if !error.downcast_ref().is_some_and(is_closed_pipe) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}

@@ -1,0 +1,54 @@
+//! Generates the TPC-H tables in memory, on all cores.
+
+use std::num::NonZero;
+use std::ops::RangeInclusive;
+use std::thread;
+
+use datafusion::arrow::array::{RecordBatch, RecordBatchReader};
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::error::ArrowError;
+use tpchgen::generators as rows;
+use tpchgen_arrow as batches;
+
+pub const TABLES: [&str; 8] =
+    ["region", "nation", "supplier", "customer", "part", "partsupp", "orders", "lineitem"];
+
+/// The generator needs a few suppliers, and the TPC defines no scale above 100,000.
+pub const SCALES: RangeInclusive<f64> = 0.001..=100_000.0;
+
+/// Planning over a `MemTable` visits every batch several times, so batches are large.
+pub const BATCH_ROWS: usize = 1 << 18;
+
+/// Returns the schema, and a partition for each core.
+pub fn table(name: &str, scale: f64) -> Result<(SchemaRef, Vec<Vec<RecordBatch>>), ArrowError> {
+    let cores = thread::available_parallelism().map_or(1, NonZero::get) as i32;
+    let parts = if matches!(name, "region" | "nation") { 1 } else { cores };
+    let generate = |part| reader(name, scale, part, parts).collect::<Result<Vec<_>, _>>();
+    let partitions = thread::scope(|scope| {
+        let threads: Vec<_> = (1..=parts).map(|part| scope.spawn(move || generate(part))).collect();
+        let failed = |_| ArrowError::ComputeError(format!("generating {name} failed"));
+        threads.into_iter().map(|thread| thread.join().map_err(failed)?).collect::<Result<_, _>>()
+    })?;
+    Ok((reader(name, scale, 1, parts).schema(), partitions))
+}
+
+fn reader(name: &str, scale: f64, part: i32, parts: i32) -> Box<dyn RecordBatchReader> {
+    macro_rules! reader {
+        ($batches:ident, $rows:ident) => {
+            Box::new(
+                batches::$batches::new(rows::$rows::new(scale, part, parts))
+                    .with_batch_size(BATCH_ROWS),
+            )
+        };
+    }
+    match name {
+        "region" => reader!(RegionArrow, RegionGenerator),
+        "nation" => reader!(NationArrow, NationGenerator),
+        "supplier" => reader!(SupplierArrow, SupplierGenerator),
+        "customer" => reader!(CustomerArrow, CustomerGenerator),
+        "part" => reader!(PartArrow, PartGenerator),
+        "partsupp" => reader!(PartSuppArrow, PartSuppGenerator),
+        "orders" => reader!(OrderArrow, OrderGenerator),
+        _ => reader!(LineItemArrow, LineItemGenerator),
+    }
+}

@@ -1,0 +1,68 @@
+//! Times a query, from its SQL text to its last batch on the host.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use datafusion::physical_plan::display::DisplayableExecutionPlan;
+use datafusion::physical_plan::{ExecutionPlan, collect};
+use datafusion::prelude::SessionContext;
+
+use super::answers::Answer;
+use super::queries::Query;
+
+pub struct Timing {
+    pub first: Duration,
+    /// Of the warm runs, or the first if there were none.
+    pub median: Duration,
+    /// Summed over the warm runs.
+    pub upload: Upload,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Upload {
+    pub arrow_bytes: usize,
+    pub time: Duration,
+}
+
+impl Timing {
+    /// Returns every run's answer too, the first run's first.
+    pub async fn measure(
+        ctx: &SessionContext,
+        query: &Query,
+        warm_runs: usize,
+    ) -> Result<(Self, Vec<Answer>)> {
+        let (mut times, mut answers, mut upload) = (Vec::new(), Vec::new(), Upload::default());
+        for run in 0..=warm_runs {
+            let start = Instant::now();
+            let plan = ctx.sql(&query.sql).await?.create_physical_plan().await?;
+            let planned = start.elapsed();
+            let batches = collect(plan.clone(), ctx.task_ctx()).await?;
+            times.push(start.elapsed());
+
+            log::debug!(
+                "Q{} took {:?}, {planned:?} of it to plan\n{}",
+                query.number,
+                times[run],
+                DisplayableExecutionPlan::with_metrics(plan.as_ref()).indent(false)
+            );
+            let sorted_by = Some(query.tie_columns).filter(|columns| !columns.is_empty());
+            answers.push(Answer::new(&plan.schema(), &batches, sorted_by)?);
+            if run > 0 {
+                upload.arrow_bytes += total(plan.as_ref(), "arrow_bytes_read");
+                upload.time += Duration::from_nanos(total(plan.as_ref(), "upload_time") as u64);
+            }
+        }
+        let first = times[0];
+        let warm = &mut times[warm_runs.min(1)..];
+        warm.sort();
+        let median = (warm[warm.len() / 2] + warm[(warm.len() - 1) / 2]) / 2;
+        Ok((Self { first, median, upload }, answers))
+    }
+}
+
+/// A metric's sum over a whole plan.
+pub fn total(plan: &dyn ExecutionPlan, metric: &str) -> usize {
+    let own =
+        plan.metrics().and_then(|set| set.sum_by_name(metric)).map_or(0, |sum| sum.as_usize());
+    own + plan.children().iter().map(|child| total(child.as_ref(), metric)).sum::<usize>()
+}

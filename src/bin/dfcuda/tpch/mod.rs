@@ -1,0 +1,138 @@
+//! `dfcuda tpch`: runs, checks and times the TPC-H queries.
+
+mod answers;
+mod data;
+mod generate;
+mod measure;
+mod queries;
+mod report;
+
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use datafusion::prelude::{SessionConfig, SessionContext};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::engine::Engine;
+use answers::Answer;
+use data::{Data, Place};
+use measure::Timing;
+use queries::Query;
+use report::{Report, Row};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The scale factor of the data to generate; 1 is about 1 GB
+    #[arg(long, value_name = "N", default_value_t = 1.0, value_parser = parse_scale, conflicts_with = "dir")]
+    scale: f64,
+    /// Run only this query; may be repeated
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=22))]
+    query: Vec<u8>,
+    /// Where the queries find the tables [default: host, or parquet with --dir]
+    #[arg(long, value_enum)]
+    data: Option<Place>,
+    /// Read the eight tables from DIR, each a NAME.parquet file or a NAME folder
+    #[arg(long)]
+    dir: Option<PathBuf>,
+    /// Save the generated tables as Parquet, and the queries as SQL, in this folder
+    #[arg(long, value_name = "DIR", conflicts_with = "dir")]
+    write_dir: Option<PathBuf>,
+    /// Timed runs of each query after its first; their median is reported
+    #[arg(long, value_name = "N", default_value = "3")]
+    runs: NonZero<usize>,
+    /// Also time stock DataFusion, on all cores
+    #[arg(long)]
+    compare: bool,
+    /// Append the times to FILE as JSON Lines
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+}
+
+fn parse_scale(text: &str) -> Result<f64, String> {
+    let range = generate::SCALES;
+    let scale = text.parse().ok().filter(|scale| range.contains(scale));
+    scale.ok_or_else(|| format!("expected a number from {} to {}", range.start(), range.end()))
+}
+
+pub async fn run(engine: &Engine, args: Args) -> Result<()> {
+    let numbers = if args.query.is_empty() { (1..=22).collect() } else { args.query.clone() };
+    let style = ProgressStyle::with_template("{spinner} {msg} [{bar:22}] {elapsed}")?;
+    let progress = ProgressBar::new(numbers.len() as u64).with_style(style.progress_chars("=> "));
+    let progress = progress.with_finish(ProgressFinish::AndClear);
+    progress.enable_steady_tick(Duration::from_millis(200));
+    let mut report = Report::new(engine, &args, progress.clone())?;
+
+    let stock = SessionContext::new_with_config(queries::session_config());
+    let data = Data::load(&stock, &args, &progress).await?;
+    let runner = Runner {
+        tested: data.share_with(engine.session(queries::session_config()))?,
+        stock: engine.active_gpu().map(|_| stock),
+        data,
+        args: &args,
+    };
+    report.begin(&runner.data)?;
+    for number in numbers {
+        progress.set_message(format!("Q{number}"));
+        let row = runner.run(Query::new(number, runner.data.scale)).await;
+        report.add(row.map_err(|error| anyhow!("Q{number}: {error}"))?)?;
+        progress.inc(1);
+    }
+    report.end()
+}
+
+struct Runner<'a> {
+    args: &'a Args,
+    data: Data,
+    tested: SessionContext,
+    /// `None` if the tested session is itself stock DataFusion.
+    stock: Option<SessionContext>,
+}
+
+impl Runner<'_> {
+    async fn run(&self, query: Query) -> Result<Row> {
+        let runs = self.args.runs.get();
+        let (tested, answers) = Timing::measure(&self.tested, &query, runs).await?;
+        let (mut checks, mut stock) = (Vec::new(), None);
+        if let Some(ctx) = &self.stock {
+            let runs = if self.args.compare { runs } else { 0 };
+            let (timing, expected) = Timing::measure(ctx, &query, runs).await?;
+            self.check_against_stock(&query, &answers, &expected[0]).await?;
+            stock = self.args.compare.then_some(timing);
+            checks.push("stock");
+        }
+        if self.data.has_official_answers {
+            answers.iter().try_for_each(|answer| answer.check_official(query.official_answer()))?;
+            checks.push("official");
+        }
+        if checks.is_empty() {
+            self.check_against_serial(&query, &answers).await?;
+            checks.push("serial");
+        }
+        Ok(Row { number: query.number, rows: answers[0].len(), tested, stock, checks })
+    }
+
+    /// Stock float sums vary from run to run, which can even empty a result that compares two of
+    /// them. On one thread they do not, so that run has the last word.
+    async fn check_against_stock(
+        &self,
+        query: &Query,
+        answers: &[Answer],
+        expected: &Answer,
+    ) -> Result<()> {
+        match answers.iter().try_for_each(|answer| answer.check(expected)) {
+            Err(_) if answers[0].has_floats() => self.check_against_serial(query, answers).await,
+            Err(difference) => bail!("the answer is not stock DataFusion's: {difference}"),
+            Ok(()) => Ok(()),
+        }
+    }
+
+    async fn check_against_serial(&self, query: &Query, answers: &[Answer]) -> Result<()> {
+        let config: SessionConfig = queries::session_config().with_target_partitions(1);
+        let serial = self.data.share_with(SessionContext::new_with_config(config))?;
+        let (_, expected) = Timing::measure(&serial, query, 0).await?;
+        let checked = answers.iter().try_for_each(|answer| answer.check(&expected[0]));
+        checked.map_err(|difference| anyhow!("the answer is not serial DataFusion's: {difference}"))
+    }
+}

@@ -1,0 +1,161 @@
+//! Prints the table of times, and appends them as JSON Lines.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, Write};
+use std::num::NonZero;
+use std::process::Command;
+use std::time::Duration;
+use std::{env, thread};
+
+use anyhow::{Result, anyhow};
+use indicatif::ProgressBar;
+
+use super::Args;
+use super::data::{Data, Place};
+use super::measure::Timing;
+use crate::engine::Engine;
+
+pub struct Row {
+    pub number: u8,
+    pub rows: usize,
+    pub tested: Timing,
+    pub stock: Option<Timing>,
+    /// What the answer was found to equal.
+    pub checks: Vec<&'static str>,
+}
+
+pub struct Report {
+    progress: ProgressBar,
+    /// The tested engine's name and its device's.
+    engine: &'static str,
+    device: String,
+    compares: bool,
+    json: Option<(File, Option<String>)>,
+    /// What the JSON's cases start with.
+    case_prefix: String,
+    rows: Vec<Row>,
+}
+
+impl Report {
+    pub fn new(engine: &Engine, args: &Args, progress: ProgressBar) -> Result<Self> {
+        let (name, device) = match engine.active_gpu().map(|gpu| gpu.name()) {
+            None => ("datafusion", cores()),
+            Some("emulator") => ("emulator", "emulator".into()),
+            Some(card) => ("gpu", card.into()),
+        };
+        let json = args.json.as_ref().map(|path| {
+            let file = OpenOptions::new().append(true).create(true).open(path);
+            file.map_err(|error| anyhow!("cannot write {}: {error}", path.display()))
+        });
+        Ok(Self {
+            progress,
+            engine: name,
+            device,
+            compares: args.compare && engine.active_gpu().is_some(),
+            json: json.transpose()?.map(|file| (file, commit())),
+            case_prefix: String::new(),
+            rows: Vec::new(),
+        })
+    }
+
+    pub fn begin(&mut self, data: &Data) -> Result<()> {
+        let place = if data.place == Place::Host { "host" } else { "parquet" };
+        self.case_prefix = format!("sf{}/{place}", data.scale);
+        let peer = if self.compares {
+            format!(", against stock DataFusion on {}", cores())
+        } else {
+            String::new()
+        };
+        self.print(format!("TPC-H scale {}, {place} data, on {}{peer}", data.scale, self.device))?;
+        let stock = self.compares.then(|| ["stock ms".into(), "ratio".into()]);
+        let median = format!("{} ms", self.engine);
+        self.print(line("query", "rows", ["first ms".into(), median], stock, "answer equals"))
+    }
+
+    pub fn add(&mut self, row: Row) -> Result<()> {
+        let (name, rows) = (format!("Q{}", row.number), row.rows.to_string());
+        let stock = row.stock.as_ref().map(|stock| stock.median);
+        self.print(timed_line(
+            &name,
+            &rows,
+            row.tested.first,
+            row.tested.median,
+            stock,
+            &row.checks.join(", "),
+        ))?;
+        if let Some((file, commit)) = &mut self.json {
+            let tested = (self.engine, self.device.clone(), row.tested.median);
+            for (engine, device, time) in
+                [tested].into_iter().chain(stock.map(|t| ("datafusion", cores(), t)))
+            {
+                let record = serde_json::json!({
+                    "suite": "tpch",
+                    "case": format!("{}/q{}", self.case_prefix, row.number),
+                    "engine": engine,
+                    "seconds": time.as_secs_f64(),
+                    "device": device,
+                    "commit": commit,
+                });
+                writeln!(file, "{record}")?;
+            }
+        }
+        self.rows.push(row);
+        Ok(())
+    }
+
+    pub fn end(self) -> Result<()> {
+        let sum =
+            |time: fn(&Timing) -> Duration| self.rows.iter().map(|row| time(&row.tested)).sum();
+        let stock = self.rows.iter().map(|row| Some(row.stock.as_ref()?.median)).sum();
+        self.print(timed_line("total", "", sum(|t| t.first), sum(|t| t.median), stock, ""))?;
+        let bytes: usize = self.rows.iter().map(|row| row.tested.upload.arrow_bytes).sum();
+        if self.engine == "gpu" && bytes > 0 {
+            let rate = bytes as f64 / sum(|t| t.upload.time).as_secs_f64() / 1e9;
+            self.print(format!("Uploads read Arrow data at {rate:.1} GB/s."))?;
+        }
+        Ok(())
+    }
+
+    fn print(&self, line: String) -> Result<()> {
+        Ok(self.progress.suspend(|| writeln!(io::stdout(), "{}", line.trim_end()))?)
+    }
+}
+
+fn timed_line(
+    name: &str,
+    rows: &str,
+    first: Duration,
+    median: Duration,
+    stock: Option<Duration>,
+    note: &str,
+) -> String {
+    let millis = |time: Duration| format!("{:.1}", time.as_secs_f64() * 1e3);
+    let stock =
+        stock.map(|stock| [millis(stock), format!("{:.1}x", stock.div_duration_f64(median))]);
+    line(name, rows, [first, median].map(millis), stock, note)
+}
+
+fn line(
+    name: &str,
+    rows: &str,
+    [first, median]: [String; 2],
+    stock: Option<[String; 2]>,
+    note: &str,
+) -> String {
+    let stock = stock.map(|[time, ratio]| format!("{time:>11}{ratio:>8}")).unwrap_or_default();
+    format!("{name:<6}{rows:>7}{first:>11}{median:>15}{stock}  {note}")
+}
+
+fn cores() -> String {
+    format!("{} CPU cores", thread::available_parallelism().map_or(1, NonZero::get))
+}
+
+/// `DFCUDA_COMMIT`, or else the commit of the checkout that this was built from.
+fn commit() -> Option<String> {
+    env::var("DFCUDA_COMMIT").ok().or_else(|| {
+        let args = ["-C", env!("CARGO_MANIFEST_DIR"), "rev-parse", "--short", "HEAD"];
+        let git =
+            Command::new("git").args(args).output().ok().filter(|git| git.status.success())?;
+        Some(String::from_utf8_lossy(&git.stdout).trim().to_owned())
+    })
+}

@@ -1,0 +1,110 @@
+//! Brings stored rows to the host, and makes Arrow batches of them.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayData, ArrayRef, BooleanArray, LargeStringArray, RecordBatch, RecordBatchOptions,
+    StringArray, StringViewArray, make_array,
+};
+use arrow::buffer::{BooleanBuffer, Buffer, MutableBuffer, NullBuffer};
+use arrow::datatypes::{DataType, SchemaRef};
+use arrow::error::ArrowError;
+
+use super::args::Text;
+use super::{RowStore, Type};
+use crate::Result;
+
+/// Rows as the device stored them. Making batches is left to the threads that consume them.
+pub struct HostRows {
+    len: usize,
+    columns: Vec<HostColumn>,
+    heap: Vec<u8>,
+    heap_address: u64,
+}
+
+struct HostColumn {
+    ty: Type,
+    values: Buffer,
+    validity: Option<Vec<u8>>,
+}
+
+impl HostRows {
+    /// Empties the store.
+    pub fn take(store: &mut RowStore) -> Result<Self> {
+        let len = store.len();
+        let heap = store.move_text(0..len, 1..u64::MAX)?;
+        let mut columns = Vec::new();
+        for (column, saw_null) in store.columns.iter().zip(store.saw_null()?) {
+            let mut values = MutableBuffer::from_len_zeroed(len * column.ty.bytes());
+            column.values.read_into(values.as_slice_mut())?;
+            let validity = saw_null.then(|| column.validity.read(len)).transpose()?;
+            columns.push(HostColumn { ty: column.ty, values: values.into(), validity });
+        }
+        store.clear();
+        Ok(Self { len, columns, heap: heap.read(heap.len())?, heap_address: heap.address() })
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn batch(&self, schema: &SchemaRef, rows: Range<usize>) -> Result<RecordBatch, ArrowError> {
+        let arrays = self.columns.iter().zip(schema.fields());
+        let arrays = arrays.map(|(column, field)| self.array(column, field.data_type(), &rows));
+        let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
+        let arrays = arrays.collect::<Result<_, _>>()?;
+        RecordBatch::try_new_with_options(Arc::clone(schema), arrays, &options)
+    }
+
+    fn array(
+        &self,
+        column: &HostColumn,
+        data_type: &DataType,
+        rows: &Range<usize>,
+    ) -> Result<ArrayRef, ArrowError> {
+        let width = column.ty.bytes();
+        let values = &column.values[rows.start * width..rows.end * width];
+        let nulls = column.validity.as_ref().map(|bytes| bits(&bytes[rows.clone()]).into());
+        match column.ty {
+            Type::Bool => Ok(Arc::new(BooleanArray::new(bits(values), nulls))),
+            Type::Text => self.strings(bytemuck::cast_slice(values), nulls, data_type),
+            // A copy, because operators count all the memory that a slice keeps alive.
+            _ => {
+                let array = ArrayData::builder(data_type.clone()).len(rows.len()).nulls(nulls);
+                Ok(make_array(array.add_buffer(Buffer::from(values)).build()?))
+            }
+        }
+    }
+
+    fn strings(
+        &self,
+        texts: &[Text],
+        nulls: Option<NullBuffer>,
+        data_type: &DataType,
+    ) -> Result<ArrayRef, ArrowError> {
+        let string = |(row, text): (usize, &Text)| {
+            let is_valid = nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
+            is_valid.then(|| str::from_utf8(self.bytes_of(text))).transpose()
+        };
+        let strings: Vec<_> = texts.iter().enumerate().map(string).collect::<Result<_, _>>()?;
+        let bytes = texts.iter().map(|text| text.length as usize).sum();
+        Ok(match data_type {
+            DataType::Utf8View => Arc::new(StringViewArray::from(strings)),
+            DataType::LargeUtf8 => Arc::new(LargeStringArray::from(strings)),
+            _ if bytes > i32::MAX as usize => return Err(ArrowError::OffsetOverflowError(bytes)),
+            _ => Arc::new(StringArray::from(strings)),
+        })
+    }
+
+    fn bytes_of(&self, text: &Text) -> &[u8] {
+        match text.length {
+            0 => &[],
+            length => &self.heap[(text.bytes - self.heap_address) as usize..][..length as usize],
+        }
+    }
+}
+
+fn bits(bytes: &[u8]) -> BooleanBuffer {
+    BooleanBuffer::collect_bool(bytes.len(), |index| bytes[index] != 0)
+}

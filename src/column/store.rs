@@ -1,0 +1,138 @@
+//! Growable columns that a pipeline writes rows into.
+
+use std::ops::Range;
+
+use super::Type;
+use super::args::{MoveTextArgs, Stored, Target};
+use crate::device::{Buffer, Stream};
+use crate::{Error, Result};
+
+pub const MOVE_TEXT_SOURCE: &str = "#include \"dfcuda/column/move_text.cuh\"\n";
+
+/// Kernels number stored rows in 32 bits, and keep the last number for "no row".
+const MAX_ROWS: usize = u32::MAX as usize - 1;
+
+pub(super) struct StoredColumn {
+    pub ty: Type,
+    pub values: Buffer,
+    pub validity: Buffer,
+}
+
+pub struct RowStore {
+    pub(super) stream: Stream,
+    pub(super) columns: Vec<StoredColumn>,
+    /// A byte for each column.
+    saw_null: Buffer,
+    targets: Buffer,
+    len: usize,
+    capacity: usize,
+}
+
+impl RowStore {
+    pub fn new(stream: &Stream, types: &[Type]) -> Result<Self> {
+        let empty = || Buffer::new(stream, 0);
+        let column = |&ty| Ok(StoredColumn { ty, values: empty()?, validity: empty()? });
+        Ok(Self {
+            stream: stream.clone(),
+            columns: types.iter().map(column).collect::<Result<_>>()?,
+            saw_null: Buffer::filled(stream, types.len(), 0)?,
+            targets: Buffer::new(stream, types.len() * size_of::<Target>())?,
+            len: 0,
+            capacity: 0,
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    /// The address of a [`Target`] for each column.
+    pub fn targets(&self) -> u64 {
+        self.targets.address()
+    }
+
+    /// # Safety
+    /// A kernel has written the first `len` rows, and their strings are alive.
+    pub unsafe fn set_len(&mut self, len: usize) {
+        assert!(len <= self.capacity);
+        self.len = len;
+    }
+
+    pub fn clear(&mut self) {
+        self.len = 0;
+    }
+
+    /// Makes room for `more` rows after those stored.
+    pub fn reserve(&mut self, more: usize) -> Result<()> {
+        let needed = self.len + more;
+        if needed <= self.capacity {
+            return Ok(());
+        }
+        if needed > MAX_ROWS {
+            return Err(Error::InvalidInput(format!(
+                "a join's build side or an aggregate's groups exceed {MAX_ROWS} rows"
+            )));
+        }
+        let capacity = needed.max(2 * self.capacity).min(MAX_ROWS);
+        let mut targets = Vec::new();
+        for (column, flag) in self.columns.iter_mut().zip(self.saw_null.address()..) {
+            column.values.resize(capacity * column.ty.bytes(), self.len * column.ty.bytes())?;
+            column.validity.resize(capacity, self.len)?;
+            let (values, validity) = (column.values.address(), column.validity.address());
+            targets.push(Target { values, validity, saw_null: flag });
+        }
+        self.capacity = capacity;
+        self.targets.write(&targets)
+    }
+
+    /// Copies the strings of `rows` that lie at `addresses` into a new heap, which is returned
+    /// and must outlive them.
+    pub fn move_text(&mut self, rows: Range<usize>, addresses: Range<u64>) -> Result<Buffer> {
+        let texts: Vec<_> = self.columns.iter().filter(|column| column.ty == Type::Text).collect();
+        if texts.is_empty() || rows.is_empty() {
+            return Buffer::new(&self.stream, 0);
+        }
+        let kernels = self.stream.gpu().module(MOVE_TEXT_SOURCE)?;
+        let run = |kernel, heap| {
+            let used = Buffer::filled(&self.stream, size_of::<u64>(), 0)?;
+            for column in &texts {
+                let args = MoveTextArgs {
+                    texts: column.values.address() + (rows.start * Type::Text.bytes()) as u64,
+                    count: rows.len() as u64,
+                    begin: addresses.start,
+                    end: addresses.end,
+                    heap,
+                    used: used.address(),
+                };
+                // SAFETY: the rows are stored, and the heap has the size that measuring gave.
+                unsafe { kernels.launch(&self.stream, kernel, rows.len(), &args) }?;
+            }
+            Ok::<_, Error>(used)
+        };
+        assert!(rows.end <= self.len);
+        let heap = Buffer::new(&self.stream, run("measure_text", 0)?.read_one::<u64>()? as usize)?;
+        if heap.len() > 0 {
+            run("move_text", heap.address())?;
+        }
+        Ok(heap)
+    }
+
+    /// Whether each column has ever been given a NULL.
+    pub(super) fn saw_null(&self) -> Result<Vec<bool>> {
+        Ok(self.saw_null.read::<u8>(self.columns.len())?.into_iter().map(|b| b != 0).collect())
+    }
+
+    /// The columns, for later pipelines to read. One without NULLs costs them no validity check.
+    pub fn stored(&self) -> Result<Vec<Stored>> {
+        let describe = |(column, saw_null): (&StoredColumn, bool)| Stored {
+            values: column.values.address(),
+            validity: if saw_null { column.validity.address() } else { 0 },
+            stride: column.ty.bytes() as u64,
+        };
+        Ok(self.columns.iter().zip(self.saw_null()?).map(describe).collect())
+    }
+}

@@ -1,0 +1,132 @@
+//! Turns Arrow batches into one narrowed chunk on the device.
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanBufferBuilder, RecordBatch};
+use arrow::datatypes::DataType;
+
+use super::args::Encoded;
+use super::{Type, narrow, text};
+use crate::device::{Buffer, Staging, Stream};
+use crate::{Error, Gpu, Result};
+
+/// Rows on the device: an [`Encoded`] for each column, then the parts that they point to.
+pub struct Chunk {
+    pub memory: Buffer,
+    pub rows: usize,
+    /// What was read to make it. The bytes of long strings in views count only if they were copied.
+    pub arrow_bytes: usize,
+}
+
+impl Chunk {
+    /// Narrows into pinned memory and copies on a stream of its own, so that many threads can
+    /// upload while kernels run. The chunk is complete on return.
+    pub fn upload(gpu: &Gpu, types: &[Type], batches: &[RecordBatch]) -> Result<Self> {
+        let mut staging = Staging::new(gpu)?;
+        staging.reserve::<Encoded>(types.len())?;
+        let mut arrow_bytes = 0;
+        for (index, &ty) in types.iter().enumerate() {
+            let arrays = column(batches, index, ty)?;
+            let mut encoded = encode_values(&arrays, ty, &mut staging)?;
+            arrow_bytes += bytes_read(&arrays, &encoded);
+            if arrays.iter().any(|array| array.null_count() > 0) {
+                encoded.validity = write_bits(&arrays, &mut staging, append_validity)?;
+            }
+            staging.slice(0, types.len())[index] = encoded;
+        }
+        let len = staging.len();
+        Ok(Self {
+            memory: Buffer::from_slice::<u8>(&Stream::new(gpu)?, staging.slice(0, len))?,
+            rows: batches.iter().map(RecordBatch::num_rows).sum(),
+            arrow_bytes,
+        })
+    }
+}
+
+/// A source's batches may belie its schema, and the kernels trust the schema.
+fn column(batches: &[RecordBatch], index: usize, ty: Type) -> Result<Vec<&ArrayRef>> {
+    let arrays: Vec<_> = batches.iter().filter_map(|batch| batch.columns().get(index)).collect();
+    let is_expected = |array: &&ArrayRef| {
+        array.data_type() == arrays[0].data_type() && Type::of(array.data_type()) == Some(ty)
+    };
+    if arrays.len() == batches.len() && arrays.iter().all(is_expected) {
+        return Ok(arrays);
+    }
+    Err(Error::InvalidInput(format!("column {index} of a batch does not match its plan's schema")))
+}
+
+fn encode_values(arrays: &[&ArrayRef], ty: Type, staging: &mut Staging) -> Result<Encoded> {
+    let encode = match (ty, ty.bytes()) {
+        (Type::Text, _) => return text::encode(arrays, staging),
+        (Type::Bool, _) => {
+            let values = write_bits(arrays, staging, |bits, array| {
+                bits.append_buffer(array.as_boolean().values());
+            })?;
+            return Ok(Encoded { values, ..Encoded::default() });
+        }
+        (_, 1) => narrow::encode::<i8>,
+        (_, 2) => narrow::encode::<i16>,
+        (_, 4) => narrow::encode::<i32>,
+        (_, 8) => narrow::encode::<i64>,
+        _ => narrow::encode::<i128>,
+    };
+    encode(&arrays.iter().map(|array| array.to_data()).collect::<Vec<_>>(), staging)
+}
+
+fn append_validity(bits: &mut BooleanBufferBuilder, array: &ArrayRef) {
+    match array.nulls() {
+        Some(nulls) => bits.append_buffer(nulls.inner()),
+        None => bits.append_n(array.len(), true),
+    }
+}
+
+fn write_bits(
+    arrays: &[&ArrayRef],
+    staging: &mut Staging,
+    append: fn(&mut BooleanBufferBuilder, &ArrayRef),
+) -> Result<u64> {
+    let mut bits = BooleanBufferBuilder::new(arrays.iter().map(|array| array.len()).sum());
+    arrays.iter().for_each(|array| append(&mut bits, array));
+    Ok(staging.append(bits.as_slice())? as u64)
+}
+
+fn bytes_read(arrays: &[&ArrayRef], encoded: &Encoded) -> usize {
+    let copied_in_full = encoded.values == 0;
+    let of_array = |array: &&ArrayRef| match array.data_type() {
+        DataType::Utf8View => {
+            let long = copied_in_full.then(|| array.as_string_view().total_buffer_bytes_used());
+            array.len() * size_of::<u128>() + long.unwrap_or(0)
+        }
+        _ => array.to_data().get_slice_memory_size().unwrap_or(0),
+    };
+    arrays.iter().map(of_array).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::{Decimal128Array, StringViewArray};
+
+    use super::*;
+
+    fn uploaded_bytes_per_row(array: impl Array + 'static) -> usize {
+        let ty = Type::of(array.data_type()).unwrap();
+        let batch = RecordBatch::try_from_iter([("c", Arc::new(array) as ArrayRef)]).unwrap();
+        let chunk = Chunk::upload(&Gpu::for_tests(), &[ty], &[batch]).unwrap();
+        chunk.memory.len() / chunk.rows
+    }
+
+    #[test]
+    fn numbers_take_the_width_of_their_range() {
+        let with_middle = |middle: i128| {
+            let value = |row: i128| 1_000_000_000_000 + if row == 500 { middle } else { row % 100 };
+            uploaded_bytes_per_row(Decimal128Array::from_iter_values((0..1000).map(value)))
+        };
+        assert_eq!([0, -300, 1 << 20, 1 << 40, 1 << 64].map(with_middle), [1, 2, 4, 8, 16]);
+    }
+
+    #[test]
+    fn repeated_strings_take_one_byte() {
+        let strings = (0..1000).map(|row| ["short", "a string too long for a view"][row % 2]);
+        assert_eq!(uploaded_bytes_per_row(StringViewArray::from_iter_values(strings)), 1);
+    }
+}

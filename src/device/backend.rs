@@ -1,0 +1,72 @@
+//! The interface that a real GPU and the emulator share.
+
+use std::ptr::NonNull;
+
+use crate::Result;
+
+/// A backend's own name for a stream.
+#[derive(Clone, Copy)]
+pub struct StreamId(pub usize);
+
+/// How much work fills a device.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub block_threads: usize,
+    /// Kernels loop over their input, so no launch needs more blocks than this.
+    pub max_blocks: usize,
+    /// The shared memory that a block may use without crowding out the others.
+    pub shared_bytes: usize,
+    /// Rows in an uploaded chunk.
+    pub chunk_rows: usize,
+}
+
+pub struct Launch<'a> {
+    pub kernel: &'static str,
+    pub blocks: usize,
+    pub block_threads: usize,
+    pub shared_bytes: usize,
+    pub args: &'a [u8],
+}
+
+/// Host and device memory share one address space, so an address is a plain number.
+pub trait Backend: Send + Sync {
+    fn name(&self) -> &str;
+    fn shape(&self) -> Shape;
+
+    /// Streams last as long as the backend.
+    fn create_stream(&self) -> Result<StreamId>;
+    fn synchronize(&self, stream: StreamId) -> Result<()>;
+
+    /// `None` if the device is full. The address is a multiple of 256.
+    fn allocate(&self, stream: StreamId, bytes: usize) -> Result<Option<u64>>;
+    /// # Safety
+    /// `address` came from `allocate`, and only work already on `stream` still uses it.
+    unsafe fn free(&self, stream: StreamId, address: u64);
+
+    /// Initialised host memory that the device can read directly, aligned to at least 16 bytes.
+    fn allocate_pinned(&self, bytes: usize) -> Result<NonNull<u8>>;
+    /// # Safety
+    /// `memory` came from `allocate_pinned(bytes)`, and nothing uses it.
+    unsafe fn free_pinned(&self, memory: NonNull<u8>, bytes: usize);
+
+    /// # Safety
+    /// Both ranges are disjoint, and stay valid until the stream has run the copy.
+    unsafe fn copy(&self, stream: StreamId, to: u64, from: u64, bytes: usize) -> Result<()>;
+    /// # Safety
+    /// The range is device memory, and stays valid until the stream has filled it.
+    unsafe fn fill(&self, stream: StreamId, to: u64, byte: u8, bytes: usize) -> Result<()>;
+
+    /// Everything but the source that decides what `compile` returns.
+    fn compiler_identity(&self) -> &str;
+    fn compile(&self, source: &str) -> Result<Vec<u8>>;
+    /// # Safety
+    /// `image` is what `compile` returned.
+    unsafe fn load(&self, image: &[u8]) -> Result<Box<dyn Loaded>>;
+}
+
+/// Compiled code that is ready to run.
+pub trait Loaded: Send + Sync {
+    /// # Safety
+    /// `launch.args` is the kernel's argument struct, and meets that kernel's needs.
+    unsafe fn launch(&self, stream: StreamId, launch: &Launch) -> Result<()>;
+}

@@ -1,0 +1,122 @@
+//! Owned device memory, counted against the device's limit.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use bytemuck::Pod;
+
+use super::Stream;
+use crate::{Error, Result};
+
+/// Allocated, copied and freed in the order of one stream, so it may be dropped while kernels on
+/// that stream still use it.
+pub struct Buffer {
+    stream: Stream,
+    address: u64,
+    len: usize,
+}
+
+impl Buffer {
+    /// Its contents are undefined. An empty buffer has the null address.
+    pub fn new(stream: &Stream, len: usize) -> Result<Self> {
+        let mut buffer = Self { stream: stream.clone(), address: 0, len: 0 };
+        if len > 0 {
+            let device = &stream.gpu().0;
+            let out_of_memory = |in_use| Error::OutOfMemory { requested: len, in_use };
+            let grown = |used: usize| used.checked_add(len).filter(|&n| n <= device.memory_limit);
+            let in_use = device.memory_in_use.fetch_update(Relaxed, Relaxed, grown);
+            let in_use = in_use.map_err(out_of_memory)?;
+            buffer.len = len;
+            let address = device.backend.allocate(stream.id(), len)?;
+            buffer.address = address.ok_or_else(|| out_of_memory(in_use))?;
+        }
+        Ok(buffer)
+    }
+
+    pub fn filled(stream: &Stream, len: usize, byte: u8) -> Result<Self> {
+        let mut buffer = Self::new(stream, len)?;
+        buffer.fill(byte)?;
+        Ok(buffer)
+    }
+
+    pub fn from_slice<T: Pod>(stream: &Stream, values: &[T]) -> Result<Self> {
+        let mut buffer = Self::new(stream, size_of_val(values))?;
+        buffer.write(values)?;
+        Ok(buffer)
+    }
+
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn fill(&mut self, byte: u8) -> Result<()> {
+        if self.len == 0 {
+            return Ok(());
+        }
+        // SAFETY: the range is this buffer, which is freed on the same stream.
+        unsafe { self.stream.backend().fill(self.stream.id(), self.address, byte, self.len) }
+    }
+
+    /// Overwrites the start of the buffer, and waits.
+    pub fn write<T: Pod>(&mut self, values: &[T]) -> Result<()> {
+        // SAFETY: `values` is borrowed until the wait ends.
+        unsafe { self.copy(self.address, values.as_ptr() as u64, size_of_val(values)) }?;
+        self.stream.synchronize()
+    }
+
+    /// Waits for earlier work on the stream, and reads the start of the buffer.
+    pub fn read_into<T: Pod>(&self, values: &mut [T]) -> Result<()> {
+        // SAFETY: `values` is borrowed until the wait ends, and any bytes are a valid `T`.
+        unsafe { self.copy(values.as_mut_ptr() as u64, self.address, size_of_val(values)) }?;
+        self.stream.synchronize()
+    }
+
+    pub fn read<T: Pod>(&self, count: usize) -> Result<Vec<T>> {
+        let mut values = vec![T::zeroed(); count];
+        self.read_into(&mut values)?;
+        Ok(values)
+    }
+
+    pub fn read_one<T: Pod>(&self) -> Result<T> {
+        Ok(self.read(1)?[0])
+    }
+
+    /// Moves to an allocation of `len` bytes, keeping the first `kept`.
+    pub fn resize(&mut self, len: usize, kept: usize) -> Result<()> {
+        assert!(kept <= len);
+        let resized = Self::new(&self.stream, len)?;
+        // SAFETY: both buffers hold `kept` bytes, and are freed on the stream that copies.
+        unsafe { self.copy(resized.address, self.address, kept) }?;
+        *self = resized;
+        Ok(())
+    }
+
+    /// Hands the buffer to another stream. Nothing on its present stream may still be using it.
+    pub fn move_to(&mut self, stream: &Stream) {
+        self.stream = stream.clone();
+    }
+
+    /// # Safety
+    /// One address is this buffer's. The other has `bytes` bytes until the copy has run.
+    unsafe fn copy(&self, to: u64, from: u64, bytes: usize) -> Result<()> {
+        assert!(bytes <= self.len);
+        if bytes == 0 {
+            return Ok(());
+        }
+        // SAFETY: the assertion covers this buffer's side, and the caller the other.
+        unsafe { self.stream.backend().copy(self.stream.id(), to, from, bytes) }
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if self.address != 0 {
+            // SAFETY: the address is this buffer's own, and is used only on its stream.
+            unsafe { self.stream.backend().free(self.stream.id(), self.address) };
+        }
+        self.stream.gpu().0.memory_in_use.fetch_sub(self.len, Relaxed);
+    }
+}

@@ -1,0 +1,135 @@
+//! The backend that runs kernels on the CPU, to test their logic without a GPU.
+
+mod compiler;
+mod memory;
+
+use std::alloc::{self, Layout};
+use std::io::Write;
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+
+use libloading::Library;
+
+use super::backend::{Backend, Launch, Loaded, Shape, StreamId};
+use crate::{Error, Result};
+use compiler::HostCompiler;
+use memory::GuardedMemory;
+
+mod args {
+    include!(concat!(env!("OUT_DIR"), "/platform_args.rs"));
+}
+
+/// Small, so that small tests span several blocks and chunks, and outgrow shared memory.
+const SHAPE: Shape =
+    Shape { block_threads: 32, max_blocks: 3, shared_bytes: 4096, chunk_rows: 4096 };
+
+/// All work is done by the time a call returns, so streams mean nothing here.
+pub struct Emulator {
+    compiler: HostCompiler,
+    memory: Arc<GuardedMemory>,
+    seed: u64,
+}
+
+impl Emulator {
+    pub fn new(seed: u64) -> Result<Self> {
+        Ok(Self { compiler: HostCompiler::find()?, memory: Arc::default(), seed })
+    }
+}
+
+fn pinned_layout(bytes: usize) -> Layout {
+    Layout::array::<u128>(bytes.div_ceil(16).max(1)).expect("a staging block fits in memory")
+}
+
+fn failure(error: impl ToString) -> Error {
+    Error::Device(error.to_string())
+}
+
+impl Backend for Emulator {
+    fn name(&self) -> &str {
+        "emulator"
+    }
+
+    fn shape(&self) -> Shape {
+        SHAPE
+    }
+
+    fn create_stream(&self) -> Result<StreamId> {
+        Ok(StreamId(0))
+    }
+
+    fn synchronize(&self, _: StreamId) -> Result<()> {
+        Ok(())
+    }
+
+    fn allocate(&self, _: StreamId, bytes: usize) -> Result<Option<u64>> {
+        Ok(self.memory.allocate(bytes))
+    }
+
+    unsafe fn free(&self, _: StreamId, address: u64) {
+        self.memory.free(address);
+    }
+
+    fn allocate_pinned(&self, bytes: usize) -> Result<NonNull<u8>> {
+        // SAFETY: the layout is not empty.
+        let memory = unsafe { alloc::alloc_zeroed(pinned_layout(bytes)) };
+        NonNull::new(memory).ok_or_else(|| failure("no pinned memory"))
+    }
+
+    unsafe fn free_pinned(&self, memory: NonNull<u8>, bytes: usize) {
+        // SAFETY: the caller passes what `allocate_pinned` returned for this size.
+        unsafe { alloc::dealloc(memory.as_ptr(), pinned_layout(bytes)) };
+    }
+
+    unsafe fn copy(&self, _: StreamId, to: u64, from: u64, bytes: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { ptr::copy_nonoverlapping(from as *const u8, to as *mut u8, bytes) };
+        Ok(())
+    }
+
+    unsafe fn fill(&self, _: StreamId, to: u64, byte: u8, bytes: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { ptr::write_bytes(to as *mut u8, byte, bytes) };
+        Ok(())
+    }
+
+    fn compiler_identity(&self) -> &str {
+        self.compiler.identity()
+    }
+
+    fn compile(&self, source: &str) -> Result<Vec<u8>> {
+        self.compiler.compile(source)
+    }
+
+    unsafe fn load(&self, image: &[u8]) -> Result<Box<dyn Loaded>> {
+        let mut file = tempfile::NamedTempFile::new().map_err(failure)?;
+        file.write_all(image).map_err(failure)?;
+        // SAFETY: the image is a kernel library, which has no initialisers.
+        let library = unsafe { Library::new(file.path()) }.map_err(failure)?;
+        Ok(Box::new(SharedObject { library, memory: Arc::clone(&self.memory), seed: self.seed }))
+    }
+}
+
+struct SharedObject {
+    library: Library,
+    memory: Arc<GuardedMemory>,
+    seed: u64,
+}
+
+impl Loaded for SharedObject {
+    unsafe fn launch(&self, _: StreamId, launch: &Launch) -> Result<()> {
+        let emulated = args::EmulatedLaunch {
+            args: launch.args.as_ptr() as u64,
+            blocks: launch.blocks as u64,
+            block_threads: launch.block_threads as u64,
+            shared_bytes: launch.shared_bytes as u64,
+            seed: self.seed,
+        };
+        type Kernel = unsafe extern "C" fn(*const args::EmulatedLaunch);
+        // SAFETY: DFCUDA_KERNEL gives every kernel this signature; the caller vouches for the rest.
+        unsafe { self.library.get::<Kernel>(launch.kernel).map_err(failure)?(&emulated) };
+        match self.memory.guards_are_intact() {
+            true => Ok(()),
+            false => Err(failure(format!("{} wrote out of bounds", launch.kernel))),
+        }
+    }
+}

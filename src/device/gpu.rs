@@ -1,0 +1,136 @@
+//! Opening a device, and the state that all its users share.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+
+use cudarc::driver::CudaContext;
+use parking_lot::Mutex;
+
+use super::backend::{Backend, Shape, StreamId};
+use super::cuda::Cuda;
+use super::disk_cache::DiskCache;
+use super::module::Modules;
+use super::staging::PinnedPool;
+use crate::Result;
+
+/// One GPU. Clones share its memory limit and its compiled kernels.
+#[derive(Clone)]
+pub struct Gpu(pub(super) Arc<Device>);
+
+pub(super) struct Device {
+    pub modules: Modules,
+    pub pinned: PinnedPool,
+    pub idle_streams: Mutex<Vec<StreamId>>,
+    pub memory_limit: usize,
+    pub memory_in_use: AtomicUsize,
+    pub backend: Arc<dyn Backend>,
+}
+
+impl Gpu {
+    /// Opens the CUDA device with this number, and finds an NVRTC that can compile for it.
+    ///
+    /// The error tells a missing driver, device and compiler, and an unsupported card, apart.
+    pub fn open(ordinal: usize) -> Result<Self> {
+        GpuOptions::default().open(ordinal)
+    }
+
+    /// Works inside the caller's context, and changes none of its settings.
+    pub fn from_context(context: Arc<CudaContext>) -> Result<Self> {
+        GpuOptions::default().adopt(context)
+    }
+
+    /// Runs the same kernels on the CPU, slowly, for tests. It needs a C++ compiler.
+    #[cfg(any(test, feature = "emulator"))]
+    pub fn emulator() -> Result<Self> {
+        GpuOptions::default().emulate(0)
+    }
+
+    /// The card's name, or `emulator`.
+    pub fn name(&self) -> &str {
+        self.0.backend.name()
+    }
+
+    pub(crate) fn shape(&self) -> Shape {
+        self.0.backend.shape()
+    }
+}
+
+impl fmt::Debug for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Gpu").field(&self.name()).finish()
+    }
+}
+
+/// Choices to make when opening a [`Gpu`].
+#[derive(Clone, Debug, Default)]
+pub struct GpuOptions {
+    memory_limit: Option<usize>,
+    cache_dir: Option<PathBuf>,
+}
+
+impl GpuOptions {
+    /// The most device memory to have in use at once. By default, all that the card has free.
+    #[must_use]
+    pub fn with_memory_limit(mut self, bytes: usize) -> Self {
+        self.memory_limit = Some(bytes);
+        self
+    }
+
+    /// Where compiled kernels are kept between runs. By default `DFCUDA_CACHE_DIR`, or else
+    /// `datafusion-cuda` in the user's cache folder.
+    #[must_use]
+    pub fn with_cache_dir(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.cache_dir = Some(dir.into());
+        self
+    }
+
+    /// As [`Gpu::open`].
+    pub fn open(self, ordinal: usize) -> Result<Gpu> {
+        self.adopt(Cuda::open_context(ordinal)?)
+    }
+
+    /// As [`Gpu::from_context`].
+    pub fn adopt(self, context: Arc<CudaContext>) -> Result<Gpu> {
+        Ok(self.finish(Arc::new(Cuda::new(context)?)))
+    }
+
+    /// As [`Gpu::emulator`]. The seed decides the order in which a kernel's threads run.
+    #[cfg(any(test, feature = "emulator"))]
+    pub fn emulate(self, seed: u64) -> Result<Gpu> {
+        Ok(self.finish(Arc::new(super::emulator::Emulator::new(seed)?)))
+    }
+
+    fn finish(self, backend: Arc<dyn Backend>) -> Gpu {
+        let cache_dir = self
+            .cache_dir
+            .or_else(|| std::env::var_os("DFCUDA_CACHE_DIR").map(PathBuf::from))
+            .or_else(|| Some(dirs::cache_dir()?.join("datafusion-cuda")));
+        let disk = cache_dir.map(|dir| DiskCache::new(dir, backend.compiler_identity()));
+        Gpu(Arc::new(Device {
+            modules: Modules::new(disk),
+            pinned: PinnedPool::default(),
+            idle_streams: Mutex::default(),
+            memory_limit: self.memory_limit.unwrap_or(usize::MAX),
+            memory_in_use: AtomicUsize::new(0),
+            backend,
+        }))
+    }
+}
+
+#[cfg(test)]
+impl Gpu {
+    /// A real GPU if there is one, else the emulator. `DFCUDA_DEVICE` insists on either.
+    pub(crate) fn for_tests() -> Self {
+        static GPU: std::sync::LazyLock<Gpu> = std::sync::LazyLock::new(|| {
+            match std::env::var("DFCUDA_DEVICE").as_deref() {
+                Ok("cuda") => Gpu::open(0),
+                Ok("emulator") => Gpu::emulator(),
+                _ => Gpu::open(0).or_else(|_| Gpu::emulator()),
+            }
+            .unwrap()
+        });
+        GPU.clone()
+    }
+}

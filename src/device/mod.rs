@@ -1,0 +1,33 @@
+//! One GPU: streams, memory, pinned staging, compiling and launching.
+
+mod backend;
+mod buffer;
+mod cuda;
+mod disk_cache;
+#[cfg(any(test, feature = "emulator"))]
+mod emulator;
+mod gpu;
+mod module;
+mod nvrtc;
+mod nvrtc_search;
+mod staging;
+mod stream;
+
+pub(crate) use buffer::Buffer;
+pub use gpu::{Gpu, GpuOptions};
+pub(crate) use module::Module;
+pub(crate) use staging::Staging;
+pub(crate) use stream::Stream;
+
+/// The name and text of every header in `kernels/`.
+const HEADERS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/headers.rs"));
+
+/// Options that both compilers take. An invalid float operation gives -NaN on x86.
+const COMMON_OPTIONS: [&str; 2] = [
+    "-std=c++17",
+    if cfg!(target_arch = "x86_64") {
+        "-DDFCUDA_HOST_NAN_IS_NEGATIVE=true"
+    } else {
+        "-DDFCUDA_HOST_NAN_IS_NEGATIVE=false"
+    },
+];

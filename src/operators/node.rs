@@ -1,0 +1,81 @@
+//! What every GPU operator is made of.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr, PlanProperties};
+use parking_lot::Mutex;
+
+use super::region::Region;
+use crate::Gpu;
+use crate::pipeline::{Expr, Join, Measure};
+
+#[derive(Debug)]
+pub enum Operation {
+    Project,
+    Filter(Expr),
+    Join(Join),
+    Aggregate { keys: Vec<Expr>, measures: Vec<Measure> },
+}
+
+/// An operator, apart from its inputs.
+#[derive(Debug)]
+pub struct Operator {
+    pub operation: Operation,
+    /// The output, over the operation's result.
+    pub columns: Vec<Expr>,
+    /// The names and values that `EXPLAIN` shows.
+    pub details: Vec<(&'static str, String)>,
+    /// DataFusion's own form of the expressions, for rules that visit them.
+    pub expressions: Vec<Arc<dyn PhysicalExpr>>,
+}
+
+/// Reads all partitions of its inputs, and spreads its rows over its own in no particular way.
+pub struct GpuNode {
+    pub(super) gpu: Gpu,
+    pub(super) operator: Arc<Operator>,
+    pub(super) inputs: Vec<Arc<dyn ExecutionPlan>>,
+    pub(super) properties: Arc<PlanProperties>,
+    pub(super) metrics: ExecutionPlanMetricsSet,
+    /// The partitions of the current run that no one has asked for yet.
+    unclaimed: Mutex<Vec<Option<SendableRecordBatchStream>>>,
+}
+
+impl GpuNode {
+    pub fn new(
+        gpu: Gpu,
+        operator: Arc<Operator>,
+        inputs: Vec<Arc<dyn ExecutionPlan>>,
+        properties: Arc<PlanProperties>,
+    ) -> Self {
+        let (metrics, unclaimed) = Default::default();
+        Self { gpu, operator, inputs, properties, metrics, unclaimed }
+    }
+
+    /// The first partition asked for starts the run for all. Asking for one again starts another.
+    pub(super) fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let mut unclaimed = self.unclaimed.lock();
+        if unclaimed.get(partition).is_none_or(Option::is_none) {
+            *unclaimed = Region::lower(self)?.start(self, context).into_iter().map(Some).collect();
+        }
+        unclaimed.get_mut(partition).and_then(Option::take).ok_or_else(|| {
+            datafusion::common::internal_datafusion_err!("there is no partition {partition}")
+        })
+    }
+}
+
+impl fmt::Debug for GpuNode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map()
+            .entries(self.operator.details.iter().cloned())
+            .entry(&"inputs", &self.inputs)
+            .finish()
+    }
+}

@@ -1,0 +1,136 @@
+//! Writes a pipeline as a kernel that reads like its plan. The source depends on the plan's shape
+//! and types alone: never on data, literals or names.
+
+use super::generate_expr::Bindings;
+use super::program::{Pipeline, Reduction, Sink, Stage, State, Step};
+
+pub struct Kernel {
+    pub source: String,
+    pub bindings: Bindings,
+    /// The depth of its nested probe loops.
+    pub loops: usize,
+}
+
+pub fn generate(stage: &Stage, pipeline: &Pipeline) -> Kernel {
+    let mut writer = Writer::default();
+    writer.line("#include \"dfcuda/sql.cuh\"");
+    writer.line("namespace dfcuda::sql {");
+    let aggregates = if let Sink::Aggregate(state) = &stage.sink { Some(state) } else { None };
+    if let Some(state) = aggregates {
+        writer.line(format!("using States = {};", accumulators(state)));
+        writer.line("DFCUDA_KERNEL(reset_states, ResetArgs) { States::reset(args); }");
+    }
+    writer.open("DFCUDA_KERNEL(pipeline, PipelineArgs) {");
+    if aggregates.is_some() {
+        writer.line("const States states(args.sink.groups);");
+    }
+
+    let loops = pipeline.steps.iter().filter(|step| matches!(step, Step::Probe { .. })).count();
+    writer.open(format!("for (Cursor<{loops}> at(args); at.next();) {{"));
+    writer.open("{");
+    for (index, step) in pipeline.steps.iter().enumerate() {
+        writer.step(index, step);
+    }
+    writer.sink(stage, pipeline);
+    (0..=loops).for_each(|_| writer.close());
+    writer.line("continue;");
+    writer.line("full: at.suspend();");
+    writer.close();
+
+    if aggregates.is_some() {
+        writer.line("states.flush();");
+    }
+    writer.close();
+    writer.line("}");
+    Kernel { source: writer.source, bindings: writer.bindings, loops }
+}
+
+fn accumulators(state: &State) -> String {
+    let each = state.accumulators.iter().map(|accumulator| {
+        let reduction = match accumulator.reduction {
+            Reduction::FloatSum => "FloatSum".into(),
+            Reduction::Sum(ty) => format!("Sum<{}>", ty.cuda_name()),
+            Reduction::Min(ty) => format!("Min<{}>", ty.cuda_name()),
+            Reduction::Max(ty) => format!("Max<{}>", ty.cuda_name()),
+        };
+        format!(", Accumulator<{}, {reduction}>", accumulator.offset)
+    });
+    format!("Accumulators<{}{}>", state.bytes, each.collect::<String>())
+}
+
+#[derive(Default)]
+struct Writer {
+    source: String,
+    depth: usize,
+    open_loops: usize,
+    bindings: Bindings,
+}
+
+impl Writer {
+    fn line(&mut self, line: impl AsRef<str>) {
+        self.source.extend([&"  ".repeat(self.depth), line.as_ref(), "\n"]);
+    }
+
+    fn open(&mut self, line: impl AsRef<str>) {
+        self.line(line);
+        self.depth += 1;
+    }
+
+    fn close(&mut self) {
+        self.depth -= 1;
+        self.line("}");
+    }
+
+    fn step(&mut self, index: usize, step: &Step) {
+        match step {
+            Step::Filter(predicate) => {
+                let predicate = self.bindings.expr(predicate);
+                self.line(format!("if (!is_true({predicate})) continue;"));
+            }
+            Step::Compute(expr) => {
+                let expr = self.bindings.expr(expr);
+                self.line(format!("const auto value{index} = {expr};"));
+            }
+            Step::NoteProbe { build, hash } => {
+                let (join, hash) = (self.bindings.join(*build), self.bindings.expr(hash));
+                self.line(format!("note_probe(args.joins[{join}], {hash});"));
+            }
+            Step::Probe { build, hash, condition, outer, marks } => {
+                let (join, hash) = (self.bindings.join(*build), self.bindings.expr(hash));
+                let acceptor = self.bindings.acceptor(*build, condition);
+                let position = format!("at.position[{}]", self.open_loops);
+                self.line(format!("const auto accepts{join} = {acceptor};"));
+                self.open(format!(
+                    "for (Matches<{outer}> matches(args.joins[{join}], {hash}, {position}); \
+                     matches.next(accepts{join});) {{"
+                ));
+                self.open_loops += 1;
+                self.line(format!("const u32 row{join} = matches.row;"));
+                if *marks {
+                    self.line(format!("mark_matched(args.joins[{join}], row{join});"));
+                }
+            }
+        }
+    }
+
+    fn sink(&mut self, stage: &Stage, pipeline: &Pipeline) {
+        let columns = self.bindings.exprs(&pipeline.columns);
+        let (stored, inputs) = columns.split_at(stage.types.len());
+        let [stored, inputs] = [stored, inputs]
+            .map(|list| list.iter().flat_map(|item| [", ", item]).collect::<String>());
+        match stage.sink {
+            Sink::Discard => {}
+            Sink::Output | Sink::Build => {
+                self.line(format!("if (!append_row(args{stored})) goto full;"))
+            }
+            Sink::Aggregate(_) if stage.types.is_empty() => {
+                self.line(format!("states.add(0{inputs});"))
+            }
+            Sink::Aggregate(_) => {
+                self.line(format!("const u32 group = find_group(args{stored});"));
+                self.line("if (group == NO_ROW) goto full;");
+                self.line(format!("states.add(group{inputs});"));
+            }
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Lowers a hash join to a build stage and probe steps.
+
+use super::expr::{Op, Row, intern};
+use super::program::{Pipeline, Program, Sink, Source, StageId, Step};
+use super::{Expr, Flow, Function};
+use crate::column::Type;
+
+#[derive(Debug)]
+pub struct Join {
+    pub kind: JoinKind,
+    pub build_keys: Vec<Expr>,
+    pub probe_keys: Vec<Expr>,
+    pub nulls_match: bool,
+    /// Over the build columns, then the probe columns.
+    pub filter: Option<Expr>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum JoinKind {
+    /// Build columns, then probe columns, for each match and for the unmatched rows asked for.
+    Pairs {
+        unmatched_build: bool,
+        unmatched_probe: bool,
+    },
+    BuildRows(Keep),
+    ProbeRows(Keep),
+    /// The build rows for which `key NOT IN (the probe keys)` is true.
+    NotIn,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Keep {
+    Matched,
+    Unmatched,
+    /// Every row, with one more column that says whether it matched.
+    Marked,
+}
+
+impl Keep {
+    fn apply(self, pipeline: &mut Pipeline, matched: Expr) {
+        match self {
+            Self::Matched => pipeline.steps.push(Step::Filter(matched)),
+            Self::Unmatched => pipeline.steps.push(Step::Filter(matched.inverted())),
+            Self::Marked => {
+                let mark = pipeline.compute(matched);
+                pipeline.columns.push(mark);
+            }
+        }
+    }
+}
+
+/// A stored build side: its own columns, then any computed keys, then the hash.
+struct BuildSide {
+    stage: StageId,
+    width: usize,
+    key_columns: Vec<usize>,
+}
+
+impl Join {
+    fn hash(&self, keys: Vec<Expr>) -> Expr {
+        if self.nulls_match { Function::HASH_WITH_NULLS } else { Function::HASH }
+            .call(Type::U32, keys)
+    }
+}
+
+impl Program {
+    pub fn join(&mut self, build: Flow, mut probe: Flow, join: &Join) -> Flow {
+        let build = self.build(build, join);
+        let missing_probe_row: Vec<_> = probe.columns().iter().map(|c| Expr::null(c.ty)).collect();
+        for pipeline in &mut probe.pipelines {
+            self.probe(pipeline, &build, join);
+        }
+        match join.kind {
+            JoinKind::ProbeRows(_) | JoinKind::Pairs { unmatched_build: false, .. } => probe,
+            JoinKind::Pairs { .. } => {
+                let mut unmatched = self.build_rows(&build, Keep::Unmatched);
+                unmatched.columns.extend(missing_probe_row);
+                probe.pipelines.push(unmatched);
+                probe
+            }
+            JoinKind::BuildRows(keep) => {
+                self.store(probe.project(&[]), Sink::Discard);
+                self.build_rows(&build, keep).into()
+            }
+            JoinKind::NotIn => {
+                self.store(probe.project(&[]), Sink::Discard);
+                let hash = Vec::from_iter(self.read(build.stage, Row::Source).pop());
+                let unknown = Expr::new(Type::Bool, Op::NotInIsUnknown(build.stage), hash);
+                Flow::from(self.build_rows(&build, Keep::Unmatched)).filter(&unknown.inverted())
+            }
+        }
+    }
+
+    fn build(&mut self, flow: Flow, join: &Join) -> BuildSide {
+        let mut columns = flow.columns();
+        let width = columns.len();
+        let key_columns: Vec<_> =
+            join.build_keys.iter().map(|key| intern(&mut columns, key.clone())).collect();
+        let flow = flow.project(&columns);
+        let mut columns = flow.columns();
+        columns.push(join.hash(key_columns.iter().map(|&key| columns[key].clone()).collect()));
+        BuildSide { stage: self.store(flow.project(&columns), Sink::Build), width, key_columns }
+    }
+
+    fn probe(&self, pipeline: &mut Pipeline, build: &BuildSide, join: &Join) {
+        let keys = pipeline.compute_all(&join.probe_keys);
+        let hash = pipeline.compute(join.hash(keys.clone()));
+        let pair = |row| [&self.read(build.stage, row)[..build.width], &pipeline.columns].concat();
+
+        let stored = self.read(build.stage, Row::Match);
+        let same = if join.nulls_match { Function::NOT_DISTINCT } else { Function::EQUAL };
+        let same_keys = (build.key_columns.iter().zip(keys))
+            .map(|(&column, key)| same.call(Type::Bool, [stored[column].clone(), key]));
+        let filter = join.filter.as_ref().map(|filter| filter.bind(&pair(Row::Match)));
+        // NULL keys have no hash, so the comparisons are never NULL, and the filter sees only matches.
+        let condition = same_keys.chain(filter).reduce(Expr::and).expect("a join has a key");
+
+        let (outer, marks) = match join.kind {
+            JoinKind::ProbeRows(keep) => {
+                let matched = Expr::new(Type::Bool, Op::HasMatch(build.stage), [hash, condition]);
+                return keep.apply(pipeline, matched);
+            }
+            JoinKind::Pairs { unmatched_build, unmatched_probe } => {
+                (unmatched_probe, unmatched_build)
+            }
+            JoinKind::BuildRows(_) | JoinKind::NotIn => (false, true),
+        };
+        pipeline.columns = pair(if outer { Row::OptionalMatch } else { Row::Match });
+        if let JoinKind::NotIn = join.kind {
+            pipeline.steps.push(Step::NoteProbe { build: build.stage, hash: hash.clone() });
+        }
+        pipeline.steps.push(Step::Probe { build: build.stage, hash, condition, outer, marks });
+    }
+
+    /// Scans the build side, once all probing is done.
+    fn build_rows(&self, build: &BuildSide, keep: Keep) -> Pipeline {
+        let columns = self.read(build.stage, Row::Source)[..build.width].to_vec();
+        let mut pipeline = Pipeline::new(Source::Stage(build.stage), columns);
+        keep.apply(&mut pipeline, Expr::leaf(Type::Bool, Op::WasMatched(build.stage)));
+        pipeline
+    }
+}

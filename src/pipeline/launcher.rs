@@ -1,0 +1,112 @@
+//! Launches one pipeline's kernel over ranges of rows, and again for the rows it suspended.
+
+use std::ops::Range;
+
+use arrow::error::ArrowError;
+
+use super::args::{self, PipelineArgs, Status};
+use super::generate::Kernel;
+use super::sink::OpenSink;
+use crate::device::{Buffer, Module, Stream};
+use crate::{Error, Result};
+
+/// The argument arrays that [`Kernel::bindings`] asks for.
+pub struct Bound {
+    pub stored: Buffer,
+    pub joins: Buffer,
+    pub literals: Buffer,
+}
+
+/// Rows still to be sent through the pipeline.
+pub struct Work {
+    chunk: u64,
+    first: usize,
+    count: usize,
+    /// Saved cursors, or `None` for the rows from `first`.
+    resumed: Option<Buffer>,
+}
+
+impl Work {
+    /// `chunk` is the address of the source chunk, if the source is the host.
+    pub fn new(chunk: u64, rows: Range<usize>) -> Self {
+        Self { chunk, first: rows.start, count: rows.len(), resumed: None }
+    }
+}
+
+pub struct Launcher {
+    stream: Stream,
+    kernels: Module,
+    cursor_bytes: usize,
+    bound: Bound,
+    status: Buffer,
+    /// The status on the device, as last read or written.
+    known_status: Option<Status>,
+}
+
+impl Launcher {
+    pub fn new(stream: &Stream, kernel: &Kernel, bound: Bound) -> Result<Self> {
+        Ok(Self {
+            stream: stream.clone(),
+            kernels: stream.gpu().module(&kernel.source)?,
+            cursor_bytes: (kernel.loops + 1) * size_of::<u32>(),
+            bound,
+            status: Buffer::new(stream, size_of::<Status>())?,
+            known_status: None,
+        })
+    }
+
+    /// Runs the kernel once, and returns the work that the sink had no room for.
+    ///
+    /// # Safety
+    /// The kernel was generated for the sink's stage. What is bound is alive, and the work's rows
+    /// exist in the pipeline's source.
+    pub unsafe fn launch(&mut self, sink: &mut OpenSink, work: Work) -> Result<Option<Work>> {
+        // SAFETY: the caller's promise.
+        let (sink_args, shared_bytes) = unsafe { sink.prepare(work.count, &self.kernels) }?;
+        let rows = sink.rows.len() as u64;
+        if self.known_status.take().is_none_or(|known| (known.rows, known.suspended) != (rows, 0)) {
+            self.status.write(&[Status { rows, ..Status::default() }])?;
+        }
+        let suspended = Buffer::new(&self.stream, work.count * self.cursor_bytes)?;
+        let args = PipelineArgs {
+            first: work.first as u64,
+            count: work.count as u64,
+            resumed: work.resumed.as_ref().map_or(0, Buffer::address),
+            suspended: suspended.address(),
+            status: self.status.address(),
+            chunk: work.chunk,
+            stored: self.bound.stored.address(),
+            literals: self.bound.literals.address(),
+            joins: self.bound.joins.address(),
+            sink: sink_args,
+        };
+        let Self { stream, kernels, .. } = self;
+        // SAFETY: the caller's promise; the sink has its room, and each row suspends at most once.
+        unsafe { kernels.launch_with_shared(stream, "pipeline", work.count, shared_bytes, &args) }?;
+
+        let status = *self.known_status.insert(self.status.read_one()?);
+        if status.fault != 0 {
+            return Err(fault(status.fault));
+        }
+        // SAFETY: the kernel wrote every row that it numbered below the capacity.
+        unsafe { sink.rows.set_len(sink.rows.capacity().min(status.rows as usize)) };
+        let count = status.suspended as usize;
+        Ok((count > 0).then_some(Work { count, resumed: Some(suspended), ..work }))
+    }
+}
+
+fn fault(code: u64) -> Error {
+    Error::Data(match code {
+        args::FAULT_DIVIDE_BY_ZERO => ArrowError::DivideByZero,
+        args::FAULT_OVERFLOW => {
+            ArrowError::ArithmeticOverflow("a result is too large for its type".into())
+        }
+        args::FAULT_CAST => {
+            ArrowError::CastError("a value is out of range for its new type".into())
+        }
+        args::FAULT_SUBSTRING => ArrowError::ComputeError(
+            "substr: negative count not allowed, or start position overflow".into(),
+        ),
+        _ => return Error::Device(format!("a kernel reported the unknown fault {code}")),
+    })
+}

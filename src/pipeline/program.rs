@@ -1,0 +1,99 @@
+//! What a region of GPU operators becomes: stages of pipelines, run in order.
+
+use super::Expr;
+use crate::column::Type;
+
+/// An index into [`Program::stages`].
+pub type StageId = usize;
+
+#[derive(Default)]
+pub struct Program {
+    pub(super) stages: Vec<Stage>,
+}
+
+/// Pipelines that fill one sink, one after another. The result stays on the device.
+pub struct Stage {
+    pub pipelines: Vec<Pipeline>,
+    /// The sink's columns: the stored row, or an aggregate's keys.
+    pub types: Vec<Type>,
+    pub sink: Sink,
+}
+
+/// One kernel: each source row goes through the steps, and its `columns` to the sink.
+#[derive(Clone)]
+pub struct Pipeline {
+    pub source: Source,
+    pub steps: Vec<Step>,
+    pub columns: Vec<Expr>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Source {
+    /// The host's input with this number, in chunks.
+    Host(usize),
+    /// An earlier stage's rows or groups.
+    Stage(StageId),
+}
+
+#[derive(Clone)]
+pub enum Step {
+    Filter(Expr),
+    Compute(Expr),
+    /// Repeats the later steps for each build row with this hash that meets `condition`.
+    Probe {
+        build: StageId,
+        hash: Expr,
+        condition: Expr,
+        outer: bool,
+        marks: bool,
+    },
+    /// Records that the probe side has a row, and whether its key is NULL.
+    NoteProbe {
+        build: StageId,
+        hash: Expr,
+    },
+}
+
+pub enum Sink {
+    /// Rows go to the host.
+    Output,
+    /// Rows are stored, and indexed by their last column, a hash.
+    Build,
+    /// The pipelines' columns are the keys, then an input for each accumulator. The result's are
+    /// the keys, then [`State::columns`].
+    Aggregate(State),
+    /// The pipelines run only for the marks they leave.
+    Discard,
+}
+
+/// The accumulators of one group.
+pub struct State {
+    pub accumulators: Vec<Accumulator>,
+    /// The byte offset of each value that later stages read.
+    pub columns: Vec<usize>,
+    pub bytes: usize,
+}
+
+pub struct Accumulator {
+    pub reduction: Reduction,
+    pub offset: usize,
+}
+
+/// A reduction in `kernels/dfcuda/reduction.cuh`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reduction {
+    Sum(Type),
+    /// Holds two floats, whose sum is the result.
+    FloatSum,
+    Min(Type),
+    Max(Type),
+}
+
+impl Reduction {
+    pub fn bytes(self) -> usize {
+        match self {
+            Self::FloatSum => 2 * Type::F64.bytes(),
+            Self::Sum(ty) | Self::Min(ty) | Self::Max(ty) => ty.bytes(),
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! A stage's sink while it fills, and the relation that it leaves on the device.
+
+use super::args::{JoinArgs, ProbeNotes, SinkArgs};
+use super::groups::Groups;
+use super::program::{Sink, Stage};
+use crate::Result;
+use crate::column::args::Stored;
+use crate::column::{MOVE_TEXT_SOURCE, RowStore, Type};
+use crate::device::{Buffer, Module, Stream};
+use crate::table::Multimap;
+
+pub struct OpenSink<'a> {
+    stream: Stream,
+    pub stage: &'a Stage,
+    pub rows: RowStore,
+    groups: Option<Groups>,
+}
+
+/// A finished stage.
+pub struct Relation {
+    pub len: usize,
+    pub columns: Vec<Stored>,
+    /// Set for a join's build side.
+    pub join: JoinArgs,
+    _memory: (RowStore, Vec<Buffer>, Option<Multimap>),
+}
+
+impl<'a> OpenSink<'a> {
+    /// The kernels that a sink needs besides its pipelines'.
+    pub fn sources(stage: &Stage) -> Vec<String> {
+        let mut sources = match stage.sink {
+            Sink::Build => Multimap::sources().into(),
+            Sink::Aggregate(_) if !stage.types.is_empty() => vec![Groups::table_layout().source],
+            _ => Vec::new(),
+        };
+        sources.extend(stage.types.contains(&Type::Text).then(|| MOVE_TEXT_SOURCE.into()));
+        sources
+    }
+
+    /// # Safety
+    /// Here and below, `kernels` were generated for one of this stage's pipelines.
+    pub unsafe fn new(stream: &Stream, stage: &'a Stage, kernels: &Module) -> Result<Self> {
+        let mut rows = RowStore::new(stream, &stage.types)?;
+        let mut groups = None;
+        if let Sink::Aggregate(state) = &stage.sink {
+            let groups = groups.insert(Groups::new(stream, state, !stage.types.is_empty())?);
+            if stage.types.is_empty() {
+                rows.reserve(1)?;
+                // SAFETY: the caller's promise, and the one group has no column to write.
+                unsafe {
+                    groups.reserve(1, 0, kernels)?;
+                    rows.set_len(1);
+                }
+            }
+        }
+        Ok(Self { stream: stream.clone(), stage, rows, groups })
+    }
+
+    /// Makes room for `count` more rows or groups, so that only fan-out can fill the sink.
+    /// Returns the sink's part of the arguments, and the shared memory that it needs.
+    ///
+    /// # Safety
+    /// As for [`Self::new`].
+    pub unsafe fn prepare(&mut self, count: usize, kernels: &Module) -> Result<(SinkArgs, usize)> {
+        let shape = self.stream.gpu().shape();
+        let (room, beyond_limit) = match self.stage.sink {
+            Sink::Output | Sink::Build => (count, 0),
+            Sink::Aggregate(_) if !self.stage.types.is_empty() => {
+                (count, count.min(shape.max_blocks * shape.block_threads))
+            }
+            Sink::Aggregate(_) | Sink::Discard => (0, 0),
+        };
+        self.rows.reserve(room + beyond_limit)?;
+        let (len, capacity) = (self.rows.len(), self.rows.capacity());
+        let (groups, shared_bytes) = match &mut self.groups {
+            Some(groups) => {
+                // SAFETY: the caller's promise.
+                unsafe { groups.reserve(capacity, len, kernels) }?;
+                groups.args(len)
+            }
+            None => Default::default(),
+        };
+        let limit = (capacity - beyond_limit) as u64;
+        Ok((SinkArgs { columns: self.rows.targets(), limit, groups }, shared_bytes))
+    }
+
+    pub fn finish(self) -> Result<Relation> {
+        let len = self.rows.len();
+        let mut columns = self.rows.stored()?;
+        let (mut join, mut buffers, mut multimap) = (JoinArgs::default(), Vec::new(), None);
+        match (&self.stage.sink, self.groups, columns.last()) {
+            (Sink::Aggregate(state), Some(groups), _) => {
+                let (states, state_columns) = groups.finish(state);
+                buffers.push(states);
+                columns.extend(state_columns);
+            }
+            (Sink::Build, _, Some(hash)) => {
+                // SAFETY: a build side's last column holds a 32-bit hash for each of its rows.
+                let map =
+                    unsafe { Multimap::build(&self.stream, hash.values, hash.validity, len) }?;
+                let matched = Buffer::filled(&self.stream, len, 0)?;
+                let notes = Buffer::filled(&self.stream, size_of::<ProbeNotes>(), 0)?;
+                join = JoinArgs {
+                    rows: map.view(),
+                    matched: matched.address(),
+                    notes: notes.address(),
+                };
+                buffers.extend([matched, notes]);
+                multimap = Some(map);
+            }
+            _ => {}
+        }
+        Ok(Relation { len, columns, join, _memory: (self.rows, buffers, multimap) })
+    }
+}

@@ -1,0 +1,62 @@
+//! Translates CAST between numbers, step for step as Arrow computes it.
+
+use arrow::datatypes::DataType::{self, Decimal128};
+
+use super::arithmetic::power_of_ten;
+use super::expr::Typed;
+use super::refusal::{Supported, device_type, refuse};
+use crate::column::Type;
+use crate::pipeline::{Expr, Function};
+
+pub fn translate(Typed { expr, data_type: from }: Typed, to: &DataType) -> Supported<Expr> {
+    let ty = device_type(to)?;
+    let is_plain_number = from.is_integer() || from.is_floating();
+    Ok(match (&from, to) {
+        _ if from == *to || (from.is_string() && to.is_string()) => expr,
+        (DataType::Boolean, _) if to.is_integer() => expr.converted(ty),
+        _ if is_plain_number && to.is_floating() => expr.converted(ty),
+        _ if is_plain_number && to.is_integer() => Function::TO_INTEGER.call(ty, [expr]),
+        (_, &Decimal128(precision, scale @ 0..)) if from.is_integer() => {
+            let scaled = [expr.converted(ty), power_of_ten(scale)?];
+            check_precision(Function::DECIMAL_MULTIPLY.call(ty, scaled), precision)?
+        }
+        (_, &Decimal128(precision, scale @ 0..)) if from.is_floating() => {
+            let scaled = [float_power_of_ten(scale), expr.converted(Type::F64)];
+            let rounded =
+                Function::ROUND_FLOAT.call(Type::F64, [Function::MULTIPLY.call(Type::F64, scaled)]);
+            check_precision(Function::TO_INTEGER.call(ty, [rounded]), precision)?
+        }
+        (&Decimal128(_, scale @ 0..), _) if to.is_floating() => {
+            let operands = [expr.converted(Type::F64), float_power_of_ten(scale)];
+            Function::DIVIDE.call(Type::F64, operands).converted(ty)
+        }
+        (&Decimal128(_, scale @ 0..), _) if to.is_integer() => {
+            let whole = Function::DIVIDE.call(Type::I128, [expr, power_of_ten(scale)?]);
+            Function::TO_INTEGER.call(ty, [whole])
+        }
+        (&Decimal128(from_precision, from_scale @ 0..), &Decimal128(precision, scale @ 0..)) => {
+            rescale(expr, scale - from_scale, from_precision, precision)?
+        }
+        _ => refuse!("a cast from {from} to {to} has no GPU implementation"),
+    })
+}
+
+/// Arrow checks nothing when the declared precisions show that every legal value fits.
+fn rescale(value: Expr, shift: i8, from_precision: u8, precision: u8) -> Supported<Expr> {
+    let spare_digits = i32::from(precision) - i32::from(from_precision) - i32::from(shift);
+    let (function, always_fits) = match shift {
+        ..0 => (Function::DECIMAL_ROUND, spare_digits > 0),
+        _ if spare_digits >= 0 => (Function::MULTIPLY, true),
+        _ => (Function::DECIMAL_MULTIPLY, false),
+    };
+    let rescaled = function.call(Type::I128, [value, power_of_ten(shift.abs())?]);
+    if always_fits { Ok(rescaled) } else { check_precision(rescaled, precision) }
+}
+
+fn check_precision(value: Expr, precision: u8) -> Supported<Expr> {
+    Ok(Function::CHECK_PRECISION.call(Type::I128, [value, power_of_ten(precision)?]))
+}
+
+fn float_power_of_ten(exponent: i8) -> Expr {
+    Expr::number(Type::F64, 10f64.powi(exponent.into()).to_bits().into())
+}

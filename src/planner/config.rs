@@ -1,0 +1,107 @@
+//! The `gpu.*` settings.
+
+use std::any::Any;
+use std::fmt;
+use std::str::FromStr;
+
+use datafusion::common::config::{ConfigEntry, ConfigExtension, ConfigField, ExtensionOptions};
+use datafusion::common::config_err;
+use datafusion::error::{DataFusionError, Result};
+
+/// When to use the GPU: the `gpu.mode` setting.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum GpuMode {
+    /// Where it is supported and expected to be faster. With no cost rule yet, that is `Always`.
+    #[default]
+    Auto,
+    /// Wherever it is supported.
+    Always,
+    /// As `Always`, and a hash join or aggregate left on the CPU is an error that says why.
+    Require,
+    /// Never: stock DataFusion.
+    Off,
+}
+
+impl fmt::Display for GpuMode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Auto => "auto",
+            Self::Always => "always",
+            Self::Require => "require",
+            Self::Off => "off",
+        })
+    }
+}
+
+impl FromStr for GpuMode {
+    type Err = DataFusionError;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let modes = [Self::Auto, Self::Always, Self::Require, Self::Off];
+        match modes.into_iter().find(|mode| name.eq_ignore_ascii_case(&mode.to_string())) {
+            Some(mode) => Ok(mode),
+            None => config_err!("gpu.mode is auto, always, require or off, not '{name}'"),
+        }
+    }
+}
+
+/// The `gpu.*` settings. Change them with `SET`, or give them to
+/// `SessionConfig::with_option_extension`.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct GpuConfig {
+    /// When to use the GPU.
+    pub mode: GpuMode,
+    /// Whether hash joins may run on the GPU.
+    pub joins: bool,
+    /// Whether hash aggregates may run on the GPU.
+    pub aggregates: bool,
+}
+
+impl Default for GpuConfig {
+    fn default() -> Self {
+        Self { mode: GpuMode::Auto, joins: true, aggregates: true }
+    }
+}
+
+impl ConfigExtension for GpuConfig {
+    const PREFIX: &'static str = "gpu";
+}
+
+// By hand, because `extensions_options!` lists its keys without the prefix, and `SHOW` misses them.
+impl ExtensionOptions for GpuConfig {
+    fn as_any(&self) -> &dyn Any {
+        self
+    }
+
+    fn as_any_mut(&mut self) -> &mut dyn Any {
+        self
+    }
+
+    fn cloned(&self) -> Box<dyn ExtensionOptions> {
+        Box::new(self.clone())
+    }
+
+    fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        match key {
+            "mode" => value.parse().map(|mode| self.mode = mode),
+            "joins" => self.joins.set("", value),
+            "aggregates" => self.aggregates.set("", value),
+            _ => config_err!("there is no gpu.{key}, only gpu.mode, gpu.joins and gpu.aggregates"),
+        }
+    }
+
+    fn entries(&self) -> Vec<ConfigEntry> {
+        let entry = |key: &str, value: &dyn ToString, description| ConfigEntry {
+            key: key.into(),
+            value: Some(value.to_string()),
+            description,
+        };
+        vec![
+            entry("gpu.mode", &self.mode, "When to use the GPU: auto, always, require or off"),
+            entry("gpu.joins", &self.joins, "Whether hash joins may run on the GPU"),
+            entry("gpu.aggregates", &self.aggregates, "Whether hash aggregates may run on the GPU"),
+        ]
+    }
+}

@@ -1,0 +1,195 @@
+//! Translates DataFusion's physical expressions.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Schema};
+use datafusion::logical_expr::Operator;
+use datafusion::physical_expr::ScalarFunctionExpr;
+use datafusion::physical_expr::expressions::{
+    BinaryExpr, CaseExpr, CastExpr, Column, InListExpr, IsNotNullExpr, IsNullExpr, LikeExpr,
+    NegativeExpr, NotExpr,
+};
+use datafusion::physical_plan::PhysicalExpr;
+
+use super::refusal::{Supported, device_type, refuse};
+use super::{arithmetic, cast, function, literal};
+use crate::column::Type;
+use crate::pipeline::{Expr, Function, Op};
+
+/// Far above what people write, and low enough for the stack and the compiler.
+const MAX_DEPTH: usize = 100;
+const MAX_TERMS: usize = 2000;
+
+pub type Physical = Arc<dyn PhysicalExpr>;
+
+/// An expression with the SQL type that its device type stands for.
+pub struct Typed {
+    pub expr: Expr,
+    pub data_type: DataType,
+}
+
+pub struct Translator<'a> {
+    schema: &'a Schema,
+    depth: usize,
+    terms: usize,
+}
+
+impl<'a> Translator<'a> {
+    pub fn new(schema: &'a Schema) -> Self {
+        Self { schema, depth: 0, terms: 0 }
+    }
+
+    pub fn translate_all(&mut self, exprs: &[Physical]) -> Supported<Vec<Expr>> {
+        exprs.iter().map(|expr| self.translate(expr)).collect()
+    }
+
+    pub fn translate(&mut self, expr: &Physical) -> Supported<Expr> {
+        self.terms += 1;
+        if self.depth == MAX_DEPTH || self.terms > MAX_TERMS {
+            refuse!("its expressions are over {MAX_DEPTH} deep or have over {MAX_TERMS} terms");
+        }
+        self.depth += 1;
+        let translated = self.dispatch(expr);
+        self.depth -= 1;
+        translated
+    }
+
+    pub fn typed(&mut self, expr: &Physical) -> Supported<Typed> {
+        Ok(Typed { expr: self.translate(expr)?, data_type: expr.data_type(self.schema)? })
+    }
+
+    fn dispatch(&mut self, expr: &Physical) -> Supported<Expr> {
+        let ty = || device_type(&expr.data_type(self.schema)?);
+        if let Some(column) = expr.downcast_ref::<Column>() {
+            Ok(Expr::column(ty()?, column.index()))
+        } else if let Some(literal) = literal::translate(expr) {
+            Ok(Expr::leaf(ty()?, Op::Literal(literal)))
+        } else if let Some(binary) = expr.downcast_ref::<BinaryExpr>() {
+            self.binary(binary)
+        } else if let Some(not) = expr.downcast_ref::<NotExpr>() {
+            Ok(self.truth(not.arg())?.inverted())
+        } else if let Some(test) = expr.downcast_ref::<IsNullExpr>() {
+            Ok(self.translate(test.arg())?.tested_for_null())
+        } else if let Some(test) = expr.downcast_ref::<IsNotNullExpr>() {
+            Ok(self.translate(test.arg())?.tested_for_null().inverted())
+        } else if let Some(negative) = expr.downcast_ref::<NegativeExpr>() {
+            arithmetic::negate(self.typed(negative.arg())?)
+        } else if let Some(case) = expr.downcast_ref::<CaseExpr>() {
+            self.case(case)
+        } else if let Some(in_list) = expr.downcast_ref::<InListExpr>() {
+            self.in_list(in_list)
+        } else if let Some(like) = expr.downcast_ref::<LikeExpr>().filter(|l| !l.case_insensitive())
+        {
+            let operands = [self.translate(like.expr())?, self.translate(like.pattern())?];
+            Ok(invert_if(like.negated(), Function::LIKE.call(Type::Bool, operands)))
+        } else if let Some(cast) =
+            expr.downcast_ref::<CastExpr>().filter(|c| !c.cast_options().safe)
+        {
+            cast::translate(self.typed(cast.expr())?, cast.cast_type())
+        } else if let Some(call) = expr.downcast_ref::<ScalarFunctionExpr>() {
+            function::translate(call, self)
+        } else {
+            refuse!("{expr} has no GPU implementation")
+        }
+    }
+
+    fn truth(&mut self, expr: &Physical) -> Supported<Expr> {
+        match self.translate(expr)? {
+            truth if truth.ty == Type::Bool => Ok(truth),
+            _ => refuse!("{expr} is not a boolean"),
+        }
+    }
+
+    fn binary(&mut self, binary: &BinaryExpr) -> Supported<Expr> {
+        use Operator::*;
+        if let Some(op) = [(And, Op::And), (Or, Op::Or)].into_iter().find(|op| op.0 == *binary.op())
+        {
+            let operands = [self.truth(binary.left())?, self.truth(binary.right())?];
+            return Ok(Expr::new(Type::Bool, op.1, operands));
+        }
+        let (left, right) = (self.typed(binary.left())?, self.typed(binary.right())?);
+        let (function, swapped, inverted) = match binary.op() {
+            Eq => (Function::EQUAL, false, false),
+            NotEq => (Function::EQUAL, false, true),
+            Lt => (Function::LESS, false, false),
+            GtEq => (Function::LESS, false, true),
+            Gt => (Function::LESS, true, false),
+            LtEq => (Function::LESS, true, true),
+            IsNotDistinctFrom => (Function::NOT_DISTINCT, false, false),
+            IsDistinctFrom => (Function::NOT_DISTINCT, false, true),
+            _ => return arithmetic::translate(binary, left, right),
+        };
+        check_same_type(&left.data_type, &right.data_type)?;
+        let operands = if swapped { [right.expr, left.expr] } else { [left.expr, right.expr] };
+        Ok(invert_if(inverted, function.call(Type::Bool, operands)))
+    }
+
+    fn case(&mut self, case: &CaseExpr) -> Supported<Expr> {
+        let data_type = case.data_type(self.schema)?;
+        let ty = device_type(&data_type)?;
+        let mut args = Vec::new();
+        for (when, then) in case.when_then_expr() {
+            let condition = match case.expr() {
+                Some(subject) => self.case_matches(subject, when)?,
+                None => self.truth(when)?,
+            };
+            args.extend([condition, self.case_result(then, &data_type)?]);
+        }
+        let default = case.else_expr().map(|default| self.case_result(default, &data_type));
+        args.push(default.transpose()?.unwrap_or_else(|| Expr::null(ty)));
+        Ok(Expr::new(ty, Op::Case, args))
+    }
+
+    fn case_matches(&mut self, subject: &Physical, when: &Physical) -> Supported<Expr> {
+        let (subject, when) = (self.typed(subject)?, self.typed(when)?);
+        check_same_type(&subject.data_type, &when.data_type)?;
+        if subject.data_type.is_floating() {
+            refuse!("whether CASE matches -0.0 with 0.0 depends on the path DataFusion takes");
+        }
+        // DataFusion never evaluates `when` for a NULL subject.
+        let is_known = subject.expr.clone().tested_for_null().inverted();
+        Ok(is_known.and(Function::EQUAL.call(Type::Bool, [subject.expr, when.expr])))
+    }
+
+    fn case_result(&mut self, result: &Physical, data_type: &DataType) -> Supported<Expr> {
+        if literal::is_null(result) {
+            return Ok(Expr::null(device_type(data_type)?));
+        }
+        let result = self.typed(result)?;
+        check_same_type(&result.data_type, data_type)?;
+        Ok(result.expr)
+    }
+
+    fn in_list(&mut self, in_list: &InListExpr) -> Supported<Expr> {
+        let value = self.typed(in_list.expr())?;
+        let mut items = Vec::new();
+        for item in in_list.list() {
+            check_same_type(&value.data_type, &item.data_type(self.schema)?)?;
+            match literal::known(item) {
+                Some(literal) => items.push(literal),
+                None => refuse!("{item}, in an IN list, is not a literal"),
+            }
+        }
+        if items.is_empty() {
+            refuse!("an IN list is empty");
+        }
+        Ok(invert_if(in_list.negated(), Expr::new(Type::Bool, Op::InList(items), [value.expr])))
+    }
+}
+
+fn invert_if(invert: bool, truth: Expr) -> Expr {
+    if invert { truth.inverted() } else { truth }
+}
+
+/// Equal bits mean equal values only within one type. All strings are one type on the device.
+pub fn check_same_type(a: &DataType, b: &DataType) -> Supported<()> {
+    if a != b && !(a.is_string() && b.is_string()) {
+        refuse!("an expression mixes {a} and {b}");
+    }
+    Ok(())
+}
+
+/// Formats items as `EXPLAIN` does.
+pub fn list(items: impl Iterator<Item = impl ToString>) -> String {
+    format!("[{}]", items.map(|item| item.to_string()).collect::<Vec<_>>().join(", "))
+}

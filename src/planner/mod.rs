@@ -1,0 +1,19 @@
+//! The optimizer rule: what can run on the GPU exactly, and why the rest cannot.
+
+mod aggregate;
+mod arithmetic;
+mod cast;
+mod config;
+mod demands;
+mod expr;
+mod function;
+mod join;
+mod literal;
+mod refusal;
+mod row_operators;
+mod rule;
+mod session;
+
+pub use config::{GpuConfig, GpuMode};
+pub use rule::GpuRule;
+pub use session::{GpuExt, GpuSessionStateBuilder};

@@ -1,0 +1,54 @@
+//! Translates filters and projections. They are only worth running beside a join or aggregate.
+
+use std::sync::Arc;
+
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+
+use super::expr::{Translator, list};
+use super::refusal::{Supported, device_columns};
+use super::rule::Plan;
+use crate::operators::{Operation, Operator};
+use crate::pipeline::Expr;
+
+/// `None` for any other operator, and for one that the GPU cannot run.
+pub fn translate(plan: &Plan) -> Option<Operator> {
+    let operator = match plan.downcast_ref::<FilterExec>() {
+        Some(exec) => plan.fetch().is_none().then(|| filter(exec))?,
+        None => projection(plan.downcast_ref()?),
+    };
+    operator.inspect_err(|reason| log::info!("{} stays on the CPU: {reason}", plan.name())).ok()
+}
+
+fn filter(exec: &FilterExec) -> Supported<Operator> {
+    let schema = exec.input().schema();
+    Ok(Operator {
+        operation: Operation::Filter(Translator::new(&schema).translate(exec.predicate())?),
+        columns: select(device_columns(&schema)?, exec.projection().as_deref()),
+        details: vec![("predicate", exec.predicate().to_string())],
+        expressions: vec![Arc::clone(exec.predicate())],
+    })
+}
+
+fn projection(exec: &ProjectionExec) -> Supported<Operator> {
+    let schema = exec.input().schema();
+    device_columns(&schema)?;
+    let expressions: Vec<_> = exec.expr().iter().map(|item| Arc::clone(&item.expr)).collect();
+    Ok(Operator {
+        operation: Operation::Project,
+        columns: Translator::new(&schema).translate_all(&expressions)?,
+        details: vec![(
+            "expr",
+            list(exec.expr().iter().map(|item| format!("{} as {}", item.expr, item.alias))),
+        )],
+        expressions,
+    })
+}
+
+/// Applies an operator's own projection.
+pub fn select(columns: Vec<Expr>, projection: Option<&[usize]>) -> Vec<Expr> {
+    match projection {
+        Some(indices) => indices.iter().map(|&index| columns[index].clone()).collect(),
+        None => columns,
+    }
+}

@@ -1,0 +1,160 @@
+//! Walks a plan, and replaces what the GPU can run.
+
+use std::sync::Arc;
+
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::plan_err;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::error::Result;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
+use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::joins::HashJoinExec;
+use datafusion::physical_plan::{
+    ExecutionPlan, ExecutionPlanProperties, replace_children_if_necessary,
+};
+
+use super::demands::{Demands, gpu_properties, skip_exchanges};
+use super::refusal::{Refusal, Supported, refuse};
+use super::{GpuConfig, GpuMode, aggregate, join, row_operators};
+use crate::Gpu;
+use crate::operators::{GpuNode, Operator};
+
+pub(super) type Plan = Arc<dyn ExecutionPlan>;
+
+/// Moves hash joins and aggregates to the GPU, with the filters and projections beside them.
+///
+/// [`with_gpu`](super::GpuExt::with_gpu) adds it. In a rule list of your own it must come last;
+/// it reads [`GpuConfig`] from the session, if that is registered.
+#[derive(Debug)]
+pub struct GpuRule {
+    gpu: Option<Gpu>,
+}
+
+impl GpuRule {
+    /// With `None`, the rule changes no plan.
+    pub fn new(gpu: impl Into<Option<Gpu>>) -> Self {
+        Self { gpu: gpu.into() }
+    }
+}
+
+impl PhysicalOptimizerRule for GpuRule {
+    fn optimize(&self, plan: Plan, options: &ConfigOptions) -> Result<Plan> {
+        let config = options.extensions.get::<GpuConfig>().cloned().unwrap_or_default();
+        if config.mode == GpuMode::Off {
+            return Ok(plan);
+        }
+        let Some(gpu) = &self.gpu else {
+            return decline_all(plan, &config, &Refusal("the session has no GPU".into()));
+        };
+        let rewritten =
+            Rewriter { gpu, config: &config }.rewrite(&plan, Demands::of_root(&plan))?;
+        if Arc::ptr_eq(&rewritten, &plan) {
+            return Ok(plan);
+        }
+        // DataFusion's own check has already run by now.
+        SanityCheckPlan::new().optimize(rewritten, options).or_else(|error| {
+            decline_all(
+                plan,
+                &config,
+                &Refusal(format!("the plan needs what it promises ({error})")),
+            )
+        })
+    }
+
+    fn name(&self) -> &str {
+        "GpuRule"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+fn is_join_or_aggregate(plan: &Plan) -> bool {
+    plan.is::<HashJoinExec>() || plan.is::<AggregateExec>()
+}
+
+fn decline(plan: &Plan, config: &GpuConfig, reason: &Refusal) -> Result<()> {
+    let message = format!("{} stays on the CPU: {reason}", plan.name());
+    if config.mode == GpuMode::Require {
+        return plan_err!("{message}");
+    }
+    log::info!("{message}");
+    Ok(())
+}
+
+fn decline_all(plan: Plan, config: &GpuConfig, reason: &Refusal) -> Result<Plan> {
+    plan.apply(|node| {
+        if is_join_or_aggregate(node) {
+            decline(node, config, reason)?;
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(plan)
+}
+
+struct Rewriter<'a> {
+    gpu: &'a Gpu,
+    config: &'a GpuConfig,
+}
+
+impl Rewriter<'_> {
+    fn rewrite(&self, plan: &Plan, demands: Demands) -> Result<Plan> {
+        if is_join_or_aggregate(plan) {
+            match self.translate(plan, demands) {
+                Ok((operator, inputs)) => {
+                    let inputs = inputs.into_iter().map(|input| self.rewrite_input(input));
+                    let node = self.replace(plan, operator, inputs.collect::<Result<_>>()?);
+                    return demands.restore(node, plan);
+                }
+                Err(reason) => decline(plan, self.config, &reason)?,
+            }
+        }
+        let children = plan.children().into_iter();
+        let children = children.map(|child| self.rewrite(child, demands.on_children_of(plan)));
+        let children: Vec<_> = children.collect::<Result<_>>()?;
+        if children.iter().any(|child| GpuNode::of(child.as_ref()).is_some())
+            && let Some(operator) = row_operators::translate(plan)
+        {
+            return Ok(self.replace(plan, operator, children));
+        }
+        replace_children_if_necessary(Arc::clone(plan), children)
+    }
+
+    /// For a plan whose parent is on the GPU.
+    fn rewrite_input(&self, plan: &Plan) -> Result<Plan> {
+        let plan = skip_exchanges(plan);
+        match row_operators::translate(plan) {
+            Some(operator) => {
+                Ok(self.replace(plan, operator, vec![self.rewrite_input(plan.children()[0])?]))
+            }
+            None => self.rewrite(plan, Demands::NONE),
+        }
+    }
+
+    fn translate<'p>(
+        &self,
+        plan: &'p Plan,
+        demands: Demands,
+    ) -> Supported<(Operator, Vec<&'p Plan>)> {
+        if plan.children().iter().any(|child| child.boundedness().is_unbounded()) {
+            refuse!("its input is unbounded");
+        }
+        demands.check_restorable(plan)?;
+        match (plan.downcast_ref::<HashJoinExec>(), plan.downcast_ref::<AggregateExec>()) {
+            (Some(join), _) if self.config.joins => Ok((join::translate(join)?, plan.children())),
+            (_, Some(last)) if self.config.aggregates => {
+                let first = aggregate::first_step(last)?;
+                Ok((aggregate::translate(first)?, vec![first.input()]))
+            }
+            (Some(_), _) => refuse!("gpu.joins is false"),
+            _ => refuse!("gpu.aggregates is false"),
+        }
+    }
+
+    fn replace(&self, original: &Plan, operator: Operator, inputs: Vec<Plan>) -> Plan {
+        GpuNode::new(self.gpu.clone(), operator.into(), inputs, gpu_properties(original))
+            .into_plan()
+    }
+}
