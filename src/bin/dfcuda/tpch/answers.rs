@@ -63,12 +63,10 @@ impl Answer {
         self.check_rows(&expected.rows, Cell::agrees)
     }
 
-    /// Against the TPC's published answer, whose numbers have two decimals.
-    pub fn check_official(&self, table: &str) -> Result<()> {
-        let lines = table.trim().lines().skip(1);
-        let rows: Vec<Vec<&str>> =
-            lines.map(|line| line.split('|').map(str::trim).collect()).collect();
-        let checked = self.check_rows(&rows, |cell, official| cell.rounds_to(official));
+    /// Against the TPC's published answer, whose numbers have two decimals. A final `??` stands for
+    /// two digits that are not known.
+    pub fn check_official(&self, rows: &[Vec<String>]) -> Result<()> {
+        let checked = self.check_rows(rows, |cell, official| cell.rounds_to(official));
         checked.or_else(|difference| bail!("the answer is not the official one: {difference}"))
     }
 
@@ -138,6 +136,9 @@ impl Cell {
                 ((ours * 100.0).round() / 100.0 - theirs).abs() <= (theirs.abs() / 100.0).min(100.0)
             }
             (Ok(ours), Ok(theirs)) => ours == theirs,
+            _ if official.ends_with("??") => {
+                text.get(..text.len().saturating_sub(2)) == official.strip_suffix("??")
+            }
             _ => text == official,
         }
     }

@@ -103,7 +103,8 @@ impl Runner<'_> {
             checks.push("stock");
         }
         if self.data.has_official_answers {
-            answers.iter().try_for_each(|answer| answer.check_official(query.official_answer()))?;
+            let official = query.official_answer();
+            answers.iter().try_for_each(|answer| answer.check_official(&official))?;
             checks.push("official");
         }
         if checks.is_empty() {

@@ -65,9 +65,16 @@ impl Query {
         Self { number, sql: format!("{}{limit}", sql.trim().trim_end_matches(';')), tie_columns }
     }
 
-    /// For scale 1: a header line, then rows of padded fields between bars.
-    pub fn official_answer(&self) -> &'static str {
-        answers_sf1::answer(self.number.into()).unwrap_or_default()
+    /// The rows for scale 1, trimmed.
+    pub fn official_answer(&self) -> Vec<Vec<String>> {
+        let table = answers_sf1::answer(self.number.into()).unwrap_or_default();
+        let fields = |line: &str| line.split('|').map(|field| field.trim().to_owned()).collect();
+        let mut rows: Vec<Vec<String>> = table.trim().lines().skip(1).map(fields).collect();
+        if self.number == 11 {
+            // tpchgen's copy has lost the last two digits of every part key: 129760 reads 1297.
+            rows.iter_mut().for_each(|row| row[0] += "??");
+        }
+        rows
     }
 }
 
