@@ -3,6 +3,7 @@
 mod dictionary;
 mod download;
 mod narrow;
+mod read_ahead;
 mod store;
 mod text;
 mod types;

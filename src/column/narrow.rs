@@ -8,6 +8,7 @@ use arrow::datatypes::ArrowNativeType;
 use bytemuck::Pod;
 
 use super::args::Encoded;
+use super::read_ahead::{block_len, read_ahead};
 use crate::Result;
 use crate::device::Staging;
 
@@ -93,15 +94,17 @@ fn narrow<W: Word, N: Word>(
     Ok(Some(start))
 }
 
-/// Has no branch in its loop, so that it vectorises.
 fn write_offsets<W: Word, N: Word>(values: &[W], base: i64, offsets: &mut [N]) -> bool {
     let half_range = 1i64 << (8 * size_of::<N>() - 1);
     let (mut biased, mut dropped) = (0, 0);
-    for (value, written) in values.iter().zip(offsets) {
-        let offset = value.low().wrapping_sub(base);
-        *written = N::truncate(offset);
-        biased |= offset.wrapping_add(half_range) as u64;
-        dropped |= value.dropped();
+    for (values, offsets) in read_ahead(values).zip(offsets.chunks_mut(block_len::<W>())) {
+        // No branch in here, so that it vectorises.
+        for (value, written) in values.iter().zip(offsets) {
+            let offset = value.low().wrapping_sub(base);
+            *written = N::truncate(offset);
+            biased |= offset.wrapping_add(half_range) as u64;
+            dropped |= value.dropped();
+        }
     }
     biased >> 1 < half_range as u64 && dropped == 0
 }

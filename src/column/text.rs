@@ -7,6 +7,7 @@ use arrow::datatypes::DataType;
 
 use super::args::Encoded;
 use super::dictionary::Dictionary;
+use super::read_ahead::{block_len, read_ahead};
 use crate::Result;
 use crate::device::Staging;
 
@@ -46,8 +47,12 @@ impl Strings for StringViewArray {
     }
 
     fn write_codes<'a>(&'a self, dictionary: &mut Dictionary<'a>, codes: &mut [u8]) -> Option<()> {
-        for (row, (code, &view)) in codes.iter_mut().zip(self.views().iter()).enumerate() {
-            *code = dictionary.code_of_view(view, || self.value(row).as_bytes())?;
+        let mut row = 0;
+        for (views, codes) in read_ahead(self.views()).zip(codes.chunks_mut(block_len::<u128>())) {
+            for (&view, code) in views.iter().zip(codes) {
+                *code = dictionary.code_of_view(view, || self.value(row).as_bytes())?;
+                row += 1;
+            }
         }
         Some(())
     }

@@ -1,30 +1,23 @@
-//! Drains all partitions of a CPU plan at once, and uploads their batches on every core.
+//! Drains all partitions of a CPU plan at once, as chunks on the device.
 
 use std::mem;
-use std::num::NonZero;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use datafusion::common::runtime::JoinSet;
 use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::TaskContext;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::TryStreamExt;
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::mpsc;
 use tokio::task::JoinError;
 
+use super::uploader::Uploader;
 use crate::Gpu;
 use crate::column::{Chunk, Type};
 
-static CORES: LazyLock<usize> =
-    LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get));
-
-/// Chunks being made or waiting on the device, for each core: one of each keeps it busy.
-const CHUNKS_PER_CORE: usize = 2;
-
 pub struct Input {
     plan: Arc<dyn ExecutionPlan>,
-    types: Arc<[Type]>,
+    types: Vec<Type>,
     running: Option<Running>,
 }
 
@@ -36,7 +29,7 @@ struct Running {
 
 impl Input {
     pub fn new(plan: Arc<dyn ExecutionPlan>, types: Vec<Type>) -> Self {
-        Self { plan, types: types.into(), running: None }
+        Self { plan, types, running: None }
     }
 
     /// Starts the plan on the first call. `None` only once every partition has ended well.
@@ -54,22 +47,14 @@ impl Input {
     }
 
     fn start(&self, gpu: &Gpu, context: &Arc<TaskContext>) -> Running {
-        let (sender, chunks) = mpsc::channel(CHUNKS_PER_CORE * *CORES);
-        let cores = Arc::new(Semaphore::new(*CORES));
+        let (uploader, chunks) = Uploader::new(gpu.clone(), self.types.clone());
         let mut partitions = JoinSet::new();
         for partition in 0..self.plan.output_partitioning().partition_count() {
-            let uploader = Uploader {
-                gpu: gpu.clone(),
-                types: Arc::clone(&self.types),
-                sender: sender.clone(),
-                cores: Arc::clone(&cores),
-                uploads: JoinSet::new(),
-            };
-            partitions.spawn(uploader.drain(
-                Arc::clone(&self.plan),
-                partition,
-                Arc::clone(context),
-            ));
+            let (plan, context) = (Arc::clone(&self.plan), Arc::clone(context));
+            let (uploader, chunk_rows) = (Arc::clone(&uploader), gpu.shape().chunk_rows);
+            partitions.spawn(async move {
+                drain(plan.execute(partition, context)?, chunk_rows, uploader).await
+            });
         }
         Running { chunks, partitions }
     }
@@ -80,58 +65,30 @@ pub fn task_failed(error: JoinError) -> DataFusionError {
 }
 
 /// Gathers one partition's batches into chunks.
-struct Uploader {
-    gpu: Gpu,
-    types: Arc<[Type]>,
-    sender: mpsc::Sender<crate::Result<Chunk>>,
-    cores: Arc<Semaphore>,
-    uploads: JoinSet<()>,
-}
-
-impl Uploader {
-    async fn drain(
-        mut self,
-        plan: Arc<dyn ExecutionPlan>,
-        partition: usize,
-        context: Arc<TaskContext>,
-    ) -> Result<()> {
-        let chunk_rows = self.gpu.shape().chunk_rows;
-        let mut stream = plan.execute(partition, context)?;
-        let (mut batches, mut rows) = (Vec::new(), 0);
-        while let Some(mut batch) = stream.try_next().await? {
-            while rows + batch.num_rows() >= chunk_rows {
-                let taken = chunk_rows - mem::take(&mut rows);
-                batches.push(batch.slice(0, taken));
-                batch = batch.slice(taken, batch.num_rows() - taken);
-                self.upload(mem::take(&mut batches)).await?;
-            }
-            if batch.num_rows() > 0 {
-                rows += batch.num_rows();
-                batches.push(batch);
-            }
+async fn drain(
+    mut stream: SendableRecordBatchStream,
+    chunk_rows: usize,
+    uploader: Arc<Uploader>,
+) -> Result<()> {
+    let mut workers = JoinSet::new();
+    let (mut batches, mut rows) = (Vec::new(), 0);
+    while let Some(mut batch) = stream.try_next().await? {
+        while rows + batch.num_rows() >= chunk_rows {
+            let taken = chunk_rows - mem::take(&mut rows);
+            batches.push(batch.slice(0, taken));
+            batch = batch.slice(taken, batch.num_rows() - taken);
+            uploader.submit(mem::take(&mut batches), &mut workers).await.map_err(task_failed)?;
         }
-        if rows > 0 {
-            self.upload(batches).await?;
+        if batch.num_rows() > 0 {
+            rows += batch.num_rows();
+            batches.push(batch);
         }
-        while let Some(ended) = self.uploads.join_next().await {
-            ended.map_err(task_failed)?;
-        }
-        Ok(())
     }
-
-    /// Waits for room and a core, but not for the upload: one partition can keep all cores busy.
-    async fn upload(&mut self, batches: Vec<RecordBatch>) -> Result<()> {
-        let stopped = || DataFusionError::Execution("the GPU operator has stopped".into());
-        let place = self.sender.clone().reserve_owned().await.map_err(|_| stopped())?;
-        let core = Arc::clone(&self.cores).acquire_owned().await.map_err(|_| stopped())?;
-        let (gpu, types) = (self.gpu.clone(), Arc::clone(&self.types));
-        self.uploads.spawn_blocking(move || {
-            place.send(Chunk::upload(&gpu, &types, &batches));
-            drop(core);
-        });
-        while let Some(ended) = self.uploads.try_join_next() {
-            ended.map_err(task_failed)?;
-        }
-        Ok(())
+    if rows > 0 {
+        uploader.submit(batches, &mut workers).await.map_err(task_failed)?;
     }
+    while let Some(ended) = workers.join_next().await {
+        ended.map_err(task_failed)?;
+    }
+    Ok(())
 }

@@ -9,6 +9,7 @@ mod metrics;
 mod node;
 mod output;
 mod region;
+mod uploader;
 
 pub use exec::{GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuProjectionExec};
 pub(crate) use node::{GpuNode, Operation, Operator};

@@ -98,10 +98,10 @@ impl Writer {
             Step::Probe { build, hash, condition, outer, marks } => {
                 let (join, hash) = (self.bindings.join(*build), self.bindings.expr(hash));
                 let acceptor = self.bindings.acceptor(*build, condition);
-                let position = format!("at.position[{}]", self.open_loops);
+                let level = self.open_loops;
                 self.line(format!("const auto accepts{join} = {acceptor};"));
                 self.open(format!(
-                    "for (Matches<{outer}> matches(args.joins[{join}], {hash}, {position}); \
+                    "for (Matches<{level}, {outer}> matches(at, args.joins[{join}], {hash}); \
                      matches.next(accepts{join});) {{"
                 ));
                 self.open_loops += 1;

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use arrow::error::ArrowError;
+use bytemuck::bytes_of;
 
 use super::args::{self, PipelineArgs, Status};
 use super::generate::Kernel;
@@ -36,7 +37,7 @@ impl Work {
 pub struct Launcher {
     stream: Stream,
     kernels: Module,
-    cursor_bytes: usize,
+    loops: usize,
     bound: Bound,
     status: Buffer,
     /// The status on the device, as last read or written.
@@ -48,14 +49,14 @@ impl Launcher {
         Ok(Self {
             stream: stream.clone(),
             kernels: stream.gpu().module(&kernel.source)?,
-            cursor_bytes: (kernel.loops + 1) * size_of::<u32>(),
+            loops: kernel.loops,
             bound,
             status: Buffer::new(stream, size_of::<Status>())?,
             known_status: None,
         })
     }
 
-    /// Runs the kernel once, and returns the work that the sink had no room for.
+    /// Runs the kernel once, and returns the work that it left for later.
     ///
     /// # Safety
     /// The kernel was generated for the sink's stage. What is bound is alive, and the work's rows
@@ -63,16 +64,23 @@ impl Launcher {
     pub unsafe fn launch(&mut self, sink: &mut OpenSink, work: Work) -> Result<Option<Work>> {
         // SAFETY: the caller's promise.
         let (sink_args, shared_bytes) = unsafe { sink.prepare(work.count, &self.kernels) }?;
-        let rows = sink.rows.len() as u64;
-        if self.known_status.take().is_none_or(|known| (known.rows, known.suspended) != (rows, 0)) {
-            self.status.write(&[Status { rows, ..Status::default() }])?;
+        let fresh = Status { rows: sink.rows.len() as u64, ..Status::default() };
+        if self.known_status.take().is_none_or(|known| bytes_of(&known) != bytes_of(&fresh)) {
+            self.status.write(&[fresh])?;
         }
-        let suspended = Buffer::new(&self.stream, work.count * self.cursor_bytes)?;
+        // No more shares once they have piled up behind a full sink.
+        let chunk_rows = self.stream.gpu().shape().chunk_rows;
+        let may_share = self.loops > 0 && (work.resumed.is_none() || work.count <= chunk_rows);
+        let share_room = if may_share { chunk_rows } else { 0 };
+        let cursor_words = 1 + self.loops * args::CURSOR_WORDS_PER_LOOP as usize;
+        let cursor_bytes = cursor_words * size_of::<u32>();
+        let suspended = Buffer::new(&self.stream, (work.count + share_room) * cursor_bytes)?;
         let args = PipelineArgs {
             first: work.first as u64,
             count: work.count as u64,
             resumed: work.resumed.as_ref().map_or(0, Buffer::address),
             suspended: suspended.address(),
+            share_room: share_room as u64,
             status: self.status.address(),
             chunk: work.chunk,
             stored: self.bound.stored.address(),

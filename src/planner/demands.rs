@@ -125,6 +125,13 @@ pub fn skip_exchanges(mut plan: &Plan) -> &Plan {
     plan
 }
 
+/// Steps over a repartition that promises nothing but a number of partitions.
+pub fn skip_round_robin(plan: &Plan) -> &Plan {
+    let exchange = plan.downcast_ref::<RepartitionExec>();
+    let is_round_robin = matches!(plan.output_partitioning(), Partitioning::RoundRobinBatch(_));
+    exchange.filter(|_| is_round_robin).map_or(plan, RepartitionExec::input)
+}
+
 /// What is still true of `original`'s rows once the GPU makes them.
 pub fn gpu_properties(original: &Plan) -> Arc<PlanProperties> {
     let mut equivalences = original.equivalence_properties().clone();

@@ -14,7 +14,7 @@ use datafusion::physical_plan::{
     ExecutionPlan, ExecutionPlanProperties, replace_children_if_necessary,
 };
 
-use super::demands::{Demands, gpu_properties, skip_exchanges};
+use super::demands::{Demands, gpu_properties, skip_exchanges, skip_round_robin};
 use super::refusal::{Refusal, Supported, refuse};
 use super::{GpuConfig, GpuMode, aggregate, join, row_operators};
 use crate::Gpu;
@@ -114,10 +114,12 @@ impl Rewriter<'_> {
         let children = plan.children().into_iter();
         let children = children.map(|child| self.rewrite(child, demands.on_children_of(plan)));
         let children: Vec<_> = children.collect::<Result<_>>()?;
-        if children.iter().any(|child| GpuNode::of(child.as_ref()).is_some())
+        if let [child] = &children[..]
+            && let child = skip_round_robin(child)
+            && GpuNode::of(child.as_ref()).is_some()
             && let Some(operator) = row_operators::translate(plan)
         {
-            return Ok(self.replace(plan, operator, children));
+            return Ok(self.replace(plan, operator, vec![Arc::clone(child)]));
         }
         replace_children_if_necessary(Arc::clone(plan), children)
     }

@@ -11,11 +11,17 @@ constexpr u64 FAULT_OVERFLOW = 2;
 constexpr u64 FAULT_CAST = 3;
 constexpr u64 FAULT_SUBSTRING = 4;
 
+// A saved cursor is a 32-bit row number, and this many words for each loop.
+constexpr u64 CURSOR_WORDS_PER_LOOP = 2;
+
 // What the host reads back after each launch.
 struct Status {
   // Rows or groups in the sink. For rows it may run past the sink's limit.
   u64 rows;
+  // Cursors saved for the next launch.
   u64 suspended;
+  // How many shares of long loops were asked for.
+  u64 shares;
   u64 fault;
 };
 
@@ -64,7 +70,9 @@ struct PipelineArgs {
   u64 first;
   u64 count;
   const u32* resumed;
+  // Room for `count` cursors, and `share_room` more.
   u32* suspended;
+  u64 share_room;
   Status* status;
   const u8* chunk;
   const Stored* stored;

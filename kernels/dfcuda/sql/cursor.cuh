@@ -1,41 +1,86 @@
-// A thread's place in a pipeline: the source row, and how far each nested join loop has come.
-// When the sink is full the place is saved, and a later launch goes on from exactly there.
+// A thread's place in a pipeline: the source row, and what is left of each nested join loop.
+// A place can be saved, and a later launch goes on from exactly there. That is how a full sink
+// loses and repeats nothing, and how one row's many matches are shared among threads.
 #pragma once
 
 #include "dfcuda/sql/value.cuh"
 
 namespace dfcuda::sql {
 
+// A thread that walks more matches than this keeps a whole launch waiting.
+constexpr u32 LONG_LOOP = 256;
+constexpr u32 SHORTEST_SHARE = 32;
+// Saving shares is serial too. A share that is still long is split again in the next launch.
+constexpr u32 MOST_SHARES = 1024;
+
+// Positions in a list of matches.
+struct Span {
+  u32 position = 0;
+  u32 end = NO_ROW;
+};
+
 template <int LOOPS> class Cursor {
 public:
   u32 row;
-  u32 position[LOOPS + 1];
+  Span spans[LOOPS + 1];
 
   DFCUDA_FN explicit Cursor(const PipelineArgs& args) : args(args), item(grid_rank()) {}
 
   DFCUDA_FN bool next() {
     if (item >= args.count)
       return false;
-    const u32* saved = args.resumed ? args.resumed + item * (LOOPS + 1) : nullptr;
-    row = saved ? saved[LOOPS] : u32(args.first + item);
+    const u32* saved = args.resumed ? args.resumed + item * WORDS : nullptr;
+    row = saved ? saved[0] : u32(args.first + item);
     DFCUDA_UNROLL
     for (int loop = 0; loop < LOOPS; ++loop)
-      position[loop] = saved ? saved[loop] : 0;
+      spans[loop] = saved ? Span{saved[1 + 2 * loop], saved[2 + 2 * loop]} : Span{};
     item += grid_size();
     return true;
   }
 
   DFCUDA_FN void suspend() const {
-    u32* saved = args.suspended + fetch_add(&args.status->suspended, u64(1)) * (LOOPS + 1);
-    saved[LOOPS] = row;
-    DFCUDA_UNROLL
-    for (int loop = 0; loop < LOOPS; ++loop)
-      saved[loop] = position[loop];
+    save(fetch_add(&args.status->suspended, u64(1)), [&](int loop) { return spans[loop]; });
+  }
+
+  // If loop LOOP is long, keeps its first share and leaves the rest to the next launch. When there
+  // is no room to save them, many threads have long loops, and so none is waited for.
+  template <int LOOP> DFCUDA_FN void share_out() {
+    const Span whole = spans[LOOP];
+    const u32 length = whole.end - whole.position;
+    if (length <= LONG_LOOP)
+      return;
+    const u32 even_share = length / MOST_SHARES + 1;
+    const u32 share = even_share < SHORTEST_SHARE ? SHORTEST_SHARE : even_share;
+    const u64 others = (length - 1) / share;
+    if (fetch_add(&args.status->shares, others) + others > args.share_room)
+      return;
+
+    u64 record = fetch_add(&args.status->suspended, others);
+    spans[LOOP].end = whole.position + share;
+    for (u32 begin = spans[LOOP].end, end; begin < whole.end; begin = end) {
+      end = whole.end - begin < share ? whole.end : begin + share;
+      save(record++, [&](int loop) {
+        const Span present_match{spans[loop].position, spans[loop].position + 1};
+        return loop < LOOP ? present_match : loop == LOOP ? Span{begin, end} : Span{};
+      });
+    }
   }
 
 private:
+  static constexpr u64 WORDS = 1 + LOOPS * CURSOR_WORDS_PER_LOOP;
+
   const PipelineArgs& args;
   u64 item;
+
+  template <class SpanOf> DFCUDA_FN void save(u64 record, SpanOf span_of) const {
+    u32* saved = args.suspended + record * WORDS;
+    saved[0] = row;
+    DFCUDA_UNROLL
+    for (int loop = 0; loop < LOOPS; ++loop) {
+      saved[1 + 2 * loop] = span_of(loop).position;
+      saved[2 + 2 * loop] = span_of(loop).end;
+    }
+  }
 };
 
 } // namespace dfcuda::sql

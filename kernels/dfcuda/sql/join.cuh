@@ -1,7 +1,7 @@
 // Probes a join's build side. `accepts(build_row)` compares whole keys and applies the filter.
 #pragma once
 
-#include "dfcuda/sql/value.cuh"
+#include "dfcuda/sql/cursor.cuh"
 #include "dfcuda/table/multimap.cuh"
 
 namespace dfcuda::sql {
@@ -10,38 +10,47 @@ DFCUDA_FN RowList candidates(const JoinArgs& join, Nullable<u32> hash) {
   return hash.valid ? rows_with_key(join.rows, hash.value) : RowList{};
 }
 
-// Yields each matching build row. With OUTER, a probe row that has none yields NO_ROW once.
-template <bool OUTER> class Matches {
+// Yields each matching build row, as the cursor's loop LOOP. With OUTER, a probe row that has none
+// yields NO_ROW once.
+template <int LOOP, bool OUTER> class Matches {
 public:
   u32 row;
 
-  // `position` is the cursor's. On resuming it names a row that was yielded, which is yielded
-  // again; so whether anything matched need not be saved.
-  DFCUDA_FN Matches(const JoinArgs& join, Nullable<u32> hash, u32& position)
-      : list(candidates(join, hash)), position(position) {}
+  // A resumed span starts at a row that was yielded, which is yielded again; so whether anything
+  // matched need not be saved. A share could not know it, so an outer loop is never shared.
+  template <class Cursor>
+  DFCUDA_FN Matches(Cursor& at, const JoinArgs& join, Nullable<u32> hash)
+      : list(candidates(join, hash)), span(at.spans[LOOP]) {
+    span.end = span.end < list.count ? span.end : list.count;
+    if constexpr (!OUTER)
+      at.template share_out<LOOP>();
+  }
 
   template <class Accepts> DFCUDA_FN bool next(Accepts accepts) {
-    for (position += yielded; position < list.count; ++position)
-      if (accepts(row = list[position]))
+    for (span.position += yielded; span.position < span.end; ++span.position)
+      if (accepts(row = list[span.position]))
         return yielded = true;
     if (OUTER && !yielded) {
       row = NO_ROW;
       return yielded = true;
     }
-    position = 0;
+    span = {};
     return false;
   }
 
 private:
   const RowList list;
-  u32& position;
+  Span& span;
   bool yielded = false;
 };
 
 template <class Accepts>
 DFCUDA_FN Truth any_match(const JoinArgs& join, Nullable<u32> hash, Accepts accepts) {
-  u32 position = 0;
-  return some(Matches<false>(join, hash, position).next(accepts));
+  const RowList list = candidates(join, hash);
+  for (u32 position = 0; position < list.count; ++position)
+    if (accepts(list[position]))
+      return some(true);
+  return some(false);
 }
 
 DFCUDA_FN void mark_matched(const JoinArgs& join, u32 row) {

@@ -45,8 +45,8 @@ impl Timing {
                 times[run],
                 DisplayableExecutionPlan::with_metrics(plan.as_ref()).indent(false)
             );
-            let sorted_by = Some(query.tie_columns).filter(|columns| !columns.is_empty());
-            answers.push(Answer::new(&plan.schema(), &batches, sorted_by)?);
+
+            answers.push(Answer::new(&plan.schema(), &batches, query.sorted_by())?);
             if run > 0 {
                 upload.arrow_bytes += total(plan.as_ref(), "arrow_bytes_read");
                 upload.time += Duration::from_nanos(total(plan.as_ref(), "upload_time") as u64);
@@ -61,7 +61,7 @@ impl Timing {
 }
 
 /// A metric's sum over a whole plan.
-pub fn total(plan: &dyn ExecutionPlan, metric: &str) -> usize {
+fn total(plan: &dyn ExecutionPlan, metric: &str) -> usize {
     let own =
         plan.metrics().and_then(|set| set.sum_by_name(metric)).map_or(0, |sum| sum.as_usize());
     own + plan.children().iter().map(|child| total(child.as_ref(), metric)).sum::<usize>()

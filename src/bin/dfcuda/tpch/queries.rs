@@ -7,7 +7,7 @@ pub struct Query {
     pub number: u8,
     pub sql: String,
     /// The columns of its ORDER BY, if rows can tie on them.
-    pub tie_columns: &'static [usize],
+    tie_columns: &'static [usize],
 }
 
 /// `0.06 + 0.01` must be exact, as the SQL standard has it, or Q6 loses rows.
@@ -63,6 +63,11 @@ impl Query {
             _ => ("", &[]),
         };
         Self { number, sql: format!("{}{limit}", sql.trim().trim_end_matches(';')), tie_columns }
+    }
+
+    /// As `Answer::new` takes it.
+    pub fn sorted_by(&self) -> Option<&[usize]> {
+        Some(self.tie_columns).filter(|columns| !columns.is_empty())
     }
 
     /// The rows for scale 1, trimmed.

@@ -1,0 +1,31 @@
+//! Streams through host memory faster than the processor's own prefetching does: on a Xeon, 16
+//! threads narrow a quarter more bytes a second.
+
+const BLOCK_BYTES: usize = 512;
+
+/// The length of the blocks that [`read_ahead`] yields.
+pub const fn block_len<T>() -> usize {
+    BLOCK_BYTES / size_of::<T>()
+}
+
+/// Yields `values` in blocks, while fetching later ones.
+#[inline(always)]
+pub fn read_ahead<T>(values: &[T]) -> impl Iterator<Item = &[T]> {
+    values.chunks(block_len::<T>()).inspect(|block| fetch_after(block.as_ptr().cast()))
+}
+
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn fetch_after(block: *const i8) {
+    use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+    const DISTANCE_BYTES: usize = 4096;
+    const LINE_BYTES: usize = 64;
+    for line in 0..BLOCK_BYTES / LINE_BYTES {
+        let address = block.wrapping_add(DISTANCE_BYTES + line * LINE_BYTES);
+        // SAFETY: every x86-64 has the instruction, and it faults on no address.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(address) };
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn fetch_after(_: *const i8) {}

@@ -1,0 +1,129 @@
+use crate::support::{Pair, Run, many_rows};
+use crate::tables::{mixed, scattered};
+
+fn pair() -> Pair {
+    let pair = Pair::new();
+    pair.register("t", scattered(&mixed(1, 3000, 700)));
+    pair
+}
+
+fn every_aggregate() -> String {
+    let calls = |functions: &str, columns: &str| -> Vec<String> {
+        let of = |function| columns.split(' ').map(move |column| format!("{function}({column})"));
+        functions.split(' ').flat_map(of).collect()
+    };
+    let calls = [
+        calls("count", "* text f64 huge"),
+        calls("sum", "i8 i64 u64 plain price huge"),
+        calls("avg", "small plain price rate"),
+        calls("min max", "flag i8 u16 i32 u32 i64 u64 plain price huge day moment"),
+    ];
+    calls.concat().join(", ")
+}
+
+#[tokio::test]
+async fn every_aggregate_over_no_few_and_many_groups() {
+    let (pair, aggregates) = (pair(), every_aggregate());
+    pair.check(&format!("SELECT {aggregates} FROM t WHERE id >= 0")).await;
+    for key in ["flag", "k"] {
+        pair.check(&format!("SELECT {key}, {aggregates} FROM t GROUP BY {key}")).await;
+    }
+}
+
+#[tokio::test]
+async fn no_input_gives_one_row_or_no_group() {
+    let (pair, aggregates) = (pair(), every_aggregate());
+    assert_eq!(pair.check(&format!("SELECT {aggregates} FROM t WHERE id >= 5000")).await.rows(), 1);
+    assert_eq!(pair.check("SELECT k, count(*) FROM t WHERE id < 0 GROUP BY k").await.rows(), 0);
+}
+
+#[tokio::test]
+async fn keys_of_every_type_and_number() {
+    let pair = pair();
+    for keys in [
+        "i64, u64",
+        "f64",
+        "f32, flag",
+        "huge, moment",
+        "text, large, viewed",
+        "i8, u8, i16, u16, i32, u32, day, price",
+    ] {
+        pair.check(&format!("SELECT {keys}, count(*) FROM t GROUP BY {keys}")).await;
+    }
+    pair.check("SELECT DISTINCT viewed, k % 3 FROM t").await;
+    pair.check("SELECT small, count(DISTINCT text) FROM t GROUP BY small").await;
+}
+
+#[tokio::test]
+async fn a_filter_keeps_rows_out_but_not_their_groups() {
+    let sql = "SELECT k, count(*) FILTER (WHERE flag), avg(price) FILTER (WHERE small > 3) FROM t GROUP BY k";
+    pair().check(sql).await;
+}
+
+#[tokio::test]
+async fn groups_outgrow_their_table_and_the_chunks_their_strings_came_in() {
+    let (pair, rows) = (Pair::new(), many_rows());
+    let sql = format!(
+        "SELECT name, count(*), sum(value), max(value) FROM (
+           SELECT value, concat('a name of some length, ', value % {}) AS name FROM generate_series(1, {rows}))
+         GROUP BY name",
+        rows * 2 / 3
+    );
+    assert_eq!(pair.check(&sql).await.rows(), rows * 2 / 3);
+}
+
+#[tokio::test]
+async fn wide_sums_carry_and_borrow_under_contention() {
+    let sql = "SELECT value % 2 AS odd, sum(d) AS up, sum(-d) AS down FROM (
+        SELECT value, CAST('18446744073709551615' AS DECIMAL(30, 0)) + value % 2 AS d FROM generate_series(1, 20000))
+        GROUP BY 1 ORDER BY 1";
+    insta::assert_snapshot!(Pair::new().check(sql).await.table(), @r"
+    +-----+--------------------------+---------------------------+
+    | odd | up                       | down                      |
+    +-----+--------------------------+---------------------------+
+    | 0   | 184467440737095516150000 | -184467440737095516150000 |
+    | 1   | 184467440737095516160000 | -184467440737095516160000 |
+    +-----+--------------------------+---------------------------+
+    ");
+}
+
+#[tokio::test]
+async fn special_floats_sum_and_order_as_on_the_cpu() {
+    let pair = pair();
+    pair.check("SELECT min(f64), max(f64), min(f32), max(f32) FROM t WHERE id >= 0").await;
+    pair.check("SELECT f64, sum(f64), avg(f64) FROM t GROUP BY f64").await;
+}
+
+/// DataFusion's grouped min and max start from finite values, and let them show.
+#[tokio::test]
+async fn grouped_float_extremes_use_the_total_order() {
+    let sql = "SELECT g, min(CAST(s AS DOUBLE)) AS low, max(CAST(s AS DOUBLE)) AS high
+        FROM (VALUES (1, '-inf'), (2, 'inf'), (3, 'NaN'), (3, '7')) t(g, s) GROUP BY g ORDER BY g";
+    let run = Run::new(&Pair::new().gpu, sql).await.unwrap();
+    run.assert_on_gpu();
+    insta::assert_snapshot!(run.table(), @r"
+    +---+------+------+
+    | g | low  | high |
+    +---+------+------+
+    | 1 | -inf | -inf |
+    | 2 | inf  | inf  |
+    | 3 | 7.0  | NaN  |
+    +---+------+------+
+    ");
+}
+
+/// Queries compare a float sum with the same sum made again, as in `= (SELECT max(total) ...)`.
+#[tokio::test]
+async fn float_sums_do_not_depend_on_the_order_of_rows() {
+    let pair = pair();
+    let totals = |order| {
+        format!(
+            "(SELECT small, sum(plain * k) AS total FROM (SELECT * FROM t ORDER BY id {order} LIMIT 9999) GROUP BY 1)"
+        )
+    };
+    let sql =
+        format!("SELECT * FROM {} x JOIN {} y ON x.total = y.total", totals("ASC"), totals("DESC"));
+    let run = Run::new(&pair.gpu, &sql).await.unwrap();
+    run.assert_on_gpu();
+    assert_eq!(run.rows(), 9);
+}

@@ -1,0 +1,177 @@
+//! `dfcuda`, as a user runs it.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use crate::runner::generate::TABLES;
+use crate::support::DEVICE;
+
+struct Output {
+    succeeded: bool,
+    stdout: String,
+    stderr: String,
+}
+
+fn dfcuda(dir: &Path, env: &[(&str, &str)], args: &[&str]) -> Output {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_dfcuda"));
+    let output = command.current_dir(dir).envs(env.iter().copied()).args(args).output().unwrap();
+    let [stdout, stderr] =
+        [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
+    Output { succeeded: output.status.success(), stdout, stderr }
+}
+
+/// With every join and aggregate on the device in use.
+fn on_device(dir: &Path, args: &[&str]) -> String {
+    let output = dfcuda(dir, &[], &[args, &["--device", &DEVICE, "--mode", "require"]].concat());
+    assert!(output.succeeded, "{}", output.stderr);
+    output.stdout
+}
+
+#[test]
+fn sql_reads_files_and_prints_each_format() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("sales.csv"), "shop,amount\n1,10\n2,\n1,5\n").unwrap();
+    fs::write(dir.path().join("notes.txt"), "not a table").unwrap();
+    fs::create_dir(dir.path().join("more")).unwrap();
+    fs::write(
+        dir.path().join("more/x.jsonl"),
+        "{\"id\":1,\"name\":\"a, b\"}\n{\"id\":2,\"name\":\"c\"}\n",
+    )
+    .unwrap();
+    let sql = "CREATE VIEW shops AS SELECT * FROM more;
+        SELECT name, sum(amount) AS total FROM sales JOIN shops ON shop = id GROUP BY name ORDER BY name";
+    fs::write(dir.path().join("query.sql"), sql).unwrap();
+
+    let print = |format| {
+        on_device(dir.path(), &["sql", "--dir", ".", "--format", format, "-f", "query.sql"])
+    };
+    assert_eq!(print("csv"), "name,total\n\"a, b\",15\nc,\n");
+    assert_eq!(
+        print("json"),
+        "{\"name\":\"a, b\",\"total\":15}\n{\"name\":\"c\",\"total\":null}\n"
+    );
+    assert!(print("table").contains("| a, b | 15    |"));
+    let none = [
+        "sql",
+        "--table",
+        "t=sales.csv",
+        "--format",
+        "csv",
+        "-c",
+        "SELECT * FROM t WHERE shop = 9",
+    ];
+    assert_eq!(on_device(dir.path(), &none), "shop,amount\n");
+}
+
+#[test]
+fn bad_input_gets_one_message_and_a_failure() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("broken.parquet"), "not Parquet at all").unwrap();
+    let wrong_device = if *DEVICE == "cuda" {
+        "there is no CUDA device 99"
+    } else {
+        "NVIDIA driver|no CUDA device 99"
+    };
+    let cases: [(&[&str], &str); 8] = [
+        (&["sql", "-c", "SELEC 1"], "Expected: an SQL statement"),
+        (&["sql", "-c", "SELECT * FROM nowhere"], "nowhere"),
+        (&["sql", "--table", "t=missing.csv", "-c", "SELECT 1"], "cannot read missing.csv"),
+        (&["sql", "--table", "t=broken.parquet", "-c", "SELECT 1"], "cannot read broken.parquet"),
+        (&["sql", "-f", "missing.sql"], "cannot read missing.sql"),
+        (&["sql", "--device", "cuda:99", "-c", "SELECT 1"], wrong_device),
+        (&["tpch", "--dir", "."], "lacks region, nation"),
+        (&["tpch", "--scale", "0"], "expected a number from"),
+    ];
+    for (args, messages) in cases {
+        let Output { succeeded, stdout, stderr } = dfcuda(dir.path(), &[], args);
+        assert!(!succeeded && stdout.is_empty(), "{args:?}");
+        assert!(messages.split('|').any(|message| stderr.contains(message)), "{args:?}: {stderr}");
+        assert_eq!(stderr.lines().filter(|line| line.starts_with("error")).count(), 1, "{stderr}");
+    }
+}
+
+#[test]
+fn a_missing_compiler_is_named() {
+    let env = [("DFCUDA_NVRTC", "/nowhere/libnvrtc.so"), ("CXX", "/nowhere/c++")];
+    let output = dfcuda(Path::new("/"), &env, &["sql", "--device", &DEVICE, "-c", "SELECT 1"]);
+    let expected =
+        if *DEVICE == "cuda" { "pip install nvidia-cuda-nvrtc" } else { "needs a C++ compiler" };
+    assert!(!output.succeeded && output.stderr.contains(expected), "{}", output.stderr);
+}
+
+#[test]
+fn with_no_gpu_auto_says_so_and_runs_on_the_cpu() {
+    let output =
+        dfcuda(Path::new("/"), &[("CUDA_VISIBLE_DEVICES", "")], &["sql", "-c", "SELECT 6 * 7"]);
+    assert!(output.succeeded && output.stdout.contains("| 42 "));
+    assert!(
+        output.stderr.starts_with("No GPU") && output.stderr.lines().count() == 1,
+        "{}",
+        output.stderr
+    );
+}
+
+#[test]
+fn tpch_writes_tables_and_reads_them_back_with_decimal_or_double_columns() {
+    let dir = tempfile::tempdir().unwrap();
+    let dir = dir.path();
+    let table = on_device(
+        dir,
+        &[
+            "tpch",
+            "--scale",
+            "0.005",
+            "--query",
+            "6",
+            "--write-dir",
+            "decimal",
+            "--compare",
+            "--json",
+            "times",
+        ],
+    );
+    assert!(
+        table.lines().any(|line| line.starts_with("Q6") && line.ends_with("x  stock")),
+        "{table}"
+    );
+    let times = fs::read_to_string(dir.join("times")).unwrap();
+    let records: Vec<serde_json::Value> = times.lines().map(|line| line.parse().unwrap()).collect();
+    assert!(records.len() == 2 && records[1]["engine"] == "datafusion", "{times}");
+    assert!(records[0]["case"] == "sf0.005/host/q6" && records[0]["seconds"].as_f64() > Some(0.0));
+
+    let copy = |name: &str| {
+        let decimals: &[&str] = match name {
+            "lineitem" => &["l_quantity", "l_extendedprice", "l_discount", "l_tax"],
+            "orders" => &["o_totalprice"],
+            "partsupp" => &["ps_supplycost"],
+            "customer" => &["c_acctbal"],
+            "supplier" => &["s_acctbal"],
+            _ => &[],
+        };
+        let casts: Vec<_> =
+            decimals.iter().map(|c| format!("CAST({c} AS DOUBLE) AS {c}")).collect();
+        let replace = if casts.is_empty() {
+            String::new()
+        } else {
+            format!("REPLACE ({})", casts.join(", "))
+        };
+        format!("COPY (SELECT * {replace} FROM {name}) TO 'double/{name}/' STORED AS PARQUET;")
+    };
+    on_device(dir, &["sql", "--dir", "decimal", "-c", &TABLES.map(copy).concat()]);
+    for (tables, place) in [("decimal", "parquet"), ("double", "host")] {
+        let queries = ["1", "6", "15", "16", "17", "22"].map(|number| ["--query", number]).concat();
+        let table = on_device(
+            dir,
+            &[&["tpch", "--dir", tables, "--data", place, "--runs", "1"], &queries[..]].concat(),
+        );
+        assert_eq!(
+            table.lines().filter(|line| line.starts_with('Q') && line.ends_with("stock")).count(),
+            6,
+            "{table}"
+        );
+    }
+
+    fs::remove_file(dir.join("decimal/orders.parquet")).unwrap();
+    assert!(dfcuda(dir, &[], &["tpch", "--dir", "decimal"]).stderr.contains("lacks orders:"));
+}

@@ -1,0 +1,95 @@
+use std::fs;
+use std::path::Path;
+use std::time::SystemTime;
+
+use datafusion::prelude::SessionConfig;
+use datafusion_cuda::cudarc::driver::CudaContext;
+use datafusion_cuda::{Error, Gpu, GpuOptions, HashTable, Sum};
+
+use crate::support::{DEVICE, Run, many_rows, open, session};
+
+fn assert_sums(gpu: &Gpu) {
+    let mut table = HashTable::<u64, i64, Sum>::with_capacity(gpu, 4).unwrap();
+    table.insert(&[7, 8, 7], &[10, 20, 30]).unwrap();
+    assert_eq!(table.get(&[7, 9]).unwrap().iter().collect::<Vec<_>>(), [Some(40), None]);
+}
+
+fn written_at(dir: &Path) -> Vec<SystemTime> {
+    let entries = fs::read_dir(dir).unwrap();
+    let mut times: Vec<_> =
+        entries.map(|e| e.unwrap().metadata().unwrap().modified().unwrap()).collect();
+    times.sort();
+    times
+}
+
+#[test]
+fn a_cached_kernel_is_reused_and_a_damaged_one_compiled_again() {
+    let dir = tempfile::tempdir().unwrap();
+    let run = || assert_sums(&open(GpuOptions::default().with_cache_dir(dir.path())));
+    run();
+    let first = written_at(dir.path());
+    run();
+    assert_eq!((first.len(), written_at(dir.path())), (1, first));
+
+    let entry = fs::read_dir(dir.path()).unwrap().next().unwrap().unwrap().path();
+    let whole = fs::read(&entry).unwrap();
+    let mut flipped = whole.clone();
+    flipped[whole.len() / 2] ^= 1;
+    for damaged in [&whole[..whole.len() / 2], &flipped, &[]] {
+        fs::write(&entry, damaged).unwrap();
+        run();
+        assert_ne!(fs::read(&entry).unwrap(), damaged);
+    }
+}
+
+#[test]
+fn a_cache_that_cannot_be_written_only_costs_time() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    assert_sums(&open(GpuOptions::default().with_cache_dir(file.path().join("under a file"))));
+}
+
+#[tokio::test]
+async fn new_literals_need_no_new_kernel() {
+    let dir = tempfile::tempdir().unwrap();
+    let ctx = session(open(GpuOptions::default().with_cache_dir(dir.path())), SessionConfig::new());
+    let mut entries = Vec::new();
+    for (bound, expected) in [(4, "| 5 "), (8, "| 27 ")] {
+        let sql = format!(
+            "SELECT sum(value - 1) FROM generate_series(1, 9) WHERE value * 2 BETWEEN 5 AND {bound} * 2 "
+        );
+        let run = Run::new(&ctx, &sql).await.unwrap();
+        run.assert_on_gpu();
+        assert!(run.table().contains(expected), "{}", run.table());
+        entries.push(written_at(dir.path()));
+    }
+    assert_eq!(entries[0], entries[1]);
+}
+
+#[tokio::test]
+async fn the_memory_limit_gives_an_error_and_the_memory_comes_back() {
+    let rows = many_rows();
+    let ctx =
+        session(open(GpuOptions::default().with_memory_limit(rows * 40)), SessionConfig::new());
+    let group = |rows| {
+        format!("SELECT value * 7 % 1000003, sum(value) FROM generate_series(1, {rows}) GROUP BY 1")
+    };
+    for _ in 0..3 {
+        let error = Run::new(&ctx, &group(rows * 2)).await.err().unwrap();
+        assert!(error.to_string().contains("out of GPU memory"), "{error}");
+        assert_eq!(Run::new(&ctx, &group(rows / 20)).await.unwrap().rows(), rows / 20);
+    }
+}
+
+#[test]
+fn opening_tells_a_wrong_number_from_a_missing_driver() {
+    match Gpu::open(999) {
+        Err(Error::NoDevice { ordinal: 999, .. }) => {}
+        Err(Error::NoDriver(_)) if *DEVICE == "emulator" => {}
+        other => panic!("{other:?}"),
+    }
+    if *DEVICE == "cuda" {
+        let context = CudaContext::new(0).unwrap();
+        assert_sums(&Gpu::from_context(context.clone()).unwrap());
+        assert!(context.is_event_tracking());
+    }
+}

@@ -1,0 +1,207 @@
+//! What the rule replaces, what it leaves, and what it keeps true for the operators above.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::functions_aggregate::min_max::MaxAccumulator;
+use datafusion::logical_expr::{Volatility, create_udaf};
+use datafusion::physical_plan::ExecutionPlanProperties;
+use datafusion::prelude::SessionConfig;
+use futures::{StreamExt, TryStreamExt};
+
+use crate::support::{Pair, Run, metric};
+use crate::tables::{mixed, scattered};
+
+fn pair_with(partitions: usize) -> Pair {
+    let pair = Pair::with_config(
+        SessionConfig::new().with_target_partitions(partitions).with_batch_size(64),
+    );
+    pair.register("a", scattered(&mixed(1, 100, 40)));
+    pair.register("b", scattered(&mixed(2, 900, 30)));
+    pair
+}
+
+#[tokio::test]
+async fn a_region_has_its_filters_and_projections_and_no_exchanges() {
+    let sql =
+        "SELECT a.text, sum(b.small * 2) + 1 AS total FROM a JOIN b ON a.k = b.k AND a.id < b.id
+        WHERE b.flag GROUP BY a.text HAVING count(*) > 1";
+    insta::assert_snapshot!(pair_with(3).check(sql).await.explained(), @r"
+    GpuProjectionExec: expr=[text@0 as text, sum(b.small * Int64(2))@1 + 1 as total]
+      GpuFilterExec: predicate=count(Int64(1))@2 > 1
+        GpuAggregateExec: gby=[text@0 as text], aggr=[sum(b.small * Int64(2)), count(Int64(1))]
+          GpuHashJoinExec: join_type=Inner, on=[(k@1, k@1)], filter=id@0 < id@1
+            GpuFilterExec: predicate=flag@3
+              DataSourceExec: partitions=3, partition_sizes=[1, 1, 2]
+            DataSourceExec: partitions=3, partition_sizes=[1, 1, 2]
+    ");
+}
+
+#[tokio::test]
+async fn what_cannot_be_exact_stays_on_the_cpu_with_the_reason() {
+    let pair = pair_with(3);
+    let deep = (0..120).fold("k".to_owned(), |sum, _| format!("{sum} + id"));
+    let refusals = [
+        (
+            "SELECT median(small) FROM a",
+            "AggregateExec stays on the CPU: median(a.small) has no GPU",
+        ),
+        ("SELECT k, min(text) FROM a GROUP BY k", "min(a.text) has no GPU implementation for Utf8"),
+        (
+            "SELECT k, avg(huge / 1000000) FROM a WHERE huge BETWEEN -9 AND 9 GROUP BY k",
+            "for Decimal128(38",
+        ),
+        ("SELECT count(DISTINCT k), count(DISTINCT i8) FROM a", "count(DISTINCT a.k) has no GPU"),
+        ("SELECT k, count(*) FROM a GROUP BY ROLLUP (k)", "grouping sets"),
+        ("SELECT DISTINCT make_array(k) FROM a", "the GPU has no List"),
+        (
+            "SELECT a.id FROM a JOIN b ON a.k = b.k AND a.text ILIKE b.text",
+            "HashJoinExec stays on the CPU",
+        ),
+        (&format!("SELECT sum({deep}) FROM a"), "over 100 deep"),
+    ];
+    for (sql, reason) in refusals {
+        pair.gpu.sql("SET gpu.mode = 'always'").await.unwrap();
+        pair.compare(sql, Some(&[])).await;
+        pair.gpu.sql("SET gpu.mode = 'require'").await.unwrap();
+        let error = Run::new(&pair.gpu, sql).await.err().expect(sql).to_string();
+        assert!(error.contains(reason), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_users_function_named_sum_is_not_taken_for_sum() {
+    let pair = pair_with(3);
+    for ctx in [&pair.stock, &pair.gpu] {
+        let max = Arc::new(|_: datafusion::logical_expr::function::AccumulatorArgs| {
+            Ok(Box::new(MaxAccumulator::try_new(&DataType::Int64)?) as _)
+        });
+        let ty = DataType::Int64;
+        ctx.register_udaf(create_udaf(
+            "sum",
+            vec![ty.clone()],
+            Arc::new(ty.clone()),
+            Volatility::Immutable,
+            max,
+            Arc::new(vec![ty]),
+        ));
+    }
+    assert!(
+        pair.compare("SELECT flag, sum(id) FROM b GROUP BY flag", Some(&[]))
+            .await
+            .has("AggregateExec")
+    );
+}
+
+#[tokio::test]
+async fn an_unsupported_filter_splits_the_region_but_keeps_both_parts() {
+    let sql =
+        "SELECT a.k, count(*) FROM a JOIN b ON a.k = b.k WHERE b.text ILIKE 'A%' GROUP BY a.k";
+    assert!(pair_with(3).check(sql).await.has("FilterExec"));
+}
+
+#[tokio::test]
+async fn cpu_parents_get_the_partitioning_they_were_promised() {
+    let pair = pair_with(3);
+    let groups = "(SELECT k, flag, count(*) AS c FROM b GROUP BY k, flag)";
+    for sql in [
+        format!("SELECT k, flag, median(c) FROM {groups} GROUP BY k, flag"),
+        "SELECT k, rank() OVER (PARTITION BY k ORDER BY c) FROM (SELECT k, count(*) AS c FROM b GROUP BY k)".into(),
+        format!("SELECT k, flag, median(c) FROM (SELECT * FROM {groups} UNION ALL SELECT * FROM {groups}) GROUP BY k, flag"),
+    ] {
+        let run = pair.compare(&sql, Some(&[])).await;
+        assert!(metric(run.plan.as_ref(), "kernel_launches") > 0, "{}", run.explained());
+    }
+}
+
+#[tokio::test]
+async fn order_by_holds_where_datafusion_dropped_or_moved_the_sort() {
+    for partitions in [1, 3] {
+        let pair = pair_with(partitions);
+        for sql in [
+            "SELECT value FROM a JOIN generate_series(0, 9000) ON a.k = value % 50 ORDER BY value",
+            "SELECT b.id FROM a JOIN b ON a.k = b.k ORDER BY b.id DESC",
+            "SELECT b.id FROM a JOIN b ON a.k = b.k ORDER BY b.id LIMIT 70",
+            "SELECT value, count(*) FROM generate_series(0, 9000) GROUP BY value ORDER BY value",
+        ] {
+            pair.compare(sql, None).await.assert_on_gpu();
+        }
+        // The sort column is not in the output, so sorting the output could not restore the order.
+        pair.compare("SELECT b.text FROM a JOIN b ON a.k = b.k ORDER BY b.id", None).await;
+        pair.compare(
+            "SELECT a.k FROM a JOIN generate_series(0, 900) ON a.k = value % 50 ORDER BY value",
+            None,
+        )
+        .await;
+    }
+}
+
+#[tokio::test]
+async fn a_limit_pushed_into_the_join_holds() {
+    for partitions in [1, 3] {
+        let run = Run::new(
+            &pair_with(partitions).gpu,
+            "SELECT a.id, b.id FROM a JOIN b ON a.k = b.k LIMIT 77",
+        )
+        .await;
+        let run = run.unwrap();
+        run.assert_on_gpu();
+        assert_eq!(run.rows(), 77);
+    }
+}
+
+#[tokio::test]
+async fn a_recursive_query_builds_afresh_each_round() {
+    let sql = "WITH RECURSIVE walk AS (
+        SELECT CAST(0 AS BIGINT) AS id UNION ALL SELECT a.id FROM walk JOIN a ON a.id = walk.id + 9)
+        SELECT id FROM walk";
+    let run = pair_with(3).compare(sql, Some(&[])).await;
+    assert!(run.has("GpuHashJoinExec") && run.rows() == 12);
+}
+
+#[tokio::test]
+async fn partitions_may_be_read_one_after_another_and_all_see_an_error() {
+    let pair = pair_with(3);
+    for (divisor, succeeds) in [("2", true), ("(id - 500)", false)] {
+        let sql = format!("SELECT id, sum(10 / {divisor}) FROM b GROUP BY id");
+        let plan = pair.gpu.sql(&sql).await.unwrap().create_physical_plan().await.unwrap();
+        assert_eq!(plan.output_partitioning().partition_count(), 3);
+        let mut rows = 0;
+        for partition in 0..3 {
+            let batches =
+                plan.execute(partition, pair.gpu.task_ctx()).unwrap().try_collect::<Vec<_>>().await;
+            assert_eq!(batches.is_ok(), succeeds);
+            rows += batches.unwrap_or_default().iter().map(|batch| batch.num_rows()).sum::<usize>();
+        }
+        assert_eq!(rows, if succeeds { 900 } else { 0 });
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn dropping_the_stream_stops_the_work() {
+    let pair = pair_with(1);
+    let sql =
+        "SELECT a.id, value FROM a JOIN generate_series(0, 1000000000000) ON a.k = value % 50";
+    let plan = pair.gpu.sql(sql).await.unwrap().create_physical_plan().await.unwrap();
+    let launches = || metric(plan.as_ref(), "kernel_launches");
+    let mut stream = plan.execute(0, pair.gpu.task_ctx()).unwrap();
+    while launches() < 4 {
+        tokio::select! {
+            first = stream.next() => drop(first),
+            () = tokio::time::sleep(Duration::from_millis(20)) => {}
+        }
+    }
+    drop(stream);
+    tokio::time::sleep(Duration::from_millis(1500)).await;
+    let stopped_at = launches();
+    tokio::time::sleep(Duration::from_millis(500)).await;
+    assert_eq!(launches(), stopped_at);
+}
+
+#[tokio::test]
+async fn an_error_in_an_input_reaches_the_caller() {
+    let sql = "SELECT count(*) FROM b WHERE CAST(text AS INT) > 0";
+    let error = Run::new(&pair_with(3).gpu, sql).await.err().unwrap();
+    assert!(error.to_string().contains("Cannot cast string"), "{error}");
+}

@@ -1,0 +1,126 @@
+//! Runs a query with and without the GPU, and compares.
+
+use std::sync::{Arc, LazyLock};
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::util::pretty::pretty_format_batches;
+use datafusion::catalog::MemTable;
+use datafusion::error::Result;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::physical_plan::{ExecutionPlan, collect, displayable};
+use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion_cuda::{Gpu, GpuExt, GpuOptions};
+
+use crate::runner::answers::Answer;
+
+/// `cuda` or `emulator`. `DFCUDA_DEVICE=cuda` makes a missing GPU a failure.
+pub static DEVICE: LazyLock<String> = LazyLock::new(|| {
+    let found = || if Gpu::open(0).is_ok() { "cuda" } else { "emulator" }.into();
+    std::env::var("DFCUDA_DEVICE").unwrap_or_else(|_| found())
+});
+
+pub fn open(options: GpuOptions) -> Gpu {
+    if *DEVICE == "emulator" { options.emulate(7) } else { options.open(0) }.unwrap()
+}
+
+pub fn gpu() -> Gpu {
+    static GPU: LazyLock<Gpu> = LazyLock::new(|| open(GpuOptions::default()));
+    GPU.clone()
+}
+
+/// A row count that spans several chunks on the device in use.
+pub fn many_rows() -> usize {
+    if *DEVICE == "emulator" { 14_000 } else { 900_000 }
+}
+
+pub fn session(gpu: Gpu, config: SessionConfig) -> SessionContext {
+    let builder = SessionStateBuilder::new().with_default_features().with_config(config);
+    SessionContext::new_with_state(builder.with_gpu(gpu).build())
+}
+
+/// A metric's sum over a whole plan.
+pub fn metric(plan: &dyn ExecutionPlan, name: &str) -> usize {
+    let own = plan.metrics().and_then(|set| set.sum_by_name(name)).map_or(0, |sum| sum.as_usize());
+    own + plan.children().iter().map(|child| metric(child.as_ref(), name)).sum::<usize>()
+}
+
+pub struct Run {
+    pub plan: Arc<dyn ExecutionPlan>,
+    pub batches: Vec<RecordBatch>,
+}
+
+impl Run {
+    pub async fn new(ctx: &SessionContext, sql: &str) -> Result<Self> {
+        let plan = ctx.sql(sql).await?.create_physical_plan().await?;
+        Ok(Self { batches: collect(Arc::clone(&plan), ctx.task_ctx()).await?, plan })
+    }
+
+    pub fn explained(&self) -> String {
+        displayable(self.plan.as_ref()).indent(false).to_string()
+    }
+
+    /// Whether the plan has an operator with this name.
+    pub fn has(&self, operator: &str) -> bool {
+        self.explained().lines().any(|line| line.trim_start().starts_with(operator))
+    }
+
+    pub fn rows(&self) -> usize {
+        self.batches.iter().map(RecordBatch::num_rows).sum()
+    }
+
+    pub fn table(&self) -> String {
+        pretty_format_batches(&self.batches).unwrap().to_string()
+    }
+
+    pub fn assert_on_gpu(&self) {
+        let plan = self.explained();
+        assert!(!self.has("HashJoinExec") && !self.has("AggregateExec"), "on the CPU:\n{plan}");
+        assert!(metric(self.plan.as_ref(), "kernel_launches") > 0, "no kernel ran:\n{plan}");
+    }
+
+    fn answer(&self, sorted_by: Option<&[usize]>) -> Answer {
+        Answer::new(&self.plan.schema(), &self.batches, sorted_by).unwrap()
+    }
+}
+
+/// Two sessions over the same tables.
+pub struct Pair {
+    pub stock: SessionContext,
+    pub gpu: SessionContext,
+}
+
+impl Pair {
+    pub fn new() -> Self {
+        Self::with_config(SessionConfig::new().with_target_partitions(3))
+    }
+
+    pub fn with_config(config: SessionConfig) -> Self {
+        Self { stock: SessionContext::new_with_config(config.clone()), gpu: session(gpu(), config) }
+    }
+
+    pub fn register(&self, name: &str, partitions: Vec<Vec<RecordBatch>>) {
+        let schema = partitions.iter().flatten().next().unwrap().schema();
+        let table = Arc::new(MemTable::try_new(schema, partitions).unwrap());
+        for ctx in [&self.stock, &self.gpu] {
+            ctx.register_table(name, table.clone()).unwrap();
+        }
+    }
+
+    /// The same rows as stock DataFusion, with `sorted_by` as for [`Answer::new`].
+    pub async fn compare(&self, sql: &str, sorted_by: Option<&[usize]>) -> Run {
+        let expected =
+            Run::new(&self.stock, sql).await.unwrap_or_else(|e| panic!("stock: {sql}: {e}"));
+        let run = Run::new(&self.gpu, sql).await.unwrap_or_else(|e| panic!("{sql}: {e}"));
+        if let Err(difference) = run.answer(sorted_by).check(&expected.answer(sorted_by)) {
+            panic!("{sql}\n{difference}\n{}", run.explained());
+        }
+        run
+    }
+
+    /// The same rows in any order, with every join and aggregate on the GPU.
+    pub async fn check(&self, sql: &str) -> Run {
+        let run = self.compare(sql, Some(&[])).await;
+        run.assert_on_gpu();
+        run
+    }
+}
