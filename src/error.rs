@@ -53,6 +53,7 @@ impl From<Error> for datafusion::error::DataFusionError {
     fn from(error: Error) -> Self {
         match error {
             Error::Data(error) => error.into(),
+            Error::OutOfMemory { .. } => Self::ResourcesExhausted(error.to_string()),
             error => Self::External(Box::new(error)),
         }
     }

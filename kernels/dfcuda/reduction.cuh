@@ -11,6 +11,7 @@ namespace dfcuda {
 
 // Integers wrap.
 template <class T> struct Sum {
+  static_assert(!is_float<T>, "Sum adds integers; floats take FloatSum");
   using Value = T;
   static DFCUDA_FN T identity() { return 0; }
   static DFCUDA_FN T merge(T held, T incoming) { return T(Bits<T>(held) + Bits<T>(incoming)); }

@@ -58,6 +58,19 @@ impl Strings for StringViewArray {
     }
 }
 
+/// The mean length of a few strings from all over `array`; 0 for any other type.
+pub fn typical_length(array: &ArrayRef) -> usize {
+    const SAMPLES: usize = 8;
+    let length = |row| match array.data_type() {
+        DataType::Utf8 => array.as_string::<i32>().value(row).len(),
+        DataType::LargeUtf8 => array.as_string::<i64>().value(row).len(),
+        DataType::Utf8View => array.as_string_view().value(row).len(),
+        _ => 0,
+    };
+    let rows = (0..array.len()).step_by(array.len() / SAMPLES + 1);
+    rows.clone().map(length).sum::<usize>() / rows.len().max(1)
+}
+
 /// `arrays` all have one string type.
 pub fn encode(arrays: &[&ArrayRef], staging: &mut Staging) -> Result<Encoded> {
     match arrays.first().map(|array| array.data_type()) {

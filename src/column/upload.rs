@@ -8,6 +8,8 @@ use super::{Type, narrow, text};
 use crate::device::{Buffer, Staging, Stream};
 use crate::{Error, Gpu, Result};
 
+const ORDINARY_ROW_BYTES: usize = 256;
+
 /// Rows on the device: an [`Encoded`] for each column, then the parts that they point to.
 pub struct Chunk {
     pub memory: Buffer,
@@ -17,6 +19,11 @@ pub struct Chunk {
 }
 
 impl Chunk {
+    /// How many ordinary rows each row of `batch` counts for. It keeps chunks of long strings small.
+    pub fn row_weight(batch: &RecordBatch) -> usize {
+        1 + batch.columns().iter().map(text::typical_length).sum::<usize>() / ORDINARY_ROW_BYTES
+    }
+
     /// Narrows into pinned memory and copies on a stream of its own, so that many threads can
     /// upload while kernels run. The chunk is complete on return.
     pub fn upload(gpu: &Gpu, types: &[Type], batches: &[RecordBatch]) -> Result<Self> {

@@ -39,7 +39,10 @@ pub struct Cuda {
 
 /// Runs a driver call with the context current on this thread.
 fn call<T>(context: &CudaContext, call: impl FnOnce() -> Result<T, DriverError>) -> Result<T> {
-    context.bind_to_thread().and_then(|()| call()).map_err(|error| Error::Device(describe(error)))
+    // Not `bind_to_thread`, which would take an error that the context's owner has yet to see.
+    // SAFETY: the context is alive.
+    let bound = unsafe { result::ctx::set_current(context.cu_ctx()) };
+    bound.and_then(|()| call()).map_err(|error| Error::Device(describe(error)))
 }
 
 /// For releasing resources, where there is no one to return an error to.

@@ -60,7 +60,7 @@ impl Input {
     }
 }
 
-pub fn task_failed(error: JoinError) -> DataFusionError {
+fn task_failed(error: JoinError) -> DataFusionError {
     DataFusionError::ExecutionJoin(Box::new(error))
 }
 
@@ -71,20 +71,24 @@ async fn drain(
     uploader: Arc<Uploader>,
 ) -> Result<()> {
     let mut workers = JoinSet::new();
-    let (mut batches, mut rows) = (Vec::new(), 0);
+    let (mut batches, mut room) = (Vec::new(), chunk_rows);
     while let Some(mut batch) = stream.try_next().await? {
-        while rows + batch.num_rows() >= chunk_rows {
-            let taken = chunk_rows - mem::take(&mut rows);
+        let weight = Chunk::row_weight(&batch);
+        while batch.num_rows() > 0 {
+            let taken = room.div_ceil(weight).min(batch.num_rows());
             batches.push(batch.slice(0, taken));
             batch = batch.slice(taken, batch.num_rows() - taken);
-            uploader.submit(mem::take(&mut batches), &mut workers).await.map_err(task_failed)?;
-        }
-        if batch.num_rows() > 0 {
-            rows += batch.num_rows();
-            batches.push(batch);
+            room = room.saturating_sub(taken * weight);
+            if room == 0 {
+                uploader
+                    .submit(mem::take(&mut batches), &mut workers)
+                    .await
+                    .map_err(task_failed)?;
+                room = chunk_rows;
+            }
         }
     }
-    if rows > 0 {
+    if !batches.is_empty() {
         uploader.submit(batches, &mut workers).await.map_err(task_failed)?;
     }
     while let Some(ended) = workers.join_next().await {

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use datafusion::common::exec_datafusion_err;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
@@ -55,18 +56,21 @@ impl GpuNode {
         Self { gpu, operator, inputs, properties, metrics, unclaimed }
     }
 
-    /// The first partition asked for starts the run for all. Asking for one again starts another.
+    /// The first partition asked for starts the run for all. Another run starts only once all have
+    /// been asked for: any row may go to any partition, so two runs' partitions must never mix.
     pub(super) fn execute(
         &self,
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
         let mut unclaimed = self.unclaimed.lock();
-        if unclaimed.get(partition).is_none_or(Option::is_none) {
-            *unclaimed = Region::lower(self)?.start(self, context).into_iter().map(Some).collect();
+        if unclaimed.iter().all(Option::is_none) {
+            *unclaimed = Region::lower(self)?.start(self, context)?.into_iter().map(Some).collect();
         }
         unclaimed.get_mut(partition).and_then(Option::take).ok_or_else(|| {
-            datafusion::common::internal_datafusion_err!("there is no partition {partition}")
+            exec_datafusion_err!(
+                "partition {partition} of a GPU operator is taken or does not exist"
+            )
         })
     }
 }

@@ -6,17 +6,17 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::internal_err;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::metrics::{BaselineMetrics, RecordOutput};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::future::{join_all, select_ok};
 use futures::{FutureExt, StreamExt, stream};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
 use super::GpuNode;
-use super::input::task_failed;
+
 use crate::column::HostRows;
 
 const BATCHES_PER_PARTITION: usize = 2;
@@ -68,9 +68,13 @@ impl Output {
 
 impl Partitions {
     /// Every stream ends with the outcome of `run`, so none can pass a part off as the whole.
-    pub fn into_streams(self, run: SpawnedTask<Result<()>>) -> Vec<SendableRecordBatchStream> {
+    pub fn into_streams(
+        self,
+        run: oneshot::Receiver<Result<()>>,
+    ) -> Vec<SendableRecordBatchStream> {
+        let panicked = |_| internal_err!("the GPU operator's thread panicked");
         let outcome =
-            run.map(|ended| ended.map_err(task_failed)?).map(|r| r.map_err(Arc::new)).shared();
+            run.map(move |ended| ended.unwrap_or_else(panicked).map_err(Arc::new)).shared();
         let into_stream = |(mut receiver, metrics): (mpsc::Receiver<Piece>, BaselineMetrics)| {
             let schema = Arc::clone(&self.schema);
             let batches =

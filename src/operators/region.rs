@@ -1,13 +1,15 @@
-//! Lowers connected GPU operators to one program, and runs it on a blocking thread.
+//! Lowers connected GPU operators to one program, and runs it on a thread of its own.
 
 use std::sync::Arc;
+use std::thread;
 
-use datafusion::common::runtime::SpawnedTask;
-use datafusion::common::{exec_err, internal_datafusion_err};
+use datafusion::common::{exec_datafusion_err, exec_err, internal_err};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::executor::block_on;
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
 
 use super::input::Input;
 use super::metrics::RegionMetrics;
@@ -51,23 +53,37 @@ impl Region {
         if let Some(node) = GpuNode::of(plan.as_ref()) {
             return self.lower_node(node);
         }
-        let types = plan.schema().fields().iter().map(|f| Type::of(f.data_type())).collect();
-        let types: Vec<Type> = Option::ok_or_else(types, || {
-            internal_datafusion_err!("{} has a column that the GPU cannot hold", plan.name())
-        })?;
+        let schema = plan.schema();
+        let types = schema.fields().iter().map(|field| Type::of(field.data_type()));
+        let Some(types) = types.collect::<Option<Vec<_>>>() else {
+            return internal_err!("{} has a column that the GPU cannot hold", plan.name());
+        };
         let flow = Flow::from_host(self.inputs.len(), &types);
         self.inputs.push(Input::new(Arc::clone(plan), types));
         Ok(flow)
     }
 
     /// Returns the streams of `top`'s partitions. Dropping them all stops the run.
-    pub fn start(self, top: &GpuNode, context: Arc<TaskContext>) -> Vec<SendableRecordBatchStream> {
+    pub fn start(
+        self,
+        top: &GpuNode,
+        context: Arc<TaskContext>,
+    ) -> Result<Vec<SendableRecordBatchStream>> {
         let (output, partitions) = Output::new(top, context.session_config().batch_size());
         let (gpu, metrics) = (top.gpu.clone(), RegionMetrics::new(&top.metrics));
         let mut host =
             Surroundings { gpu: gpu.clone(), context, inputs: self.inputs, output, metrics };
-        partitions
-            .into_streams(SpawnedTask::spawn_blocking(move || self.program.run(&gpu, &mut host)))
+        let runtime = Handle::try_current().map_err(|error| exec_datafusion_err!("{error}"))?;
+        let (finished, outcome) = oneshot::channel();
+        // Not on the runtime's blocking pool: enough regions would fill it, and then wait for ever
+        // on their inputs, which need it too.
+        thread::Builder::new().name("dfcuda-region".into()).spawn(move || {
+            let _inside_runtime = runtime.enter();
+            let ran = self.program.run(&gpu, &mut host);
+            drop(host);
+            finished.send(ran).ok();
+        })?;
+        Ok(partitions.into_streams(outcome))
     }
 }
 

@@ -1,5 +1,5 @@
 //! Writes a pipeline as a kernel that reads like its plan. The source depends on the plan's shape
-//! and types alone: never on data, literals or names.
+//! and types alone: never on data, names or the values of literals.
 
 use super::generate_expr::Bindings;
 use super::program::{Pipeline, Reduction, Sink, Stage, State, Step};

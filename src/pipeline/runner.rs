@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::generate::{Kernel, generate};
 use super::launcher::{Bound, Launcher, Work};
 use super::literal;
-use super::program::{Pipeline, Program, Sink, Source, Stage, StageId, Step};
+use super::program::{Pipeline, Program, Source, Stage, StageId, Step};
 use super::sink::{OpenSink, Relation};
 use crate::column::{Chunk, HostRows};
 use crate::device::{Buffer, Stream};
@@ -167,8 +167,8 @@ impl<H: Host> Run<'_, H> {
             // SAFETY: launcher and sink belong to one stage, whose relations and chunk are alive.
             left = unsafe { launcher.launch(sink, work) }?;
             self.host.report(Report::Launched(start.elapsed()))?;
-            if matches!(sink.stage.sink, Sink::Output) && sink.rows.len() > 0 {
-                self.host.emit(HostRows::take(&mut sink.rows)?)?;
+            if let Some(rows) = sink.take_output()? {
+                self.host.emit(rows)?;
             }
         }
         Ok(())

@@ -5,13 +5,13 @@ use super::groups::Groups;
 use super::program::{Sink, Stage};
 use crate::Result;
 use crate::column::args::Stored;
-use crate::column::{MOVE_TEXT_SOURCE, RowStore, Type};
+use crate::column::{HostRows, MOVE_TEXT_SOURCE, RowStore, Type};
 use crate::device::{Buffer, Module, Stream};
 use crate::table::Multimap;
 
 pub struct OpenSink<'a> {
     stream: Stream,
-    pub stage: &'a Stage,
+    stage: &'a Stage,
     pub rows: RowStore,
     groups: Option<Groups>,
 }
@@ -82,6 +82,18 @@ impl<'a> OpenSink<'a> {
         };
         let limit = (capacity - beyond_limit) as u64;
         Ok((SinkArgs { columns: self.rows.targets(), limit, groups }, shared_bytes))
+    }
+
+    /// Empties an output sink, if it has rows. One that filled up grows, to make launches fewer.
+    pub fn take_output(&mut self) -> Result<Option<HostRows>> {
+        if !matches!(self.stage.sink, Sink::Output) || self.rows.len() == 0 {
+            return Ok(None);
+        }
+        let rows = HostRows::take(&mut self.rows)?;
+        if rows.len() == self.rows.capacity() {
+            self.rows.reserve(self.stream.gpu().shape().chunk_rows)?;
+        }
+        Ok(Some(rows))
     }
 
     pub fn finish(self) -> Result<Relation> {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
+use datafusion::physical_expr::{conjunction, split_conjunction};
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 
@@ -22,11 +24,15 @@ pub fn translate(plan: &Plan) -> Option<Operator> {
 
 fn filter(exec: &FilterExec) -> Supported<Operator> {
     let schema = exec.input().schema();
+    // A dynamic filter only prunes early what an operator above would drop anyway.
+    let terms = split_conjunction(exec.predicate()).into_iter();
+    let predicate =
+        conjunction(terms.filter(|term| !term.is::<DynamicFilterPhysicalExpr>()).cloned());
     Ok(Operator {
-        operation: Operation::Filter(Translator::new(&schema).translate(exec.predicate())?),
+        operation: Operation::Filter(Translator::new(&schema).translate(&predicate)?),
         columns: select(device_columns(&schema)?, exec.projection().as_deref()),
-        details: vec![("predicate", exec.predicate().to_string())],
-        expressions: vec![Arc::clone(exec.predicate())],
+        details: vec![("predicate", predicate.to_string())],
+        expressions: vec![predicate],
     })
 }
 

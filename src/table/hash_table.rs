@@ -3,7 +3,6 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use arrow::array::PrimitiveArray;
 use arrow::buffer::NullBuffer;
 
 use super::args::Pairs;
@@ -46,7 +45,8 @@ impl<K: Key, V: Value, R: Reduction, P: Policy> HashTable<K, V, R, P> {
         self.len() == 0
     }
 
-    /// The number of keys that fit without growing.
+    /// The number of keys that there is room for. An insert may grow the table before that many
+    /// are in, since it cannot know how many of its keys are new.
     pub fn capacity(&self) -> usize {
         self.raw.capacity()
     }
@@ -79,21 +79,17 @@ impl<K: Key, V: Value, R: Reduction, P: Policy> HashTable<K, V, R, P> {
     }
 
     /// The value for each key, or NULL where the key is absent. A NULL key is an error.
-    pub fn get(&self, keys: &(impl Input<K> + ?Sized)) -> Result<PrimitiveArray<V::Arrow>> {
+    pub fn get(&self, keys: &(impl Input<K> + ?Sized)) -> Result<V::Array> {
         let (count, keys) = self.upload_keys(keys)?;
         let (values, found) = self.raw.lookup(&keys)?;
         let found: NullBuffer = found.read::<u8>(count)?.into_iter().map(|b| b != 0).collect();
-        Ok(PrimitiveArray::new(values.read::<V>(count)?.into(), Some(found)))
+        Ok(V::array(values.read(count)?, Some(found)))
     }
 
     /// All keys and their values, in no particular order.
-    #[expect(clippy::type_complexity, reason = "an alias would hide two plain arrays")]
-    pub fn entries(&self) -> Result<(PrimitiveArray<K::Arrow>, PrimitiveArray<V::Arrow>)> {
+    pub fn entries(&self) -> Result<(K::Array, V::Array)> {
         let (keys, values) = self.raw.entries()?;
-        Ok((
-            PrimitiveArray::new(keys.read::<K>(self.len())?.into(), None),
-            PrimitiveArray::new(values.read::<V>(self.len())?.into(), None),
-        ))
+        Ok((K::array(keys.read(self.len())?, None), V::array(values.read(self.len())?, None)))
     }
 
     fn upload_keys(&self, keys: &(impl Input<K> + ?Sized)) -> Result<(usize, Buffer)> {

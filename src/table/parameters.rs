@@ -1,15 +1,22 @@
 //! The types that a table is made of, and the inputs it takes.
 
-use arrow::array::{Array, ArrowPrimitiveType, PrimitiveArray};
+use arrow::array::{Array, Int32Array, Int64Array, UInt32Array, UInt64Array};
 use arrow::buffer::NullBuffer;
-use arrow::datatypes::{ArrowNativeType, Int32Type, Int64Type, UInt32Type, UInt64Type};
 
+/// Not part of the API: only this crate can implement these, and only it should call them.
 pub(super) mod sealed {
     use super::NullBuffer;
 
     /// Something that the kernels know by name.
     pub trait Named {
+        #[doc(hidden)]
         const CUDA_NAME: &'static str;
+    }
+
+    /// A key or value, which results bring back in the array `A`.
+    pub trait Element<A>: Named + bytemuck::Pod {
+        #[doc(hidden)]
+        fn array(values: Vec<Self>, nulls: Option<NullBuffer>) -> A;
     }
 
     /// How a bulk insert reaches the right value for a key that occurs more than once.
@@ -24,37 +31,54 @@ pub(super) mod sealed {
     }
 
     pub trait Reduces: Named {
+        #[doc(hidden)]
         const PASSES: Passes;
     }
 
     pub trait HostValues<T> {
+        #[doc(hidden)]
         fn host_values(&self) -> (&[T], Option<&NullBuffer>);
     }
 }
 
-use sealed::{HostValues, Named, Passes, Reduces};
-
-/// A type that a table can hold as its values: `i32`, `i64`, `u32` or `u64`.
-pub trait Value: Named + ArrowNativeType + bytemuck::Pod {
-    /// The Arrow type that holds it.
-    type Arrow: ArrowPrimitiveType<Native = Self>;
-}
+use sealed::{Element, HostValues, Named, Passes, Reduces};
 
 /// A type that a table can hold as its keys: `i32`, `i64`, `u32` or `u64`. No key is reserved.
-pub trait Key: Value {}
+pub trait Key: Element<Self::Array> {
+    /// The Arrow array of such keys.
+    type Array: Array;
+}
+
+/// A type that a table can hold as its values: `i32`, `i64`, `u32` or `u64`.
+pub trait Value: Element<Self::Array> {
+    /// The Arrow array of such values.
+    type Array: Array;
+}
 
 macro_rules! integers {
-    ($($native:ident: $arrow:ty),*) => {$(
+    ($($native:ident: $array:ty),*) => {$(
         impl Named for $native {
             const CUDA_NAME: &'static str = stringify!($native);
         }
-        impl Value for $native {
-            type Arrow = $arrow;
+        impl Element<$array> for $native {
+            fn array(values: Vec<Self>, nulls: Option<NullBuffer>) -> $array {
+                <$array>::new(values.into(), nulls)
+            }
         }
-        impl Key for $native {}
+        impl HostValues<$native> for $array {
+            fn host_values(&self) -> (&[$native], Option<&NullBuffer>) {
+                (self.values(), self.nulls().filter(|nulls| nulls.null_count() > 0))
+            }
+        }
+        impl Key for $native {
+            type Array = $array;
+        }
+        impl Value for $native {
+            type Array = $array;
+        }
     )*};
 }
-integers!(i32: Int32Type, i64: Int64Type, u32: UInt32Type, u64: UInt64Type);
+integers!(i32: Int32Array, i64: Int64Array, u32: UInt32Array, u64: UInt64Array);
 
 /// How the values given for one key become one: [`Sum`], [`Replace`] or [`Min`].
 pub trait Reduction: Reduces {}
@@ -109,12 +133,6 @@ impl<T, const N: usize> HostValues<T> for [T; N] {
 impl<T> HostValues<T> for Vec<T> {
     fn host_values(&self) -> (&[T], Option<&NullBuffer>) {
         (self, None)
-    }
-}
-
-impl<T: Value> HostValues<T> for PrimitiveArray<T::Arrow> {
-    fn host_values(&self) -> (&[T], Option<&NullBuffer>) {
-        (self.values(), self.nulls().filter(|nulls| nulls.null_count() > 0))
     }
 }
 

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
-use arrow::array::{Int64Array, UInt32Array};
+use arrow::array::{Array, Int64Array, UInt32Array};
+use arrow::datatypes::ArrowNativeType;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
@@ -8,24 +9,33 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 use super::*;
 use crate::{Error, Gpu};
 
+/// The integers, which serve as both keys and values.
+trait Integer: Key + Value + Ord + Arbitrary + ArrowNativeType {}
+impl<T: Key + Value + Ord + Arbitrary + ArrowNativeType> Integer for T {}
+
+fn listed<T: Integer>(array: impl Array) -> Vec<Option<T>> {
+    let data = array.to_data();
+    (0..data.len()).map(|row| data.is_valid(row).then(|| data.buffer(0)[row])).collect()
+}
+
 fn table<K: Key, V: Value, R: Reduction, P: Policy>(keys: usize) -> HashTable<K, V, R, P> {
     HashTable::with_capacity(&Gpu::for_tests(), keys).unwrap()
 }
 
-fn assert_holds<K: Key + Ord, V: Value, R: Reduction, P: Policy>(
+fn assert_holds<K: Integer, V: Integer, R: Reduction, P: Policy>(
     table: &HashTable<K, V, R, P>,
     expected: &BTreeMap<K, V>,
 ) {
     assert_eq!(table.len(), expected.len());
     let (keys, values) = table.entries().unwrap();
-    let entries = keys.values().iter().copied().zip(values.values().iter().copied());
+    let entries = listed(keys).into_iter().flatten().zip(listed(values).into_iter().flatten());
     assert_eq!(&entries.collect::<BTreeMap<_, _>>(), expected);
     let found = table.get(&expected.keys().copied().collect::<Vec<_>>()).unwrap();
-    assert!(found.iter().eq(expected.values().map(|&value| Some(value))));
+    assert!(listed(found).into_iter().eq(expected.values().map(|&value| Some(value))));
 }
 
 /// Rounds of inserts into a tiny table, with probe caps that force pairs to be handed back.
-fn agrees_with_a_map<K: Key + Ord, V: Value + Arbitrary, R: Reduction, P: Policy>(
+fn agrees_with_a_map<K: Integer, V: Integer, R: Reduction, P: Policy>(
     key_of: fn(i64) -> K,
     reduce: fn(V, V) -> V,
 ) {
@@ -54,7 +64,7 @@ fn agrees_with_a_map<K: Key + Ord, V: Value + Arbitrary, R: Reduction, P: Policy
         }
         let probes: Vec<K> = (-400..400).map(key_of).collect();
         let wanted = probes.iter().map(|key| expected.get(key).copied());
-        assert!(table.get(&probes).unwrap().iter().eq(wanted));
+        assert!(listed(table.get(&probes).unwrap()).into_iter().eq(wanted));
         Ok(())
     });
     outcome.unwrap();

@@ -175,3 +175,12 @@ fn tpch_writes_tables_and_reads_them_back_with_decimal_or_double_columns() {
     fs::remove_file(dir.join("decimal/orders.parquet")).unwrap();
     assert!(dfcuda(dir, &[], &["tpch", "--dir", "decimal"]).stderr.contains("lacks orders:"));
 }
+
+#[test]
+fn a_path_is_never_a_pattern() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("x[1] #%41.csv"), "v\n42\n").unwrap();
+    fs::write(dir.path().join("x1 #%41.csv"), "v\n7\n").unwrap();
+    let args = ["sql", "--table", "x=x[1] #%41.csv", "--format", "csv", "-c", "SELECT v FROM x"];
+    assert_eq!(on_device(dir.path(), &args), "v\n42\n");
+}

@@ -180,3 +180,11 @@ async fn a_build_side_of_many_chunks_and_one_hot_key() {
     )
     .await;
 }
+
+#[tokio::test]
+async fn one_probe_row_with_many_matches_takes_few_launches() {
+    let pair = Pair::with_config(in_written_order());
+    pair.register("long", scattered(&mixed(3, 3000, 1)));
+    let run = pair.check("SELECT id, v FROM long RIGHT JOIN (VALUES (-1)) one(v) ON k = v").await;
+    assert!(run.rows() > 2000 && metric(run.plan.as_ref(), "kernel_launches") < 10);
+}

@@ -205,3 +205,20 @@ async fn an_error_in_an_input_reaches_the_caller() {
     let error = Run::new(&pair_with(3).gpu, sql).await.err().unwrap();
     assert!(error.to_string().contains("Cannot cast string"), "{error}");
 }
+
+#[test]
+fn regions_do_not_starve_a_small_blocking_pool() {
+    let runtime = tokio::runtime::Builder::new_current_thread().max_blocking_threads(1).build();
+    let branch = "SELECT flag, count(*) FROM b GROUP BY flag";
+    let run = runtime.unwrap().block_on(pair_with(3).check(&[branch; 4].join(" UNION ALL ")));
+    assert_eq!(run.rows(), 12);
+}
+
+#[tokio::test]
+async fn partitions_of_two_runs_never_mix() {
+    let pair = pair_with(3);
+    let query = pair.gpu.sql("SELECT id, count(*) FROM b GROUP BY id").await.unwrap();
+    let plan = query.create_physical_plan().await.unwrap();
+    let execute = |partition| plan.execute(partition, pair.gpu.task_ctx()).is_ok();
+    assert_eq!([0, 0, 1, 2, 0].map(execute), [true, false, true, true, true]);
+}

@@ -65,3 +65,11 @@ async fn batches_with_no_columns_are_counted() {
     let sql = "SELECT count(*) FROM (SELECT 1 FROM generate_series(1, 10000) WHERE md5(CAST(value AS VARCHAR)) <> '')";
     assert!(Pair::new().check(sql).await.table().contains("10000"));
 }
+
+#[tokio::test]
+async fn long_strings_go_in_smaller_chunks() {
+    let pair = Pair::with_config(SessionConfig::new().with_target_partitions(1));
+    let sql = "SELECT count(s) FROM (SELECT nullif(repeat('x', 100000 + value % 2), '') AS s
+        FROM generate_series(1, 1500) LIMIT 1500)";
+    assert!(metric(pair.check(sql).await.plan.as_ref(), "kernel_launches") > 3);
+}

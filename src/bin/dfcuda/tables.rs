@@ -7,6 +7,7 @@ use anyhow::{Result, anyhow, bail};
 use datafusion::common::TableReference;
 use datafusion::datasource::file_format::options::ArrowReadOptions;
 use datafusion::prelude::{CsvReadOptions, JsonReadOptions, ParquetReadOptions, SessionContext};
+use url::Url;
 
 #[derive(Clone, Copy)]
 enum Format {
@@ -35,6 +36,14 @@ fn format_of(path: &Path) -> Option<(Format, String)> {
 
 pub fn cannot_read(path: &Path, error: impl std::fmt::Display) -> anyhow::Error {
     anyhow!("cannot read {}: {error}", path.display())
+}
+
+/// As a URL, because DataFusion takes `[`, `*` and `?` in a path for a pattern.
+pub fn location(path: &Path) -> Result<String> {
+    let path = std::path::absolute(path)?;
+    let url =
+        if path.is_dir() { Url::from_directory_path(&path) } else { Url::from_file_path(&path) };
+    Ok(url.map_err(|()| cannot_read(&path, "it has no URL"))?.into())
 }
 
 /// In order, and without hidden files.
@@ -68,7 +77,7 @@ pub async fn register(ctx: &SessionContext, name: &str, path: &Path) -> Result<(
     if ctx.table_exist(table.clone())? {
         bail!("{} would be a second table named {table}", path.display());
     }
-    let (location, file_extension) = (path.to_string_lossy(), file_extension.as_str());
+    let (location, file_extension) = (location(path)?, file_extension.as_str());
     let registered = match format {
         Format::Parquet => {
             let options = ParquetReadOptions { file_extension, ..Default::default() };

@@ -121,7 +121,7 @@ async fn make(
         let path = dir.join(format!("{name}.parquet"));
         let options = DataFrameWriteOptions::new().with_single_file_output(true);
         ctx.read_table(table.clone())?
-            .write_parquet(&path.to_string_lossy(), options, None)
+            .write_parquet(&tables::location(&path)?, options, None)
             .await?;
         if place == Place::Parquet {
             return tables::register(ctx, name, &path).await;
