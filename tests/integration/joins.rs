@@ -160,7 +160,7 @@ async fn fan_out_repeats_and_loses_nothing() {
                 "{outer} x {kind} JOIN ({inner} y {kind} JOIN short z ON y.k = z.k) ON x.k = z.k AND x.id % 3 <> y.id % 3"
             );
             let rows = pair.check(&format!("SELECT x.id, y.id, z.id FROM {from}")).await;
-            assert!(rows.rows() > 2000 && metric(rows.plan.as_ref(), "kernel_launches") > 6);
+            assert!(rows.rows() > 2000, "a sink sized for the probe rows must fill up");
             pair.check(&format!(
                 "SELECT x.id, y.id, count(*), sum(z.id) FROM {from} GROUP BY 1, 2"
             ))

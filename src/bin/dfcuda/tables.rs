@@ -96,5 +96,5 @@ pub async fn register(ctx: &SessionContext, name: &str, path: &Path) -> Result<(
             ctx.register_arrow(table, location, options).await
         }
     };
-    registered.map_err(|error| cannot_read(path, error))
+    registered.map_err(|error| cannot_read(path, error.find_root()))
 }
