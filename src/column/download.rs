@@ -45,6 +45,29 @@ impl HostRows {
         Ok(Self { len, columns, heap: heap.read(heap.len())?, heap_address: heap.address() })
     }
 
+    /// Sorts by the last `count` columns, which hold 64-bit row numbers, and drops them.
+    pub fn sorted_by_last(mut self, count: usize) -> Self {
+        if count == 0 {
+            return self;
+        }
+        let keys = self.columns.split_off(self.columns.len() - count);
+        let keys: Vec<&[u64]> = keys.iter().map(|key| key.values.typed_data()).collect();
+        let numbers = |row: usize| keys.iter().map(move |key| key[row]);
+        let mut order = Vec::from_iter(0..self.len);
+        order.sort_unstable_by(|&a, &b| numbers(a).cmp(numbers(b)));
+        for HostColumn { ty, values, validity } in &mut self.columns {
+            let mut sorted = MutableBuffer::new(values.len());
+            for row in &order {
+                sorted.extend_from_slice(&values[row * ty.bytes()..][..ty.bytes()]);
+            }
+            *values = sorted.into();
+            if let Some(validity) = validity {
+                *validity = order.iter().map(|&row| validity[row]).collect();
+            }
+        }
+        self
+    }
+
     pub fn len(&self) -> usize {
         self.len
     }

@@ -3,15 +3,17 @@
 use std::mem;
 use std::sync::Arc;
 
+use datafusion::common::exec_datafusion_err;
 use datafusion::common::runtime::JoinSet;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::TryStreamExt;
 use tokio::sync::mpsc;
+use tokio::sync::oneshot::error::RecvError;
 use tokio::task::JoinError;
 
-use super::uploader::Uploader;
+use super::uploader::{Upload, Uploader};
 use crate::Gpu;
 use crate::column::{Chunk, Type};
 
@@ -23,7 +25,7 @@ pub struct Input {
 
 /// Dropping this stops the partitions.
 struct Running {
-    chunks: mpsc::Receiver<crate::Result<Chunk>>,
+    uploads: mpsc::Receiver<Upload>,
     partitions: JoinSet<Result<()>>,
 }
 
@@ -35,19 +37,19 @@ impl Input {
     /// Starts the plan on the first call. `None` only once every partition has ended well.
     pub async fn next(&mut self, gpu: &Gpu, context: &Arc<TaskContext>) -> Result<Option<Chunk>> {
         let running = self.running.take().unwrap_or_else(|| self.start(gpu, context));
-        let Running { chunks, partitions } = self.running.insert(running);
+        let Running { uploads, partitions } = self.running.insert(running);
         loop {
             tokio::select! {
                 biased;
                 Some(ended) = partitions.join_next() => ended.map_err(task_failed)??,
-                Some(chunk) = chunks.recv() => return Ok(Some(chunk?)),
+                Some(upload) = uploads.recv() => return Ok(Some(upload.await.map_err(lost)??)),
                 else => return Ok(None),
             }
         }
     }
 
     fn start(&self, gpu: &Gpu, context: &Arc<TaskContext>) -> Running {
-        let (uploader, chunks) = Uploader::new(gpu.clone(), self.types.clone());
+        let (uploader, uploads) = Uploader::new(gpu.clone(), self.types.clone());
         let mut partitions = JoinSet::new();
         for partition in 0..self.plan.output_partitioning().partition_count() {
             let (plan, context) = (Arc::clone(&self.plan), Arc::clone(context));
@@ -56,12 +58,16 @@ impl Input {
                 drain(plan.execute(partition, context)?, chunk_rows, uploader).await
             });
         }
-        Running { chunks, partitions }
+        Running { uploads, partitions }
     }
 }
 
 fn task_failed(error: JoinError) -> DataFusionError {
     DataFusionError::ExecutionJoin(Box::new(error))
+}
+
+fn lost(_: RecvError) -> DataFusionError {
+    exec_datafusion_err!("the thread that was uploading a chunk has gone")
 }
 
 /// Gathers one partition's batches into chunks.
@@ -70,7 +76,6 @@ async fn drain(
     chunk_rows: usize,
     uploader: Arc<Uploader>,
 ) -> Result<()> {
-    let mut workers = JoinSet::new();
     let (mut batches, mut room) = (Vec::new(), chunk_rows);
     while let Some(mut batch) = stream.try_next().await? {
         let weight = Chunk::row_weight(&batch);
@@ -80,19 +85,14 @@ async fn drain(
             batch = batch.slice(taken, batch.num_rows() - taken);
             room = room.saturating_sub(taken * weight);
             if room == 0 {
-                uploader
-                    .submit(mem::take(&mut batches), &mut workers)
-                    .await
-                    .map_err(task_failed)?;
+                uploader.submit(mem::take(&mut batches)).await;
                 room = chunk_rows;
             }
         }
     }
     if !batches.is_empty() {
-        uploader.submit(batches, &mut workers).await.map_err(task_failed)?;
+        uploader.submit(batches).await;
     }
-    while let Some(ended) = workers.join_next().await {
-        ended.map_err(task_failed)?;
-    }
+
     Ok(())
 }

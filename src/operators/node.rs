@@ -34,7 +34,7 @@ pub struct Operator {
     pub expressions: Vec<Arc<dyn PhysicalExpr>>,
 }
 
-/// Reads all partitions of its inputs, and spreads its rows over its own in no particular way.
+/// Reads all partitions of its inputs, and spreads its rows over its own partitions at will.
 pub struct GpuNode {
     pub(super) gpu: Gpu,
     pub(super) operator: Arc<Operator>,

@@ -2,14 +2,11 @@
 
 use std::collections::VecDeque;
 use std::num::NonZero;
-use std::pin::pin;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::RecordBatch;
-use datafusion::common::runtime::JoinSet;
 use parking_lot::Mutex;
-use tokio::sync::mpsc;
-use tokio::task::JoinError;
+use tokio::sync::{mpsc, oneshot};
 
 use crate::column::{Chunk, Type};
 use crate::{Gpu, Result};
@@ -20,67 +17,59 @@ static CORES: LazyLock<usize> =
 /// One queued, one being made and one waiting on the device keep a core busy.
 const CHUNKS_PER_CORE: usize = 3;
 
+/// A chunk on its way. If its worker dies, waiting for it fails.
+pub type Upload = oneshot::Receiver<Result<Chunk>>;
+
 /// Its workers take jobs until there are none, and then end. They never wait for one, because a
 /// runtime has only so many blocking threads; nor are they woken for each, which idles a core.
 pub struct Uploader {
     gpu: Gpu,
     types: Vec<Type>,
-    chunks: mpsc::Sender<Result<Chunk>>,
+    uploads: mpsc::Sender<Upload>,
     queue: Mutex<Queue>,
 }
 
 #[derive(Default)]
 struct Queue {
-    jobs: VecDeque<(Vec<RecordBatch>, mpsc::OwnedPermit<Result<Chunk>>)>,
+    jobs: VecDeque<(Vec<RecordBatch>, oneshot::Sender<Result<Chunk>>)>,
     workers: usize,
 }
 
 impl Uploader {
-    /// The channel closes once the uploader is dropped and its workers have ended.
-    pub fn new(gpu: Gpu, types: Vec<Type>) -> (Arc<Self>, mpsc::Receiver<Result<Chunk>>) {
-        let (chunks, receiver) = mpsc::channel(CHUNKS_PER_CORE * *CORES);
-        (Arc::new(Self { gpu, types, chunks, queue: Mutex::default() }), receiver)
+    /// Uploads arrive in the order of their submission.
+    pub fn new(gpu: Gpu, types: Vec<Type>) -> (Arc<Self>, mpsc::Receiver<Upload>) {
+        let (uploads, receiver) = mpsc::channel(CHUNKS_PER_CORE * *CORES);
+        (Arc::new(Self { gpu, types, uploads, queue: Mutex::default() }), receiver)
     }
 
-    /// Waits for room, but not for the upload. The caller must see the last `workers` end well.
-    pub async fn submit(
-        self: &Arc<Self>,
-        batches: Vec<RecordBatch>,
-        workers: &mut JoinSet<()>,
-    ) -> Result<(), JoinError> {
-        let mut room = pin!(self.chunks.clone().reserve_owned());
-        let place = loop {
-            tokio::select! {
-                biased;
-                Some(ended) = workers.join_next() => ended?,
-                place = &mut room => break place,
-            }
+    /// Waits for room, but not for the upload.
+    pub async fn submit(self: &Arc<Self>, batches: Vec<RecordBatch>) {
+        let Ok(place) = self.uploads.reserve().await else {
+            return;
         };
-        let Ok(place) = place else {
-            return Ok(());
-        };
+        let (done, upload) = oneshot::channel();
         let mut queue = self.queue.lock();
-        queue.jobs.push_back((batches, place));
+        place.send(upload);
+        queue.jobs.push_back((batches, done));
         if queue.workers < *CORES {
             queue.workers += 1;
             drop(queue);
             let uploader = Arc::clone(self);
-            workers.spawn_blocking(move || uploader.work());
+            tokio::task::spawn_blocking(move || uploader.work());
         }
-        Ok(())
     }
 
     fn work(&self) {
         loop {
             let mut queue = self.queue.lock();
-            let Some((batches, place)) =
-                queue.jobs.pop_front().filter(|_| !self.chunks.is_closed())
-            else {
+            let Some((batches, done)) = queue.jobs.pop_front() else {
                 queue.workers -= 1;
                 return;
             };
             drop(queue);
-            place.send(Chunk::upload(&self.gpu, &self.types, &batches));
+            if !done.is_closed() {
+                done.send(Chunk::upload(&self.gpu, &self.types, &batches)).ok();
+            }
         }
     }
 }

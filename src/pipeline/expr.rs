@@ -29,6 +29,8 @@ pub enum Op {
     Case,
     InList(Vec<Literal>),
 
+    /// How many rows of the host input came before the source row.
+    RowNumber,
     /// A column of the source chunk.
     Uploaded(usize),
     Stored {

@@ -14,7 +14,9 @@ pub struct Flow {
 impl Flow {
     pub fn from_host(input: usize, types: &[Type]) -> Self {
         let column = |(index, &ty)| Expr::leaf(ty, Op::Uploaded(index));
-        Pipeline::new(Source::Host(input), types.iter().enumerate().map(column).collect()).into()
+        let columns = types.iter().enumerate().map(column).collect();
+        let order = vec![Expr::leaf(Type::U64, Op::RowNumber)];
+        Pipeline { order, ..Pipeline::new(Source::Host(input), columns) }.into()
     }
 
     pub fn filter(mut self, predicate: &Expr) -> Self {
@@ -29,6 +31,13 @@ impl Flow {
             pipeline.columns = pipeline.compute_all(exprs);
         }
         self
+    }
+
+    /// Makes the row numbers of its order its last columns, and returns how many there are.
+    pub(super) fn expose_order(&mut self) -> usize {
+        let count = self.pipelines[0].order.len();
+        self.pipelines.iter_mut().for_each(|pipeline| pipeline.columns.append(&mut pipeline.order));
+        count
     }
 
     /// Its columns, unbound.
@@ -46,7 +55,7 @@ impl From<Pipeline> for Flow {
 
 impl Pipeline {
     pub fn new(source: Source, columns: Vec<Expr>) -> Self {
-        Self { source, steps: Vec::new(), columns }
+        Self { source, steps: Vec::new(), columns, order: Vec::new() }
     }
 
     /// Evaluates a bound expression here, once. Left to where it is used, one that can fail would
@@ -68,8 +77,9 @@ impl Pipeline {
 
 impl Program {
     /// Ends the program by sending `flow` to the host.
-    pub fn output(mut self, flow: Flow) -> Self {
-        self.store(flow, Sink::Output);
+    pub fn output(mut self, mut flow: Flow) -> Self {
+        let order_columns = flow.expose_order();
+        self.store(flow, Sink::Output { order_columns });
         self
     }
 

@@ -120,7 +120,7 @@ impl Writer {
             .map(|list| list.iter().flat_map(|item| [", ", item]).collect::<String>());
         match stage.sink {
             Sink::Discard => {}
-            Sink::Output | Sink::Build => {
+            Sink::Output { .. } | Sink::Build => {
                 self.line(format!("if (!append_row(args{stored})) goto full;"))
             }
             Sink::Aggregate(_) if stage.types.is_empty() => {

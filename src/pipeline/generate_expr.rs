@@ -57,6 +57,7 @@ impl Bindings {
                 let (value, first) = (self.expr(&args[0]), self.literals(list));
                 format!("in_list({value}, args.literals + {first}, {})", list.len())
             }
+            Op::RowNumber => "some(args.rows_before + at.row)".into(),
             Op::Uploaded(column) => format!("decode<{ty}>(args.chunk, {column}, at.row)"),
             Op::Stored { stage, column, row } => {
                 let column = intern(&mut self.stored, (*stage, *column));

@@ -1,5 +1,7 @@
 //! Lowers a hash join to a build stage and probe steps.
 
+use std::ops::Range;
+
 use super::expr::{Op, Row, intern};
 use super::program::{Pipeline, Program, Sink, Source, StageId, Step};
 use super::{Expr, Flow, Function};
@@ -11,6 +13,9 @@ pub struct Join {
     pub build_keys: Vec<Expr>,
     pub probe_keys: Vec<Expr>,
     pub nulls_match: bool,
+    /// Rows come in probe order, and one probe row's in build order. Only for a kind whose rows all
+    /// come from probe rows.
+    pub keeps_order: bool,
     /// Over the build columns, then the probe columns.
     pub filter: Option<Expr>,
 }
@@ -49,10 +54,11 @@ impl Keep {
     }
 }
 
-/// A stored build side: its own columns, then any computed keys, then the hash.
+/// A stored build side: its own columns, any row numbers, any computed keys, and the hash.
 struct BuildSide {
     stage: StageId,
     width: usize,
+    order_columns: Range<usize>,
     key_columns: Vec<usize>,
 }
 
@@ -91,18 +97,24 @@ impl Program {
         }
     }
 
-    fn build(&mut self, flow: Flow, join: &Join) -> BuildSide {
+    fn build(&mut self, mut flow: Flow, join: &Join) -> BuildSide {
+        let width = flow.columns().len();
+        let is_seen_in_order = join.keeps_order && matches!(join.kind, JoinKind::Pairs { .. });
+        let order_columns = width..width + if is_seen_in_order { flow.expose_order() } else { 0 };
         let mut columns = flow.columns();
-        let width = columns.len();
         let key_columns: Vec<_> =
             join.build_keys.iter().map(|key| intern(&mut columns, key.clone())).collect();
         let flow = flow.project(&columns);
         let mut columns = flow.columns();
         columns.push(join.hash(key_columns.iter().map(|&key| columns[key].clone()).collect()));
-        BuildSide { stage: self.store(flow.project(&columns), Sink::Build), width, key_columns }
+        let stage = self.store(flow.project(&columns), Sink::Build);
+        BuildSide { stage, width, order_columns, key_columns }
     }
 
     fn probe(&self, pipeline: &mut Pipeline, build: &BuildSide, join: &Join) {
+        if !join.keeps_order {
+            pipeline.order.clear();
+        }
         let keys = pipeline.compute_all(&join.probe_keys);
         let hash = pipeline.compute(join.hash(keys.clone()));
         let pair = |row| [&self.read(build.stage, row)[..build.width], &pipeline.columns].concat();
@@ -125,7 +137,13 @@ impl Program {
             }
             JoinKind::BuildRows(_) | JoinKind::NotIn => (false, true),
         };
-        pipeline.columns = pair(if outer { Row::OptionalMatch } else { Row::Match });
+        let row = if outer { Row::OptionalMatch } else { Row::Match };
+        pipeline.columns = pair(row);
+        if !pipeline.order.is_empty() {
+            pipeline
+                .order
+                .extend_from_slice(&self.read(build.stage, row)[build.order_columns.clone()]);
+        }
         if let JoinKind::NotIn = join.kind {
             pipeline.steps.push(Step::NoteProbe { build: build.stage, hash: hash.clone() });
         }

@@ -18,9 +18,16 @@ pub struct Bound {
     pub literals: Buffer,
 }
 
+/// The chunk that a pipeline reads. Nothing, if its source is a stage.
+#[derive(Clone, Copy, Default)]
+pub struct SourceChunk {
+    pub address: u64,
+    pub rows_before: u64,
+}
+
 /// Rows still to be sent through the pipeline.
 pub struct Work {
-    chunk: u64,
+    chunk: SourceChunk,
     first: usize,
     count: usize,
     /// Saved cursors, or `None` for the rows from `first`.
@@ -28,8 +35,7 @@ pub struct Work {
 }
 
 impl Work {
-    /// `chunk` is the address of the source chunk, if the source is the host.
-    pub fn new(chunk: u64, rows: Range<usize>) -> Self {
+    pub fn new(chunk: SourceChunk, rows: Range<usize>) -> Self {
         Self { chunk, first: rows.start, count: rows.len(), resumed: None }
     }
 }
@@ -82,7 +88,8 @@ impl Launcher {
             suspended: suspended.address(),
             share_room: share_room as u64,
             status: self.status.address(),
-            chunk: work.chunk,
+            chunk: work.chunk.address,
+            rows_before: work.chunk.rows_before,
             stored: self.bound.stored.address(),
             literals: self.bound.literals.address(),
             joins: self.bound.joins.address(),

@@ -25,11 +25,13 @@ pub struct Pipeline {
     pub source: Source,
     pub steps: Vec<Step>,
     pub columns: Vec<Expr>,
+    /// Row numbers that sort the rows as one thread would make them; empty if no order is kept.
+    pub order: Vec<Expr>,
 }
 
 #[derive(Clone, Copy)]
 pub enum Source {
-    /// The host's input with this number, in chunks.
+    /// The host's input with this number, in chunks. One partition's come in order.
     Host(usize),
     /// An earlier stage's rows or groups.
     Stage(StageId),
@@ -55,8 +57,8 @@ pub enum Step {
 }
 
 pub enum Sink {
-    /// Rows go to the host.
-    Output,
+    /// Rows go to the host, sorted by their last `order_columns` columns, which are dropped.
+    Output { order_columns: usize },
     /// Rows are stored, and indexed by their last column, a hash.
     Build,
     /// The pipelines' columns are the keys, then an input for each accumulator. The result's are

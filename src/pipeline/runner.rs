@@ -1,25 +1,26 @@
 //! Runs a program's stages in order on one stream, blocking the calling thread.
 
+use std::mem;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use super::generate::{Kernel, generate};
-use super::launcher::{Bound, Launcher, Work};
-use super::literal;
+use super::launcher::{Bound, Launcher, SourceChunk, Work};
 use super::program::{Pipeline, Program, Source, Stage, StageId, Step};
 use super::sink::{OpenSink, Relation};
+use super::{Expr, Op, literal};
 use crate::column::{Chunk, HostRows};
 use crate::device::{Buffer, Stream};
 use crate::{Error, Gpu, Result};
 
-/// Rows that are already on the device go through in launches this many chunks long.
+/// A slice is the most rows that one launch reads from a stage, or that wait to be sorted.
 const CHUNKS_PER_SLICE: usize = 16;
 
 /// The program's surroundings. An error from any of these calls stops it.
 pub trait Host {
     type Error: From<Error>;
 
-    /// The next chunk of an input, in any order, or `None` at its end.
+    /// The next chunk of an input, or `None` at its end.
     fn next_chunk(&mut self, input: usize) -> Result<Option<Chunk>, Self::Error>;
     fn emit(&mut self, rows: HostRows) -> Result<(), Self::Error>;
     /// Called between launches.
@@ -91,17 +92,28 @@ impl<H: Host> Run<'_, H> {
         let mut sink = unsafe { OpenSink::new(&self.stream, stage, &first) }?;
         for (pipeline, kernel) in stage.pipelines.iter().zip(kernels) {
             if !self.is_blocked(pipeline) {
-                let launcher = Launcher::new(&self.stream.clone(), kernel, self.bind(kernel)?)?;
-                self.pipeline(pipeline.source, launcher, &mut sink)?;
+                let bound = self.bind(kernel)?;
+                let mut launcher = Launcher::new(&self.stream, kernel, bound)?;
+                match pipeline.source {
+                    Source::Stage(stage) => self.read_stage(stage, &mut launcher, &mut sink)?,
+                    Source::Host(input) => self.read_input(input, &mut launcher, &mut sink)?,
+                }
             }
         }
         Ok(sink.finish()?)
     }
 
-    /// No row passes an inner probe of an empty build side, so the source need not be read.
+    /// Whether a join lets no row through, so that the source need not be read. As on the CPU,
+    /// its expressions then cannot fail.
     fn is_blocked(&self, pipeline: &Pipeline) -> bool {
-        pipeline.steps.iter().any(|step| {
-            matches!(step, Step::Probe { build, outer: false, .. } if self.relation(*build).len == 0)
+        // NOT IN must learn whether its probe side has rows, even if none can match.
+        let steps = pipeline.steps.iter();
+        steps.take_while(|step| !matches!(step, Step::NoteProbe { .. })).any(|step| match step {
+            Step::Probe { build, outer: false, .. }
+            | Step::Filter(Expr { op: Op::HasMatch(build), .. }) => {
+                self.relation(*build).matches_nothing()
+            }
+            _ => false,
         })
     }
 
@@ -116,40 +128,40 @@ impl<H: Host> Run<'_, H> {
         Ok(Bound { stored, joins, literals })
     }
 
-    fn pipeline(
+    fn read_stage(
         &mut self,
-        source: Source,
-        mut launcher: Launcher,
+        stage: StageId,
+        launcher: &mut Launcher,
         sink: &mut OpenSink,
     ) -> Result<(), H::Error> {
-        match source {
-            Source::Stage(stage) => {
-                let len = self.relation(stage).len;
-                let slice = CHUNKS_PER_SLICE * self.stream.gpu().shape().chunk_rows;
-                for first in (0..len).step_by(slice) {
-                    self.process(&mut launcher, sink, 0, first..len.min(first + slice))?;
-                }
-            }
-            Source::Host(input) => loop {
-                let start = Instant::now();
-                let Some(Chunk { mut memory, rows, arrow_bytes }) = self.host.next_chunk(input)?
-                else {
-                    break;
-                };
-                memory.move_to(&self.stream);
-                let (address, device_bytes) = (memory.address(), memory.len());
-                let first_new = sink.rows.len();
-                self.process(&mut launcher, sink, address, 0..rows)?;
-                // The chunk is about to go, and the rows just stored may point into it.
-                let (new_rows, chunk) =
-                    (first_new..sink.rows.len(), address..address + device_bytes as u64);
-                self.heaps.push(sink.rows.move_text(new_rows, chunk)?);
-                self.host.report(Report::Uploaded {
-                    arrow_bytes,
-                    device_bytes,
-                    time: start.elapsed(),
-                })?;
-            },
+        let (len, slice) = (self.relation(stage).len, self.slice_rows());
+        for first in (0..len).step_by(slice) {
+            self.process(launcher, sink, SourceChunk::default(), first..len.min(first + slice))?;
+        }
+        Ok(())
+    }
+
+    fn read_input(
+        &mut self,
+        input: usize,
+        launcher: &mut Launcher,
+        sink: &mut OpenSink,
+    ) -> Result<(), H::Error> {
+        let (mut rows_before, mut start) = (0, Instant::now());
+        while let Some(Chunk { mut memory, rows, arrow_bytes }) = self.host.next_chunk(input)? {
+            memory.move_to(&self.stream);
+            let (address, device_bytes) = (memory.address(), memory.len());
+            let first_new = sink.rows.len();
+            self.process(launcher, sink, SourceChunk { address, rows_before }, 0..rows)?;
+            rows_before += rows as u64;
+
+            // The chunk is about to go, and the rows just stored may point into it.
+            let chunk = address..address + device_bytes as u64;
+            let heap = sink.rows.move_text(first_new..sink.rows.len(), chunk)?;
+            self.heaps.extend((heap.len() > 0).then_some(heap));
+
+            let time = mem::replace(&mut start, Instant::now()).elapsed();
+            self.host.report(Report::Uploaded { arrow_bytes, device_bytes, time })?;
         }
         Ok(())
     }
@@ -158,19 +170,67 @@ impl<H: Host> Run<'_, H> {
         &mut self,
         launcher: &mut Launcher,
         sink: &mut OpenSink,
-        chunk: u64,
+        chunk: SourceChunk,
         rows: Range<usize>,
     ) -> Result<(), H::Error> {
+        if sink.is_ordered() {
+            return self.process_in_order(launcher, sink, chunk, rows);
+        }
         let mut left = Some(Work::new(chunk, rows));
         while let Some(work) = left {
-            let start = Instant::now();
-            // SAFETY: launcher and sink belong to one stage, whose relations and chunk are alive.
-            left = unsafe { launcher.launch(sink, work) }?;
-            self.host.report(Report::Launched(start.elapsed()))?;
-            if let Some(rows) = sink.take_output()? {
-                self.host.emit(rows)?;
+            left = self.launch(launcher, sink, work)?;
+            self.emit(sink)?;
+        }
+        Ok(())
+    }
+
+    /// Output can be sorted only once all that comes from a range of source rows is there. If
+    /// fan-out makes that too much, it is dropped and made again from shorter ranges.
+    fn process_in_order(
+        &mut self,
+        launcher: &mut Launcher,
+        sink: &mut OpenSink,
+        chunk: SourceChunk,
+        mut rows: Range<usize>,
+    ) -> Result<(), H::Error> {
+        let mut step = rows.len();
+        while !rows.is_empty() {
+            let end = rows.end.min(rows.start + step);
+            let mut left = Some(Work::new(chunk, rows.start..end));
+            while let Some(work) =
+                left.take_if(|_| step == 1 || sink.rows.len() < self.slice_rows())
+            {
+                left = self.launch(launcher, sink, work)?;
+            }
+            if left.is_none() {
+                self.emit(sink)?;
+                rows.start = end;
+            } else {
+                sink.rows.clear();
+                step = step.div_ceil(4);
             }
         }
         Ok(())
+    }
+
+    fn launch(
+        &mut self,
+        launcher: &mut Launcher,
+        sink: &mut OpenSink,
+        work: Work,
+    ) -> Result<Option<Work>, H::Error> {
+        let start = Instant::now();
+        // SAFETY: launcher and sink belong to one stage, whose relations and chunk are alive.
+        let left = unsafe { launcher.launch(sink, work) }?;
+        self.host.report(Report::Launched(start.elapsed()))?;
+        Ok(left)
+    }
+
+    fn emit(&mut self, sink: &mut OpenSink) -> Result<(), H::Error> {
+        sink.take_output()?.map_or(Ok(()), |rows| self.host.emit(rows))
+    }
+
+    fn slice_rows(&self) -> usize {
+        CHUNKS_PER_SLICE * self.stream.gpu().shape().chunk_rows
     }
 }

@@ -22,7 +22,15 @@ pub struct Relation {
     pub columns: Vec<Stored>,
     /// Set for a join's build side.
     pub join: JoinArgs,
-    _memory: (RowStore, Vec<Buffer>, Option<Multimap>),
+    multimap: Option<Multimap>,
+    _memory: (RowStore, Vec<Buffer>),
+}
+
+impl Relation {
+    /// Whether it is a build side that no key can match.
+    pub fn matches_nothing(&self) -> bool {
+        self.multimap.as_ref().is_some_and(Multimap::is_empty)
+    }
 }
 
 impl<'a> OpenSink<'a> {
@@ -64,7 +72,7 @@ impl<'a> OpenSink<'a> {
     pub unsafe fn prepare(&mut self, count: usize, kernels: &Module) -> Result<(SinkArgs, usize)> {
         let shape = self.stream.gpu().shape();
         let (room, beyond_limit) = match self.stage.sink {
-            Sink::Output | Sink::Build => (count, 0),
+            Sink::Output { .. } | Sink::Build => (count, 0),
             Sink::Aggregate(_) if !self.stage.types.is_empty() => {
                 (count, count.min(shape.max_blocks * shape.block_threads))
             }
@@ -86,14 +94,18 @@ impl<'a> OpenSink<'a> {
 
     /// Empties an output sink, if it has rows. One that filled up grows, to make launches fewer.
     pub fn take_output(&mut self) -> Result<Option<HostRows>> {
-        if !matches!(self.stage.sink, Sink::Output) || self.rows.len() == 0 {
+        let (Sink::Output { order_columns }, 1..) = (&self.stage.sink, self.rows.len()) else {
             return Ok(None);
-        }
+        };
         let rows = HostRows::take(&mut self.rows)?;
         if rows.len() == self.rows.capacity() {
             self.rows.reserve(self.stream.gpu().shape().chunk_rows)?;
         }
-        Ok(Some(rows))
+        Ok(Some(rows.sorted_by_last(*order_columns)))
+    }
+
+    pub fn is_ordered(&self) -> bool {
+        matches!(self.stage.sink, Sink::Output { order_columns: 1.. })
     }
 
     pub fn finish(self) -> Result<Relation> {
@@ -122,6 +134,6 @@ impl<'a> OpenSink<'a> {
             }
             _ => {}
         }
-        Ok(Relation { len, columns, join, _memory: (self.rows, buffers, multimap) })
+        Ok(Relation { len, columns, join, multimap, _memory: (self.rows, buffers) })
     }
 }

@@ -1,5 +1,5 @@
-//! Order and partitioning. A GPU operator needs neither of its inputs and gives neither to its
-//! parent, so what a CPU parent counted on is restored above it.
+//! Order and partitioning. GPU operators need neither, and mostly give neither, so what a CPU
+//! parent counted on is kept or restored.
 
 use std::sync::Arc;
 
@@ -12,6 +12,7 @@ use datafusion::physical_plan::execution_plan::{
     Boundedness, EmissionType, EvaluationType, SchedulingType,
 };
 use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::limit::LocalLimitExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
@@ -34,6 +35,7 @@ pub struct Demands {
 
 impl Demands {
     pub const NONE: Self = Self { order: false, partitioning: false };
+    pub const ORDER: Self = Self { order: true, partitioning: false };
 
     /// A query's ORDER BY may have left no trace but the order of its one partition.
     pub fn of_root(plan: &Plan) -> Self {
@@ -50,49 +52,55 @@ impl Demands {
         } else if plan.is::<AnalyzeExec>() {
             Self::of_root(plan.children()[0])
         } else if is_exchange(plan) {
-            Self { order: plan.maintains_input_order()[0], partitioning: false }
+            let merges = partitions(plan.children()[0]) > 1;
+            let is_used = self.order || merges || plan.fetch().is_some();
+            Self { order: is_used && plan.maintains_input_order()[0], partitioning: false }
         } else {
             Self { order: true, partitioning: true }
         }
+    }
+
+    /// Whether `join` must itself make its rows in DataFusion's order. Sorting them could not do
+    /// it: once a sort has been dropped as needless, its columns may have been dropped too, and
+    /// then no plan shows that an order is relied on. Merging several partitions takes the columns.
+    pub fn keeps_order(self, join: &Plan) -> bool {
+        join.is::<HashJoinExec>()
+            && join.maintains_input_order()[1]
+            && partitions(join) == 1
+            && (self.order || join.fetch().is_some())
     }
 
     pub fn check_restorable(self, original: &Plan) -> Supported<()> {
         if self.partitioning && matches!(original.output_partitioning(), Partitioning::Range(_)) {
             refuse!("its parent relies on its range partitioning");
         }
-        let sorting_restores_order = match partitions(original) {
-            1 => !hides_order(original),
-            // Two orders that agree within each partition need not agree across them.
-            _ => original.equivalence_properties().oeq_class().len() <= 1,
-        };
-        if self.needs_order_of(original) && !sorting_restores_order {
-            refuse!("it keeps an order of its input that sorting its output would not restore");
+        // Two orders that agree within each partition need not agree across them.
+        let orders = original.equivalence_properties().oeq_class().len();
+        if self.order && orders > 1 && partitions(original) > 1 {
+            refuse!("its parent may rely on any of {orders} orders");
         }
         Ok(())
     }
 
     /// Makes `plan`, a GPU operator, stand in for `original`.
     pub fn restore(self, mut plan: Plan, original: &Plan) -> Result<Plan> {
-        if let partitioning @ Partitioning::Hash(keys, _) = original.output_partitioning()
+        if let partitioning @ Partitioning::Hash(keys, 2..) = original.output_partitioning()
             && self.partitioning
             && !keys.iter().any(is_projected_away)
         {
             plan = Arc::new(RepartitionExec::try_new(plan, partitioning.clone())?);
         }
         if let Some(ordering) = original.output_ordering()
-            && self.needs_order_of(original)
+            && self.order
+            && !self.keeps_order(original)
         {
-            plan = Arc::new(SortExec::new(ordering.clone(), plan).with_preserve_partitioning(true));
+            let sort = SortExec::new(ordering.clone(), plan).with_preserve_partitioning(true);
+            return Ok(Arc::new(sort.with_fetch(original.fetch())));
         }
-        if let Some(fetch) = original.fetch() {
-            plan = Arc::new(LocalLimitExec::new(plan, fetch));
-        }
-        Ok(plan)
-    }
-
-    /// With a limit, order decides which rows there are.
-    fn needs_order_of(self, original: &Plan) -> bool {
-        self.order || original.fetch().is_some()
+        Ok(match original.fetch() {
+            Some(fetch) => Arc::new(LocalLimitExec::new(plan, fetch)),
+            None => plan,
+        })
     }
 }
 
@@ -102,13 +110,6 @@ fn partitions(plan: &Plan) -> usize {
 
 fn is_projected_away(key: &Arc<dyn PhysicalExpr>) -> bool {
     key.exists(|expr| Ok(expr.is::<UnKnownColumn>())).unwrap_or(true)
-}
-
-/// Whether rows come sorted by a column that a projection has since dropped.
-fn hides_order(plan: &Plan) -> bool {
-    let sort_keys = |plan: &Plan| plan.output_ordering().map_or(0, |ordering| ordering.len());
-    let mut children = plan.children().into_iter().zip(plan.maintains_input_order());
-    children.any(|(child, kept)| kept && (sort_keys(child) > sort_keys(plan) || hides_order(child)))
 }
 
 fn is_exchange(plan: &Plan) -> bool {
@@ -133,9 +134,11 @@ pub fn skip_round_robin(plan: &Plan) -> &Plan {
 }
 
 /// What is still true of `original`'s rows once the GPU makes them.
-pub fn gpu_properties(original: &Plan) -> Arc<PlanProperties> {
+pub fn gpu_properties(original: &Plan, keeps_order: bool) -> Arc<PlanProperties> {
     let mut equivalences = original.equivalence_properties().clone();
-    equivalences.clear_orderings();
+    if !keeps_order {
+        equivalences.clear_orderings();
+    }
     equivalences.clear_per_partition_constants();
     let partitioning = Partitioning::UnknownPartitioning(partitions(original).max(1));
     let properties =

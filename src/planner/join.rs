@@ -12,7 +12,7 @@ use super::row_operators::select;
 use crate::operators::{Operation, Operator};
 use crate::pipeline::{Expr, Join, JoinKind, Keep};
 
-pub fn translate(exec: &HashJoinExec) -> Supported<Operator> {
+pub fn translate(exec: &HashJoinExec, keeps_order: bool) -> Supported<Operator> {
     let (left, right) = (exec.left().schema(), exec.right().schema());
     let sides = [device_columns(&left)?, device_columns(&right)?];
     for (build, probe) in exec.on() {
@@ -21,6 +21,7 @@ pub fn translate(exec: &HashJoinExec) -> Supported<Operator> {
     let (build_keys, probe_keys): (Vec<_>, Vec<_>) = exec.on().iter().cloned().unzip();
     let join = Join {
         kind: kind(exec)?,
+        keeps_order,
         build_keys: Translator::new(&left).translate_all(&build_keys)?,
         probe_keys: Translator::new(&right).translate_all(&probe_keys)?,
         nulls_match: exec.null_equality() == NullEquality::NullEqualsNull,
@@ -34,6 +35,7 @@ pub fn translate(exec: &HashJoinExec) -> Supported<Operator> {
     ];
     details.extend(filter.as_ref().map(|filter| ("filter", filter.to_string())));
     details.extend(join.nulls_match.then(|| ("nulls_equal", true.to_string())));
+    details.extend(keeps_order.then(|| ("keeps_order", true.to_string())));
     details.extend(exec.null_aware.then(|| ("null_aware", true.to_string())));
     Ok(Operator {
         operation: Operation::Join(join),

@@ -9,6 +9,7 @@ use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
 use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::{
     ExecutionPlan, ExecutionPlanProperties, replace_children_if_necessary,
@@ -102,10 +103,13 @@ struct Rewriter<'a> {
 impl Rewriter<'_> {
     fn rewrite(&self, plan: &Plan, demands: Demands) -> Result<Plan> {
         if is_join_or_aggregate(plan) {
+            let keeps_order = demands.keeps_order(plan);
             match self.translate(plan, demands) {
                 Ok((operator, inputs)) => {
-                    let inputs = inputs.into_iter().map(|input| self.rewrite_input(input));
-                    let node = self.replace(plan, operator, inputs.collect::<Result<_>>()?);
+                    let inputs =
+                        inputs.into_iter().map(|input| self.rewrite_input(input, keeps_order));
+                    let node =
+                        self.replace(plan, operator, inputs.collect::<Result<_>>()?, keeps_order);
                     return demands.restore(node, plan);
                 }
                 Err(reason) => decline(plan, self.config, &reason)?,
@@ -119,19 +123,22 @@ impl Rewriter<'_> {
             && GpuNode::of(child.as_ref()).is_some()
             && let Some(operator) = row_operators::translate(plan)
         {
-            return Ok(self.replace(plan, operator, vec![Arc::clone(child)]));
+            let keeps_order = child.output_ordering().is_some();
+            return Ok(self.replace(plan, operator, vec![Arc::clone(child)], keeps_order));
         }
         replace_children_if_necessary(Arc::clone(plan), children)
     }
 
     /// For a plan whose parent is on the GPU.
-    fn rewrite_input(&self, plan: &Plan) -> Result<Plan> {
-        let plan = skip_exchanges(plan);
+    fn rewrite_input(&self, plan: &Plan, keeps_order: bool) -> Result<Plan> {
+        let keeps_order = keeps_order && !plan.is::<CoalescePartitionsExec>();
+        let plan = if keeps_order { plan } else { skip_exchanges(plan) };
         match row_operators::translate(plan) {
             Some(operator) => {
-                Ok(self.replace(plan, operator, vec![self.rewrite_input(plan.children()[0])?]))
+                let input = self.rewrite_input(plan.children()[0], keeps_order)?;
+                Ok(self.replace(plan, operator, vec![input], keeps_order))
             }
-            None => self.rewrite(plan, Demands::NONE),
+            None => self.rewrite(plan, if keeps_order { Demands::ORDER } else { Demands::NONE }),
         }
     }
 
@@ -145,7 +152,9 @@ impl Rewriter<'_> {
         }
         demands.check_restorable(plan)?;
         match (plan.downcast_ref::<HashJoinExec>(), plan.downcast_ref::<AggregateExec>()) {
-            (Some(join), _) if self.config.joins => Ok((join::translate(join)?, plan.children())),
+            (Some(join), _) if self.config.joins => {
+                Ok((join::translate(join, demands.keeps_order(plan))?, plan.children()))
+            }
             (_, Some(last)) if self.config.aggregates => {
                 let first = aggregate::first_step(last)?;
                 Ok((aggregate::translate(first)?, vec![first.input()]))
@@ -155,8 +164,14 @@ impl Rewriter<'_> {
         }
     }
 
-    fn replace(&self, original: &Plan, operator: Operator, inputs: Vec<Plan>) -> Plan {
-        GpuNode::new(self.gpu.clone(), operator.into(), inputs, gpu_properties(original))
-            .into_plan()
+    fn replace(
+        &self,
+        original: &Plan,
+        operator: Operator,
+        inputs: Vec<Plan>,
+        keeps_order: bool,
+    ) -> Plan {
+        let properties = gpu_properties(original, keeps_order);
+        GpuNode::new(self.gpu.clone(), operator.into(), inputs, properties).into_plan()
     }
 }

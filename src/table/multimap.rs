@@ -61,6 +61,10 @@ impl Multimap {
         Ok(map)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.first_rows.len() == 0
+    }
+
     pub fn view(&self) -> args::Multimap {
         args::Multimap {
             table: self.first_rows.view(),

@@ -274,6 +274,11 @@ async fn a_failing_expression_sees_only_the_rows_that_reach_it() {
     let pair = pair();
     pair.check("SELECT sum(100 / k) FROM t WHERE k <> 0").await;
     pair.check("SELECT count(*) FROM t JOIN (SELECT * FROM t WHERE k <> 0) u ON t.id = u.id AND t.small / t.k < u.small").await;
+    for condition in ["id < 0", "k IS NULL"] {
+        let build = format!("(SELECT k FROM t WHERE {condition} LIMIT 5)");
+        let sql = format!("SELECT id FROM {build} u RIGHT SEMI JOIN t ON u.k = 10 / t.k");
+        assert!(pair.compare(&sql, None).await.has("GpuHashJoinExec"));
+    }
     // A NULL on one side spares the other its rescaling.
     check(&pair, &["huge + CAST(CASE WHEN huge = 0 THEN rate END AS DECIMAL(38, 20))"]).await;
 }

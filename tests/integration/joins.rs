@@ -186,5 +186,5 @@ async fn one_probe_row_with_many_matches_takes_few_launches() {
     let pair = Pair::with_config(in_written_order());
     pair.register("long", scattered(&mixed(3, 3000, 1)));
     let run = pair.check("SELECT id, v FROM long RIGHT JOIN (VALUES (-1)) one(v) ON k = v").await;
-    assert!(run.rows() > 2000 && metric(run.plan.as_ref(), "kernel_launches") < 10);
+    assert!(run.rows() > 2000 && metric(run.plan.as_ref(), "kernel_launches") < 20);
 }

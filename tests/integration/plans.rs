@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use datafusion::arrow::datatypes::DataType;
+use datafusion::catalog::MemTable;
 use datafusion::functions_aggregate::min_max::MaxAccumulator;
 use datafusion::logical_expr::{Volatility, create_udaf};
 use datafusion::physical_plan::ExecutionPlanProperties;
-use datafusion::prelude::SessionConfig;
+use datafusion::prelude::{SessionConfig, col};
 use futures::{StreamExt, TryStreamExt};
 
-use crate::support::{Pair, Run, metric};
+use crate::support::{Pair, Run, many_rows, metric};
 use crate::tables::{mixed, scattered};
 
 fn pair_with(partitions: usize) -> Pair {
@@ -127,14 +128,46 @@ async fn order_by_holds_where_datafusion_dropped_or_moved_the_sort() {
         ] {
             pair.compare(sql, None).await.assert_on_gpu();
         }
-        // The sort column is not in the output, so sorting the output could not restore the order.
-        pair.compare("SELECT b.text FROM a JOIN b ON a.k = b.k ORDER BY b.id", None).await;
-        pair.compare(
-            "SELECT a.k FROM a JOIN generate_series(0, 900) ON a.k = value % 50 ORDER BY value",
-            None,
-        )
-        .await;
     }
+}
+
+/// DataFusion drops a sort that its input's order makes needless, and then the sort's columns.
+#[tokio::test]
+async fn order_holds_when_no_plan_shows_it() {
+    for partitions in [1, 3] {
+        let pair = pair_with(partitions);
+        for (name, rows) in [("sorted_a", 60), ("sorted_b", many_rows())] {
+            let batch = mixed(3, rows, 30);
+            let table = MemTable::try_new(batch.schema(), vec![vec![batch]]).unwrap();
+            let table = Arc::new(table.with_sort_order(vec![vec![col("id").sort(true, false)]]));
+            for ctx in [&pair.stock, &pair.gpu] {
+                ctx.register_table(name, table.clone()).unwrap();
+            }
+        }
+        let join = "sorted_a a JOIN sorted_b b ON a.k = b.k";
+        for sql in [
+            format!("SELECT b.text AS t, b.k FROM {join} WHERE b.small > 3 ORDER BY b.id"),
+            format!("SELECT a.text AS t, b.flag FROM {join} ORDER BY b.id, a.id LIMIT 9000"),
+            format!(
+                "SELECT sum(x) FROM (SELECT a.i16 AS x FROM {join} ORDER BY b.id, a.id LIMIT 99)"
+            ),
+            "SELECT b.text FROM a RIGHT JOIN b ON a.k = b.k ORDER BY b.id".into(),
+            "SELECT text FROM b WHERE k IN (SELECT k FROM a WHERE flag) ORDER BY id DESC".into(),
+            "SELECT b.text FROM a x JOIN (a JOIN b ON a.k = b.k) ON x.id = b.small ORDER BY b.id"
+                .into(),
+        ] {
+            pair.compare(&sql, None).await.assert_on_gpu();
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_limit_stops_an_ordered_join_early_whatever_its_input_and_fan_out() {
+    let pair = Pair::with_config(SessionConfig::new().with_target_partitions(1));
+    let sql = "SELECT x.value, y.value FROM generate_series(1, 50000) x
+        JOIN generate_series(1, 1000000000000) y ON x.value % 2 = y.value % 2 LIMIT 30000";
+    let run = pair.compare(sql, None).await;
+    assert!(run.explained().contains("keeps_order") && run.rows() == 30_000);
 }
 
 #[tokio::test]

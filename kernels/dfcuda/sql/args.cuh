@@ -75,6 +75,8 @@ struct PipelineArgs {
   u64 share_room;
   Status* status;
   const u8* chunk;
+  // Rows in the earlier chunks of this input.
+  u64 rows_before;
   const Stored* stored;
   const Literal* literals;
   const JoinArgs* joins;
