@@ -1,3 +1,6 @@
+use std::fmt;
+
+use arrow::array::ArrayRef;
 use arrow::error::ArrowError;
 
 /// The result of a call that uses the GPU.
@@ -26,13 +29,40 @@ pub enum Error {
     #[error("this GPU is not supported: {0}")]
     UnsupportedDevice(String),
     /// The device, or the limit set on it, had no room for an allocation.
-    #[error("out of GPU memory: {requested} more bytes are needed, with {in_use} in use")]
+    #[error(
+        "out of GPU memory: {requested} more bytes are needed, with {in_use} in use{}",
+        after(progress)
+    )]
     #[non_exhaustive]
     OutOfMemory {
         /// The size of the allocation, in bytes.
         requested: usize,
         /// What this `Gpu` and its clones held at the time, in bytes.
         in_use: usize,
+        /// How far an insert got.
+        progress: Option<Progress>,
+    },
+    /// An insert needed more room in a table that may not grow.
+    #[error("the table is full at {capacity} keys, and {reason}{}", after(progress))]
+    #[non_exhaustive]
+    TableFull {
+        /// The number of keys that it has room for.
+        capacity: usize,
+        /// Why it may not grow.
+        reason: &'static str,
+        /// How far the insert got.
+        progress: Option<Progress>,
+    },
+    /// A table could not take pairs that a user's kernel set aside. All its other pairs are in.
+    #[error("{} of the kernel's pairs were not inserted: {cause}", keys.len())]
+    #[non_exhaustive]
+    NotAbsorbed {
+        /// The keys of the pairs that are not in the table.
+        keys: ArrayRef,
+        /// Their values.
+        values: ArrayRef,
+        /// Why the table did not take them.
+        cause: Box<Error>,
     },
     /// A kernel did not compile.
     #[error("a kernel did not compile: {0}")]
@@ -46,6 +76,58 @@ pub enum Error {
     /// The data made an expression fail, as in a division by zero.
     #[error(transparent)]
     Data(#[from] ArrowError),
+}
+
+/// How far an insert got before it ran out of room. What the table held before remains.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// This many rows from the start of the input are in the table.
+    pub inserted: usize,
+    /// The number of rows after those, which have had no effect.
+    pub not_inserted: usize,
+}
+
+impl fmt::Display for Progress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { inserted, not_inserted } = self;
+        write!(f, "The first {inserted} rows were inserted, and the other {not_inserted} were not")
+    }
+}
+
+fn after(progress: &Option<Progress>) -> String {
+    progress.map(|progress| format!(". {progress}")).unwrap_or_default()
+}
+
+impl Error {
+    /// For an insert that ran out of room: which rows are in the table.
+    pub fn progress(&self) -> Option<Progress> {
+        match self {
+            Self::OutOfMemory { progress, .. } | Self::TableFull { progress, .. } => *progress,
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_lack_of_room(&self) -> bool {
+        matches!(self, Self::OutOfMemory { .. } | Self::TableFull { .. })
+    }
+
+    /// For when the rows were not the caller's.
+    pub(crate) fn without_progress(mut self) -> Self {
+        if let Self::OutOfMemory { progress, .. } | Self::TableFull { progress, .. } = &mut self {
+            *progress = None;
+        }
+        self
+    }
+
+    /// Restates the failure of a part that began at row `start`, for the whole of `rows` rows.
+    pub(crate) fn in_part_from(mut self, start: usize, rows: usize) -> Self {
+        if let Self::OutOfMemory { progress, .. } | Self::TableFull { progress, .. } = &mut self {
+            let inserted = start + progress.map_or(0, |part| part.inserted);
+            *progress = Some(Progress { inserted, not_inserted: rows - inserted });
+        }
+        self
+    }
 }
 
 #[cfg(feature = "datafusion")]

@@ -1,6 +1,8 @@
 //! A GPU hash table, and DataFusion's hash aggregate and hash join built on it.
 //!
-//! [`Gpu`] opens a device. [`HashTable`] is the table by itself, and needs no DataFusion.
+//! [`Gpu`] opens a device. [`HashTable`] is the table by itself, and needs no DataFusion; nor do
+//! [`KeyIndex`] and [`WideTable`] for wide keys, [`Multimap`] for joins, and [`Kernel`] for your
+//! own CUDA code.
 //! With the `datafusion` feature, `GpuExt::with_gpu` moves a session's joins and aggregates to
 //! the device.
 
@@ -21,14 +23,17 @@ mod pipeline;
 #[cfg(feature = "datafusion")]
 mod planner;
 
-pub use {arrow, cudarc};
+pub use {arrow, bytemuck, cudarc};
 
 pub use device::{Gpu, GpuOptions};
-pub use error::{Error, Result};
+pub use error::{Error, Progress, Result};
 #[cfg(feature = "datafusion")]
 pub use operators::{GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuProjectionExec};
 #[cfg(feature = "datafusion")]
 pub use planner::{GpuConfig, GpuExt, GpuMode, GpuRule, GpuSessionStateBuilder};
 pub use table::{
-    HashTable, Input, Key, Linear, Min, Policy, Reduction, Replace, RobinHood, Sum, Value,
+    Arguments, CapacityKind, Count, CustomReduction, Growth, HashFunction, HashTable,
+    HashTableBuilder, Input, JoinKind, KeepFirst, Kernel, Key, KeyIndex, Linear, Matches, Max, Min,
+    Multimap, NO_ROW, Output, Policy, Reduction, Replace, RobinHood, Slot, Sum, Value, View,
+    WideReduction, WideTable,
 };

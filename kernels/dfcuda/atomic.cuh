@@ -5,13 +5,13 @@
 
 namespace dfcuda {
 
-#ifndef DFCUDA_HAS_CAS128
 // Without the instruction, writers take a lock chosen by address. Readers need none: an aligned
 // 16-byte access is one transaction. The locks belong to a module, so two modules must not
 // write to one table at the same time.
 constexpr u64 SWAP_LOCKS = 1 << 14;
-DFCUDA_GLOBAL u32 swap_locks[SWAP_LOCKS];
+[[maybe_unused]] DFCUDA_GLOBAL u32 swap_locks[SWAP_LOCKS];
 
+#ifndef DFCUDA_HAS_CAS128
 DFCUDA_FN u128 swap_word(u128* at, u128 expected, u128 desired) {
   u32* lock = &swap_locks[reinterpret_cast<u64>(at) / sizeof(u128) % SWAP_LOCKS];
   while (swap_word(lock, 0u, 1u) != 0) {

@@ -23,6 +23,13 @@ template <class T, class Word> DFCUDA_FN T from_bits(Word word) {
   return bit_cast<T>(Bits<T>(word));
 }
 
+template <class T> DFCUDA_FN T load_once(const T* at) {
+  return bit_cast<T>(load_word_once(reinterpret_cast<const Bits<T>*>(at)));
+}
+
+template <class T> DFCUDA_CONSTEXPR T lesser(T a, T b) { return b < a ? b : a; }
+template <class T> DFCUDA_CONSTEXPR T greater(T a, T b) { return a < b ? b : a; }
+
 DFCUDA_FN u64 grid_rank() { return u64(block_rank()) * block_size() + thread_rank(); }
 DFCUDA_FN u64 grid_size() { return u64(block_count()) * block_size(); }
 

@@ -1,7 +1,8 @@
 // How two values for one key become one. The table and SQL's accumulators both use these.
 //
-// merge(held, incoming) computes the result. apply(at, incoming) does it atomically in place,
-// which is only right while the key that owns `at` cannot move.
+// merge(held, incoming) computes the result, and is all that a table's reduction must have.
+// apply(at, incoming) does it atomically in place, which is only right while the key that owns `at`
+// cannot move. lift(value) is what one inserted value contributes.
 #pragma once
 
 #include "dfcuda/atomic.cuh"
@@ -9,14 +10,24 @@
 
 namespace dfcuda {
 
-// Integers wrap.
+// Integers wrap. A float sum's rounding depends on the order that threads come in.
 template <class T> struct Sum {
-  static_assert(!is_float<T>, "Sum adds integers; floats take FloatSum");
   using Value = T;
   static DFCUDA_FN T identity() { return 0; }
-  static DFCUDA_FN T merge(T held, T incoming) { return T(Bits<T>(held) + Bits<T>(incoming)); }
+  static DFCUDA_FN T merge(T held, T incoming) {
+    if constexpr (is_float<T>)
+      return held + incoming;
+    else
+      return T(Bits<T>(held) + Bits<T>(incoming));
+  }
   static DFCUDA_FN void apply(T* at, T incoming) {
-    if constexpr (sizeof(T) == 16) {
+    if constexpr (is_float<T>) {
+      // The native f32 add flushes subnormals to zero, which shows only beside a tiny addend.
+      if (is_same<T, f32> && incoming < T(0x1p-100) && incoming > T(-0x1p-100))
+        update(at, [&](T held) { return held + incoming; });
+      else
+        fetch_add(at, incoming);
+    } else if constexpr (sizeof(T) == 16) {
       // The word that wraps carries, so the two halves agree once all adds are done.
       u64* words = reinterpret_cast<u64*>(at);
       const u64 low = u64(incoming);
@@ -27,6 +38,10 @@ template <class T> struct Sum {
       fetch_add(reinterpret_cast<Bits<T>*>(at), Bits<T>(incoming));
     }
   }
+};
+
+template <class T> struct Count : Sum<T> {
+  static DFCUDA_FN T lift(T) { return 1; }
 };
 
 // A float sum beside the rounding errors of its additions. Threads add in any order, and
@@ -57,35 +72,62 @@ private:
   }
 };
 
-template <class T> struct Min {
+template <class T, bool LEAST> struct Extreme {
   using Value = T;
-  static DFCUDA_FN T identity() { return highest<T>(); }
+  static DFCUDA_FN T identity() { return LEAST ? highest<T>() : lowest<T>(); }
   static DFCUDA_FN T merge(T held, T incoming) {
-    return precedes(incoming, held) ? incoming : held;
+    return (LEAST ? precedes(incoming, held) : precedes(held, incoming)) ? incoming : held;
   }
   static DFCUDA_FN void apply(T* at, T incoming) {
-    update(at, [&](T held) { return merge(held, incoming); });
+    if constexpr (is_float<T> || (sizeof(T) != 4 && sizeof(T) != 8)) {
+      update(at, [&](T held) { return merge(held, incoming); });
+    } else if (const T held = load_fresh(at); merge(held, incoming) != held) {
+      using Signed = typename Choose<sizeof(T) == 4, i32, i64>::Type;
+      using Native = typename Choose<is_signed<T>, Signed, Bits<T>>::Type;
+      Native* word = reinterpret_cast<Native*>(at);
+      LEAST ? fetch_min(word, Native(incoming)) : fetch_max(word, Native(incoming));
+    }
   }
 };
 
-template <class T> struct Max {
-  using Value = T;
-  static DFCUDA_FN T identity() { return lowest<T>(); }
-  static DFCUDA_FN T merge(T held, T incoming) {
-    return precedes(held, incoming) ? incoming : held;
-  }
-  static DFCUDA_FN void apply(T* at, T incoming) {
-    update(at, [&](T held) { return merge(held, incoming); });
-  }
-};
+// Floats follow the total order.
+template <class T> struct Min : Extreme<T, true> {};
+template <class T> struct Max : Extreme<T, false> {};
 
-// Within one launch any writer may win. The bulk kernels restore input order afterwards.
+// For these two, threads have no order: among the values of one launch, any may win.
 template <class T> struct Replace {
-  using Value = T;
   static DFCUDA_FN T merge(T, T incoming) { return incoming; }
   static DFCUDA_FN void apply(T* at, T incoming) {
     store_word(reinterpret_cast<Bits<T>*>(at), to_bits(incoming));
   }
+};
+
+template <class T> struct KeepFirst {
+  static DFCUDA_FN T merge(T held, T) { return held; }
+};
+
+// Gives a reduction the members that it may leave out.
+template <class R> struct Completed {
+  template <class T> static DFCUDA_FN T merge(T held, T incoming) {
+    return R::merge(held, incoming);
+  }
+  template <class T> static DFCUDA_FN void apply(T* at, T incoming) { apply<R>(at, incoming, 0); }
+  template <class T> static DFCUDA_FN T lift(T value) { return lift<R>(value, 0); }
+
+private:
+  template <class Own, class T>
+  static DFCUDA_FN auto apply(T* at, T incoming, int) -> decltype(Own::apply(at, incoming)) {
+    Own::apply(at, incoming);
+  }
+  template <class, class T> static DFCUDA_FN void apply(T* at, T incoming, long) {
+    update(at, [&](T held) { return merge(held, incoming); });
+  }
+
+  template <class Own, class T>
+  static DFCUDA_FN auto lift(T value, int) -> decltype(Own::lift(value)) {
+    return Own::lift(value);
+  }
+  template <class, class T> static DFCUDA_FN T lift(T value, long) { return value; }
 };
 
 } // namespace dfcuda

@@ -43,6 +43,14 @@ template <int BYTES> using Unsigned = typename UnsignedOfSize<BYTES>::Type;
 // The unsigned integer as wide as T.
 template <class T> using Bits = Unsigned<sizeof(T)>;
 
+template <bool CONDITION, class Then, class Else> struct Choose {
+  using Type = Then;
+};
+template <class Then, class Else> struct Choose<false, Then, Else> {
+  using Type = Else;
+};
+
+constexpr u32 WARP_LANES = 32;
 constexpr u32 NO_ROW = ~u32(0);
 
 } // namespace dfcuda

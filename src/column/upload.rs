@@ -118,7 +118,8 @@ mod tests {
     fn uploaded_bytes_per_row(array: impl Array + 'static) -> usize {
         let ty = Type::of(array.data_type()).unwrap();
         let batch = RecordBatch::try_from_iter([("c", Arc::new(array) as ArrayRef)]).unwrap();
-        let chunk = Chunk::upload(&Gpu::for_tests(), &[ty], &[batch]).unwrap();
+        let chunk = Chunk::upload(&crate::GpuOptions::default().open_for_tests(0), &[ty], &[batch])
+            .unwrap();
         chunk.memory.len() / chunk.rows
     }
 

@@ -2,10 +2,12 @@
 
 use std::ptr::NonNull;
 
+use cudarc::driver::CudaStream;
+
 use crate::Result;
 
 /// A backend's own name for a stream.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct StreamId(pub usize);
 
 /// How much work fills a device.
@@ -18,14 +20,23 @@ pub struct Shape {
     pub shared_bytes: usize,
     /// Rows in an uploaded chunk.
     pub chunk_rows: usize,
+    pub multiprocessors: usize,
+    /// Threads in a block of a kernel that works on large tiles in shared memory.
+    pub bulk_threads: usize,
+    pub l2_bytes: usize,
 }
 
-pub struct Launch<'a> {
-    pub kernel: &'static str,
+#[derive(Clone, Copy)]
+pub struct Grid {
     pub blocks: usize,
     pub block_threads: usize,
     pub shared_bytes: usize,
-    pub args: &'a [u8],
+}
+
+pub struct Launch<'a> {
+    pub kernel: &'a str,
+    pub grid: Grid,
+    pub arguments: &'a [&'a [u8]],
 }
 
 /// Host and device memory share one address space, so an address is a plain number.
@@ -35,7 +46,11 @@ pub trait Backend: Send + Sync {
 
     /// Streams last as long as the backend.
     fn create_stream(&self) -> Result<StreamId>;
+    /// Names a caller's stream, for as long as that lives. It must belong to this context.
+    fn identify_stream(&self, stream: &CudaStream) -> Result<StreamId>;
     fn synchronize(&self, stream: StreamId) -> Result<()>;
+    /// Makes later work on `second` wait for the work now on `first`.
+    fn order(&self, first: StreamId, second: StreamId) -> Result<()>;
 
     /// `None` if the device is full. The address is a multiple of 256.
     fn allocate(&self, stream: StreamId, bytes: usize) -> Result<Option<u64>>;
@@ -67,6 +82,6 @@ pub trait Backend: Send + Sync {
 /// Compiled code that is ready to run.
 pub trait Loaded: Send + Sync {
     /// # Safety
-    /// `launch.args` is the kernel's argument struct, and meets that kernel's needs.
+    /// The arguments are the kernel's, and meet its needs.
     unsafe fn launch(&self, stream: StreamId, launch: &Launch) -> Result<()>;
 }

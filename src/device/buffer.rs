@@ -16,18 +16,30 @@ pub struct Buffer {
 }
 
 impl Buffer {
+    /// Room for `count` items.
+    pub fn of<T>(stream: &Stream, count: usize) -> Result<Self> {
+        Self::new(stream, count.saturating_mul(size_of::<T>()))
+    }
+
+    /// One item, with every byte 0.
+    pub fn zeroed<T>(stream: &Stream) -> Result<Self> {
+        Self::filled(stream, size_of::<T>(), 0)
+    }
+
     /// Its contents are undefined. An empty buffer has the null address.
     pub fn new(stream: &Stream, len: usize) -> Result<Self> {
         let mut buffer = Self { stream: stream.clone(), address: 0, len: 0 };
         if len > 0 {
             let device = &stream.gpu().0;
-            let out_of_memory = |in_use| Error::OutOfMemory { requested: len, in_use };
+            let out_of_memory =
+                |in_use| Error::OutOfMemory { requested: len, in_use, progress: None };
             let grown = |used: usize| used.checked_add(len).filter(|&n| n <= device.memory_limit);
             let in_use = device.memory_in_use.fetch_update(Relaxed, Relaxed, grown);
             let in_use = in_use.map_err(out_of_memory)?;
             buffer.len = len;
             let address = device.backend.allocate(stream.id(), len)?;
             buffer.address = address.ok_or_else(|| out_of_memory(in_use))?;
+            device.peak_memory.fetch_max(in_use + len, Relaxed);
         }
         Ok(buffer)
     }
@@ -82,6 +94,15 @@ impl Buffer {
 
     pub fn read_one<T: Pod>(&self) -> Result<T> {
         Ok(self.read(1)?[0])
+    }
+
+    pub fn read_last<T: Pod>(&self) -> Result<T> {
+        let mut value = T::zeroed();
+        let from = self.address + (self.len - size_of::<T>()) as u64;
+        // SAFETY: the range is the buffer's end, and `value` lives until the wait ends.
+        unsafe { self.copy(&raw mut value as u64, from, size_of::<T>()) }?;
+        self.stream.synchronize()?;
+        Ok(value)
     }
 
     /// Moves to an allocation of `len` bytes, keeping the first `kept`.

@@ -9,12 +9,12 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use cudarc::driver::sys::{CUdevice_attribute as Attribute, CUresult};
-use cudarc::driver::{CudaContext, DriverError, result, sys};
+use cudarc::driver::{CudaContext, CudaStream, DriverError, result, sys};
 use parking_lot::Mutex;
 
 use super::backend::{Backend, Launch, Loaded, Shape, StreamId};
 use super::nvrtc::Nvrtc;
-use super::nvrtc_search;
+use super::{args, nvrtc_search};
 use crate::{Error, Result};
 
 const OLDEST_DRIVER_MAJOR: i32 = 12;
@@ -24,6 +24,9 @@ const BLOCK_THREADS: usize = 256;
 const BLOCKS_PER_MULTIPROCESSOR: usize = 4;
 /// Narrowed, this is a copy of a few MiB, which runs at the bus's full speed.
 const CHUNK_ROWS: usize = 1 << 18;
+
+/// A kernel must ask for more than this.
+const USUAL_SHARED_BYTES: usize = 48 << 10;
 
 pub struct Cuda {
     context: Arc<CudaContext>,
@@ -133,6 +136,9 @@ impl Cuda {
             // The other half stays L1 cache.
             shared_bytes: (shared / 2 / BLOCKS_PER_MULTIPROCESSOR).min(block_limit),
             chunk_rows: CHUNK_ROWS,
+            multiprocessors,
+            bulk_threads: args::CARD_BULK_THREADS as usize,
+            l2_bytes: read(Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?,
         })
     }
 
@@ -177,6 +183,27 @@ impl Backend for Cuda {
 
     fn synchronize(&self, stream: StreamId) -> Result<()> {
         call(&self.context, || unsafe { result::stream::synchronize(stream.raw()) })
+    }
+
+    fn identify_stream(&self, stream: &CudaStream) -> Result<StreamId> {
+        if stream.context().cu_ctx() != self.context.cu_ctx() {
+            return Err(Error::InvalidInput(
+                "the buffer or stream belongs to another CUDA context than the Gpu. \
+                 Open the Gpu with Gpu::from_context"
+                    .into(),
+            ));
+        }
+        Ok(StreamId(stream.cu_stream() as usize))
+    }
+
+    fn order(&self, first: StreamId, second: StreamId) -> Result<()> {
+        call(&self.context, || unsafe {
+            let event = result::event::create(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING)?;
+            let flags = sys::CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT;
+            let ordered = result::event::record(event, first.raw())
+                .and_then(|()| result::stream::wait_event(second.raw(), event, flags));
+            result::event::destroy(event).and(ordered)
+        })
     }
 
     fn allocate(&self, stream: StreamId, bytes: usize) -> Result<Option<u64>> {
@@ -242,17 +269,18 @@ impl Drop for Cuda {
 struct Cubin {
     context: Arc<CudaContext>,
     module: usize,
-    kernels: Mutex<HashMap<&'static str, usize>>,
+    kernels: Mutex<HashMap<String, usize>>,
 }
 
 impl Cubin {
-    fn kernel(&self, name: &'static str) -> Result<sys::CUfunction> {
+    fn kernel(&self, name: &str) -> Result<sys::CUfunction> {
         let mut kernels = self.kernels.lock();
         if !kernels.contains_key(name) {
             let c_name = CString::new(name).map_err(|error| Error::Compile(error.to_string()))?;
             // SAFETY: the module is loaded as long as `self` lives.
             let find = || unsafe { result::module::get_function(self.module as _, c_name) };
-            kernels.insert(name, call(&self.context, find)? as usize);
+            let missing = |error| Error::Compile(format!("no kernel is named {name}: {error}"));
+            kernels.insert(name.into(), call(&self.context, find).map_err(missing)? as usize);
         }
         Ok(kernels[name] as _)
     }
@@ -261,13 +289,18 @@ impl Cubin {
 impl Loaded for Cubin {
     unsafe fn launch(&self, stream: StreamId, launch: &Launch) -> Result<()> {
         let kernel = self.kernel(launch.kernel)?;
-        let grid = (launch.blocks as u32, 1, 1);
-        let block = (launch.block_threads as u32, 1, 1);
-        let shared = launch.shared_bytes as u32;
-        let mut args = [launch.args.as_ptr() as *mut c_void];
-        // SAFETY: every kernel takes one struct, which the caller vouches for.
+        let grid = (launch.grid.blocks as u32, 1, 1);
+        let block = (launch.grid.block_threads as u32, 1, 1);
+        let shared = launch.grid.shared_bytes as u32;
+        let mut arguments: Vec<_> =
+            launch.arguments.iter().map(|bytes| bytes.as_ptr() as *mut c_void).collect();
+        // SAFETY: the caller vouches for the arguments.
         call(&self.context, || unsafe {
-            result::launch_kernel(kernel, grid, block, shared, stream.raw(), &mut args)
+            if launch.grid.shared_bytes > USUAL_SHARED_BYTES {
+                use sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES as MOST;
+                result::function::set_function_attribute(kernel, MOST, shared as i32)?;
+            }
+            result::launch_kernel(kernel, grid, block, shared, stream.raw(), &mut arguments)
         })
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use cudarc::driver::CudaContext;
 use parking_lot::Mutex;
@@ -25,6 +25,8 @@ pub(super) struct Device {
     pub idle_streams: Mutex<Vec<StreamId>>,
     pub memory_limit: usize,
     pub memory_in_use: AtomicUsize,
+    pub peak_memory: AtomicUsize,
+    pub shape: Shape,
     pub backend: Arc<dyn Backend>,
 }
 
@@ -52,8 +54,17 @@ impl Gpu {
         self.0.backend.name()
     }
 
+    /// The most device memory, in bytes, that this `Gpu` and its clones have had in use at once.
+    pub fn peak_memory(&self) -> usize {
+        self.0.peak_memory.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     pub(crate) fn shape(&self) -> Shape {
-        self.0.backend.shape()
+        self.0.shape
     }
 }
 
@@ -114,23 +125,31 @@ impl GpuOptions {
             idle_streams: Mutex::default(),
             memory_limit: self.memory_limit.unwrap_or(usize::MAX),
             memory_in_use: AtomicUsize::new(0),
+            peak_memory: AtomicUsize::new(0),
+            shape: backend.shape(),
             backend,
         }))
     }
 }
 
 #[cfg(test)]
-impl Gpu {
+impl GpuOptions {
     /// A real GPU if there is one, else the emulator. `DFCUDA_DEVICE` insists on either.
-    pub(crate) fn for_tests() -> Self {
-        static GPU: std::sync::LazyLock<Gpu> = std::sync::LazyLock::new(|| {
-            match std::env::var("DFCUDA_DEVICE").as_deref() {
-                Ok("cuda") => Gpu::open(0),
-                Ok("emulator") => Gpu::emulator(),
-                _ => Gpu::open(0).or_else(|_| Gpu::emulator()),
-            }
-            .unwrap()
-        });
-        GPU.clone()
+    pub(crate) fn open_for_tests(self, seed: u64) -> Gpu {
+        match std::env::var("DFCUDA_DEVICE").as_deref() {
+            Ok("cuda") => self.open(0),
+            Ok("emulator") => self.emulate(seed),
+            _ => self.clone().open(0).or_else(|_| self.emulate(seed)),
+        }
+        .unwrap()
+    }
+}
+
+#[cfg(test)]
+impl Gpu {
+    /// Lets small tests outgrow the L2 cache on any card.
+    pub(crate) fn with_l2_bytes(mut self, bytes: usize) -> Self {
+        Arc::get_mut(&mut self.0).unwrap().shape.l2_bytes = bytes;
+        self
     }
 }

@@ -13,11 +13,17 @@ mod nvrtc_search;
 mod staging;
 mod stream;
 
+#[cfg_attr(not(feature = "emulator"), allow(dead_code))]
+mod args {
+    include!(concat!(env!("OUT_DIR"), "/platform_args.rs"));
+}
+
+pub(crate) use backend::Grid;
 pub(crate) use buffer::Buffer;
 pub use gpu::{Gpu, GpuOptions};
 pub(crate) use module::Module;
 pub(crate) use staging::Staging;
-pub(crate) use stream::Stream;
+pub(crate) use stream::{Detour, Stream};
 
 /// The name and text of every header in `kernels/`.
 const HEADERS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/headers.rs"));

@@ -8,7 +8,7 @@ use std::thread;
 use bytemuck::Pod;
 use parking_lot::Mutex;
 
-use super::backend::{Launch, Loaded};
+use super::backend::{Grid, Launch, Loaded};
 use super::disk_cache::DiskCache;
 use super::{Gpu, Stream};
 use crate::{Error, Result};
@@ -44,19 +44,40 @@ impl Module {
         shared_bytes: usize,
         args: &A,
     ) -> Result<()> {
-        if items == 0 {
+        let shape = stream.gpu().shape();
+        let blocks = items.div_ceil(shape.block_threads).min(shape.max_blocks);
+        let grid = Grid { blocks, block_threads: shape.block_threads, shared_bytes };
+        // SAFETY: the caller's promise.
+        unsafe { self.launch_grid(stream, kernel, grid, args) }
+    }
+
+    /// # Safety
+    /// As for [`Self::launch`], and the grid is one that the kernel can work with.
+    pub unsafe fn launch_grid<A: Pod>(
+        &self,
+        stream: &Stream,
+        kernel: &str,
+        grid: Grid,
+        args: &A,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.launch_arguments(stream, kernel, grid, &[bytemuck::bytes_of(args)]) }
+    }
+
+    /// # Safety
+    /// As for [`Self::launch_grid`], with the bytes of each of the kernel's arguments.
+    pub unsafe fn launch_arguments(
+        &self,
+        stream: &Stream,
+        kernel: &str,
+        grid: Grid,
+        arguments: &[&[u8]],
+    ) -> Result<()> {
+        if grid.blocks == 0 {
             return Ok(());
         }
-        let shape = stream.gpu().shape();
-        let launch = Launch {
-            kernel,
-            blocks: items.div_ceil(shape.block_threads).min(shape.max_blocks),
-            block_threads: shape.block_threads,
-            shared_bytes,
-            args: bytemuck::bytes_of(args),
-        };
         // SAFETY: the caller's promise.
-        unsafe { self.0.launch(stream.id(), &launch) }
+        unsafe { self.0.launch(stream.id(), &Launch { kernel, grid, arguments }) }
     }
 }
 

@@ -5,7 +5,7 @@ use super::program::State;
 use crate::Result;
 use crate::column::args::Stored;
 use crate::device::{Buffer, Module, Stream};
-use crate::table::{Layout, Linear, RawTable, Replace};
+use crate::table::{Layout, RawTable};
 
 /// One for each lane of a warp, so that no two lanes contend.
 const MOST_REPLICAS: usize = 32;
@@ -20,14 +20,10 @@ pub struct Groups {
 }
 
 impl Groups {
-    pub fn table_layout() -> Layout {
-        Layout::of::<u32, u32, Replace, Linear>()
-    }
-
     pub fn new(stream: &Stream, state: &State, keyed: bool) -> Result<Self> {
         Ok(Self {
             stream: stream.clone(),
-            table: keyed.then(|| RawTable::new(stream, Self::table_layout(), 0)).transpose()?,
+            table: keyed.then(|| RawTable::new(stream, Layout::numbers(), 0)).transpose()?,
             states: Buffer::new(stream, 0)?,
             state_bytes: state.bytes,
             capacity: 0,
@@ -62,7 +58,7 @@ impl Groups {
         let replicas = 1 << (entries / len.max(1)).clamp(1, MOST_REPLICAS).ilog2();
         let local_groups = (entries / replicas).min(self.capacity);
         let args = GroupArgs {
-            table: self.table.as_ref().map(RawTable::view).unwrap_or_default(),
+            table: self.table.as_ref().map(RawTable::uncapped).unwrap_or_default(),
             states: self.states.address(),
             local_groups: local_groups as u64,
             replicas: replicas as u64,

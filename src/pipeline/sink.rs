@@ -7,7 +7,7 @@ use crate::Result;
 use crate::column::args::Stored;
 use crate::column::{HostRows, MOVE_TEXT_SOURCE, RowStore, Type};
 use crate::device::{Buffer, Module, Stream};
-use crate::table::Multimap;
+use crate::table::{Layout, RawMultimap};
 
 pub struct OpenSink<'a> {
     stream: Stream,
@@ -22,14 +22,14 @@ pub struct Relation {
     pub columns: Vec<Stored>,
     /// Set for a join's build side.
     pub join: JoinArgs,
-    multimap: Option<Multimap>,
+    multimap: Option<RawMultimap>,
     _memory: (RowStore, Vec<Buffer>),
 }
 
 impl Relation {
     /// Whether it is a build side that no key can match.
     pub fn matches_nothing(&self) -> bool {
-        self.multimap.as_ref().is_some_and(Multimap::is_empty)
+        self.multimap.as_ref().is_some_and(RawMultimap::is_empty)
     }
 }
 
@@ -37,8 +37,10 @@ impl<'a> OpenSink<'a> {
     /// The kernels that a sink needs besides its pipelines'.
     pub fn sources(stage: &Stage) -> Vec<String> {
         let mut sources = match stage.sink {
-            Sink::Build => Multimap::sources().into(),
-            Sink::Aggregate(_) if !stage.types.is_empty() => vec![Groups::table_layout().source],
+            Sink::Build => RawMultimap::sources::<u32>().into(),
+            Sink::Aggregate(_) if !stage.types.is_empty() => {
+                vec![Layout::numbers().access_source()]
+            }
             _ => Vec::new(),
         };
         sources.extend(stage.types.contains(&Type::Text).then(|| MOVE_TEXT_SOURCE.into()));
@@ -120,8 +122,9 @@ impl<'a> OpenSink<'a> {
             }
             (Sink::Build, _, Some(hash)) => {
                 // SAFETY: a build side's last column holds a 32-bit hash for each of its rows.
-                let map =
-                    unsafe { Multimap::build(&self.stream, hash.values, hash.validity, len) }?;
+                let map = unsafe {
+                    RawMultimap::build::<u32>(&self.stream, hash.values, hash.validity, len)
+                }?;
                 let matched = Buffer::filled(&self.stream, len, 0)?;
                 let notes = Buffer::filled(&self.stream, size_of::<ProbeNotes>(), 0)?;
                 join = JoinArgs {

@@ -2,14 +2,19 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
-use arrow::buffer::NullBuffer;
+use arrow::array::BooleanArray;
+use arrow::buffer::{BooleanBuffer, NullBuffer};
+use cudarc::driver::CudaStream;
 
 use super::args::Pairs;
-use super::raw::{Layout, RawTable};
-use super::{Input, Key, Policy, Reduction, RobinHood, Value};
-use crate::device::{Buffer, Stream};
-use crate::{Error, Gpu, Result};
+use super::data::{Reader, Writer};
+use super::parameters::sealed::Rule;
+use super::raw::{MOST_PIECE_ROWS, RawTable};
+use super::{Count, HashTableBuilder, Input, Key, Output, Policy, Reduction, RobinHood, Value};
+use crate::device::Stream;
+use crate::{Gpu, Result};
 
 /// A hash table on the GPU that reduces the values given for each key to one. It grows by itself.
 ///
@@ -31,8 +36,16 @@ pub struct HashTable<K, V, R, P = RobinHood> {
 impl<K: Key, V: Value, R: Reduction, P: Policy> HashTable<K, V, R, P> {
     /// An empty table with room for `keys` distinct keys.
     pub fn with_capacity(gpu: &Gpu, keys: usize) -> Result<Self> {
-        let raw = RawTable::new(&Stream::new(gpu)?, Layout::of::<K, V, R, P>(), keys)?;
-        Ok(Self { raw, parameters: PhantomData })
+        Self::builder().with_capacity(keys).build(gpu)
+    }
+
+    /// For a table with another hash, load, layout, growth or stream than the usual.
+    pub fn builder() -> HashTableBuilder<K, V, R, P> {
+        HashTableBuilder::new()
+    }
+
+    pub(super) fn from_raw(raw: RawTable) -> Self {
+        Self { raw, parameters: PhantomData }
     }
 
     /// The number of distinct keys.
@@ -45,60 +58,159 @@ impl<K: Key, V: Value, R: Reduction, P: Policy> HashTable<K, V, R, P> {
         self.len() == 0
     }
 
-    /// The number of keys that there is room for. An insert may grow the table before that many
-    /// are in, since it cannot know how many of its keys are new.
+    /// The number of keys that there is room for.
     pub fn capacity(&self) -> usize {
         self.raw.capacity()
     }
 
+    /// Makes room for `additional` more keys. If it fails, the table is as it was.
+    ///
+    /// Keys may move, so slot indices from before are void.
+    pub fn reserve(&mut self, additional: usize) -> Result<()> {
+        self.raw.reserve(self.len().saturating_add(additional))
+    }
+
+    /// Removes all keys, and keeps the memory. It does not wait for the device.
+    pub fn clear(&mut self) -> Result<()> {
+        self.raw.clear()
+    }
+
+    /// As [`Self::clear`], in the order of `stream`.
+    pub fn clear_on(&mut self, stream: &Arc<CudaStream>) -> Result<()> {
+        let _detour = self.stream().stand_in_for(&Stream::adopt(self.stream().gpu(), stream)?)?;
+        self.clear()
+    }
+
     /// Reduces each value into its key. A NULL key is an error; a pair with a NULL value is skipped.
     ///
-    /// If the table cannot grow, its earlier contents remain, with some first rows of this call.
+    /// If the table cannot grow, its earlier contents remain, with the first rows of this call.
+    /// [`Error::progress`](crate::Error::progress) says how many.
     pub fn insert(
         &mut self,
         keys: &(impl Input<K> + ?Sized),
         values: &(impl Input<V> + ?Sized),
     ) -> Result<()> {
-        let (count, keys) = self.upload_keys(keys)?;
-        let (values, nulls) = values.host_values();
-        if values.len() != count {
-            return Err(Error::InvalidInput(format!("{count} keys, but {} values", values.len())));
+        let keys = Reader::keys(self.stream(), keys)?;
+        let values = Reader::values(self.stream(), values, keys.len())?;
+        self.insert_rows(&keys, Some(&values))
+    }
+
+    fn insert_rows(&mut self, keys: &Reader<K>, values: Option<&Reader<V>>) -> Result<()> {
+        for start in (0..keys.len()).step_by(MOST_PIECE_ROWS) {
+            let rows = start..keys.len().min(start + MOST_PIECE_ROWS);
+            let mut insert_piece = || {
+                let keys = keys.rows(rows.clone())?;
+                let values = values.map(|values| values.rows(rows.clone())).transpose()?;
+                let mut pairs = Pairs::of_ones(keys.address, rows.len());
+                if let Some(values) = &values {
+                    pairs.values = if R::RULE == Rule::Count { 0 } else { values.address };
+                    pairs.validity = values.validity.address();
+                }
+                // SAFETY: the rows are of the table's types, and on its stream.
+                unsafe { self.raw.insert(pairs) }
+            };
+            insert_piece().map_err(|error| error.in_part_from(start, keys.len()))?;
         }
-        let validity: Vec<u8> = nulls.into_iter().flatten().map(u8::from).collect();
-        let validity = Buffer::from_slice(self.raw.stream(), &validity)?;
-        let values = Buffer::from_slice(self.raw.stream(), values)?;
-        let pairs = Pairs {
-            keys: keys.address(),
-            values: values.address(),
-            validity: validity.address(),
-            first: 0,
-            count: count as u64,
-        };
-        // SAFETY: the buffers hold `count` items of the table's types, on its stream.
-        unsafe { self.raw.insert(pairs) }
+        Ok(())
     }
 
     /// The value for each key, or NULL where the key is absent. A NULL key is an error.
     pub fn get(&self, keys: &(impl Input<K> + ?Sized)) -> Result<V::Array> {
-        let (count, keys) = self.upload_keys(keys)?;
-        let (values, found) = self.raw.lookup(&keys)?;
-        let found: NullBuffer = found.read::<u8>(count)?.into_iter().map(|b| b != 0).collect();
-        Ok(V::array(values.read(count)?, Some(found)))
+        let keys = Reader::keys(self.stream(), keys)?;
+        let (mut values, mut found) = (vec![V::zeroed(); keys.len()], vec![0; keys.len()]);
+        self.look_up(&keys, Some(Writer::new(self.stream(), &mut values)?), &mut found)?;
+        Ok(V::array(values, Some(NullBuffer::new(to_bits(&found)))))
+    }
+
+    /// Writes each key's value and a 1 in `found`, or two zeros where the key is absent.
+    ///
+    /// With cudarc buffers throughout, it does not wait for the device.
+    pub fn get_into(
+        &self,
+        keys: &(impl Input<K> + ?Sized),
+        values: &mut (impl Output<V> + ?Sized),
+        found: &mut (impl Output<u8> + ?Sized),
+    ) -> Result<()> {
+        let values = Writer::new(self.stream(), values)?;
+        self.look_up(&Reader::keys(self.stream(), keys)?, Some(values), found)
+    }
+
+    /// Whether each key is in the table. A NULL key is an error.
+    pub fn contains(&self, keys: &(impl Input<K> + ?Sized)) -> Result<BooleanArray> {
+        let keys = Reader::keys(self.stream(), keys)?;
+        let mut found = vec![0; keys.len()];
+        self.look_up(&keys, None, &mut found)?;
+        Ok(to_bits(&found).into())
+    }
+
+    /// Writes 1 for each key that is in the table, and 0 for the others.
+    pub fn contains_into(
+        &self,
+        keys: &(impl Input<K> + ?Sized),
+        found: &mut (impl Output<u8> + ?Sized),
+    ) -> Result<()> {
+        self.look_up(&Reader::keys(self.stream(), keys)?, None, found)
+    }
+
+    fn look_up(
+        &self,
+        keys: &Reader<K>,
+        mut values: Option<Writer<V>>,
+        found: &mut (impl Output<u8> + ?Sized),
+    ) -> Result<()> {
+        let count = keys.len();
+        let mut found = Writer::new(self.stream(), found)?;
+        let values_at = values.as_mut().map_or(Ok(0), |values| values.start(count))?;
+        let (found_at, keys) = (found.start(count)?, keys.all()?);
+        // SAFETY: each has room for `count` items of its type, on the table's stream.
+        unsafe { self.raw.look_up(keys.address, count, values_at, found_at) }?;
+        values.map_or(Ok(()), Writer::finish)?;
+        found.finish()
+    }
+
+    /// Removes the keys, and returns how many of them were in the table. A NULL key is an error.
+    pub fn erase(&mut self, keys: &(impl Input<K> + ?Sized)) -> Result<usize> {
+        let keys = Reader::keys(self.stream(), keys)?;
+        let rows = keys.all()?;
+        // SAFETY: the rows are keys of the table's type, on its stream.
+        unsafe { self.raw.erase(rows.address, keys.len()) }
     }
 
     /// All keys and their values, in no particular order.
     pub fn entries(&self) -> Result<(K::Array, V::Array)> {
-        let (keys, values) = self.raw.entries()?;
-        Ok((K::array(keys.read(self.len())?, None), V::array(values.read(self.len())?, None)))
+        let (mut keys, mut values) = (vec![K::zeroed(); self.len()], vec![V::zeroed(); self.len()]);
+        self.entries_into(&mut keys, &mut values)?;
+        Ok((K::array(keys, None), V::array(values, None)))
     }
 
-    fn upload_keys(&self, keys: &(impl Input<K> + ?Sized)) -> Result<(usize, Buffer)> {
-        let (keys, nulls) = keys.host_values();
-        if let Some(row) = nulls.and_then(|nulls| nulls.iter().position(|valid| !valid)) {
-            return Err(Error::InvalidInput(format!("the key at index {row} is NULL")));
-        }
-        Ok((keys.len(), Buffer::from_slice(self.raw.stream(), keys)?))
+    /// Writes all keys and their values, [`Self::len`] of each, in no particular order.
+    pub fn entries_into(
+        &self,
+        keys: &mut (impl Output<K> + ?Sized),
+        values: &mut (impl Output<V> + ?Sized),
+    ) -> Result<()> {
+        let mut keys = Writer::new(self.stream(), keys)?;
+        let mut values = Writer::new(self.stream(), values)?;
+        // SAFETY: each has room for every entry, on the table's stream.
+        unsafe { self.raw.list_entries(keys.start(self.len())?, values.start(self.len())?) }?;
+        keys.finish()?;
+        values.finish()
     }
+
+    fn stream(&self) -> &Stream {
+        self.raw.stream()
+    }
+}
+
+impl<K: Key, V: Value, P: Policy> HashTable<K, V, Count, P> {
+    /// Adds 1 to a key's count for each time that it occurs. Otherwise as [`Self::insert`].
+    pub fn insert_keys(&mut self, keys: &(impl Input<K> + ?Sized)) -> Result<()> {
+        self.insert_rows(&Reader::keys(self.stream(), keys)?, None)
+    }
+}
+
+fn to_bits(bytes: &[u8]) -> BooleanBuffer {
+    BooleanBuffer::collect_bool(bytes.len(), |row| bytes[row] != 0)
 }
 
 impl<K, V, R, P> fmt::Debug for HashTable<K, V, R, P> {

@@ -1,20 +1,37 @@
 //! The hash table's host side. It knows nothing of SQL.
+//!
+//! `raw` has the one table, with its types erased. The other files are typed fronts for it.
 
+mod builder;
+mod data;
 mod hash_table;
-#[cfg(feature = "datafusion")]
+mod kernel;
+mod key_index;
 mod multimap;
 mod parameters;
 mod raw;
+mod slot;
 #[cfg(test)]
 mod tests;
+mod view;
+mod wide_table;
 
 pub(crate) mod args {
     include!(concat!(env!("OUT_DIR"), "/table_args.rs"));
+    include!(concat!(env!("OUT_DIR"), "/bulk_args.rs"));
 }
 
+pub use builder::HashTableBuilder;
+pub use data::{Input, Output};
 pub use hash_table::HashTable;
-#[cfg(feature = "datafusion")]
-pub(crate) use multimap::Multimap;
-pub use parameters::{Input, Key, Linear, Min, Policy, Reduction, Replace, RobinHood, Sum, Value};
-#[cfg(feature = "datafusion")]
-pub(crate) use raw::{Layout, RawTable};
+pub use kernel::{Arguments, Kernel};
+pub use key_index::KeyIndex;
+pub use multimap::{JoinKind, Matches, Multimap, NO_ROW};
+pub use parameters::{
+    CapacityKind, Count, CustomReduction, Growth, HashFunction, KeepFirst, Key, Linear, Max, Min,
+    Policy, Reduction, Replace, RobinHood, Sum, Value, WideReduction,
+};
+pub(crate) use raw::{Layout, RawMultimap, RawTable};
+pub use slot::Slot;
+pub use view::View;
+pub use wide_table::WideTable;

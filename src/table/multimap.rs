@@ -1,76 +1,163 @@
-//! From a 32-bit key to all the rows that have it. The layout is in `table/multimap.cuh`.
+//! A hash join on keys alone, for an engine that has its own columns.
 
-use super::args::{self, MultimapArgs, Pairs};
-use super::raw::{Layout, RawTable};
-use super::{Min, RobinHood};
-use crate::Result;
+use std::fmt;
+use std::marker::PhantomData;
+
+use super::args::{Pairs, ProbeArgs};
+use super::data::{Reader, Writer};
+use super::raw::{Offsets, RawMultimap};
+use super::{Input, Key, Output};
 use crate::device::{Buffer, Stream};
+use crate::{Error, Gpu, Result};
 
-const BUILD_SOURCE: &str = "#include \"dfcuda/table/multimap_build.cuh\"\n";
+/// The build row of a result that has none, and the index of a key that has none.
+pub const NO_ROW: u32 = u32::MAX;
 
-pub struct Multimap {
-    first_rows: RawTable,
-    other_count: Buffer,
-    others_end: Buffer,
-    others: Buffer,
+/// Which pairs of a probe row and a build row a join gives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum JoinKind {
+    /// Every pair with equal keys.
+    Inner,
+    /// Those, and each probe row that has no match, with [`NO_ROW`].
+    Left,
+    /// Each probe row that has a match, with its first.
+    Semi,
+    /// Each probe row that has no match, with [`NO_ROW`].
+    Anti,
 }
 
-fn first_rows_layout() -> Layout {
-    Layout::of::<u32, u32, Min, RobinHood>()
+/// The rows of a join's build side, by key. However often a key repeats, finding it is one probe.
+///
+/// As in SQL, a NULL key matches nothing. Each side has fewer than 2^32 rows in one call.
+///
+/// ```no_run
+/// use datafusion_cuda::{Gpu, JoinKind, Multimap};
+///
+/// let orders = Multimap::build(&Gpu::open(0)?, &[7u64, 8, 7])?;
+/// let mut matches = orders.probe(&[9, 7], JoinKind::Inner)?;
+/// let (mut probe_rows, mut build_rows) = ([0; 1024], [0; 1024]);
+/// while matches.remaining() > 0 {
+///     let count = matches.retrieve(&mut probe_rows, &mut build_rows)?;
+///     println!("{:?} {:?}", &probe_rows[..count], &build_rows[..count]);
+/// }
+/// # Ok::<(), datafusion_cuda::Error>(())
+/// ```
+pub struct Multimap<K> {
+    raw: RawMultimap,
+    key: PhantomData<K>,
 }
 
-impl Multimap {
-    /// What [`Self::build`] compiles.
-    pub fn sources() -> [String; 2] {
-        [first_rows_layout().source, BUILD_SOURCE.into()]
+fn checked_rows<K: Key>(keys: &Reader<K>) -> Result<usize> {
+    match keys.len() {
+        rows if rows <= NO_ROW as usize => Ok(rows),
+        rows => Err(Error::InvalidInput(format!("{rows} rows are too many: the most is {NO_ROW}"))),
+    }
+}
+
+impl<K: Key> Multimap<K> {
+    /// Indexes the rows of `keys`, which are numbered from 0. It does not keep `keys`.
+    pub fn build(gpu: &Gpu, keys: &(impl Input<K> + ?Sized)) -> Result<Self> {
+        let stream = Stream::new(gpu)?;
+        let keys = Reader::new(&stream, keys)?;
+        let (count, rows) = (checked_rows(&keys)?, keys.all()?);
+        // SAFETY: the rows are on the stream, and few enough.
+        let raw = unsafe {
+            RawMultimap::build::<K>(&stream, rows.address, rows.validity.address(), count)
+        }?;
+        Ok(Self { raw, key: PhantomData })
     }
 
-    /// Indexes the rows whose validity byte is not 0; all of them if `validity` is null.
-    ///
-    /// # Safety
-    /// `keys` and `validity` point to `rows` items on `stream`, and `rows` is below 2^32.
-    pub unsafe fn build(stream: &Stream, keys: u64, validity: u64, rows: usize) -> Result<Self> {
-        let pairs = Pairs { keys, values: 0, validity, first: 0, count: rows as u64 };
-        let mut first_rows = RawTable::new(stream, first_rows_layout(), rows)?;
-        // SAFETY: the caller's promise.
-        unsafe { first_rows.insert(pairs) }?;
+    /// The number of results that [`Self::probe`] would have.
+    pub fn count(&self, keys: &(impl Input<K> + ?Sized), kind: JoinKind) -> Result<u64> {
+        Ok(self.probe(keys, kind)?.remaining())
+    }
 
-        let word = size_of::<u32>();
-        let repeats = rows - first_rows.len();
-        let map = Self {
-            first_rows,
-            other_count: Buffer::filled(stream, rows * word, 0)?,
-            others_end: Buffer::new(stream, rows * word)?,
-            others: Buffer::new(stream, repeats * word)?,
+    /// Finds each key and counts the results, in 12 bytes for each probe row whatever their number.
+    pub fn probe(&self, keys: &(impl Input<K> + ?Sized), kind: JoinKind) -> Result<Matches<'_>> {
+        let stream = self.raw.first_rows.stream();
+        let keys = Reader::new(stream, keys)?;
+        let (count, rows) = (checked_rows(&keys)?, keys.all()?);
+        let first_row = Buffer::of::<u32>(stream, count)?;
+        let mut offsets = Offsets::new(stream, count)?;
+        let (most_if_matched, if_unmatched) = match kind {
+            JoinKind::Inner => (u64::MAX, 0),
+            JoinKind::Left => (u64::MAX, 1),
+            JoinKind::Semi => (1, 0),
+            JoinKind::Anti => (0, 1),
         };
-        if repeats > 0 {
-            let first_row = Buffer::new(stream, rows * word)?;
-            let placed = Buffer::filled(stream, word, 0)?;
-            let args = MultimapArgs {
-                map: map.view(),
-                pairs,
-                first_row: first_row.address(),
-                placed: placed.address(),
-            };
-            let kernels = stream.gpu().module(BUILD_SOURCE)?;
-            for kernel in ["count_others", "place_lists", "fill_lists"] {
-                // SAFETY: every key is in the table, and at most `repeats` rows are not first.
-                unsafe { kernels.launch(stream, kernel, rows, &args) }?;
-            }
-        }
-        Ok(map)
+        let args = ProbeArgs {
+            map: self.raw.view(),
+            probes: Pairs {
+                validity: rows.validity.address(),
+                ..Pairs::of_ones(rows.address, count)
+            },
+            first_row: first_row.address(),
+            offsets: offsets.address(),
+            most_if_matched,
+            if_unmatched,
+            ..ProbeArgs::default()
+        };
+        // SAFETY: the keys have the map's type, and both outputs an item for each.
+        unsafe { self.raw.kernels()?.launch(stream, "count_results", count, &args) }?;
+        let total = offsets.accumulate()?;
+        Ok(Matches { map: &self.raw, args, total, _memory: (first_row, offsets) })
+    }
+}
+
+impl<K> fmt::Debug for Multimap<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Multimap").field("keys", &self.raw.first_rows.len()).finish_non_exhaustive()
+    }
+}
+
+/// The results of [`Multimap::probe`], to be retrieved in chunks.
+///
+/// They come in the order of their probe rows. One probe row's come in no particular order.
+pub struct Matches<'a> {
+    map: &'a RawMultimap,
+    /// `first` is the next result.
+    args: ProbeArgs,
+    total: u64,
+    _memory: (Buffer, Offsets),
+}
+
+impl Matches<'_> {
+    /// The number of results not yet retrieved.
+    pub fn remaining(&self) -> u64 {
+        self.total - self.args.first
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.first_rows.len() == 0
+    /// Writes as many of the next results as both outputs have room for, and returns how many.
+    ///
+    /// With cudarc buffers, it does not wait for the device.
+    pub fn retrieve(
+        &mut self,
+        probe_rows: &mut (impl Output<u32> + ?Sized),
+        build_rows: &mut (impl Output<u32> + ?Sized),
+    ) -> Result<usize> {
+        let stream = self.map.first_rows.stream();
+        let mut probe_rows = Writer::new(stream, probe_rows)?;
+        let mut build_rows = Writer::new(stream, build_rows)?;
+        // With no room at all, a loop that retrieves until the end would never get there.
+        let count = self.remaining().min(probe_rows.len().min(build_rows.len()).max(1) as u64);
+        let args = ProbeArgs {
+            count,
+            probe_rows: probe_rows.start(count as usize)?,
+            build_rows: build_rows.start(count as usize)?,
+            ..self.args
+        };
+        // SAFETY: these results exist, and both outputs have room. The probe keys are not read.
+        unsafe { self.map.kernels()?.launch(stream, "retrieve", count as usize, &args) }?;
+        probe_rows.finish()?;
+        build_rows.finish()?;
+        self.args.first += count;
+        Ok(count as usize)
     }
+}
 
-    pub fn view(&self) -> args::Multimap {
-        args::Multimap {
-            table: self.first_rows.view(),
-            other_count: self.other_count.address(),
-            others_end: self.others_end.address(),
-            others: self.others.address(),
-        }
+impl fmt::Debug for Matches<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Matches").field("remaining", &self.remaining()).finish_non_exhaustive()
     }
 }

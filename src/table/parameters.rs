@@ -1,143 +1,193 @@
-//! The types that a table is made of, and the inputs it takes.
+//! The types and choices that a table is made of.
 
-use arrow::array::{Array, Int32Array, Int64Array, UInt32Array, UInt64Array};
+use arrow::array::{
+    Array, Float32Array, Float64Array, Int32Array, Int64Array, UInt32Array, UInt64Array,
+};
 use arrow::buffer::NullBuffer;
 
 /// Not part of the API: only this crate can implement these, and only it should call them.
 pub(super) mod sealed {
     use super::NullBuffer;
 
-    /// Something that the kernels know by name.
-    pub trait Named {
+    /// A key or value, which results bring back in the array `A`.
+    pub trait Element<A>: bytemuck::Pod {
         #[doc(hidden)]
         const CUDA_NAME: &'static str;
-    }
-
-    /// A key or value, which results bring back in the array `A`.
-    pub trait Element<A>: Named + bytemuck::Pod {
         #[doc(hidden)]
         fn array(values: Vec<Self>, nulls: Option<NullBuffer>) -> A;
     }
 
-    /// How a bulk insert reaches the right value for a key that occurs more than once.
-    #[derive(Clone, Copy)]
-    pub enum Passes {
-        /// Merge each pair as it is inserted.
-        One,
-        /// Insert the keys, then apply the values in place.
-        KeysThenValues,
-        /// Insert, then let each key's last row write its value.
-        LastRowWins,
+    #[derive(Clone, Copy, PartialEq)]
+    pub enum Rule {
+        Sum,
+        Min,
+        Max,
+        Count,
+        Replace,
+        KeepFirst,
+        Expression(&'static str),
     }
 
-    pub trait Reduces: Named {
+    pub trait Reduces {
         #[doc(hidden)]
-        const PASSES: Passes;
+        const RULE: Rule;
     }
 
-    pub trait HostValues<T> {
+    pub trait Probes {
         #[doc(hidden)]
-        fn host_values(&self) -> (&[T], Option<&NullBuffer>);
+        const KEYS_MOVE: bool;
     }
+
+    pub trait PicksRow: Reduces {}
 }
 
-use sealed::{Element, HostValues, Named, Passes, Reduces};
+use sealed::{Element, PicksRow, Probes, Reduces, Rule};
 
 /// A type that a table can hold as its keys: `i32`, `i64`, `u32` or `u64`. No key is reserved.
 pub trait Key: Element<Self::Array> {
     /// The Arrow array of such keys.
-    type Array: Array;
+    type Array: Array + 'static;
 }
 
-/// A type that a table can hold as its values: `i32`, `i64`, `u32` or `u64`.
+/// A type that a table can hold as its values: a 32- or 64-bit integer or float.
 pub trait Value: Element<Self::Array> {
     /// The Arrow array of such values.
-    type Array: Array;
+    type Array: Array + 'static;
 }
 
-macro_rules! integers {
-    ($($native:ident: $array:ty),*) => {$(
-        impl Named for $native {
-            const CUDA_NAME: &'static str = stringify!($native);
-        }
+macro_rules! elements {
+    ($($native:ident: $array:ty, $($role:ident)*;)*) => {$(
         impl Element<$array> for $native {
+            const CUDA_NAME: &'static str = stringify!($native);
             fn array(values: Vec<Self>, nulls: Option<NullBuffer>) -> $array {
                 <$array>::new(values.into(), nulls)
             }
         }
-        impl HostValues<$native> for $array {
-            fn host_values(&self) -> (&[$native], Option<&NullBuffer>) {
-                (self.values(), self.nulls().filter(|nulls| nulls.null_count() > 0))
-            }
-        }
-        impl Key for $native {
+        $(impl $role for $native {
             type Array = $array;
-        }
-        impl Value for $native {
-            type Array = $array;
-        }
+        })*
     )*};
 }
-integers!(i32: Int32Array, i64: Int64Array, u32: UInt32Array, u64: UInt64Array);
+elements! {
+    i32: Int32Array, Key Value;
+    i64: Int64Array, Key Value;
+    u32: UInt32Array, Key Value;
+    u64: UInt64Array, Key Value;
+    f32: Float32Array, Value;
+    f64: Float64Array, Value;
+}
 
-/// How the values given for one key become one: [`Sum`], [`Replace`] or [`Min`].
+/// How the values given for one key become one: [`Sum`], [`Min`], [`Max`], [`Count`],
+/// [`Replace`], [`KeepFirst`] or a [`CustomReduction`].
 pub trait Reduction: Reduces {}
 
+impl<R: Reduces> Reduction for R {}
+
+/// A reduction that picks one whole value, and so works on wide ones: [`Replace`] or [`KeepFirst`].
+pub trait WideReduction: Reduction + PicksRow {}
+
+impl<R: PicksRow> WideReduction for R {}
+impl PicksRow for Replace {}
+impl PicksRow for KeepFirst {}
+
+/// A reduction of your own.
+///
+/// ```
+/// struct BitOr;
+///
+/// // SAFETY: the expression only computes.
+/// unsafe impl datafusion_cuda::CustomReduction for BitOr {
+///     const EXPRESSION: &str = "held | incoming";
+/// }
+/// ```
+///
+/// # Safety
+/// The expression is compiled into kernels and run unchecked. It must not touch memory.
+pub unsafe trait CustomReduction {
+    /// CUDA C++ that merges `held` and `incoming`, both of the table's value type. Values meet in
+    /// any order and grouping, so it must be commutative and associative.
+    const EXPRESSION: &'static str;
+}
+
+impl<R: CustomReduction> Reduces for R {
+    const RULE: Rule = Rule::Expression(R::EXPRESSION);
+}
+
 /// Where a key goes when its bucket is full: [`RobinHood`] or [`Linear`].
-pub trait Policy: Named {}
+pub trait Policy: Probes {}
+
+impl<P: Probes> Policy for P {}
 
 macro_rules! markers {
-    ($($(#[$doc:meta])* $name:ident: $role:ident $(, $passes:ident)?;)*) => {$(
+    ($role:ident, $constant:ident: $type:ty { $($(#[$doc:meta])* $name:ident = $value:expr;)* }) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Default)]
         pub struct $name;
-        impl Named for $name {
-            const CUDA_NAME: &'static str = stringify!($name);
+        impl $role for $name {
+            const $constant: $type = $value;
         }
-        $(impl Reduces for $name {
-            const PASSES: Passes = Passes::$passes;
-        })?
-        impl $role for $name {}
     )*};
 }
-markers! {
-    /// Adds the values, wrapping on overflow.
-    Sum: Reduction, KeysThenValues;
+markers!(Reduces, RULE: Rule {
+    /// Adds the values. Integers wrap, and a float sum's rounding may differ from run to run.
+    Sum = Rule::Sum;
+    /// Keeps the least value. Floats follow [`f64::total_cmp`].
+    Min = Rule::Min;
+    /// Keeps the greatest value. Floats follow [`f64::total_cmp`].
+    Max = Rule::Max;
+    /// Counts the values.
+    Count = Rule::Count;
     /// Keeps the last value in input order.
-    Replace: Reduction, LastRowWins;
-    /// Keeps the least value.
-    Min: Reduction, One;
+    Replace = Rule::Replace;
+    /// Keeps the first value in input order.
+    KeepFirst = Rule::KeepFirst;
+});
+markers!(Probes, KEYS_MOVE: bool {
     /// Keys far from home displace keys near it: short probes and early misses at high load.
-    RobinHood: Policy;
-    /// Keys take the first free slot and stay there.
-    Linear: Policy;
-}
+    RobinHood = true;
+    /// Keys take the first free slot and stay there, so a kernel can use a slot's index.
+    Linear = false;
+});
 
-/// Keys or values for a bulk call: a slice, array or `Vec` of `T`, or an Arrow array.
-pub trait Input<T>: HostValues<T> {}
+/// What spreads keys over the buckets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct HashFunction(pub(super) Option<&'static str>);
 
-impl<T, I: HostValues<T> + ?Sized> Input<T> for I {}
+impl HashFunction {
+    /// The MurmurHash3 finalisers. This is the default.
+    pub const MURMUR: Self = Self(None);
+    /// For keys that are random already, or dense keys with a power-of-two or prime capacity.
+    pub const IDENTITY: Self = Self(Some("key"));
 
-impl<T> HostValues<T> for [T] {
-    fn host_values(&self) -> (&[T], Option<&NullBuffer>) {
-        (self, None)
+    /// CUDA C++ over `key`, which is unsigned. The result is cut to the key's width.
+    ///
+    /// # Safety
+    /// The expression is compiled into kernels and run unchecked. It must depend on `key` alone,
+    /// and not touch memory.
+    pub const unsafe fn expression(expression: &'static str) -> Self {
+        Self(Some(expression))
     }
 }
 
-impl<T, const N: usize> HostValues<T> for [T; N] {
-    fn host_values(&self) -> (&[T], Option<&NullBuffer>) {
-        (self, None)
-    }
+/// Which numbers of buckets a table may have. None of them divides while probing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CapacityKind {
+    /// Any number, so no memory is wasted. A hash's high bits pick the bucket.
+    #[default]
+    AnySize,
+    /// A hash's low bits pick the bucket.
+    PowerOfTwo,
+    /// All of a hash's bits pick the bucket, which suits a weak hash.
+    Prime,
 }
 
-impl<T> HostValues<T> for Vec<T> {
-    fn host_values(&self) -> (&[T], Option<&NullBuffer>) {
-        (self, None)
-    }
-}
-
-impl<T, I: HostValues<T> + ?Sized> HostValues<T> for &I {
-    fn host_values(&self) -> (&[T], Option<&NullBuffer>) {
-        (**self).host_values()
-    }
+/// What an insert does when the table has no room for its keys.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Growth {
+    /// It grows the table by at least this factor if memory allows, and else by what it needs.
+    Factor(f64),
+    /// It fails. Only `reserve` grows the table.
+    Fixed,
 }

@@ -29,7 +29,7 @@ fn a_cached_kernel_is_reused_and_a_damaged_one_compiled_again() {
     run();
     let first = written_at(dir.path());
     run();
-    assert_eq!((first.len(), written_at(dir.path())), (1, first));
+    assert_eq!((first.len(), written_at(dir.path())), (2, first));
 
     let entry = fs::read_dir(dir.path()).unwrap().next().unwrap().unwrap().path();
     let whole = fs::read(&entry).unwrap();

@@ -3,6 +3,7 @@
 mod aggregates;
 mod command;
 mod device;
+mod examples;
 mod expressions;
 mod joins;
 mod plans;

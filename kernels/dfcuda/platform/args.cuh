@@ -6,12 +6,26 @@
 namespace dfcuda {
 
 struct EmulatedLaunch {
-  const void* args;
+  // The address and the size of each argument.
+  const void* const* arguments;
+  const u64* argument_bytes;
+  u64 argument_count;
   u64 blocks;
   u64 block_threads;
   u64 shared_bytes;
   u64 seed;
 };
+
+// Threads in a block of a kernel that works on large tiles in shared memory. On a card this gives
+// long runs of neighbouring writes, and several blocks still fit a multiprocessor.
+constexpr u32 CARD_BULK_THREADS = 512;
+constexpr u32 EMULATOR_BULK_THREADS = 64;
+
+// How an emulated launch ended.
+constexpr u32 LAUNCH_FINISHED = 0;
+constexpr u32 LAUNCH_WRONG_ARGUMENTS = 1;
+constexpr u32 LAUNCH_DEADLOCKED = 2;
+constexpr u32 LAUNCH_OVERRAN_SHARED_MEMORY = 3;
 
 // What the emulator's fresh memory holds.
 constexpr u8 POISON = 0xA5;

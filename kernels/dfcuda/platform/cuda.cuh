@@ -1,14 +1,21 @@
 // The platform primitives on a GPU.
 #pragma once
 
-#include "dfcuda/types.cuh"
+#include "dfcuda/platform/args.cuh"
 
 #define DFCUDA_FN __device__ __forceinline__
 // For rare or bulky code, which would only slow the compiler if inlined.
 #define DFCUDA_CALLED_FN inline __device__ __noinline__
+// For what the host needs too.
+#define DFCUDA_CONSTEXPR __host__ __device__ constexpr
 #define DFCUDA_GLOBAL static __device__
 #define DFCUDA_UNROLL _Pragma("unroll")
 #define DFCUDA_KERNEL(name, Args) extern "C" __global__ void name(const Args args)
+// Uses few enough registers for `blocks` blocks of `threads` to share a multiprocessor.
+#define DFCUDA_BOUNDED_KERNEL(name, Args, threads, blocks)                                         \
+  extern "C" __global__ void __launch_bounds__(threads, blocks) name(const Args args)
+// Lets the host launch a kernel that was declared in the plain way.
+#define DFCUDA_EXPORT(name) static_assert(sizeof(&name) > 0);
 
 // The instruction needs sm_90 and CUDA 12.3.
 #if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1203 &&           \
@@ -18,12 +25,38 @@
 
 namespace dfcuda {
 
+constexpr u32 BULK_THREADS = CARD_BULK_THREADS;
+
 DFCUDA_FN u32 thread_rank() { return threadIdx.x; }
 DFCUDA_FN u32 block_size() { return blockDim.x; }
 DFCUDA_FN u32 block_rank() { return blockIdx.x; }
 DFCUDA_FN u32 block_count() { return gridDim.x; }
 
+// For a user's block, which may have more than one dimension.
+DFCUDA_FN u32 flat_thread_rank() {
+  return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
+}
+DFCUDA_FN u32 flat_block_size() { return blockDim.x * blockDim.y * blockDim.z; }
+
+DFCUDA_FN u32 lane_rank() {
+  u32 lane;
+  asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+  return lane;
+}
+
+// The lanes that happen to be at this very instruction, or 0 if that is not known.
+DFCUDA_FN u32 lanes_here() { return __activemask(); }
+
+// `lanes` has a bit for each lane of the warp that takes part.
+DFCUDA_FN u32 warp_vote(u32 lanes, bool vote) { return __ballot_sync(lanes, vote); }
+DFCUDA_FN u32 warp_shuffle(u32 lanes, u32 word, u32 from) { return __shfl_sync(lanes, word, from); }
+
+DFCUDA_FN u32 lowest_bit(u32 bits) { return __ffs(bits) - 1; }
+DFCUDA_FN u32 leading_zeros(u64 bits) { return __clzll(bits); }
+
 DFCUDA_FN void block_barrier() { __syncthreads(); }
+// A barrier that also tells whether any thread voted true.
+DFCUDA_FN bool block_any(bool vote) { return __syncthreads_or(vote); }
 DFCUDA_FN void fence() { __threadfence(); }
 // Called while waiting for another thread.
 DFCUDA_FN void pause() { __nanosleep(32); }
@@ -32,6 +65,9 @@ DFCUDA_FN u8* shared_memory() {
   extern __shared__ __align__(16) u8 dfcuda_shared[];
   return dfcuda_shared;
 }
+
+// For input that streams past, and should not push a table out of the caches.
+template <class Word> DFCUDA_FN Word load_word_once(const Word* at) { return __ldcs(at); }
 
 // Loads and stores that bypass L1, which other multiprocessors' writes do not reach.
 template <class Word> DFCUDA_FN Word load_word(const Word* at) {
@@ -52,6 +88,8 @@ DFCUDA_FN void store_word(u128* at, u128 word) {
 
 // These return what was there before.
 template <class T> DFCUDA_FN T fetch_add(T* at, T addend) { return atomicAdd(at, addend); }
+template <class T> DFCUDA_FN T fetch_min(T* at, T value) { return atomicMin(at, value); }
+template <class T> DFCUDA_FN T fetch_max(T* at, T value) { return atomicMax(at, value); }
 template <class Word> DFCUDA_FN Word swap_word(Word* at, Word expected, Word desired) {
   return atomicCAS(at, expected, desired);
 }

@@ -1,7 +1,7 @@
 // The platform primitives on the host. Every shared access is a chance to switch threads.
 #pragma once
 
-#include "dfcuda/platform/fibers.cuh"
+#include "dfcuda/platform/emulated_launch.cuh"
 #include <string.h>
 
 extern "C" double fmod(double, double) noexcept;
@@ -9,32 +9,74 @@ extern "C" double round(double) noexcept;
 
 #define DFCUDA_FN inline
 #define DFCUDA_CALLED_FN inline
+#define DFCUDA_CONSTEXPR constexpr
 #define DFCUDA_GLOBAL static thread_local
 #define DFCUDA_UNROLL
 #define DFCUDA_KERNEL(name, Args)                                                                  \
-  static void name##_body(const Args& args);                                                       \
-  extern "C" __attribute__((visibility("default"))) void name(                                     \
-      const dfcuda::EmulatedLaunch* launch) {                                                      \
-    dfcuda::fibers::run(*launch,                                                                   \
-                        [](const void* args) { name##_body(*static_cast<const Args*>(args)); });   \
-  }                                                                                                \
-  static void name##_body(const Args& args)
+  static void name(const Args args);                                                               \
+  DFCUDA_EXPORT(name)                                                                              \
+  static void name(const Args args)
+#define DFCUDA_BOUNDED_KERNEL(name, Args, threads, blocks) DFCUDA_KERNEL(name, Args)
 
 namespace dfcuda {
 
+constexpr u32 BULK_THREADS = EMULATOR_BULK_THREADS;
+
 inline u32 block_size() { return u32(fibers::grid->launch.block_threads); }
 inline u32 block_count() { return u32(fibers::grid->launch.blocks); }
-inline u32 thread_rank() { return fibers::grid->running % block_size(); }
-inline u32 block_rank() { return fibers::grid->running / block_size(); }
+inline u32 thread_rank() { return fibers::grid->running->rank; }
+inline u32 block_rank() { return fibers::grid->running->block; }
+inline u32 flat_thread_rank() { return thread_rank(); }
+inline u32 flat_block_size() { return block_size(); }
+inline u32 lane_rank() { return thread_rank() % WARP_LANES; }
 
-inline void block_barrier() { fibers::wait_for_block(block_rank()); }
+inline u32 lanes_here() { return 0; }
+
+inline u32 lowest_bit(u32 bits) { return __builtin_ctz(bits); }
+inline u32 leading_zeros(u64 bits) { return bits ? __builtin_clzll(bits) : 64; }
+
+// `lanes` is a tile: neighbours, and a power of two of them.
+template <class Look> u32 exchange_in_tile(u32 lanes, u32 word, Look look) {
+  fibers::Thread* warp = fibers::grid->running - lane_rank();
+  const u32 size = __builtin_popcount(lanes);
+  fibers::Barrier& barrier = warp[lowest_bit(lanes)].tile_barriers[lowest_bit(size)];
+  return fibers::exchange(barrier, size, word, [&] { return look(warp); });
+}
+
+inline u32 warp_vote(u32 lanes, bool vote) {
+  return exchange_in_tile(lanes, vote, [&](const fibers::Thread* warp) {
+    u32 votes = 0;
+    for (u32 left = lanes; left; left &= left - 1)
+      votes |= warp[lowest_bit(left)].shown << lowest_bit(left);
+    return votes;
+  });
+}
+
+inline u32 warp_shuffle(u32 lanes, u32 word, u32 from) {
+  return exchange_in_tile(lanes, word,
+                          [&](const fibers::Thread* warp) { return warp[from].shown; });
+}
+
+inline void block_barrier() {
+  fibers::wait((fibers::grid->running - thread_rank())->block_barrier, block_size());
+}
+
+inline bool block_any(bool vote) {
+  fibers::Thread* block = fibers::grid->running - thread_rank();
+  return fibers::exchange(block->block_barrier, block_size(), vote, [&] {
+    u32 votes = 0;
+    for (u32 rank = 0; rank < block_size(); ++rank)
+      votes |= block[rank].shown;
+    return votes;
+  });
+}
+
 inline void fence() { fibers::maybe_yield(); }
 inline void pause() { fibers::yield(); }
 
-inline u8* shared_memory() {
-  return fibers::grid->shared + block_rank() * fibers::grid->launch.shared_bytes;
-}
+inline u8* shared_memory() { return fibers::shared_memory(block_rank()); }
 
+template <class Word> Word load_word_once(const Word* at) { return *at; }
 template <class Word> Word load_word(const Word* at) {
   fibers::maybe_yield();
   return *at;
@@ -46,6 +88,16 @@ template <class Word> void store_word(Word* at, Word word) {
 template <class T> T fetch_add(T* at, T addend) {
   const T seen = load_word(at);
   *at = seen + addend;
+  return seen;
+}
+template <class T> T fetch_min(T* at, T value) {
+  const T seen = load_word(at);
+  *at = value < seen ? value : seen;
+  return seen;
+}
+template <class T> T fetch_max(T* at, T value) {
+  const T seen = load_word(at);
+  *at = value > seen ? value : seen;
   return seen;
 }
 template <class Word> Word swap_word(Word* at, Word expected, Word desired) {

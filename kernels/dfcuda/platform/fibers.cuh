@@ -1,4 +1,4 @@
-// Runs all threads of a grid as fibers on one host thread, in an order that a seed decides.
+// Runs the threads of a grid as fibers on one host thread, in an order that a seed decides.
 #pragma once
 
 #include "dfcuda/platform/args.cuh"
@@ -10,22 +10,38 @@ namespace dfcuda::fibers {
 constexpr u64 STACK_BYTES = 256 << 10;
 // One shared access in this many switches threads: enough to meet races, and still quick.
 constexpr u64 SWITCH_ODDS = 8;
+// Blocks run in waves of this many, as they do on a card.
+constexpr u64 WAVE_BLOCKS = 4;
+constexpr u64 SHARED_GUARD_BYTES = 256;
+// Tiles of 1, 2, 4, ... 32 lanes.
+constexpr u32 TILE_SIZES = 6;
+
+struct Thread;
 
 struct Barrier {
-  u64 waiting;
-  u64 generation;
+  u32 waiting;
+  Thread* parked;
+};
+
+struct Thread {
+  ucontext_t context;
+  u32 block, rank;
+  Thread* next_parked;
+  // What the thread shows to others in a vote or a shuffle.
+  u32 shown;
+  // The barriers of the block and the tiles that start at this thread.
+  Barrier block_barrier, tile_barriers[TILE_SIZES];
 };
 
 struct Grid {
   EmulatedLaunch launch;
-  void (*kernel)(const void*);
-  ucontext_t scheduler;
-  ucontext_t* threads;
-  Barrier* barriers;
-  u8* shared;
+  void (*kernel)(const EmulatedLaunch&);
   u64 random;
-  u32 running;
-  bool returned;
+  ucontext_t scheduler;
+  u8* shared;
+  Thread* running;
+  Thread** ready;
+  u32 ready_count, returned;
 };
 
 static thread_local Grid* grid;
@@ -35,62 +51,95 @@ inline u64 draw(u64 bound) {
   return (grid->random >> 33) % bound;
 }
 
-inline void yield() { swapcontext(&grid->threads[grid->running], &grid->scheduler); }
+inline void make_ready(Thread* thread) { grid->ready[grid->ready_count++] = thread; }
+inline void park() { swapcontext(&grid->running->context, &grid->scheduler); }
+
+inline void yield() {
+  make_ready(grid->running);
+  park();
+}
 
 inline void maybe_yield() {
   if (draw(SWITCH_ODDS) == 0)
     yield();
 }
 
-inline void wait_for_block(u32 block) {
-  Barrier& barrier = grid->barriers[block];
-  const u64 generation = barrier.generation;
-  if (++barrier.waiting == grid->launch.block_threads)
-    barrier = {0, generation + 1};
-  while (barrier.generation == generation)
-    yield();
+inline void wait(Barrier& barrier, u32 threads) {
+  grid->running->next_parked = barrier.parked;
+  barrier.parked = grid->running;
+  if (++barrier.waiting == threads) {
+    for (Thread* thread = barrier.parked; thread; thread = thread->next_parked)
+      make_ready(thread);
+    barrier = {};
+  }
+  park();
+}
+
+// Shows `word` to the `threads` that meet at `barrier`, and calls `look` while all show theirs.
+template <class Look> u32 exchange(Barrier& barrier, u32 threads, u32 word, Look look) {
+  grid->running->shown = word;
+  wait(barrier, threads);
+  const u32 seen = look();
+  wait(barrier, threads);
+  return seen;
+}
+
+inline u8* shared_memory(u64 block) {
+  const u64 stride = (grid->launch.shared_bytes + 2 * SHARED_GUARD_BYTES) & ~u64(15);
+  return grid->shared + block % WAVE_BLOCKS * stride;
 }
 
 inline void run_thread() {
-  grid->kernel(grid->launch.args);
-  grid->returned = true;
+  grid->kernel(grid->launch);
+  ++grid->returned;
 }
 
-inline void run(const EmulatedLaunch& launch, void (*kernel)(const void*)) {
-  const u32 count = u32(launch.blocks * launch.block_threads);
-  Grid state{launch, kernel};
+inline u32 run_wave(u64 first_block, u64 blocks, Thread* threads, u8* stacks) {
+  const u32 block_threads = u32(grid->launch.block_threads), count = u32(blocks) * block_threads;
+  const u64 shared_bytes = grid->launch.shared_bytes;
+  for (u64 block = 0; block < blocks; ++block)
+    memset(shared_memory(block), POISON, shared_bytes + SHARED_GUARD_BYTES);
+  for (u32 i = 0; i < count; ++i) {
+    Thread& thread = threads[i] = {{}, u32(first_block) + i / block_threads, i % block_threads};
+    getcontext(&thread.context);
+    thread.context.uc_stack.ss_sp = stacks + i * STACK_BYTES;
+    thread.context.uc_stack.ss_size = STACK_BYTES;
+    thread.context.uc_link = &grid->scheduler;
+    makecontext(&thread.context, run_thread, 0);
+    make_ready(&thread);
+  }
+  for (grid->returned = 0; grid->ready_count > 0;) {
+    Thread*& chosen = grid->ready[draw(grid->ready_count)];
+    grid->running = chosen;
+    chosen = grid->ready[--grid->ready_count];
+    swapcontext(&grid->scheduler, &grid->running->context);
+  }
+  for (u64 i = 0; i < blocks * SHARED_GUARD_BYTES; ++i)
+    if (shared_memory(i / SHARED_GUARD_BYTES)[shared_bytes + i % SHARED_GUARD_BYTES] != POISON)
+      return LAUNCH_OVERRAN_SHARED_MEMORY;
+  return grid->returned == count ? LAUNCH_FINISHED : LAUNCH_DEADLOCKED;
+}
+
+inline u32 run(const EmulatedLaunch& launch, void (*kernel)(const EmulatedLaunch&)) {
+  const u64 count = WAVE_BLOCKS * launch.block_threads;
+  Grid state{launch, kernel, launch.seed};
   grid = &state;
-  state.random = launch.seed;
-  state.threads = new ucontext_t[count];
-  state.barriers = new Barrier[launch.blocks]();
-  state.shared = new u8[launch.blocks * launch.shared_bytes];
-  memset(state.shared, POISON, launch.blocks * launch.shared_bytes);
+  state.shared = new u8[WAVE_BLOCKS * (launch.shared_bytes + 2 * SHARED_GUARD_BYTES)];
+  state.ready = new Thread*[count];
+  Thread* threads = new Thread[count];
   u8* stacks = new u8[count * STACK_BYTES];
-  u32* live = new u32[count];
 
-  for (u32 rank = 0; rank < count; ++rank) {
-    ucontext_t& thread = state.threads[rank];
-    getcontext(&thread);
-    thread.uc_stack.ss_sp = stacks + rank * STACK_BYTES;
-    thread.uc_stack.ss_size = STACK_BYTES;
-    thread.uc_link = &state.scheduler;
-    makecontext(&thread, run_thread, 0);
-    live[rank] = rank;
-  }
-  for (u32 left = count; left > 0;) {
-    u32& chosen = live[draw(left)];
-    state.running = chosen;
-    state.returned = false;
-    swapcontext(&state.scheduler, &state.threads[chosen]);
-    if (state.returned)
-      chosen = live[--left];
+  u32 ending = LAUNCH_FINISHED;
+  for (u64 first = 0; first < launch.blocks && ending == LAUNCH_FINISHED; first += WAVE_BLOCKS) {
+    const u64 left = launch.blocks - first;
+    ending = run_wave(first, left < WAVE_BLOCKS ? left : WAVE_BLOCKS, threads, stacks);
   }
 
-  delete[] live;
   delete[] stacks;
+  delete[] threads;
+  delete[] state.ready;
   delete[] state.shared;
-  delete[] state.barriers;
-  delete[] state.threads;
+  return ending;
 }
 
 } // namespace dfcuda::fibers

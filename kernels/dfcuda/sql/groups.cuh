@@ -14,6 +14,12 @@ template <class T> DFCUDA_FN bool holds_key(const Target& column, u32 group, Nul
   return not_distinct<bool>(held, key).value;
 }
 
+// Every thread may pass this test at once, so the host leaves room for a grid beyond the limit.
+struct WithinLimit : NoCounters {
+  const PipelineArgs& args;
+  DFCUDA_FN bool admits_key() const { return load_fresh(&args.status->rows) < args.sink.limit; }
+};
+
 // The key's group, or NO_ROW if it is new and the sink is full.
 template <class... T> DFCUDA_FN u32 find_group(const PipelineArgs& args, Nullable<T>... key) {
   using Entry = Slot<u32, u32>;
@@ -26,15 +32,14 @@ template <class... T> DFCUDA_FN u32 find_group(const PipelineArgs& args, Nullabl
     const Target* column = args.sink.columns;
     return (holds_key(*column++, group, key) && ...);
   };
-  // Every thread may pass this test at once, so the host leaves room for a grid beyond the limit.
-  const auto has_room = [&] { return load_fresh(&args.status->rows) < args.sink.limit; };
+  WithinLimit within_limit{{}, args};
 
   const Entry entry = Entry::of(hash == Entry::MARKER ? 0 : hash, NO_ROW);
-  const auto found =
-      Linear::claim(Buckets<u32, u32>{args.sink.groups.table}, entry, is_same, has_room);
+  const auto found = Linear::claim(Buckets<u32, u32, Linear>{args.sink.groups.table}, entry,
+                                   within_limit, is_same);
   if (!found.at)
     return NO_ROW;
-  if (found.seen.empty()) {
+  if (!found.seen.has_key()) {
     group = u32(fetch_add(&args.status->rows, u64(1)));
     store_row(args.sink, group, Nullable<T>{fold_zero(key.value), key.valid}...);
     fence();

@@ -5,79 +5,58 @@
 
 namespace dfcuda {
 
-// One memory sector: a single lane reads it at the card's full random-access rate.
-constexpr u64 BUCKET_BYTES = 32;
-// Every byte of an empty table.
-constexpr u8 EMPTY_BYTE = 0xFF;
+// The greatest prime that a 32-bit bucket number reaches.
+constexpr u64 MOST_BUCKETS = 4294967291;
 
-// `buckets` buckets, then one spare slot for the key that looks like the empty marker.
+struct Extent {
+  u64 buckets;
+  // (2^64 - 1) / buckets, for the prime capacity.
+  u64 reciprocal;
+};
+
+// The buckets, then one spare slot for the key that looks like the empty marker.
 struct TableMemory {
   void* slots;
-  u64 buckets;
+  Extent extent;
   u64 probe_cap;
 };
 
-struct InsertCounts {
-  u64 filled;
-  u64 handed_back;
-};
-
-// Rows first .. first + count. Without `values`, a row's value is its number.
-struct Pairs {
-  const void* keys;
-  const void* values;
-  // A byte for each row, or null. A row with 0 is skipped.
-  const u8* validity;
-  u64 first;
-  u64 count;
-};
-
-struct InsertArgs {
-  TableMemory table;
-  Pairs pairs;
-  InsertCounts* counts;
-  // Room for a slot for each pair.
-  void* handed_back;
-  // For Replace: a zeroed word for each slot.
-  u32* last_writer;
-};
-
-struct MoveArgs {
-  TableMemory table;
-  const void* slots;
-  u64 count;
-  InsertCounts* counts;
-};
-
-struct LookupArgs {
-  TableMemory table;
-  const void* keys;
-  u64 count;
-  void* values;
-  u8* found;
-};
-
-struct EntriesArgs {
-  TableMemory table;
+// Room for pairs that found no place.
+struct Overflow {
   void* keys;
   void* values;
+  u64 capacity;
+  // How many came, which may be more than there was room for.
   u64* count;
+};
+
+// What a kernel did to a table, for its owner to read afterwards.
+struct Changes {
+  u64 filled;
+  u64 erased;
+  u64 overflowed;
+  // Inserts that went past the probe cap.
+  u64 long_probes;
+  // Free slots promised to inserts that may evict.
+  u64 tickets;
+  u64 indices_given;
+};
+
+// A table that the Rust API lends to a user's kernel.
+struct Loan {
+  TableMemory table;
+  Overflow overflow;
+  Changes* changes;
+  u64 tickets;
 };
 
 // The table maps a key to its first row. Its other rows lie together in `others`.
 struct Multimap {
   TableMemory table;
-  // For a first row: how many others there are, and where they end.
+  // For a first row: how many others there are, and where they end. Null if no key repeats.
   u32* other_count;
   u32* others_end;
   u32* others;
-};
-
-struct MultimapArgs {
-  Multimap map;
-  Pairs pairs;
-  u32* first_row;
-  u32* placed;
 };
 
 } // namespace dfcuda

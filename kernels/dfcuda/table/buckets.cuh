@@ -1,100 +1,127 @@
 // The table's memory and its one probe sequence, shared by both policies.
 #pragma once
 
-#include "dfcuda/atomic.cuh"
 #include "dfcuda/hash.cuh"
-#include "dfcuda/table/args.cuh"
+#include "dfcuda/table/capacity.cuh"
+#include "dfcuda/table/slot.cuh"
+#include "dfcuda/tile.cuh"
 
 namespace dfcuda {
 
-// A key and a value, changed together by one compare-and-swap.
-template <class K, class V> struct alignas(sizeof(K) + sizeof(V) > 8 ? 16 : 8) Slot {
-  static_assert((sizeof(K) == 4 || sizeof(K) == 8) && (sizeof(V) == 4 || sizeof(V) == 8),
-                "keys and values take 4 or 8 bytes");
-  using Half = Unsigned<(sizeof(K) + sizeof(V) > 8 ? 8 : 4)>;
-  static constexpr Half MARKER = ~Half(0);
-
-  Half key_bits;
-  Half value_bits;
-
-  static DFCUDA_FN Slot of(K key, V value) { return {to_bits(key), to_bits(value)}; }
-  static DFCUDA_FN Slot vacant() { return {MARKER, MARKER}; }
-
-  DFCUDA_FN bool empty() const { return key_bits == MARKER; }
-  DFCUDA_FN K key() const { return from_bits<K>(key_bits); }
-  DFCUDA_FN V value() const { return from_bits<V>(value_bits); }
-  DFCUDA_FN V* value_address() { return reinterpret_cast<V*>(&value_bits); }
+// To change some of these, derive from RobinHood or Linear and declare them again.
+struct DefaultOptions {
+  using Hash = Murmur;
+  using Capacity = AnySize;
+  // The key bits that mark a slot with no key. That key is still legal: it has a spare slot.
+  static constexpr u64 EMPTY = ~u64(0);
+  // One memory sector, which a single lane reads at the card's full random-access rate.
+  static constexpr u32 BUCKET_BYTES = 32;
+  // How many neighbouring threads make each call together, with the same arguments.
+  static constexpr u32 LANES = 1;
+  // How many buckets from its home an insert may place a key.
+  static constexpr u32 PROBE_CAP = 1024;
 };
 
-// A slot's address, or null, with what it held when it was read.
-template <class Slot> struct Found {
-  Slot* at;
-  Slot seen;
-};
+// Whether a read must see what other threads of this launch have written.
+enum class Reads { Frozen, Fresh };
 
-enum class Outcome { Merged, Filled, HandedBack };
-
-template <class Slot> struct [[nodiscard]] Insertion {
-  Outcome outcome;
-  // After HandedBack: the pair that is not in the table. It may be another key's.
-  Slot homeless;
-};
-
-template <class K, class V> struct Buckets {
-  using Slot = dfcuda::Slot<K, V>;
+template <class K, class V, class Options> struct Buckets {
+  using Slot = dfcuda::Slot<K, V, Options::EMPTY>;
   using Half = typename Slot::Half;
-  static constexpr int SLOTS = BUCKET_BYTES / sizeof(Slot);
+  using Tile = dfcuda::Tile<Options::LANES>;
+  static constexpr u32 SLOTS = Options::BUCKET_BYTES / sizeof(Slot);
+  static constexpr u32 LANE_SLOTS = SLOTS / Options::LANES;
 
-  struct alignas(16) Bucket {
-    Slot slots[SLOTS];
+  // One lane's part of a bucket. Each slot is read whole, but the bucket is no snapshot.
+  struct Share {
+    Slot slots[LANE_SLOTS];
+  };
+
+  struct Choice {
+    u32 rank;
+    u32 position;
+    Slot resident;
   };
 
   TableMemory memory;
 
-  // Multiply-high maps a hash onto any number of buckets without dividing.
+  DFCUDA_FN u32 count() const { return u32(memory.extent.buckets); }
+
   DFCUDA_FN u32 home(Half key_bits) const {
-    return u32(u64(u32(mix(key_bits))) * u32(memory.buckets) >> 32);
+    // Through count(), the compiler knows that the number has 32 bits.
+    const Extent extent{count(), memory.extent.reciprocal};
+    return u32(Options::Capacity::reduce(Options::Hash::hash(Bits<K>(key_bits)), extent));
   }
-  DFCUDA_FN u32 next(u32 bucket) const { return bucket + 1 == memory.buckets ? 0 : bucket + 1; }
+  DFCUDA_FN u32 next(u32 bucket) const { return bucket + 1 == count() ? 0 : bucket + 1; }
 
-  // How many buckets past its home a resident lies; -1 for an empty slot.
-  DFCUDA_FN i64 distance(Slot resident, u32 bucket) const {
-    if (resident.empty())
-      return -1;
-    const i64 ahead = i64(bucket) - home(resident.key_bits);
-    return ahead < 0 ? ahead + i64(memory.buckets) : ahead;
+  // How many buckets past its home a key or a tombstone lies.
+  DFCUDA_FN u32 distance(Slot resident, u32 bucket) const {
+    const u32 from = resident.has_key() ? home(resident.key_bits) : u32(resident.value_bits);
+    return bucket - from + (bucket < from ? count() : 0);
   }
 
-  DFCUDA_FN Slot* at(u64 bucket, int lane) const {
-    return static_cast<Slot*>(memory.slots) + bucket * SLOTS + lane;
+  DFCUDA_FN Slot* at(u64 bucket, u32 position = 0) const {
+    return static_cast<Slot*>(memory.slots) + bucket * SLOTS + position;
   }
-  DFCUDA_FN Slot* spare() const { return at(memory.buckets, 0); }
+  DFCUDA_FN Slot* spare() const { return at(count()); }
 
-  // Each slot is read whole, but the bucket is no snapshot.
-  DFCUDA_FN Bucket read_fresh(u32 bucket) const {
-    struct Words {
-      u128 word[BUCKET_BYTES / 16];
+  template <Reads READS> DFCUDA_FN Share read(u32 bucket) const {
+    using Word = Unsigned<sizeof(Share) < 16 ? sizeof(Share) : 16>;
+    const Word* from = reinterpret_cast<const Word*>(at(bucket, Tile::rank() * LANE_SLOTS));
+    struct {
+      Word at[sizeof(Share) / sizeof(Word)];
     } words;
     DFCUDA_UNROLL
-    for (u64 i = 0; i < BUCKET_BYTES / 16; ++i)
-      words.word[i] = load_word(reinterpret_cast<const u128*>(at(bucket, 0)) + i);
-    return bit_cast<Bucket>(words);
+    for (Word& word : words.at)
+      word = READS == Reads::Fresh ? load_word(from++) : *from++;
+    return bit_cast<Share>(words);
   }
 
-  // Walks from the key's home until it is found or `ends(resident, bucket, distance)` holds for
-  // some resident. Sees the keys inserted by earlier launches.
-  template <class Ends> DFCUDA_FN Found<Slot> search(Half key_bits, Ends ends) const {
+  // The first slot of this lane's share with the least `rank_of(resident, position)`.
+  template <class RankOf> static DFCUDA_FN Choice choose_own(const Share& share, RankOf rank_of) {
+    Choice best{};
+    DFCUDA_UNROLL
+    for (u32 i = 0; i < LANE_SLOTS; ++i) {
+      const u32 position = Tile::rank() * LANE_SLOTS + i;
+      if (const u32 rank = rank_of(share.slots[i], position); i == 0 || rank < best.rank)
+        best = {rank, position, share.slots[i]};
+    }
+    return best;
+  }
+
+  // The same for the whole bucket.
+  template <class RankOf> static DFCUDA_FN Choice choose(const Share& share, RankOf rank_of) {
+    const Choice own = choose_own(share, rank_of);
+    return Tile::read(own, lowest_bit(Tile::vote(own.rank == Tile::least(own.rank))));
+  }
+
+  // Returns what the slot held before.
+  template <class Watch>
+  static DFCUDA_FN Slot swap(Found<Slot> target, Slot desired, Watch& watch) {
+    const Slot before =
+        Tile::once([&] { return compare_and_swap(target.at, target.seen, desired); });
+    watch.swapped(same_bits(before, target.seen));
+    return before;
+  }
+
+  // Walks from the key's home until it is found, or `ends(resident, bucket, distance)` holds.
+  //
+  // Asking costs a hash, so a lane asks about its last slot only. That one is vacant if any is,
+  // and a search that overlooks another resident just ends a bucket later.
+  template <Reads READS, class Watch, class Ends>
+  DFCUDA_FN Found<Slot> search(Half key_bits, Watch& watch, Ends ends) const {
     u32 bucket = home(key_bits);
-    for (u32 distance = 0; distance < memory.buckets; ++distance, bucket = next(bucket)) {
-      const Bucket seen = *reinterpret_cast<const Bucket*>(at(bucket, 0));
-      bool ended = false;
-      DFCUDA_UNROLL
-      for (int lane = 0; lane < SLOTS; ++lane) {
-        if (seen.slots[lane].key_bits == key_bits)
-          return {at(bucket, lane), seen.slots[lane]};
-        ended |= ends(seen.slots[lane], bucket, distance);
+    for (u32 distance = 0; distance < count(); ++distance, bucket = next(bucket)) {
+      watch.probed();
+      const Share share = read<READS>(bucket);
+      const Choice own =
+          choose_own(share, [&](Slot resident, u32) { return resident.key_bits != key_bits; });
+      if (const u32 lanes = Tile::vote(own.rank == 0)) {
+        const u32 lane = lowest_bit(lanes);
+        return {at(bucket, Tile::read(own.position, lane)),
+                {key_bits, Tile::read(own.resident.value_bits, lane)}};
       }
-      if (ended)
+      if (Tile::any(ends(share.slots[LANE_SLOTS - 1], bucket, distance)))
         break;
     }
     return {};

@@ -1,11 +1,11 @@
-// All rows with one 32-bit key, for one probe however often the key repeats.
+// All rows with one key, for one probe however often the key repeats.
 #pragma once
 
 #include "dfcuda/table/view.cuh"
 
 namespace dfcuda {
 
-using FirstRows = View<u32, Min<u32>, RobinHood>;
+template <class Key> using FirstRows = View<Key, u32, Min>;
 
 struct RowList {
   u32 count = 0;
@@ -17,13 +17,14 @@ struct RowList {
   }
 };
 
-DFCUDA_FN RowList rows_with_key(const Multimap& map, u32 key) {
-  const auto found = FirstRows(map.table).find(key);
-  if (!found.at)
-    return {};
-  const u32 first = found.seen.value();
-  const u32 others = map.other_count[first];
+DFCUDA_FN RowList rows_from_first(const Multimap& map, u32 first) {
+  const u32 others = map.other_count ? map.other_count[first] : 0;
   return {others + 1, first, others ? map.others + (map.others_end[first] - others) : nullptr};
+}
+
+template <class Key> DFCUDA_FN RowList rows_with_key(const Multimap& map, Key key) {
+  const Lookup<u32> first = FirstRows<Key>(map.table).get(key);
+  return first ? rows_from_first(map, first.value) : RowList{};
 }
 
 } // namespace dfcuda

@@ -1,4 +1,4 @@
-// A kernel's handle on a table that the host owns. Every key is legal.
+// A kernel's handle on a table that someone else owns. Pass it by value. Every key is legal.
 #pragma once
 
 #include "dfcuda/reduction.cuh"
@@ -7,45 +7,146 @@
 
 namespace dfcuda {
 
-template <class K, class R, class P = RobinHood> struct View {
+template <class Options, u32 COUNT> struct WithLanes : Options {
+  static constexpr u32 LANES = COUNT;
+};
+
+template <class K = u32, class V = u32, template <class> class R = Sum, class O = RobinHood>
+class View {
+  static_assert(!is_float<K> && (sizeof(K) == 4 || sizeof(K) == 8),
+                "a key is an integer of 4 or 8 bytes");
+  static_assert(sizeof(V) == 4 || sizeof(V) == 8,
+                "a value takes 4 or 8 bytes: for a wider one, store an index");
+  static_assert(O::BUCKET_BYTES == 32 || O::BUCKET_BYTES == 64 || O::BUCKET_BYTES == 128 ||
+                    O::BUCKET_BYTES == sizeof(dfcuda::Slot<K, V>),
+                "BUCKET_BYTES is 32, 64, 128, or the size of one slot");
+  static_assert(O::LANES > 0 && (O::LANES & (O::LANES - 1)) == 0 &&
+                    O::LANES * sizeof(dfcuda::Slot<K, V>) <= O::BUCKET_BYTES,
+                "LANES is a power of two, and at most the number of slots in a bucket");
+  static_assert(O::PROBE_CAP > 0, "PROBE_CAP is at least one bucket");
+
+public:
   using Key = K;
-  using Value = typename R::Value;
-  using Reduction = R;
-  using Policy = P;
-  using Slot = dfcuda::Slot<Key, Value>;
+  using Value = V;
+  using Options = O;
+  using Reduction = Completed<R<V>>;
+  using Buckets = dfcuda::Buckets<K, V, O>;
+  using Slot = typename Buckets::Slot;
+  using Tile = typename Buckets::Tile;
 
-  Buckets<Key, Value> buckets;
+  Buckets buckets;
 
-  DFCUDA_FN explicit View(TableMemory memory) : buckets{memory} {}
-
-  DFCUDA_FN Insertion<Slot> insert(Key key, Value value) const {
-    const Slot entry = Slot::of(key, value);
-    if (!entry.empty())
-      return Policy::template insert<Reduction>(buckets, entry);
-    // The key looks like the empty marker. It lives in the spare slot, under any other bits.
-    if (compare_and_swap(buckets.spare(), Slot::vacant(), Slot{0, entry.value_bits}).empty())
-      return {Outcome::Filled};
-    Reduction::apply(buckets.spare()->value_address(), value);
-    return {Outcome::Merged};
+  // How many buckets a table of at least `slots` slots has, and the bytes that it takes.
+  static DFCUDA_CONSTEXPR u64 buckets_for(u64 slots) {
+    return O::Capacity::round_up((greater(slots, u64(1)) - 1) / Buckets::SLOTS + 1);
+  }
+  static DFCUDA_CONSTEXPR u64 bytes_for(u64 buckets) {
+    return buckets * O::BUCKET_BYTES + sizeof(Slot);
   }
 
-  DFCUDA_FN Found<Slot> find(Key key) const {
-    const typename Slot::Half key_bits = to_bits(key);
-    if (key_bits != Slot::MARKER)
-      return Policy::find(buckets, key_bits);
-    const Slot spare = *buckets.spare();
-    return {spare.empty() ? nullptr : buckets.spare(), spare};
+  // `memory` is aligned to 16 bytes and holds bytes_for(count), with `count` from buckets_for.
+  DFCUDA_CONSTEXPR View(void* memory, u64 count, u64 probe_cap = O::PROBE_CAP)
+      : View(TableMemory{memory, extent_of(count), lesser(probe_cap, count)}) {}
+  DFCUDA_CONSTEXPR explicit View(TableMemory memory) : buckets{memory} {}
+
+  // The same table for calls by tiles of another size.
+  template <u32 LANES> DFCUDA_FN auto with_lanes() const {
+    return View<K, V, R, WithLanes<O, LANES>>(buckets.memory);
+  }
+  DFCUDA_FN View with_probe_cap(u64 probe_cap) const {
+    View view = *this;
+    view.buckets.memory.probe_cap = lesser(probe_cap, u64(buckets.count()));
+    return view;
   }
 
-  // Slots are numbered from 0; the spare is the last.
-  DFCUDA_FN u64 slot_count() const { return index_of(buckets.spare()) + 1; }
-  DFCUDA_FN u64 index_of(const Slot* slot) const { return slot - buckets.at(0, 0); }
+  // Slots are numbered from 0. The last is the spare, which is not a part of the capacity.
+  DFCUDA_CONSTEXPR u64 capacity() const { return buckets.memory.extent.buckets * Buckets::SLOTS; }
+  DFCUDA_CONSTEXPR u64 slot_count() const { return capacity() + 1; }
 
-  // Calls visit(key, value) if the slot is in use.
+  // Reduces `value` into `key`. At the probe cap it hands back a pair, for `reinsert`.
+  template <class Watch = NoCounters>
+  [[nodiscard]] DFCUDA_FN Insertion<Slot> insert(K key, V value, Watch&& watch = {}) const {
+    return reinsert(Slot::of(key, Reduction::lift(value)), watch);
+  }
+
+  // Merges a pair that came out of a table of this type.
+  template <class Watch = NoCounters>
+  [[nodiscard]] DFCUDA_FN Insertion<Slot> reinsert(Slot pair, Watch&& watch = {}) const {
+    if (pair.has_key())
+      return O::template insert<Reduction>(buckets, pair, watch);
+    if (!claim_spare(pair, watch).seen.has_key())
+      return {Outcome::Filled, {}};
+    apply(buckets.spare(), pair.value());
+    return {Outcome::Merged, {}};
+  }
+
+  // Stores the pair unless the key is there. At the probe cap it stores nothing, and is false.
+  template <class Watch = NoCounters>
+  [[nodiscard]] DFCUDA_FN Placement<V> insert_if_absent(K key, V value, Watch&& watch = {}) const {
+    static_assert(!O::KEYS_MOVE, "insert_if_absent needs the Linear policy, whose keys stay put");
+    const Slot pair = Slot::of(key, value);
+    const Found<Slot> found = pair.has_key()
+                                  ? O::claim(buckets, pair, watch, [](Found<Slot>) { return true; })
+                                  : claim_spare(pair, watch);
+    const bool existed = found.at && found.seen.has_key();
+    return {describe({found.at, existed ? found.seen : pair}), existed};
+  }
+
+  template <class Watch = NoCounters> DFCUDA_FN Lookup<V> get(K key, Watch&& watch = {}) const {
+    return describe(find<O::KEYS_MOVE ? Reads::Frozen : Reads::Fresh>(key, watch));
+  }
+
+  // Reduces `value` into `key` if it is there. No key moves, so `get` may run beside it.
+  DFCUDA_FN bool update(K key, V value) const {
+    const Found<Slot> found = find<Reads::Fresh>(key);
+    if (found.at)
+      apply(found.at, Reduction::lift(value));
+    return found.at != nullptr;
+  }
+
+  // Whether this call removed the key. Erases are a phase of their own.
+  DFCUDA_FN bool erase(K key) const {
+    const Found<Slot> found = find<Reads::Fresh>(key);
+    const Slot left =
+        found.at == buckets.spare() ? Slot::vacant() : Slot::tombstone(buckets.home(to_bits(key)));
+    NoCounters watch;
+    return found.at && buckets.swap(found, left, watch).has_key();
+  }
+
+  // Calls visit(key, value) if the slot is in use. One thread makes this call.
   template <class Visit> DFCUDA_FN void visit_slot(u64 index, Visit visit) const {
-    const Slot* slot = buckets.at(0, 0) + index;
-    if (!slot->empty())
-      visit(slot == buckets.spare() ? from_bits<Key>(Slot::MARKER) : slot->key(), slot->value());
+    if (const Slot slot = buckets.at(0)[index]; slot.has_key())
+      visit(index == capacity() ? from_bits<K>(Slot::MARKER) : slot.key(), slot.value());
+  }
+
+  // Empties the table, when called by `threads` threads that have the ranks below that.
+  DFCUDA_FN void clear(u64 rank, u64 threads) const {
+    for (u64 index = rank; index < slot_count(); index += threads)
+      buckets.at(0)[index] = Slot::vacant();
+  }
+
+  template <Reads READS, class Watch = NoCounters>
+  DFCUDA_FN Found<Slot> find(K key, Watch&& watch = {}) const {
+    if (to_bits(key) != Slot::MARKER)
+      return O::template find<READS>(buckets, to_bits(key), watch);
+    const Slot spare = Tile::once([&] { return load_fresh(buckets.spare()); });
+    return {spare.has_key() ? buckets.spare() : nullptr, spare};
+  }
+
+private:
+  // The key that looks like the empty marker lives in the spare slot, under other bits.
+  template <class Watch> DFCUDA_FN Found<Slot> claim_spare(Slot pair, Watch& watch) const {
+    const Slot disguised{~Slot::MARKER, pair.value_bits};
+    return {buckets.spare(), buckets.swap({buckets.spare(), Slot::vacant()}, disguised, watch)};
+  }
+
+  DFCUDA_FN Lookup<V> describe(Found<Slot> found) const {
+    return {found.at ? u64(found.at - buckets.at(0)) : NO_INDEX, found.seen.value()};
+  }
+
+  static DFCUDA_FN void apply(Slot* slot, V value) {
+    if (Tile::rank() == 0)
+      Reduction::apply(slot->value_address(), value);
   }
 };
 

@@ -8,20 +8,25 @@ use std::io::Write;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
+use cudarc::driver::CudaStream;
 use libloading::Library;
 
+use super::args;
 use super::backend::{Backend, Launch, Loaded, Shape, StreamId};
 use crate::{Error, Result};
 use compiler::HostCompiler;
 use memory::GuardedMemory;
 
-mod args {
-    include!(concat!(env!("OUT_DIR"), "/platform_args.rs"));
-}
-
 /// Small, so that small tests span several blocks and chunks, and outgrow shared memory.
-const SHAPE: Shape =
-    Shape { block_threads: 32, max_blocks: 3, shared_bytes: 4096, chunk_rows: 4096 };
+const SHAPE: Shape = Shape {
+    block_threads: 32,
+    max_blocks: 3,
+    shared_bytes: 4096,
+    chunk_rows: 4096,
+    multiprocessors: 1,
+    bulk_threads: args::EMULATOR_BULK_THREADS as usize,
+    l2_bytes: 32 << 10,
+};
 
 /// All work is done by the time a call returns, so streams mean nothing here.
 pub struct Emulator {
@@ -58,6 +63,14 @@ impl Backend for Emulator {
     }
 
     fn synchronize(&self, _: StreamId) -> Result<()> {
+        Ok(())
+    }
+
+    fn identify_stream(&self, _: &CudaStream) -> Result<StreamId> {
+        Err(Error::InvalidInput("the emulator cannot use a CUDA buffer or stream".into()))
+    }
+
+    fn order(&self, _: StreamId, _: StreamId) -> Result<()> {
         Ok(())
     }
 
@@ -117,19 +130,28 @@ struct SharedObject {
 
 impl Loaded for SharedObject {
     unsafe fn launch(&self, _: StreamId, launch: &Launch) -> Result<()> {
+        let addresses: Vec<_> = launch.arguments.iter().map(|bytes| bytes.as_ptr()).collect();
+        let sizes: Vec<_> = launch.arguments.iter().map(|bytes| bytes.len() as u64).collect();
         let emulated = args::EmulatedLaunch {
-            args: launch.args.as_ptr() as u64,
-            blocks: launch.blocks as u64,
-            block_threads: launch.block_threads as u64,
-            shared_bytes: launch.shared_bytes as u64,
+            arguments: addresses.as_ptr() as u64,
+            argument_bytes: sizes.as_ptr() as u64,
+            argument_count: sizes.len() as u64,
+            blocks: launch.grid.blocks as u64,
+            block_threads: launch.grid.block_threads as u64,
+            shared_bytes: launch.grid.shared_bytes as u64,
             seed: self.seed,
         };
-        type Kernel = unsafe extern "C" fn(*const args::EmulatedLaunch);
-        // SAFETY: DFCUDA_KERNEL gives every kernel this signature; the caller vouches for the rest.
-        unsafe { self.library.get::<Kernel>(launch.kernel).map_err(failure)?(&emulated) };
-        match self.memory.guards_are_intact() {
-            true => Ok(()),
-            false => Err(failure(format!("{} wrote out of bounds", launch.kernel))),
-        }
+        type Kernel = unsafe extern "C" fn(*const args::EmulatedLaunch) -> u32;
+        let symbol = format!("{}_emulated", launch.kernel);
+        // SAFETY: DFCUDA_EXPORT gives every kernel this signature; the caller vouches for the rest.
+        let ending = unsafe { self.library.get::<Kernel>(&symbol).map_err(failure)?(&emulated) };
+        let fault = match ending {
+            args::LAUNCH_FINISHED if self.memory.guards_are_intact() => return Ok(()),
+            args::LAUNCH_WRONG_ARGUMENTS => "takes other arguments than it was given",
+            args::LAUNCH_DEADLOCKED => "has threads that wait for others that never come",
+            args::LAUNCH_OVERRAN_SHARED_MEMORY => "wrote past its shared memory",
+            _ => "wrote out of bounds",
+        };
+        Err(failure(format!("{} {fault}", launch.kernel)))
     }
 }

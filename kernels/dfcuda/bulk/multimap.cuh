@@ -1,0 +1,65 @@
+// Lays out a multimap's lists once its table of first rows is frozen, and joins probe keys to it.
+#pragma once
+
+#include "dfcuda/bulk/pairs.cuh"
+#include "dfcuda/table/multimap.cuh"
+
+namespace dfcuda {
+
+DFCUDA_FN u32 first_row_of(const Multimap& map, const Pairs& pairs, u64 row) {
+  if (!has_row(pairs, row))
+    return NO_ROW;
+  const Lookup<u32> first = FirstRows<Key>(map.table).get(pair_at(pairs, row).key());
+  return first ? first.value : NO_ROW;
+}
+
+DFCUDA_KERNEL(count_others, MultimapArgs) {
+  for_each_index(args.pairs.count, [&](u64 row) {
+    const u32 first = args.first_row[row] = first_row_of(args.map, args.pairs, row);
+    if (first != row && first != NO_ROW)
+      fetch_add(&args.map.other_count[first], 1u);
+  });
+}
+
+// Leaves `others_end` at each list's start; filling the list moves it to the end.
+DFCUDA_KERNEL(place_lists, MultimapArgs) {
+  for_each_index(args.pairs.count, [&](u64 row) {
+    if (const u32 count = args.map.other_count[row])
+      args.map.others_end[row] = fetch_add(args.placed, count);
+  });
+}
+
+DFCUDA_KERNEL(fill_lists, MultimapArgs) {
+  for_each_index(args.pairs.count, [&](u64 row) {
+    if (const u32 first = args.first_row[row]; first != row && first != NO_ROW)
+      args.map.others[fetch_add(&args.map.others_end[first], 1u)] = u32(row);
+  });
+}
+
+DFCUDA_KERNEL(count_results, ProbeArgs) {
+  for_each_index(args.probes.count, [&](u64 row) {
+    const u32 first = args.first_row[row] = first_row_of(args.map, args.probes, row);
+    args.offsets[row] = first == NO_ROW             ? args.if_unmatched
+                        : args.most_if_matched <= 1 ? args.most_if_matched
+                                                    : rows_from_first(args.map, first).count;
+  });
+}
+
+// A thread for each result, so that a hot key's are spread like any others.
+DFCUDA_KERNEL(retrieve, ProbeArgs) {
+  for_each_index(args.count, [&](u64 index) {
+    const u64 result = args.first + index;
+    // The last probe row whose results start no later.
+    u32 row = 0;
+    for (u32 left = u32(args.probes.count); left > 1;) {
+      const u32 half = left / 2;
+      row += args.offsets[row + half] <= result ? half : 0;
+      left -= half;
+    }
+    const u32 first = args.first_row[row], position = u32(result - args.offsets[row]);
+    args.probe_rows[index] = row;
+    args.build_rows[index] = position == 0 ? first : rows_from_first(args.map, first)[position];
+  });
+}
+
+} // namespace dfcuda

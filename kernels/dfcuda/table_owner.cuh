@@ -1,0 +1,61 @@
+// Owns a table's device memory, in a program that uses the CUDA runtime. Not for NVRTC.
+#pragma once
+
+#include "dfcuda/table.cuh"
+
+#include <cuda_runtime.h>
+#include <memory>
+#include <stdexcept>
+
+namespace dfcuda {
+
+template <class Table> __global__ void clear_table(Table table) {
+  table.clear(grid_rank(), grid_size());
+}
+
+// It can be moved but not copied, and throws std::runtime_error when CUDA fails.
+template <class Table> class Owner {
+public:
+  // An empty table of at least `slots` slots, cleared on `stream`.
+  explicit Owner(u64 slots, cudaStream_t stream = nullptr) {
+    if (slots / Table::Buckets::SLOTS > MOST_BUCKETS ||
+        (buckets = Table::buckets_for(slots)) > MOST_BUCKETS)
+      throw std::length_error("a table has fewer than 2^32 buckets");
+    void* address;
+    check(cudaMalloc(&address, Table::bytes_for(buckets)));
+    memory.reset(address);
+    clear(stream);
+  }
+
+  Table view() const { return Table(memory.get(), buckets); }
+
+  // In slots. One that has been moved from has none.
+  u64 capacity() const { return memory ? view().capacity() : 0; }
+
+  // The slots in device memory: capacity() of them, and the spare.
+  typename Table::Slot* data() const { return static_cast<typename Table::Slot*>(memory.get()); }
+
+  void clear(cudaStream_t stream = nullptr) {
+    constexpr u32 THREADS = 256;
+    const u32 blocks = u32(lesser(capacity() / THREADS + 1, u64(1) << 16));
+    Table table = view();
+    void* arguments[] = {&table};
+    if (memory)
+      check(cudaLaunchKernel(clear_table<Table>, blocks, THREADS, arguments, 0, stream));
+  }
+
+private:
+  struct Free {
+    void operator()(void* address) const { cudaFree(address); }
+  };
+
+  std::unique_ptr<void, Free> memory;
+  u64 buckets;
+
+  static void check(cudaError_t status) {
+    if (status != cudaSuccess)
+      throw std::runtime_error(cudaGetErrorString(status));
+  }
+};
+
+} // namespace dfcuda

@@ -1,0 +1,246 @@
+//! The inputs and outputs of bulk calls, and how they reach the device.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrowPrimitiveType, PrimitiveArray};
+use arrow::buffer::NullBuffer;
+use bytemuck::Pod;
+use cudarc::driver::{
+    CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtr, DevicePtrMut, DeviceSlice, SyncOnDrop,
+};
+
+use crate::device::{Buffer, Detour, Stream};
+use crate::{Error, Result};
+
+mod sealed {
+    use super::{Arc, CudaStream, NullBuffer, SyncOnDrop};
+
+    pub struct OnDevice<'a> {
+        pub address: u64,
+        pub len: usize,
+        pub stream: &'a Arc<CudaStream>,
+        /// Tells cudarc of the use when dropped.
+        pub _access: SyncOnDrop<'a>,
+    }
+
+    pub enum Place<'a, Host> {
+        Host(Host),
+        Device(OnDevice<'a>),
+    }
+
+    pub type Source<'a, T> = Place<'a, (&'a [T], Option<&'a NullBuffer>)>;
+
+    pub trait Readable<T> {
+        #[doc(hidden)]
+        fn source(&self) -> Source<'_, T>;
+    }
+
+    pub trait Writable<T> {
+        #[doc(hidden)]
+        fn target(&mut self) -> Place<'_, &mut [T]>;
+    }
+}
+
+use sealed::{OnDevice, Place, Readable, Source, Writable};
+
+/// What a bulk call reads: a slice, array or `Vec` of `T`, an Arrow array, or a cudarc buffer.
+///
+/// A cudarc buffer is not copied, and the call is ordered on that buffer's stream.
+pub trait Input<T>: Readable<T> {}
+
+impl<T, I: Readable<T> + ?Sized> Input<T> for I {}
+
+/// What a bulk call writes: a slice, array or `Vec` of `T`, or a cudarc buffer.
+///
+/// A cudarc buffer is written in place, in the order of its stream.
+pub trait Output<T>: Writable<T> {}
+
+impl<T, O: Writable<T> + ?Sized> Output<T> for O {}
+
+macro_rules! on_host {
+    ($([$($generics:tt)*] $type:ty),*) => {$(
+        impl<$($generics)*> Readable<T> for $type {
+            fn source(&self) -> Source<'_, T> {
+                Place::Host((self, None))
+            }
+        }
+        impl<$($generics)*> Writable<T> for $type {
+            fn target(&mut self) -> Place<'_, &mut [T]> {
+                Place::Host(self)
+            }
+        }
+    )*};
+}
+on_host!([T] [T], [T, const N: usize] [T; N], [T] Vec<T>);
+
+impl<A: ArrowPrimitiveType> Readable<A::Native> for PrimitiveArray<A> {
+    fn source(&self) -> Source<'_, A::Native> {
+        Place::Host((self.values(), self.nulls().filter(|nulls| nulls.null_count() > 0)))
+    }
+}
+
+impl<T, I: Readable<T> + ?Sized> Readable<T> for &I {
+    fn source(&self) -> Source<'_, T> {
+        (**self).source()
+    }
+}
+
+macro_rules! on_device {
+    (read: $($read:ty),*; write: $($write:ty),*) => {
+        $(impl<T> Readable<T> for $read {
+            fn source(&self) -> Source<'_, T> {
+                let stream = DeviceSlice::stream(self);
+                let (address, _access) = self.device_ptr(stream);
+                Place::Device(OnDevice { address, len: self.len(), stream, _access })
+            }
+        })*
+        $(impl<T> Writable<T> for $write {
+            fn target(&mut self) -> Place<'_, &mut [T]> {
+                // SAFETY: taking the address does not touch the buffer's handle on its stream,
+                // and the result borrows the buffer.
+                let stream = unsafe { &*std::ptr::from_ref(DeviceSlice::stream(self)) };
+                let len = self.len();
+                let (address, _access) = self.device_ptr_mut(stream);
+                Place::Device(OnDevice { address, len, stream, _access })
+            }
+        })*
+    };
+}
+on_device!(read: CudaSlice<T>, CudaView<'_, T>, CudaViewMut<'_, T>; write: CudaSlice<T>, CudaViewMut<'_, T>);
+
+/// A caller's device buffer, for use on a stream of ours.
+struct Borrowed<'a> {
+    /// Dropped first, so that the buffer's stream waits before cudarc records the use.
+    _detour: Detour,
+    buffer: OnDevice<'a>,
+}
+
+impl<'a> Borrowed<'a> {
+    fn new(stream: &Stream, buffer: OnDevice<'a>) -> Result<Self> {
+        Ok(Self {
+            _detour: stream.stand_in_for(&Stream::adopt(stream.gpu(), buffer.stream)?)?,
+            buffer,
+        })
+    }
+}
+
+/// An input, for kernels that are queued on one stream while this lives.
+pub(super) struct Reader<'a, T> {
+    stream: Stream,
+    host: &'a [T],
+    nulls: Option<&'a NullBuffer>,
+    device: Option<Borrowed<'a>>,
+}
+
+/// Some rows of an input, on the device.
+pub(super) struct Rows {
+    pub address: u64,
+    /// A byte for each row, or empty if none is NULL.
+    pub validity: Buffer,
+    _copy: Buffer,
+}
+
+impl<'a, T: Pod> Reader<'a, T> {
+    pub fn new(stream: &Stream, input: &'a (impl Input<T> + ?Sized)) -> Result<Self> {
+        let ((host, nulls), device) = match input.source() {
+            Place::Host(host) => (host, None),
+            Place::Device(buffer) => ((&[][..], None), Some(Borrowed::new(stream, buffer)?)),
+        };
+        Ok(Self { stream: stream.clone(), host, nulls, device })
+    }
+
+    /// `what` names an item in the error.
+    pub fn without_nulls(self, what: &str) -> Result<Self> {
+        match self.nulls.and_then(|nulls| nulls.iter().position(|valid| !valid)) {
+            Some(row) => Err(Error::InvalidInput(format!("the {what} at index {row} is NULL"))),
+            None => Ok(self),
+        }
+    }
+
+    pub fn keys(stream: &Stream, keys: &'a (impl Input<T> + ?Sized)) -> Result<Self> {
+        Self::new(stream, keys)?.without_nulls("key")
+    }
+
+    pub fn values(
+        stream: &Stream,
+        values: &'a (impl Input<T> + ?Sized),
+        keys: usize,
+    ) -> Result<Self> {
+        let values = Self::new(stream, values)?;
+        match values.len() {
+            len if len == keys => Ok(values),
+            len => Err(Error::InvalidInput(format!("{keys} keys, but {len} values"))),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.device.as_ref().map_or(self.host.len(), |device| device.buffer.len)
+    }
+
+    pub fn all(&self) -> Result<Rows> {
+        self.rows(0..self.len())
+    }
+
+    pub fn rows(&self, rows: Range<usize>) -> Result<Rows> {
+        assert!(rows.end <= self.len());
+        let nulls = self.nulls.map(|nulls| nulls.slice(rows.start, rows.len()));
+        let validity: Vec<u8> = nulls.iter().flatten().map(u8::from).collect();
+        let validity = Buffer::from_slice(&self.stream, &validity)?;
+        let copy =
+            Buffer::from_slice(&self.stream, self.host.get(rows.clone()).unwrap_or_default())?;
+        let address = match &self.device {
+            Some(device) => device.buffer.address + (rows.start * size_of::<T>()) as u64,
+            None => copy.address(),
+        };
+        Ok(Rows { address, validity, _copy: copy })
+    }
+}
+
+/// An output, for kernels that are queued on one stream before `finish`.
+pub(super) struct Writer<'a, T> {
+    stream: Stream,
+    host: &'a mut [T],
+    staged: Option<Buffer>,
+    device: Option<Borrowed<'a>>,
+}
+
+impl<'a, T: Pod> Writer<'a, T> {
+    pub fn new(stream: &Stream, output: &'a mut (impl Output<T> + ?Sized)) -> Result<Self> {
+        let (host, device) = match output.target() {
+            Place::Host(host) => (host, None),
+            Place::Device(buffer) => (&mut [][..], Some(Borrowed::new(stream, buffer)?)),
+        };
+        Ok(Self { stream: stream.clone(), host, staged: None, device })
+    }
+
+    pub fn len(&self) -> usize {
+        self.device.as_ref().map_or(self.host.len(), |device| device.buffer.len)
+    }
+
+    /// Where to write the first `count` items.
+    pub fn start(&mut self, count: usize) -> Result<u64> {
+        if count > self.len() {
+            let len = self.len();
+            return Err(Error::InvalidInput(format!("{count} results, but room for {len}")));
+        }
+        match &self.device {
+            Some(device) => Ok(device.buffer.address),
+            None => Ok(self.staged.insert(Buffer::of::<T>(&self.stream, count)?).address()),
+        }
+    }
+
+    /// Where to read and write all the items.
+    pub fn start_from_contents(&mut self) -> Result<u64> {
+        let address = self.start(self.len())?;
+        self.staged.as_mut().map_or(Ok(()), |staged| staged.write(self.host))?;
+        Ok(address)
+    }
+
+    pub fn finish(self) -> Result<()> {
+        let Some(staged) = &self.staged else {
+            return Ok(());
+        };
+        staged.read_into(&mut self.host[..staged.len() / size_of::<T>().max(1)])
+    }
+}

@@ -1,0 +1,177 @@
+//! Compiles and launches a user's own kernel.
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+
+use super::data::{Reader, Writer};
+use super::view::Lent;
+use super::{Input, Output, View};
+use crate::device::{Grid, Module, Stream};
+use crate::{Error, Gpu, Result};
+
+/// A kernel of your own, compiled against the table's headers and cached like the library's.
+///
+/// ```no_run
+/// use datafusion_cuda::{Gpu, HashTable, Kernel, Sum};
+///
+/// const SOURCE: &str = r#"
+/// extern "C" __global__ void tally(Table table, const unsigned* keys, unsigned count) {
+///   const unsigned row = blockIdx.x * blockDim.x + threadIdx.x;
+///   if (row < count)
+///     table.insert(keys[row] % 10, 1);
+/// }"#;
+///
+/// let gpu = Gpu::open(0)?;
+/// let mut table = HashTable::<u32, u32, Sum>::with_capacity(&gpu, 10)?;
+/// let kernel = Kernel::compile(&gpu, &(table.cuda_declaration("Table") + SOURCE), "tally")?;
+/// let arguments = kernel.arguments().view(table.view(3)).input(&[17u32, 27, 8]).value(3u32);
+/// // SAFETY: these are the kernel's arguments, and it reads three keys.
+/// unsafe { arguments.launch(1, 32) }?;
+/// # Ok::<(), datafusion_cuda::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Kernel {
+    stream: Stream,
+    module: Module,
+    source: Arc<str>,
+    name: Arc<str>,
+}
+
+impl Kernel {
+    /// Compiles `source`, which has an `extern "C" __global__` function of this name.
+    pub fn compile(gpu: &Gpu, source: &str, name: &str) -> Result<Self> {
+        let module = gpu.module(&format!(
+            "#include \"dfcuda/platform.cuh\"\n#line 1\n{source}\nDFCUDA_EXPORT({name})\n"
+        ))?;
+        Ok(Self { stream: Stream::new(gpu)?, module, source: source.into(), name: name.into() })
+    }
+
+    /// Starts the list of arguments for one launch.
+    pub fn arguments(&self) -> Arguments<'_> {
+        Arguments {
+            kernel: self,
+            bytes: Vec::new(),
+            afterwards: Vec::new(),
+            shared_bytes: 0,
+            error: None,
+        }
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Kernel").field(&self.name).finish()
+    }
+}
+
+/// Holds an argument's memory until the kernel is queued, and then brings its results back.
+type Afterwards<'a> = Box<dyn FnOnce() -> Result<()> + 'a>;
+
+/// A [`Kernel`]'s arguments, in order. An error in one of them is returned by [`Self::launch`].
+#[must_use]
+pub struct Arguments<'a> {
+    kernel: &'a Kernel,
+    bytes: Vec<Vec<u8>>,
+    afterwards: Vec<Afterwards<'a>>,
+    shared_bytes: usize,
+    error: Option<Error>,
+}
+
+impl<'a> Arguments<'a> {
+    /// A table, for a parameter of the type that its `cuda_declaration` names.
+    pub fn view(self, view: View<'a>) -> Self {
+        self.push(|kernel| {
+            if !view.table.stream().gpu().is(kernel.stream.gpu()) {
+                return Err(Error::InvalidInput(
+                    "the table is on another Gpu than the kernel".into(),
+                ));
+            }
+            if !kernel.source.contains(&view.table.layout().declaration()) {
+                let message = "the kernel's source lacks this table's cuda_declaration";
+                return Err(Error::InvalidInput(message.into()));
+            }
+            let table_stream = view.table.stream().clone();
+            let lent = Lent::new(view)?;
+            let detour = kernel.stream.stand_in_for(&table_stream)?;
+            Ok((lent.loan(), move || {
+                drop(detour);
+                lent.absorb()
+            }))
+        })
+    }
+
+    /// A `const T*`. Data on the host is copied to the device, and may have no NULL.
+    pub fn input<T: Pod>(self, input: &'a (impl Input<T> + ?Sized)) -> Self {
+        self.push(|kernel| {
+            let reader = Reader::new(&kernel.stream, input)?.without_nulls("item")?;
+            let rows = reader.all()?;
+            Ok((rows.address, move || {
+                drop((rows, reader));
+                Ok(())
+            }))
+        })
+    }
+
+    /// A `T*`. Data on the host is copied to the device, and back after the launch.
+    pub fn output<T: Pod>(self, output: &'a mut (impl Output<T> + ?Sized)) -> Self {
+        self.push(|kernel| {
+            let mut writer = Writer::new(&kernel.stream, output)?;
+            Ok((writer.start_from_contents()?, move || writer.finish()))
+        })
+    }
+
+    /// A number or a plain struct.
+    pub fn value<T: Pod>(self, value: T) -> Self {
+        self.push(|_| Ok((value, || Ok(()))))
+    }
+
+    /// Gives each block this much dynamic shared memory, at `dfcuda::shared_memory()`.
+    pub fn shared_bytes(mut self, bytes: usize) -> Self {
+        self.shared_bytes = bytes;
+        self
+    }
+
+    /// Runs the kernel. With a view or an output on the host, it waits for the kernel to end.
+    ///
+    /// # Safety
+    /// The arguments match the kernel's parameters, the kernel stays within their bounds, and it
+    /// keeps to the phases of each table's policy.
+    pub unsafe fn launch(self, blocks: u32, block_threads: u32) -> Result<()> {
+        let Self { kernel, bytes, afterwards, shared_bytes, error } = self;
+        error.map_or(Ok(()), Err)?;
+        if !(1..=1024).contains(&block_threads) {
+            let message = format!("a block has 1 to 1024 threads, not {block_threads}");
+            return Err(Error::InvalidInput(message));
+        }
+        let grid =
+            Grid { blocks: blocks as usize, block_threads: block_threads as usize, shared_bytes };
+        let arguments: Vec<&[u8]> = bytes.iter().map(Vec::as_slice).collect();
+        // SAFETY: the caller's promise, and `afterwards` keeps the arguments' memory.
+        unsafe { kernel.module.launch_arguments(&kernel.stream, &kernel.name, grid, &arguments) }?;
+        // One table's failure must not keep another from taking in what the kernel did.
+        let results: Vec<_> = afterwards.into_iter().map(|finish| finish()).collect();
+        results.into_iter().collect()
+    }
+
+    fn push<A: Pod, F: FnOnce() -> Result<()> + 'a>(
+        mut self,
+        prepare: impl FnOnce(&Kernel) -> Result<(A, F)>,
+    ) -> Self {
+        match prepare(self.kernel) {
+            Ok((argument, afterwards)) => {
+                self.bytes.push(bytemuck::bytes_of(&argument).into());
+                self.afterwards.push(Box::new(afterwards));
+            }
+            Err(error) => _ = self.error.get_or_insert(error),
+        }
+        self
+    }
+}
+
+impl fmt::Debug for Arguments<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Arguments").field("kernel", self.kernel).finish_non_exhaustive()
+    }
+}

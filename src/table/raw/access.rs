@@ -1,0 +1,64 @@
+//! Bulk calls that add no key.
+//!
+//! Every address given to these is of enough items of the table's types, on the table's stream.
+
+use super::{PairList, RawTable};
+use crate::Result;
+use crate::device::{Buffer, Grid};
+use crate::table::args::{
+    Changes, EntriesArgs, EraseArgs, LookupArgs, Overflow, SCAN_BYTES, WIDE_BUCKET_LANES,
+};
+
+impl RawTable {
+    /// # Safety
+    /// See the top of this file. `values` may be null.
+    pub unsafe fn look_up(&self, keys: u64, count: usize, values: u64, found: u64) -> Result<()> {
+        let args = LookupArgs { table: self.uncapped(), keys, count: count as u64, values, found };
+        let shape = self.stream.gpu().shape();
+        // Blocks that end after one round keep more reads under way than blocks that loop.
+        let threads =
+            count * if self.layout.bucket_bytes > 32 { WIDE_BUCKET_LANES as usize } else { 1 };
+        let blocks = threads.div_ceil(shape.block_threads).min(i32::MAX as usize);
+        let grid = Grid { blocks, block_threads: shape.block_threads, shared_bytes: 0 };
+        // SAFETY: the caller's promise.
+        unsafe { self.access_kernels()?.launch_grid(&self.stream, "lookup", grid, &args) }
+    }
+
+    /// Returns how many keys were removed.
+    ///
+    /// # Safety
+    /// See the top of this file.
+    pub unsafe fn erase(&mut self, keys: u64, count: usize) -> Result<usize> {
+        let changes = Buffer::zeroed::<Changes>(&self.stream)?;
+        let table = self.uncapped();
+        let args = EraseArgs { table, keys, count: count as u64, changes: changes.address() };
+        // SAFETY: the caller's promise.
+        unsafe { self.access_kernels()?.launch(&self.stream, "erase", count, &args) }?;
+        let changes: Changes = changes.read_one()?;
+        self.record(changes);
+        Ok(changes.erased as usize)
+    }
+
+    /// # Safety
+    /// See the top of this file.
+    pub unsafe fn list_entries(&self, keys: u64, values: u64) -> Result<()> {
+        let count = Buffer::zeroed::<u64>(&self.stream)?;
+        let entries = Overflow { keys, values, capacity: self.len as u64, count: count.address() };
+        let args = EntriesArgs { table: self.uncapped(), entries };
+        let (slots, shared_bytes) = (self.slot_count(), SCAN_BYTES as usize + size_of::<u64>());
+        let kernels = self.access_kernels()?;
+        // SAFETY: exactly `len` slots are in use.
+        unsafe {
+            kernels.launch_with_shared(&self.stream, "list_entries", slots, shared_bytes, &args)
+        }
+    }
+
+    pub(super) fn entries(&self) -> Result<PairList> {
+        let list = PairList::new(&self.stream, &self.layout, self.len)?;
+        if self.len > 0 {
+            // SAFETY: the list has room for every entry.
+            unsafe { self.list_entries(list.keys.address(), list.values.address()) }?;
+        }
+        Ok(list)
+    }
+}

@@ -1,0 +1,153 @@
+//! A table's parameters with their types erased: the sizes and the kernel text that they lead to.
+
+use crate::table::args::MOST_BUCKETS;
+use crate::table::parameters::sealed::Rule;
+use crate::table::{
+    CapacityKind, Growth, HashFunction, Key, Linear, Min, Policy, Reduction, Value,
+};
+use crate::{Error, Result};
+
+#[derive(Clone, Copy)]
+pub struct Layout {
+    key: &'static str,
+    value: &'static str,
+    pub key_bytes: usize,
+    pub value_bytes: usize,
+    pub rule: Rule,
+    pub keys_move: bool,
+    pub hash: HashFunction,
+    pub capacity_kind: CapacityKind,
+    pub bucket_bytes: usize,
+    pub load: f64,
+    pub probe_cap: usize,
+    pub growth: Growth,
+}
+
+impl Layout {
+    pub fn of<K: Key, V: Value, R: Reduction, P: Policy>() -> Self {
+        Self {
+            key: K::CUDA_NAME,
+            value: V::CUDA_NAME,
+            key_bytes: size_of::<K>(),
+            value_bytes: size_of::<V>(),
+            rule: R::RULE,
+            keys_move: P::KEYS_MOVE,
+            hash: HashFunction::MURMUR,
+            capacity_kind: CapacityKind::AnySize,
+            bucket_bytes: 32,
+            load: 0.75,
+            probe_cap: 1024,
+            growth: Growth::Factor(2.0),
+        }
+    }
+
+    /// From a wide key's hash to a number. Equal hashes may have a slot each.
+    pub fn numbers() -> Self {
+        Self::of::<u32, u32, Min, Linear>()
+    }
+
+    pub fn slot_bytes(&self) -> usize {
+        2 * self.key_bytes.max(self.value_bytes)
+    }
+
+    pub fn bucket_slots(&self) -> usize {
+        self.bucket_bytes / self.slot_bytes()
+    }
+
+    /// In keys.
+    pub fn capacity(&self, buckets: usize) -> usize {
+        ((buckets * self.bucket_slots()) as f64 * self.load) as usize
+    }
+
+    pub fn buckets_for(&self, keys: usize) -> Result<usize> {
+        let estimate = (keys as f64 / self.load / self.bucket_slots() as f64) as usize;
+        let mut candidates = estimate.max(1)..=MOST_BUCKETS as usize;
+        let buckets = candidates.find(|&buckets| self.capacity(buckets) >= keys);
+        buckets.and_then(|buckets| self.round_up(buckets)).ok_or_else(|| {
+            let limit = "a table has fewer than 2^32 buckets";
+            Error::InvalidInput(format!("{keys} keys are too many at load {}: {limit}", self.load))
+        })
+    }
+
+    /// The least number of buckets from this one on that the table may have.
+    pub fn round_up(&self, buckets: usize) -> Option<usize> {
+        let is_prime = |&n: &usize| n > 1 && (2..=n.isqrt()).all(|divisor| n % divisor != 0);
+        let rounded = match self.capacity_kind {
+            CapacityKind::AnySize => Some(buckets),
+            CapacityKind::PowerOfTwo => buckets.checked_next_power_of_two(),
+            CapacityKind::Prime => (buckets..=MOST_BUCKETS as usize).find(is_prime),
+        };
+        rounded.filter(|&buckets| buckets <= MOST_BUCKETS as usize)
+    }
+
+    pub fn follows_order(&self) -> bool {
+        matches!(self.rule, Rule::Replace | Rule::KeepFirst)
+    }
+
+    /// C++ that declares `Table`, for a namespace that can see `dfcuda`'s names.
+    pub fn declaration(&self) -> String {
+        let reduction = match self.rule {
+            Rule::Sum => "Sum",
+            Rule::Min => "Min",
+            Rule::Max => "Max",
+            Rule::Count => "Count",
+            Rule::Replace => "Replace",
+            Rule::KeepFirst => "KeepFirst",
+            Rule::Expression(_) => "OwnReduction",
+        };
+        let mut text = String::new();
+        if let Rule::Expression(expression) = self.rule {
+            text += &format!(
+                "template <class T> struct OwnReduction {{\n\
+                 static DFCUDA_FN T merge(T held, T incoming) {{ return T(\n{expression}\n); }}\n}};\n"
+            );
+        }
+        let hash = match self.hash.0 {
+            None => "using Hash = Murmur;".into(),
+            Some(expression) => format!(
+                "struct Hash {{ template <class Word> static DFCUDA_FN Word hash(Word key) {{\n\
+                 return Word(\n{expression}\n); }} }};"
+            ),
+        };
+        let Self { key, value, capacity_kind, bucket_bytes, .. } = self;
+        let policy = if self.keys_move { "RobinHood" } else { "Linear" };
+        text + &format!(
+            "struct Options : {policy} {{\n{hash}\nusing Capacity = {capacity_kind:?};\n\
+             static constexpr u32 BUCKET_BYTES = {bucket_bytes};\n}};\n\
+             using Table = View<{key}, {value}, {reduction}, Options>;\n"
+        )
+    }
+
+    /// What the bulk kernels see. They add up counts, and for order they reduce row numbers.
+    fn without_order(&self) -> Self {
+        let row_number = if self.value_bytes == 4 { "u32" } else { "u64" };
+        match self.rule {
+            Rule::Count => Self { rule: Rule::Sum, ..*self },
+            Rule::Replace => Self { rule: Rule::Max, value: row_number, ..*self },
+            Rule::KeepFirst => Self { rule: Rule::Min, value: row_number, ..*self },
+            _ => *self,
+        }
+    }
+
+    /// The kernels in these headers of `kernels/dfcuda/bulk/`.
+    pub fn source(&self, headers: &[&str]) -> String {
+        let mut source = format!(
+            "#include \"dfcuda/table/view.cuh\"\nnamespace dfcuda {{\n{}}}\n",
+            self.without_order().declaration()
+        );
+        source.extend(headers.iter().map(|name| format!("#include \"dfcuda/bulk/{name}.cuh\"\n")));
+        source
+    }
+
+    pub fn access_source(&self) -> String {
+        self.source(&["access"])
+    }
+
+    pub fn combine_source(&self) -> String {
+        self.source(&["combine"])
+    }
+
+    pub fn rebuild_source(&self) -> String {
+        self.source(&["sketch", "partition", "regions"])
+    }
+}

@@ -1,0 +1,144 @@
+//! Sorts rows into a table's regions, and builds each. See `bulk/partition.cuh` and `bulk/regions.cuh`.
+
+use super::RawTable;
+use crate::Result;
+use crate::device::{Buffer, Grid, Module};
+use crate::table::args::{
+    Overflow, PARTITION_BYTES, Pairs, PartitionArgs, Parts, REGION_BYTES, RegionArgs, SCAN_BYTES,
+    STAGE_BYTES,
+};
+
+/// A part has room for this much more than its even share, and for chance on top.
+const PART_SLACK: f64 = 1.03;
+/// In standard deviations of the count of distinct keys. Repeated keys spread it wider.
+const PART_DEVIATIONS: f64 = 12.0;
+/// The most that a region's even share may take of the room in shared memory.
+const STAGE_FILL: f64 = 0.85;
+
+pub struct Partitioner<'a> {
+    table: &'a RawTable,
+    kernels: Module,
+    rows: usize,
+    overflow: Overflow,
+    threads: usize,
+}
+
+/// The output of one pass.
+struct Level {
+    parts: Parts,
+    count: usize,
+    _memory: [Buffer; 2],
+}
+
+impl<'a> Partitioner<'a> {
+    pub fn new(table: &'a RawTable, rows: usize, overflow: Overflow) -> Result<Self> {
+        let gpu = table.stream.gpu();
+        let kernels = gpu.module(&table.layout.rebuild_source())?;
+        Ok(Self { table, kernels, rows, overflow, threads: gpu.shape().bulk_threads })
+    }
+
+    /// Writes every slot of the table, and adds its keys to `changes`.
+    ///
+    /// # Safety
+    /// The sources hold `rows` pairs of the table's types, on its stream, and the overflow has room
+    /// for as many.
+    pub unsafe fn build(&self, sources: &[Pairs], changes: &Buffer) -> Result<()> {
+        let shifts = self.shifts();
+        let mut level = self.level(shifts[0], shifts.len() == 1)?;
+        for &pairs in sources {
+            let args = PartitionArgs { pairs, ..self.pass_args(&level, level.count) };
+            // SAFETY: the caller's promise.
+            unsafe { self.pass("partition_rows", pairs.len().div_ceil(self.tile_pairs()), &args) }?;
+        }
+        for (pass, &shift) in shifts.iter().enumerate().skip(1) {
+            let next = self.level(shift, pass + 1 == shifts.len())?;
+            let fan_out = 1 << (level.parts.shift - next.parts.shift);
+            let args = PartitionArgs { from: level.parts, ..self.pass_args(&next, fan_out) };
+            let part_blocks = (level.parts.capacity as usize).div_ceil(self.tile_pairs());
+            // SAFETY: the pass before filled `level`.
+            unsafe { self.pass("partition_parts", level.count * part_blocks, &args) }?;
+            level = next;
+        }
+
+        let args = RegionArgs {
+            table: self.table.uncapped(),
+            regions: level.parts,
+            overflow: self.overflow,
+            changes: changes.address(),
+        };
+        let starts_bytes = REGION_BYTES as usize / 32 * size_of::<u32>();
+        let threads = self.threads;
+        let shared_bytes = threads * (STAGE_BYTES as usize + starts_bytes) + SCAN_BYTES as usize;
+        let grid = Grid { blocks: level.count, block_threads: threads, shared_bytes };
+        // SAFETY: a region's buckets and pairs fit a block, by `region_shift` and `level`.
+        unsafe { self.kernels.launch_grid(&self.table.stream, "build_regions", grid, &args) }
+    }
+
+    fn tile_pairs(&self) -> usize {
+        self.threads * PARTITION_BYTES as usize / self.table.layout.slot_bytes()
+    }
+
+    fn stage_pairs(&self) -> usize {
+        self.threads * STAGE_BYTES as usize / self.table.layout.slot_bytes()
+    }
+
+    fn rows_per_bucket(&self) -> f64 {
+        self.rows as f64 / self.table.buckets as f64
+    }
+
+    /// A region is 2^shift buckets.
+    fn region_shift(&self) -> u32 {
+        let by_slots = self.threads * REGION_BYTES as usize / self.table.layout.bucket_bytes;
+        let by_rows = self.stage_pairs() as f64 * STAGE_FILL / self.rows_per_bucket();
+        by_slots.min(by_rows as usize).max(1).ilog2()
+    }
+
+    /// For each pass, the size of its parts. The passes split about equally wide.
+    fn shifts(&self) -> Vec<u32> {
+        let last = self.region_shift();
+        let bits = self.table.buckets.div_ceil(1 << last).next_power_of_two().ilog2();
+        // A wider split would make the runs too short to fill whole memory lines.
+        let most_bits = (self.threads / 2).ilog2();
+        let passes = bits.div_ceil(most_bits).max(1);
+        (0..passes).rev().map(|passes_after| last + bits * passes_after / passes).collect()
+    }
+
+    fn level(&self, shift: u32, is_last: bool) -> Result<Level> {
+        let (stream, buckets) = (&self.table.stream, self.table.buckets);
+        let count = buckets.div_ceil(1 << shift);
+        let share = self.rows_per_bucket() * buckets.min(1 << shift) as f64;
+        let wanted = (share * PART_SLACK + share.sqrt() * PART_DEVIATIONS) as usize;
+        // Parts start on a memory line.
+        let wanted = (wanted + 1).next_multiple_of(16);
+        let capacity = if is_last { wanted.min(self.stage_pairs()) } else { wanted };
+        let pairs = Buffer::new(stream, count * capacity * self.table.layout.slot_bytes())?;
+        let counts = Buffer::filled(stream, count * size_of::<u32>(), 0)?;
+        let parts = Parts {
+            pairs: pairs.address(),
+            counts: counts.address(),
+            capacity: capacity as u64,
+            shift: shift.into(),
+        };
+        Ok(Level { parts, count, _memory: [pairs, counts] })
+    }
+
+    fn pass_args(&self, to: &Level, fan_out: usize) -> PartitionArgs {
+        PartitionArgs {
+            table: self.table.uncapped(),
+            to: to.parts,
+            fan_out: fan_out as u64,
+            overflow: self.overflow,
+            ..PartitionArgs::default()
+        }
+    }
+
+    /// # Safety
+    /// `args` has the kernel's input.
+    unsafe fn pass(&self, kernel: &str, blocks: usize, args: &PartitionArgs) -> Result<()> {
+        let counters = 2 * args.fan_out as usize + 1;
+        let shared_bytes = self.threads * PARTITION_BYTES as usize + counters * size_of::<u32>();
+        let grid = Grid { blocks, block_threads: self.threads, shared_bytes };
+        // SAFETY: the caller's promise, and the fan-out is below the block's size.
+        unsafe { self.kernels.launch_grid(&self.table.stream, kernel, grid, args) }
+    }
+}

@@ -1,0 +1,41 @@
+//! Estimates the number of distinct keys, by HyperLogLog.
+
+use super::Layout;
+use crate::Result;
+use crate::device::{Buffer, Grid, Stream};
+use crate::table::args::{Pairs, SKETCH_BITS, SketchArgs};
+
+const REGISTERS: usize = 1 << SKETCH_BITS;
+/// Three standard errors. A worse estimate costs time or memory, and nothing else.
+pub const SKETCH_ERROR: f64 = 0.05;
+
+/// # Safety
+/// The sources hold keys and values of this layout, on `stream`.
+pub unsafe fn estimate_distinct(
+    stream: &Stream,
+    layout: &Layout,
+    sources: &[Pairs],
+) -> Result<f64> {
+    let kernels = stream.gpu().module(&layout.rebuild_source())?;
+    let bytes = REGISTERS * size_of::<u32>();
+    let registers = Buffer::filled(stream, bytes, 0)?;
+    let shape = stream.gpu().shape();
+    let grid =
+        Grid { blocks: shape.max_blocks, block_threads: shape.bulk_threads, shared_bytes: bytes };
+    for &source in sources.iter().filter(|source| source.count > 0) {
+        let args = SketchArgs { pairs: source.numbered_from(0), registers: registers.address() };
+        // SAFETY: the caller's promise, and a block's shared memory holds a copy of the registers.
+        unsafe { kernels.launch_grid(stream, "sketch", grid, &args) }?;
+    }
+
+    let (registers, count) = (registers.read::<u32>(REGISTERS)?, REGISTERS as f64);
+    let sum: f64 = registers.iter().map(|&rank| (-f64::from(rank)).exp2()).sum();
+    let estimate = count * count / (2.0 * std::f64::consts::LN_2 * sum);
+    // For few keys, the share of untouched registers says more.
+    let untouched = registers.iter().filter(|&&rank| rank == 0).count() as f64;
+    Ok(if estimate < 2.5 * count && untouched > 0.0 {
+        count * (count / untouched).ln()
+    } else {
+        estimate
+    })
+}

@@ -1,0 +1,77 @@
+//! A table's buckets as they lie in memory, for diagnostics.
+
+use std::ops::Range;
+
+use super::args::{DescribeArgs, ERASED_SLOT, VACANT_SLOT};
+use super::{HashTable, Key, Policy, Reduction, Value};
+use crate::device::Buffer;
+use crate::{Error, Result};
+
+/// What one slot of a bucket holds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Slot<K, V> {
+    /// Nothing, ever since the table was last rebuilt.
+    Vacant,
+    /// The mark that an erased key left.
+    Erased,
+    /// A key and its value.
+    #[non_exhaustive]
+    Entry {
+        /// The key.
+        key: K,
+        /// Its value.
+        value: V,
+        /// How many buckets past its home the key lies.
+        distance: usize,
+    },
+}
+
+impl<K: Key, V: Value, R: Reduction, P: Policy> HashTable<K, V, R, P> {
+    /// The number of buckets.
+    pub fn bucket_count(&self) -> usize {
+        self.raw.buckets()
+    }
+
+    /// The bound of the slot indices that a kernel gets.
+    ///
+    /// Slots are numbered through the buckets. One more, the last, is for the key whose bits are
+    /// all ones, if that is as wide as the value.
+    pub fn slot_count(&self) -> usize {
+        self.raw.slot_count()
+    }
+
+    /// The slots of each of these buckets.
+    pub fn read_buckets(&self, buckets: Range<usize>) -> Result<Vec<Vec<Slot<K, V>>>> {
+        if buckets.end > self.bucket_count() || buckets.start > buckets.end {
+            let count = self.bucket_count();
+            return Err(Error::InvalidInput(format!(
+                "there are no buckets {buckets:?} among {count}"
+            )));
+        }
+        let (stream, bucket_slots) = (self.raw.stream(), self.raw.layout().bucket_slots());
+        let count = buckets.len() * bucket_slots;
+        let keys = Buffer::of::<K>(stream, count)?;
+        let values = Buffer::of::<V>(stream, count)?;
+        let distances = Buffer::of::<u32>(stream, count)?;
+        let args = DescribeArgs {
+            table: self.raw.uncapped(),
+            first_slot: (buckets.start * bucket_slots) as u64,
+            count: count as u64,
+            keys: keys.address(),
+            values: values.address(),
+            distances: distances.address(),
+        };
+        // SAFETY: the slots are the table's, and each buffer has room for them.
+        unsafe { self.raw.access_kernels()?.launch(stream, "describe_slots", count, &args) }?;
+
+        let entries = keys.read(count)?.into_iter().zip(values.read(count)?);
+        let describe = |((key, value), distance)| match distance {
+            VACANT_SLOT => Slot::Vacant,
+            ERASED_SLOT => Slot::Erased,
+            distance => Slot::Entry { key, value, distance: distance as usize },
+        };
+        let slots: Vec<_> = entries.zip(distances.read(count)?).map(describe).collect();
+        Ok(slots.chunks(bucket_slots).map(Vec::from).collect())
+    }
+}

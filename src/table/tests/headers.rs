@@ -1,0 +1,180 @@
+//! The header-only `View`, on memory that no Rust table manages.
+
+use super::support::*;
+use crate::*;
+
+/// `run` is one phase. Each tile handles a row; what comes of it goes to `results`, three words a row.
+const PHASES: &str = r#"
+enum Phase : u32 { CLEAR, INSERT, UPDATE, ERASE, GET };
+
+extern "C" __global__ void run(u32 phase, void* memory, u64 slots, const u64* keys, u64 count, u64* results) {
+  const Table table(memory, Table::buckets_for(slots));
+  if (phase == CLEAR)
+    return table.clear(grid_rank(), grid_size());
+  Table::Tile::for_each_index(count, [&](u64 row) {
+    const Table::Key key = keys[row];
+    u64 result[3] = {};
+    if (phase == INSERT) {
+      if (const auto insertion = table.insert(key, 3); insertion.handed_back())
+        result[0] = 1, result[1] = insertion.pair.key(), result[2] = insertion.pair.value();
+    } else if (phase == GET) {
+      if (const auto found = table.get(key))
+        result[0] = 1, result[1] = found.index, result[2] = found.value;
+    } else {
+      result[0] = phase == UPDATE ? table.update(key, 1000) : table.erase(key);
+    }
+    // Every lane has the result, so they take turns.
+    if (Table::Tile::rank() == row % Options::LANES)
+      memcpy(results + 3 * row, result, sizeof(result));
+  });
+}"#;
+
+const PRELUDE: &str = "#include \"dfcuda/table.cuh\"\nusing namespace dfcuda;\n";
+
+fn check_shape(word: &str, policy: &str, options: &str) {
+    let [clear, insert, update, erase, get] = [0u32, 1, 2, 3, 4];
+    let source = format!(
+        "{PRELUDE} struct Options : {policy} {{ static constexpr u32 PROBE_CAP = 2; {options} }};\n\
+         using Table = View<{word}, {word}, Sum, Options>; {PHASES}"
+    );
+    let kernel = Kernel::compile(gpu(), &source, "run").unwrap();
+    let (slots, mut memory) = (256usize, vec![0u128; 400]);
+    let mut run = |phase: u32, keys: &[u64]| {
+        let mut results = vec![[0u64; 3]; keys.len()];
+        let arguments = kernel.arguments().value(phase).output(&mut memory).value(slots);
+        unsafe { arguments.input(keys).value(keys.len()).output(&mut results).launch(3, 64) }
+            .unwrap();
+        results
+    };
+    let all_ones = if word == "u32" { u32::MAX.into() } else { u64::MAX };
+    let distinct: Vec<u64> = (0..330).chain([all_ones]).collect();
+    let twice: Vec<u64> = distinct.iter().flat_map(|&key| [key, key]).collect();
+
+    // There are more keys than slots. What is handed back and what is stored add up to the input.
+    run(clear, &[]);
+    let handed_back: Vec<_> =
+        run(insert, &twice).into_iter().filter(|result| result[0] == 1).collect();
+    let stored = run(get, &distinct);
+    let pairs = distinct.iter().zip(&stored).map(|(&key, result)| (key, result[2]));
+    let totals = reduced(
+        pairs.chain(handed_back.iter().map(|result| (result[1], result[2]))),
+        u64::wrapping_add,
+    );
+    assert_eq!(totals, distinct.iter().map(|&key| (key, 6)).collect(), "{source}");
+    let present = stored.iter().filter(|result| result[0] == 1).count();
+    assert!(present > 200 && !handed_back.is_empty());
+
+    run(update, &distinct);
+    let erased = run(erase, &twice[..200]).iter().filter(|result| result[0] == 1).count();
+    assert_eq!(erased, stored[..100].iter().filter(|result| result[0] == 1).count());
+    for (row, (&[found, index, value], now)) in stored.iter().zip(run(get, &distinct)).enumerate() {
+        assert_eq!(now, if found == 1 && row >= 100 { [1, index, value + 1000] } else { [0; 3] });
+    }
+}
+
+fn check_shapes(policy: &str) {
+    let shape =
+        |bytes, lanes| format!("static constexpr u32 BUCKET_BYTES = {bytes}, LANES = {lanes};");
+    check_shape("u32", policy, "static constexpr u64 EMPTY = 7;");
+    check_shape("u32", policy, &shape(32, 4));
+    check_shape("u32", policy, &(shape(64, 2) + "using Capacity = Prime; using Hash = Identity;"));
+    check_shape("u32", policy, &shape(128, 16));
+    check_shape("u64", policy, &(shape(32, 2) + "static constexpr u64 EMPTY = 0;"));
+    check_shape("u64", policy, &(shape(128, 1) + "using Capacity = PowerOfTwo;"));
+    check_shape("u64", policy, &shape(128, 8));
+    check_shape("u64", policy, &shape(16, 1));
+}
+
+#[test]
+fn robin_hood_loses_nothing_in_any_shape() {
+    check_shapes("RobinHood");
+}
+
+#[test]
+fn linear_loses_nothing_in_any_shape() {
+    check_shapes("Linear");
+}
+
+#[test]
+fn each_block_counts_in_a_table_in_shared_memory() {
+    for table in ["View<u32, u32, Count>", "View<u64, u64, Count, Linear>"] {
+        let source = format!(
+            r#"{PRELUDE} using Table = {table};
+            extern "C" __global__ void count(u32* counts) {{
+              const Table table = reinterpret_cast<SharedTable<Table, 120>*>(shared_memory())->clear();
+              for (u32 row = thread_rank(); row < 1000; row += block_size())
+                if (table.insert(row % (block_rank() + 98), 0).handed_back())
+                  counts[0] = 0;
+              block_barrier();
+              for (u32 slot = thread_rank(); slot < table.slot_count(); slot += block_size())
+                table.visit_slot(slot, [&](u64 key, u32 count) {{ counts[block_rank() * 100 + key] += count; }});
+            }}"#
+        );
+        let (kernel, mut counts) = (Kernel::compile(gpu(), &source, "count").unwrap(), [0u32; 300]);
+        unsafe { kernel.arguments().output(&mut counts).shared_bytes(2048).launch(3, 64) }.unwrap();
+        let expected =
+            |index| (0..1000).filter(|row| row % (index / 100 + 98) == index % 100).count() as u32;
+        assert_eq!(counts, std::array::from_fn(expected));
+    }
+}
+
+#[test]
+fn counters_count_probes_and_swaps_and_take_no_room_when_off() {
+    let source = format!(
+        r#"{PRELUDE}
+        struct Options : RobinHood {{ using Hash = Identity; using Capacity = PowerOfTwo; }};
+        using Table = View<u32, u32, Sum, Options>;
+        static_assert(sizeof(Table) == sizeof(TableMemory) && __is_empty(NoCounters));
+        extern "C" __global__ void count(void* memory, Counters* counted) {{
+          const Table table(memory, 8);
+          table.clear(0, 1);
+          // Key 1 takes bucket 1, and the fifth key from bucket 0 joins it there.
+          const u32 keys[] = {{1, 0, 8, 16, 24, 32}};
+          for (const u32 key : keys)
+            (void)table.insert(key, 1, counted[0]);
+          table.get(32, counted[1]);
+        }}"#
+    );
+    let kernel = Kernel::compile(gpu(), &source, "count").unwrap();
+    let (mut memory, mut counted) = ([0u128; 17], [[0u64; 3]; 2]);
+    unsafe { kernel.arguments().output(&mut memory).output(&mut counted).launch(1, 1) }.unwrap();
+    assert_eq!(counted, [[7, 6, 0], [2, 0, 0]]);
+}
+
+fn compiler_message(declarations: &str, body: &str) -> String {
+    let source = format!(
+        "{PRELUDE} {declarations}\nextern \"C\" __global__ void use(Table table) {{ {body} }}"
+    );
+    Kernel::compile(gpu(), &source, "use").err().map(|error| error.to_string()).unwrap_or_default()
+}
+
+#[test]
+fn wrong_parameters_fail_with_a_readable_assertion() {
+    let with = |option| {
+        format!(
+            "struct O : RobinHood {{ static constexpr u32 {option}; }}; using Table = View<u64, u64, Sum, O>;"
+        )
+    };
+    for (declarations, body, expected) in [
+        ("using Table = View<u16>;".into(), "", "a key is an integer of 4 or 8 bytes"),
+        ("using Table = View<f32>;".into(), "", "a key is an integer of 4 or 8 bytes"),
+        ("using Table = View<u32, u128>;".into(), "", "for a wider one, store an index"),
+        (with("BUCKET_BYTES = 48"), "", "BUCKET_BYTES is 32, 64, 128"),
+        (with("LANES = 4"), "", "at most the number of slots in a bucket"),
+        (with("LANES = 0"), "", "LANES is a power of two"),
+        (with("PROBE_CAP = 0"), "", "PROBE_CAP is at least one bucket"),
+        (with("LANES = 1"), "(void)table.insert_if_absent(1, 2);", "needs the Linear policy"),
+    ] {
+        let message = compiler_message(&declarations, body);
+        assert!(message.contains(expected), "{declarations}: {message}");
+    }
+}
+
+#[test]
+fn ignoring_what_insert_hands_back_is_a_warning() {
+    let strict = "using Table = View<>;\n\
+                  #ifdef __CUDACC__\n#pragma nv_diag_error 2809\n\
+                  #else\n#pragma GCC diagnostic error \"-Wunused-result\"\n#endif";
+    assert!(compiler_message(strict, "table.insert(1, 2);").contains("nodiscard"));
+    assert_eq!(compiler_message(strict, "(void)table.insert(1, 2);"), "");
+}

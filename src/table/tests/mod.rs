@@ -1,0 +1,13 @@
+//! The table's tests. They need no DataFusion, and run on a GPU if there is one.
+
+mod bulk;
+mod capacities;
+mod device_buffers;
+mod faults;
+mod headers;
+mod kernels;
+mod model;
+mod multimap;
+mod room;
+mod support;
+mod wide;
