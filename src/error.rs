@@ -54,16 +54,23 @@ pub enum Error {
         progress: Option<Progress>,
     },
     /// A table could not take pairs that a user's kernel set aside. All its other pairs are in.
-    #[error("{} of the kernel's pairs were not inserted: {cause}", keys.len())]
+    #[error("{} pairs were not inserted in argument {argument}: {cause}", keys.len() + dropped)]
     #[non_exhaustive]
     NotAbsorbed {
+        /// The table's place among the kernel's arguments, from 0.
+        argument: usize,
         /// The keys of the pairs that are not in the table.
         keys: ArrayRef,
         /// Their values.
         values: ArrayRef,
+        /// How many more there were, which the overflow buffer had no room for.
+        dropped: usize,
         /// Why the table did not take them.
         cause: Box<Error>,
     },
+    /// More than one of a kernel's arguments failed.
+    #[error("{}", .0.iter().map(Error::to_string).collect::<Vec<_>>().join("; "))]
+    Several(Vec<Error>),
     /// A kernel did not compile.
     #[error("a kernel did not compile: {0}")]
     Compile(String),

@@ -32,8 +32,8 @@ pub use operators::{GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuProject
 #[cfg(feature = "datafusion")]
 pub use planner::{GpuConfig, GpuExt, GpuMode, GpuRule, GpuSessionStateBuilder};
 pub use table::{
-    Arguments, CapacityKind, Count, CustomReduction, Growth, HashFunction, HashTable,
-    HashTableBuilder, Input, JoinKind, KeepFirst, Kernel, Key, KeyIndex, Linear, Matches, Max, Min,
-    Multimap, NO_ROW, Output, Policy, Reduction, Replace, RobinHood, Slot, Sum, Value, View,
-    WideReduction, WideTable,
+    BucketSlot, CapacityKind, Count, CustomReduction, Growth, HashFunction, HashTable,
+    HashTableBuilder, Input, JoinKind, KeepFirst, Kernel, KernelArguments, Key, KeyIndex, Linear,
+    Matches, Max, Min, Multimap, NO_ROW, Output, Policy, Reduction, Replace, RobinHood, Sum,
+    TableView, Value, WideReduction, WideTable,
 };

@@ -123,7 +123,7 @@ impl<W: Word> Cases<'_, W> {
         let peak_bytes = Some(gpu.peak_memory());
         table.get_into(&keys, &mut self.values, &mut self.found)?;
         self.check(case, rows, rows / distinct)?;
-        self.report.add(case, Measured { rows, seconds, peak_bytes })?;
+        self.report.add(case, Measured { rows, seconds, peak_bytes, keys: distinct })?;
         Ok(table)
     }
 
@@ -138,7 +138,7 @@ impl<W: Word> Cases<'_, W> {
         let seconds =
             self.card.time(|| table.get_into(&keys, &mut self.values, &mut self.found))?;
         self.check(case, rows, copies)?;
-        self.report.add(case, Measured { rows, seconds, peak_bytes: None })
+        self.report.add(case, Measured { rows, seconds, peak_bytes: None, keys: table.len() })
     }
 
     fn kernel(&self, name: &str) -> Result<Kernel> {

@@ -57,9 +57,9 @@ template <class Prepare, class Work> double median_seconds(Prepare prepare, Work
   return seconds[1 + runs / 2];
 }
 
-template <class Key, class Probing, int BUCKET_SLOTS> class Setting {
+template <class Key, class Size, class Probing, int BUCKET_SLOTS> class Setting {
 public:
-  explicit Setting(const char* scheme)
+  explicit Setting(const std::string& scheme)
       : name(scheme + std::to_string(Probing::cg_size) + "x" + std::to_string(BUCKET_SLOTS)) {}
 
   void run() {
@@ -76,7 +76,7 @@ public:
 
 private:
   using Map =
-      cuco::static_map<Key, Key, cuco::extent<std::size_t>, cuda::thread_scope_device,
+      cuco::static_map<Key, Key, cuco::extent<Size>, cuda::thread_scope_device,
                        cuda::std::equal_to<Key>, Probing,
                        cuco::cuda_allocator<cuco::pair<Key, Key>>, cuco::storage<BUCKET_SLOTS>>;
 
@@ -86,7 +86,7 @@ private:
              *const found = values + slots;
 
   static Map empty_map(u64 size) {
-    return Map(size, cuco::empty_key<Key>(~Key(0)), cuco::empty_value<Key>(~Key(0)));
+    return Map(Size(size), cuco::empty_key<Key>(~Key(0)), cuco::empty_value<Key>(~Key(0)));
   }
 
   auto pairs() const {
@@ -124,7 +124,8 @@ private:
 
   // With 0 as the empty value and as `init`, cuCollections takes its quickest way.
   void sum(const std::string& work, u64 groups, u64 size) {
-    Map map(size, cuco::empty_key<Key>(~Key(0)), cuco::empty_value<Key>(0));
+    Map map(cuco::extent<Size>{Size(size)}, cuco::empty_key<Key>(~Key(0)),
+            cuco::empty_value<Key>(0));
     const auto clear = [&] { map.clear(); };
     const auto first = pairs(), last = first + slots;
     const cuco::reduce::plus plus;
@@ -138,16 +139,23 @@ private:
   }
 };
 
-template <class Key> void every_setting() {
-  using Hash = cuco::default_hash_function<Key>;
-  Setting<Key, cuco::linear_probing<1, Hash>, 1>("linear-").run();
-  Setting<Key, cuco::linear_probing<2, Hash>, 1>("linear-").run();
-  Setting<Key, cuco::linear_probing<4, Hash>, 1>("linear-").run();
-  Setting<Key, cuco::linear_probing<2, Hash>, 2>("linear-").run();
-  Setting<Key, cuco::double_hashing<1, Hash>, 2>("double-").run();
-  Setting<Key, cuco::double_hashing<1, Hash>, 4>("double-").run();
-  Setting<Key, cuco::double_hashing<2, Hash>, 2>("double-").run();
-  Setting<Key, cuco::double_hashing<8, Hash>, 1>("double-").run();
+template <class Key, class Size, class Hash> void every_shape(const std::string& name) {
+  const std::string linear = name + "-linear-", twice = name + "-double-";
+  Setting<Key, Size, cuco::linear_probing<1, Hash>, 1>(linear).run();
+  Setting<Key, Size, cuco::linear_probing<1, Hash>, 2>(linear).run();
+  Setting<Key, Size, cuco::linear_probing<1, Hash>, 4>(linear).run();
+  Setting<Key, Size, cuco::linear_probing<2, Hash>, 1>(linear).run();
+  Setting<Key, Size, cuco::linear_probing<2, Hash>, 2>(linear).run();
+  Setting<Key, Size, cuco::linear_probing<4, Hash>, 1>(linear).run();
+  Setting<Key, Size, cuco::double_hashing<1, Hash>, 2>(twice).run();
+  Setting<Key, Size, cuco::double_hashing<1, Hash>, 4>(twice).run();
+  Setting<Key, Size, cuco::double_hashing<2, Hash>, 2>(twice).run();
+}
+
+// Its defaults, and its cheapest hash with 32-bit sizes.
+template <class Key, class Finaliser> void every_setting() {
+  every_shape<Key, std::size_t, cuco::default_hash_function<Key>>("xxhash");
+  every_shape<Key, u32, Finaliser>("fmix");
 }
 
 } // namespace
@@ -159,6 +167,6 @@ int main(int count, char** arguments) {
   }
   slots = u64(1) << std::stoi(arguments[1]);
   runs = std::stoi(arguments[2]);
-  every_setting<u32>();
-  every_setting<u64>();
+  every_setting<u32, cuco::murmurhash3_fmix_32<u32>>();
+  every_setting<u64, cuco::murmurhash3_fmix_64<u64>>();
 }

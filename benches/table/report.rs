@@ -13,8 +13,9 @@ use crate::{Card, Flags};
 pub struct Measured {
     pub rows: usize,
     pub seconds: f64,
-    /// The table and its scratch memory, without the input.
+    /// Of the table and its scratch memory, without the input.
     pub peak_bytes: Option<usize>,
+    pub keys: usize,
 }
 
 pub struct Report {
@@ -39,21 +40,24 @@ impl Report {
             "{device}, 2^{} slots. Rates are in billions of rows a second.\n",
             flags.log2_slots
         );
-        println!("| Case | ms | Rate | cuCollections | Its setting | Ratio | Peak bytes a row |");
-        println!("|---|--:|--:|--:|---|--:|--:|");
+        println!(
+            "| Case | ms | Rate | cuCollections | Its setting | Ratio | Peak MiB | Bytes a key |"
+        );
+        println!("|---|--:|--:|--:|---|--:|--:|--:|");
         Ok(Self { peer, json, device, commit: commit() })
     }
 
     pub fn add(&mut self, case: &str, measured: Measured) -> Result<()> {
-        let Measured { rows, seconds, peak_bytes } = measured;
+        let Measured { rows, seconds, peak_bytes, keys } = measured;
         let rate = |seconds: f64| rows as f64 / seconds / 1e9;
         // cuCollections has one way to build, which keeps any of a key's values.
         let peer = self.peer.get(&case.replace("build-replace", "build"));
         let compared = peer.map_or("| |".into(), |peer| {
             format!("{:.1} | {} | {:.2}", rate(peer.seconds), peer.setting, peer.seconds / seconds)
         });
-        let peak = peak_bytes.map(|bytes| format!("{:.1}", bytes as f64 / rows as f64));
-        let (milliseconds, peak) = (seconds * 1e3, peak.unwrap_or_default());
+        let peak =
+            peak_bytes.map_or("|".into(), |bytes| format!("{} | {}", bytes >> 20, bytes / keys));
+        let milliseconds = seconds * 1e3;
         println!("| {case} | {milliseconds:.3} | {:.1} | {compared} | {peak} |", rate(seconds));
 
         let engines = [("gpu", Some(seconds)), ("cuco", peer.map(|peer| peer.seconds))];

@@ -9,17 +9,17 @@
 
 namespace dfcuda {
 
-template <class To, class From> DFCUDA_FN To bit_cast(From from) {
+template <class To, class From> DFCUDA_HOST_FN To bit_cast(From from) {
   static_assert(sizeof(To) == sizeof(From), "bit_cast needs types of one size");
   To to;
   memcpy(&to, &from, sizeof(To));
   return to;
 }
 
-template <class T> DFCUDA_FN Bits<T> to_bits(T value) { return bit_cast<Bits<T>>(value); }
+template <class T> DFCUDA_HOST_FN Bits<T> to_bits(T value) { return bit_cast<Bits<T>>(value); }
 
 // Reads T from the low bytes of a word that may be wider.
-template <class T, class Word> DFCUDA_FN T from_bits(Word word) {
+template <class T, class Word> DFCUDA_HOST_FN T from_bits(Word word) {
   return bit_cast<T>(Bits<T>(word));
 }
 

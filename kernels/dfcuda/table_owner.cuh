@@ -27,7 +27,8 @@ public:
     clear(stream);
   }
 
-  Table view() const { return Table(memory.get(), buckets); }
+  // The address is a seed that no other live table has.
+  Table view() const { return Table(memory.get(), buckets, reinterpret_cast<u64>(data()) >> 8); }
 
   // In slots. One that has been moved from has none.
   u64 capacity() const { return memory ? view().capacity() : 0; }

@@ -20,6 +20,10 @@ template <class A, class B> constexpr bool is_same = false;
 template <class A> constexpr bool is_same<A, A> = true;
 
 template <class T> constexpr bool is_float = is_same<T, f32> || is_same<T, f64>;
+template <class T, class... Each> constexpr bool is_among = (is_same<T, Each> || ...);
+template <class T>
+constexpr bool is_integer =
+    is_among<T, i8, i16, i32, long, i64, i128, u8, u16, u32, unsigned long, u64, u128>;
 template <class T> constexpr bool is_signed = T(-1) < T(0);
 
 template <int BYTES> struct UnsignedOfSize;

@@ -72,8 +72,11 @@ impl Buffer {
         unsafe { self.stream.backend().fill(self.stream.id(), self.address, byte, self.len) }
     }
 
-    /// Overwrites the start of the buffer, and waits.
+    /// Overwrites the start of the buffer, and waits if there is anything to write.
     pub fn write<T: Pod>(&mut self, values: &[T]) -> Result<()> {
+        if values.is_empty() {
+            return Ok(());
+        }
         // SAFETY: `values` is borrowed until the wait ends.
         unsafe { self.copy(self.address, values.as_ptr() as u64, size_of_val(values)) }?;
         self.stream.synchronize()
@@ -103,6 +106,13 @@ impl Buffer {
         unsafe { self.copy(&raw mut value as u64, from, size_of::<T>()) }?;
         self.stream.synchronize()?;
         Ok(value)
+    }
+
+    /// # Safety
+    /// `address` is device memory with room for `bytes`, on this stream.
+    pub unsafe fn copy_to(&self, address: u64, bytes: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.copy(address, self.address, bytes) }
     }
 
     /// Moves to an allocation of `len` bytes, keeping the first `kept`.

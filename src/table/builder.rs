@@ -31,6 +31,7 @@ pub struct HashTableBuilder<K, V, R, P = RobinHood> {
     layout: Layout,
     keys: usize,
     bucket_bytes: Option<usize>,
+    capacity_kind: Option<CapacityKind>,
     stream: Option<Arc<CudaStream>>,
     parameters: PhantomData<(K, V, R, P)>,
 }
@@ -41,6 +42,7 @@ impl<K: Key, V: Value, R: Reduction, P: Policy> HashTableBuilder<K, V, R, P> {
             layout: Layout::of::<K, V, R, P>(),
             keys: 0,
             bucket_bytes: None,
+            capacity_kind: None,
             stream: None,
             parameters: PhantomData,
         }
@@ -58,9 +60,9 @@ impl<K: Key, V: Value, R: Reduction, P: Policy> HashTableBuilder<K, V, R, P> {
         self
     }
 
-    /// By default [`CapacityKind::AnySize`].
+    /// By default [`CapacityKind::AnySize`] under the default hash, and `Prime` under any other.
     pub fn with_capacity_kind(mut self, kind: CapacityKind) -> Self {
-        self.layout.capacity_kind = kind;
+        self.capacity_kind = Some(kind);
         self
     }
 
@@ -100,6 +102,9 @@ impl<K: Key, V: Value, R: Reduction, P: Policy> HashTableBuilder<K, V, R, P> {
         // With two slots to a bucket, a crowded table's probes take too many reads.
         let is_crowded = self.layout.slot_bytes() == 16 && self.layout.load > 0.8;
         self.layout.bucket_bytes = self.bucket_bytes.unwrap_or(if is_crowded { 128 } else { 32 });
+        let is_strong = self.layout.hash == HashFunction::MURMUR;
+        let usual_kind = if is_strong { CapacityKind::AnySize } else { CapacityKind::Prime };
+        self.layout.capacity_kind = self.capacity_kind.unwrap_or(usual_kind);
         self.check().map_err(Error::InvalidInput)?;
         let stream = match &self.stream {
             Some(stream) => Stream::adopt(gpu, stream)?,

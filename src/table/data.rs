@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrowPrimitiveType, PrimitiveArray};
+use arrow::array::{
+    Array, Float32Array, Float64Array, Int32Array, Int64Array, UInt32Array, UInt64Array,
+};
 use arrow::buffer::NullBuffer;
 use bytemuck::Pod;
 use cudarc::driver::{
@@ -53,7 +55,7 @@ impl<T, I: Readable<T> + ?Sized> Input<T> for I {}
 
 /// What a bulk call writes: a slice, array or `Vec` of `T`, or a cudarc buffer.
 ///
-/// A cudarc buffer is written in place, in the order of its stream.
+/// A `Vec` is not resized. A cudarc buffer is written in place, in the order of its stream.
 pub trait Output<T>: Writable<T> {}
 
 impl<T, O: Writable<T> + ?Sized> Output<T> for O {}
@@ -74,11 +76,18 @@ macro_rules! on_host {
 }
 on_host!([T] [T], [T, const N: usize] [T; N], [T] Vec<T>);
 
-impl<A: ArrowPrimitiveType> Readable<A::Native> for PrimitiveArray<A> {
-    fn source(&self) -> Source<'_, A::Native> {
-        Place::Host((self.values(), self.nulls().filter(|nulls| nulls.null_count() > 0)))
-    }
+// One array type for each native type, so that `column.as_primitive()` can be inferred.
+macro_rules! in_arrow {
+    ($($native:ty: $array:ty),*) => {$(
+        impl Readable<$native> for $array {
+            fn source(&self) -> Source<'_, $native> {
+                Place::Host((self.values(), self.nulls().filter(|nulls| nulls.null_count() > 0)))
+            }
+        }
+    )*};
 }
+in_arrow!(i32: Int32Array, i64: Int64Array, u32: UInt32Array, u64: UInt64Array);
+in_arrow!(f32: Float32Array, f64: Float64Array);
 
 impl<T, I: Readable<T> + ?Sized> Readable<T> for &I {
     fn source(&self) -> Source<'_, T> {
@@ -238,9 +247,22 @@ impl<'a, T: Pod> Writer<'a, T> {
     }
 
     pub fn finish(self) -> Result<()> {
+        self.finish_first(usize::MAX)
+    }
+
+    /// Writes the first `count` items of `source`.
+    pub fn copy_from(mut self, source: &Buffer, count: usize) -> Result<()> {
+        let address = self.start(count)?;
+        // SAFETY: `start` checked the room, and the output is on the buffer's stream.
+        unsafe { source.copy_to(address, count * size_of::<T>()) }?;
+        self.finish()
+    }
+
+    /// For when only so many items were written.
+    pub fn finish_first(self, count: usize) -> Result<()> {
         let Some(staged) = &self.staged else {
             return Ok(());
         };
-        staged.read_into(&mut self.host[..staged.len() / size_of::<T>().max(1)])
+        staged.read_into(&mut self.host[..count.min(staged.len() / size_of::<T>().max(1))])
     }
 }

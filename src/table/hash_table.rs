@@ -67,7 +67,9 @@ impl<K: Key, V: Value, R: Reduction, P: Policy> HashTable<K, V, R, P> {
     ///
     /// Keys may move, so slot indices from before are void.
     pub fn reserve(&mut self, additional: usize) -> Result<()> {
-        self.raw.reserve(self.len().saturating_add(additional))
+        self.raw.reserve(self.len().saturating_add(additional))?;
+        self.raw.unpin();
+        Ok(())
     }
 
     /// Removes all keys, and keeps the memory. It does not wait for the device.

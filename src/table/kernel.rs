@@ -7,7 +7,7 @@ use bytemuck::Pod;
 
 use super::data::{Reader, Writer};
 use super::view::Lent;
-use super::{Input, Output, View};
+use super::{Input, Output, TableView};
 use crate::device::{Grid, Module, Stream};
 use crate::{Error, Gpu, Result};
 
@@ -49,8 +49,8 @@ impl Kernel {
     }
 
     /// Starts the list of arguments for one launch.
-    pub fn arguments(&self) -> Arguments<'_> {
-        Arguments {
+    pub fn arguments(&self) -> KernelArguments<'_> {
+        KernelArguments {
             kernel: self,
             bytes: Vec::new(),
             afterwards: Vec::new(),
@@ -71,7 +71,7 @@ type Afterwards<'a> = Box<dyn FnOnce() -> Result<()> + 'a>;
 
 /// A [`Kernel`]'s arguments, in order. An error in one of them is returned by [`Self::launch`].
 #[must_use]
-pub struct Arguments<'a> {
+pub struct KernelArguments<'a> {
     kernel: &'a Kernel,
     bytes: Vec<Vec<u8>>,
     afterwards: Vec<Afterwards<'a>>,
@@ -79,9 +79,10 @@ pub struct Arguments<'a> {
     error: Option<Error>,
 }
 
-impl<'a> Arguments<'a> {
+impl<'a> KernelArguments<'a> {
     /// A table, for a parameter of the type that its `cuda_declaration` names.
-    pub fn view(self, view: View<'a>) -> Self {
+    pub fn view(self, view: TableView<'a>) -> Self {
+        let position = self.bytes.len();
         self.push(|kernel| {
             if !view.table.stream().gpu().is(kernel.stream.gpu()) {
                 return Err(Error::InvalidInput(
@@ -97,7 +98,7 @@ impl<'a> Arguments<'a> {
             let detour = kernel.stream.stand_in_for(&table_stream)?;
             Ok((lent.loan(), move || {
                 drop(detour);
-                lent.absorb()
+                lent.absorb(position)
             }))
         })
     }
@@ -151,8 +152,13 @@ impl<'a> Arguments<'a> {
         // SAFETY: the caller's promise, and `afterwards` keeps the arguments' memory.
         unsafe { kernel.module.launch_arguments(&kernel.stream, &kernel.name, grid, &arguments) }?;
         // One table's failure must not keep another from taking in what the kernel did.
-        let results: Vec<_> = afterwards.into_iter().map(|finish| finish()).collect();
-        results.into_iter().collect()
+        let mut errors: Vec<_> =
+            afterwards.into_iter().filter_map(|finish| finish().err()).collect();
+        if errors.len() > 1 {
+            Err(Error::Several(errors))
+        } else {
+            errors.pop().map_or(Ok(()), Err)
+        }
     }
 
     fn push<A: Pod, F: FnOnce() -> Result<()> + 'a>(
@@ -170,8 +176,8 @@ impl<'a> Arguments<'a> {
     }
 }
 
-impl fmt::Debug for Arguments<'_> {
+impl fmt::Debug for KernelArguments<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Arguments").field("kernel", self.kernel).finish_non_exhaustive()
+        f.debug_struct("KernelArguments").field("kernel", self.kernel).finish_non_exhaustive()
     }
 }

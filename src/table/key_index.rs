@@ -1,7 +1,7 @@
 //! Dense numbers for keys of any size. The kernels are in `bulk/wide.cuh`.
 
 use std::fmt;
-use std::marker::PhantomData;
+
 use std::ops::Range;
 
 use arrow::array::UInt32Array;
@@ -11,45 +11,10 @@ use bytemuck::Pod;
 use super::args::{Changes, WideKeyArgs};
 use super::data::{Reader, Writer};
 use super::raw::{Layout, Offsets, RawTable};
+use super::store::Store;
 use super::{Input, NO_ROW, Output};
-use crate::device::{Buffer, Module, Stream};
+use crate::device::{Buffer, Stream};
 use crate::{Error, Gpu, Result};
-
-/// An array of items of any size on the device, and the kernels for that size.
-pub(super) struct Store<T> {
-    pub kernels: Module,
-    pub memory: Buffer,
-    item: PhantomData<T>,
-}
-
-impl<T: Pod> Store<T> {
-    /// One thread compares or copies a whole item.
-    const MOST_BYTES: usize = 1024;
-
-    pub fn new(stream: &Stream) -> Result<Self> {
-        let (bytes, most) = (size_of::<T>(), Self::MOST_BYTES);
-        if !(1..=most).contains(&bytes) {
-            let message = format!("a wide key or value takes 1 to {most} bytes, not {bytes}");
-            return Err(Error::InvalidInput(message));
-        }
-        let word = align_of::<T>().min(8);
-        let kernels = stream.gpu().module(&format!(
-            "#include \"dfcuda/bulk/wide_item.cuh\"\n\
-             namespace dfcuda {{ using Item = Wide<Unsigned<{word}>, {}>; }}\n\
-             #include \"dfcuda/bulk/wide.cuh\"\n",
-            bytes / word
-        ))?;
-        Ok(Self { kernels, memory: Buffer::new(stream, 0)?, item: PhantomData })
-    }
-
-    /// Makes room for `count` items, and keeps the first `len`.
-    pub fn reserve(&mut self, count: usize, len: usize) -> Result<()> {
-        if count * size_of::<T>() <= self.memory.len() {
-            return Ok(());
-        }
-        self.memory.resize(count.max(2 * len) * size_of::<T>(), len * size_of::<T>())
-    }
-}
 
 /// Gives each distinct key an index: 0, 1, 2 and so on, in the order that they first come.
 ///
@@ -89,6 +54,11 @@ impl<K: Pod> KeyIndex<K> {
         self.len() == 0
     }
 
+    /// Removes all keys, and keeps the memory.
+    pub fn clear(&mut self) -> Result<()> {
+        self.table.clear()
+    }
+
     /// Adds the keys that are new, and returns every row's index. A NULL key is an error.
     ///
     /// If it cannot grow, [`Error::progress`] says how many first rows are in.
@@ -98,7 +68,7 @@ impl<K: Pod> KeyIndex<K> {
         Ok(indices.into())
     }
 
-    /// As [`Self::insert`], and writes the indices.
+    /// As [`Self::insert`], and writes the indices of the rows that go in.
     pub fn insert_into(
         &mut self,
         keys: &(impl Input<K> + ?Sized),
@@ -107,12 +77,14 @@ impl<K: Pod> KeyIndex<K> {
         let keys = Reader::keys(self.stream(), keys)?;
         let mut indices = Writer::new(self.stream(), indices)?;
         let start = indices.start(keys.len()).map_err(|error| error.in_part_from(0, keys.len()))?;
-        self.in_pieces(keys.len(), |index, rows| {
+        let inserted = self.in_pieces(keys.len(), |index, rows| {
             let at = start + (rows.start * size_of::<u32>()) as u64;
             // SAFETY: the output has room for these rows.
             unsafe { index.insert_piece(&keys, rows, at) }
-        })?;
-        indices.finish()
+        });
+        let progress = inserted.as_ref().err().map(Error::progress);
+        let written = progress.map_or(keys.len(), |part| part.map_or(0, |part| part.inserted));
+        indices.finish_first(written).and(inserted)
     }
 
     /// Each key's index, or NULL where the key is absent. A NULL key is an error.
@@ -139,6 +111,11 @@ impl<K: Pod> KeyIndex<K> {
     /// The distinct keys, each at its index.
     pub fn keys(&self) -> Result<Vec<K>> {
         self.store.memory.read(self.len())
+    }
+
+    /// Writes the distinct keys, each at its index.
+    pub fn keys_into(&self, keys: &mut (impl Output<K> + ?Sized)) -> Result<()> {
+        Writer::new(self.stream(), keys)?.copy_from(&self.store.memory, self.len())
     }
 
     pub(super) fn stream(&self) -> &Stream {

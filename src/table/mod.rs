@@ -11,6 +11,7 @@ mod multimap;
 mod parameters;
 mod raw;
 mod slot;
+mod store;
 #[cfg(test)]
 mod tests;
 mod view;
@@ -24,7 +25,7 @@ pub(crate) mod args {
 pub use builder::HashTableBuilder;
 pub use data::{Input, Output};
 pub use hash_table::HashTable;
-pub use kernel::{Arguments, Kernel};
+pub use kernel::{Kernel, KernelArguments};
 pub use key_index::KeyIndex;
 pub use multimap::{JoinKind, Matches, Multimap, NO_ROW};
 pub use parameters::{
@@ -32,6 +33,6 @@ pub use parameters::{
     Policy, Reduction, Replace, RobinHood, Sum, Value, WideReduction,
 };
 pub(crate) use raw::{Layout, RawMultimap, RawTable};
-pub use slot::Slot;
-pub use view::View;
+pub use slot::BucketSlot;
+pub use view::TableView;
 pub use wide_table::WideTable;

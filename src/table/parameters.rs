@@ -156,10 +156,10 @@ pub struct HashFunction(pub(super) Option<&'static str>);
 impl HashFunction {
     /// The MurmurHash3 finalisers. This is the default.
     pub const MURMUR: Self = Self(None);
-    /// For keys that are random already, or dense keys with a power-of-two or prime capacity.
+    /// For keys that are random already, or dense. Dense keys need a prime or power-of-two capacity.
     pub const IDENTITY: Self = Self(Some("key"));
 
-    /// CUDA C++ over `key`, which is unsigned. The result is cut to the key's width.
+    /// CUDA C++ over `key`, which is unsigned. The result is an integer of 32 or 64 bits.
     ///
     /// # Safety
     /// The expression is compiled into kernels and run unchecked. It must depend on `key` alone,

@@ -10,7 +10,7 @@ use crate::{Error, Result};
 /// What one slot of a bucket holds.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
-pub enum Slot<K, V> {
+pub enum BucketSlot<K, V> {
     /// Nothing, ever since the table was last rebuilt.
     Vacant,
     /// The mark that an erased key left.
@@ -42,7 +42,7 @@ impl<K: Key, V: Value, R: Reduction, P: Policy> HashTable<K, V, R, P> {
     }
 
     /// The slots of each of these buckets.
-    pub fn read_buckets(&self, buckets: Range<usize>) -> Result<Vec<Vec<Slot<K, V>>>> {
+    pub fn read_buckets(&self, buckets: Range<usize>) -> Result<Vec<Vec<BucketSlot<K, V>>>> {
         if buckets.end > self.bucket_count() || buckets.start > buckets.end {
             let count = self.bucket_count();
             return Err(Error::InvalidInput(format!(
@@ -67,9 +67,9 @@ impl<K: Key, V: Value, R: Reduction, P: Policy> HashTable<K, V, R, P> {
 
         let entries = keys.read(count)?.into_iter().zip(values.read(count)?);
         let describe = |((key, value), distance)| match distance {
-            VACANT_SLOT => Slot::Vacant,
-            ERASED_SLOT => Slot::Erased,
-            distance => Slot::Entry { key, value, distance: distance as usize },
+            VACANT_SLOT => BucketSlot::Vacant,
+            ERASED_SLOT => BucketSlot::Erased,
+            distance => BucketSlot::Entry { key, value, distance: distance as usize },
         };
         let slots: Vec<_> = entries.zip(distances.read(count)?).map(describe).collect();
         Ok(slots.chunks(bucket_slots).map(Vec::from).collect())

@@ -14,7 +14,7 @@ use crate::{Error, Result};
 
 /// A table as an argument of a [`Kernel`](super::Kernel). It comes from [`HashTable::view`].
 #[must_use]
-pub struct View<'a> {
+pub struct TableView<'a> {
     pub(super) table: &'a mut RawTable,
     inserts: usize,
     download: fn(&PairList, usize) -> Result<[ArrayRef; 2]>,
@@ -35,30 +35,30 @@ impl<K: Key, V: Value, R: Reduction, P: Policy> HashTable<K, V, R, P> {
     ///
     /// The launch has an overflow buffer for that many pairs. Those that the table has no room for
     /// go there, and the table grows and takes them in when the kernel has ended.
-    pub fn view(&mut self, inserts: usize) -> View<'_> {
+    pub fn view(&mut self, inserts: usize) -> TableView<'_> {
         let download = |list: &PairList, count| -> Result<[ArrayRef; 2]> {
             let keys = K::array(list.keys.read(count)?, None);
             Ok([Arc::new(keys), Arc::new(V::array(list.values.read(count)?, None))])
         };
-        View { table: &mut self.raw, inserts, download }
+        TableView { table: &mut self.raw, inserts, download }
     }
 }
 
-impl fmt::Debug for View<'_> {
+impl fmt::Debug for TableView<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("View").field("inserts", &self.inserts).finish_non_exhaustive()
+        f.debug_struct("TableView").field("inserts", &self.inserts).finish_non_exhaustive()
     }
 }
 
 /// A view with the memory for its launch.
 pub(super) struct Lent<'a> {
-    view: View<'a>,
+    view: TableView<'a>,
     changes: Buffer,
     overflow: PairList,
 }
 
 impl<'a> Lent<'a> {
-    pub fn new(view: View<'a>) -> Result<Self> {
+    pub fn new(view: TableView<'a>) -> Result<Self> {
         let stream = view.table.stream();
         let changes = Buffer::zeroed::<Changes>(stream)?;
         let overflow = PairList::new(stream, view.table.layout(), view.inserts)?;
@@ -67,48 +67,37 @@ impl<'a> Lent<'a> {
 
     pub fn loan(&self) -> Loan {
         let (table, changes) = (&self.view.table, self.changes.address());
+        // An old value that is being carried could land on a newer one. So where order matters, no
+        // key moves during the launch, and new keys wait in the overflow buffer.
+        let waits_outside = table.layout().keys_move && table.layout().follows_order();
         Loan {
             table: table.capped(),
             overflow: self.overflow.overflow(changes + offset_of!(Changes, overflowed) as u64),
             changes,
-            // An old value that is being carried could land on a newer one. So where order matters,
-            // no key moves during the launch, and new keys wait in the overflow buffer.
-            tickets: if table.layout().follows_order() { 0 } else { table.room() as u64 },
+            room: if waits_outside { 0 } else { table.room() as u64 },
         }
     }
 
-    /// The table's stream must be ordered after the kernel.
-    pub fn absorb(self) -> Result<()> {
-        let View { table, inserts, download } = self.view;
+    /// The table's stream must be ordered after the kernel. `argument` is for the error.
+    pub fn absorb(self, argument: usize) -> Result<()> {
+        let TableView { table, inserts, download } = self.view;
         let changes: Changes = self.changes.read_one()?;
         table.record(changes);
         let kept = inserts.min(changes.overflowed as usize);
+        let dropped = changes.overflowed as usize - kept;
         // SAFETY: the kernel wrote that many pairs of the table's types.
-        if let Err(error) = unsafe { table.insert(self.overflow.first(kept)) } {
-            let Some(left) = error.progress() else {
-                return Err(error);
-            };
-            let [keys, values] = download(&self.overflow, kept)?
-                .map(|column| column.slice(left.inserted, left.not_inserted));
-            return Err(Error::NotAbsorbed {
-                keys,
-                values,
-                cause: error.without_progress().into(),
-            });
-        }
-        if kept < changes.overflowed as usize {
-            return Err(Error::InvalidInput(format!(
-                "the view allowed for {inserts} inserts, and {} more than that found no room. \
-                 Those were dropped; all the other pairs are in the table",
-                changes.overflowed as usize - kept
-            )));
-        }
-        // A linear table fills past its load in a kernel. If it cannot grow now, it still works.
-        if table.len() > table.capacity() && table.obstacle_to_growth().is_none() {
-            table
-                .reserve(table.len())
-                .or_else(|e| if e.is_lack_of_room() { Ok(()) } else { Err(e) })?;
-        }
-        Ok(())
+        let (inserted, cause) = match unsafe { table.insert(self.overflow.first(kept)) } {
+            Ok(()) if dropped == 0 => return Ok(()),
+            Ok(()) => {
+                (kept, Error::InvalidInput(format!("the view allowed for {inserts} inserts")))
+            }
+            Err(error) => match error.progress() {
+                Some(progress) => (progress.inserted, error.without_progress()),
+                None => return Err(error),
+            },
+        };
+        let columns = download(&self.overflow, kept)?;
+        let [keys, values] = columns.map(|column| column.slice(inserted, kept - inserted));
+        Err(Error::NotAbsorbed { argument, keys, values, dropped, cause: cause.into() })
     }
 }

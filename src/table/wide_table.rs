@@ -7,8 +7,9 @@ use bytemuck::Pod;
 
 use super::args::WideValueArgs;
 use super::data::{Reader, Writer};
-use super::key_index::Store;
+
 use super::parameters::sealed::Rule;
+use super::store::Store;
 use super::{Input, KeyIndex, NO_ROW, Output, Replace, WideReduction};
 use crate::device::Buffer;
 use crate::{Gpu, Result};
@@ -43,7 +44,22 @@ impl<K: Pod, V: Pod, R: WideReduction> WideTable<K, V, R> {
         Ok(Self { index, values, winners, reduction: PhantomData })
     }
 
-    /// The keys, with their number and their indices.
+    /// The number of distinct keys.
+    pub fn len(&self) -> usize {
+        self.index.len()
+    }
+
+    /// Whether it holds no key.
+    pub fn is_empty(&self) -> bool {
+        self.index.is_empty()
+    }
+
+    /// Removes all keys, and keeps the memory.
+    pub fn clear(&mut self) -> Result<()> {
+        self.index.clear()
+    }
+
+    /// The keys, with their indices.
     pub fn index(&self) -> &KeyIndex<K> {
         &self.index
     }
@@ -51,6 +67,11 @@ impl<K: Pod, V: Pod, R: WideReduction> WideTable<K, V, R> {
     /// The values, each at its key's index.
     pub fn values(&self) -> Result<Vec<V>> {
         self.values.memory.read(self.index.len())
+    }
+
+    /// Writes the values, each at its key's index.
+    pub fn values_into(&self, values: &mut (impl Output<V> + ?Sized)) -> Result<()> {
+        Writer::new(self.index.stream(), values)?.copy_from(&self.values.memory, self.len())
     }
 
     /// Gives each key its last value in input order, or with `KeepFirst` its first.

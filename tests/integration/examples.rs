@@ -36,7 +36,7 @@ fn a_cache_in_a_kernel() {
 
     let more_than_fit: Vec<u64> = (1..=1500).collect();
     let (steps, cached) = kernel_cache::collatz_steps(&gpu, &more_than_fit).unwrap();
-    assert!((1000..1500).contains(&cached));
+    assert!((1000..1010).contains(&cached));
     assert!((1..=750).all(|key| steps[2 * key - 1] == steps[key - 1] + 1));
 }
 

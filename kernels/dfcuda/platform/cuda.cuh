@@ -7,6 +7,7 @@
 // For rare or bulky code, which would only slow the compiler if inlined.
 #define DFCUDA_CALLED_FN inline __device__ __noinline__
 // For what the host needs too.
+#define DFCUDA_HOST_FN __host__ __device__ __forceinline__
 #define DFCUDA_CONSTEXPR __host__ __device__ constexpr
 #define DFCUDA_GLOBAL static __device__
 #define DFCUDA_UNROLL _Pragma("unroll")

@@ -9,6 +9,7 @@ extern "C" double round(double) noexcept;
 
 #define DFCUDA_FN inline
 #define DFCUDA_CALLED_FN inline
+#define DFCUDA_HOST_FN inline
 #define DFCUDA_CONSTEXPR constexpr
 #define DFCUDA_GLOBAL static thread_local
 #define DFCUDA_UNROLL

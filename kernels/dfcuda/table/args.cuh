@@ -19,6 +19,9 @@ struct TableMemory {
   void* slots;
   Extent extent;
   u64 probe_cap;
+  // Changes the default hash. With one hash for all, a run of one table's entries would crowd into
+  // a few buckets of another.
+  u64 seed;
 };
 
 // Room for pairs that found no place.
@@ -37,7 +40,7 @@ struct Changes {
   u64 overflowed;
   // Inserts that went past the probe cap.
   u64 long_probes;
-  // Free slots promised to inserts that may evict.
+  // Free slots that inserts have filled or been promised.
   u64 tickets;
   u64 indices_given;
 };
@@ -47,7 +50,8 @@ struct Loan {
   TableMemory table;
   Overflow overflow;
   Changes* changes;
-  u64 tickets;
+  // How many keys the kernel may add.
+  u64 room;
 };
 
 // The table maps a key to its first row. Its other rows lie together in `others`.

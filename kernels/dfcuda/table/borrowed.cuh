@@ -17,7 +17,6 @@ public:
     return Borrowed<decltype(view().template with_lanes<LANES>())>(loan);
   }
 
-  DFCUDA_FN u64 capacity() const { return view().capacity(); }
   DFCUDA_FN u64 slot_count() const { return view().slot_count(); }
 
   // A pair that finds no place goes to the overflow buffer, and is in the table after the launch.
@@ -27,7 +26,7 @@ public:
     auto [outcome, pair] = view().insert(key, value, ticketed);
     if (outcome == Outcome::HandedBack && ticketed.has_ticket)
       outcome = insert_past_cap(view(), pair, loan.changes);
-    count(&Changes::filled, outcome == Outcome::Filled);
+    ticketed.settle(outcome == Outcome::Filled);
     if (outcome == Outcome::HandedBack && Tile::rank() == 0)
       set_aside(loan.overflow, pair);
   }
@@ -36,8 +35,9 @@ public:
   [[nodiscard]] DFCUDA_FN Placement<Value> insert_if_absent(Key key, Value value,
                                                             Watch&& watch = {}) const {
     give_indices();
-    const Placement<Value> placement = view().insert_if_absent(key, value, watch);
-    count(&Changes::filled, placement && !placement.existed);
+    Ticketed<Watch> ticketed{watch, loan};
+    const Placement<Value> placement = view().insert_if_absent(key, value, ticketed);
+    ticketed.settle(placement && !placement.existed);
     return placement;
   }
 
@@ -51,7 +51,8 @@ public:
 
   DFCUDA_FN bool erase(Key key) const {
     const bool erased = view().erase(key);
-    count(&Changes::erased, erased);
+    if (erased && Tile::rank() == 0)
+      fetch_add(&loan.changes->erased, u64(1));
     return erased;
   }
 
@@ -61,10 +62,9 @@ public:
 
 private:
   using Tile = typename Table::Tile;
-  static constexpr bool KEYS_MOVE = Table::Options::KEYS_MOVE;
 
-  // An insert evicts only once a free slot is promised to it. So the overflow buffer never gets a
-  // pair from before the launch, which would be lost if the table could not grow.
+  // An insert takes a slot only once a free one is promised to it. So the table keeps to its load,
+  // and the overflow buffer never gets an evicted pair, which would be lost if it could not grow.
   template <class Watch> struct Ticketed {
     Watch& watch;
     const Loan& loan;
@@ -73,10 +73,30 @@ private:
     DFCUDA_FN void probed() { watch.probed(); }
     DFCUDA_FN void swapped(bool won) { watch.swapped(won); }
     DFCUDA_FN bool admits_key() {
-      if (KEYS_MOVE && !has_ticket)
-        has_ticket =
-            Tile::once([&] { return fetch_add(&loan.changes->tickets, u64(1)); }) < loan.tickets;
-      return !KEYS_MOVE || has_ticket;
+      return has_ticket = has_ticket || Tile::once([&] { return take(); });
+    }
+
+    DFCUDA_FN void settle(bool filled) const {
+      if (Tile::rank() == 0 && filled)
+        fetch_add(&loan.changes->filled, u64(1));
+      else if (Tile::rank() == 0 && has_ticket)
+        give_back();
+    }
+
+  private:
+    DFCUDA_FN void give_back() const { fetch_add(&loan.changes->tickets, ~u64(0)); }
+
+    // With all tickets out it waits, since those who race for one key give most of them back.
+    DFCUDA_FN bool take() const {
+      for (Changes* changes = loan.changes;; pause()) {
+        if (load_fresh(&changes->tickets) < loan.room) {
+          if (fetch_add(&changes->tickets, u64(1)) < loan.room)
+            return true;
+          give_back();
+        }
+        if (load_fresh(&changes->filled) >= loan.room)
+          return false;
+      }
     }
   };
 
@@ -84,13 +104,8 @@ private:
 
   DFCUDA_FN Table view() const { return Table(loan.table); }
 
-  DFCUDA_FN void count(u64 Changes::* counter, bool happened) const {
-    if (happened && Tile::rank() == 0)
-      fetch_add(&(loan.changes->*counter), u64(1));
-  }
-
   DFCUDA_FN void give_indices() const {
-    if (!KEYS_MOVE && !loan.changes->indices_given)
+    if (!Table::Options::KEYS_MOVE && !loan.changes->indices_given)
       loan.changes->indices_given = 1;
   }
 };

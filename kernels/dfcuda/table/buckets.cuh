@@ -48,6 +48,8 @@ template <class K, class V, class Options> struct Buckets {
   DFCUDA_FN u32 count() const { return u32(memory.extent.buckets); }
 
   DFCUDA_FN u32 home(Half key_bits) const {
+    if constexpr (is_same<typename Options::Hash, Murmur>)
+      key_bits ^= Half(memory.seed);
     // Through count(), the compiler knows that the number has 32 bits.
     const Extent extent{count(), memory.extent.reciprocal};
     return u32(Options::Capacity::reduce(Options::Hash::hash(Bits<K>(key_bits)), extent));

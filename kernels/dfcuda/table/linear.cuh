@@ -28,11 +28,12 @@ struct Linear : DefaultOptions {
           break;
         Found<Slot> found{table.at(bucket, choice.position), choice.resident};
         if (!found.seen.has_key()) {
-          if (!watch.admits_key())
-            return {};
-          found.seen = table.swap(found, entry, watch);
+          // A thread that is refused may still be beaten to the slot by its own key.
+          const bool is_admitted = watch.admits_key();
+          found.seen = is_admitted ? table.swap(found, entry, watch)
+                                   : Table::Tile::once([&] { return load_fresh(found.at); });
           if (found.seen.is_vacant())
-            return found;
+            return is_admitted ? found : Found<Slot>{};
         }
         if (found.seen.key_bits == entry.key_bits && is_same(found))
           return found;

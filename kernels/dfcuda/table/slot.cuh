@@ -14,15 +14,15 @@ struct alignas(sizeof(K) + sizeof(V) > 8 ? 16 : 8) Slot {
   Half key_bits;
   Half value_bits;
 
-  static DFCUDA_FN Slot of(K key, V value) { return {to_bits(key), to_bits(value)}; }
+  static DFCUDA_HOST_FN Slot of(K key, V value) { return {to_bits(key), to_bits(value)}; }
   static DFCUDA_FN Slot vacant() { return {MARKER, ~Half(0)}; }
   // What an erased key leaves. It remembers the key's home, so probes treat it as they did the key.
   static DFCUDA_FN Slot tombstone(u32 home) { return {MARKER, home}; }
 
-  DFCUDA_FN bool has_key() const { return key_bits != MARKER; }
+  DFCUDA_HOST_FN bool has_key() const { return key_bits != MARKER; }
   DFCUDA_FN bool is_vacant() const { return !has_key() && value_bits == ~Half(0); }
-  DFCUDA_FN K key() const { return from_bits<K>(key_bits); }
-  DFCUDA_FN V value() const { return from_bits<V>(value_bits); }
+  DFCUDA_HOST_FN K key() const { return from_bits<K>(key_bits); }
+  DFCUDA_HOST_FN V value() const { return from_bits<V>(value_bits); }
   DFCUDA_FN V* value_address() { return reinterpret_cast<V*>(&value_bits); }
 };
 

@@ -13,10 +13,13 @@ template <class Options, u32 COUNT> struct WithLanes : Options {
 
 template <class K = u32, class V = u32, template <class> class R = Sum, class O = RobinHood>
 class View {
-  static_assert(!is_float<K> && (sizeof(K) == 4 || sizeof(K) == 8),
+  static_assert(is_integer<K> && (sizeof(K) == 4 || sizeof(K) == 8),
                 "a key is an integer of 4 or 8 bytes");
-  static_assert(sizeof(V) == 4 || sizeof(V) == 8,
-                "a value takes 4 or 8 bytes: for a wider one, store an index");
+  static_assert((is_integer<V> || is_float<V>) && (sizeof(V) == 4 || sizeof(V) == 8),
+                "a value is a number of 4 or 8 bytes: for a wider one, store an index");
+  static_assert(sizeof(O::Hash::hash(Bits<K>())) >= 4 &&
+                    !is_signed<decltype(O::Hash::hash(Bits<K>()))>,
+                "a hash returns an unsigned integer of 4 or 8 bytes");
   static_assert(O::BUCKET_BYTES == 32 || O::BUCKET_BYTES == 64 || O::BUCKET_BYTES == 128 ||
                     O::BUCKET_BYTES == sizeof(dfcuda::Slot<K, V>),
                 "BUCKET_BYTES is 32, 64, 128, or the size of one slot");
@@ -28,10 +31,12 @@ class View {
 public:
   using Key = K;
   using Value = V;
+  using Slot = dfcuda::Slot<K, V, O::EMPTY>;
+
+  // These, `find` and the constructor from TableMemory are for this library's own kernels.
   using Options = O;
   using Reduction = Completed<R<V>>;
   using Buckets = dfcuda::Buckets<K, V, O>;
-  using Slot = typename Buckets::Slot;
   using Tile = typename Buckets::Tile;
 
   Buckets buckets;
@@ -45,17 +50,19 @@ public:
   }
 
   // `memory` is aligned to 16 bytes and holds bytes_for(count), with `count` from buckets_for.
-  DFCUDA_CONSTEXPR View(void* memory, u64 count, u64 probe_cap = O::PROBE_CAP)
-      : View(TableMemory{memory, extent_of(count), lesser(probe_cap, count)}) {}
+  // Tables that take each other's entries should have different seeds.
+  DFCUDA_CONSTEXPR View(void* memory, u64 count, u64 seed = 0)
+      : View(TableMemory{memory, extent_of(count), lesser(u64(O::PROBE_CAP), count), seed}) {}
   DFCUDA_CONSTEXPR explicit View(TableMemory memory) : buckets{memory} {}
+  View() = default;
 
   // The same table for calls by tiles of another size.
-  template <u32 LANES> DFCUDA_FN auto with_lanes() const {
+  template <u32 LANES> DFCUDA_CONSTEXPR auto with_lanes() const {
     return View<K, V, R, WithLanes<O, LANES>>(buckets.memory);
   }
-  DFCUDA_FN View with_probe_cap(u64 probe_cap) const {
+  DFCUDA_CONSTEXPR View with_probe_cap(u64 probe_cap) const {
     View view = *this;
-    view.buckets.memory.probe_cap = lesser(probe_cap, u64(buckets.count()));
+    view.buckets.memory.probe_cap = lesser(probe_cap, buckets.memory.extent.buckets);
     return view;
   }
 

@@ -16,6 +16,7 @@ pub struct Layout {
     pub rule: Rule,
     pub keys_move: bool,
     pub hash: HashFunction,
+    pub seed: u64,
     pub capacity_kind: CapacityKind,
     pub bucket_bytes: usize,
     pub load: f64,
@@ -33,6 +34,7 @@ impl Layout {
             rule: R::RULE,
             keys_move: P::KEYS_MOVE,
             hash: HashFunction::MURMUR,
+            seed: 0,
             capacity_kind: CapacityKind::AnySize,
             bucket_bytes: 32,
             load: 0.75,
@@ -105,8 +107,9 @@ impl Layout {
         let hash = match self.hash.0 {
             None => "using Hash = Murmur;".into(),
             Some(expression) => format!(
-                "struct Hash {{ template <class Word> static DFCUDA_FN Word hash(Word key) {{\n\
-                 return Word(\n{expression}\n); }} }};"
+                "struct Hash {{ template <class Word> static DFCUDA_FN auto hash(Word key) {{\n\
+                 const auto hash = (\n{expression}\n);\n\
+                 return Unsigned<sizeof(hash) < 8 ? 4 : 8>(hash); }} }};"
             ),
         };
         let Self { key, value, capacity_kind, bucket_bytes, .. } = self;

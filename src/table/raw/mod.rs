@@ -19,6 +19,8 @@ pub use prefix_sum::Offsets;
 #[cfg(test)]
 pub use rebuild::REGION_BUILDS;
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use super::Growth;
 use super::args::{Changes, EMPTY_BYTE, Extent, RehashArgs, TableMemory};
 use crate::device::{Buffer, Module, Stream};
@@ -38,11 +40,30 @@ pub struct RawTable {
 
 fn table_memory(slots: &Buffer, buckets: usize, probe_cap: usize) -> TableMemory {
     let extent = Extent { buckets: buckets as u64, reciprocal: u64::MAX / buckets as u64 };
-    TableMemory { slots: slots.address(), extent, probe_cap: probe_cap.min(buckets) as u64 }
+    TableMemory {
+        slots: slots.address(),
+        extent,
+        probe_cap: probe_cap.min(buckets) as u64,
+        seed: 0,
+    }
+}
+
+/// Another for each table. A test's own tables get the same ones in every run.
+fn next_seed() -> u64 {
+    #[cfg(not(test))]
+    static TABLES: AtomicU64 = AtomicU64::new(1);
+    #[cfg(not(test))]
+    let number = TABLES.fetch_add(1, Relaxed);
+    #[cfg(test)]
+    thread_local!(static TABLES: AtomicU64 = const { AtomicU64::new(1) });
+    #[cfg(test)]
+    let number = TABLES.with(|tables| tables.fetch_add(1, Relaxed));
+    number.wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
 
 impl RawTable {
-    pub fn new(stream: &Stream, layout: Layout, keys: usize) -> Result<Self> {
+    pub fn new(stream: &Stream, mut layout: Layout, keys: usize) -> Result<Self> {
+        layout.seed = next_seed();
         let mut table = Self::uncleared(stream, layout, layout.buckets_for(keys)?)?;
         table.clear()?;
         Ok(table)
@@ -95,11 +116,12 @@ impl RawTable {
 
     /// For kernels that look up, or that insert within [`Self::room`].
     pub fn uncapped(&self) -> TableMemory {
-        table_memory(&self.memory, self.buckets, usize::MAX)
+        TableMemory { probe_cap: self.buckets as u64, ..self.capped() }
     }
 
     pub fn capped(&self) -> TableMemory {
-        table_memory(&self.memory, self.buckets, self.layout.probe_cap)
+        let memory = table_memory(&self.memory, self.buckets, self.layout.probe_cap);
+        TableMemory { seed: self.layout.seed, ..memory }
     }
 
     pub fn access_kernels(&self) -> Result<Module> {
@@ -110,6 +132,10 @@ impl RawTable {
         self.memory.fill(EMPTY_BYTE)?;
         (self.len, self.erased, self.pinned) = (0, 0, false);
         Ok(())
+    }
+
+    pub fn unpin(&mut self) {
+        self.pinned = false;
     }
 
     /// Takes note of what a kernel did.
@@ -125,7 +151,7 @@ impl RawTable {
     /// Growth shortens probes only in a crowded table: it never separates equal hashes.
     fn relieve_long_probes(&mut self) {
         let crowded = 2 * self.len >= self.slot_count();
-        let may_grow = self.obstacle_to_growth().is_none();
+        let may_grow = self.check_may_grow().is_ok();
         if !(crowded && may_grow && self.reserve(self.len.max(self.capacity() + 1)).is_ok()) {
             self.layout.probe_cap = self.layout.probe_cap.saturating_mul(2);
         }
@@ -150,22 +176,19 @@ impl RawTable {
         if new <= self.room() {
             return Ok(());
         }
-        match self.obstacle_to_growth() {
-            Some(reason) if self.pinned || self.len + new > self.capacity() => {
-                Err(Error::TableFull { capacity: self.capacity(), reason, progress: None })
-            }
-            _ => self.reserve(self.len + new),
+        if self.pinned || self.len + new > self.capacity() {
+            self.check_may_grow()?;
         }
+        self.reserve(self.len + new)
     }
 
-    pub fn obstacle_to_growth(&self) -> Option<&'static str> {
-        match self.layout.growth {
-            _ if self.pinned => {
-                Some("its slot indices are in use, so only `reserve` can make room")
-            }
-            Growth::Fixed => Some("its growth is fixed, so only `reserve` can make room"),
-            Growth::Factor(_) => None,
-        }
+    fn check_may_grow(&self) -> Result<()> {
+        let reason = match self.layout.growth {
+            _ if self.pinned => "its slot indices are in use, so only `reserve` can make room",
+            Growth::Fixed => "its growth is fixed, so only `reserve` can make room",
+            Growth::Factor(_) => return Ok(()),
+        };
+        Err(Error::TableFull { capacity: self.capacity(), reason, progress: None })
     }
 
     /// The number of buckets to grow to, when `least` would do.

@@ -52,11 +52,6 @@ impl RawTable {
         Ok(())
     }
 
-    fn check_may_grow(&self) -> Result<()> {
-        let full = |reason| Error::TableFull { capacity: self.capacity(), reason, progress: None };
-        self.obstacle_to_growth().map_or(Ok(()), |reason| Err(full(reason)))
-    }
-
     /// # Safety
     /// See above.
     unsafe fn build_from(&mut self, sources: [Pairs; 2], seem_distinct: bool) -> Result<()> {

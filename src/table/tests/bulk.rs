@@ -1,8 +1,9 @@
 //! The ways that a bulk insert takes, and its input.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use arrow::array::{Date32Array, Int64Array, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, Int32Array, Int64Array, PrimitiveArray, UInt32Array};
 
 use super::support::*;
 use crate::*;
@@ -33,7 +34,7 @@ fn a_hot_key_among_many_overflows_its_part_and_is_still_right() {
 }
 
 #[test]
-fn few_rows_in_a_vast_table_take_three_passes() {
+fn a_vast_table_is_built_by_regions() {
     let keys: Vec<u64> = (0..scaled(70_000, 20_000_000) as u64).collect();
     let mut table =
         HashTable::<u64, u64, Sum>::with_capacity(gpu(), scaled(250_000, 110_000_000)).unwrap();
@@ -82,6 +83,22 @@ fn a_table_grows_for_its_keys_and_not_for_its_rows() {
 }
 
 #[test]
+fn a_run_of_one_tables_entries_spreads_over_another() {
+    let keys = scattered(0..20_000);
+    let mut first = HashTable::<u32, u32, Sum>::with_capacity(gpu(), 0).unwrap();
+    first.insert(&keys, &keys).unwrap();
+    let run = first.entries().unwrap().0.slice(0, 1000);
+    let mut second = HashTable::<u32, u32, Sum>::with_capacity(gpu(), run.len()).unwrap();
+    second.insert(&run, &run).unwrap();
+    assert_spread(&second);
+}
+
+fn assert_spread<K: Key>(table: &HashTable<K, u32, Sum>) {
+    let slots = table.read_buckets(0..table.bucket_count()).unwrap().concat();
+    assert!(!slots.iter().any(|slot| matches!(slot, BucketSlot::Entry { distance: 30.., .. })));
+}
+
+#[test]
 fn tiny_floats_add_up_and_are_not_flushed_to_zero() {
     let keys = scattered(0..scaled(500, 20_000)).repeat(40);
     let mut table = HashTable::<u32, f32, Sum, Linear>::with_capacity(gpu(), 0).unwrap();
@@ -99,9 +116,9 @@ fn dense_keys_under_the_identity_hash_each_lie_at_home() {
         table.insert(&[5, 5 + buckets as u32], &[1, 1]).unwrap();
         table.erase(&[5]).unwrap();
         let bucket = table.read_buckets(5..6).unwrap().remove(0);
-        let entry = Slot::Entry { key: 5 + buckets as u32, value: 1, distance: 0 };
-        assert!(bucket[..2].contains(&entry) && bucket[..2].contains(&Slot::Erased));
-        assert_eq!(bucket[2..], [Slot::Vacant; 2]);
+        let entry = BucketSlot::Entry { key: 5 + buckets as u32, value: 1, distance: 0 };
+        assert!(bucket[..2].contains(&entry) && bucket[..2].contains(&BucketSlot::Erased));
+        assert_eq!(bucket[2..], [BucketSlot::Vacant; 2]);
         assert!(table.read_buckets(0..buckets + 1).is_err());
     }
 }
@@ -132,10 +149,26 @@ fn null_values_are_skipped_and_bad_input_changes_nothing() {
 }
 
 #[test]
-fn an_arrow_array_of_dates_is_an_input_of_its_integers() {
+fn a_batchs_column_is_an_input_without_naming_its_type() {
     let mut table = HashTable::<i32, i32, Count>::with_capacity(gpu(), 0).unwrap();
-    table.insert_keys(&Date32Array::from(vec![20_000, 1, 20_000])).unwrap();
+    let column: ArrayRef = Arc::new(Int32Array::from(vec![20_000, 1, 20_000]));
+    table.insert(column.as_primitive(), column.as_primitive()).unwrap();
+    assert_eq!(table.get(&PrimitiveArray::from_iter_values(0..3)).unwrap().null_count(), 2);
     assert_holds(&table, &HashMap::from([(20_000, 2), (1, 1)]));
+}
+
+#[test]
+fn a_weak_or_narrow_hash_still_spreads_by_default() {
+    let narrow = unsafe { HashFunction::expression("dfcuda::mix(dfcuda::u32(key))") };
+    let builder = || HashTable::<u64, u32, Sum>::builder().with_capacity(3000);
+    for builder in [
+        builder().with_hash(HashFunction::IDENTITY),
+        builder().with_hash(narrow).with_capacity_kind(CapacityKind::AnySize),
+    ] {
+        let mut table = builder.build(gpu()).unwrap();
+        table.insert(&Vec::from_iter(0..3000), &[1; 3000]).unwrap();
+        assert_spread(&table);
+    }
 }
 
 #[test]

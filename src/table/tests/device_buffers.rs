@@ -46,6 +46,9 @@ fn calls_are_ordered_on_the_buffers_stream_and_copy_nothing() {
         keep_busy(&stream);
         stream.memset_zeros(&mut values).unwrap();
         table.get_into(&keys.slice(1..), &mut values.slice_mut(1..), &mut found).unwrap();
+        let still_running =
+            unsafe { cudarc::driver::sys::cuStreamQuery(stream.cu_stream()) }.result().is_err();
+        assert!(still_running, "the lookup waited for the device");
         stream.memset_zeros(&mut keys).unwrap();
         assert!(stream.clone_dtoh(&values).unwrap() == host_keys);
     }

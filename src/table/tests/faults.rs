@@ -90,7 +90,11 @@ fn keys_that_all_collide_wrap_around_and_raise_the_cap() {
         let table =
             HashTable::<u64, i64, Sum, P>::builder().with_capacity(4 * count).with_probe_cap(8);
         let hash = unsafe { HashFunction::expression("~0ull") };
-        let mut table = table.with_hash(hash).build(small_gpu()).unwrap();
+        let mut table = table
+            .with_hash(hash)
+            .with_capacity_kind(CapacityKind::AnySize)
+            .build(small_gpu())
+            .unwrap();
         let (keys, capacity) = ((0..count as u64).collect::<Vec<_>>(), table.capacity());
         for _ in 0..2 {
             table.insert(&keys, &vec![1; count]).unwrap();

@@ -141,6 +141,32 @@ fn counters_count_probes_and_swaps_and_take_no_room_when_off() {
     assert_eq!(counted, [[7, 6, 0], [2, 0, 0]]);
 }
 
+/// Each block fills a small table, then gives the same keys new values among keys that evict them.
+#[test]
+fn an_evicted_value_gives_way_to_a_newer_one_and_lost_swaps_are_counted() {
+    let source = format!(
+        r#"{PRELUDE} using Table = View<u32, u32, Replace>;
+        extern "C" __global__ void replace(u64* totals) {{
+          const Table table = reinterpret_cast<SharedTable<Table, 128>*>(shared_memory())->clear();
+          const u32 key = grid_rank();
+          const bool is_old = thread_rank() % 2;
+          Counters counters;
+          if (is_old)
+            (void)table.insert(key, 1);
+          block_barrier();
+          (void)table.insert(key, 2, counters);
+          block_barrier();
+          fetch_add(&totals[0], u64(table.get(key).value != 2));
+          fetch_add(&totals[1], counters.lost_swaps);
+        }}"#
+    );
+    let (kernel, mut totals) = (Kernel::compile(gpu(), &source, "replace").unwrap(), [0u64; 2]);
+    unsafe { kernel.arguments().output(&mut totals).shared_bytes(2048).launch(100, 124) }.unwrap();
+    let [stale, lost_swaps] = totals;
+    // Of 6,200. It still happens when both values are evicted at once.
+    assert!(stale < 12 && lost_swaps > 0, "{totals:?}");
+}
+
 fn compiler_message(declarations: &str, body: &str) -> String {
     let source = format!(
         "{PRELUDE} {declarations}\nextern \"C\" __global__ void use(Table table) {{ {body} }}"
@@ -159,6 +185,13 @@ fn wrong_parameters_fail_with_a_readable_assertion() {
         ("using Table = View<u16>;".into(), "", "a key is an integer of 4 or 8 bytes"),
         ("using Table = View<f32>;".into(), "", "a key is an integer of 4 or 8 bytes"),
         ("using Table = View<u32, u128>;".into(), "", "for a wider one, store an index"),
+        ("struct S { short a, b; }; using Table = View<S>;".into(), "", "a key is an integer"),
+        ("struct S { int a; }; using Table = View<u32, S>;".into(), "", "a value is a number"),
+        (
+            with("X = 0; struct Hash { static DFCUDA_FN u16 hash(u64) { return 0; } }"),
+            "",
+            "a hash returns an unsigned",
+        ),
         (with("BUCKET_BYTES = 48"), "", "BUCKET_BYTES is 32, 64, 128"),
         (with("LANES = 4"), "", "at most the number of slots in a bucket"),
         (with("LANES = 0"), "", "LANES is a power of two"),

@@ -46,7 +46,7 @@ fn a_linear_table_gives_lasting_indices_and_then_grows_only_on_reserve() {
     assert_eq!(cache.erase(&others).unwrap(), 100);
     assert_eq!(place(&mut cache, &keys), (indices, 0));
 
-    cache.reserve(200).unwrap();
+    cache.reserve(0).unwrap();
     cache.insert(&others, &[0; 200]).unwrap();
     assert_eq!(cache.len(), 400);
 }
@@ -55,9 +55,45 @@ fn a_linear_table_gives_lasting_indices_and_then_grows_only_on_reserve() {
 fn a_full_cache_says_that_it_stored_nothing() {
     let mut cache = Cache::with_capacity(gpu(), 30).unwrap();
     let (indices, new) = place(&mut cache, &(0..100).collect::<Vec<_>>());
-    assert_eq!((new, cache.len()), (cache.slot_count() - 1, new));
+    assert_eq!((new, cache.len()), (30, 30));
     assert_eq!(indices.iter().filter(|&&index| index == NO_INDEX).count(), 100 - new);
     assert_invariants(&cache);
+}
+
+#[test]
+fn threads_that_race_for_the_last_room_are_not_refused() {
+    let mut cache = Cache::with_capacity(gpu(), 30).unwrap();
+    let (indices, new) = place(&mut cache, &(0..3000).map(|row| row / 8 % 30).collect::<Vec<_>>());
+    assert!(new == 30 && !indices.contains(&NO_INDEX));
+}
+
+#[test]
+fn a_linear_table_that_kernels_fill_sheds_its_tombstones() {
+    let mut table = HashTable::<u32, u32, Sum, Linear>::with_capacity(gpu(), 300).unwrap();
+    for round in 0..6 {
+        let keys = scattered(100 * round..100 * (round + 1));
+        insert_in_kernel(&mut table, &keys, &keys).unwrap();
+        assert_eq!(table.erase(&keys).unwrap(), 100);
+    }
+    let slots = table.read_buckets(0..table.bucket_count()).unwrap().concat();
+    assert!(slots.iter().filter(|&&slot| slot == BucketSlot::Vacant).count() >= 100);
+}
+
+#[test]
+fn every_table_of_a_launch_reports_every_pair_that_it_lacks() {
+    let fixed =
+        || HashTable::<u32, u32, Sum>::builder().with_capacity(3).with_growth(Growth::Fixed);
+    let [mut a, mut b] = [fixed(), fixed()].map(|table| table.build(gpu()).unwrap());
+    let source = a.cuda_declaration("Table")
+        + r#"extern "C" __global__ void fill(Table a, Table b) { a.insert(threadIdx.x, 1); b.insert(threadIdx.x, 1); }"#;
+    let kernel = Kernel::compile(gpu(), &source, "fill").unwrap();
+    let error = unsafe { kernel.arguments().view(a.view(8)).view(b.view(2)).launch(1, 8) };
+    let Err(Error::Several(errors)) = error else { panic!("{error:?}") };
+    let lacking = errors.iter().map(|error| match error {
+        Error::NotAbsorbed { argument, keys, dropped, .. } => (*argument, keys.len(), *dropped),
+        other => panic!("{other}"),
+    });
+    assert_eq!(lacking.collect::<Vec<_>>(), [(0, 5, 0), (1, 2, 3)]);
 }
 
 #[test]
@@ -83,7 +119,9 @@ fn a_table_that_cannot_absorb_returns_the_pairs_and_keeps_its_own() {
     let keys = scattered(0..1000);
     table.insert(&keys[..250], &keys[..250]).unwrap();
     let error = insert_in_kernel(&mut table, &keys[250..], &keys[250..]).unwrap_err();
-    let Error::NotAbsorbed { keys: left, values, cause } = error else { panic!("{error}") };
+    let Error::NotAbsorbed { keys: left, values, cause, argument: 0, dropped: 0 } = error else {
+        panic!("{error}")
+    };
     assert!(matches!(*cause, Error::TableFull { progress: None, .. }));
     assert_eq!(&left, &values);
 
@@ -135,7 +173,10 @@ fn mistakes_in_a_launch_are_errors() {
     let message = |view, threads| {
         unsafe { kernel.arguments().view(view).launch(1, threads) }.unwrap_err().to_string()
     };
-    assert!(message(table.view(10), 32).contains("allowed for 10 inserts, and 19 more"));
+    assert!(
+        message(table.view(10), 32)
+            .contains("19 pairs were not inserted in argument 0: the view allowed for 10")
+    );
     assert_eq!(table.len(), 13);
     assert!(unsafe { kernel.arguments().view(table.view(1)).launch(1, 0) }.is_err());
 

@@ -117,9 +117,9 @@ pub fn assert_holds<K: TestKey, V: TestValue, R: Reduction, P: Policy>(
 #[track_caller]
 pub fn assert_invariants<K: Key, V: Value, R: Reduction, P: Policy>(table: &HashTable<K, V, R, P>) {
     let buckets = table.read_buckets(0..table.bucket_count()).unwrap();
-    let passable_at = |slot: &Slot<K, V>| match *slot {
-        Slot::Vacant => 0,
-        Slot::Entry { distance, .. } if P::KEYS_MOVE => distance + 1,
+    let passable_at = |slot: &BucketSlot<K, V>| match *slot {
+        BucketSlot::Vacant => 0,
+        BucketSlot::Entry { distance, .. } if P::KEYS_MOVE => distance + 1,
         _ => usize::MAX,
     };
     let passable: Vec<_> =
@@ -127,7 +127,7 @@ pub fn assert_invariants<K: Key, V: Value, R: Reduction, P: Policy>(table: &Hash
     let mut entries = 0;
     for (bucket, slots) in buckets.iter().enumerate() {
         for slot in slots {
-            let Slot::Entry { distance, .. } = *slot else { continue };
+            let BucketSlot::Entry { distance, .. } = *slot else { continue };
             entries += 1;
             for there in 0..distance {
                 let passed = (bucket + buckets.len() - distance + there) % buckets.len();

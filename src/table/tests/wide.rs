@@ -51,6 +51,14 @@ fn keys_with_one_hash_stay_apart() {
     };
     // The second word cancels the state that the first leaves.
     let keys: Vec<[u64; 2]> = (0..200).map(|word| [word, mix(word + 1).wrapping_neg()]).collect();
+    let source = r#"#include "dfcuda/bulk/wide_item.cuh"
+        extern "C" __global__ void hash(const dfcuda::Wide<dfcuda::u64, 2>* keys, unsigned* hashes) {
+          hashes[threadIdx.x] = keys[threadIdx.x].hash();
+        }"#;
+    let (kernel, mut hashes) = (Kernel::compile(gpu(), source, "hash").unwrap(), [0u32; 200]);
+    unsafe { kernel.arguments().input(&keys).output(&mut hashes).launch(1, 200) }.unwrap();
+    assert_eq!(hashes, [hashes[0]; 200]);
+
     let mut index = KeyIndex::with_capacity(gpu(), 0).unwrap();
     index.insert(&keys[..50]).unwrap();
     assert!(
@@ -75,6 +83,13 @@ fn a_wide_value_is_one_rows_whole() {
         let keys = table.index().keys().unwrap();
         assert_eq!(HashMap::from_iter(keys.iter().copied().zip(table.values().unwrap())), expected);
         assert_eq!(table.get(&[keys[3], [1; 4]]).unwrap(), [Some(expected[&keys[3]]), None]);
+
+        table.clear().unwrap();
+        table.insert(&keys[3..5], &[[1; 5], [2; 5]]).unwrap();
+        let (mut listed, mut values) = ([[0; 4]; 2], [[9; 5]; 3]);
+        table.index().keys_into(&mut listed).unwrap();
+        table.values_into(&mut values).unwrap();
+        assert_eq!((&listed[..], values), (&keys[3..5], [[1; 5], [2; 5], [9; 5]]));
     }
     check::<Replace>(|_, new| new);
     check::<KeepFirst>(|old, _| old);
@@ -90,6 +105,18 @@ fn a_wide_table_that_cannot_grow_has_whole_first_rows() {
     assert!(inserted > 0);
     assert_eq!(table.index().keys().unwrap(), keys[..inserted]);
     assert_eq!(table.values().unwrap(), keys[..inserted]);
+}
+
+#[test]
+fn an_index_that_cannot_grow_gives_the_indices_of_the_rows_that_went_in() {
+    let rows = scaled(20_000, 1_500_000);
+    let gpu = GpuOptions::default().with_memory_limit(rows * 30).open_for_tests(4);
+    let (keys, mut indices) = (Vec::from_iter(0..rows as u128), vec![7; rows]);
+    let error =
+        KeyIndex::with_capacity(&gpu, 0).unwrap().insert_into(&keys, &mut indices).unwrap_err();
+    let (written, left) = indices.split_at(error.progress().unwrap().inserted);
+    assert!(!written.is_empty() && written.iter().copied().eq(0..written.len() as u32));
+    assert!(left.iter().all(|&index| index == 7));
 }
 
 #[test]
