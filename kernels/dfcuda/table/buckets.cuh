@@ -113,20 +113,18 @@ template <class K, class V, class Options> struct Buckets {
   template <Reads READS, class Watch, class Ends>
   DFCUDA_FN Found<Slot> search(Half key_bits, Watch& watch, Ends ends) const {
     u32 bucket = home(key_bits);
-    for (u32 distance = 0; distance < count(); ++distance, bucket = next(bucket)) {
+    Choice own;
+    for (u32 distance = 0;; bucket = next(bucket)) {
       watch.probed();
       const Share share = read<READS>(bucket);
-      const Choice own =
-          choose_own(share, [&](Slot resident, u32) { return resident.key_bits != key_bits; });
-      if (const u32 lanes = Tile::vote(own.rank == 0)) {
-        const u32 lane = lowest_bit(lanes);
-        return {at(bucket, Tile::read(own.position, lane)),
-                {key_bits, Tile::read(own.resident.value_bits, lane)}};
-      }
-      if (Tile::any(ends(share.slots[LANE_SLOTS - 1], bucket, distance)))
+      own = choose_own(share, [&](Slot resident, u32) { return resident.key_bits != key_bits; });
+      if (Tile::any(own.rank == 0 || ends(share.slots[LANE_SLOTS - 1], bucket, distance)) ||
+          ++distance == count())
         break;
     }
-    return {};
+    const u32 lanes = Tile::vote(own.rank == 0);
+    own = Tile::read(own, lanes ? lowest_bit(lanes) : 0);
+    return {lanes ? at(bucket, own.position) : nullptr, {key_bits, own.resident.value_bits}};
   }
 };
 

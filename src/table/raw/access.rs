@@ -14,12 +14,12 @@ impl RawTable {
     /// See the top of this file. `values` may be null.
     pub unsafe fn look_up(&self, keys: u64, count: usize, values: u64, found: u64) -> Result<()> {
         let args = LookupArgs { table: self.uncapped(), keys, count: count as u64, values, found };
-        let shape = self.stream.gpu().shape();
-        // Blocks that end after one round keep more reads under way than blocks that loop.
+        // Small blocks that end after one round keep the most reads under way.
+        let block_threads = self.stream.gpu().shape().block_threads / 2;
         let threads =
             count * if self.layout.bucket_bytes > 32 { WIDE_BUCKET_LANES as usize } else { 1 };
-        let blocks = threads.div_ceil(shape.block_threads).min(i32::MAX as usize);
-        let grid = Grid { blocks, block_threads: shape.block_threads, shared_bytes: 0 };
+        let blocks = threads.div_ceil(block_threads).min(i32::MAX as usize);
+        let grid = Grid { blocks, block_threads, shared_bytes: 0 };
         // SAFETY: the caller's promise.
         unsafe { self.access_kernels()?.launch_grid(&self.stream, "lookup", grid, &args) }
     }
