@@ -8,4 +8,6 @@
 #include "dfcuda/sql/decimal.cuh"
 #include "dfcuda/sql/groups.cuh"
 #include "dfcuda/sql/join.cuh"
+#include "dfcuda/sql/moments.cuh"
+#include "dfcuda/sql/reductions.cuh"
 #include "dfcuda/sql/text.cuh"

@@ -4,15 +4,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayData, ArrayRef, BooleanArray, LargeStringArray, RecordBatch, RecordBatchOptions,
-    StringArray, StringViewArray, make_array,
+    ArrayData, ArrayRef, BinaryArray, BinaryViewArray, BooleanArray, LargeBinaryArray,
+    LargeStringArray, RecordBatch, RecordBatchOptions, StringArray, make_array,
 };
 use arrow::buffer::{BooleanBuffer, Buffer, MutableBuffer, NullBuffer};
 use arrow::datatypes::{DataType, SchemaRef};
 use arrow::error::ArrowError;
 
 use super::args::Text;
-use super::{RowStore, Type};
+use super::{ANY_ADDRESS, RowStore, Type, from_plain, plain_type};
 use crate::Result;
 
 /// Rows as the device stored them. Making batches is left to the threads that consume them.
@@ -33,7 +33,7 @@ impl HostRows {
     /// Empties the store.
     pub fn take(store: &mut RowStore) -> Result<Self> {
         let len = store.len();
-        let heap = store.move_text(0..len, 1..u64::MAX)?;
+        let heap = store.move_text(0..len, ANY_ADDRESS)?;
         let mut columns = Vec::new();
         for (column, saw_null) in store.columns.iter().zip(store.saw_null()?) {
             let mut values = MutableBuffer::from_len_zeroed(len * column.ty.bytes());
@@ -72,9 +72,29 @@ impl HostRows {
         self.len
     }
 
-    pub fn batch(&self, schema: &SchemaRef, rows: Range<usize>) -> Result<RecordBatch, ArrowError> {
-        let arrays = self.columns.iter().zip(schema.fields());
-        let arrays = arrays.map(|(column, field)| self.array(column, field.data_type(), &rows));
+    /// One batch, unless the rows have too many bytes or distinct values for their types.
+    pub fn batches(
+        &self,
+        schema: &SchemaRef,
+        rows: Range<usize>,
+    ) -> Result<Vec<RecordBatch>, ArrowError> {
+        use ArrowError::{DictionaryKeyOverflowError, OffsetOverflowError};
+        match self.batch(schema, rows.clone()) {
+            Err(OffsetOverflowError(_) | DictionaryKeyOverflowError) if rows.len() > 1 => {
+                let middle = rows.start.midpoint(rows.end);
+                let halves =
+                    [rows.start..middle, middle..rows.end].map(|half| self.batches(schema, half));
+                Ok(halves.into_iter().collect::<Result<Vec<_>, _>>()?.concat())
+            }
+            batch => Ok(vec![batch?]),
+        }
+    }
+
+    fn batch(&self, schema: &SchemaRef, rows: Range<usize>) -> Result<RecordBatch, ArrowError> {
+        let arrays = self.columns.iter().zip(schema.fields()).map(|(column, field)| {
+            let plain = plain_type(field.data_type()).expect("the device has held this column");
+            from_plain(self.array(column, &plain, &rows)?, field.data_type())
+        });
         let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
         let arrays = arrays.collect::<Result<_, _>>()?;
         RecordBatch::try_new_with_options(Arc::clone(schema), arrays, &options)
@@ -106,17 +126,18 @@ impl HostRows {
         nulls: Option<NullBuffer>,
         data_type: &DataType,
     ) -> Result<ArrayRef, ArrowError> {
-        let string = |(row, text): (usize, &Text)| {
-            let is_valid = nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
-            is_valid.then(|| str::from_utf8(self.bytes_of(text))).transpose()
-        };
-        let strings: Vec<_> = texts.iter().enumerate().map(string).collect::<Result<_, _>>()?;
+        let strings = texts.iter().enumerate().map(|(row, text)| {
+            nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then(|| self.bytes_of(text))
+        });
         let bytes = texts.iter().map(|text| text.length as usize).sum();
         Ok(match data_type {
-            DataType::Utf8View => Arc::new(StringViewArray::from(strings)),
-            DataType::LargeUtf8 => Arc::new(LargeStringArray::from(strings)),
+            DataType::BinaryView => Arc::new(BinaryViewArray::from_iter(strings)),
+            DataType::Utf8View => Arc::new(BinaryViewArray::from_iter(strings).to_string_view()?),
+            DataType::LargeBinary => Arc::new(LargeBinaryArray::from_iter(strings)),
+            DataType::LargeUtf8 => Arc::new(LargeStringArray::try_from_binary(strings.collect())?),
             _ if bytes > i32::MAX as usize => return Err(ArrowError::OffsetOverflowError(bytes)),
-            _ => Arc::new(StringArray::from(strings)),
+            DataType::Binary => Arc::new(BinaryArray::from_iter(strings)),
+            _ => Arc::new(StringArray::try_from_binary(strings.collect())?),
         })
     }
 

@@ -2,7 +2,9 @@
 
 mod dictionary;
 mod download;
+mod move_text;
 mod narrow;
+mod plain;
 mod read_ahead;
 mod store;
 mod text;
@@ -14,6 +16,8 @@ pub mod args {
 }
 
 pub use download::HostRows;
-pub use store::{MOVE_TEXT_SOURCE, RowStore};
+pub use move_text::{ANY_ADDRESS, MOVE_TEXT_SOURCE, Texts, move_text};
+pub use plain::{from_plain, is_opaque, plain_type, to_plain, unpacked};
+pub use store::RowStore;
 pub use types::Type;
 pub use upload::Chunk;

@@ -1,13 +1,12 @@
 //! Growable columns that a pipeline writes rows into.
 
+use std::mem::offset_of;
 use std::ops::Range;
 
-use super::Type;
-use super::args::{MoveTextArgs, Stored, Target};
+use super::args::{Stored, Target, Text};
+use super::{Texts, Type, move_text};
 use crate::device::{Buffer, Stream};
 use crate::{Error, Result};
-
-pub const MOVE_TEXT_SOURCE: &str = "#include \"dfcuda/column/move_text.cuh\"\n";
 
 /// Kernels number stored rows in 32 bits, and keep the last number for "no row".
 const MAX_ROWS: usize = u32::MAX as usize - 1;
@@ -92,33 +91,14 @@ impl RowStore {
     /// Copies the strings of `rows` that lie at `addresses` into a new heap, which is returned
     /// and must outlive them.
     pub fn move_text(&mut self, rows: Range<usize>, addresses: Range<u64>) -> Result<Buffer> {
-        let texts: Vec<_> = self.columns.iter().filter(|column| column.ty == Type::Text).collect();
-        if texts.is_empty() || rows.is_empty() {
-            return Buffer::new(&self.stream, 0);
-        }
-        let kernels = self.stream.gpu().module(MOVE_TEXT_SOURCE)?;
-        let run = |kernel, heap| {
-            let used = Buffer::filled(&self.stream, size_of::<u64>(), 0)?;
-            for column in &texts {
-                let args = MoveTextArgs {
-                    texts: column.values.address() + (rows.start * Type::Text.bytes()) as u64,
-                    count: rows.len() as u64,
-                    begin: addresses.start,
-                    end: addresses.end,
-                    heap,
-                    used: used.address(),
-                };
-                // SAFETY: the rows are stored, and the heap has the size that measuring gave.
-                unsafe { kernels.launch(&self.stream, kernel, rows.len(), &args) }?;
-            }
-            Ok::<_, Error>(used)
-        };
         assert!(rows.end <= self.len);
-        let heap = Buffer::new(&self.stream, run("measure_text", 0)?.read_one::<u64>()? as usize)?;
-        if heap.len() > 0 {
-            run("move_text", heap.address())?;
-        }
-        Ok(heap)
+        let stride = Type::Text.bytes();
+        let texts = self.columns.iter().filter(|column| column.ty == Type::Text).map(|column| {
+            let addresses = column.values.address() + (rows.start * stride) as u64;
+            Texts { addresses, lengths: addresses + offset_of!(Text, length) as u64, stride }
+        });
+        // SAFETY: the rows are stored, and whoever stored them keeps their strings alive.
+        unsafe { move_text(&self.stream, &texts.collect::<Vec<_>>(), rows.len(), addresses) }
     }
 
     /// Whether each column has ever been given a NULL.

@@ -1,17 +1,16 @@
 //! Writes strings: as one-byte codes into a dictionary when they repeat enough, else in full.
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, GenericStringArray, OffsetSizeTrait, StringViewArray,
-};
-use arrow::datatypes::DataType;
+use arrow::array::{Array, ArrayRef, AsArray, GenericByteArray, GenericByteViewArray};
+use arrow::datatypes::{ArrowNativeType, ByteArrayType, ByteViewType, DataType};
 
 use super::args::Encoded;
 use super::dictionary::Dictionary;
+use super::is_opaque;
 use super::read_ahead::{block_len, read_ahead};
 use crate::Result;
 use crate::device::Staging;
 
-/// One of Arrow's string layouts.
+/// One of Arrow's layouts for strings, of text or of bytes.
 trait Strings: Array {
     fn lengths(&self) -> impl Iterator<Item = usize>;
     /// Writes all strings end to end.
@@ -19,7 +18,7 @@ trait Strings: Array {
     fn write_codes<'a>(&'a self, dictionary: &mut Dictionary<'a>, codes: &mut [u8]) -> Option<()>;
 }
 
-impl<O: OffsetSizeTrait> Strings for GenericStringArray<O> {
+impl<T: ByteArrayType> Strings for GenericByteArray<T> {
     fn lengths(&self) -> impl Iterator<Item = usize> {
         self.offsets().lengths()
     }
@@ -31,13 +30,13 @@ impl<O: OffsetSizeTrait> Strings for GenericStringArray<O> {
 
     fn write_codes<'a>(&'a self, dictionary: &mut Dictionary<'a>, codes: &mut [u8]) -> Option<()> {
         for (row, code) in codes.iter_mut().enumerate() {
-            *code = dictionary.code_of_bytes(self.value(row).as_bytes())?;
+            *code = dictionary.code_of_bytes(self.value(row).as_ref())?;
         }
         Some(())
     }
 }
 
-impl Strings for StringViewArray {
+impl<T: ByteViewType> Strings for GenericByteViewArray<T> {
     fn lengths(&self) -> impl Iterator<Item = usize> {
         self.views().iter().map(|&view| view as u32 as usize)
     }
@@ -50,7 +49,7 @@ impl Strings for StringViewArray {
         let mut row = 0;
         for (views, codes) in read_ahead(self.views()).zip(codes.chunks_mut(block_len::<u128>())) {
             for (&view, code) in views.iter().zip(codes) {
-                *code = dictionary.code_of_view(view, || self.value(row).as_bytes())?;
+                *code = dictionary.code_of_view(view, || self.value(row).as_ref())?;
                 row += 1;
             }
         }
@@ -58,34 +57,46 @@ impl Strings for StringViewArray {
     }
 }
 
-/// The mean length of a few strings from all over `array`; 0 for any other type.
+/// About how many bytes a row of `array` has beyond a number's. For strings it takes a sample.
 pub fn typical_length(array: &ArrayRef) -> usize {
     const SAMPLES: usize = 8;
-    let length = |row| match array.data_type() {
-        DataType::Utf8 => array.as_string::<i32>().value(row).len(),
-        DataType::LargeUtf8 => array.as_string::<i64>().value(row).len(),
-        DataType::Utf8View => array.as_string_view().value(row).len(),
-        _ => 0,
+    /// A slice of a nested array is charged for all that it was cut from.
+    const MOST_FOR_NESTED: usize = 8192;
+    let length: &dyn Fn(usize) -> usize = match array.data_type() {
+        DataType::Utf8 => &|row| array.as_string::<i32>().value(row).len(),
+        DataType::LargeUtf8 => &|row| array.as_string::<i64>().value(row).len(),
+        DataType::Utf8View => &|row| array.as_string_view().value(row).len(),
+        DataType::Binary => &|row| array.as_binary::<i32>().value(row).len(),
+        DataType::LargeBinary => &|row| array.as_binary::<i64>().value(row).len(),
+        DataType::BinaryView => &|row| array.as_binary_view().value(row).len(),
+        DataType::Dictionary(..) => return typical_length(array.as_any_dictionary().values()),
+        opaque if is_opaque(opaque) => {
+            return (array.get_buffer_memory_size() / array.len().max(1)).min(MOST_FOR_NESTED);
+        }
+        _ => return 0,
     };
     let rows = (0..array.len()).step_by(array.len() / SAMPLES + 1);
     rows.clone().map(length).sum::<usize>() / rows.len().max(1)
 }
 
 /// `arrays` all have one string type.
-pub fn encode(arrays: &[&ArrayRef], staging: &mut Staging) -> Result<Encoded> {
+pub fn encode(arrays: &[ArrayRef], staging: &mut Staging) -> Result<Encoded> {
     match arrays.first().map(|array| array.data_type()) {
         Some(DataType::Utf8) => encode_as(arrays, |array| array.as_string::<i32>(), staging),
         Some(DataType::LargeUtf8) => encode_as(arrays, |array| array.as_string::<i64>(), staging),
-        _ => encode_as(arrays, |array| array.as_string_view(), staging),
+        Some(DataType::Utf8View) => encode_as(arrays, |array| array.as_string_view(), staging),
+        Some(DataType::Binary) => encode_as(arrays, |array| array.as_binary::<i32>(), staging),
+        Some(DataType::LargeBinary) => encode_as(arrays, |array| array.as_binary::<i64>(), staging),
+        _ => encode_as(arrays, |array| array.as_binary_view(), staging),
     }
 }
 
 fn encode_as<S: Strings>(
-    arrays: &[&ArrayRef],
+    arrays: &[ArrayRef],
     downcast: fn(&ArrayRef) -> &S,
     staging: &mut Staging,
 ) -> Result<Encoded> {
-    let parts: Vec<&S> = arrays.iter().map(|array| downcast(array)).collect();
+    let parts: Vec<&S> = arrays.iter().map(downcast).collect();
     let rows = parts.iter().map(|part| part.len()).sum();
     let codes = staging.reserve::<u8>(rows)?;
     if let Some(entries) = write_codes(&parts, staging.slice(codes, rows)) {

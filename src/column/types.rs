@@ -21,15 +21,20 @@ pub enum Type {
 }
 
 impl Type {
-    /// `None` for a type that the device does not hold.
+    /// `None` for a type that the device cannot hold in any form.
     pub fn of(data_type: &DataType) -> Option<Self> {
+        Self::of_plain(&super::plain_type(data_type)?)
+    }
+
+    /// `None` for a type that must be converted first.
+    pub(super) fn of_plain(data_type: &DataType) -> Option<Self> {
         use DataType::*;
         Some(match data_type {
             Boolean => Self::Bool,
             Int8 => Self::I8,
             Int16 => Self::I16,
-            Int32 | Date32 | Time32(_) => Self::I32,
-            Int64 | Date64 | Time64(_) | Timestamp(..) | Duration(_) => Self::I64,
+            Int32 | Decimal32(..) | Date32 | Time32(_) => Self::I32,
+            Int64 | Decimal64(..) | Date64 | Time64(_) | Timestamp(..) | Duration(_) => Self::I64,
             Decimal128(..) => Self::I128,
             UInt8 => Self::U8,
             UInt16 => Self::U16,
@@ -37,7 +42,7 @@ impl Type {
             UInt64 => Self::U64,
             Float32 => Self::F32,
             Float64 => Self::F64,
-            Utf8 | LargeUtf8 | Utf8View => Self::Text,
+            Utf8 | LargeUtf8 | Utf8View | Binary | LargeBinary | BinaryView => Self::Text,
             _ => return None,
         })
     }

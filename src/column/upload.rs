@@ -1,10 +1,10 @@
 //! Turns Arrow batches into one narrowed chunk on the device.
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanBufferBuilder, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanBufferBuilder, RecordBatch, new_null_array};
 use arrow::datatypes::DataType;
 
 use super::args::Encoded;
-use super::{Type, narrow, text};
+use super::{Type, is_opaque, narrow, text, to_plain};
 use crate::device::{Buffer, Staging, Stream};
 use crate::{Error, Gpu, Result};
 
@@ -26,12 +26,12 @@ impl Chunk {
 
     /// Narrows into pinned memory and copies on a stream of its own, so that many threads can
     /// upload while kernels run. The chunk is complete on return.
-    pub fn upload(gpu: &Gpu, types: &[Type], batches: &[RecordBatch]) -> Result<Self> {
+    pub fn upload(gpu: &Gpu, types: &[DataType], batches: &[RecordBatch]) -> Result<Self> {
         let mut staging = Staging::new(gpu)?;
         staging.reserve::<Encoded>(types.len())?;
         let mut arrow_bytes = 0;
-        for (index, &ty) in types.iter().enumerate() {
-            let arrays = column(batches, index, ty)?;
+        for (index, data_type) in types.iter().enumerate() {
+            let (ty, arrays) = column(batches, index, data_type)?;
             let mut encoded = encode_values(&arrays, ty, &mut staging)?;
             arrow_bytes += bytes_read(&arrays, &encoded);
             if arrays.iter().any(|array| array.null_count() > 0) {
@@ -49,18 +49,33 @@ impl Chunk {
 }
 
 /// A source's batches may belie its schema, and the kernels trust the schema.
-fn column(batches: &[RecordBatch], index: usize, ty: Type) -> Result<Vec<&ArrayRef>> {
-    let arrays: Vec<_> = batches.iter().filter_map(|batch| batch.columns().get(index)).collect();
-    let is_expected = |array: &&ArrayRef| {
-        array.data_type() == arrays[0].data_type() && Type::of(array.data_type()) == Some(ty)
+fn column(
+    batches: &[RecordBatch],
+    index: usize,
+    expected: &DataType,
+) -> Result<(Type, Vec<ArrayRef>)> {
+    // DataFusion's placeholder row has untyped NULLs, whatever its schema says.
+    let typed = |array: &ArrayRef| match array.data_type() {
+        DataType::Null => new_null_array(expected, array.len()),
+        _ => array.clone(),
     };
-    if arrays.len() == batches.len() && arrays.iter().all(is_expected) {
-        return Ok(arrays);
+    let arrays: Vec<_> =
+        batches.iter().filter_map(|batch| batch.columns().get(index)).map(typed).collect();
+    let is_expected = |array: &ArrayRef| match array.data_type() {
+        actual if is_opaque(actual) || is_opaque(expected) => actual.equals_datatype(expected),
+        actual => actual == arrays[0].data_type() && Type::of(actual) == Type::of(expected),
+    };
+    match Type::of(expected) {
+        Some(ty) if arrays.len() == batches.len() && arrays.iter().all(is_expected) => {
+            Ok((ty, arrays.iter().map(to_plain).collect::<Result<_, _>>()?))
+        }
+        _ => Err(Error::InvalidInput(format!(
+            "column {index} of a batch does not match its plan's schema"
+        ))),
     }
-    Err(Error::InvalidInput(format!("column {index} of a batch does not match its plan's schema")))
 }
 
-fn encode_values(arrays: &[&ArrayRef], ty: Type, staging: &mut Staging) -> Result<Encoded> {
+fn encode_values(arrays: &[ArrayRef], ty: Type, staging: &mut Staging) -> Result<Encoded> {
     let encode = match (ty, ty.bytes()) {
         (Type::Text, _) => return text::encode(arrays, staging),
         (Type::Bool, _) => {
@@ -86,7 +101,7 @@ fn append_validity(bits: &mut BooleanBufferBuilder, array: &ArrayRef) {
 }
 
 fn write_bits(
-    arrays: &[&ArrayRef],
+    arrays: &[ArrayRef],
     staging: &mut Staging,
     append: fn(&mut BooleanBufferBuilder, &ArrayRef),
 ) -> Result<u64> {
@@ -95,9 +110,9 @@ fn write_bits(
     Ok(staging.append(bits.as_slice())? as u64)
 }
 
-fn bytes_read(arrays: &[&ArrayRef], encoded: &Encoded) -> usize {
+fn bytes_read(arrays: &[ArrayRef], encoded: &Encoded) -> usize {
     let copied_in_full = encoded.values == 0;
-    let of_array = |array: &&ArrayRef| match array.data_type() {
+    let of_array = |array: &ArrayRef| match array.data_type() {
         DataType::Utf8View => {
             let long = copied_in_full.then(|| array.as_string_view().total_buffer_bytes_used());
             array.len() * size_of::<u128>() + long.unwrap_or(0)
@@ -116,7 +131,7 @@ mod tests {
     use super::*;
 
     fn uploaded_bytes_per_row(array: impl Array + 'static) -> usize {
-        let ty = Type::of(array.data_type()).unwrap();
+        let ty = array.data_type().clone();
         let batch = RecordBatch::try_from_iter([("c", Arc::new(array) as ArrayRef)]).unwrap();
         let chunk = Chunk::upload(&crate::GpuOptions::default().open_for_tests(0), &[ty], &[batch])
             .unwrap();

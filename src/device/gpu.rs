@@ -27,6 +27,7 @@ pub(super) struct Device {
     pub memory_in_use: AtomicUsize,
     pub peak_memory: AtomicUsize,
     pub shape: Shape,
+    hashes_collide: bool,
     pub backend: Arc<dyn Backend>,
 }
 
@@ -63,6 +64,10 @@ impl Gpu {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
+    pub(crate) fn hashes_collide(&self) -> bool {
+        self.0.hashes_collide
+    }
+
     pub(crate) fn shape(&self) -> Shape {
         self.0.shape
     }
@@ -79,6 +84,7 @@ impl fmt::Debug for Gpu {
 pub struct GpuOptions {
     memory_limit: Option<usize>,
     cache_dir: Option<PathBuf>,
+    hashes_collide: bool,
 }
 
 impl GpuOptions {
@@ -94,6 +100,15 @@ impl GpuOptions {
     #[must_use]
     pub fn with_cache_dir(mut self, dir: impl Into<PathBuf>) -> Self {
         self.cache_dir = Some(dir.into());
+        self
+    }
+
+    /// Gives all SQL keys one of three hashes. It is for this crate's tests, and may go.
+    #[cfg(feature = "testing")]
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_colliding_hashes(mut self) -> Self {
+        self.hashes_collide = true;
         self
     }
 
@@ -127,6 +142,7 @@ impl GpuOptions {
             memory_in_use: AtomicUsize::new(0),
             peak_memory: AtomicUsize::new(0),
             shape: backend.shape(),
+            hashes_collide: self.hashes_collide,
             backend,
         }))
     }

@@ -20,7 +20,7 @@ macro_rules! plan_nodes {
         $(
             $(#[$doc])*
             #[derive(Debug)]
-            pub struct $name(GpuNode);
+            pub struct $name(pub(crate) GpuNode);
 
             impl DisplayAs for $name {
                 fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
@@ -82,7 +82,7 @@ macro_rules! plan_nodes {
             }
 
             /// `None` for a CPU operator.
-            pub(crate) fn of(plan: &dyn ExecutionPlan) -> Option<&Self> {
+            pub(super) fn of(plan: &dyn ExecutionPlan) -> Option<&Self> {
                 None$(.or_else(|| plan.downcast_ref::<$name>().map(|exec| &exec.0)))*
             }
         }
@@ -90,19 +90,20 @@ macro_rules! plan_nodes {
 }
 
 plan_nodes! {
-    /// A whole hash aggregate on the GPU: DataFusion's partial, repartition and final steps in one.
+    /// A hash aggregate on the GPU. The rule makes DataFusion's partial, repartition and final
+    /// steps into one where it can.
     ///
     /// ```text
     /// input -> find the key's group -> accumulate  ||  groups -> finish -> parent
     /// ```
-    GpuAggregateExec for Operation::Aggregate { .. },
+    GpuAggregateExec for Operation::Aggregate(_),
 
     /// A hash join on the GPU. The first child builds, and the second streams past it.
     ///
     /// ```text
     /// left -> store -> index  ||  right -> probe -> parent  ||  unmatched left rows -> parent
     /// ```
-    GpuHashJoinExec for Operation::Join(_),
+    GpuHashJoinExec for Operation::Join { .. },
 
     /// A filter, fused into the kernel of a neighbouring GPU operator.
     GpuFilterExec for Operation::Filter(_),

@@ -15,11 +15,10 @@ use tokio::task::JoinError;
 
 use super::uploader::{Upload, Uploader};
 use crate::Gpu;
-use crate::column::{Chunk, Type};
+use crate::column::Chunk;
 
 pub struct Input {
     plan: Arc<dyn ExecutionPlan>,
-    types: Vec<Type>,
     running: Option<Running>,
 }
 
@@ -30,8 +29,8 @@ struct Running {
 }
 
 impl Input {
-    pub fn new(plan: Arc<dyn ExecutionPlan>, types: Vec<Type>) -> Self {
-        Self { plan, types, running: None }
+    pub fn new(plan: Arc<dyn ExecutionPlan>) -> Self {
+        Self { plan, running: None }
     }
 
     /// Starts the plan on the first call. `None` only once every partition has ended well.
@@ -41,15 +40,18 @@ impl Input {
         loop {
             tokio::select! {
                 biased;
-                Some(ended) = partitions.join_next() => ended.map_err(task_failed)??,
+                // The rows from before a partition's error come first: they may satisfy a LIMIT.
                 Some(upload) = uploads.recv() => return Ok(Some(upload.await.map_err(lost)??)),
+                Some(ended) = partitions.join_next() => ended.map_err(task_failed)??,
                 else => return Ok(None),
             }
         }
     }
 
     fn start(&self, gpu: &Gpu, context: &Arc<TaskContext>) -> Running {
-        let (uploader, uploads) = Uploader::new(gpu.clone(), self.types.clone());
+        let types =
+            self.plan.schema().fields().iter().map(|field| field.data_type().clone()).collect();
+        let (uploader, uploads) = Uploader::new(gpu.clone(), types);
         let mut partitions = JoinSet::new();
         for partition in 0..self.plan.output_partitioning().partition_count() {
             let (plan, context) = (Arc::clone(&self.plan), Arc::clone(context));
@@ -77,7 +79,11 @@ async fn drain(
     uploader: Arc<Uploader>,
 ) -> Result<()> {
     let (mut batches, mut room) = (Vec::new(), chunk_rows);
-    while let Some(mut batch) = stream.try_next().await? {
+    let ending = loop {
+        let mut batch = match stream.try_next().await {
+            Ok(Some(batch)) => batch,
+            ending => break ending,
+        };
         let weight = Chunk::row_weight(&batch);
         while batch.num_rows() > 0 {
             let taken = room.div_ceil(weight).min(batch.num_rows());
@@ -89,10 +95,9 @@ async fn drain(
                 room = chunk_rows;
             }
         }
-    }
+    };
     if !batches.is_empty() {
         uploader.submit(batches).await;
     }
-
-    Ok(())
+    ending.map(drop)
 }

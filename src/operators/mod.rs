@@ -3,7 +3,9 @@
 //! Neighbouring GPU operators are separate nodes, but only the top one executes: it lowers the
 //! whole connected region to one program.
 
+mod dynamic_filter;
 mod exec;
+mod host_filter;
 mod input;
 mod metrics;
 mod node;
@@ -11,5 +13,7 @@ mod output;
 mod region;
 mod uploader;
 
+pub(crate) use dynamic_filter::{BoundedKey, DynamicFilter};
 pub use exec::{GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuProjectionExec};
-pub(crate) use node::{GpuNode, Operation, Operator};
+pub(crate) use host_filter::HostFilter;
+pub(crate) use node::{GpuNode, Operation, Operator, Phase};

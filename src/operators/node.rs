@@ -11,15 +11,47 @@ use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr, PlanProperties};
 use parking_lot::Mutex;
 
 use super::region::Region;
+use super::{DynamicFilter, HostFilter};
 use crate::Gpu;
-use crate::pipeline::{Expr, Join, Measure};
+use crate::pipeline::{Expr, Grouping, Join, Measure};
 
 #[derive(Debug)]
 pub enum Operation {
     Project,
     Filter(Expr),
-    Join(Join),
-    Aggregate { keys: Vec<Expr>, measures: Vec<Measure> },
+    Join {
+        join: Join,
+        host_filter: Option<Arc<HostFilter>>,
+        dynamic_filter: Option<Arc<DynamicFilter>>,
+    },
+    Aggregate(Vec<Phase>),
+}
+
+/// A part of an aggregate, over the result of the one before.
+#[derive(Debug)]
+pub enum Phase {
+    Project(Vec<Expr>),
+    /// As `Flow::repeat`.
+    Repeat(Vec<u64>),
+    Group(Grouping),
+}
+
+impl Operation {
+    /// Whether it keeps a group's first or last row, and so sees the order of its input.
+    pub fn picks_rows(&self) -> bool {
+        let picks = |measure: &Measure| matches!(measure, Measure::Pick { .. });
+        let in_phase = |phase: &Phase| matches!(phase, Phase::Group(grouping) if grouping.measures.iter().any(picks));
+        matches!(self, Self::Aggregate(phases) if phases.iter().any(in_phase))
+    }
+
+    pub fn host_filter(&self) -> Option<&Arc<HostFilter>> {
+        if let Self::Join { host_filter, .. } = self { host_filter.as_ref() } else { None }
+    }
+
+    /// Whether it tells its input rows apart by their numbers, which only the host's rows have.
+    pub fn numbers_rows(&self) -> bool {
+        self.picks_rows() || self.host_filter().is_some()
+    }
 }
 
 /// An operator, apart from its inputs.
@@ -54,6 +86,11 @@ impl GpuNode {
     ) -> Self {
         let (metrics, unclaimed) = Default::default();
         Self { gpu, operator, inputs, properties, metrics, unclaimed }
+    }
+
+    /// `None` for an operator whose rows are finished on the CPU.
+    pub fn fusable(plan: &dyn ExecutionPlan) -> Option<&Self> {
+        Self::of(plan).filter(|node| node.operator.operation.host_filter().is_none())
     }
 
     /// The first partition asked for starts the run for all. Another run starts only once all have

@@ -5,7 +5,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
+use arrow::error::ArrowError;
 use datafusion::common::internal_err;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SendableRecordBatchStream;
@@ -16,16 +18,22 @@ use futures::{FutureExt, StreamExt, stream};
 use tokio::sync::{mpsc, oneshot};
 
 use super::GpuNode;
+use super::host_filter::Sieve;
 
 use crate::column::HostRows;
 
 const BATCHES_PER_PARTITION: usize = 2;
 
-type Piece = (Arc<HostRows>, Range<usize>);
+enum Piece {
+    /// To be made into batches by the partition that reads them.
+    Rows(Arc<HostRows>, Range<usize>),
+    Batch(RecordBatch),
+}
 
 pub struct Output {
     senders: Vec<mpsc::Sender<Piece>>,
     batch_size: usize,
+    sieve: Option<Sieve>,
 }
 
 pub struct Partitions {
@@ -42,19 +50,48 @@ impl Output {
         let count = top.properties.partitioning.partition_count();
         let (senders, receivers) = (0..count).map(channel).unzip();
         let schema = Arc::clone(top.properties.eq_properties.schema());
-        (Self { senders, batch_size }, Partitions { schema, receivers })
+        let sieve = top.operator.operation.host_filter().cloned().map(Sieve::new);
+        (Self { senders, batch_size, sieve }, Partitions { schema, receivers })
     }
 
-    /// `None` if no partition is read any more.
-    pub async fn send(&mut self, rows: HostRows) -> Option<()> {
-        let rows = Arc::new(rows);
-        for start in (0..rows.len()).step_by(self.batch_size) {
-            let places = self.senders.iter().map(|sender| Box::pin(sender.reserve()));
-            let (place, _) = select_ok(places).await.ok()?;
-            place.send((Arc::clone(&rows), start..rows.len().min(start + self.batch_size)));
-            self.senders.rotate_left(1);
+    /// False if no partition is read any more.
+    pub async fn send(&mut self, rows: HostRows) -> Result<bool> {
+        let (rows, size) = (Arc::new(rows), self.batch_size);
+        let ranges = (0..rows.len()).step_by(size).map(|start| start..rows.len().min(start + size));
+        let Some(sieve) = &mut self.sieve else {
+            let pieces = ranges.map(|range| Ok(Piece::Rows(Arc::clone(&rows), range)));
+            return Self::deliver(&mut self.senders, pieces).await;
+        };
+        let schema = Arc::clone(&sieve.filter.candidates);
+        let candidates = ranges.flat_map(|range| each(rows.batches(&schema, range)));
+        let mut candidates = candidates.peekable();
+        let sifted = std::iter::from_fn(|| {
+            let (batch, next) = (candidates.next()?, candidates.peek());
+            Some(
+                batch
+                    .and_then(|batch| sieve.sift(&batch, next.and_then(|next| next.as_ref().ok()))),
+            )
+        });
+        let not_empty =
+            sifted.filter(|batch| !batch.as_ref().is_ok_and(|batch| batch.num_rows() == 0));
+        Self::deliver(&mut self.senders, not_empty.map(|batch| batch.map(Piece::Batch))).await
+    }
+
+    async fn deliver(
+        senders: &mut [mpsc::Sender<Piece>],
+        pieces: impl Iterator<Item = Result<Piece>>,
+    ) -> Result<bool> {
+        for piece in pieces {
+            let piece = piece?;
+            let Ok((place, _)) =
+                select_ok(senders.iter().map(|sender| Box::pin(sender.reserve()))).await
+            else {
+                return Ok(false);
+            };
+            place.send(piece);
+            senders.rotate_left(1);
         }
-        Some(())
+        Ok(true)
     }
 
     pub fn is_abandoned(&self) -> bool {
@@ -63,6 +100,13 @@ impl Output {
 
     pub async fn abandoned(&self) {
         join_all(self.senders.iter().map(mpsc::Sender::closed)).await;
+    }
+}
+
+fn each(batches: Result<Vec<RecordBatch>, ArrowError>) -> Vec<Result<RecordBatch>> {
+    match batches {
+        Ok(batches) => batches.into_iter().map(Ok).collect(),
+        Err(error) => vec![Err(error.into())],
     }
 }
 
@@ -78,9 +122,15 @@ impl Partitions {
         let into_stream = |(mut receiver, metrics): (mpsc::Receiver<Piece>, BaselineMetrics)| {
             let schema = Arc::clone(&self.schema);
             let batches =
-                stream::poll_fn(move |cx| receiver.poll_recv(cx)).map(move |(rows, range)| {
+                stream::poll_fn(move |cx| receiver.poll_recv(cx)).flat_map(move |piece| {
                     let _timer = metrics.elapsed_compute().timer();
-                    Ok(rows.batch(&schema, range)?.record_output(&metrics))
+                    let batches = match piece {
+                        Piece::Rows(rows, range) => each(rows.batches(&schema, range)),
+                        Piece::Batch(batch) => vec![Ok(batch)],
+                    };
+                    stream::iter(Vec::from_iter(
+                        batches.into_iter().map(|batch| batch.record_output(&metrics)),
+                    ))
                 });
             let failure = outcome.clone().map(|outcome| outcome.err().map(DataFusionError::Shared));
             let stream =

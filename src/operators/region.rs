@@ -14,7 +14,7 @@ use tokio::sync::oneshot;
 use super::input::Input;
 use super::metrics::RegionMetrics;
 use super::output::Output;
-use super::{GpuNode, Operation};
+use super::{DynamicFilter, GpuNode, Operation, Phase};
 use crate::Gpu;
 use crate::column::{Chunk, HostRows, Type};
 use crate::pipeline::{Flow, Host, Program, Report};
@@ -24,6 +24,7 @@ pub struct Region {
     program: Program,
     /// The CPU plans that feed it, by input number.
     inputs: Vec<Input>,
+    dynamic_filters: Vec<Arc<DynamicFilter>>,
 }
 
 impl Region {
@@ -34,23 +35,32 @@ impl Region {
     }
 
     fn lower_node(&mut self, node: &GpuNode) -> Result<Flow> {
-        let first = self.lower_input(&node.inputs[0])?;
-        let result = match &node.operator.operation {
+        let operation = &node.operator.operation;
+        let first = self.lower_input(&node.inputs[0], operation)?;
+        let result = match operation {
             Operation::Project => first,
             Operation::Filter(predicate) => first.filter(predicate),
-            Operation::Aggregate { keys, measures } => {
-                self.program.aggregate(first, keys, measures)
-            }
-            Operation::Join(join) => {
-                let probe = self.lower_input(&node.inputs[1])?;
-                self.program.join(first, probe, join)
+            Operation::Aggregate(phases) => phases.iter().fold(first, |flow, phase| match phase {
+                Phase::Project(columns) => flow.project(columns),
+                Phase::Repeat(numbers) => flow.repeat(numbers),
+                Phase::Group(grouping) => self.program.aggregate(flow, grouping),
+            }),
+            Operation::Join { join, dynamic_filter, .. } => {
+                let build = self.program.build(first, join);
+                if let Some(filter) = dynamic_filter {
+                    let keys: Vec<_> = filter.keys.iter().map(|key| key.position).collect();
+                    self.program.report_bounds(&build, &keys, self.dynamic_filters.len());
+                    self.dynamic_filters.push(Arc::clone(filter));
+                }
+                let probe = self.lower_input(&node.inputs[1], operation)?;
+                self.program.join(build, probe, join)
             }
         };
         Ok(result.project(&node.operator.columns))
     }
 
-    fn lower_input(&mut self, plan: &Arc<dyn ExecutionPlan>) -> Result<Flow> {
-        if let Some(node) = GpuNode::of(plan.as_ref()) {
+    fn lower_input(&mut self, plan: &Arc<dyn ExecutionPlan>, parent: &Operation) -> Result<Flow> {
+        if let Some(node) = GpuNode::fusable(plan.as_ref()).filter(|_| !parent.numbers_rows()) {
             return self.lower_node(node);
         }
         let schema = plan.schema();
@@ -59,7 +69,7 @@ impl Region {
             return internal_err!("{} has a column that the GPU cannot hold", plan.name());
         };
         let flow = Flow::from_host(self.inputs.len(), &types);
-        self.inputs.push(Input::new(Arc::clone(plan), types));
+        self.inputs.push(Input::new(Arc::clone(plan)));
         Ok(flow)
     }
 
@@ -71,8 +81,14 @@ impl Region {
     ) -> Result<Vec<SendableRecordBatchStream>> {
         let (output, partitions) = Output::new(top, context.session_config().batch_size());
         let (gpu, metrics) = (top.gpu.clone(), RegionMetrics::new(&top.metrics));
-        let mut host =
-            Surroundings { gpu: gpu.clone(), context, inputs: self.inputs, output, metrics };
+        let mut host = Surroundings {
+            gpu: gpu.clone(),
+            context,
+            inputs: self.inputs,
+            dynamic_filters: self.dynamic_filters,
+            output,
+            metrics,
+        };
         let runtime = Handle::try_current().map_err(|error| exec_datafusion_err!("{error}"))?;
         let (finished, outcome) = oneshot::channel();
         // Not on the runtime's blocking pool: enough regions would fill it, and then wait for ever
@@ -91,6 +107,7 @@ struct Surroundings {
     gpu: Gpu,
     context: Arc<TaskContext>,
     inputs: Vec<Input>,
+    dynamic_filters: Vec<Arc<DynamicFilter>>,
     output: Output,
     metrics: RegionMetrics,
 }
@@ -113,7 +130,11 @@ impl Host for Surroundings {
     }
 
     fn emit(&mut self, rows: HostRows) -> Result<()> {
-        block_on(self.output.send(rows)).map_or_else(cancelled, Ok)
+        if block_on(self.output.send(rows))? { Ok(()) } else { cancelled() }
+    }
+
+    fn bounds(&mut self, join: usize, row: HostRows) -> Result<()> {
+        self.dynamic_filters[join].publish(&row)
     }
 
     fn report(&mut self, report: Report) -> Result<()> {

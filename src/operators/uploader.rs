@@ -5,10 +5,11 @@ use std::num::NonZero;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::DataType;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::column::{Chunk, Type};
+use crate::column::Chunk;
 use crate::{Gpu, Result};
 
 static CORES: LazyLock<usize> =
@@ -24,7 +25,7 @@ pub type Upload = oneshot::Receiver<Result<Chunk>>;
 /// runtime has only so many blocking threads; nor are they woken for each, which idles a core.
 pub struct Uploader {
     gpu: Gpu,
-    types: Vec<Type>,
+    types: Vec<DataType>,
     uploads: mpsc::Sender<Upload>,
     queue: Mutex<Queue>,
 }
@@ -37,7 +38,7 @@ struct Queue {
 
 impl Uploader {
     /// Uploads arrive in the order of their submission.
-    pub fn new(gpu: Gpu, types: Vec<Type>) -> (Arc<Self>, mpsc::Receiver<Upload>) {
+    pub fn new(gpu: Gpu, types: Vec<DataType>) -> (Arc<Self>, mpsc::Receiver<Upload>) {
         let (uploads, receiver) = mpsc::channel(CHUNKS_PER_CORE * *CORES);
         (Arc::new(Self { gpu, types, uploads, queue: Mutex::default() }), receiver)
     }

@@ -29,7 +29,7 @@ pub enum Op {
     Case,
     InList(Vec<Literal>),
 
-    /// How many rows of the host input came before the source row.
+    /// How many rows of the source came before this one.
     RowNumber,
     /// A column of the source chunk.
     Uploaded(usize),
@@ -42,6 +42,9 @@ pub enum Op {
     Computed(usize),
     /// Whether any build row with the first argument as its hash meets the second.
     HasMatch(StageId),
+    /// In an accumulator's input: the value of the accumulator with this index, which the argument
+    /// sets if the row's group has none yet.
+    Pivot(usize),
     /// Whether a probe has marked the source row.
     WasMatched(StageId),
     /// Whether NULLs leave NOT IN unknown for the source row, whose hash is the argument.
@@ -75,15 +78,20 @@ functions! { false:
     NOT = "invert", IS_NULL = "is_null",
     EQUAL = "equal", LESS = "less", NOT_DISTINCT = "not_distinct", LIKE = "like",
     ADD = "add", SUBTRACT = "subtract", MULTIPLY = "multiply", NEGATE = "negate",
-    CONVERT = "convert", ROUND_FLOAT = "round_float", DECIMAL_ROUND = "decimal_round",
+    CONVERT = "convert", REINTERPRET = "reinterpret", ROUND_FLOAT = "round_float", DECIMAL_ROUND = "decimal_round",
+    DAY_OF = "day_of", CLOCK_PART = "clock_part", DAY_OF_WEEK = "day_of_week",
     YEAR = "year", QUARTER = "quarter", MONTH = "month", DAY = "day",
+    BIT_IS_CLEAR = "bit_is_clear", INVERT_BITS = "invert_bits",
+    TAG_LOW = "tag_low", TAG_HIGH = "tag_high", UNTAG = "untag",
+    HIGH_HALF = "high_half", LOW_HALF = "low_half", SQUARE_ROOT = "square_root",
+    WEIGHTED = "weighted", WEIGHTED_SQUARE = "weighted_square", SQUARED_DEVIATIONS = "squared_deviations",
     HASH = "hash", HASH_WITH_NULLS = "hash_with_nulls",
 }
 functions! { true:
     DIVIDE = "divide", MODULO = "modulo", TO_INTEGER = "to_integer", SUBSTRING = "substring",
     DECIMAL_ADD = "decimal_add", DECIMAL_SUBTRACT = "decimal_subtract",
     DECIMAL_MULTIPLY = "decimal_multiply", DECIMAL_DIVIDE = "decimal_divide",
-    DECIMAL_MODULO = "decimal_modulo", CHECK_PRECISION = "check_precision",
+    DECIMAL_MODULO = "decimal_modulo", CHECK_PRECISION = "check_precision", WIDE_MEAN = "wide_mean",
 }
 
 impl Function {
@@ -113,6 +121,14 @@ impl Expr {
         Self::leaf(ty, Op::Literal(Literal::Known(Scalar::Bits(bits))))
     }
 
+    pub fn float(value: f64) -> Self {
+        Self::number(Type::F64, value.to_bits().into())
+    }
+
+    pub fn truth(value: bool) -> Self {
+        Self::number(Type::Bool, value.into())
+    }
+
     pub fn and(self, other: Self) -> Self {
         Self::new(Type::Bool, Op::And, [self, other])
     }
@@ -125,15 +141,37 @@ impl Expr {
         Function::IS_NULL.call(Type::Bool, [self])
     }
 
+    pub fn tested_for_value(self) -> Self {
+        self.tested_for_null().inverted()
+    }
+
+    pub fn equals(self, other: Self) -> Self {
+        Function::EQUAL.call(Type::Bool, [self, other])
+    }
+
+    pub fn less_than(self, other: Self) -> Self {
+        Function::LESS.call(Type::Bool, [self, other])
+    }
+
+    /// This value where `condition` is true, and `other` elsewhere.
+    pub fn if_else(self, condition: Self, other: Self) -> Self {
+        Self::new(self.ty, Op::Case, [condition, self, other])
+    }
+
     /// This value where `condition` is true, and NULL elsewhere.
     pub fn only_if(self, condition: Self) -> Self {
-        let ty = self.ty;
-        Self::new(ty, Op::Case, [condition, self, Self::null(ty)])
+        let null = Self::null(self.ty);
+        self.if_else(condition, null)
     }
 
     /// Integers wrap, and floats round.
     pub fn converted(self, ty: Type) -> Self {
         if self.ty == ty { self } else { Function::CONVERT.call(ty, [self]) }
+    }
+
+    /// The same bits, as a type of the same size.
+    pub fn reinterpreted(self, ty: Type) -> Self {
+        if self.ty == ty { self } else { Function::REINTERPRET.call(ty, [self]) }
     }
 
     /// Replaces each column by the expression for it.

@@ -33,6 +33,15 @@ impl Flow {
         self
     }
 
+    /// Makes a row of each row and each of `numbers`, which becomes the last column.
+    pub fn repeat(mut self, numbers: &[u64]) -> Self {
+        for pipeline in &mut self.pipelines {
+            pipeline.columns.push(Expr::leaf(Type::U64, Op::Computed(pipeline.steps.len())));
+            pipeline.steps.push(Step::Repeat(numbers.into()));
+        }
+        self
+    }
+
     /// Makes the row numbers of its order its last columns, and returns how many there are.
     pub(super) fn expose_order(&mut self) -> usize {
         let count = self.pipelines[0].order.len();

@@ -2,17 +2,22 @@
 //! and types alone: never on data, names or the values of literals.
 
 use super::generate_expr::Bindings;
-use super::program::{Pipeline, Reduction, Sink, Stage, State, Step};
+use super::program::{Accumulator, Pipeline, Reduction, Sink, Stage, State, Step};
+use super::{Literal, Scalar};
+use crate::column::Type;
 
 pub struct Kernel {
     pub source: String,
     pub bindings: Bindings,
-    /// The depth of its nested probe loops.
+    /// The depth of its nested loops.
     pub loops: usize,
 }
 
-pub fn generate(stage: &Stage, pipeline: &Pipeline) -> Kernel {
+pub fn generate(stage: &Stage, pipeline: &Pipeline, hashes_collide: bool) -> Kernel {
     let mut writer = Writer::default();
+    if hashes_collide {
+        writer.line("#define DFCUDA_COLLIDING_HASHES");
+    }
     writer.line("#include \"dfcuda/sql.cuh\"");
     writer.line("namespace dfcuda::sql {");
     let aggregates = if let Sink::Aggregate(state) = &stage.sink { Some(state) } else { None };
@@ -25,7 +30,8 @@ pub fn generate(stage: &Stage, pipeline: &Pipeline) -> Kernel {
         writer.line("const States states(args.sink.groups);");
     }
 
-    let loops = pipeline.steps.iter().filter(|step| matches!(step, Step::Probe { .. })).count();
+    let is_loop = |step: &&Step| matches!(step, Step::Probe { .. } | Step::Repeat(_));
+    let loops = pipeline.steps.iter().filter(is_loop).count();
     writer.open(format!("for (Cursor<{loops}> at(args); at.next();) {{"));
     writer.open("{");
     for (index, step) in pipeline.steps.iter().enumerate() {
@@ -49,6 +55,11 @@ fn accumulators(state: &State) -> String {
     let each = state.accumulators.iter().map(|accumulator| {
         let reduction = match accumulator.reduction {
             Reduction::FloatSum => "FloatSum".into(),
+            Reduction::Pivot => "Pivot".into(),
+            Reduction::BitOr => "BitOr".into(),
+            Reduction::BitXor => "BitXor".into(),
+            Reduction::Min(Type::Text) => "TextExtreme<true>".into(),
+            Reduction::Max(Type::Text) => "TextExtreme<false>".into(),
             Reduction::Sum(ty) => format!("Sum<{}>", ty.cuda_name()),
             Reduction::Min(ty) => format!("Min<{}>", ty.cuda_name()),
             Reduction::Max(ty) => format!("Max<{}>", ty.cuda_name()),
@@ -91,6 +102,19 @@ impl Writer {
                 let expr = self.bindings.expr(expr);
                 self.line(format!("const auto value{index} = {expr};"));
             }
+            Step::Repeat(numbers) => {
+                let literal = |&number: &u64| Literal::Known(Scalar::Bits(number.into()));
+                let first =
+                    self.bindings.literals(&numbers.iter().map(literal).collect::<Vec<_>>());
+                let (level, count) = (self.open_loops, numbers.len());
+                self.open(format!(
+                    "for (Repeats<{level}> repeats(at, {count}); repeats.next();) {{"
+                ));
+                self.open_loops += 1;
+                self.line(format!(
+                    "const auto value{index} = literal<u64>(args.literals[{first} + repeats.index()]);"
+                ));
+            }
             Step::NoteProbe { build, hash } => {
                 let (join, hash) = (self.bindings.join(*build), self.bindings.expr(hash));
                 self.line(format!("note_probe(args.joins[{join}], {hash});"));
@@ -118,17 +142,27 @@ impl Writer {
         let (stored, inputs) = columns.split_at(stage.types.len());
         let [stored, inputs] = [stored, inputs]
             .map(|list| list.iter().flat_map(|item| [", ", item]).collect::<String>());
-        match stage.sink {
+        match &stage.sink {
             Sink::Discard => {}
-            Sink::Output { .. } | Sink::Build => {
+            Sink::Output { .. } | Sink::Bounds(_) | Sink::Build => {
                 self.line(format!("if (!append_row(args{stored})) goto full;"))
             }
-            Sink::Aggregate(_) if stage.types.is_empty() => {
-                self.line(format!("states.add(0{inputs});"))
-            }
-            Sink::Aggregate(_) => {
-                self.line(format!("const u32 group = find_group(args{stored});"));
-                self.line("if (group == NO_ROW) goto full;");
+            Sink::Aggregate(state) => {
+                if stage.types.is_empty() {
+                    self.line("const u32 group = 0;");
+                } else {
+                    self.line(format!("const u32 group = find_group(args{stored});"));
+                    self.line("if (group == NO_ROW) goto full;");
+                }
+                for (index, Accumulator { reduction, offset }) in
+                    state.accumulators.iter().enumerate()
+                {
+                    if *reduction == Reduction::Pivot {
+                        self.line(format!(
+                            "u8* const pivot{index} = states.state_of(group) + {offset};"
+                        ));
+                    }
+                }
                 self.line(format!("states.add(group{inputs});"));
             }
         }

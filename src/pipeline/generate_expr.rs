@@ -76,6 +76,7 @@ impl Bindings {
                     self.acceptor(*build, &args[1])
                 )
             }
+            Op::Pivot(index) => format!("Pivot::settle(pivot{index}, {})", self.expr(&args[0])),
             Op::WasMatched(build) => {
                 format!("was_matched(args.joins[{}], at.row)", self.join(*build))
             }
@@ -94,7 +95,7 @@ impl Bindings {
     }
 
     /// Returns the index of the first.
-    fn literals(&mut self, literals: &[Literal]) -> usize {
+    pub fn literals(&mut self, literals: &[Literal]) -> usize {
         self.literals.extend_from_slice(literals);
         self.literals.len() - literals.len()
     }

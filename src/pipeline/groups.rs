@@ -4,6 +4,7 @@ use super::args::{GroupArgs, ResetArgs};
 use super::program::State;
 use crate::Result;
 use crate::column::args::Stored;
+use crate::column::{ANY_ADDRESS, Texts, move_text};
 use crate::device::{Buffer, Module, Stream};
 use crate::table::{Layout, RawTable};
 
@@ -17,6 +18,8 @@ pub struct Groups {
     states: Buffer,
     state_bytes: usize,
     capacity: usize,
+    /// What the states' strings point into: a heap of their own, then the chunks read since.
+    text_memory: Vec<Buffer>,
 }
 
 impl Groups {
@@ -27,6 +30,7 @@ impl Groups {
             states: Buffer::new(stream, 0)?,
             state_bytes: state.bytes,
             capacity: 0,
+            text_memory: vec![Buffer::new(stream, 0)?],
         })
     }
 
@@ -66,14 +70,34 @@ impl Groups {
         (args, local_groups * replicas * self.state_bytes)
     }
 
-    /// Returns the memory of the states, and the columns that read it.
-    pub fn finish(self, state: &State) -> (Buffer, Vec<Stored>) {
+    /// Keeps a chunk that the first `len` states may point into. Once such chunks outweigh the
+    /// states and their heap, it is cheaper to copy the strings out.
+    pub fn keep_chunk(&mut self, chunk: Buffer, state: &State, len: usize) -> Result<()> {
+        if state.texts.is_empty() {
+            return Ok(());
+        }
+        self.text_memory.push(chunk);
+        let chunk_bytes: usize = self.text_memory[1..].iter().map(Buffer::len).sum();
+        if chunk_bytes > self.text_memory[0].len() + len * state.bytes {
+            let locate = |offsets: &[usize; 2]| {
+                let [addresses, lengths] = offsets.map(|at| self.states.address() + at as u64);
+                Texts { addresses, lengths, stride: state.bytes }
+            };
+            let texts: Vec<_> = state.texts.iter().map(locate).collect();
+            // SAFETY: that many states are in use, and what they point into has been kept.
+            self.text_memory = vec![unsafe { move_text(&self.stream, &texts, len, ANY_ADDRESS) }?];
+        }
+        Ok(())
+    }
+
+    /// Returns the memory of the states and of their strings, and the columns that read them.
+    pub fn finish(self, state: &State) -> (Buffer, Vec<Buffer>, Vec<Stored>) {
         let column = |&offset: &usize| Stored {
             values: self.states.address() + offset as u64,
             validity: 0,
             stride: state.bytes as u64,
         };
         let columns = state.columns.iter().map(column).collect();
-        (self.states, columns)
+        (self.states, self.text_memory, columns)
     }
 }

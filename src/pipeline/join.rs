@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::expr::{Op, Row, intern};
 use super::program::{Pipeline, Program, Sink, Source, StageId, Step};
-use super::{Expr, Flow, Function};
+use super::{Expr, Flow, Function, Grouping, Measure};
 use crate::column::Type;
 
 #[derive(Debug)]
@@ -18,6 +18,8 @@ pub struct Join {
     pub keeps_order: bool,
     /// Over the build columns, then the probe columns.
     pub filter: Option<Expr>,
+    /// The host applies the filter. See [`Program::candidates`].
+    pub lists_candidates: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -41,6 +43,22 @@ pub enum Keep {
     Marked,
 }
 
+impl JoinKind {
+    /// Whether some results come from what is known of a build row once all probing is done.
+    fn needs_build_rows(self) -> bool {
+        matches!(self, Self::Pairs { unmatched_build: true, .. } | Self::BuildRows(_) | Self::NotIn)
+    }
+
+    /// Whether a probe row with no match can give a result.
+    fn needs_every_probe_row(self) -> bool {
+        use Keep::{Marked, Unmatched};
+        matches!(
+            self,
+            Self::Pairs { unmatched_probe: true, .. } | Self::ProbeRows(Unmatched | Marked)
+        )
+    }
+}
+
 impl Keep {
     fn apply(self, pipeline: &mut Pipeline, matched: Expr) {
         match self {
@@ -55,7 +73,7 @@ impl Keep {
 }
 
 /// A stored build side: its own columns, any row numbers, any computed keys, and the hash.
-struct BuildSide {
+pub struct BuildSide {
     stage: StageId,
     width: usize,
     order_columns: Range<usize>,
@@ -70,8 +88,10 @@ impl Join {
 }
 
 impl Program {
-    pub fn join(&mut self, build: Flow, mut probe: Flow, join: &Join) -> Flow {
-        let build = self.build(build, join);
+    pub fn join(&mut self, build: BuildSide, mut probe: Flow, join: &Join) -> Flow {
+        if join.lists_candidates {
+            return self.candidates(&build, probe, join);
+        }
         let missing_probe_row: Vec<_> = probe.columns().iter().map(|c| Expr::null(c.ty)).collect();
         for pipeline in &mut probe.pipelines {
             self.probe(pipeline, &build, join);
@@ -90,16 +110,61 @@ impl Program {
             }
             JoinKind::NotIn => {
                 self.store(probe.project(&[]), Sink::Discard);
-                let hash = Vec::from_iter(self.read(build.stage, Row::Source).pop());
-                let unknown = Expr::new(Type::Bool, Op::NotInIsUnknown(build.stage), hash);
-                Flow::from(self.build_rows(&build, Keep::Unmatched)).filter(&unknown.inverted())
+                self.known_not_in(self.build_rows(&build, Keep::Unmatched).into(), &build)
             }
         }
     }
 
-    fn build(&mut self, mut flow: Flow, join: &Join) -> BuildSide {
+    /// Drops the build rows for which NULLs leave NOT IN unknown.
+    fn known_not_in(&self, build_rows: Flow, build: &BuildSide) -> Flow {
+        let hash = Vec::from_iter(self.read(build.stage, Row::Source).pop());
+        build_rows.filter(&Expr::new(Type::Bool, Op::NotInIsUnknown(build.stage), hash).inverted())
+    }
+
+    /// What the host needs to apply a filter itself: build columns, probe columns, and a number for
+    /// the row on each side, which is NULL if there is none. Both sides come straight from the host.
+    ///
+    /// First come the pairs with equal keys, in probe order, and if the join needs them the probe
+    /// rows with no such pair. Then, if it needs them, come all the build rows.
+    fn candidates(&self, build: &BuildSide, mut probe: Flow, join: &Join) -> Flow {
+        let mut build_rows = self.read(build.stage, Row::Source)[..build.width].to_vec();
+        build_rows.extend(probe.columns().iter().map(|column| Expr::null(column.ty)));
+        for pipeline in &mut probe.pipelines {
+            self.probe(pipeline, build, join);
+            pipeline.columns.extend(pipeline.order.iter().rev().cloned());
+        }
+        if join.kind.needs_build_rows() {
+            let number = self.read(build.stage, Row::Source).swap_remove(build.order_columns.start);
+            build_rows.extend([number.clone(), Expr::null(Type::U64)]);
+            let order = vec![number; 2];
+            let mut rest = Flow::from(Pipeline {
+                order,
+                ..Pipeline::new(Source::Stage(build.stage), build_rows)
+            });
+            if let JoinKind::NotIn = join.kind {
+                rest = self.known_not_in(rest, build);
+            }
+            probe.pipelines.extend(rest.pipelines);
+        }
+        probe
+    }
+
+    /// Has the host told the least and greatest value of each of these keys, under this number.
+    pub fn report_bounds(&mut self, build: &BuildSide, keys: &[usize], number: usize) {
+        let stored = self.read(build.stage, Row::Source);
+        let columns: Vec<_> =
+            keys.iter().map(|&key| stored[build.key_columns[key]].clone()).collect();
+        let flow = Flow::from(Pipeline::new(Source::Stage(build.stage), columns));
+        let extremes = |key: Expr| [Measure::Min(key.clone()), Measure::Max(key)];
+        let measures = flow.columns().into_iter().flat_map(extremes).collect();
+        let bounds = self.aggregate(flow, &Grouping { measures, ..Grouping::default() });
+        self.store(bounds, Sink::Bounds(number));
+    }
+
+    pub fn build(&mut self, mut flow: Flow, join: &Join) -> BuildSide {
         let width = flow.columns().len();
-        let is_seen_in_order = join.keeps_order && matches!(join.kind, JoinKind::Pairs { .. });
+        let is_seen_in_order = join.lists_candidates
+            || join.keeps_order && matches!(join.kind, JoinKind::Pairs { .. });
         let order_columns = width..width + if is_seen_in_order { flow.expose_order() } else { 0 };
         let mut columns = flow.columns();
         let key_columns: Vec<_> =
@@ -112,7 +177,7 @@ impl Program {
     }
 
     fn probe(&self, pipeline: &mut Pipeline, build: &BuildSide, join: &Join) {
-        if !join.keeps_order {
+        if !join.keeps_order && !join.lists_candidates {
             pipeline.order.clear();
         }
         let keys = pipeline.compute_all(&join.probe_keys);
@@ -128,6 +193,7 @@ impl Program {
         let condition = same_keys.chain(filter).reduce(Expr::and).expect("a join has a key");
 
         let (outer, marks) = match join.kind {
+            kind if join.lists_candidates => (kind.needs_every_probe_row(), false),
             JoinKind::ProbeRows(keep) => {
                 let matched = Expr::new(Type::Bool, Op::HasMatch(build.stage), [hash, condition]);
                 return keep.apply(pipeline, matched);

@@ -12,7 +12,7 @@ pub enum Scalar {
     Null,
     /// A number or boolean, in the low bits.
     Bits(u128),
-    Text(String),
+    Text(Vec<u8>),
 }
 
 #[derive(Clone)]
@@ -56,10 +56,10 @@ impl Literal {
 pub fn upload(stream: &Stream, literals: &[Literal]) -> Result<(Buffer, Buffer)> {
     let scalars = literals.iter().map(Literal::resolve).collect::<Result<Vec<_>>>()?;
     let texts = scalars.iter().filter_map(|scalar| match scalar {
-        Scalar::Text(text) => Some(text.as_str()),
+        Scalar::Text(text) => Some(text),
         _ => None,
     });
-    let heap = Buffer::from_slice(stream, texts.collect::<String>().as_bytes())?;
+    let heap = Buffer::from_slice(stream, &texts.flatten().copied().collect::<Vec<u8>>())?;
     let mut next_text = heap.address();
     let encode = |scalar: &Scalar| match scalar {
         Scalar::Null => args::Literal::default(),

@@ -21,8 +21,8 @@ mod args {
     include!(concat!(env!("OUT_DIR"), "/sql_args.rs"));
 }
 
-pub use aggregate::Measure;
-pub use expr::{Expr, Function, Op};
+pub use aggregate::{Grouping, Measure};
+pub use expr::{Expr, Function, Op, intern};
 pub use flow::Flow;
 pub use join::{Join, JoinKind, Keep};
 pub use literal::{Literal, Scalar};

@@ -35,12 +35,16 @@ pub enum Source {
     Host(usize),
     /// An earlier stage's rows or groups.
     Stage(StageId),
+    /// One row with no columns.
+    Once,
 }
 
 #[derive(Clone)]
 pub enum Step {
     Filter(Expr),
     Compute(Expr),
+    /// Repeats the later steps for each of these 64-bit numbers, which is the step's result.
+    Repeat(Vec<u64>),
     /// Repeats the later steps for each build row with this hash that meets `condition`.
     Probe {
         build: StageId,
@@ -59,6 +63,8 @@ pub enum Step {
 pub enum Sink {
     /// Rows go to the host, sorted by their last `order_columns` columns, which are dropped.
     Output { order_columns: usize },
+    /// Its one row goes to the host, for the join with this number: the bounds of its build keys.
+    Bounds(usize),
     /// Rows are stored, and indexed by their last column, a hash.
     Build,
     /// The pipelines' columns are the keys, then an input for each accumulator. The result's are
@@ -73,7 +79,11 @@ pub struct State {
     pub accumulators: Vec<Accumulator>,
     /// The byte offset of each value that later stages read.
     pub columns: Vec<usize>,
+    /// The byte offsets of the address and the length of each string.
+    pub texts: Vec<[usize; 2]>,
     pub bytes: usize,
+    /// With this many groups, the rest of the input need not be read.
+    pub enough_groups: Option<usize>,
 }
 
 pub struct Accumulator {
@@ -81,7 +91,7 @@ pub struct Accumulator {
     pub offset: usize,
 }
 
-/// A reduction in `kernels/dfcuda/reduction.cuh`.
+/// A reduction in `kernels/dfcuda/reduction.cuh` or `kernels/dfcuda/sql/`.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reduction {
     Sum(Type),
@@ -89,12 +99,17 @@ pub enum Reduction {
     FloatSum,
     Min(Type),
     Max(Type),
+    BitOr,
+    BitXor,
+    /// Some value of the group's, which [`super::Op::Pivot`] sets and reads.
+    Pivot,
 }
 
 impl Reduction {
     pub fn bytes(self) -> usize {
         match self {
             Self::FloatSum => 2 * Type::F64.bytes(),
+            Self::BitOr | Self::BitXor | Self::Pivot => Type::U64.bytes(),
             Self::Sum(ty) | Self::Min(ty) | Self::Max(ty) => ty.bytes(),
         }
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::generate::{Kernel, generate};
 use super::launcher::{Bound, Launcher, SourceChunk, Work};
-use super::program::{Pipeline, Program, Source, Stage, StageId, Step};
+use super::program::{Pipeline, Program, Sink, Source, Stage, StageId, Step};
 use super::sink::{OpenSink, Relation};
 use super::{Expr, Op, literal};
 use crate::column::{Chunk, HostRows};
@@ -23,6 +23,8 @@ pub trait Host {
     /// The next chunk of an input, or `None` at its end.
     fn next_chunk(&mut self, input: usize) -> Result<Option<Chunk>, Self::Error>;
     fn emit(&mut self, rows: HostRows) -> Result<(), Self::Error>;
+    /// The least and the greatest value of each key that the join with this number asked about.
+    fn bounds(&mut self, join: usize, row: HostRows) -> Result<(), Self::Error>;
     /// Called between launches.
     fn report(&mut self, report: Report) -> Result<(), Self::Error>;
 }
@@ -42,7 +44,13 @@ impl Program {
     pub fn run<H: Host>(&self, gpu: &Gpu, host: &mut H) -> Result<(), H::Error> {
         let start = Instant::now();
         let kernels: Vec<Vec<Kernel>> = (self.stages.iter())
-            .map(|stage| stage.pipelines.iter().map(|pipeline| generate(stage, pipeline)).collect())
+            .map(|stage| {
+                stage
+                    .pipelines
+                    .iter()
+                    .map(|pipeline| generate(stage, pipeline, gpu.hashes_collide()))
+                    .collect()
+            })
             .collect();
         let helpers: Vec<String> = self.stages.iter().flat_map(OpenSink::sources).collect();
         let sources = kernels.iter().flatten().map(|kernel| &kernel.source).chain(&helpers);
@@ -97,10 +105,16 @@ impl<H: Host> Run<'_, H> {
                 match pipeline.source {
                     Source::Stage(stage) => self.read_stage(stage, &mut launcher, &mut sink)?,
                     Source::Host(input) => self.read_input(input, &mut launcher, &mut sink)?,
+                    Source::Once => {
+                        self.process(&mut launcher, &mut sink, SourceChunk::default(), 0..1)?
+                    }
                 }
             }
         }
-        Ok(sink.finish()?)
+        if let Sink::Bounds(join) = stage.sink {
+            self.host.bounds(join, HostRows::take(&mut sink.rows)?)?;
+        }
+        Ok(sink.finish(&mut self.heaps)?)
     }
 
     /// Whether a join lets no row through, so that the source need not be read. As on the CPU,
@@ -148,16 +162,16 @@ impl<H: Host> Run<'_, H> {
         sink: &mut OpenSink,
     ) -> Result<(), H::Error> {
         let (mut rows_before, mut start) = (0, Instant::now());
-        while let Some(Chunk { mut memory, rows, arrow_bytes }) = self.host.next_chunk(input)? {
+        while !sink.has_enough()
+            && let Some(Chunk { mut memory, rows, arrow_bytes }) = self.host.next_chunk(input)?
+        {
             memory.move_to(&self.stream);
             let (address, device_bytes) = (memory.address(), memory.len());
             let first_new = sink.rows.len();
             self.process(launcher, sink, SourceChunk { address, rows_before }, 0..rows)?;
             rows_before += rows as u64;
 
-            // The chunk is about to go, and the rows just stored may point into it.
-            let chunk = address..address + device_bytes as u64;
-            let heap = sink.rows.move_text(first_new..sink.rows.len(), chunk)?;
+            let heap = sink.release_chunk(memory, first_new)?;
             self.heaps.extend((heap.len() > 0).then_some(heap));
 
             let time = mem::replace(&mut start, Instant::now()).elapsed();
@@ -176,9 +190,16 @@ impl<H: Host> Run<'_, H> {
         if sink.is_ordered() {
             return self.process_in_order(launcher, sink, chunk, rows);
         }
-        let mut left = Some(Work::new(chunk, rows));
+        let mut left = match self.try_launch(launcher, sink, Work::new(chunk, rows.clone()))? {
+            Err(_) if sink.is_output() => {
+                sink.rows.clear();
+                return self.process_in_order(launcher, sink, chunk, rows);
+            }
+            left => left?,
+        };
+        self.emit(sink)?;
         while let Some(work) = left {
-            left = self.launch(launcher, sink, work)?;
+            left = self.try_launch(launcher, sink, work)??;
             self.emit(sink)?;
         }
         Ok(())
@@ -186,6 +207,9 @@ impl<H: Host> Run<'_, H> {
 
     /// Output can be sorted only once all that comes from a range of source rows is there. If
     /// fan-out makes that too much, it is dropped and made again from shorter ranges.
+    ///
+    /// So it is if an expression fails. The rows before the one at fault then go out first, and a
+    /// LIMIT that they satisfy never sees the error.
     fn process_in_order(
         &mut self,
         launcher: &mut Launcher,
@@ -196,34 +220,43 @@ impl<H: Host> Run<'_, H> {
         let mut step = rows.len();
         while !rows.is_empty() {
             let end = rows.end.min(rows.start + step);
-            let mut left = Some(Work::new(chunk, rows.start..end));
-            while let Some(work) =
-                left.take_if(|_| step == 1 || sink.rows.len() < self.slice_rows())
+            let mut left = Ok(Some(Work::new(chunk, rows.start..end)));
+            while let Ok(unfinished) = &mut left
+                && let Some(work) =
+                    unfinished.take_if(|_| step == 1 || sink.rows.len() < self.slice_rows())
             {
-                left = self.launch(launcher, sink, work)?;
+                left = self.try_launch(launcher, sink, work)?;
             }
-            if left.is_none() {
-                self.emit(sink)?;
-                rows.start = end;
-            } else {
-                sink.rows.clear();
-                step = step.div_ceil(4);
+            match left {
+                Ok(None) => {
+                    self.emit(sink)?;
+                    rows.start = end;
+                }
+                Err(fault) if step == 1 => return Err(fault.into()),
+                _ => {
+                    sink.rows.clear();
+                    step = step.div_ceil(4);
+                }
             }
         }
         Ok(())
     }
 
-    fn launch(
+    /// The inner error is an expression's, after which the device is still fit to go on.
+    fn try_launch(
         &mut self,
         launcher: &mut Launcher,
         sink: &mut OpenSink,
         work: Work,
-    ) -> Result<Option<Work>, H::Error> {
+    ) -> Result<Result<Option<Work>>, H::Error> {
         let start = Instant::now();
         // SAFETY: launcher and sink belong to one stage, whose relations and chunk are alive.
-        let left = unsafe { launcher.launch(sink, work) }?;
+        let left = unsafe { launcher.launch(sink, work) };
         self.host.report(Report::Launched(start.elapsed()))?;
-        Ok(left)
+        match left {
+            Err(fault @ Error::Data(_)) => Ok(Err(fault)),
+            left => Ok(Ok(left?)),
+        }
     }
 
     fn emit(&mut self, sink: &mut OpenSink) -> Result<(), H::Error> {

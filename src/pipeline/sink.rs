@@ -43,7 +43,10 @@ impl<'a> OpenSink<'a> {
             }
             _ => Vec::new(),
         };
-        sources.extend(stage.types.contains(&Type::Text).then(|| MOVE_TEXT_SOURCE.into()));
+        let has_texts = matches!(&stage.sink, Sink::Aggregate(state) if !state.texts.is_empty());
+        sources.extend(
+            (has_texts || stage.types.contains(&Type::Text)).then(|| MOVE_TEXT_SOURCE.into()),
+        );
         sources
     }
 
@@ -74,7 +77,7 @@ impl<'a> OpenSink<'a> {
     pub unsafe fn prepare(&mut self, count: usize, kernels: &Module) -> Result<(SinkArgs, usize)> {
         let shape = self.stream.gpu().shape();
         let (room, beyond_limit) = match self.stage.sink {
-            Sink::Output { .. } | Sink::Build => (count, 0),
+            Sink::Output { .. } | Sink::Bounds(_) | Sink::Build => (count, 0),
             Sink::Aggregate(_) if !self.stage.types.is_empty() => {
                 (count, count.min(shape.max_blocks * shape.block_threads))
             }
@@ -106,17 +109,39 @@ impl<'a> OpenSink<'a> {
         Ok(Some(rows.sorted_by_last(*order_columns)))
     }
 
+    /// Takes over from a chunk that has been read, since the rows from `first_new` on and the
+    /// states may point into it. Returns a heap that must outlive those rows.
+    pub fn release_chunk(&mut self, chunk: Buffer, first_new: usize) -> Result<Buffer> {
+        let (len, addresses) =
+            (self.rows.len(), chunk.address()..chunk.address() + chunk.len() as u64);
+        let heap = self.rows.move_text(first_new..len, addresses)?;
+        if let (Some(groups), Sink::Aggregate(state)) = (&mut self.groups, &self.stage.sink) {
+            groups.keep_chunk(chunk, state, len)?;
+        }
+        Ok(heap)
+    }
+
+    pub fn has_enough(&self) -> bool {
+        matches!(&self.stage.sink, Sink::Aggregate(state) if state.enough_groups.is_some_and(|n| self.rows.len() >= n))
+    }
+
+    pub fn is_output(&self) -> bool {
+        matches!(self.stage.sink, Sink::Output { .. })
+    }
+
     pub fn is_ordered(&self) -> bool {
         matches!(self.stage.sink, Sink::Output { order_columns: 1.. })
     }
 
-    pub fn finish(self) -> Result<Relation> {
+    /// Adds to `heaps` what later stages' strings may point into.
+    pub fn finish(self, heaps: &mut Vec<Buffer>) -> Result<Relation> {
         let len = self.rows.len();
         let mut columns = self.rows.stored()?;
         let (mut join, mut buffers, mut multimap) = (JoinArgs::default(), Vec::new(), None);
         match (&self.stage.sink, self.groups, columns.last()) {
             (Sink::Aggregate(state), Some(groups), _) => {
-                let (states, state_columns) = groups.finish(state);
+                let (states, texts, state_columns) = groups.finish(state);
+                heaps.extend(texts);
                 buffers.push(states);
                 columns.extend(state_columns);
             }

@@ -1,40 +1,30 @@
 //! Translates an `AggregateExec`, or a partial and final pair of them.
 
-use std::any::Any;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Schema};
-use datafusion::functions_aggregate::average::Avg;
-use datafusion::functions_aggregate::count::Count;
-use datafusion::functions_aggregate::min_max::{Max, Min};
-use datafusion::functions_aggregate::sum::Sum;
+use arrow::datatypes::DataType;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
-use datafusion::physical_plan::PhysicalExpr;
-use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
+use datafusion::physical_expr::expressions::CaseExpr;
+use datafusion::physical_expr_common::physical_expr::is_volatile;
+use datafusion::physical_plan::aggregates::{
+    AggregateExec, AggregateInputMode, AggregateMode, AggregateOutputMode,
+};
 
-use super::arithmetic::power_of_ten;
 use super::demands::skip_exchanges;
-use super::expr::{Translator, list};
-use super::refusal::{Supported, device_columns, device_type, refuse};
+use super::expr::{Physical, list};
+use super::grouping_sets;
+use super::host_columns::HostColumns;
+use super::recipe::Recipe;
+use super::refusal::{Supported, check_key_type, device_type, refuse};
 use crate::column::Type;
-use crate::operators::{Operation, Operator};
-use crate::pipeline::{Expr, Function, Literal, Measure, Op, Scalar};
+use crate::operators::{Operation, Operator, Phase};
+use crate::pipeline::{Expr, Grouping, intern};
 
-/// Above this precision DataFusion sums for an average in 256 bits.
-const WIDEST_AVERAGED_DECIMAL: u8 = 25;
-
-/// The step that reads the rows: `last` itself, or the partial aggregate that feeds it.
-pub fn first_step(last: &AggregateExec) -> Supported<&AggregateExec> {
-    match last.mode() {
-        AggregateMode::Single | AggregateMode::SinglePartitioned => Ok(last),
-        AggregateMode::Final | AggregateMode::FinalPartitioned => {
-            match skip_exchanges(last.input()).downcast_ref::<AggregateExec>() {
-                Some(first) if is_partial_step_of(first, last) => Ok(first),
-                _ => refuse!("its partial step is not directly below it"),
-            }
-        }
-        _ => refuse!("its final step is not on the GPU"),
-    }
+/// The partial aggregate that feeds `last` with nothing but exchanges between, or else `last`.
+pub fn first_step(last: &AggregateExec) -> &AggregateExec {
+    let below = skip_exchanges(last.input()).downcast_ref::<AggregateExec>();
+    let reads_states = last.mode().input_mode() == AggregateInputMode::Partial;
+    below.filter(|first| reads_states && is_partial_step_of(first, last)).unwrap_or(last)
 }
 
 fn is_partial_step_of(first: &AggregateExec, last: &AggregateExec) -> bool {
@@ -43,108 +33,257 @@ fn is_partial_step_of(first: &AggregateExec, last: &AggregateExec) -> bool {
         && first.output_group_expr() == last.group_expr().input_exprs()
 }
 
-pub fn translate(exec: &AggregateExec) -> Supported<Operator> {
+/// One aggregate function in the query.
+struct Call<'a> {
+    aggregate: &'a AggregateFunctionExpr,
+    recipe: Recipe,
+    input: DataType,
+    /// Over the columns that the phases so far give.
+    state: Vec<Expr>,
+}
+
+/// The steps from `first` to `last` as one operator. They may be the same.
+pub fn translate<'p>(
+    first: &'p AggregateExec,
+    last: &AggregateExec,
+) -> Supported<(Operator, HostColumns<'p>)> {
+    let mut input = HostColumns::new(first.input())?;
+    let (schema, group_by) = (first.input().schema(), first.group_expr());
+    let mut expressions = group_by.input_exprs();
+    let mut keys = Vec::new();
+    for key in &expressions {
+        check_key_type(&key.data_type(&schema)?)?;
+        keys.push(input.anywhere(key)?);
+    }
+    let mut calls = Vec::new();
+    for aggregate in first.aggr_expr() {
+        let arguments = aggregate
+            .expressions()
+            .into_iter()
+            .map(|argument| argument.data_type(&first.input_schema()));
+        let mut arguments = arguments.collect::<Result<Vec<_>, _>>()?;
+        let recipe = arguments.iter().map(|argument| Recipe::of(aggregate, argument)).next_back();
+        let recipe =
+            recipe.unwrap_or_else(|| refuse!("{} has no GPU implementation", aggregate.name()))?;
+        calls.push(Call { aggregate, recipe, input: arguments.swap_remove(0), state: Vec::new() });
+    }
+
+    let mut phases = match first.mode().input_mode() {
+        AggregateInputMode::Raw => {
+            expressions
+                .extend(first.aggr_expr().iter().flat_map(|aggregate| aggregate.expressions()));
+            expressions.extend(first.filter_expr().iter().flatten().cloned());
+            from_rows(first, keys, &mut calls, &mut input)?
+        }
+        AggregateInputMode::Partial => from_states(keys, &mut calls, &mut input)?,
+    };
+    let Some(Phase::Group(grouping)) = phases.last_mut() else {
+        unreachable!("an aggregate ends by grouping");
+    };
+    // A limit with no direction is on DISTINCT, where any groups will do.
+    let limit =
+        first.limit_options().filter(|limit| limit.descending().is_none() && calls.is_empty());
+    grouping.enough_groups = limit.map(|limit| limit.limit());
+
+    let mut columns = numbered(&grouping.keys, 0);
+    for call in &calls {
+        match last.mode().output_mode() {
+            AggregateOutputMode::Final => {
+                let output = call.aggregate.field();
+                columns.push(call.recipe.finish(
+                    &call.state,
+                    &call.input,
+                    output.data_type(),
+                    !grouping.keys.is_empty(),
+                )?);
+            }
+            AggregateOutputMode::Partial => {
+                let types = call.state_types()?.into_iter();
+                columns.extend(
+                    call.state.iter().zip(types).map(|(part, ty)| part.clone().converted(ty)),
+                );
+            }
+        }
+    }
+
+    let mode = match (first.mode().input_mode(), last.mode().output_mode()) {
+        (AggregateInputMode::Raw, AggregateOutputMode::Final) => None,
+        (AggregateInputMode::Raw, AggregateOutputMode::Partial) => Some(AggregateMode::Partial),
+        _ => Some(*last.mode()),
+    };
+    let mut details = Vec::from_iter(mode.map(|mode| ("mode", format!("{mode:?}"))));
+    details
+        .push(("gby", list(group_by.expr().iter().map(|(key, name)| format!("{key} as {name}")))));
+    details.extend(
+        group_by.has_grouping_set().then(|| ("grouping_sets", group_by.groups().len().to_string())),
+    );
+    details.push(("aggr", list(calls.iter().map(|call| call.aggregate.name()))));
+    Ok((Operator { operation: Operation::Aggregate(phases), columns, details, expressions }, input))
+}
+
+/// A column for each expression, from `first` on.
+fn numbered(exprs: &[Expr], first: usize) -> Vec<Expr> {
+    exprs.iter().zip(first..).map(|(expr, at)| Expr::column(expr.ty, at)).collect()
+}
+
+impl Call<'_> {
+    fn is_distinct(&self) -> bool {
+        self.aggregate.is_distinct() && !self.recipe.is_idempotent()
+    }
+
+    /// Of the state as DataFusion's own operators exchange it.
+    fn state_types(&self) -> Supported<Vec<Type>> {
+        if self.is_distinct() || matches!(self.recipe, Recipe::Mean { is_wide: true, .. }) {
+            refuse!(
+                "the GPU cannot exchange the state of {} with another step",
+                self.aggregate.name()
+            );
+        }
+        self.aggregate.state_fields()?.iter().map(|field| device_type(field.data_type())).collect()
+    }
+
+    /// Returns the argument and the filter. Only `count` has several, and asks if none is NULL.
+    fn operands(
+        &self,
+        filter: Option<&Physical>,
+        input: &mut HostColumns,
+    ) -> Supported<(Expr, Option<Expr>)> {
+        let mut values = Vec::new();
+        for argument in self.aggregate.expressions() {
+            values.push(match (input.on_device(&argument), filter) {
+                (Some(value), _) => value,
+                (None, None) => input.on_host(argument)?,
+                (None, Some(filter)) if is_volatile(filter) => {
+                    refuse!("{filter} would be evaluated twice")
+                }
+                // An argument may fail on a row that the filter keeps from it.
+                (None, Some(filter)) => {
+                    let guarded =
+                        CaseExpr::try_new(None, vec![(Arc::clone(filter), argument)], None)?;
+                    input.on_host(Arc::new(guarded))?
+                }
+            });
+        }
+        if values.len() > 1 && (self.is_distinct() || !matches!(self.recipe, Recipe::Count)) {
+            refuse!("{} has no GPU implementation", self.aggregate.name());
+        }
+        let value =
+            values.into_iter().reduce(|value, other| value.only_if(other.tested_for_value()));
+        let filter = filter.map(|filter| input.anywhere(filter)).transpose()?;
+        Ok((
+            value.expect("a call has an argument"),
+            filter.map(|filter| filter.converted(Type::Bool)),
+        ))
+    }
+}
+
+fn from_states(
+    keys: Vec<Expr>,
+    calls: &mut [Call],
+    input: &mut HostColumns,
+) -> Supported<Vec<Phase>> {
+    let mut columns = input.read_all()?.into_iter().skip(keys.len());
+    let mut grouping = Grouping { keys, ..Grouping::default() };
+    for call in calls {
+        let types = call.state_types()?;
+        let state: Vec<_> = columns.by_ref().take(types.len()).collect();
+        if !state.iter().map(|column| column.ty).eq(types) {
+            refuse!("its input is not the state of {}", call.aggregate.name());
+        }
+        call.state = call.recipe.merge(&state, &mut grouping);
+    }
+    Ok(vec![Phase::Group(grouping)])
+}
+
+fn from_rows(
+    exec: &AggregateExec,
+    keys: Vec<Expr>,
+    calls: &mut [Call],
+    input: &mut HostColumns,
+) -> Supported<Vec<Phase>> {
+    let operands = calls
+        .iter()
+        .zip(exec.filter_expr())
+        .map(|(call, filter)| call.operands(filter.as_ref(), input));
+    let operands: Vec<_> = operands.collect::<Supported<_>>()?;
+    let (mut phases, mut width) = (Vec::new(), input.width());
+    let mut grouping = Grouping { keys, ..Grouping::default() };
     if exec.group_expr().has_grouping_set() {
-        refuse!("grouping sets have no GPU implementation");
+        let sets = grouping_sets::translate(
+            exec.group_expr(),
+            &exec.input().schema(),
+            &grouping.keys,
+            width,
+        )?;
+        (grouping.keys, grouping.seeds) = (sets.keys, sets.seeds);
+        phases.push(Phase::Repeat(sets.ids));
+        width += 1;
     }
-    let schema = exec.input().schema();
-    device_columns(&schema)?;
-    let mut expressions = exec.group_expr().input_exprs();
-    let keys = Translator::new(&schema).translate_all(&expressions)?;
-
-    let mut columns: Vec<_> =
-        keys.iter().enumerate().map(|(at, key)| Expr::column(key.ty, at)).collect();
-    let mut measures = Measures { schema: &schema, first_column: keys.len(), list: Vec::new() };
-    for (aggregate, filter) in exec.aggr_expr().iter().zip(exec.filter_expr()) {
-        columns.push(measures.add(aggregate, filter.as_ref())?);
-        expressions.extend(aggregate.expressions().into_iter().chain(filter.clone()));
+    if calls.iter().any(Call::is_distinct) {
+        phases.extend(with_distinct(grouping, width, calls, operands));
+        return Ok(phases);
     }
-    Ok(Operator {
-        operation: Operation::Aggregate { keys, measures: measures.list },
-        columns,
-        details: vec![
-            (
-                "gby",
-                list(exec.group_expr().expr().iter().map(|(key, name)| format!("{key} as {name}"))),
-            ),
-            ("aggr", list(exec.aggr_expr().iter().map(|aggregate| aggregate.name()))),
-        ],
-        expressions,
-    })
+    for (call, (value, filter)) in calls.iter_mut().zip(operands) {
+        call.state = call.recipe.accumulate(value, filter, &mut grouping);
+    }
+    phases.push(Phase::Group(grouping));
+    Ok(phases)
 }
 
-struct Measures<'a> {
-    schema: &'a Schema,
-    first_column: usize,
-    list: Vec<Measure>,
+/// DISTINCT in an aggregate tells the two zeros apart, which a float key does not.
+fn as_bits(value: Expr) -> Expr {
+    match value.ty {
+        Type::F32 => value.reinterpreted(Type::U32),
+        Type::F64 => value.reinterpreted(Type::U64),
+        _ => value,
+    }
 }
 
-impl Measures<'_> {
-    /// Returns the aggregate's value, over the keys and measures.
-    fn add(
-        &mut self,
-        aggregate: &AggregateFunctionExpr,
-        filter: Option<&Arc<dyn PhysicalExpr>>,
-    ) -> Supported<Expr> {
-        let name = aggregate.name();
-        // By type, because a user may register another function under any of these names.
-        let function: &dyn Any = aggregate.fun().inner().as_ref();
-        let is_extreme = function.is::<Min>() || function.is::<Max>();
-        let is_plain = aggregate.order_bys().is_empty() && (is_extreme || !aggregate.is_distinct());
-        let ([argument], true) = (&aggregate.expressions()[..], is_plain) else {
-            refuse!("{name} has no GPU implementation");
+/// Groups twice. First each row comes once for each distinct argument, which is then a further key,
+/// and once more for the other calls. Then the query's own keys bring each group together.
+fn with_distinct(
+    outer: Grouping,
+    width: usize,
+    calls: &mut [Call],
+    operands: Vec<(Expr, Option<Expr>)>,
+) -> [Phase; 4] {
+    let is_turn =
+        |turn: usize| Expr::column(Type::U64, width).equals(Expr::number(Type::U64, turn as u128));
+    let mut distinct = Vec::new();
+    let turns: Vec<_> = (calls.iter().zip(&operands))
+        .map(|(call, (value, filter))| {
+            let value = filter.clone().into_iter().fold(value.clone(), Expr::only_if);
+            call.is_distinct().then(|| intern(&mut distinct, as_bits(value)))
+        })
+        .collect();
+    let (key_count, others_turn) = (outer.keys.len(), distinct.len());
+    let turn_count = others_turn + usize::from(turns.contains(&None));
+
+    let mut inner = Grouping { keys: outer.keys, ..Grouping::default() };
+    inner
+        .keys
+        .extend(distinct.into_iter().enumerate().map(|(turn, value)| value.only_if(is_turn(turn))));
+    let mut between = numbered(&inner.keys, 0);
+    let mut outer = Grouping { keys: between[..key_count].into(), ..outer };
+    for ((call, (value, filter)), turn) in calls.iter_mut().zip(operands).zip(turns) {
+        call.state = match turn {
+            Some(turn) => {
+                let value = between[key_count + turn].clone().reinterpreted(value.ty);
+                call.recipe.accumulate(value, None, &mut outer)
+            }
+            None => {
+                let among = filter.into_iter().fold(is_turn(others_turn), Expr::and);
+                let state = call.recipe.accumulate(value, Some(among), &mut inner);
+                let columns = numbered(&state, between.len());
+                between.extend(state);
+                call.recipe.merge(&columns, &mut outer)
+            }
         };
-        let (input, output) =
-            (argument.data_type(self.schema)?, aggregate.field().data_type().clone());
-        let mut translator = Translator::new(self.schema);
-        let mut value = translator.translate(argument)?;
-        if let Some(filter) = filter {
-            value = value.only_if(translator.translate(filter)?);
-        }
-        let ty = device_type(&output)?;
-
-        use DataType::{Decimal128, Float64, Int64, UInt64};
-        match (input, output) {
-            _ if function.is::<Count>() => Ok(self.count(value)),
-            (input, output) if is_extreme && input == output && ty != Type::Text => {
-                let measure = if function.is::<Min>() { Measure::Min } else { Measure::Max };
-                Ok(self.push(ty, measure(value)))
-            }
-            (Int64, Int64)
-            | (UInt64, UInt64)
-            | (Float64, Float64)
-            | (Decimal128(..), Decimal128(..))
-                if function.is::<Sum>() =>
-            {
-                Ok(self.push(ty, Measure::Sum(value)))
-            }
-            (Float64, Float64) if function.is::<Avg>() => {
-                Ok(Function::DIVIDE.call(ty, self.sum_and_count(value)))
-            }
-            (Decimal128(..=WIDEST_AVERAGED_DECIMAL, from @ 0..), Decimal128(precision, to))
-                if function.is::<Avg>() =>
-            {
-                let [sum, count] = self.sum_and_count(value);
-                let operands = [sum, power_of_ten(to - from)?, count, power_of_ten(0)?];
-                let mean = Function::DECIMAL_DIVIDE.call(ty, operands);
-                Ok(Function::CHECK_PRECISION.call(ty, [mean, power_of_ten(precision)?]))
-            }
-            (input, _) => refuse!("{name} has no GPU implementation for {input}"),
-        }
     }
-
-    fn count(&mut self, value: Expr) -> Expr {
-        let never_null = matches!(value.op, Op::Literal(Literal::Known(Scalar::Bits(_))));
-        self.push(Type::I64, if never_null { Measure::CountRows } else { Measure::Count(value) })
-    }
-
-    fn sum_and_count(&mut self, value: Expr) -> [Expr; 2] {
-        let ty = value.ty;
-        [self.push(ty, Measure::Sum(value.clone())), self.count(value).converted(ty)]
-    }
-
-    fn push(&mut self, ty: Type, measure: Measure) -> Expr {
-        self.list.push(measure);
-        Expr::column(ty, self.first_column + self.list.len() - 1)
-    }
+    [
+        Phase::Repeat((0..turn_count as u64).collect()),
+        Phase::Group(inner),
+        Phase::Project(between),
+        Phase::Group(outer),
+    ]
 }

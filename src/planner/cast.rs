@@ -10,6 +10,10 @@ use crate::pipeline::{Expr, Function};
 
 pub fn translate(Typed { expr, data_type: from }: Typed, to: &DataType) -> Supported<Expr> {
     let ty = device_type(to)?;
+    // Arrow checks that the distinct values fit a dictionary's keys, and rounds to half floats.
+    if matches!(to, DataType::Dictionary(..) | DataType::Float16) {
+        refuse!("a cast to {to} has no GPU implementation");
+    }
     let is_plain_number = from.is_integer() || from.is_floating();
     Ok(match (&from, to) {
         _ if from == *to || (from.is_string() && to.is_string()) => expr,

@@ -20,7 +20,7 @@ use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::{
-    ExecutionPlanProperties, Partitioning, PhysicalExpr, PlanProperties,
+    ExecutionPlan, ExecutionPlanProperties, Partitioning, PhysicalExpr, PlanProperties,
 };
 
 use super::refusal::{Supported, refuse};
@@ -34,12 +34,13 @@ pub struct Demands {
 }
 
 impl Demands {
-    pub const NONE: Self = Self { order: false, partitioning: false };
-    pub const ORDER: Self = Self { order: true, partitioning: false };
+    pub fn order_if(order: bool) -> Self {
+        Self { order, partitioning: false }
+    }
 
     /// A query's ORDER BY may have left no trace but the order of its one partition.
     pub fn of_root(plan: &Plan) -> Self {
-        Self { order: partitions(plan) == 1, partitioning: false }
+        Self::order_if(partitions(plan) == 1)
     }
 
     /// Reliance is not always declared, so an operator not named here is taken to need both.
@@ -70,6 +71,11 @@ impl Demands {
             && (self.order || join.fetch().is_some())
     }
 
+    /// Whether standing in for `original` takes a sort that the CPU does without.
+    pub fn needs_sort(self, original: &Plan) -> bool {
+        self.order && original.output_ordering().is_some() && !self.keeps_order(original)
+    }
+
     pub fn check_restorable(self, original: &Plan) -> Supported<()> {
         if self.partitioning && matches!(original.output_partitioning(), Partitioning::Range(_)) {
             refuse!("its parent relies on its range partitioning");
@@ -91,8 +97,7 @@ impl Demands {
             plan = Arc::new(RepartitionExec::try_new(plan, partitioning.clone())?);
         }
         if let Some(ordering) = original.output_ordering()
-            && self.order
-            && !self.keeps_order(original)
+            && self.needs_sort(original)
         {
             let sort = SortExec::new(ordering.clone(), plan).with_preserve_partitioning(true);
             return Ok(Arc::new(sort.with_fetch(original.fetch())));
@@ -134,13 +139,14 @@ pub fn skip_round_robin(plan: &Plan) -> &Plan {
 }
 
 /// What is still true of `original`'s rows once the GPU makes them.
-pub fn gpu_properties(original: &Plan, keeps_order: bool) -> Arc<PlanProperties> {
+pub fn gpu_properties(original: &dyn ExecutionPlan, keeps_order: bool) -> Arc<PlanProperties> {
     let mut equivalences = original.equivalence_properties().clone();
     if !keeps_order {
         equivalences.clear_orderings();
     }
     equivalences.clear_per_partition_constants();
-    let partitioning = Partitioning::UnknownPartitioning(partitions(original).max(1));
+    let partitioning =
+        Partitioning::UnknownPartitioning(original.output_partitioning().partition_count().max(1));
     let properties =
         PlanProperties::new(equivalences, partitioning, EmissionType::Both, Boundedness::Bounded)
             .with_evaluation_type(EvaluationType::Eager)

@@ -11,9 +11,9 @@ use datafusion::physical_expr::expressions::{
 };
 use datafusion::physical_plan::PhysicalExpr;
 
-use super::refusal::{Supported, device_type, refuse};
+use super::refusal::{Supported, check_key_type, device_type, refuse};
 use super::{arithmetic, cast, function, literal};
-use crate::column::Type;
+use crate::column::{Type, is_opaque, unpacked};
 use crate::pipeline::{Expr, Function, Op};
 
 /// Far above what people write, and low enough for the stack and the compiler.
@@ -54,8 +54,27 @@ impl<'a> Translator<'a> {
         translated
     }
 
+    /// For an operand whose value is looked at, and not just passed on.
     pub fn typed(&mut self, expr: &Physical) -> Supported<Typed> {
-        Ok(Typed { expr: self.translate(expr)?, data_type: expr.data_type(self.schema)? })
+        let declared = expr.data_type(self.schema)?;
+        check_key_type(&declared)?;
+        let data_type = unpacked(&declared).clone();
+        if is_opaque(&data_type) || matches!(data_type, DataType::Null | DataType::Float16) {
+            refuse!("the GPU can only carry and group {data_type}");
+        }
+        Ok(Typed { expr: self.translate(expr)?, data_type })
+    }
+
+    pub fn text(&mut self, expr: &Physical) -> Supported<Expr> {
+        match self.typed(expr)? {
+            text if text.data_type.is_string() => Ok(text.expr),
+            _ => refuse!("{expr} is not a string"),
+        }
+    }
+
+    fn is_null(&mut self, expr: &Physical) -> Supported<Expr> {
+        check_key_type(&expr.data_type(self.schema)?)?;
+        Ok(self.translate(expr)?.tested_for_null())
     }
 
     fn dispatch(&mut self, expr: &Physical) -> Supported<Expr> {
@@ -69,9 +88,9 @@ impl<'a> Translator<'a> {
         } else if let Some(not) = expr.downcast_ref::<NotExpr>() {
             Ok(self.truth(not.arg())?.inverted())
         } else if let Some(test) = expr.downcast_ref::<IsNullExpr>() {
-            Ok(self.translate(test.arg())?.tested_for_null())
+            self.is_null(test.arg())
         } else if let Some(test) = expr.downcast_ref::<IsNotNullExpr>() {
-            Ok(self.translate(test.arg())?.tested_for_null().inverted())
+            Ok(self.is_null(test.arg())?.inverted())
         } else if let Some(negative) = expr.downcast_ref::<NegativeExpr>() {
             arithmetic::negate(self.typed(negative.arg())?)
         } else if let Some(case) = expr.downcast_ref::<CaseExpr>() {
@@ -80,7 +99,7 @@ impl<'a> Translator<'a> {
             self.in_list(in_list)
         } else if let Some(like) = expr.downcast_ref::<LikeExpr>().filter(|l| !l.case_insensitive())
         {
-            let operands = [self.translate(like.expr())?, self.translate(like.pattern())?];
+            let operands = [self.text(like.expr())?, self.text(like.pattern())?];
             Ok(invert_if(like.negated(), Function::LIKE.call(Type::Bool, operands)))
         } else if let Some(cast) =
             expr.downcast_ref::<CastExpr>().filter(|c| !c.cast_options().safe)
@@ -94,8 +113,8 @@ impl<'a> Translator<'a> {
     }
 
     fn truth(&mut self, expr: &Physical) -> Supported<Expr> {
-        match self.translate(expr)? {
-            truth if truth.ty == Type::Bool => Ok(truth),
+        match self.typed(expr)? {
+            truth if truth.data_type == DataType::Boolean => Ok(truth.expr),
             _ => refuse!("{expr} is not a boolean"),
         }
     }
@@ -147,7 +166,7 @@ impl<'a> Translator<'a> {
             refuse!("whether CASE matches -0.0 with 0.0 depends on the path DataFusion takes");
         }
         // DataFusion never evaluates `when` for a NULL subject.
-        let is_known = subject.expr.clone().tested_for_null().inverted();
+        let is_known = subject.expr.clone().tested_for_value();
         Ok(is_known.and(Function::EQUAL.call(Type::Bool, [subject.expr, when.expr])))
     }
 
@@ -155,16 +174,15 @@ impl<'a> Translator<'a> {
         if literal::is_null(result) {
             return Ok(Expr::null(device_type(data_type)?));
         }
-        let result = self.typed(result)?;
-        check_same_type(&result.data_type, data_type)?;
-        Ok(result.expr)
+        check_same_type(unpacked(&result.data_type(self.schema)?), unpacked(data_type))?;
+        self.translate(result)
     }
 
     fn in_list(&mut self, in_list: &InListExpr) -> Supported<Expr> {
         let value = self.typed(in_list.expr())?;
         let mut items = Vec::new();
         for item in in_list.list() {
-            check_same_type(&value.data_type, &item.data_type(self.schema)?)?;
+            check_same_type(&value.data_type, unpacked(&item.data_type(self.schema)?))?;
             match literal::known(item) {
                 Some(literal) => items.push(literal),
                 None => refuse!("{item}, in an IN list, is not a literal"),
@@ -183,7 +201,10 @@ fn invert_if(invert: bool, truth: Expr) -> Expr {
 
 /// Equal bits mean equal values only within one type. All strings are one type on the device.
 pub fn check_same_type(a: &DataType, b: &DataType) -> Supported<()> {
-    if a != b && !(a.is_string() && b.is_string()) {
+    if !(a.equals_datatype(b)
+        || a.is_string() && b.is_string()
+        || a.is_binary() && b.is_binary() && !is_opaque(a) && !is_opaque(b))
+    {
         refuse!("an expression mixes {a} and {b}");
     }
     Ok(())

@@ -2,12 +2,12 @@
 
 use std::any::Any;
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::functions::datetime::date_part::DatePartFunc;
 use datafusion::functions::unicode::substr::SubstrFunc;
 use datafusion::physical_expr::ScalarFunctionExpr;
 
-use super::expr::{Physical, Translator};
+use super::expr::{Translator, Typed};
 use super::literal;
 use super::refusal::{Supported, refuse};
 use crate::column::Type;
@@ -15,31 +15,54 @@ use crate::pipeline::{Expr, Function};
 
 pub fn translate(call: &ScalarFunctionExpr, translator: &mut Translator) -> Supported<Expr> {
     let function: &dyn Any = call.fun().inner().as_ref();
-    if function.is::<SubstrFunc>() {
-        let args = translator.translate_all(call.args())?;
-        let types: Vec<_> = args.iter().map(|arg| arg.ty).collect();
-        if let [Type::Text, Type::I64] | [Type::Text, Type::I64, Type::I64] = types[..] {
-            return Ok(Function::SUBSTRING.call(Type::Text, args));
+    match call.args() {
+        [text, numbers @ ..] if function.is::<SubstrFunc>() => {
+            let args = [vec![translator.text(text)?], translator.translate_all(numbers)?].concat();
+            if args.len() <= 3 && args[1..].iter().all(|number| number.ty == Type::I64) {
+                return Ok(Function::SUBSTRING.call(Type::Text, args));
+            }
         }
-    }
-    if function.is::<DatePartFunc>()
-        && let ([part, date], DataType::Int32) = (call.args(), call.return_type())
-        && let Some(part) = date_part(part)
-    {
-        let date = translator.typed(date)?;
-        if date.data_type == DataType::Date32 {
-            return Ok(part.call(Type::I32, [date.expr]));
+        [name, moment]
+            if function.is::<DatePartFunc>() && *call.return_type() == DataType::Int32 =>
+        {
+            let name = literal::value(name).and_then(|name| name.try_as_str()?).unwrap_or_default();
+            if let Some(part) = date_part(&name.to_lowercase(), translator.typed(moment)?) {
+                return Ok(part);
+            }
         }
+        _ => {}
     }
     refuse!("{call} has no GPU implementation")
 }
 
-fn date_part(name: &Physical) -> Option<Function> {
-    match literal::value(name)?.try_as_str()??.to_lowercase().as_str() {
+fn date_part(name: &str, Typed { expr, data_type }: Typed) -> Option<Expr> {
+    let ticks_per_second: u128 = match data_type {
+        DataType::Date32 => return Some(calendar_part(name)?.call(Type::I32, [expr])),
+        DataType::Timestamp(TimeUnit::Second, None) => 1,
+        DataType::Timestamp(TimeUnit::Millisecond, None) | DataType::Date64 => 1_000,
+        DataType::Timestamp(TimeUnit::Microsecond, None) => 1_000_000,
+        DataType::Timestamp(TimeUnit::Nanosecond, None) => 1_000_000_000,
+        _ => return None,
+    };
+    let ticks = |seconds| Expr::number(Type::I64, seconds * ticks_per_second);
+    let day = Function::DAY_OF.call(Type::I32, [expr.clone(), ticks(86_400)]);
+    let (seconds, units) = match name {
+        "hour" => (3600, 24),
+        "minute" => (60, 60),
+        _ => return Some(calendar_part(name)?.call(Type::I32, [day])),
+    };
+    let part = Function::CLOCK_PART
+        .call(Type::I32, [expr, ticks(seconds), Expr::number(Type::I64, units)]);
+    Some(part.only_if(day.tested_for_value()))
+}
+
+fn calendar_part(name: &str) -> Option<Function> {
+    match name {
         "year" => Some(Function::YEAR),
         "quarter" => Some(Function::QUARTER),
         "month" => Some(Function::MONTH),
         "day" => Some(Function::DAY),
+        "dow" => Some(Function::DAY_OF_WEEK),
         _ => None,
     }
 }

@@ -1,31 +1,75 @@
 //! Translates a `HashJoinExec`.
 
+use std::any::Any;
 use std::sync::Arc;
 
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{JoinSide, JoinType, NullEquality};
+use datafusion::physical_expr::expressions::{Column, DynamicFilterPhysicalExpr};
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::joins::utils::JoinFilter;
+use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr};
 
-use super::expr::{Translator, check_same_type, list};
-use super::refusal::{Supported, device_columns, refuse};
+use super::expr::{Physical, Translator, check_same_type, list};
+use super::host_columns::HostColumns;
+use super::refusal::{Supported, check_key_type, device_columns, refuse};
 use super::row_operators::select;
-use crate::operators::{Operation, Operator};
+use crate::column::{Type, is_opaque, unpacked};
+use crate::operators::{BoundedKey, DynamicFilter, HostFilter, Operation, Operator};
 use crate::pipeline::{Expr, Join, JoinKind, Keep};
 
-pub fn translate(exec: &HashJoinExec, keeps_order: bool) -> Supported<Operator> {
-    let (left, right) = (exec.left().schema(), exec.right().schema());
-    let sides = [device_columns(&left)?, device_columns(&right)?];
+pub fn translate(
+    exec: &HashJoinExec,
+    keeps_order: bool,
+) -> Supported<(Operator, [HostColumns<'_>; 2])> {
+    let (mut left, mut right) = (HostColumns::new(exec.left())?, HostColumns::new(exec.right())?);
+    let (mut build_keys, mut probe_keys) = (Vec::new(), Vec::new());
     for (build, probe) in exec.on() {
-        check_same_type(&build.data_type(&left)?, &probe.data_type(&right)?)?;
+        let types =
+            [build.data_type(&exec.left().schema())?, probe.data_type(&exec.right().schema())?];
+        types.iter().try_for_each(check_key_type)?;
+        check_same_type(unpacked(&types[0]), unpacked(&types[1]))?;
+        build_keys.push(left.anywhere(build)?);
+        probe_keys.push(right.anywhere(probe)?);
     }
-    let (build_keys, probe_keys): (Vec<_>, Vec<_>) = exec.on().iter().cloned().unzip();
+
+    // In the operation's result, each side's computed columns follow its own.
+    let after =
+        |first: usize| move |(at, column): (usize, Expr)| Expr::column(column.ty, first + at);
+    let sides = [
+        left.read_all()?,
+        right.read_all()?.into_iter().enumerate().map(after(left.width())).collect(),
+    ];
+    let on_device = exec.filter().map(|filter| translate_filter(filter, &sides)).transpose();
+    let on_device =
+        on_device.inspect_err(|reason| log::info!("the CPU applies a join's filter: {reason}"));
+    let host_filter = exec.filter().filter(|_| on_device.is_err());
     let join = Join {
         kind: kind(exec)?,
         keeps_order,
-        build_keys: Translator::new(&left).translate_all(&build_keys)?,
-        probe_keys: Translator::new(&right).translate_all(&probe_keys)?,
+        build_keys,
+        probe_keys,
         nulls_match: exec.null_equality() == NullEquality::NullEqualsNull,
-        filter: exec.filter().map(|filter| translate_filter(filter, &sides)).transpose()?,
+        filter: on_device.unwrap_or_default(),
+        lists_candidates: host_filter.is_some(),
+    };
+
+    let columns = match join.kind {
+        _ if join.lists_candidates => {
+            let numbers =
+                [0, 1].map(|at| Expr::column(Type::U64, left.width() + right.width() + at));
+            [&sides[0][..], &sides[1], &numbers].concat()
+        }
+        JoinKind::Pairs { .. } => select(sides.concat(), exec.projection.as_deref()),
+        kind => {
+            let (mut columns, mark) = match kind {
+                JoinKind::ProbeRows(_) => (device_columns(&exec.right().schema())?, right.width()),
+                _ => (sides[0].clone(), left.width()),
+            };
+            let is_marked = columns.len() < exec.join_schema().fields().len();
+            columns.extend(is_marked.then(|| Expr::column(Type::Bool, mark)));
+            select(columns, exec.projection.as_deref())
+        }
     };
     let filter = exec.filter().map(|filter| Arc::clone(filter.expression()));
 
@@ -37,12 +81,51 @@ pub fn translate(exec: &HashJoinExec, keeps_order: bool) -> Supported<Operator> 
     details.extend(join.nulls_match.then(|| ("nulls_equal", true.to_string())));
     details.extend(keeps_order.then(|| ("keeps_order", true.to_string())));
     details.extend(exec.null_aware.then(|| ("null_aware", true.to_string())));
-    Ok(Operator {
-        operation: Operation::Join(join),
-        columns: select(device_columns(exec.join_schema())?, exec.projection.as_deref()),
-        details,
-        expressions: build_keys.into_iter().chain(probe_keys).chain(filter).collect(),
-    })
+    details.extend(join.lists_candidates.then(|| ("filter_on_cpu", true.to_string())));
+    let operation = Operation::Join {
+        join,
+        host_filter: host_filter
+            .map(|filter| HostFilter::new(exec, filter.clone(), exec.schema()).into()),
+        dynamic_filter: dynamic_filter(exec)?.map(Arc::new),
+    };
+    let keys = exec.on().iter().flat_map(|(build, probe)| [build, probe]).cloned();
+    Ok((
+        Operator { operation, columns, details, expressions: keys.chain(filter).collect() },
+        [left, right],
+    ))
+}
+
+/// `None` unless something below the probe side listens, and some key has a useful range.
+fn dynamic_filter(exec: &HashJoinExec) -> Supported<Option<DynamicFilter>> {
+    let produced = exec.dynamic_expressions_produced().pop().filter(|_| !exec.null_aware);
+    let Some(Ok(filter)) = produced.map(|filter| {
+        (filter as Arc<dyn Any + Send + Sync>).downcast::<DynamicFilterPhysicalExpr>()
+    }) else {
+        return Ok(None);
+    };
+    let is_it = |expr: &Physical| Ok(expr.expression_id() == filter.expression_id());
+    let is_heard = exec.right().exists(|plan| {
+        let search = plan.apply_expressions(&mut |expr| {
+            Ok(if expr.exists(is_it)? {
+                TreeNodeRecursion::Stop
+            } else {
+                TreeNodeRecursion::Continue
+            })
+        });
+        Ok(search? == TreeNodeRecursion::Stop)
+    })?;
+
+    let mut keys = Vec::new();
+    for (position, (_, probe)) in exec.on().iter().enumerate() {
+        let data_type = probe.data_type(&exec.right().schema())?;
+        // A float's range says nothing sure of zeros and NaNs, and a scan must not fail on a key.
+        let has_order = !(is_opaque(&data_type) || data_type.is_floating() || data_type.is_null());
+        if has_order && probe.is::<Column>() {
+            keys.push(BoundedKey { position, probe: Arc::clone(probe), data_type });
+        }
+    }
+    let nulls_match = exec.null_equality() == NullEquality::NullEqualsNull;
+    Ok((is_heard && !keys.is_empty()).then_some(DynamicFilter { filter, keys, nulls_match }))
 }
 
 fn kind(exec: &HashJoinExec) -> Supported<JoinKind> {
@@ -73,7 +156,7 @@ fn kind(exec: &HashJoinExec) -> Supported<JoinKind> {
 fn translate_filter(filter: &JoinFilter, [left, right]: &[Vec<Expr>; 2]) -> Supported<Expr> {
     let columns = filter.column_indices().iter().map(|column| match column.side {
         JoinSide::Left => Ok(left[column.index].clone()),
-        JoinSide::Right => Ok(Expr::column(right[column.index].ty, left.len() + column.index)),
+        JoinSide::Right => Ok(right[column.index].clone()),
         JoinSide::None => refuse!("its filter reads the join's own mark"),
     });
     let columns = columns.collect::<Supported<Vec<_>>>()?;

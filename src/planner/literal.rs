@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::Schema;
+use arrow::array::{AsArray, RecordBatch};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Schema};
 use datafusion::common::ScalarValue;
 use datafusion::physical_expr::expressions;
 use datafusion::physical_expr::scalar_subquery::ScalarSubqueryExpr;
 use datafusion::physical_plan::ColumnarValue;
 
 use super::expr::Physical;
-use crate::column::Type;
+use crate::column::{Type, to_plain};
 use crate::pipeline::{Literal, Scalar};
 
 /// `None` for any other expression.
@@ -39,14 +40,17 @@ pub fn is_null(expr: &Physical) -> bool {
 }
 
 fn scalar(value: &ScalarValue) -> Option<Scalar> {
-    Some(match (value, Type::of(&value.data_type())?) {
-        _ if value.is_null() => Scalar::Null,
-        (ScalarValue::Boolean(Some(truth)), _) => Scalar::Bits(u128::from(*truth)),
-        (_, Type::Text) => Scalar::Text(value.try_as_str()??.to_owned()),
-        (_, ty) => {
+    let (ty, array) = (Type::of(&value.data_type())?, to_plain(&value.to_array().ok()?).ok()?);
+    Some(match ty {
+        _ if array.is_null(0) => Scalar::Null,
+        Type::Bool => Scalar::Bits(array.as_boolean().value(0).into()),
+        Type::Text => {
+            Scalar::Text(cast(&array, &DataType::BinaryView).ok()?.as_binary_view().value(0).into())
+        }
+        _ => {
             let mut bits = [0; size_of::<u128>()];
-            let array = value.to_array().ok()?.to_data();
-            bits[..ty.bytes()].copy_from_slice(array.buffers().first()?.get(..ty.bytes())?);
+            bits[..ty.bytes()]
+                .copy_from_slice(array.to_data().buffers().first()?.get(..ty.bytes())?);
             Scalar::Bits(u128::from_le_bytes(bits))
         }
     })

@@ -16,6 +16,7 @@ use datafusion::physical_plan::{
 };
 
 use super::demands::{Demands, gpu_properties, skip_exchanges, skip_round_robin};
+use super::host_columns::HostColumns;
 use super::refusal::{Refusal, Supported, refuse};
 use super::{GpuConfig, GpuMode, aggregate, join, row_operators};
 use crate::Gpu;
@@ -106,8 +107,21 @@ impl Rewriter<'_> {
             let keeps_order = demands.keeps_order(plan);
             match self.translate(plan, demands) {
                 Ok((operator, inputs)) => {
-                    let inputs =
-                        inputs.into_iter().map(|input| self.rewrite_input(input, keeps_order));
+                    let picks_rows = operator.operation.picks_rows();
+                    let inputs = inputs.into_iter().map(|columns| {
+                        let input = match columns.input {
+                            input if picks_rows => {
+                                let input = skip_round_robin(input);
+                                self.rewrite(input, Demands::of_root(input))?
+                            }
+                            // The CPU has work to do there, and needs its partitions.
+                            input if !columns.is_empty() => {
+                                self.rewrite(input, Demands::order_if(keeps_order))?
+                            }
+                            input => self.rewrite_input(input, keeps_order)?,
+                        };
+                        columns.add_to(input)
+                    });
                     let node =
                         self.replace(plan, operator, inputs.collect::<Result<_>>()?, keeps_order);
                     return demands.restore(node, plan);
@@ -120,7 +134,7 @@ impl Rewriter<'_> {
         let children: Vec<_> = children.collect::<Result<_>>()?;
         if let [child] = &children[..]
             && let child = skip_round_robin(child)
-            && GpuNode::of(child.as_ref()).is_some()
+            && GpuNode::fusable(child.as_ref()).is_some()
             && let Some(operator) = row_operators::translate(plan)
         {
             let keeps_order = child.output_ordering().is_some();
@@ -138,7 +152,7 @@ impl Rewriter<'_> {
                 let input = self.rewrite_input(plan.children()[0], keeps_order)?;
                 Ok(self.replace(plan, operator, vec![input], keeps_order))
             }
-            None => self.rewrite(plan, if keeps_order { Demands::ORDER } else { Demands::NONE }),
+            None => self.rewrite(plan, Demands::order_if(keeps_order)),
         }
     }
 
@@ -146,18 +160,23 @@ impl Rewriter<'_> {
         &self,
         plan: &'p Plan,
         demands: Demands,
-    ) -> Supported<(Operator, Vec<&'p Plan>)> {
+    ) -> Supported<(Operator, Vec<HostColumns<'p>>)> {
         if plan.children().iter().any(|child| child.boundedness().is_unbounded()) {
             refuse!("its input is unbounded");
         }
         demands.check_restorable(plan)?;
         match (plan.downcast_ref::<HashJoinExec>(), plan.downcast_ref::<AggregateExec>()) {
             (Some(join), _) if self.config.joins => {
-                Ok((join::translate(join, demands.keeps_order(plan))?, plan.children()))
+                let (operator, inputs) = join::translate(join, demands.keeps_order(plan))?;
+                Ok((operator, inputs.into()))
             }
             (_, Some(last)) if self.config.aggregates => {
-                let first = aggregate::first_step(last)?;
-                Ok((aggregate::translate(first)?, vec![first.input()]))
+                // The CPU gives such groups as it goes, in almost no memory.
+                if demands.needs_sort(plan) && self.config.mode != GpuMode::Require {
+                    refuse!("its input is sorted, and its groups would have to be sorted again");
+                }
+                let (operator, input) = aggregate::translate(aggregate::first_step(last), last)?;
+                Ok((operator, vec![input]))
             }
             (Some(_), _) => refuse!("gpu.joins is false"),
             _ => refuse!("gpu.aggregates is false"),
@@ -171,7 +190,7 @@ impl Rewriter<'_> {
         inputs: Vec<Plan>,
         keeps_order: bool,
     ) -> Plan {
-        let properties = gpu_properties(original, keeps_order);
+        let properties = gpu_properties(original.as_ref(), keeps_order);
         GpuNode::new(self.gpu.clone(), operator.into(), inputs, properties).into_plan()
     }
 }

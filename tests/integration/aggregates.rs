@@ -1,4 +1,6 @@
-use crate::support::{Pair, Run, many_rows};
+use datafusion::prelude::SessionConfig;
+
+use crate::support::{Pair, Run, many_rows, metric};
 use crate::tables::{mixed, scattered};
 
 fn pair() -> Pair {
@@ -16,7 +18,10 @@ fn every_aggregate() -> String {
         calls("count", "* text f64 huge"),
         calls("sum", "i8 i64 u64 plain price huge"),
         calls("avg", "small plain price rate"),
-        calls("min max", "flag i8 u16 i32 u32 i64 u64 plain price huge day moment"),
+        calls("min max", "flag i8 u16 i32 u32 i64 u64 plain price huge day moment text viewed"),
+        calls("bit_and bit_or bit_xor", "i8 u64"),
+        calls("bool_and bool_or", "flag"),
+        calls("var var_pop stddev stddev_pop", "plain"),
     ];
     calls.concat().join(", ")
 }
@@ -126,4 +131,103 @@ async fn float_sums_do_not_depend_on_the_order_of_rows() {
     let run = Run::new(&pair.gpu, &sql).await.unwrap();
     run.assert_on_gpu();
     assert_eq!(run.rows(), 9);
+}
+
+#[tokio::test]
+async fn dozens_of_keys() {
+    let keys = (2..40).map(|modulus| format!("id % {modulus}")).collect::<Vec<_>>().join(", ");
+    pair().check(&format!("SELECT {keys}, count(*) FROM t GROUP BY {keys}")).await;
+}
+
+#[tokio::test]
+async fn a_group_of_nulls_sums_to_null_and_a_bigint_sum_wraps() {
+    let sql = "SELECT g, sum(v) AS total, count(v) AS n FROM (VALUES (1, NULL), (2, 0), (2, NULL),
+        (3, 9223372036854775807), (3, 2)) t(g, v) GROUP BY g ORDER BY g";
+    insta::assert_snapshot!(Pair::new().check(sql).await.table(), @r"
+    +---+----------------------+---+
+    | g | total                | n |
+    +---+----------------------+---+
+    | 1 |                      | 0 |
+    | 2 | 0                    | 1 |
+    | 3 | -9223372036854775807 | 2 |
+    +---+----------------------+---+
+    ");
+}
+
+#[tokio::test]
+async fn a_decimal_average_truncates_toward_zero_even_past_128_bits() {
+    let pair = Pair::new();
+    for (precision, value) in
+        [(9, "(value % 2)"), (38, "CAST(repeat('9', 33) AS DECIMAL(33, 0)) - value")]
+    {
+        let sql = format!(
+            "SELECT sign, avg(CAST(sign * ({value}) AS DECIMAL({precision}, 0)))
+             FROM generate_series(1, 300001), (VALUES (CAST(1 AS TINYINT)), (-1)) s(sign) GROUP BY sign"
+        );
+        pair.check(&sql).await;
+    }
+}
+
+#[tokio::test]
+async fn in_a_dictionary_null_and_the_empty_string_are_groups_of_their_own() {
+    let sql = "SELECT arrow_cast(nullif(text, 'a'), 'Dictionary(Int8, Utf8)') AS d, count(*) FROM t GROUP BY d";
+    assert_eq!(pair().check(sql).await.rows(), crate::tables::STRINGS.len());
+}
+
+#[tokio::test]
+async fn more_groups_than_a_dictionarys_keys_can_number_come_in_more_batches() {
+    let pair = Pair::with_config(SessionConfig::new().with_target_partitions(1));
+    let part = |first| {
+        format!(
+            "SELECT arrow_cast(concat('k', value), 'Dictionary(Int8, Utf8)') AS d FROM range({first}, {first} + 100)"
+        )
+    };
+    let sql = format!("SELECT DISTINCT d FROM ({} UNION ALL {})", part(0), part(100));
+    assert_eq!(Run::new(&pair.gpu, &sql).await.unwrap().rows(), 200);
+}
+
+#[tokio::test]
+async fn variance_keeps_its_digits_far_from_zero() {
+    let sql = "SELECT var_pop(1e15 + value % 4) AS far, stddev(0.1 + 0 * value) AS constant,
+        var(CASE WHEN value = 9 THEN CAST('inf' AS DOUBLE) ELSE 1 END) AS infinite FROM range(20000)";
+    let run = Run::new(&Pair::new().gpu, sql).await.unwrap();
+    run.assert_on_gpu();
+    insta::assert_snapshot!(run.table(), @r"
+    +------+----------+----------+
+    | far  | constant | infinite |
+    +------+----------+----------+
+    | 1.25 | 0.0      | NaN      |
+    +------+----------+----------+
+    ");
+}
+
+/// The strings that the states point to come from chunks that are long gone.
+#[tokio::test]
+async fn extremes_and_first_and_last_rows_outlive_their_chunks() {
+    let pair = Pair::with_config(SessionConfig::new().with_target_partitions(1));
+    for groups in [3, many_rows() / 3] {
+        let sql = format!(
+            "SELECT value % {groups}, min(name), max(name), first_value(name), last_value(name), last_value(value),
+                    any_value(name), first_value(name) FILTER (WHERE value > 5000)
+             FROM (SELECT value, nullif(concat('number ', value * 7919 % 10007), 'number 0') AS name FROM range({})) GROUP BY 1",
+            many_rows()
+        );
+        pair.check(&sql).await;
+    }
+}
+
+#[tokio::test]
+async fn grouping_sets_and_distinct_arguments_resume_where_the_groups_ran_out() {
+    let sql = "SELECT k, small, flag, grouping(k, flag), count(DISTINCT text), sum(DISTINCT i8), count(DISTINCT f64), avg(price)
+        FROM t GROUP BY CUBE (k, small, flag)";
+    assert!(pair().check(sql).await.rows() > 3000);
+    let sql = "SELECT k, count(*), count(DISTINCT i8), count(DISTINCT u8) FROM t WHERE id < 0 GROUP BY GROUPING SETS ((), (k), ())";
+    assert_eq!(pair().check(sql).await.rows(), 2);
+}
+
+#[tokio::test]
+async fn a_limit_on_distinct_stops_the_input() {
+    let sql = "SELECT DISTINCT value % 1000 FROM range(1000000000000) LIMIT 3";
+    let run = Run::new(&Pair::new().gpu, sql).await.unwrap();
+    assert!(run.rows() == 3 && metric(run.plan.as_ref(), "kernel_launches") > 0);
 }

@@ -5,7 +5,7 @@
 use datafusion_cuda::GpuOptions;
 use datafusion_cuda::cudarc::driver::CudaContext;
 
-use crate::support::{DEVICE, open};
+use crate::support::{DEVICE, Run, open};
 
 #[path = "../../examples/count_keys.rs"]
 mod count_keys;
@@ -13,6 +13,8 @@ mod count_keys;
 mod device_join;
 #[path = "../../examples/kernel_cache.rs"]
 mod kernel_cache;
+#[path = "../../examples/own_plan.rs"]
+mod own_plan;
 #[path = "../../examples/unique_coordinates.rs"]
 mod unique_coordinates;
 
@@ -52,4 +54,18 @@ fn joining_the_callers_buffers() {
     let mut pairs = device_join::join(&stream, &[7; 400], &[7; 500]).unwrap();
     pairs.sort_unstable();
     assert!(pairs.into_iter().eq((0..500).flat_map(|probe| (0..400).map(move |row| (probe, row)))));
+}
+
+#[tokio::test]
+async fn a_plan_built_by_hand() {
+    let plan = own_plan::sales_by_city(&open(GpuOptions::default())).unwrap();
+    let batches =
+        datafusion::physical_plan::collect(plan.clone(), Default::default()).await.unwrap();
+    let run = Run { plan, batches };
+    run.assert_on_gpu();
+    assert!(
+        run.rows() == 2
+            && run.table().contains("| Oslo | 60 ")
+            && run.table().contains("| Lima | 5 ")
+    );
 }

@@ -1,6 +1,11 @@
-use datafusion::prelude::SessionConfig;
+use std::sync::Arc;
 
-use crate::support::{Pair, Run, many_rows, metric};
+use datafusion::arrow::array::{AsArray, Int64Array, RecordBatch, StringArray};
+use datafusion::prelude::SessionConfig;
+use datafusion_cuda::GpuOptions;
+use futures::TryStreamExt;
+
+use crate::support::{DEVICE, Pair, Run, many_rows, metric, open, session};
 use crate::tables::{mixed, scattered};
 
 fn fill(pair: Pair) -> Pair {
@@ -25,7 +30,7 @@ fn assert_ran(run: &Run, join_type: &str) {
     assert!(plan.contains(&format!("GpuHashJoinExec: join_type={join_type},")), "{plan}");
 }
 
-const KINDS: [(&str, &str, &str); 8] = [
+pub const KINDS: [(&str, &str, &str); 8] = [
     ("INNER", "Inner", "a.id, a.text, b.id, b.huge"),
     ("LEFT", "Left", "a.id, a.text, b.id, b.huge"),
     ("RIGHT", "Right", "a.id, a.text, b.id, b.huge"),
@@ -187,4 +192,58 @@ async fn one_probe_row_with_many_matches_takes_few_launches() {
     pair.register("long", scattered(&mixed(3, 3000, 1)));
     let run = pair.check("SELECT id, v FROM long RIGHT JOIN (VALUES (-1)) one(v) ON k = v").await;
     assert!(run.rows() > 2000 && metric(run.plan.as_ref(), "kernel_launches") < 20);
+}
+
+#[tokio::test]
+async fn one_condition_may_be_null_safe_and_another_not() {
+    pair()
+        .check(
+            "SELECT a.id, b.id FROM a JOIN b ON a.k = b.k AND (a.flag IS NOT DISTINCT FROM b.flag)",
+        )
+        .await;
+}
+
+/// On a card, that is 2.5 billion pairs.
+#[tokio::test]
+async fn every_row_matching_every_row_takes_bounded_memory() {
+    let (rows, limit) = if *DEVICE == "cuda" { (50_000, 64 << 20) } else { (1500, 1 << 20) };
+    let ctx = session(open(GpuOptions::default().with_memory_limit(limit)), in_written_order());
+    let side = format!("(SELECT value / {rows} AS k, value FROM range({rows}))");
+    let join = format!("FROM {side} x JOIN {side} y USING (k)");
+    let run = Run::new(&ctx, &format!("SELECT count(*) {join}")).await.unwrap();
+    run.assert_on_gpu();
+    assert!(run.table().contains(&format!("| {} ", rows as u64 * rows as u64)), "{}", run.table());
+
+    let pairs = ctx.sql(&format!("SELECT x.value, y.value {join}")).await.unwrap();
+    let mut pairs = pairs.execute_stream().await.unwrap();
+    for _ in 0..50 {
+        assert!(pairs.try_next().await.unwrap().unwrap().num_rows() <= 8192);
+    }
+}
+
+/// On a card they are more than one `Utf8` array can hold, though far fewer rows than a batch.
+#[tokio::test]
+async fn gigabytes_of_strings_pass_through_a_build_side() {
+    let (batches, length) = (11, if *DEVICE == "cuda" { 20_000_000 } else { 20_000 });
+    let batch = |number: i64| {
+        let ids = 10 * number..10 * (number + 1);
+        let strings = StringArray::from_iter_values(
+            ids.clone().map(|id| format!("{id:03}") + &"x".repeat(length)),
+        );
+        RecordBatch::try_from_iter([
+            ("id", Arc::new(Int64Array::from_iter_values(ids)) as _),
+            ("s", Arc::new(strings) as _),
+        ])
+    };
+    let pair = Pair::with_config(in_written_order());
+    pair.register("big", vec![(0..batches).map(|number| batch(number).unwrap()).collect()]);
+    let run =
+        Run::new(&pair.gpu, "SELECT s FROM big JOIN range(1000) ON id = value").await.unwrap();
+    run.assert_on_gpu();
+    let strings =
+        run.batches.iter().flat_map(|batch| batch.column(0).as_string::<i32>().iter().flatten());
+    let mut ids: Vec<i64> =
+        strings.filter(|s| s.len() == length + 3).map(|s| s[..3].parse().unwrap()).collect();
+    ids.sort_unstable();
+    assert!(ids.into_iter().eq(0..10 * batches));
 }

@@ -42,25 +42,18 @@ async fn a_region_has_its_filters_and_projections_and_no_exchanges() {
 #[tokio::test]
 async fn what_cannot_be_exact_stays_on_the_cpu_with_the_reason() {
     let pair = pair_with(3);
-    let deep = (0..120).fold("k".to_owned(), |sum, _| format!("{sum} + id"));
+
     let refusals = [
         (
             "SELECT median(small) FROM a",
             "AggregateExec stays on the CPU: median(a.small) has no GPU",
         ),
-        ("SELECT k, min(text) FROM a GROUP BY k", "min(a.text) has no GPU implementation for Utf8"),
+        ("SELECT k, first_value(id ORDER BY id DESC) FROM a GROUP BY k", "NULLS FIRST] has no GPU"),
+        ("SELECT sum(arrow_cast(k, 'Decimal256(50, 0)')) FROM a", "for Decimal256(50, 0)"),
         (
-            "SELECT k, avg(huge / 1000000) FROM a WHERE huge BETWEEN -9 AND 9 GROUP BY k",
-            "for Decimal128(38",
+            "SELECT DISTINCT arrow_cast(plain, 'Dictionary(Int32, Float64)') FROM a",
+            "a key of type Dictionary(Int32, Float64) has no GPU",
         ),
-        ("SELECT count(DISTINCT k), count(DISTINCT i8) FROM a", "count(DISTINCT a.k) has no GPU"),
-        ("SELECT k, count(*) FROM a GROUP BY ROLLUP (k)", "grouping sets"),
-        ("SELECT DISTINCT make_array(k) FROM a", "the GPU has no List"),
-        (
-            "SELECT a.id FROM a JOIN b ON a.k = b.k AND a.text ILIKE b.text",
-            "HashJoinExec stays on the CPU",
-        ),
-        (&format!("SELECT sum({deep}) FROM a"), "over 100 deep"),
     ];
     for (sql, reason) in refusals {
         pair.gpu.sql("SET gpu.mode = 'always'").await.unwrap();
@@ -103,6 +96,13 @@ async fn an_unsupported_filter_splits_the_region_but_keeps_both_parts() {
 }
 
 #[tokio::test]
+async fn sorted_groups_stream_from_the_cpu_rather_than_be_sorted_again() {
+    let sql =
+        "SELECT value, count(*) FROM range(1000000000000) GROUP BY value ORDER BY value LIMIT 3";
+    assert!(pair_with(1).compare(sql, None).await.has("AggregateExec"));
+}
+
+#[tokio::test]
 async fn cpu_parents_get_the_partitioning_they_were_promised() {
     let pair = pair_with(3);
     let groups = "(SELECT k, flag, count(*) AS c FROM b GROUP BY k, flag)";
@@ -120,6 +120,7 @@ async fn cpu_parents_get_the_partitioning_they_were_promised() {
 async fn order_by_holds_where_datafusion_dropped_or_moved_the_sort() {
     for partitions in [1, 3] {
         let pair = pair_with(partitions);
+        pair.gpu.sql("SET gpu.mode = 'require'").await.unwrap();
         for sql in [
             "SELECT value FROM a JOIN generate_series(0, 9000) ON a.k = value % 50 ORDER BY value",
             "SELECT b.id FROM a JOIN b ON a.k = b.k ORDER BY b.id DESC",

@@ -20,7 +20,8 @@ pub static DEVICE: LazyLock<String> = LazyLock::new(|| {
 });
 
 pub fn open(options: GpuOptions) -> Gpu {
-    if *DEVICE == "emulator" { options.emulate(7) } else { options.open(0) }.unwrap()
+    let seed = std::env::var("DFCUDA_SEED").map_or(7, |seed| seed.parse().unwrap());
+    if *DEVICE == "emulator" { options.emulate(seed) } else { options.open(0) }.unwrap()
 }
 
 pub fn gpu() -> Gpu {
@@ -78,7 +79,7 @@ impl Run {
         assert!(metric(self.plan.as_ref(), "kernel_launches") > 0, "no kernel ran:\n{plan}");
     }
 
-    fn answer(&self, sorted_by: Option<&[usize]>) -> Answer {
+    pub fn answer(&self, sorted_by: Option<&[usize]>) -> Answer {
         Answer::new(&self.plan.schema(), &self.batches, sorted_by).unwrap()
     }
 }

@@ -40,9 +40,12 @@ struct Target {
   u8* saw_null;
 };
 
-// The strings among `texts` whose bytes start at an address in begin .. end.
+// The strings whose bytes start at an address in begin .. end. Each has a 64-bit address and
+// length, `stride` bytes after those of the one before.
 struct MoveTextArgs {
-  Text* texts;
+  u8* addresses;
+  const u8* lengths;
+  u64 stride;
   u64 count;
   u64 begin;
   u64 end;

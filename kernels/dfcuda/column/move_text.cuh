@@ -8,16 +8,16 @@ namespace dfcuda {
 
 template <class Body> DFCUDA_FN void for_each_text(const MoveTextArgs& args, Body body) {
   for_each_index(args.count, [&](u64 index) {
-    const u64 address = reinterpret_cast<u64>(args.texts[index].bytes);
+    u64& address = *reinterpret_cast<u64*>(args.addresses + index * args.stride);
     if (args.begin <= address && address < args.end)
-      body(args.texts[index]);
+      body(address, *reinterpret_cast<const u64*>(args.lengths + index * args.stride));
   });
 }
 
 // Returns where this thread's strings start in the heap.
 DFCUDA_FN u64 reserve_text(const MoveTextArgs& args) {
   u64 bytes = 0;
-  for_each_text(args, [&](Text text) { bytes += text.length; });
+  for_each_text(args, [&](u64, u64 length) { bytes += length; });
   return fetch_add(args.used, bytes);
 }
 
@@ -25,12 +25,12 @@ DFCUDA_KERNEL(measure_text, MoveTextArgs) { reserve_text(args); }
 
 DFCUDA_KERNEL(move_text, MoveTextArgs) {
   u8* free = args.heap + reserve_text(args);
-  for_each_text(args, [&](Text& stored) {
-    const Text text = stored;
-    for (u64 i = 0; i < text.length; ++i)
-      free[i] = text.bytes[i];
-    stored.bytes = free;
-    free += text.length;
+  for_each_text(args, [&](u64& address, u64 length) {
+    const u8* bytes = reinterpret_cast<const u8*>(address);
+    for (u64 i = 0; i < length; ++i)
+      free[i] = bytes[i];
+    address = reinterpret_cast<u64>(free);
+    free += length;
   });
 }
 

@@ -89,6 +89,7 @@ DFCUDA_FN void store_word(u128* at, u128 word) {
 
 // These return what was there before.
 template <class T> DFCUDA_FN T fetch_add(T* at, T addend) { return atomicAdd(at, addend); }
+template <class T> DFCUDA_FN T fetch_xor(T* at, T bits) { return atomicXor(at, bits); }
 template <class T> DFCUDA_FN T fetch_min(T* at, T value) { return atomicMin(at, value); }
 template <class T> DFCUDA_FN T fetch_max(T* at, T value) { return atomicMax(at, value); }
 template <class Word> DFCUDA_FN Word swap_word(Word* at, Word expected, Word desired) {

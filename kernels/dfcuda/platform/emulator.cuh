@@ -4,6 +4,8 @@
 #include "dfcuda/platform/emulated_launch.cuh"
 #include <string.h>
 
+extern "C" double fma(double, double, double) noexcept;
+extern "C" double sqrt(double) noexcept;
 extern "C" double fmod(double, double) noexcept;
 extern "C" double round(double) noexcept;
 
@@ -89,6 +91,11 @@ template <class Word> void store_word(Word* at, Word word) {
 template <class T> T fetch_add(T* at, T addend) {
   const T seen = load_word(at);
   *at = seen + addend;
+  return seen;
+}
+template <class T> T fetch_xor(T* at, T bits) {
+  const T seen = load_word(at);
+  *at = seen ^ bits;
   return seen;
 }
 template <class T> T fetch_min(T* at, T value) {

@@ -36,6 +36,8 @@ public:
     block_barrier();
   }
 
+  DFCUDA_FN u8* state_of(u32 group) const { return args.states + group * STATE_BYTES; }
+
   // One input for each accumulator; NULLs are skipped.
   template <class... T> DFCUDA_FN void add(u32 group, Nullable<T>... inputs) const {
     if (group < args.local_groups) {
@@ -57,12 +59,14 @@ private:
   const GroupArgs& args;
   const u32 entries;
 
-  DFCUDA_FN u8* state_of(u32 group) const { return args.states + group * STATE_BYTES; }
-
   template <class One, class T>
   static DFCUDA_FN void add_to(typename One::Value* at, Nullable<T> input) {
-    if (input.valid)
-      One::apply(at, typename One::Value{input.value});
+    if (!input.valid)
+      return;
+    if constexpr (sizeof(T) == sizeof(*at))
+      One::apply(at, bit_cast<typename One::Value>(input.value));
+    else
+      One::apply(at, {input.value});
   }
 
   template <class One> DFCUDA_FN void flush_one() const {

@@ -14,6 +14,10 @@ template <class To, class From> DFCUDA_FN Nullable<To> convert(Nullable<From> x)
     return {To(x.value), x.valid};
 }
 
+template <class To, class From> DFCUDA_FN Nullable<To> reinterpret(Nullable<From> x) {
+  return {bit_cast<To>(x.value), x.valid};
+}
+
 // To an integer, toward zero. Fails if the result does not fit.
 template <class To, class From>
 DFCUDA_FN Nullable<To> to_integer(Status* status, Nullable<From> x) {

@@ -83,4 +83,26 @@ private:
   }
 };
 
+// Yields 0 .. count, as the cursor's loop LOOP.
+template <int LOOP> class Repeats {
+public:
+  template <class Cursor> DFCUDA_FN Repeats(Cursor& at, u32 count) : span(at.spans[LOOP]) {
+    span.end = lesser(span.end, count);
+  }
+
+  DFCUDA_FN u32 index() const { return span.position; }
+
+  DFCUDA_FN bool next() {
+    span.position += yielded;
+    yielded = span.position < span.end;
+    if (!yielded)
+      span = {};
+    return yielded;
+  }
+
+private:
+  Span& span;
+  bool yielded = false;
+};
+
 } // namespace dfcuda::sql

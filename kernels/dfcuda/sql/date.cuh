@@ -41,8 +41,28 @@ template <class> DFCUDA_FN Nullable<i32> quarter(Nullable<i32> date) {
 template <class> DFCUDA_FN Nullable<i32> month(Nullable<i32> date) {
   return date_part(date, civil(date.value).month);
 }
+// From 0 on Sunday.
+template <class> DFCUDA_FN Nullable<i32> day_of_week(Nullable<i32> date) {
+  return date_part(date, (date.value % 7 + 11) % 7);
+}
 template <class> DFCUDA_FN Nullable<i32> day(Nullable<i32> date) {
   return date_part(date, civil(date.value).day);
+}
+
+DFCUDA_FN i64 floor_divide(i64 a, i64 b) { return a / b - (a % b < 0); }
+
+// The day of a timestamp. Arrow has no parts for one that is out of range, and nor has this day.
+template <class> DFCUDA_FN Nullable<i32> day_of(Nullable<i64> ticks, Nullable<i64> ticks_per_day) {
+  const i64 day = floor_divide(ticks.value, ticks_per_day.value);
+  return {i32(day), ticks.valid && FIRST_DAY <= day && day <= LAST_DAY};
+}
+
+// How many whole units have passed since the start of the next larger one.
+template <class>
+DFCUDA_FN Nullable<i32> clock_part(Nullable<i64> ticks, Nullable<i64> ticks_per_unit,
+                                   Nullable<i64> units) {
+  const i64 passed = floor_divide(ticks.value, ticks_per_unit.value);
+  return {i32(passed - floor_divide(passed, units.value) * units.value), ticks.valid};
 }
 
 } // namespace dfcuda::sql

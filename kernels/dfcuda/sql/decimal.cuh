@@ -62,6 +62,27 @@ DFCUDA_FN Decimal decimal_modulo(Status* status, Operands... xs) {
   });
 }
 
+// A sum that outgrows 128 bits is kept as the sums of its terms' high and low halves.
+template <class> DFCUDA_FN Decimal high_half(Decimal x) { return {x.value >> 64, x.valid}; }
+template <class> DFCUDA_FN Decimal low_half(Decimal x) { return {u64(x.value), x.valid}; }
+
+// Such a sum, times `factor`, over `count`, toward zero.
+template <class>
+DFCUDA_CALLED_FN Decimal wide_mean(Status* status, Decimal highs, Decimal lows, Decimal count,
+                                   Decimal factor) {
+  if (!highs.valid)
+    return null<i128>();
+  const i128 top = highs.value + (lows.value >> 64);
+  const bool negative = top < 0;
+  const u64 low = negative ? -u64(lows.value) : u64(lows.value);
+  const u128 high = negative ? u128(-top - (low != 0)) : u128(top), divisor = count.value;
+  const u128 carried = high % divisor << 64 | low;
+  const Decimal whole = some(i128(high / divisor << 64 | carried / divisor));
+  const Decimal fraction = some(i128(carried % divisor * factor.value / divisor));
+  const Decimal mean = decimal_add<i128>(status, whole, factor, fraction, some(i128(1)));
+  return negative ? negate(mean) : mean;
+}
+
 // Divides by a power of ten above 1, and rounds halves away from zero.
 template <class> DFCUDA_FN Decimal decimal_round(Decimal x, Decimal divisor) {
   const i128 quotient = x.value / divisor.value, rest = x.value - quotient * divisor.value;

@@ -23,6 +23,9 @@ DFCUDA_CALLED_FN u64 digest(Text text) {
 template <class, class... T> DFCUDA_FN Nullable<u32> hash_with_nulls(Nullable<T>... key) {
   u64 state = 0;
   ((state = mix(state + (key.valid ? digest(key.value) : 0x2545f4914f6cdd1dull))), ...);
+#ifdef DFCUDA_COLLIDING_HASHES
+  state %= 3;
+#endif
   return some(u32(state));
 }
 

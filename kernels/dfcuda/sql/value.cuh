@@ -40,6 +40,9 @@ template <class Right> DFCUDA_FN Truth either(Truth left, Right right) {
   return connect(true, left, right);
 }
 template <class> DFCUDA_FN Truth invert(Truth x) { return {!x.value, x.valid}; }
+template <class> DFCUDA_FN Truth bit_is_clear(Nullable<u64> bits, Nullable<u64> position) {
+  return some((bits.value >> position.value & 1) == 0);
+}
 template <class, class T> DFCUDA_FN Truth is_null(Nullable<T> x) { return some(!x.valid); }
 
 } // namespace dfcuda::sql

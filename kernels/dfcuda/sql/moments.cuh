@@ -1,0 +1,67 @@
+// Variance from sums of values and of their squares. Taken plainly, their difference could lose
+// every digit. So the values are measured from one of the group's own, its pivot, and products and
+// sums keep what rounding drops.
+#pragma once
+
+#include "dfcuda/reduction.cuh"
+#include "dfcuda/sql/value.cuh"
+
+namespace dfcuda::sql {
+
+// It takes no input: the first call of `settle` sets it.
+struct Pivot {
+  using Value = u64;
+  // A NaN, so a value with these bits may as well leave it unset.
+  static DFCUDA_FN u64 identity() { return ~u64(0); }
+  static DFCUDA_FN u64 merge(u64 held, u64) { return held; }
+  static DFCUDA_FN void apply(u64*, u64) {}
+
+  static DFCUDA_FN Nullable<f64> settle(u8* state, Nullable<f64> x) {
+    u64* pivot = reinterpret_cast<u64*>(state);
+    u64 held = load_fresh(pivot);
+    if (held == identity() && x.valid)
+      held = compare_and_swap(pivot, identity(), to_bits(x.value));
+    return held == identity() ? x : some(from_bits<f64>(held));
+  }
+};
+
+DFCUDA_FN Compensated product(Compensated a, f64 b) {
+  const f64 rounded = a.sum * b, error = fma(a.sum, b, -rounded) + a.error * b;
+  return {rounded, rounded - rounded == 0 ? error : 0};
+}
+
+// A Compensated passes through expressions as the bits of an i128.
+template <class> DFCUDA_FN Nullable<i128> weighted(Nullable<f64> weight, Nullable<f64> x) {
+  return {bit_cast<i128>(product({weight.value}, x.value)), weight.valid && x.valid};
+}
+
+template <class> DFCUDA_FN Nullable<i128> weighted_square(Nullable<f64> weight, Nullable<f64> x) {
+  return {bit_cast<i128>(product(product({weight.value}, x.value), x.value)),
+          weight.valid && x.valid};
+}
+
+// The sum of squared deviations from the mean.
+template <class>
+DFCUDA_FN Nullable<f64> squared_deviations(Nullable<f64> weight, Nullable<i128> sum_bits,
+                                           Nullable<i128> square_bits) {
+  const Compensated sum = bit_cast<Compensated>(sum_bits.value);
+  const Compensated squares = bit_cast<Compensated>(square_bits.value);
+  // NaN if any value is not finite.
+  if (sum.sum - sum.sum != 0)
+    return some(sum.sum - sum.sum);
+  if (squares.sum - squares.sum != 0)
+    return some(squares.sum);
+
+  // Around a float near the mean, the values add up to a small rest.
+  const f64 centre = (sum.sum + sum.error) / weight.value;
+  const Compensated rest = FloatSum::merge(sum, product({weight.value}, -centre));
+  const Compensated around = FloatSum::merge(squares, product(FloatSum::merge(sum, rest), -centre));
+  const f64 offset = rest.sum + rest.error;
+  return some(greater(around.sum + around.error - offset * offset / weight.value, 0.0));
+}
+
+template <class> DFCUDA_FN Nullable<f64> square_root(Nullable<f64> x) {
+  return {x.value == x.value ? sqrt(x.value) : x.value, x.valid};
+}
+
+} // namespace dfcuda::sql

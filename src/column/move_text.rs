@@ -1,0 +1,59 @@
+//! Copies strings out of memory that is about to go.
+
+use std::ops::Range;
+
+use super::args::MoveTextArgs;
+use crate::device::{Buffer, Stream};
+use crate::{Error, Result};
+
+pub const MOVE_TEXT_SOURCE: &str = "#include \"dfcuda/column/move_text.cuh\"\n";
+
+/// Wherever a string may lie. A NULL one points to neither end.
+pub const ANY_ADDRESS: Range<u64> = 1..u64::MAX;
+
+/// Where the first string's address and length are. The others' follow, `stride` bytes apart.
+pub struct Texts {
+    pub addresses: u64,
+    pub lengths: u64,
+    pub stride: usize,
+}
+
+/// Copies those of each column's first `count` strings that lie within `from` into a new heap,
+/// which is returned and must outlive them.
+///
+/// # Safety
+/// The columns have that many strings, on `stream`, and their bytes are alive.
+pub unsafe fn move_text(
+    stream: &Stream,
+    columns: &[Texts],
+    count: usize,
+    from: Range<u64>,
+) -> Result<Buffer> {
+    if columns.is_empty() || count == 0 {
+        return Buffer::new(stream, 0);
+    }
+    let kernels = stream.gpu().module(MOVE_TEXT_SOURCE)?;
+    let run = |kernel, heap| {
+        let used = Buffer::zeroed::<u64>(stream)?;
+        for &Texts { addresses, lengths, stride } in columns {
+            let args = MoveTextArgs {
+                addresses,
+                lengths,
+                stride: stride as u64,
+                count: count as u64,
+                begin: from.start,
+                end: from.end,
+                heap,
+                used: used.address(),
+            };
+            // SAFETY: the caller's promise, and the heap has the size that measuring gave.
+            unsafe { kernels.launch(stream, kernel, count, &args) }?;
+        }
+        Ok::<_, Error>(used)
+    };
+    let heap = Buffer::new(stream, run("measure_text", 0)?.read_one::<u64>()? as usize)?;
+    if heap.len() > 0 {
+        run("move_text", heap.address())?;
+    }
+    Ok(heap)
+}

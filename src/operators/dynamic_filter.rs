@@ -1,0 +1,70 @@
+//! Tells the scans under a join's probe side the range of its build keys, so that they can prune.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema};
+use datafusion::common::ScalarValue;
+use datafusion::error::Result;
+use datafusion::logical_expr::Operator;
+use datafusion::physical_expr::conjunction;
+use datafusion::physical_expr::expressions::{BinaryExpr, DynamicFilterPhysicalExpr, is_null, lit};
+use datafusion::physical_plan::PhysicalExpr;
+
+use crate::column::HostRows;
+
+#[derive(Debug)]
+pub struct DynamicFilter {
+    pub filter: Arc<DynamicFilterPhysicalExpr>,
+    pub keys: Vec<BoundedKey>,
+    pub nulls_match: bool,
+}
+
+#[derive(Debug)]
+pub struct BoundedKey {
+    /// Among the join's keys.
+    pub position: usize,
+    pub probe: Arc<dyn PhysicalExpr>,
+    pub data_type: DataType,
+}
+
+fn binary(
+    left: Arc<dyn PhysicalExpr>,
+    op: Operator,
+    right: Arc<dyn PhysicalExpr>,
+) -> Arc<dyn PhysicalExpr> {
+    Arc::new(BinaryExpr::new(left, op, right))
+}
+
+impl DynamicFilter {
+    /// `bounds` is one row with the least and the greatest value of each key. Every run publishes
+    /// its own before it starts the probe side, so no scan sees an earlier run's.
+    pub fn publish(&self, bounds: &HostRows) -> Result<()> {
+        let fields = self.keys.iter().flat_map(|key| [&key.data_type; 2]);
+        let fields: Vec<_> =
+            fields.map(|data_type| Field::new("", data_type.clone(), true)).collect();
+        let bounds = bounds.batches(&Arc::new(Schema::new(fields)), 0..1)?.remove(0);
+
+        let terms = self.keys.iter().zip(bounds.columns().chunks(2)).map(|(key, bounds)| {
+            let bound = |at: usize, op| -> Result<_> {
+                Ok(binary(
+                    Arc::clone(&key.probe),
+                    op,
+                    lit(ScalarValue::try_from_array(&bounds[at], 0)?),
+                ))
+            };
+            let within = match bounds[0].is_null(0) {
+                true => lit(false),
+                false => {
+                    binary(bound(0, Operator::GtEq)?, Operator::And, bound(1, Operator::LtEq)?)
+                }
+            };
+            Ok(match self.nulls_match {
+                true => binary(within, Operator::Or, is_null(Arc::clone(&key.probe))?),
+                false => within,
+            })
+        });
+        self.filter.update(conjunction(terms.collect::<Result<Vec<_>>>()?))?;
+        self.filter.mark_complete();
+        Ok(())
+    }
+}

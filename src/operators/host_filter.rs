@@ -1,0 +1,160 @@
+//! Applies a join's filter on the CPU, to the candidate pairs that the GPU lists.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions, UInt32Array,
+    UInt64Array,
+};
+use arrow::compute::take;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::cast::as_boolean_array;
+use datafusion::common::{JoinSide, JoinType};
+use datafusion::error::Result;
+use datafusion::physical_plan::joins::HashJoinExec;
+use datafusion::physical_plan::joins::utils::JoinFilter;
+
+#[derive(Debug)]
+pub struct HostFilter {
+    filter: JoinFilter,
+    join_type: JoinType,
+    /// As `Program::candidates` lists them.
+    pub candidates: SchemaRef,
+    build_width: usize,
+    /// A column of the candidates for each of the output's, or `None` for the mark.
+    columns: Vec<Option<usize>>,
+    output: SchemaRef,
+}
+
+impl HostFilter {
+    pub fn new(join: &HashJoinExec, filter: JoinFilter, output: SchemaRef) -> Self {
+        let (build, probe) = (join.left().schema(), join.right().schema());
+        let (build_width, width) =
+            (build.fields().len(), build.fields().len() + probe.fields().len());
+        let sides = build.fields().iter().chain(probe.fields());
+        let sides = sides.map(|field| field.as_ref().clone().with_nullable(true));
+        let numbers =
+            ["build row", "probe row"].map(|name| Field::new(name, DataType::UInt64, true));
+        use JoinType::*;
+        let shown = match join.join_type() {
+            Inner | Left | Right | Full => 0..width,
+            LeftSemi | LeftAnti | LeftMark => 0..build_width,
+            RightSemi | RightAnti | RightMark => build_width..width,
+        };
+        let column = |at| Some(shown.start + at).filter(|column| shown.contains(column));
+        let columns = match join.projection.as_deref() {
+            Some(projection) => projection.iter().copied().map(column).collect(),
+            None => (0..output.fields().len()).map(column).collect(),
+        };
+        let candidates = Arc::new(Schema::new(sides.chain(numbers).collect::<Vec<_>>()));
+        Self { filter, join_type: *join.join_type(), candidates, build_width, columns, output }
+    }
+
+    /// For each of these rows of the batch, whether it passes.
+    fn evaluate(&self, batch: &RecordBatch, rows: &UInt32Array) -> Result<BooleanArray> {
+        if rows.is_empty() {
+            return Ok(BooleanArray::new_null(0));
+        }
+        let columns = self.filter.column_indices().iter().map(|column| {
+            let first = if column.side == JoinSide::Left { 0 } else { self.build_width };
+            take(batch.column(first + column.index), rows, None)
+        });
+        let pairs =
+            with_rows(self.filter.schema(), columns.collect::<Result<_, _>>()?, rows.len())?;
+        let passes = self.filter.expression().evaluate(&pairs)?.into_array(rows.len())?;
+        Ok(as_boolean_array(&passes)?.clone())
+    }
+}
+
+fn with_rows(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options)?)
+}
+
+fn row_numbers(batch: &RecordBatch) -> [&UInt64Array; 2] {
+    [2, 1].map(|from_end| batch.column(batch.num_columns() - from_end).as_primitive())
+}
+
+/// One run of a [`HostFilter`].
+pub struct Sieve {
+    pub filter: Arc<HostFilter>,
+    build_matched: Vec<bool>,
+    /// Of the probe row whose candidates are going by.
+    probe_matched: bool,
+}
+
+/// A candidate row that becomes an output row.
+struct Kept {
+    row: u32,
+    has_build_side: bool,
+    matched: bool,
+}
+
+impl Sieve {
+    pub fn new(filter: Arc<HostFilter>) -> Self {
+        Self { filter, build_matched: Vec::new(), probe_matched: false }
+    }
+
+    /// `next` is the batch after this one, if a probe row's candidates may go on there.
+    pub fn sift(&mut self, batch: &RecordBatch, next: Option<&RecordBatch>) -> Result<RecordBatch> {
+        use JoinType::*;
+        let [build, probe] = row_numbers(batch);
+        let is_pair = |&row: &u32| build.is_valid(row as usize) && probe.is_valid(row as usize);
+        let pairs = UInt32Array::from_iter_values((0..batch.num_rows() as u32).filter(is_pair));
+        let passes = self.filter.evaluate(batch, &pairs)?;
+        let mut passes = passes.iter();
+        let after = next.and_then(|next| row_numbers(next)[1].iter().next().flatten());
+        let next_probes = probe.iter().skip(1).chain([after]);
+
+        let (join_type, mut kept) = (self.filter.join_type, Vec::new());
+        for (row, ((build, probe), next_probe)) in
+            (0..).zip(build.iter().zip(probe).zip(next_probes))
+        {
+            let mut keep_if = |wanted: bool, has_build_side, matched| {
+                kept.extend(wanted.then_some(Kept { row, has_build_side, matched }));
+            };
+            match (build.map(|build| build as usize), probe) {
+                (Some(build), None) => {
+                    let matched = self.build_matched.get(build) == Some(&true);
+                    keep_if(
+                        join_type == LeftMark || matched == (join_type == LeftSemi),
+                        true,
+                        matched,
+                    );
+                }
+                (Some(build), Some(_)) if passes.next().flatten() == Some(true) => {
+                    self.build_matched.resize(self.build_matched.len().max(build + 1), false);
+                    (self.build_matched[build], self.probe_matched) = (true, true);
+                    keep_if(matches!(join_type, Inner | Left | Right | Full), true, true);
+                }
+                _ => {}
+            }
+            if probe.is_some() && probe != next_probe {
+                let matched = std::mem::take(&mut self.probe_matched);
+                let wanted = match join_type {
+                    Right | Full | RightAnti => !matched,
+                    RightSemi => matched,
+                    other => other == RightMark,
+                };
+                keep_if(wanted, false, matched);
+            }
+        }
+        self.gather(batch, &kept)
+    }
+
+    fn gather(&self, batch: &RecordBatch, kept: &[Kept]) -> Result<RecordBatch> {
+        let build_rows: UInt32Array =
+            kept.iter().map(|kept| kept.has_build_side.then_some(kept.row)).collect();
+        let probe_rows = UInt32Array::from_iter_values(kept.iter().map(|kept| kept.row));
+        let columns = self.filter.columns.iter().map(|&column| match column {
+            Some(column) if column < self.filter.build_width => {
+                take(batch.column(column), &build_rows, None)
+            }
+            Some(column) => take(batch.column(column), &probe_rows, None),
+            None => {
+                Ok(Arc::new(BooleanArray::from_iter(kept.iter().map(|kept| kept.matched))) as _)
+            }
+        });
+        with_rows(&self.filter.output, columns.collect::<Result<_, _>>()?, kept.len())
+    }
+}

@@ -1,0 +1,87 @@
+//! Expressions that the GPU cannot evaluate are computed by a CPU projection just below their
+//! operator, which sees the same rows, and come up as further columns.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use datafusion::common::ScalarValue;
+use datafusion::error::Result;
+use datafusion::physical_expr::expressions::{Column, lit};
+use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_plan::projection::ProjectionExec;
+
+use super::expr::{Physical, Translator};
+use super::refusal::{Supported, device_columns, device_type};
+use super::rule::Plan;
+use crate::pipeline::Expr;
+
+/// One input of a GPU operator.
+pub struct HostColumns<'p> {
+    pub input: &'p Plan,
+    schema: SchemaRef,
+    computed: Vec<Physical>,
+    /// The input's own columns that the GPU reads.
+    read: HashSet<usize>,
+}
+
+impl<'p> HostColumns<'p> {
+    pub fn new(input: &'p Plan) -> Supported<Self> {
+        let schema = input.schema();
+        device_columns(&schema)?;
+        Ok(Self { input, schema, computed: Vec::new(), read: HashSet::new() })
+    }
+
+    /// The input's own columns.
+    pub fn read_all(&mut self) -> Supported<Vec<Expr>> {
+        self.read.extend(0..self.schema.fields().len());
+        device_columns(&self.schema)
+    }
+
+    /// With the computed columns.
+    pub fn width(&self) -> usize {
+        self.schema.fields().len() + self.computed.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.computed.is_empty()
+    }
+
+    /// `None` if the GPU cannot evaluate it.
+    pub fn on_device(&mut self, expr: &Physical) -> Option<Expr> {
+        let translated = Translator::new(&self.schema).translate(expr);
+        let translated =
+            translated.inspect_err(|reason| log::info!("the CPU computes a column: {reason}"));
+        let translated = translated.ok()?;
+        self.read.extend(collect_columns(expr).iter().map(Column::index));
+        Some(translated)
+    }
+
+    pub fn on_host(&mut self, expr: Physical) -> Supported<Expr> {
+        let column = Expr::column(device_type(&expr.data_type(&self.schema)?)?, self.width());
+        self.computed.push(expr);
+        Ok(column)
+    }
+
+    pub fn anywhere(&mut self, expr: &Physical) -> Supported<Expr> {
+        self.on_device(expr).map_or_else(|| self.on_host(Arc::clone(expr)), Ok)
+    }
+
+    /// Puts the projection, if one is needed, on what stands in for the input.
+    pub fn add_to(self, input: Plan) -> Result<Plan> {
+        if self.is_empty() {
+            return Ok(input);
+        }
+        // A column that only the projection needs keeps its place, with nothing to upload.
+        let own = self.schema.fields().iter().enumerate().map(|(index, field)| {
+            let column = Arc::new(Column::new(field.name(), index));
+            (
+                if self.read.contains(&index) { column } else { lit(ScalarValue::Null) },
+                field.name().clone(),
+            )
+        });
+        let computed =
+            (1..).zip(self.computed.clone()).map(|(n, expr)| (expr, format!("__cpu_{n}")));
+        Ok(Arc::new(ProjectionExec::try_new(own.chain(computed).collect::<Vec<_>>(), input)?))
+    }
+}

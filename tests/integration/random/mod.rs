@@ -1,0 +1,99 @@
+//! Random schemas, data, batches and queries, against stock DataFusion.
+//!
+//! Case `n` is always the same. `DFCUDA_CASES=100..5000` runs others than the usual few.
+
+mod data;
+mod queries;
+
+use std::ops::Range;
+
+use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion_cuda::{Gpu, GpuOptions};
+use futures::StreamExt;
+
+use crate::support::{Pair, Run, gpu, open, session};
+
+/// Compiling takes most of the time, so each schema and query meets several sets of data.
+const CASES_PER_QUERY: u64 = 4;
+
+/// SplitMix64.
+pub struct Dice(u64);
+
+impl Dice {
+    pub fn below(&mut self, bound: usize) -> usize {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let x = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let x = (x ^ x >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        (x ^ x >> 31) as usize % bound
+    }
+
+    pub fn one_in(&mut self, odds: usize) -> bool {
+        self.below(odds) == 0
+    }
+
+    pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+        choices[self.below(choices.len())].clone()
+    }
+}
+
+/// False if stock DataFusion cannot answer, or needs no join or aggregate to.
+async fn check_case(gpu: Gpu, number: u64) -> bool {
+    let dice = &mut Dice((number / CASES_PER_QUERY) << 32);
+    let columns = data::columns(dice);
+    let partitions = dice.pick(&[1, 3]);
+    let sql = queries::query(dice, &columns, partitions == 1);
+
+    let dice = &mut Dice(!number << 32);
+    let config = SessionConfig::new()
+        .with_target_partitions(partitions)
+        .with_batch_size(dice.pick(&[7, 8192]))
+        .set_usize(
+            "datafusion.optimizer.hash_join_single_partition_threshold",
+            dice.pick(&[0, 1 << 20]),
+        );
+    let pair =
+        Pair { stock: SessionContext::new_with_config(config.clone()), gpu: session(gpu, config) };
+    for name in ["a", "b"] {
+        pair.register(name, data::table(dice, &columns, partitions));
+    }
+
+    let (stock, query) = (pair.stock.clone(), sql.clone());
+    let Ok(Ok(expected)) = tokio::spawn(async move { Run::new(&stock, &query).await }).await else {
+        return false;
+    };
+    let context = format!("case {number}: {sql}\n{columns:?}");
+    let run = Run::new(&pair.gpu, &sql).await.unwrap_or_else(|error| panic!("{context}\n{error}"));
+    if let Err(difference) = run.answer(Some(&[])).check(&expected.answer(Some(&[]))) {
+        panic!("{context}\n{difference}\n{}", run.explained());
+    }
+    let is_on_cpu = run.has("HashJoinExec") || run.has("AggregateExec");
+    assert!(!is_on_cpu, "{context}\n{}", run.explained());
+    run.has("Gpu")
+}
+
+async fn check_cases(gpu: Gpu, usual: Range<u64>) {
+    let asked = std::env::var("DFCUDA_CASES").ok().map(|range| {
+        let (first, end) = range.split_once("..").unwrap();
+        first.parse().unwrap()..end.parse().unwrap()
+    });
+    let cores = std::thread::available_parallelism().unwrap().get();
+    let cases = futures::stream::iter(asked.unwrap_or(usual));
+    let outcomes = cases.map(|number| tokio::spawn(check_case(gpu.clone(), number)));
+    let outcomes: Vec<_> =
+        outcomes.buffer_unordered(CASES_PER_QUERY as usize * cores).collect().await;
+
+    let failed = outcomes.iter().filter(|outcome| outcome.is_err()).count();
+    let passed = outcomes.iter().filter(|outcome| matches!(outcome, Ok(true))).count();
+    println!("{passed} cases ran on the GPU and agreed, {failed} failed, of {}", outcomes.len());
+    assert!(failed == 0 && 4 * passed >= 3 * outcomes.len());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn queries_agree_with_stock() {
+    check_cases(gpu(), 0..160).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn colliding_hashes_change_no_answer() {
+    check_cases(open(GpuOptions::default().with_colliding_hashes()), 160..220).await;
+}

@@ -1,0 +1,207 @@
+//! Runs one file in two sessions, record by record.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use datafusion::execution::SessionStateBuilder;
+use datafusion::prelude::SessionContext;
+use datafusion::sql::sqlparser::ast::Statement;
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::Parser;
+use datafusion_cuda::{GpuConfig, GpuRule};
+use datafusion_sqllogictest::{
+    DFColumnType, DataFusion, TestContext, df_value_validator, value_normalizer,
+};
+use indicatif::ProgressBar;
+use sqllogictest::{RecordOutput, Runner, strict_column_validator, update_record_with_output};
+
+use super::coverage::{Coverage, WatchedRule};
+use super::open_answers::Open;
+use crate::support::gpu;
+
+type Record = sqllogictest::Record<DFColumnType>;
+type Output = RecordOutput<DFColumnType>;
+
+#[derive(Default)]
+pub struct Tally {
+    pub passed: usize,
+    pub failures: Vec<String>,
+    pub coverage: Coverage,
+    /// The other records, by what became of them.
+    others: BTreeMap<String, usize>,
+}
+
+impl Tally {
+    pub fn and(mut self, other: Self) -> Self {
+        self.passed += other.passed;
+        self.failures.extend(other.failures);
+        self.coverage.add(other.coverage);
+        other.others.into_iter().for_each(|(kind, n)| *self.others.entry(kind).or_default() += n);
+        self
+    }
+
+    fn note(&mut self, kind: impl Into<String>) {
+        *self.others.entry(kind.into()).or_default() += 1;
+    }
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.failures.iter().try_for_each(|failure| writeln!(f, "FAILED {failure}\n"))?;
+        writeln!(f, "Records:\n{:5}  passed\n{:5}  failed", self.passed, self.failures.len())?;
+        self.others.iter().try_for_each(|(kind, count)| writeln!(f, "{count:5}  {kind}"))?;
+        write!(f, "{}", self.coverage)
+    }
+}
+
+/// One of the runs that share a long file. Each checks every `count`th record, and of the others
+/// runs only those that may change something.
+#[derive(Clone, Copy)]
+pub struct Shard {
+    pub index: usize,
+    pub count: usize,
+}
+
+pub fn run(path: PathBuf, shard: Shard) -> Tally {
+    tokio::runtime::Handle::current().block_on(run_records(&path, shard))
+}
+
+fn only_reads(record: &Record) -> bool {
+    let Record::Query { sql, .. } = record else { return false };
+    let sql = sql.trim_start().to_lowercase();
+    ["select", "with", "explain"].iter().any(|start| sql.starts_with(start))
+}
+
+async fn run_records(path: &Path, shard: Shard) -> Tally {
+    let name = Path::new(path.file_name().unwrap());
+    let context = async || TestContext::try_new_for_test_file(name).await.unwrap();
+    let contexts = [context().await, context().await];
+    let rule = Arc::new(WatchedRule { rule: GpuRule::new(gpu()), plans: Default::default() });
+    let mut state = SessionStateBuilder::from(contexts[1].session_ctx().state());
+    let options = state.config().as_mut().unwrap().options_mut();
+    options.extensions.insert(GpuConfig::default());
+    options.set("gpu.mode", "always").unwrap();
+    let with_gpu = SessionContext::from(state.with_physical_optimizer_rule(rule.clone()).build());
+
+    let mut engines = [contexts[0].session_ctx().clone(), with_gpu].map(|ctx| {
+        let connect = move || {
+            let engine = DataFusion::new(ctx.clone(), name.into(), ProgressBar::hidden());
+            async { Ok(engine) }
+        };
+        (Runner::new(connect), tempfile::tempdir().unwrap())
+    });
+
+    let (mut tally, mut missing_tables) = (Tally::default(), Vec::new());
+    let records = sqllogictest::parse_file(path).unwrap().into_iter();
+    let records = records.filter(|record| !matches!(record, Record::Comment(_) | Record::Newline));
+    for (number, record) in records.enumerate() {
+        let is_own = number % shard.count == shard.index;
+        if !is_own && only_reads(&record) {
+            continue;
+        }
+        let mut outputs = Vec::new();
+        for (runner, scratch) in &mut engines {
+            outputs.push(runner.apply_record(located(record.clone(), path, scratch.path())).await);
+        }
+        let coverage = rule.take_coverage();
+        let (Record::Query { loc, sql, .. } | Record::Statement { loc, sql, .. }) = &record else {
+            continue;
+        };
+        let words: Vec<_> =
+            sql.split(|c: char| !c.is_alphanumeric() && c != '_').map(str::to_lowercase).collect();
+        if sql.contains("'../") {
+            missing_tables.extend(
+                words
+                    .iter()
+                    .skip_while(|word| *word != "table")
+                    .skip(1)
+                    .find(|word| !word.is_empty())
+                    .cloned(),
+            );
+        }
+        let location =
+            format!("{}:{}", Path::new(loc.file()).file_name().unwrap().display(), loc.line());
+
+        if !is_own {
+            continue;
+        } else if words.iter().any(|word| word == "explain") {
+            tally.note("not compared: EXPLAIN");
+        } else if !is_as_recorded(&record, &outputs[0]) {
+            let lacks_data = words.iter().any(|word| missing_tables.contains(word));
+            tally.note(if lacks_data {
+                "fail on stock: they lack their data files"
+            } else {
+                "fail on stock otherwise"
+            });
+        } else {
+            tally.coverage.add(coverage);
+            if is_as_recorded(&record, &outputs[1]) {
+                tally.passed += 1;
+            } else if let Some(leeway) = leeway(sql, &outputs[0], &outputs[1]) {
+                tally.note(format!("passed {leeway}"));
+            } else if let Some(reason) = Open::at(&location)
+                && reason.allows(rows(&outputs[0]), rows(&outputs[1]))
+            {
+                tally.note(format!("open: {location}, {reason}"));
+            } else {
+                let [stock, gpu] =
+                    [0, 1].map(|at| format!("{:.600}", format!("{:?}", outputs[at])));
+                tally.failures.push(format!("{location}\n{sql}\nstock: {stock}\nGPU:   {gpu}"));
+            }
+        }
+    }
+    tally
+}
+
+/// The files name paths as if they ran in the crate's folder, and wrote there.
+fn located(mut record: Record, path: &Path, scratch: &Path) -> Record {
+    if let Record::Query { sql, .. } | Record::Statement { sql, .. } = &mut record {
+        let data = path.parent().unwrap().with_file_name("data");
+        *sql = sql.replace("test_files/scratch", &scratch.to_string_lossy());
+        *sql = sql.replace("'data/", &format!("'{}/", data.display()));
+    }
+    record
+}
+
+fn is_as_recorded(record: &Record, output: &Output) -> bool {
+    let updated = update_record_with_output(
+        record,
+        output,
+        " ",
+        df_value_validator,
+        value_normalizer,
+        strict_column_validator,
+    );
+    updated.is_none_or(|updated| updated == *record)
+}
+
+fn rows(output: &Output) -> Option<Vec<Vec<String>>> {
+    match output {
+        RecordOutput::Query { rows, error: None, .. } => Some(rows.clone()),
+        _ => None,
+    }
+}
+
+/// Why the GPU's output is as good as stock's, if it is.
+fn leeway(sql: &str, stock: &Output, gpu: &Output) -> Option<&'static str> {
+    let (mut stock, mut gpu) = (rows(stock)?, rows(gpu)?);
+    let statements = Parser::parse_sql(&GenericDialect, sql).ok()?;
+    if matches!(&statements[..], [Statement::Query(query)] if query.order_by.is_none()) {
+        stock.sort();
+        gpu.sort();
+    }
+    if stock == gpu {
+        return Some("as a multiset, having no ORDER BY");
+    }
+    let is_close = |(a, b): (&String, &String)| match (a.parse::<f64>(), b.parse::<f64>()) {
+        (Ok(x), Ok(y)) if a.contains('.') || b.contains('.') => {
+            (x - y).abs() <= 1e-12 * x.abs().max(1.0) * 1.5
+        }
+        _ => a == b,
+    };
+    let are_close =
+        stock.len() == gpu.len() && stock.iter().flatten().zip(gpu.iter().flatten()).all(is_close);
+    are_close.then_some("but for the rounding of a float's last digit")
+}
