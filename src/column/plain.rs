@@ -9,8 +9,8 @@ use arrow::array::{
     Array, ArrayRef, AsArray, BinaryViewArray, BooleanArray, UInt64Array, make_array,
     new_null_array,
 };
-use arrow::compute::{CastOptions, cast, cast_with_options, take};
-use arrow::datatypes::DataType;
+use arrow::compute::{CastOptions, cast, cast_with_options, is_null, nullif, take};
+use arrow::datatypes::{DataType, FieldRef};
 use arrow::error::ArrowError;
 use arrow::row::{RowConverter, SortField};
 
@@ -32,8 +32,31 @@ pub fn is_opaque(data_type: &DataType) -> bool {
     Type::of_plain(data_type).is_none() && !matches!(data_type, DataType::Null | DataType::Float16)
 }
 
-/// `None` for the few types that the row format lacks too.
+/// Whether every dictionary in the type can be made again, and batches of it put together.
+/// Arrow finds the distinct values only of numbers and plain strings.
+fn dictionaries_come_back(data_type: &DataType, is_nested: bool) -> bool {
+    use DataType::*;
+    let inside = |field: &FieldRef| dictionaries_come_back(field.data_type(), true);
+    match data_type {
+        Dictionary(keys, values) => {
+            let is_easy =
+                values.is_numeric() || matches!(**values, Utf8 | LargeUtf8 | Binary | LargeBinary);
+            let may_repeat = keys.primitive_width() >= Some(4) || values.is_primitive();
+            is_easy || !is_nested && may_repeat && dictionaries_come_back(values, true)
+        }
+        List(item) | LargeList(item) | ListView(item) | LargeListView(item) => inside(item),
+        FixedSizeList(item, _) | Map(item, _) | RunEndEncoded(_, item) => inside(item),
+        Struct(fields) => fields.iter().all(inside),
+        Union(fields, _) => fields.iter().all(|(_, field)| inside(field)),
+        _ => true,
+    }
+}
+
+/// `None` for the few types that could not be converted back.
 pub fn plain_type(data_type: &DataType) -> Option<DataType> {
+    if !dictionaries_come_back(data_type, false) {
+        return None;
+    }
     Some(match unpacked(data_type) {
         DataType::Null => DataType::Boolean,
         DataType::Float16 => DataType::Float32,
@@ -52,11 +75,12 @@ fn converter(data_type: &DataType) -> Result<RowConverter> {
 pub fn to_plain(array: &ArrayRef) -> Result<ArrayRef> {
     match array.data_type() {
         // Views, since the strings may take far more than 2 GiB once they are repeated.
-        DataType::Dictionary(_, values) if **values == DataType::Utf8 => {
-            cast(array, &DataType::Utf8View)
-        }
-        DataType::Dictionary(_, values) if **values == DataType::Binary => {
-            cast(array, &DataType::BinaryView)
+        DataType::Dictionary(_, values)
+            if matches!(**values, DataType::Utf8 | DataType::Binary) =>
+        {
+            let views = if values.is_string() { DataType::Utf8View } else { DataType::BinaryView };
+            // This cast overlooks NULLs among a dictionary's values.
+            nullif(&cast(array, &views)?, &is_null(array)?)
         }
         DataType::Dictionary(..) => {
             let dictionary = array.as_any_dictionary();

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions, UInt32Array,
-    UInt64Array,
+    UInt64Array, new_null_array,
 };
-use arrow::compute::take;
+use arrow::compute::{concat, take};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::error::ArrowError;
 use datafusion::common::cast::as_boolean_array;
 use datafusion::common::{JoinSide, JoinType};
 use datafusion::error::Result;
@@ -69,6 +70,16 @@ impl HostFilter {
 fn with_rows(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
     let options = RecordBatchOptions::new().with_row_count(Some(rows));
     Ok(RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options)?)
+}
+
+/// For two types, Arrow's `take` does not make NULLs of NULL indices.
+fn take_or_null(column: &ArrayRef, rows: &UInt32Array) -> Result<ArrayRef, ArrowError> {
+    if !matches!(column.data_type(), DataType::RunEndEncoded(..) | DataType::Union(..)) {
+        return take(column, rows, None);
+    }
+    let with_null = concat(&[column, &new_null_array(column.data_type(), 1)])?;
+    let rows = rows.iter().map(|row| row.unwrap_or(column.len() as u32));
+    take(&with_null, &UInt32Array::from_iter_values(rows), None)
 }
 
 fn row_numbers(batch: &RecordBatch) -> [&UInt64Array; 2] {
@@ -148,7 +159,7 @@ impl Sieve {
         let probe_rows = UInt32Array::from_iter_values(kept.iter().map(|kept| kept.row));
         let columns = self.filter.columns.iter().map(|&column| match column {
             Some(column) if column < self.filter.build_width => {
-                take(batch.column(column), &build_rows, None)
+                take_or_null(batch.column(column), &build_rows)
             }
             Some(column) => take(batch.column(column), &probe_rows, None),
             None => {

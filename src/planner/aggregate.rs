@@ -62,9 +62,10 @@ pub fn translate<'p>(
             .into_iter()
             .map(|argument| argument.data_type(&first.input_schema()));
         let mut arguments = arguments.collect::<Result<Vec<_>, _>>()?;
-        let recipe = arguments.iter().map(|argument| Recipe::of(aggregate, argument)).next_back();
-        let recipe =
-            recipe.unwrap_or_else(|| refuse!("{} has no GPU implementation", aggregate.name()))?;
+        let recipes = arguments.iter().map(|argument| Recipe::of(aggregate, argument));
+        let Some(recipe) = recipes.collect::<Supported<Vec<_>>>()?.pop() else {
+            refuse!("{} has no GPU implementation", aggregate.name());
+        };
         calls.push(Call { aggregate, recipe, input: arguments.swap_remove(0), state: Vec::new() });
     }
 

@@ -16,6 +16,7 @@ mod steps;
 mod support;
 mod tables;
 mod tpch;
+mod types;
 mod uploads;
 
 #[path = "../../src/bin/dfcuda/tpch"]

@@ -7,9 +7,6 @@ use std::sync::Arc;
 
 use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::SessionContext;
-use datafusion::sql::sqlparser::ast::Statement;
-use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::parser::Parser;
 use datafusion_cuda::{GpuConfig, GpuRule};
 use datafusion_sqllogictest::{
     DFColumnType, DataFusion, TestContext, df_value_validator, value_normalizer,
@@ -18,7 +15,7 @@ use indicatif::ProgressBar;
 use sqllogictest::{RecordOutput, Runner, strict_column_validator, update_record_with_output};
 
 use super::coverage::{Coverage, WatchedRule};
-use super::open_answers::Open;
+use super::open_answers::{Leeway, Rows, leeway};
 use crate::support::gpu;
 
 type Record = sqllogictest::Record<DFColumnType>;
@@ -130,25 +127,39 @@ async fn run_records(path: &Path, shard: Shard) -> Tally {
             tally.note("not compared: EXPLAIN");
         } else if !is_as_recorded(&record, &outputs[0]) {
             let lacks_data = words.iter().any(|word| missing_tables.contains(word));
-            tally.note(if lacks_data {
-                "fail on stock: they lack their data files"
-            } else {
-                "fail on stock otherwise"
+            tally.note(match (lacks_data, is_as_recorded(&record, &outputs[1])) {
+                (true, _) => "fail on stock: they lack their data files",
+                (false, true) => "fail on stock, but pass on the GPU",
+                (false, false) => "fail on stock otherwise",
             });
         } else {
             tally.coverage.add(coverage);
             if is_as_recorded(&record, &outputs[1]) {
                 tally.passed += 1;
-            } else if let Some(leeway) = leeway(sql, &outputs[0], &outputs[1]) {
-                tally.note(format!("passed {leeway}"));
-            } else if let Some(reason) = Open::at(&location)
-                && reason.allows(rows(&outputs[0]), rows(&outputs[1]))
-            {
-                tally.note(format!("open: {location}, {reason}"));
-            } else {
-                let [stock, gpu] =
-                    [0, 1].map(|at| format!("{:.600}", format!("{:?}", outputs[at])));
-                tally.failures.push(format!("{location}\n{sql}\nstock: {stock}\nGPU:   {gpu}"));
+                continue;
+            }
+            let ask_stock = async |other: String| {
+                let mut variant = record.clone();
+                if let Record::Query { sql, .. } = &mut variant {
+                    *sql = other;
+                }
+                rows(&engines[0].0.apply_record(variant).await)
+            };
+            let [stock_text, gpu_text] =
+                [0, 1].map(|at| format!("{:.600}", format!("{:?}", outputs[at])));
+            let leeway = match (rows(&outputs[0]), rows(&outputs[1])) {
+                (Some(stock), Some(gpu)) => leeway(sql, stock, gpu, ask_stock).await,
+                (None, Some(_)) if stock_text.contains("ResourcesExhausted") => {
+                    Some(Leeway::Open("it expects the CPU's operator to run out of memory"))
+                }
+                _ => None,
+            };
+            match leeway {
+                Some(Leeway::Passed(how)) => tally.note(format!("passed {how}")),
+                Some(Leeway::Open(reason)) => tally.note(format!("open: {location}, {reason}")),
+                None => tally
+                    .failures
+                    .push(format!("{location}\n{sql}\nstock: {stock_text}\nGPU:   {gpu_text}")),
             }
         }
     }
@@ -177,31 +188,9 @@ fn is_as_recorded(record: &Record, output: &Output) -> bool {
     updated.is_none_or(|updated| updated == *record)
 }
 
-fn rows(output: &Output) -> Option<Vec<Vec<String>>> {
+fn rows(output: &Output) -> Option<Rows> {
     match output {
         RecordOutput::Query { rows, error: None, .. } => Some(rows.clone()),
         _ => None,
     }
-}
-
-/// Why the GPU's output is as good as stock's, if it is.
-fn leeway(sql: &str, stock: &Output, gpu: &Output) -> Option<&'static str> {
-    let (mut stock, mut gpu) = (rows(stock)?, rows(gpu)?);
-    let statements = Parser::parse_sql(&GenericDialect, sql).ok()?;
-    if matches!(&statements[..], [Statement::Query(query)] if query.order_by.is_none()) {
-        stock.sort();
-        gpu.sort();
-    }
-    if stock == gpu {
-        return Some("as a multiset, having no ORDER BY");
-    }
-    let is_close = |(a, b): (&String, &String)| match (a.parse::<f64>(), b.parse::<f64>()) {
-        (Ok(x), Ok(y)) if a.contains('.') || b.contains('.') => {
-            (x - y).abs() <= 1e-12 * x.abs().max(1.0) * 1.5
-        }
-        _ => a == b,
-    };
-    let are_close =
-        stock.len() == gpu.len() && stock.iter().flatten().zip(gpu.iter().flatten()).all(is_close);
-    are_close.then_some("but for the rounding of a float's last digit")
 }
