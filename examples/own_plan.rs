@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{RecordBatch, record_batch};
+use datafusion::arrow::datatypes as arrow_schema;
 use datafusion::arrow::util::pretty::print_batches;
-use datafusion::arrow::{array as arrow_array, datatypes as arrow_schema};
 use datafusion::common::JoinType;
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::error::Result;

@@ -1,12 +1,12 @@
 //! Translates `+ - * / %` and negation, with Arrow's rules for the scale of a decimal.
 
-use arrow::datatypes::{DECIMAL128_MAX_SCALE, DataType};
+use arrow::datatypes::{DECIMAL32_MAX_SCALE, DECIMAL64_MAX_SCALE, DECIMAL128_MAX_SCALE, DataType};
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::BinaryExpr;
 
 use super::expr::{Typed, check_same_type};
 use super::refusal::{Supported, refuse};
-use crate::column::Type;
+use crate::column::{Type, unpacked};
 use crate::pipeline::{Expr, Function};
 
 pub fn translate(binary: &BinaryExpr, left: Typed, right: Typed) -> Supported<Expr> {
@@ -18,20 +18,13 @@ pub fn translate(binary: &BinaryExpr, left: Typed, right: Typed) -> Supported<Ex
         Operator::Modulo => (Function::MODULO, Function::DECIMAL_MODULO),
         _ => refuse!("{binary} has no GPU implementation"),
     };
+    if let (Some((_, a @ 0..)), Some((_, b @ 0..))) =
+        (digits(&left.data_type), digits(&right.data_type))
+        && left.expr.ty == right.expr.ty
+    {
+        return decimal_operation(binary, decimal, [left.expr, right.expr], [a, b]);
+    }
     match (&left.data_type, &right.data_type) {
-        (&DataType::Decimal128(_, a @ 0..), &DataType::Decimal128(_, b @ 0..)) => {
-            let (left_shift, right_shift) = match binary.op() {
-                Operator::Multiply if a + b > DECIMAL128_MAX_SCALE => {
-                    refuse!("{binary} overflows its scale")
-                }
-                Operator::Multiply => return Ok(decimal.call(Type::I128, [left.expr, right.expr])),
-                Operator::Divide => ((a + 4).min(DECIMAL128_MAX_SCALE) - a + b, 0),
-                _ => (a.max(b) - a, a.max(b) - b),
-            };
-            let operands =
-                [left.expr, power_of_ten(left_shift)?, right.expr, power_of_ten(right_shift)?];
-            Ok(decimal.call(Type::I128, operands))
-        }
         (a, b) if a.is_integer() || a.is_floating() => {
             check_same_type(a, b)?;
             // The flag has no getter.
@@ -44,11 +37,80 @@ pub fn translate(binary: &BinaryExpr, left: Typed, right: Typed) -> Supported<Ex
     }
 }
 
+/// The device computes in 128 bits. A narrower decimal fails wherever its own width overflows.
+fn decimal_operation(
+    binary: &BinaryExpr,
+    function: Function,
+    operands: [Expr; 2],
+    [a, b]: [i8; 2],
+) -> Supported<Expr> {
+    let ty = operands[0].ty;
+    let most_scale = match ty {
+        Type::I32 => DECIMAL32_MAX_SCALE,
+        Type::I64 => DECIMAL64_MAX_SCALE,
+        _ => DECIMAL128_MAX_SCALE,
+    };
+    let [left, right] = operands.map(|operand| operand.converted(Type::I128));
+    let shifts = match binary.op() {
+        Operator::Multiply if a + b > most_scale => refuse!("{binary} overflows its scale"),
+        Operator::Multiply => return Ok(narrowed(function.call(Type::I128, [left, right]), ty)),
+        Operator::Divide => [(a + 4).min(most_scale) - a + b, 0],
+        _ => [a.max(b) - a, a.max(b) - b],
+    };
+    if shifts[0] > most_scale {
+        refuse!("{binary} overflows its scale");
+    }
+    let [left_factor, right_factor] = [power_of_ten(shifts[0])?, power_of_ten(shifts[1])?];
+    if ty == Type::I128 || shifts == [0, 0] {
+        return Ok(narrowed(
+            function.call(Type::I128, [left, left_factor, right, right_factor]),
+            ty,
+        ));
+    }
+    // The operands are written twice below, which would double with every level of nesting.
+    if [&left, &right].iter().any(|widened| !widened.args[0].args.is_empty()) {
+        refuse!("{binary} rescales a computed decimal of under 128 bits");
+    }
+    // Beside a NULL, nothing can fail.
+    let has_both = left.clone().tested_for_value().and(right.clone().tested_for_value());
+    let scaled = |value, factor| {
+        narrowed(Function::MULTIPLY.call(Type::I128, [value, factor]), ty).converted(Type::I128)
+    };
+    let operands = [
+        scaled(left, left_factor),
+        power_of_ten(0)?,
+        scaled(right, right_factor),
+        power_of_ten(0)?,
+    ];
+    Ok(narrowed(function.call(Type::I128, operands), ty).only_if(has_both))
+}
+
+fn narrowed(decimal: Expr, ty: Type) -> Expr {
+    if ty == decimal.ty { decimal } else { Function::TO_INTEGER.call(ty, [decimal]) }
+}
+
+/// A decimal's precision and scale.
+pub fn digits(data_type: &DataType) -> Option<(u8, i8)> {
+    use DataType::{Decimal32, Decimal64, Decimal128};
+    match *unpacked(data_type) {
+        Decimal32(precision, scale)
+        | Decimal64(precision, scale)
+        | Decimal128(precision, scale) => Some((precision, scale)),
+        _ => None,
+    }
+}
+
 pub fn negate(operand: Typed) -> Supported<Expr> {
     let Typed { expr, data_type } = operand;
     match data_type {
-        DataType::Decimal128(..) => Ok(Function::DECIMAL_MULTIPLY
-            .call(Type::I128, [expr, Expr::number(Type::I128, u128::MAX)])),
+        _ if digits(&data_type).is_some() => {
+            let (ty, minus_one) = (expr.ty, Expr::number(Type::I128, u128::MAX));
+            Ok(narrowed(
+                Function::DECIMAL_MULTIPLY
+                    .call(Type::I128, [expr.converted(Type::I128), minus_one]),
+                ty,
+            ))
+        }
         _ if data_type.is_signed_integer() || data_type.is_floating() => {
             Ok(Function::NEGATE.call(expr.ty, [expr]))
         }

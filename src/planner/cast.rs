@@ -2,7 +2,7 @@
 
 use arrow::datatypes::DataType::{self, Decimal128};
 
-use super::arithmetic::power_of_ten;
+use super::arithmetic::{digits, power_of_ten};
 use super::expr::Typed;
 use super::refusal::{Supported, device_type, refuse};
 use crate::column::Type;
@@ -13,6 +13,14 @@ pub fn translate(Typed { expr, data_type: from }: Typed, to: &DataType) -> Suppo
     // Arrow checks that the distinct values fit a dictionary's keys, and rounds to half floats.
     if matches!(to, DataType::Dictionary(..) | DataType::Float16) {
         refuse!("a cast to {to} has no GPU implementation");
+    }
+    // These give what the same digits do in 128 bits.
+    let is_narrow = matches!(from, DataType::Decimal32(..) | DataType::Decimal64(..));
+    if let (true, Some((precision, scale)), Decimal128(..) | DataType::Float64) =
+        (is_narrow, digits(&from), to)
+    {
+        let data_type = Decimal128(precision, scale);
+        return translate(Typed { expr: expr.converted(Type::I128), data_type }, to);
     }
     let is_plain_number = from.is_integer() || from.is_floating();
     Ok(match (&from, to) {

@@ -1,21 +1,19 @@
 //! Translates a `HashJoinExec`.
 
-use std::any::Any;
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{JoinSide, JoinType, NullEquality};
-use datafusion::physical_expr::expressions::{Column, DynamicFilterPhysicalExpr};
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::joins::utils::JoinFilter;
-use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr};
 
-use super::expr::{Physical, Translator, check_same_type, list};
+use super::dynamic_filter;
+use super::expr::{Translator, check_same_type, list};
 use super::host_columns::HostColumns;
 use super::refusal::{Supported, check_key_type, device_columns, refuse};
 use super::row_operators::select;
-use crate::column::{Type, is_opaque, unpacked};
-use crate::operators::{BoundedKey, DynamicFilter, HostFilter, Operation, Operator};
+use crate::column::{Type, unpacked};
+use crate::operators::{HostFilter, Operation, Operator};
 use crate::pipeline::{Expr, Join, JoinKind, Keep};
 
 pub fn translate(
@@ -86,46 +84,13 @@ pub fn translate(
         join,
         host_filter: host_filter
             .map(|filter| HostFilter::new(exec, filter.clone(), exec.schema()).into()),
-        dynamic_filter: dynamic_filter(exec)?.map(Arc::new),
+        dynamic_filter: dynamic_filter::translate(exec)?.map(Arc::new),
     };
     let keys = exec.on().iter().flat_map(|(build, probe)| [build, probe]).cloned();
     Ok((
         Operator { operation, columns, details, expressions: keys.chain(filter).collect() },
         [left, right],
     ))
-}
-
-/// `None` unless something below the probe side listens, and some key has a useful range.
-fn dynamic_filter(exec: &HashJoinExec) -> Supported<Option<DynamicFilter>> {
-    let produced = exec.dynamic_expressions_produced().pop().filter(|_| !exec.null_aware);
-    let Some(Ok(filter)) = produced.map(|filter| {
-        (filter as Arc<dyn Any + Send + Sync>).downcast::<DynamicFilterPhysicalExpr>()
-    }) else {
-        return Ok(None);
-    };
-    let is_it = |expr: &Physical| Ok(expr.expression_id() == filter.expression_id());
-    let is_heard = exec.right().exists(|plan| {
-        let search = plan.apply_expressions(&mut |expr| {
-            Ok(if expr.exists(is_it)? {
-                TreeNodeRecursion::Stop
-            } else {
-                TreeNodeRecursion::Continue
-            })
-        });
-        Ok(search? == TreeNodeRecursion::Stop)
-    })?;
-
-    let mut keys = Vec::new();
-    for (position, (_, probe)) in exec.on().iter().enumerate() {
-        let data_type = probe.data_type(&exec.right().schema())?;
-        // A float's range says nothing sure of zeros and NaNs, and a scan must not fail on a key.
-        let has_order = !(is_opaque(&data_type) || data_type.is_floating() || data_type.is_null());
-        if has_order && probe.is::<Column>() {
-            keys.push(BoundedKey { position, probe: Arc::clone(probe), data_type });
-        }
-    }
-    let nulls_match = exec.null_equality() == NullEquality::NullEqualsNull;
-    Ok((is_heard && !keys.is_empty()).then_some(DynamicFilter { filter, keys, nulls_match }))
 }
 
 fn kind(exec: &HashJoinExec) -> Supported<JoinKind> {

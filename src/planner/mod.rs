@@ -6,13 +6,14 @@ mod cast;
 mod config;
 mod constructors;
 mod demands;
+mod dynamic_filter;
 mod expr;
 mod function;
-mod grouping_sets;
+
 mod host_columns;
 mod join;
 mod literal;
-mod recipe;
+
 mod refusal;
 mod row_operators;
 mod rule;

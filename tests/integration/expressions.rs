@@ -296,3 +296,35 @@ async fn literals_and_names_stay_data() {
     let sql = r#"SELECT '"); */ #error \' AS "*/ ""x"" //", count(*) FROM t WHERE text <> '/* \ "' GROUP BY 1"#;
     assert_eq!(pair().check(sql).await.rows(), 1);
 }
+
+#[tokio::test]
+async fn narrow_decimals_and_timestamps() {
+    let pair = pair();
+    let narrow = "CREATE TABLE narrow AS SELECT id, moment, arrow_cast(small / 4.0, 'Decimal32(5, 2)') AS a,
+        arrow_cast(k + 0.5, 'Decimal32(3, 1)') AS b, arrow_cast(small, 'Decimal64(12, 3)') AS c,
+        arrow_cast(i64, 'Timestamp(Second, None)') AS far, arrow_cast(i64, 'Timestamp(Nanosecond, None)') AS near FROM t";
+    for ctx in [&pair.stock, &pair.gpu] {
+        for sql in [narrow, "DROP TABLE t", "CREATE TABLE t AS SELECT * FROM narrow"] {
+            ctx.sql(sql).await.unwrap().collect().await.unwrap();
+        }
+    }
+    check(
+        &pair,
+        &[
+            "a + b",
+            "a - a",
+            "a * b",
+            "a / b",
+            "a % b",
+            "-c",
+            "c * c",
+            "CAST(c AS DOUBLE)",
+            "CAST(a AS DECIMAL(20, 1))",
+        ],
+    )
+    .await;
+    let parts = ["year", "quarter", "month", "day", "dow", "hour", "minute"];
+    let parts =
+        ["far", "near"].map(|column| parts.map(|part| format!("date_part('{part}', {column})")));
+    check(&pair, &Vec::from_iter(parts.as_flattened().iter().map(String::as_str))).await;
+}

@@ -43,9 +43,14 @@ impl Writer<'_> {
             _ if data_type.is_integer() => {
                 &["# % 3", "# + #", "# / nullif(@.n, 0)", "CAST(# AS DOUBLE)", "# & 5"]
             }
-            Decimal32(..) | Decimal64(..) | Decimal128(..) => {
-                &["# + #", "# * @.n", "- #", "CAST(# AS DECIMAL(38, 1))"]
-            }
+            Decimal32(..) | Decimal64(..) | Decimal128(..) => &[
+                "# + #",
+                "# / nullif(#, 0)",
+                "CAST(# AS DOUBLE)",
+                "# * @.n",
+                "- #",
+                "CAST(# AS DECIMAL(38, 1))",
+            ],
             Float32 | Float64 => &["# * 2", "- #", "abs(#)", "# BETWEEN 0 AND 1"],
             Date32 | Date64 | Timestamp(..) => &[
                 "date_part('year', #)",
@@ -123,7 +128,7 @@ impl Writer<'_> {
             "sum(abs(n))",
         ];
         // Stock DataFusion's grouped min and max depend on the order of NaNs, and clip infinities.
-        if !data_type.is_nested() && !(has_keys && data_type.is_floating()) {
+        if !(data_type.is_nested() || has_keys && data_type.is_floating()) {
             forms.extend(["min(#)", "max(#)"].repeat(2));
         }
         if data_type.is_integer() {

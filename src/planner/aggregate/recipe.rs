@@ -16,10 +16,10 @@ use datafusion::functions_aggregate::sum::Sum;
 use datafusion::functions_aggregate::variance::{VariancePopulation, VarianceSample};
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 
-use super::arithmetic::power_of_ten;
-use super::refusal::{Supported, device_type, refuse};
 use crate::column::{Type, is_opaque, unpacked};
 use crate::pipeline::{Expr, Function, Grouping, Literal, Measure, Op, Scalar};
+use crate::planner::arithmetic::{digits, power_of_ten};
+use crate::planner::refusal::{Supported, device_type, refuse};
 
 /// Above this precision DataFusion sums for an average in 256 bits.
 const WIDEST_NARROW_AVERAGE: u8 = 25;
@@ -245,7 +245,8 @@ impl Recipe {
         let first = state[0].clone();
         Ok(match self {
             Self::Mean { sum: Type::I128, is_wide } => {
-                let ((_, from), (precision, to)) = (digits(input), digits(output));
+                let ((_, from), (precision, to)) =
+                    digits(input).zip(digits(output)).unwrap_or_default();
                 let (count, factor) = (first.converted(Type::I128), power_of_ten(to - from)?);
                 let sum = state[1].clone();
                 let mean = match is_wide {
@@ -280,16 +281,5 @@ impl Recipe {
             }
             _ => first,
         })
-    }
-}
-
-/// A decimal's precision and scale.
-fn digits(data_type: &DataType) -> (u8, i8) {
-    use DataType::{Decimal32, Decimal64, Decimal128};
-    match *unpacked(data_type) {
-        Decimal32(precision, scale)
-        | Decimal64(precision, scale)
-        | Decimal128(precision, scale) => (precision, scale),
-        _ => (0, 0),
     }
 }

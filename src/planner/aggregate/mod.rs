@@ -1,24 +1,23 @@
 //! Translates an `AggregateExec`, or a partial and final pair of them.
 
-use std::sync::Arc;
+mod call;
+mod distinct;
+mod grouping_sets;
+mod recipe;
 
-use arrow::datatypes::DataType;
-use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
-use datafusion::physical_expr::expressions::CaseExpr;
-use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::aggregates::{
     AggregateExec, AggregateInputMode, AggregateMode, AggregateOutputMode,
 };
 
 use super::demands::skip_exchanges;
-use super::expr::{Physical, list};
-use super::grouping_sets;
+use super::expr::list;
 use super::host_columns::HostColumns;
-use super::recipe::Recipe;
-use super::refusal::{Supported, check_key_type, device_type, refuse};
-use crate::column::Type;
+use super::refusal::{Supported, check_key_type, refuse};
 use crate::operators::{Operation, Operator, Phase};
-use crate::pipeline::{Expr, Grouping, intern};
+use crate::pipeline::{Expr, Grouping};
+use call::Call;
+use distinct::with_distinct;
+use recipe::Recipe;
 
 /// The partial aggregate that feeds `last` with nothing but exchanges between, or else `last`.
 pub fn first_step(last: &AggregateExec) -> &AggregateExec {
@@ -31,15 +30,6 @@ fn is_partial_step_of(first: &AggregateExec, last: &AggregateExec) -> bool {
     *first.mode() == AggregateMode::Partial
         && first.aggr_expr() == last.aggr_expr()
         && first.output_group_expr() == last.group_expr().input_exprs()
-}
-
-/// One aggregate function in the query.
-struct Call<'a> {
-    aggregate: &'a AggregateFunctionExpr,
-    recipe: Recipe,
-    input: DataType,
-    /// Over the columns that the phases so far give.
-    state: Vec<Expr>,
 }
 
 /// The steps from `first` to `last` as one operator. They may be the same.
@@ -127,57 +117,6 @@ fn numbered(exprs: &[Expr], first: usize) -> Vec<Expr> {
     exprs.iter().zip(first..).map(|(expr, at)| Expr::column(expr.ty, at)).collect()
 }
 
-impl Call<'_> {
-    fn is_distinct(&self) -> bool {
-        self.aggregate.is_distinct() && !self.recipe.is_idempotent()
-    }
-
-    /// Of the state as DataFusion's own operators exchange it.
-    fn state_types(&self) -> Supported<Vec<Type>> {
-        if self.is_distinct() || matches!(self.recipe, Recipe::Mean { is_wide: true, .. }) {
-            refuse!(
-                "the GPU cannot exchange the state of {} with another step",
-                self.aggregate.name()
-            );
-        }
-        self.aggregate.state_fields()?.iter().map(|field| device_type(field.data_type())).collect()
-    }
-
-    /// Returns the argument and the filter. Only `count` has several, and asks if none is NULL.
-    fn operands(
-        &self,
-        filter: Option<&Physical>,
-        input: &mut HostColumns,
-    ) -> Supported<(Expr, Option<Expr>)> {
-        let mut values = Vec::new();
-        for argument in self.aggregate.expressions() {
-            values.push(match (input.on_device(&argument), filter) {
-                (Some(value), _) => value,
-                (None, None) => input.on_host(argument)?,
-                (None, Some(filter)) if is_volatile(filter) => {
-                    refuse!("{filter} would be evaluated twice")
-                }
-                // An argument may fail on a row that the filter keeps from it.
-                (None, Some(filter)) => {
-                    let guarded =
-                        CaseExpr::try_new(None, vec![(Arc::clone(filter), argument)], None)?;
-                    input.on_host(Arc::new(guarded))?
-                }
-            });
-        }
-        if values.len() > 1 && (self.is_distinct() || !matches!(self.recipe, Recipe::Count)) {
-            refuse!("{} has no GPU implementation", self.aggregate.name());
-        }
-        let value =
-            values.into_iter().reduce(|value, other| value.only_if(other.tested_for_value()));
-        let filter = filter.map(|filter| input.anywhere(filter)).transpose()?;
-        Ok((
-            value.expect("a call has an argument"),
-            filter.map(|filter| filter.converted(Type::Bool)),
-        ))
-    }
-}
-
 fn from_states(
     keys: Vec<Expr>,
     calls: &mut [Call],
@@ -229,62 +168,4 @@ fn from_rows(
     }
     phases.push(Phase::Group(grouping));
     Ok(phases)
-}
-
-/// DISTINCT in an aggregate tells the two zeros apart, which a float key does not.
-fn as_bits(value: Expr) -> Expr {
-    match value.ty {
-        Type::F32 => value.reinterpreted(Type::U32),
-        Type::F64 => value.reinterpreted(Type::U64),
-        _ => value,
-    }
-}
-
-/// Groups twice. First each row comes once for each distinct argument, which is then a further key,
-/// and once more for the other calls. Then the query's own keys bring each group together.
-fn with_distinct(
-    outer: Grouping,
-    width: usize,
-    calls: &mut [Call],
-    operands: Vec<(Expr, Option<Expr>)>,
-) -> [Phase; 4] {
-    let is_turn =
-        |turn: usize| Expr::column(Type::U64, width).equals(Expr::number(Type::U64, turn as u128));
-    let mut distinct = Vec::new();
-    let turns: Vec<_> = (calls.iter().zip(&operands))
-        .map(|(call, (value, filter))| {
-            let value = filter.clone().into_iter().fold(value.clone(), Expr::only_if);
-            call.is_distinct().then(|| intern(&mut distinct, as_bits(value)))
-        })
-        .collect();
-    let (key_count, others_turn) = (outer.keys.len(), distinct.len());
-    let turn_count = others_turn + usize::from(turns.contains(&None));
-
-    let mut inner = Grouping { keys: outer.keys, ..Grouping::default() };
-    inner
-        .keys
-        .extend(distinct.into_iter().enumerate().map(|(turn, value)| value.only_if(is_turn(turn))));
-    let mut between = numbered(&inner.keys, 0);
-    let mut outer = Grouping { keys: between[..key_count].into(), ..outer };
-    for ((call, (value, filter)), turn) in calls.iter_mut().zip(operands).zip(turns) {
-        call.state = match turn {
-            Some(turn) => {
-                let value = between[key_count + turn].clone().reinterpreted(value.ty);
-                call.recipe.accumulate(value, None, &mut outer)
-            }
-            None => {
-                let among = filter.into_iter().fold(is_turn(others_turn), Expr::and);
-                let state = call.recipe.accumulate(value, Some(among), &mut inner);
-                let columns = numbered(&state, between.len());
-                between.extend(state);
-                call.recipe.merge(&columns, &mut outer)
-            }
-        };
-    }
-    [
-        Phase::Repeat((0..turn_count as u64).collect()),
-        Phase::Group(inner),
-        Phase::Project(between),
-        Phase::Group(outer),
-    ]
 }

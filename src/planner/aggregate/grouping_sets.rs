@@ -3,9 +3,9 @@
 use arrow::datatypes::Schema;
 use datafusion::physical_plan::aggregates::PhysicalGroupBy;
 
-use super::refusal::{Supported, device_type, refuse};
 use crate::column::Type;
 use crate::pipeline::{Expr, Function};
+use crate::planner::refusal::{Supported, device_type, refuse};
 
 pub struct GroupingSets {
     /// Each set's `__grouping_id`: a bit for each key that it lacks, the first key's highest, and

@@ -1,0 +1,48 @@
+//! Takes over a join's dynamic filter.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use datafusion::common::NullEquality;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::physical_expr::expressions::{Column, DynamicFilterPhysicalExpr};
+use datafusion::physical_plan::joins::HashJoinExec;
+use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr};
+
+use super::expr::Physical;
+use super::refusal::Supported;
+use crate::column::is_opaque;
+use crate::operators::{BoundedKey, DynamicFilter};
+
+/// `None` unless something below the probe side listens, and some key has a useful range.
+pub fn translate(exec: &HashJoinExec) -> Supported<Option<DynamicFilter>> {
+    let produced = exec.dynamic_expressions_produced().pop().filter(|_| !exec.null_aware);
+    let Some(Ok(filter)) = produced.map(|filter| {
+        (filter as Arc<dyn Any + Send + Sync>).downcast::<DynamicFilterPhysicalExpr>()
+    }) else {
+        return Ok(None);
+    };
+    let is_it = |expr: &Physical| Ok(expr.expression_id() == filter.expression_id());
+    let is_heard = exec.right().exists(|plan| {
+        let search = plan.apply_expressions(&mut |expr| {
+            Ok(if expr.exists(is_it)? {
+                TreeNodeRecursion::Stop
+            } else {
+                TreeNodeRecursion::Continue
+            })
+        });
+        Ok(search? == TreeNodeRecursion::Stop)
+    })?;
+
+    let mut keys = Vec::new();
+    for (position, (_, probe)) in exec.on().iter().enumerate() {
+        let data_type = probe.data_type(&exec.right().schema())?;
+        // A float's range says nothing sure of zeros and NaNs, and a scan must not fail on a key.
+        let has_order = !(is_opaque(&data_type) || data_type.is_floating() || data_type.is_null());
+        if has_order && probe.is::<Column>() {
+            keys.push(BoundedKey { position, probe: Arc::clone(probe), data_type });
+        }
+    }
+    let nulls_match = exec.null_equality() == NullEquality::NullEqualsNull;
+    Ok((is_heard && !keys.is_empty()).then_some(DynamicFilter { filter, keys, nulls_match }))
+}
