@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dfcuda/platform/args.cuh"
+#include <malloc.h>
 #include <string.h>
 #include <ucontext.h>
 
@@ -120,14 +121,17 @@ inline u32 run_wave(u64 first_block, u64 blocks, Thread* threads, u8* stacks) {
   return grid->returned == count ? LAUNCH_FINISHED : LAUNCH_DEADLOCKED;
 }
 
+// Not `new`: linking the C++ library would take a quarter of the time to compile.
+template <class T> T* allocate(u64 count) { return static_cast<T*>(malloc(count * sizeof(T))); }
+
 inline u32 run(const EmulatedLaunch& launch, void (*kernel)(const EmulatedLaunch&)) {
   const u64 count = WAVE_BLOCKS * launch.block_threads;
   Grid state{launch, kernel, launch.seed};
   grid = &state;
-  state.shared = new u8[WAVE_BLOCKS * (launch.shared_bytes + 2 * SHARED_GUARD_BYTES)];
-  state.ready = new Thread*[count];
-  Thread* threads = new Thread[count];
-  u8* stacks = new u8[count * STACK_BYTES];
+  state.shared = allocate<u8>(WAVE_BLOCKS * (launch.shared_bytes + 2 * SHARED_GUARD_BYTES));
+  state.ready = allocate<Thread*>(count);
+  Thread* threads = allocate<Thread>(count);
+  u8* stacks = allocate<u8>(count * STACK_BYTES);
 
   u32 ending = LAUNCH_FINISHED;
   for (u64 first = 0; first < launch.blocks && ending == LAUNCH_FINISHED; first += WAVE_BLOCKS) {
@@ -135,10 +139,10 @@ inline u32 run(const EmulatedLaunch& launch, void (*kernel)(const EmulatedLaunch
     ending = run_wave(first, left < WAVE_BLOCKS ? left : WAVE_BLOCKS, threads, stacks);
   }
 
-  delete[] stacks;
-  delete[] threads;
-  delete[] state.ready;
-  delete[] state.shared;
+  free(stacks);
+  free(threads);
+  free(state.ready);
+  free(state.shared);
   return ending;
 }
 

@@ -8,7 +8,7 @@ use crate::device::nvrtc::Nvrtc;
 use crate::device::{COMMON_OPTIONS, HEADERS, nvrtc_search};
 use crate::{Error, Result};
 
-const OPTIONS: [&str; 7] = [
+const OPTIONS: [&str; 9] = [
     "-DDFCUDA_EMULATOR",
     "-O1",
     "-shared",
@@ -16,6 +16,8 @@ const OPTIONS: [&str; 7] = [
     "-fvisibility=hidden",
     "-fno-strict-aliasing",
     "-ffp-contract=off",
+    "-fno-exceptions",
+    "-nodefaultlibs",
 ];
 /// Stands in for the driver's version when NVRTC only checks.
 const NEWEST_CUDA_MAJOR: i32 = 13;
@@ -76,7 +78,7 @@ impl HostCompiler {
             .current_dir(&dir)
             .args(COMMON_OPTIONS)
             .args(OPTIONS)
-            .args(["-I.", "kernel.cpp", "-o", "kernel.so"])
+            .args(["-I.", "kernel.cpp", "-o", "kernel.so", "-lm", "-lc", "-lgcc"])
             .output()?;
         if !output.status.success() {
             return Err(io::Error::other(String::from_utf8_lossy(&output.stderr)));
