@@ -180,7 +180,7 @@ fn mistakes_in_a_launch_are_errors() {
     assert_eq!(table.len(), 13);
     assert!(unsafe { kernel.arguments().view(table.view(1)).launch(1, 0) }.is_err());
 
-    let error = Kernel::compile(gpu(), "\n\nnonsense", "fill").unwrap_err();
+    let error = Kernel::compile(gpu(), "int fill = nonsense;", "fill").unwrap_err();
     assert!(matches!(&error, Error::Compile(log) if log.contains("nonsense")), "{error}");
     assert!(Kernel::compile(gpu(), &source, "misspelt").is_err());
 }
