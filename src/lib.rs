@@ -28,7 +28,9 @@ pub use {arrow, bytemuck, cudarc};
 pub use device::{Gpu, GpuOptions};
 pub use error::{Error, Progress, Result};
 #[cfg(feature = "datafusion")]
-pub use operators::{GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuProjectionExec};
+pub use operators::{
+    GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuProjectionExec, GpuScanExec,
+};
 #[cfg(feature = "datafusion")]
 pub use planner::{GpuConfig, GpuExt, GpuMode, GpuRule, GpuSessionStateBuilder};
 pub use table::{

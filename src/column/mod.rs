@@ -6,6 +6,7 @@ mod move_text;
 mod narrow;
 mod plain;
 mod read_ahead;
+mod resident;
 mod store;
 mod text;
 mod types;
@@ -18,6 +19,7 @@ pub mod args {
 pub use download::HostRows;
 pub use move_text::{ANY_ADDRESS, MOVE_TEXT_SOURCE, Texts, move_text};
 pub use plain::{from_plain, is_opaque, plain_type, to_plain, unpacked};
+pub use resident::{Encoding, ResidentColumn, Statistics};
 pub use store::RowStore;
 pub use types::Type;
 pub use upload::Chunk;

@@ -110,6 +110,9 @@ plan_nodes! {
 
     /// A projection, fused into the kernel of a neighbouring GPU operator.
     GpuProjectionExec for Operation::Project,
+
+    /// Reads a table that is cached on the GPU. Its rows reach the host only for a CPU operator.
+    GpuScanExec for Operation::Scan(_),
 }
 
 impl GpuNode {

@@ -11,9 +11,11 @@ mod metrics;
 mod node;
 mod output;
 mod region;
+mod scan;
 mod uploader;
 
 pub(crate) use dynamic_filter::{BoundedKey, DynamicFilter};
-pub use exec::{GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuProjectionExec};
+pub use exec::{GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuProjectionExec, GpuScanExec};
 pub(crate) use host_filter::HostFilter;
 pub(crate) use node::{GpuNode, Operation, Operator, Phase};
+pub(crate) use scan::Scan;

@@ -11,12 +11,13 @@ use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr, PlanProperties};
 use parking_lot::Mutex;
 
 use super::region::Region;
-use super::{DynamicFilter, HostFilter};
+use super::{DynamicFilter, HostFilter, Scan};
 use crate::Gpu;
 use crate::pipeline::{Expr, Grouping, Join, Measure};
 
 #[derive(Debug)]
 pub enum Operation {
+    Scan(Scan),
     Project,
     Filter(Expr),
     Join {

@@ -36,9 +36,12 @@ impl Region {
 
     fn lower_node(&mut self, node: &GpuNode) -> Result<Flow> {
         let operation = &node.operator.operation;
+        if let Operation::Scan(scan) = operation {
+            return Ok(Flow::from_resident(scan.rows, &scan.columns));
+        }
         let first = self.lower_input(&node.inputs[0], operation)?;
         let result = match operation {
-            Operation::Project => first,
+            Operation::Scan(_) | Operation::Project => first,
             Operation::Filter(predicate) => first.filter(predicate),
             Operation::Aggregate(phases) => phases.iter().fold(first, |flow, phase| match phase {
                 Phase::Project(columns) => flow.project(columns),

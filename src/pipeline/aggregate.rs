@@ -71,7 +71,7 @@ impl Program {
         }
         pipelines.extend(seeds.iter().map(|seed| {
             let no_inputs = inputs[keys.len()..].iter().map(|input| Expr::null(input.ty));
-            Pipeline::new(Source::Once, seed.iter().cloned().chain(no_inputs).collect())
+            Pipeline::new(Source::Rows(1), seed.iter().cloned().chain(no_inputs).collect())
         }));
         let stage = self.add_stage(Stage {
             pipelines,

@@ -33,6 +33,7 @@ pub enum Op {
     RowNumber,
     /// A column of the source chunk.
     Uploaded(usize),
+    Fetch(std::sync::Arc<crate::column::ResidentColumn>),
     Stored {
         stage: StageId,
         column: usize,

@@ -3,7 +3,7 @@
 use super::Expr;
 use super::expr::{Op, Row};
 use super::program::{Pipeline, Program, Sink, Source, Stage, StageId, Step};
-use crate::column::Type;
+use crate::column::{Encoding, ResidentColumn, Type};
 
 /// The rows of all its pipelines, which have columns of the same types. There is more than one
 /// after an outer join, whose unmatched build rows follow the matches.
@@ -17,6 +17,20 @@ impl Flow {
         let columns = types.iter().enumerate().map(column).collect();
         let order = vec![Expr::leaf(Type::U64, Op::RowNumber)];
         Pipeline { order, ..Pipeline::new(Source::Host(input), columns) }.into()
+    }
+
+    pub fn from_resident(rows: usize, columns: &[std::sync::Arc<ResidentColumn>]) -> Self {
+        fn fetch(column: &std::sync::Arc<ResidentColumn>, row: Expr) -> Expr {
+            match &column.encoding {
+                Encoding::Dictionary { codes, entries } => fetch(entries, fetch(codes, row)),
+                _ => Expr::new(column.ty, Op::Fetch(column.clone()), [row]),
+            }
+        }
+        let number = Expr::leaf(Type::U64, Op::RowNumber);
+        let columns =
+            columns.iter().map(|column| fetch(column, number.clone().converted(Type::U32)));
+        let columns = columns.collect();
+        Pipeline { order: vec![number], ..Pipeline::new(Source::Rows(rows), columns) }.into()
     }
 
     pub fn filter(mut self, predicate: &Expr) -> Self {

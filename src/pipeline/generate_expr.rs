@@ -68,6 +68,18 @@ impl Bindings {
                 };
                 format!("{load}<{ty}>(args.stored[{column}], {row})")
             }
+            Op::Fetch(column) => {
+                let (reader, a) = column.reader();
+                let words = [a.values, a.nulls, a.bytes, a.least_low, a.least_high];
+                let words = words.map(|word| Literal::Known(super::Scalar::Bits(word.into())));
+                let at = self.literals(&words);
+                let word = |n| format!("args.literals[{}].low", at + n);
+                let [values, nulls, bytes, low, high] = [0, 1, 2, 3, 4].map(word);
+                format!(
+                    "{reader}(Resident{{(u8*){values}, (u8*){nulls}, (u8*){bytes}, {low}, {high}}}, {})",
+                    self.expr(&args[0])
+                )
+            }
             Op::Computed(step) => format!("value{step}"),
             Op::HasMatch(build) => {
                 let (join, hash) = (self.join(*build), self.expr(&args[0]));

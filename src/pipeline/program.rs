@@ -35,8 +35,8 @@ pub enum Source {
     Host(usize),
     /// An earlier stage's rows or groups.
     Stage(StageId),
-    /// One row with no columns.
-    Once,
+    /// This many rows with no columns.
+    Rows(usize),
 }
 
 #[derive(Clone)]

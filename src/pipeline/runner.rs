@@ -103,11 +103,11 @@ impl<H: Host> Run<'_, H> {
                 let bound = self.bind(kernel)?;
                 let mut launcher = Launcher::new(&self.stream, kernel, bound)?;
                 match pipeline.source {
-                    Source::Stage(stage) => self.read_stage(stage, &mut launcher, &mut sink)?,
-                    Source::Host(input) => self.read_input(input, &mut launcher, &mut sink)?,
-                    Source::Once => {
-                        self.process(&mut launcher, &mut sink, SourceChunk::default(), 0..1)?
+                    Source::Stage(stage) => {
+                        self.read_rows(self.relation(stage).len, &mut launcher, &mut sink)?
                     }
+                    Source::Host(input) => self.read_input(input, &mut launcher, &mut sink)?,
+                    Source::Rows(len) => self.read_rows(len, &mut launcher, &mut sink)?,
                 }
             }
         }
@@ -142,13 +142,13 @@ impl<H: Host> Run<'_, H> {
         Ok(Bound { stored, joins, literals })
     }
 
-    fn read_stage(
+    fn read_rows(
         &mut self,
-        stage: StageId,
+        len: usize,
         launcher: &mut Launcher,
         sink: &mut OpenSink,
     ) -> Result<(), H::Error> {
-        let (len, slice) = (self.relation(stage).len, self.slice_rows());
+        let slice = self.slice_rows();
         for first in (0..len).step_by(slice) {
             self.process(launcher, sink, SourceChunk::default(), first..len.min(first + slice))?;
         }

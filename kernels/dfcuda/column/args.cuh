@@ -25,6 +25,16 @@ struct Encoded {
   u64 bounds;
 };
 
+// A column that stays on the device. `Encoding`, in Rust, says what `values` holds.
+struct Resident {
+  const u8* values;
+  // One bit a row, set for a NULL.
+  const u8* nulls;
+  const u8* bytes;
+  u64 least_low;
+  u64 least_high;
+};
+
 // A column of whole values, `stride` bytes apart, that an earlier pipeline wrote.
 struct Stored {
   const u8* values;

@@ -1,0 +1,53 @@
+//! Reads columns that are already on the device.
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use datafusion::physical_expr::EquivalenceProperties;
+use datafusion::physical_plan::execution_plan::{
+    Boundedness, EmissionType, EvaluationType, SchedulingType,
+};
+use datafusion::physical_plan::{ExecutionPlan, Partitioning, PlanProperties};
+
+use super::{GpuNode, Operation, Operator};
+use crate::Gpu;
+use crate::column::ResidentColumn;
+use crate::pipeline::Expr;
+
+#[derive(Debug)]
+pub struct Scan {
+    /// The first rows of the columns, which may have more.
+    pub rows: usize,
+    pub columns: Vec<Arc<ResidentColumn>>,
+}
+
+impl Scan {
+    /// `schema` has a field for each column.
+    pub fn into_plan(
+        self,
+        gpu: Gpu,
+        schema: SchemaRef,
+        partitions: usize,
+    ) -> Arc<dyn ExecutionPlan> {
+        let names: Vec<_> = schema.fields().iter().map(|field| field.name().as_str()).collect();
+        let operator = Operator {
+            columns: (0..).zip(&self.columns).map(|(at, c)| Expr::column(c.ty, at)).collect(),
+            details: vec![
+                ("rows", self.rows.to_string()),
+                ("projection", format!("[{}]", names.join(", "))),
+            ],
+            expressions: Vec::new(),
+            operation: Operation::Scan(self),
+        };
+        let properties = PlanProperties::new(
+            EquivalenceProperties::new(schema),
+            Partitioning::UnknownPartitioning(partitions),
+            EmissionType::Incremental,
+            Boundedness::Bounded,
+        );
+        let properties = properties
+            .with_evaluation_type(EvaluationType::Eager)
+            .with_scheduling_type(SchedulingType::Cooperative);
+        GpuNode::new(gpu, operator.into(), Vec::new(), properties.into()).into_plan()
+    }
+}
