@@ -103,7 +103,10 @@ impl RowStore {
 
     /// Whether each column has ever been given a NULL.
     pub(super) fn saw_null(&self) -> Result<Vec<bool>> {
-        Ok(self.saw_null.read::<u8>(self.columns.len())?.into_iter().map(|b| b != 0).collect())
+        if self.columns.is_empty() {
+ return Ok(Vec::new());
+}
+Ok(self.saw_null.read::<u8>(self.columns.len())?.into_iter().map(|b| b != 0).collect())
     }
 
     /// The columns, for later pipelines to read. One without NULLs costs them no validity check.

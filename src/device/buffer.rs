@@ -37,7 +37,9 @@ impl Buffer {
             let in_use = device.memory_in_use.fetch_update(Relaxed, Relaxed, grown);
             let in_use = in_use.map_err(out_of_memory)?;
             buffer.len = len;
-            let address = device.backend.allocate(stream.id(), len)?;
+            // Kernels may read the whole word that a buffer's last byte is in.
+            let words = len.checked_next_multiple_of(size_of::<u64>()).unwrap_or(len);
+            let address = device.backend.allocate(stream.id(), words)?;
             buffer.address = address.ok_or_else(|| out_of_memory(in_use))?;
             device.peak_memory.fetch_max(in_use + len, Relaxed);
         }

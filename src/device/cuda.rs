@@ -19,9 +19,9 @@ use crate::{Error, Result};
 
 const OLDEST_DRIVER_MAJOR: i32 = 12;
 const OLDEST_ARCHITECTURE: i32 = 75;
-const BLOCK_THREADS: usize = 256;
+
 /// Enough to hide memory latency, while each block still has many rows to combine.
-const BLOCKS_PER_MULTIPROCESSOR: usize = 4;
+const BLOCKS_PER_MULTIPROCESSOR: usize = args::CARD_PIPELINE_BLOCKS as usize;
 /// Narrowed, this is a copy of a few MiB, which runs at the bus's full speed.
 const CHUNK_ROWS: usize = 1 << 18;
 
@@ -131,7 +131,7 @@ impl Cuda {
         let shared = read(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR)?;
         let block_limit = read(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?;
         Ok(Shape {
-            block_threads: BLOCK_THREADS,
+            block_threads: args::CARD_BLOCK_THREADS as usize,
             max_blocks: multiprocessors * BLOCKS_PER_MULTIPROCESSOR,
             // The other half stays L1 cache.
             shared_bytes: (shared / 2 / BLOCKS_PER_MULTIPROCESSOR).min(block_limit),

@@ -64,7 +64,11 @@ impl Gpu {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
-    pub(crate) fn hashes_collide(&self) -> bool {
+    pub(crate) fn memory_limit(&self) -> usize {
+ self.0.memory_limit
+}
+
+pub(crate) fn hashes_collide(&self) -> bool {
         self.0.hashes_collide
     }
 

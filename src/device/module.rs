@@ -94,6 +94,12 @@ impl Modules {
         Self { loaded: Mutex::default(), disk }
     }
 
+    /// False while it compiles, too.
+    fn is_loaded(&self, source: &str) -> bool {
+        let loaded = self.loaded.lock();
+        loaded.get(source).is_some_and(|entry| entry.try_lock().is_some_and(|module| module.is_some()))
+    }
+
     fn entry(&self, source: &str) -> Entry {
         Arc::clone(self.loaded.lock().entry(source.to_owned()).or_default())
     }
@@ -112,9 +118,11 @@ impl Gpu {
     }
 
     /// Makes [`Self::module`] quick for each of `sources`, compiling them side by side.
-    pub(crate) fn prepare_modules(&self, sources: &[&str]) -> Result<()> {
-        let is_missing = |source: &&&str| self.0.modules.entry(source).lock().is_none();
-        let missing: Vec<&str> = sources.iter().filter(is_missing).copied().collect();
+    pub(crate) fn prepare_modules(&self, sources: &[String]) -> Result<()> {
+        let is_missing = |source: &&String| !self.0.modules.is_loaded(source);
+        let mut missing: Vec<_> = sources.iter().filter(is_missing).collect();
+        missing.sort_unstable();
+        missing.dedup();
         if missing.is_empty() {
             return Ok(());
         }

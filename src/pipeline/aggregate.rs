@@ -1,44 +1,23 @@
-//! Lowers an aggregate to a stage with accumulators, and the expressions that finish them.
+//! Lowers an aggregate, choosing how a row finds its group.
 
-use std::cmp::Reverse;
-use std::mem::offset_of;
-
-use super::expr::{Op, Row, intern};
-use super::program::{
-    Accumulator, Pipeline, Program, Reduction, Sink, Source, Stage, StageId, State,
-};
-use super::{Expr, Flow, Function};
+use super::build_side::sorted_column;
+use super::flow::source_row;
+use super::keys::{Packing, offset_within};
+use super::measures::StateBuilder;
+use super::program::{Addressing, Pipeline, Program, Reduction, Sink, Source, Stage, Step};
+use super::{Expr, Flow, Function, Measure, Op, Variable};
 use crate::column::Type;
-use crate::column::args::Text;
 
-/// Each skips NULLs. Over no values a count is 0, and the others are NULL.
-#[derive(Debug)]
-pub enum Measure {
-    CountRows,
-    Count(Expr),
-    /// Of a type of at least 32 bits. Integers wrap.
-    Sum(Expr),
-    Min(Expr),
-    Max(Expr),
-    /// These three are of a `u64`.
-    BitAnd(Expr),
-    BitOr(Expr),
-    BitXor(Expr),
-    /// The value, NULL or not, of the first or last source row for which `among` is true. Nothing
-    /// between the source and here may give one group two rows from one source row.
-    Pick {
-        last: bool,
-        value: Expr,
-        among: Expr,
-    },
-    /// From their mean, of float values that each count `weight` times. It is never NULL.
-    SquaredDeviations {
-        weight: Expr,
-        value: Expr,
-    },
-}
+/// A hashed slot is larger and half of them are empty, so direct slots may be this sparse.
+const DIRECT_SLOTS_PER_GROUP: usize = 6;
+/// So few cost nothing to clear and scan.
+const FREE_DIRECT_SLOTS: usize = 1 << 16;
+/// One thread adds up a run.
+const LONGEST_RUN: usize = 128;
+/// Each is copied into all that use it.
+const MOST_STEPS_IN_A_RUN: usize = 8;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Grouping {
     pub keys: Vec<Expr>,
     pub measures: Vec<Measure>,
@@ -48,204 +27,160 @@ pub struct Grouping {
     pub enough_groups: Option<usize>,
 }
 
+impl Grouping {
+    /// All that read the input.
+    pub fn exprs_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
+        self.keys.iter_mut().chain(self.measures.iter_mut().flat_map(Measure::operands_mut))
+    }
+}
+
 impl Program {
     /// The result has the keys, then the measures. Without keys it has exactly one row.
-    pub fn aggregate(&mut self, flow: Flow, grouping: &Grouping) -> Flow {
-        let Grouping { keys, measures, seeds, enough_groups } = grouping;
-        let mut builder = StateBuilder {
-            stage: self.stages.len(),
-            key_count: keys.len(),
-            arguments: keys.to_vec(),
-            accumulators: Vec::new(),
-            reads: Vec::new(),
-            texts: Vec::new(),
-        };
+    /// `expected_groups` is a guess, which only speed depends on.
+    pub fn aggregate(&mut self, flow: Flow, grouping: &Grouping, expected_groups: usize) -> Flow {
+        let Grouping { keys, measures, seeds, .. } = grouping;
+        let mut builder = StateBuilder::new(&flow, !keys.is_empty() && seeds.is_empty());
         let results: Vec<_> = measures.iter().map(|measure| builder.add(measure)).collect();
-        let mut inputs: Vec<_> = (0..keys.len()).map(|key| builder.argument_at(key)).collect();
-        inputs.extend(builder.accumulators.iter().map(|(_, input)| input.clone()));
+        let flow = flow.project(&[&keys[..], &builder.arguments].concat());
 
-        let mut pipelines = flow.project(&builder.arguments).pipelines;
-        // The inputs cannot fail, and some must wait until the row's group is known.
-        for pipeline in &mut pipelines {
-            pipeline.columns = inputs.iter().map(|input| input.bind(&pipeline.columns)).collect();
+        let runs = self.runs(&flow, grouping, &builder);
+        let mut groups = runs.unwrap_or_else(|| self.accumulate(flow, grouping, builder, expected_groups));
+        let reads = groups.columns.split_off(keys.len());
+        for result in results {
+            let result = groups.compute(result.bind(&reads));
+            groups.columns.push(result);
         }
-        pipelines.extend(seeds.iter().map(|seed| {
-            let no_inputs = inputs[keys.len()..].iter().map(|input| Expr::null(input.ty));
-            Pipeline::new(Source::Rows(1), seed.iter().cloned().chain(no_inputs).collect())
-        }));
-        let stage = self.add_stage(Stage {
-            pipelines,
-            types: keys.iter().map(|key| key.ty).collect(),
-            sink: Sink::Aggregate(builder.lay_out(*enough_groups)),
-        });
-        let mut groups = Pipeline::new(Source::Stage(stage), self.read(stage, Row::Source));
-        let results = groups.compute_all(&results);
-        groups.columns.extend(results);
         groups.into()
     }
-}
 
-/// Measures share their arguments and accumulators: `sum(x)` and `avg(x)` cost what one does.
-struct StateBuilder {
-    stage: StageId,
-    key_count: usize,
-    arguments: Vec<Expr>,
-    /// Each with its input, over the arguments.
-    accumulators: Vec<(Reduction, Expr)>,
-    reads: Vec<Place>,
-    /// Where each string's address and length are.
-    texts: Vec<[Place; 2]>,
-}
-
-/// An accumulator and a byte offset in it.
-type Place = (usize, usize);
-
-impl StateBuilder {
-    /// Returns the measure's value for a group.
-    fn add(&mut self, measure: &Measure) -> Expr {
-        let (argument, value) = match measure {
-            Measure::CountRows => return self.count_rows(),
-            Measure::Count(argument) => {
-                let counts = [self.count_rows(), self.count_nulls(argument)];
-                return Function::SUBTRACT.call(Type::I64, counts);
-            }
-            Measure::Sum(argument) => (argument, self.sum(argument)),
-            Measure::Min(argument) => (argument, self.extreme(Reduction::Min, argument)),
-            Measure::Max(argument) => (argument, self.extreme(Reduction::Max, argument)),
-            Measure::BitAnd(argument) => {
-                let invert = |bits| Function::INVERT_BITS.call(Type::U64, [bits]);
-                let input = invert(self.argument(argument));
-                (argument, invert(self.accumulate(Reduction::BitOr, input, 0)))
-            }
-            Measure::BitOr(argument) => (argument, self.reduce(Reduction::BitOr, argument)),
-            Measure::BitXor(argument) => (argument, self.reduce(Reduction::BitXor, argument)),
-            Measure::Pick { last, value, among } => {
-                let row = Expr::leaf(Type::U64, Op::RowNumber).only_if(among.clone());
-                let picked = self.pick(*last, &row, value);
-                return self.null_if_none(&row, picked);
-            }
-            Measure::SquaredDeviations { weight, value } => {
-                return self.squared_deviations(weight, value);
-            }
+    /// Here and below, `flow` has the keys, then the builder's arguments. The result has the keys,
+    /// then the builder's reads.
+    fn accumulate(&mut self, flow: Flow, grouping: &Grouping, mut builder: StateBuilder, expected_groups: usize) -> Pipeline {
+        let Grouping { keys, seeds, enough_groups, .. } = grouping;
+        let (mut flow, keys) = match seeds[..] {
+            [] => flow.carry_keys(keys.len()),
+            _ => (flow.clone(), flow.columns()[..keys.len()].to_vec()),
         };
-        self.null_if_none(argument, value)
-    }
+        let mut stored_keys = flow.columns();
+        stored_keys.truncate(stored_keys.len() - builder.arguments.len());
+        let most_rows = flow.most_rows().saturating_add(seeds.len() as u64);
 
-    fn null_if_none(&mut self, argument: &Expr, value: Expr) -> Expr {
-        value.only_if(self.count_nulls(argument).less_than(self.count_rows()))
-    }
+        // Slots cannot be counted, and if they overflow the rows must come again.
+        let suits_slots = flow.is_repeatable() && builder.is_self_contained() && seeds.is_empty() && enough_groups.is_none();
+        let packing = Packing::of(&stored_keys, true).filter(|_| suits_slots && !keys.is_empty());
+        let addressing = match &packing {
+            Some(packing) => slots_for(packing, most_rows, expected_groups),
+            None if keys.is_empty() => Addressing::Single,
+            None => Addressing::Numbered,
+        };
+        let rows = matches!(addressing, Addressing::Direct(_)).then(|| builder.count_rows());
 
-    fn reduce(&mut self, reduction: Reduction, argument: &Expr) -> Expr {
-        let input = self.argument(argument);
-        self.accumulate(reduction, input, 0)
-    }
-
-    fn pick(&mut self, last: bool, row: &Expr, value: &Expr) -> Expr {
-        let reduction = if last { Reduction::Max } else { Reduction::Min }(Type::I128);
-        let operands = [self.argument(row), self.argument(value)];
-        let tags = &[Function::TAG_LOW, Function::TAG_HIGH][..value.ty.bytes().div_ceil(8)];
-        let tagged = |tag: &Function| (reduction, tag.call(Type::I128, operands.clone()));
-        let halves: Vec<_> =
-            tags.iter().map(|tag| intern(&mut self.accumulators, tagged(tag))).collect();
-        if value.ty == Type::Text {
-            intern(&mut self.texts, [(halves[0], 0), (halves[1], 0)]);
+        // The inputs cannot fail, and some must wait until the row's group is known.
+        let inputs = || builder.accumulators.iter().map(|(_, input)| input);
+        for Pipeline { columns, .. } in &mut flow.pipelines {
+            let arguments = columns.split_off(stored_keys.len());
+            if let Some(packing) = &packing {
+                *columns = vec![packing.pack(columns)];
+            }
+            columns.extend(inputs().map(|input| input.bind(&arguments)));
         }
-        let halves: Vec<_> =
-            halves.into_iter().map(|half| self.read((half, 0), Type::I128)).collect();
-        Function::UNTAG.call(value.ty, halves)
-    }
-
-    fn squared_deviations(&mut self, weight: &Expr, value: &Expr) -> Expr {
-        let value = self.argument(value);
-        // Its input is always NULL, and only tells it from another argument's pivot.
-        let pivot = (Reduction::Pivot, value.clone().only_if(Expr::null(Type::Bool)));
-        let pivot =
-            Expr::new(Type::F64, Op::Pivot(intern(&mut self.accumulators, pivot)), [value.clone()]);
-        let operands =
-            [self.argument(weight), Function::SUBTRACT.call(Type::F64, [value.clone(), pivot])];
-        let [sum, squares] = [Function::WEIGHTED, Function::WEIGHTED_SQUARE].map(|term| {
-            self.accumulate(Reduction::FloatSum, term.call(Type::I128, operands.clone()), 0)
+        for seed in seeds {
+            stored_keys.iter_mut().zip(seed).for_each(|(key, seed)| key.facts = key.facts.or(seed.facts));
+            let columns = seed.iter().cloned().chain(inputs().map(|input| Expr::null(input.ty)));
+            flow.pipelines.push(Pipeline::new(Source::Rows(1), 1, columns.collect()));
+        }
+        let columns = stored_keys.iter().filter(|_| packing.is_none()).map(|key| (key.ty, key.facts));
+        let stage = self.add_stage(Stage {
+            pipelines: flow.pipelines,
+            columns: columns.collect(),
+            sink: Sink::Aggregate(builder.lay_out(addressing, *enough_groups)),
         });
-        let [weight, _] = operands;
-        let weight =
-            self.accumulate(Reduction::Sum(Type::F64), weight.only_if(value.tested_for_value()), 0);
 
-        let any = Expr::float(0.0).less_than(weight.clone());
-        Function::SQUARED_DEVIATIONS
-            .call(Type::F64, [weight, sum, squares])
-            .if_else(any, Expr::float(0.0))
-    }
-
-    fn count_rows(&mut self) -> Expr {
-        self.accumulate(Reduction::Sum(Type::I64), Expr::leaf(Type::I64, Op::One), 0)
-    }
-
-    /// Counting the NULLs, not the values, costs nothing for a row that has none.
-    fn count_nulls(&mut self, argument: &Expr) -> Expr {
-        let one = Expr::leaf(Type::I64, Op::One).only_if(self.argument(argument).tested_for_null());
-        self.accumulate(Reduction::Sum(Type::I64), one, 0)
-    }
-
-    fn sum(&mut self, argument: &Expr) -> Expr {
-        let input = self.argument(argument);
-        if input.ty != Type::F64 {
-            return self.accumulate(Reduction::Sum(input.ty), input, 0);
+        let (mut stored_keys, row) = (self.read(stage), Variable::SOURCE.row());
+        let read = |column, ty| Expr::new(ty, Op::Stored { stage, column, nullable: false }, [row.clone()]);
+        let reads = (stored_keys.len()..).zip(&builder.reads).map(|(column, known)| read(column, known.1.ty));
+        let reads: Vec<_> = reads.collect();
+        let most_groups = packing.as_ref().map_or(u64::MAX, |packing| packing.greatest.saturating_add(1));
+        let most_groups = if keys.is_empty() { 1 } else { most_groups.min(most_rows) };
+        let mut groups = Pipeline::new(Source::Stage(stage), most_groups, Vec::new());
+        if let Some(packing) = packing {
+            let vacant = Expr::number(Type::U64, u64::MAX.into());
+            let (is_used, packed) = match rows {
+                Some(rows) => (Expr::number(Type::I64, 0).less_than(rows.bind(&reads)), row.converted(Type::U64)),
+                None => {
+                    let held = read(reads.len(), Type::U64);
+                    let is_used = held.clone().equals(vacant.clone()).inverted();
+                    (is_used, vacant.if_else(row.equals(Expr::count(0)), held))
+                }
+            };
+            groups.steps.push(Step::Filter(is_used));
+            let packed = groups.compute(packed);
+            stored_keys = packing.unpack(&packed).into_iter().map(|key| groups.compute(key)).collect();
         }
-        let part = |offset| self.accumulate(Reduction::FloatSum, input.clone(), offset);
-        Function::ADD.call(Type::F64, [0, Type::F64.bytes()].map(part))
+        groups.columns = keys.iter().map(|key| key.bind(&stored_keys)).chain(reads).collect();
+        groups
     }
 
-    fn extreme(&mut self, reduction: fn(Type) -> Reduction, argument: &Expr) -> Expr {
-        // There is no compare-and-swap narrower than 32 bits.
-        let ty = if argument.ty.bytes() < 4 { Type::I32 } else { argument.ty };
-        let input = self.argument(argument).converted(ty);
-        let accumulator = intern(&mut self.accumulators, (reduction(ty), input));
-        if ty == Type::Text {
-            intern(&mut self.texts, [(accumulator, 0), (accumulator, offset_of!(Text, length))]);
+    /// If a table is sorted by the one key, the thread at the start of each run adds it up.
+    fn runs(&mut self, flow: &Flow, grouping: &Grouping, builder: &StateBuilder) -> Option<Pipeline> {
+        let ([scan], [_], []) = (&flow.pipelines[..], &grouping.keys[..], &grouping.seeds[..]) else {
+            return None;
+        };
+        let columns = inlined_columns(scan)?;
+        let (key, arguments) = columns.split_first()?;
+        let column = sorted_column(scan, key)?;
+        column.statistics.longest_run.filter(|&longest| longest <= LONGEST_RUN)?;
+
+        let (first, variable) = (source_row(column.rows), self.new_variable());
+        let offset_at = |row: &Expr| offset_within(Type::U64, key.at(row), key.facts.range.expect("it is sorted"));
+        let is_top = first.clone().equals(Expr::count(0));
+        let before = Function::SUBTRACT.call(Type::U32, [first.clone(), Expr::count(1)]);
+        let before = first.clone().if_else(is_top.clone(), before);
+        let starts_run = Expr::new(Type::Bool, Op::Or, [is_top, key.at(&before).equals(key.clone()).inverted()]);
+
+        let mut runs = Pipeline::new(scan.source, scan.most_rows, vec![key.clone()]);
+        runs.needs.clone_from(&scan.needs);
+        runs.steps.push(Step::Filter(starts_run));
+        let operands = [first.clone(), Expr::count(column.rows), variable.lambda(offset_at(&variable.row()))];
+        let end = runs.compute(Function::RUN_END.call(Type::U32, operands));
+        for &((accumulator, _), _) in &builder.reads {
+            let (reduction, input) = &builder.accumulators[accumulator];
+            let function = match reduction {
+                _ if input.ty == Type::Text || !input.is_of_source_row() => return None,
+                Reduction::Sum(_) => Function::RUN_SUM,
+                Reduction::Min(_) => Function::RUN_MIN,
+                Reduction::Max(_) => Function::RUN_MAX,
+                _ => return None,
+            };
+            let input = variable.lambda(input.bind(arguments).at(&variable.row()));
+            let total = runs.compute(function.call(input.ty, [first.clone(), end.clone(), input]));
+            runs.columns.push(total);
         }
-        self.read((accumulator, 0), ty).converted(argument.ty)
+        builder.is_self_contained().then_some(runs)
     }
+}
 
-    fn argument(&mut self, argument: &Expr) -> Expr {
-        let index = intern(&mut self.arguments, argument.clone());
-        self.argument_at(index)
+fn slots_for(packing: &Packing, most_rows: u64, expected_groups: usize) -> Addressing {
+    let keys = (packing.greatest as usize).saturating_add(1);
+    let most = keys.min(most_rows as usize);
+    let expected = expected_groups.min(most);
+    if keys <= (DIRECT_SLOTS_PER_GROUP * expected).max(FREE_DIRECT_SLOTS) && keys < u32::MAX as usize {
+        Addressing::Direct(keys)
+    } else {
+        Addressing::Hashed { expected, most }
     }
+}
 
-    fn argument_at(&self, index: usize) -> Expr {
-        Expr::column(self.arguments[index].ty, index)
+/// The columns as expressions of the source's row alone, if the steps only compute.
+fn inlined_columns(pipeline: &Pipeline) -> Option<Vec<Expr>> {
+    let mut values: Vec<Expr> = Vec::new();
+    let inlined = |expr: &Expr, values: &[Expr]| {
+        let value = &mut |part: &Expr| if let Op::Computed(step) = part.op { Some(values[step].clone()) } else { None };
+        Some(expr.replace(value)).filter(|expr| expr.is_of_source_row() && !expr.facts.can_fail)
+    };
+    for step in &pipeline.steps {
+        let (Step::Compute(expr), ..MOST_STEPS_IN_A_RUN) = (step, values.len()) else { return None };
+        values.push(inlined(expr, &values)?);
     }
-
-    /// Returns a read of the accumulator, `offset` bytes in.
-    fn accumulate(&mut self, reduction: Reduction, input: Expr, offset: usize) -> Expr {
-        let ty = input.ty;
-        let accumulator = intern(&mut self.accumulators, (reduction, input));
-        self.read((accumulator, offset), ty)
-    }
-
-    fn read(&mut self, place: Place, ty: Type) -> Expr {
-        let column = self.key_count + intern(&mut self.reads, place);
-        Expr::leaf(ty, Op::Stored { stage: self.stage, column, row: Row::Source })
-    }
-
-    /// Widest first, which aligns them all.
-    fn lay_out(&self, enough_groups: Option<usize>) -> State {
-        let unplaced = |&(reduction, _): &_| Accumulator { reduction, offset: 0 };
-        let mut accumulators: Vec<_> = self.accumulators.iter().map(unplaced).collect();
-        let mut by_width: Vec<_> = accumulators.iter_mut().collect();
-        by_width.sort_by_key(|accumulator| Reverse(accumulator.reduction.bytes()));
-        let alignment = by_width.first().map_or(1, |widest| widest.reduction.bytes());
-        let mut bytes = 0;
-        for accumulator in by_width {
-            accumulator.offset = bytes;
-            bytes += accumulator.reduction.bytes();
-        }
-        let offset_of = |(at, offset): Place| accumulators[at].offset + offset;
-        State {
-            columns: self.reads.iter().copied().map(offset_of).collect(),
-            texts: self.texts.iter().map(|places| places.map(offset_of)).collect(),
-            bytes: bytes.next_multiple_of(alignment),
-            accumulators,
-            enough_groups,
-        }
-    }
+    pipeline.columns.iter().map(|column| inlined(column, &values)).collect()
 }

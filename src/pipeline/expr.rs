@@ -1,14 +1,19 @@
 //! Typed expressions over one row. Every value may be NULL.
 
+use std::sync::Arc;
+
+use super::facts::range_of_call;
 use super::literal::{Literal, Scalar};
-use super::program::StageId;
-use crate::column::Type;
+use super::program::{ScratchId, StageId};
+use super::{Facts, Function, Interval};
+use crate::column::{ResidentColumn, Type};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Expr {
     pub ty: Type,
     pub op: Op,
     pub args: Vec<Expr>,
+    pub facts: Facts,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -20,7 +25,6 @@ pub enum Op {
     Null,
     /// The number 1, for counting.
     One,
-    /// NULL if any argument is, unless the function says otherwise.
     Call(Function),
     /// The second argument is evaluated only if the first leaves the result open.
     And,
@@ -28,82 +32,66 @@ pub enum Op {
     /// Pairs of condition and result, then the default. Only the branch taken is evaluated.
     Case,
     InList(Vec<Literal>),
+    /// Its argument, which is known to lie in this range.
+    Within(Interval),
 
     /// How many rows of the source came before this one.
     RowNumber,
+    /// A 32-bit row number: the source's, a match's, or a lambda's parameter.
+    Row(Variable),
+    /// Its argument, as a function of this row.
+    Lambda(Variable),
     /// A column of the source chunk.
     Uploaded(usize),
-    Fetch(std::sync::Arc<crate::column::ResidentColumn>),
+    /// These two read the row that their argument numbers.
+    Fetch(Arc<ResidentColumn>),
     Stored {
         stage: StageId,
         column: usize,
-        row: Row,
+        nullable: bool,
     },
     /// The result of the pipeline's step with this index.
     Computed(usize),
-    /// Whether any build row with the first argument as its hash meets the second.
-    HasMatch(StageId),
     /// In an accumulator's input: the value of the accumulator with this index, which the argument
     /// sets if the row's group has none yet.
     Pivot(usize),
-    /// Whether a probe has marked the source row.
-    WasMatched(StageId),
-    /// Whether NULLs leave NOT IN unknown for the source row, whose hash is the argument.
-    NotInIsUnknown(StageId),
+    /// These two are no values, but arguments of the functions that use them.
+    Scratch(ScratchId),
+    Join(StageId),
 }
 
-/// Which of a stage's rows is read.
+/// Names a row in a kernel.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Row {
-    Source,
-    Match,
-    /// The match of an outer join, which may be missing.
-    OptionalMatch,
-}
+pub struct Variable(pub(super) usize);
 
-/// A function in `kernels/dfcuda/sql`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Function {
-    pub(super) name: &'static str,
-    pub(super) can_fail: bool,
-}
+impl Variable {
+    pub const SOURCE: Self = Self(0);
 
-macro_rules! functions {
-    ($can_fail:literal: $($constant:ident = $name:literal),* $(,)?) => {
-        impl Function {
-            $(pub const $constant: Self = Self { name: $name, can_fail: $can_fail };)*
-        }
-    };
-}
-functions! { false:
-    NOT = "invert", IS_NULL = "is_null",
-    EQUAL = "equal", LESS = "less", NOT_DISTINCT = "not_distinct", LIKE = "like",
-    ADD = "add", SUBTRACT = "subtract", MULTIPLY = "multiply", NEGATE = "negate",
-    CONVERT = "convert", REINTERPRET = "reinterpret", ROUND_FLOAT = "round_float", DECIMAL_ROUND = "decimal_round",
-    DAY_OF = "day_of", CLOCK_PART = "clock_part", DAY_OF_WEEK = "day_of_week",
-    YEAR = "year", QUARTER = "quarter", MONTH = "month", DAY = "day",
-    BIT_IS_CLEAR = "bit_is_clear", INVERT_BITS = "invert_bits",
-    TAG_LOW = "tag_low", TAG_HIGH = "tag_high", UNTAG = "untag",
-    HIGH_HALF = "high_half", LOW_HALF = "low_half", SQUARE_ROOT = "square_root",
-    WEIGHTED = "weighted", WEIGHTED_SQUARE = "weighted_square", SQUARED_DEVIATIONS = "squared_deviations",
-    HASH = "hash", HASH_WITH_NULLS = "hash_with_nulls",
-}
-functions! { true:
-    DIVIDE = "divide", MODULO = "modulo", TO_INTEGER = "to_integer", SUBSTRING = "substring",
-    DECIMAL_ADD = "decimal_add", DECIMAL_SUBTRACT = "decimal_subtract",
-    DECIMAL_MULTIPLY = "decimal_multiply", DECIMAL_DIVIDE = "decimal_divide",
-    DECIMAL_MODULO = "decimal_modulo", CHECK_PRECISION = "check_precision", WIDE_MEAN = "wide_mean",
-}
+    pub fn row(self) -> Expr {
+        Expr::leaf(Type::U32, Op::Row(self))
+    }
 
-impl Function {
-    pub fn call(self, ty: Type, args: impl Into<Vec<Expr>>) -> Expr {
-        Expr::new(ty, Op::Call(self), args)
+    pub fn lambda(self, body: Expr) -> Expr {
+        Expr::new(body.ty, Op::Lambda(self), [body])
     }
 }
 
 impl Expr {
+    /// Drops the checks that the arguments' ranges make needless.
     pub fn new(ty: Type, op: Op, args: impl Into<Vec<Expr>>) -> Self {
-        Self { ty, op, args: args.into() }
+        let args = args.into();
+        if let Op::Call(function) = op
+            && range_of_call(function, &args).is_some_and(|range| range.fits(ty))
+            && let Some(unchecked) = function.unchecked(ty, &args)
+        {
+            return unchecked;
+        }
+        Self { facts: Facts::of(ty, &op, &args), ty, op, args }
+    }
+
+    /// A leaf that stands for a value of which these facts hold.
+    pub fn standing_for(ty: Type, op: Op, facts: Facts) -> Self {
+        Self { ty, op, args: Vec::new(), facts: Facts { can_fail: false, ..facts } }
     }
 
     pub fn leaf(ty: Type, op: Op) -> Self {
@@ -120,6 +108,14 @@ impl Expr {
 
     pub fn number(ty: Type, bits: u128) -> Self {
         Self::leaf(ty, Op::Literal(Literal::Known(Scalar::Bits(bits))))
+    }
+
+    pub fn whole(ty: Type, number: i128) -> Self {
+        Self::number(ty, number as u128)
+    }
+
+    pub fn count(count: usize) -> Self {
+        Self::number(Type::U32, count as u128)
     }
 
     pub fn float(value: f64) -> Self {
@@ -144,6 +140,11 @@ impl Expr {
 
     pub fn tested_for_value(self) -> Self {
         self.tested_for_null().inverted()
+    }
+
+    /// False, where it would be NULL.
+    pub fn is_true(self) -> Self {
+        if self.facts.nullable { Self::truth(true).if_else(self, Self::truth(false)) } else { self }
     }
 
     pub fn equals(self, other: Self) -> Self {
@@ -175,15 +176,70 @@ impl Expr {
         if self.ty == ty { self } else { Function::REINTERPRET.call(ty, [self]) }
     }
 
+    /// The caller vouches for the range.
+    pub fn within(self, range: Option<Interval>) -> Self {
+        match range {
+            Some(range) if self.facts.range != Some(range) => {
+                Self::new(self.ty, Op::Within(range), [self])
+            }
+            _ => self,
+        }
+    }
+
     /// Replaces each column by the expression for it.
     pub fn bind(&self, columns: &[Self]) -> Self {
-        match &self.op {
-            Op::Column(index) => columns[*index].clone(),
-            op => {
-                let args: Vec<_> = self.args.iter().map(|arg| arg.bind(columns)).collect();
-                Self::new(self.ty, op.clone(), args)
+        self.replace(&mut |part| Some(columns[part.as_column()?].clone()))
+    }
+
+    /// What it is for `row` instead of the source's row.
+    pub fn at(&self, row: &Self) -> Self {
+        self.replace(&mut |part| (part.op == Op::Row(Variable::SOURCE)).then(|| row.clone()))
+    }
+
+    /// Replaces the outermost parts for which `replacement` has one.
+    pub fn replace(&self, replacement: &mut impl FnMut(&Self) -> Option<Self>) -> Self {
+        match replacement(self) {
+            Some(replaced) => replaced,
+            None if self.args.is_empty() => self.clone(),
+            None => {
+                let args: Vec<_> = self.args.iter().map(|arg| arg.replace(replacement)).collect();
+                Self::new(self.ty, self.op.clone(), args)
             }
         }
+    }
+
+    /// Whether the test holds for it or any part of it.
+    pub fn any(&self, test: &mut impl FnMut(&Self) -> bool) -> bool {
+        test(self) || self.args.iter().any(|arg| arg.any(test))
+    }
+
+    pub fn as_column(&self) -> Option<usize> {
+        if let Op::Column(index) = self.op { Some(index) } else { None }
+    }
+
+    /// The terms that AND joins.
+    pub fn conjuncts(self) -> Vec<Self> {
+        match self.op {
+            Op::And => self.args.into_iter().flat_map(Self::conjuncts).collect(),
+            _ => vec![self],
+        }
+    }
+
+    /// Whether it only reads a value, so that it can wait until it is used.
+    pub(super) fn is_read(&self) -> bool {
+        let reads = matches!(
+            self.op,
+            Op::Fetch(_) | Op::Stored { .. } | Op::Within(_) | Op::Call(Function::GET | Function::CONVERT)
+        );
+        self.args.is_empty() || reads && self.args.iter().all(Self::is_read)
+    }
+
+    /// Whether it depends on nothing that a pipeline's steps give.
+    pub(super) fn is_of_source_row(&self) -> bool {
+        !self.any(&mut |part| match part.op {
+            Op::Row(variable) => variable != Variable::SOURCE,
+            _ => matches!(part.op, Op::Computed(_) | Op::Uploaded(_) | Op::RowNumber | Op::Lambda(_)),
+        })
     }
 }
 

@@ -1,12 +1,14 @@
 //! Builds pipelines, an operator at a time.
 
-use super::Expr;
-use super::expr::{Op, Row};
-use super::program::{Pipeline, Program, Sink, Source, Stage, StageId, Step};
+use std::sync::Arc;
+
+use super::program::{Pipeline, Program, Scratch, Sink, Source, Stage, StageId, Step};
+use super::{Expr, Facts, Interval, Op, Variable};
 use crate::column::{Encoding, ResidentColumn, Type};
 
 /// The rows of all its pipelines, which have columns of the same types. There is more than one
 /// after an outer join, whose unmatched build rows follow the matches.
+#[derive(Clone)]
 pub struct Flow {
     pub(super) pipelines: Vec<Pipeline>,
 }
@@ -15,27 +17,27 @@ impl Flow {
     pub fn from_host(input: usize, types: &[Type]) -> Self {
         let column = |(index, &ty)| Expr::leaf(ty, Op::Uploaded(index));
         let columns = types.iter().enumerate().map(column).collect();
-        let order = vec![Expr::leaf(Type::U64, Op::RowNumber)];
-        Pipeline { order, ..Pipeline::new(Source::Host(input), columns) }.into()
+        Pipeline::new(Source::Host(input), u64::MAX, columns).in_order().into()
     }
 
-    pub fn from_resident(rows: usize, columns: &[std::sync::Arc<ResidentColumn>]) -> Self {
-        fn fetch(column: &std::sync::Arc<ResidentColumn>, row: Expr) -> Expr {
-            match &column.encoding {
-                Encoding::Dictionary { codes, entries } => fetch(entries, fetch(codes, row)),
-                _ => Expr::new(column.ty, Op::Fetch(column.clone()), [row]),
-            }
-        }
-        let number = Expr::leaf(Type::U64, Op::RowNumber);
-        let columns =
-            columns.iter().map(|column| fetch(column, number.clone().converted(Type::U32)));
-        let columns = columns.collect();
-        Pipeline { order: vec![number], ..Pipeline::new(Source::Rows(rows), columns) }.into()
+    pub fn from_table(rows: usize, columns: &[Arc<ResidentColumn>], keeps_order: bool) -> Self {
+        let row = source_row(rows);
+        let columns = columns.iter().map(|column| fetch(column, row.clone())).collect();
+        let pipeline = Pipeline::new(Source::Table(rows), rows as u64, columns);
+        if keeps_order { pipeline.in_order() } else { pipeline }.into()
     }
 
     pub fn filter(mut self, predicate: &Expr) -> Self {
         for pipeline in &mut self.pipelines {
-            pipeline.steps.push(Step::Filter(predicate.bind(&pipeline.columns)));
+            let terms = predicate.bind(&pipeline.columns).conjuncts();
+            pipeline.steps.extend(terms.into_iter().map(Step::Filter));
+        }
+        self
+    }
+
+    pub fn effect(mut self, call: &Expr) -> Self {
+        for pipeline in &mut self.pipelines {
+            pipeline.steps.push(Step::Effect(call.bind(&pipeline.columns)));
         }
         self
     }
@@ -49,9 +51,13 @@ impl Flow {
 
     /// Makes a row of each row and each of `numbers`, which becomes the last column.
     pub fn repeat(mut self, numbers: &[u64]) -> Self {
+        let ranges = numbers.iter().map(|&number| Interval::new(number.into(), number.into()));
+        let facts = Facts { range: ranges.reduce(Interval::hull), nullable: false, can_fail: false };
         for pipeline in &mut self.pipelines {
-            pipeline.columns.push(Expr::leaf(Type::U64, Op::Computed(pipeline.steps.len())));
+            let number = Op::Computed(pipeline.steps.len());
+            pipeline.columns.push(Expr::standing_for(Type::U64, number, facts));
             pipeline.steps.push(Step::Repeat(numbers.into()));
+            pipeline.most_rows = pipeline.most_rows.saturating_mul(numbers.len() as u64);
         }
         self
     }
@@ -63,10 +69,35 @@ impl Flow {
         count
     }
 
-    /// Its columns, unbound.
-    pub(super) fn columns(&self) -> Vec<Expr> {
-        let columns = self.pipelines[0].columns.iter().enumerate();
-        columns.map(|(index, column)| Expr::column(column.ty, index)).collect()
+    /// Its columns, unbound, with the facts that hold in all its pipelines.
+    pub fn columns(&self) -> Vec<Expr> {
+        let column = |(index, first): (usize, &Expr)| {
+            let all = self.pipelines.iter().map(|pipeline| pipeline.columns[index].facts);
+            Expr::standing_for(first.ty, Op::Column(index), all.fold(first.facts, Facts::or))
+        };
+        self.pipelines[0].columns.iter().enumerate().map(column).collect()
+    }
+
+    pub(super) fn most_rows(&self) -> u64 {
+        self.pipelines.iter().fold(0, |sum, pipeline| sum.saturating_add(pipeline.most_rows))
+    }
+
+    /// Whether all its rows come from the device, so that it can run again.
+    pub(super) fn is_repeatable(&self) -> bool {
+        self.pipelines.iter().all(|pipeline| !matches!(pipeline.source, Source::Host(_)))
+    }
+}
+
+/// The row of a source that has this many.
+pub(super) fn source_row(rows: usize) -> Expr {
+    let row = Variable::SOURCE.row();
+    Expr::standing_for(row.ty, row.op, Facts { range: Some(Interval::below(rows)), ..row.facts })
+}
+
+fn fetch(column: &Arc<ResidentColumn>, row: Expr) -> Expr {
+    match &column.encoding {
+        Encoding::Dictionary { codes, entries } => fetch(entries, fetch(codes, row)),
+        _ => Expr::new(column.ty, Op::Fetch(Arc::clone(column)), [row]),
     }
 }
 
@@ -77,17 +108,21 @@ impl From<Pipeline> for Flow {
 }
 
 impl Pipeline {
-    pub fn new(source: Source, columns: Vec<Expr>) -> Self {
-        Self { source, steps: Vec::new(), columns, order: Vec::new() }
+    pub fn new(source: Source, most_rows: u64, columns: Vec<Expr>) -> Self {
+        Self { source, columns, most_rows, steps: Vec::new(), order: Vec::new(), needs: Vec::new() }
+    }
+
+    fn in_order(self) -> Self {
+        Self { order: vec![Expr::leaf(Type::U64, Op::RowNumber)], ..self }
     }
 
     /// Evaluates a bound expression here, once. Left to where it is used, one that can fail would
     /// see other rows than its operator does. Plain reads do wait until they are used.
     pub fn compute(&mut self, expr: Expr) -> Expr {
-        if expr.args.is_empty() {
+        if expr.is_read() {
             return expr;
         }
-        let result = Expr::leaf(expr.ty, Op::Computed(self.steps.len()));
+        let result = Expr::standing_for(expr.ty, Op::Computed(self.steps.len()), expr.facts);
         self.steps.push(Step::Compute(expr));
         result
     }
@@ -96,30 +131,71 @@ impl Pipeline {
     pub fn compute_all(&mut self, exprs: &[Expr]) -> Vec<Expr> {
         exprs.iter().map(|expr| self.compute(expr.bind(&self.columns))).collect()
     }
+
+    /// Whether it gives one row for each source row, which can then go straight to its place.
+    pub fn is_row_for_row(&self) -> bool {
+        self.steps.iter().all(|step| matches!(step, Step::Compute(_)))
+    }
 }
 
 impl Program {
     /// Ends the program by sending `flow` to the host.
     pub fn output(mut self, mut flow: Flow) -> Self {
+        if let [pipeline] = &mut flow.pipelines[..]
+            && pipeline.is_row_for_row()
+        {
+            pipeline.order.clear();
+        }
         let order_columns = flow.expose_order();
         self.store(flow, Sink::Output { order_columns });
-        self
+        self.with_entry_tests()
+    }
+
+    /// Adds a stage that runs `flow` for its effects.
+    pub fn run_for_effects(&mut self, flow: Flow) {
+        self.store(flow.project(&[]), Sink::Discard);
     }
 
     /// Adds a stage that stores all the columns of `flow`.
     pub(super) fn store(&mut self, flow: Flow, sink: Sink) -> StageId {
-        let types = flow.columns().iter().map(|column| column.ty).collect();
-        self.add_stage(Stage { pipelines: flow.pipelines, types, sink })
+        let columns = flow.columns().iter().map(|column| (column.ty, column.facts)).collect();
+        self.add_stage(Stage { pipelines: flow.pipelines, columns, sink })
     }
 
-    pub(super) fn add_stage(&mut self, stage: Stage) -> StageId {
+    pub(super) fn add_stage(&mut self, mut stage: Stage) -> StageId {
+        for pipeline in &mut stage.pipelines {
+            pipeline.needs.extend(self.open_joins.iter().flatten());
+        }
         self.stages.push(stage);
         self.stages.len() - 1
     }
 
-    /// Reads of a stage's stored columns.
-    pub(super) fn read(&self, stage: StageId, row: Row) -> Vec<Expr> {
-        let read = |(column, &ty)| Expr::leaf(ty, Op::Stored { stage, column, row });
-        self.stages[stage].types.iter().enumerate().map(read).collect()
+    /// Reads of a stage's stored columns, at the source's row.
+    pub(super) fn read(&self, stage: StageId) -> Vec<Expr> {
+        let read = |(column, &(ty, Facts { range, nullable, .. }))| {
+            let stored = Op::Stored { stage, column, nullable };
+            Expr::new(ty, stored, [Variable::SOURCE.row()]).within(range)
+        };
+        self.stages[stage].columns.iter().enumerate().map(read).collect()
     }
+
+    /// Without a `fill`, its contents are undefined.
+    pub(super) fn new_scratch(&mut self, bytes: usize, fill: Option<u8>) -> Expr {
+        self.scratch.push(Scratch { bytes, fill });
+        Expr::leaf(Type::U64, Op::Scratch(self.scratch.len() - 1))
+    }
+
+    pub(super) fn new_bitmap(&mut self, bits: usize) -> Expr {
+        self.new_scratch(bitmap_bytes(bits), Some(0))
+    }
+
+    pub(super) fn new_variable(&mut self) -> Variable {
+        self.variables += 1;
+        Variable(self.variables)
+    }
+}
+
+/// Whole words, and at least one.
+pub(super) fn bitmap_bytes(bits: usize) -> usize {
+    (bits / u32::BITS as usize + 1) * size_of::<u32>()
 }

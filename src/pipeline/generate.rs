@@ -1,9 +1,10 @@
 //! Writes a pipeline as a kernel that reads like its plan. The source depends on the plan's shape
 //! and types alone: never on data, names or the values of literals.
 
-use super::generate_expr::Bindings;
-use super::program::{Accumulator, Pipeline, Reduction, Sink, Stage, State, Step};
-use super::{Literal, Scalar};
+use super::bindings::Bindings;
+use super::generate_expr::is_cheap;
+use super::program::{Accumulator, Addressing, Pipeline, Reduction, Sink, Source, Stage, State, Step};
+use super::{Expr, Literal, Scalar, Variable};
 use crate::column::Type;
 
 pub struct Kernel {
@@ -11,44 +12,81 @@ pub struct Kernel {
     pub bindings: Bindings,
     /// The depth of its nested loops.
     pub loops: usize,
+    /// Whether it queues rows in shared memory.
+    pub selects: bool,
+    /// Whether it may write to its status.
+    pub reports: bool,
 }
 
 pub fn generate(stage: &Stage, pipeline: &Pipeline, hashes_collide: bool) -> Kernel {
-    let mut writer = Writer::default();
-    if hashes_collide {
-        writer.line("#define DFCUDA_COLLIDING_HASHES");
-    }
-    writer.line("#include \"dfcuda/sql.cuh\"");
-    writer.line("namespace dfcuda::sql {");
-    let aggregates = if let Sink::Aggregate(state) = &stage.sink { Some(state) } else { None };
-    if let Some(state) = aggregates {
-        writer.line(format!("using States = {};", accumulators(state)));
-        writer.line("DFCUDA_KERNEL(reset_states, ResetArgs) { States::reset(args); }");
-    }
-    writer.open("DFCUDA_KERNEL(pipeline, PipelineArgs) {");
-    if aggregates.is_some() {
-        writer.line("const States states(args.sink.groups);");
-    }
+    let state = if let Sink::Aggregate(state) = &stage.sink { Some(state) } else { None };
+    let loops = pipeline.steps.iter().filter(|step| step.is_loop()).count();
+    let selected = selecting_filters(pipeline);
 
-    let is_loop = |step: &&Step| matches!(step, Step::Probe { .. } | Step::Repeat(_));
-    let loops = pipeline.steps.iter().filter(is_loop).count();
-    writer.open(format!("for (Cursor<{loops}> at(args); at.next();) {{"));
-    writer.open("{");
+    let mut body = Writer { bindings: Bindings::new(pipeline.source), ..Writer::default() };
+    body.open("DFCUDA_PIPELINE_KERNEL(pipeline, Args) {");
+    if state.is_some() {
+        body.line("States states(args);");
+    }
+    let select = body.selection(selected.iter().map(|&(_, test)| test).collect());
+    body.open(format!("for (Cursor<{loops}> at(args); at.next({select});) {{"));
+    body.open("{");
+    body.line("const u32 row0 = at.row;");
     for (index, step) in pipeline.steps.iter().enumerate() {
-        writer.step(index, step);
+        if !selected.iter().any(|&(at, _)| at == index) {
+            body.step(index, step);
+        }
     }
-    writer.sink(stage, pipeline);
-    (0..=loops).for_each(|_| writer.close());
-    writer.line("continue;");
-    writer.line("full: at.suspend();");
-    writer.close();
+    body.sink(stage, pipeline);
+    (0..=loops).for_each(|_| body.close());
+    body.line("continue;");
+    body.line("full: at.suspend();");
+    body.close();
+    if state.is_some() {
+        body.line("states.flush();");
+    }
+    body.close();
 
-    if aggregates.is_some() {
-        writer.line("states.flush();");
+    let mut head = Writer::default();
+    if hashes_collide {
+        head.line("#define DFCUDA_COLLIDING_HASHES");
     }
-    writer.close();
-    writer.line("}");
-    Kernel { source: writer.source, bindings: writer.bindings, loops }
+    head.line("#include \"dfcuda/sql.cuh\"");
+    head.line("namespace dfcuda::sql {");
+    head.line(body.bindings.declaration());
+    if let Some(state) = state {
+        let states = match (state.addressing, accumulators(state)) {
+            (Addressing::Single, each) => format!("Totals<{each}>"),
+            (Addressing::Numbered, each) => each,
+            (Addressing::Direct(_), each) => format!("Slots<{each}, false>"),
+            (Addressing::Hashed { .. }, each) => format!("Slots<{each}, true>"),
+        };
+        head.line(format!("using States = {states};"));
+        head.line("DFCUDA_KERNEL(reset_states, ResetArgs) { States::reset(args); }");
+    }
+    let may_overflow = state.is_some_and(|state| matches!(state.addressing, Addressing::Hashed { .. }));
+    Kernel {
+        source: head.source + &body.source + "}\n",
+        reports: loops > 0 || stage.can_fill() || may_overflow || body.bindings.can_fail,
+        bindings: body.bindings,
+        loops,
+        selects: !selected.is_empty(),
+    }
+}
+
+/// The filters that run ahead of all else, on several rows at once, and their places in the steps.
+fn selecting_filters(pipeline: &Pipeline) -> Vec<(usize, &Expr)> {
+    let leading = pipeline.steps.iter().map_while(|step| match step {
+        Step::Filter(test) => Some(test),
+        _ => None,
+    });
+    // Elsewhere a filter may be safe only on the rows that the first lets through.
+    let considered = match pipeline.source {
+        Source::Table(_) => usize::MAX,
+        Source::Stage(_) | Source::Rows(_) => 1,
+        Source::Host(_) => 0,
+    };
+    leading.take(considered).enumerate().filter(|(_, test)| is_cheap(test) && test.is_of_source_row()).collect()
 }
 
 fn accumulators(state: &State) -> String {
@@ -92,6 +130,21 @@ impl Writer {
         self.line("}");
     }
 
+    /// Returns the argument of the cursor's `next`.
+    fn selection(&mut self, tests: Vec<&Expr>) -> &'static str {
+        if tests.is_empty() {
+            return "";
+        }
+        self.open("const auto select = [&](Candidates& candidates) {");
+        for test in tests {
+            let test = self.bindings.expr(&Variable::SOURCE.lambda(test.clone()));
+            self.line(format!("candidates.keep({test});"));
+        }
+        self.depth -= 1;
+        self.line("};");
+        "select"
+    }
+
     fn step(&mut self, index: usize, step: &Step) {
         match step {
             Step::Filter(predicate) => {
@@ -112,47 +165,50 @@ impl Writer {
                 ));
                 self.open_loops += 1;
                 self.line(format!(
-                    "const auto value{index} = literal<u64>(args.literals[{first} + repeats.index()]);"
+                    "const auto value{index} = literal<u64>(args.bound.literals[{first} + repeats.index()]);"
                 ));
             }
-            Step::NoteProbe { build, hash } => {
-                let (join, hash) = (self.bindings.join(*build), self.bindings.expr(hash));
-                self.line(format!("note_probe(args.joins[{join}], {hash});"));
+            Step::Effect(call) => {
+                let call = self.bindings.expr(call);
+                self.line(format!("{call};"));
             }
-            Step::Probe { build, hash, condition, outer, marks } => {
-                let (join, hash) = (self.bindings.join(*build), self.bindings.expr(hash));
-                let acceptor = self.bindings.acceptor(*build, condition);
+            Step::Probe { row: Variable(row), candidates, accepts, outer } => {
+                let (candidates, accepts) = (self.bindings.expr(candidates), self.bindings.expr(accepts));
                 let level = self.open_loops;
-                self.line(format!("const auto accepts{join} = {acceptor};"));
+                self.line(format!("const auto accepts{row} = {accepts};"));
                 self.open(format!(
-                    "for (Matches<{level}, {outer}> matches(at, args.joins[{join}], {hash}); \
-                     matches.next(accepts{join});) {{"
+                    "for (Matches<{level}, {outer}> matches(at, {candidates}); matches.next(accepts{row});) {{"
                 ));
                 self.open_loops += 1;
-                self.line(format!("const u32 row{join} = matches.row;"));
-                if *marks {
-                    self.line(format!("mark_matched(args.joins[{join}], row{join});"));
-                }
+                self.line(format!("const u32 row{row} = matches.row;"));
             }
         }
     }
 
     fn sink(&mut self, stage: &Stage, pipeline: &Pipeline) {
         let columns = self.bindings.exprs(&pipeline.columns);
-        let (stored, inputs) = columns.split_at(stage.types.len());
+        let (stored, inputs) = columns.split_at(stage.columns.len());
         let [stored, inputs] = [stored, inputs]
             .map(|list| list.iter().flat_map(|item| [", ", item]).collect::<String>());
         match &stage.sink {
             Sink::Discard => {}
+            Sink::Output { .. } if stage.pipelines.len() == 1 && pipeline.is_row_for_row() => {
+                self.line(format!("place_row(args, at.row{stored});"));
+            }
             Sink::Output { .. } | Sink::Bounds(_) | Sink::Build => {
                 self.line(format!("if (!append_row(args{stored})) goto full;"))
             }
             Sink::Aggregate(state) => {
-                if stage.types.is_empty() {
-                    self.line("const u32 group = 0;");
-                } else {
-                    self.line(format!("const u32 group = find_group(args{stored});"));
-                    self.line("if (group == NO_ROW) goto full;");
+                match state.addressing {
+                    Addressing::Single => self.line("const u32 group = 0;"),
+                    Addressing::Numbered => {
+                        self.line(format!("const u32 group = find_group(args{stored});"));
+                        self.line("if (group == NO_ROW) goto full;");
+                    }
+                    Addressing::Direct(_) | Addressing::Hashed { .. } => {
+                        let key_and_inputs = columns.join(", ");
+                        return self.line(format!("if (!states.add({key_and_inputs})) at.give_up();"));
+                    }
                 }
                 for (index, Accumulator { reduction, offset }) in
                     state.accumulators.iter().enumerate()

@@ -1,47 +1,54 @@
 //! Writes an expression as calls into `kernels/dfcuda/sql`, and notes what it will need passed.
 
-use super::expr::{Op, Row, intern};
-use super::program::StageId;
-use super::{Expr, Literal};
+use std::sync::Arc;
 
-/// What a kernel's argument arrays must hold, in order.
-#[derive(Default)]
-pub struct Bindings {
-    pub stored: Vec<(StageId, usize)>,
-    pub joins: Vec<StageId>,
-    pub literals: Vec<Literal>,
+use super::bindings::Bindings;
+use super::function::Kind;
+use super::{Expr, Literal, Op, Variable, intern};
+use crate::column::Type;
+
+/// Whether it has no loop over a string's bytes, cannot fail, and is short.
+pub fn is_cheap(expr: &Expr) -> bool {
+    const MOST_PARTS: usize = 200;
+    let mut parts = 0;
+    !expr.facts.can_fail
+        && !expr.any(&mut |part| {
+            parts += 1;
+            parts > MOST_PARTS || part.ty == Type::Text || matches!(part.op, Op::Lambda(_))
+        })
 }
 
 impl Bindings {
-    /// The number in the names of a join's variables, and its index among the arguments.
-    pub fn join(&mut self, build: StageId) -> usize {
-        intern(&mut self.joins, build)
-    }
-
-    /// A function that says whether a build row meets `condition`.
-    pub fn acceptor(&mut self, build: StageId, condition: &Expr) -> String {
-        format!("[&](u32 row{}) {{ return is_true({}); }}", self.join(build), self.expr(condition))
-    }
-
     pub fn exprs(&mut self, exprs: &[Expr]) -> Vec<String> {
         exprs.iter().map(|expr| self.expr(expr)).collect()
     }
 
+    /// Tells the compiler where fewer bits will do, and it narrows the arithmetic around them.
     pub fn expr(&mut self, expr: &Expr) -> String {
-        let ty = expr.ty.cuda_name();
-        let args = &expr.args;
+        let text = self.whole(expr);
+        let fits = |ty| expr.facts.range.is_some_and(|range| range.fits(ty));
+        match (expr.ty, &expr.op) {
+            (_, Op::Lambda(_) | Op::Null) => text,
+            (Type::I64 | Type::I128, Op::Fetch(_)) if fits(Type::I32) => format!("fits<i32>({text})"),
+            (Type::I128, _) if fits(Type::I64) => format!("fits<i64>({text})"),
+            _ => text,
+        }
+    }
+
+    fn whole(&mut self, expr: &Expr) -> String {
+        let (ty, args, nullable) = (expr.ty.cuda_name(), &expr.args, expr.facts.nullable);
+        let checked = |text| if nullable { text } else { format!("certain({text})") };
         match &expr.op {
             Op::Column(_) => unreachable!("columns are bound when a pipeline is built"),
             Op::Literal(literal) => {
-                format!(
-                    "literal<{ty}>(args.literals[{}])",
-                    self.literals(std::slice::from_ref(literal))
-                )
+                let index = self.literals(std::slice::from_ref(literal));
+                checked(format!("literal<{ty}>(args.bound.literals[{index}])"))
             }
             Op::Null => format!("null<{ty}>()"),
             Op::One => format!("some<{ty}>(1)"),
             Op::Call(function) => {
-                let status = if function.can_fail { "args.status, " } else { "" };
+                self.can_fail |= expr.facts.can_fail;
+                let status = if function.kind == Kind::Fallible { "args.status, " } else { "" };
                 format!("{}<{ty}>({status}{})", function.name, self.exprs(args).join(", "))
             }
             Op::And => self.connective("both", args),
@@ -55,55 +62,36 @@ impl Bindings {
             }
             Op::InList(list) => {
                 let (value, first) = (self.expr(&args[0]), self.literals(list));
-                format!("in_list({value}, args.literals + {first}, {})", list.len())
+                format!("in_list({value}, args.bound.literals + {first}, {})", list.len())
             }
+            Op::Within(_) => self.expr(&args[0]),
             Op::RowNumber => "some(args.rows_before + at.row)".into(),
+            Op::Row(Variable(row)) if nullable => format!("unless_missing(row{row})"),
+            Op::Row(Variable(row)) => format!("some(row{row})"),
+            Op::Lambda(Variable(row)) => format!("[&](u32 row{row}) {{ return {}; }}", self.expr(&args[0])),
             Op::Uploaded(column) => format!("decode<{ty}>(args.chunk, {column}, at.row)"),
-            Op::Stored { stage, column, row } => {
-                let column = intern(&mut self.stored, (*stage, *column));
-                let (load, row) = match row {
-                    Row::Source => ("load", "at.row".into()),
-                    Row::Match => ("load", format!("row{}", self.join(*stage))),
-                    Row::OptionalMatch => ("load_or_null", format!("row{}", self.join(*stage))),
-                };
-                format!("{load}<{ty}>(args.stored[{column}], {row})")
-            }
             Op::Fetch(column) => {
-                let (reader, a) = column.reader();
-                let words = [a.values, a.nulls, a.bytes, a.least_low, a.least_high];
-                let words = words.map(|word| Literal::Known(super::Scalar::Bits(word.into())));
-                let at = self.literals(&words);
-                let word = |n| format!("args.literals[{}].low", at + n);
-                let [values, nulls, bytes, low, high] = [0, 1, 2, 3, 4].map(word);
-                format!(
-                    "{reader}(Resident{{(u8*){values}, (u8*){nulls}, (u8*){bytes}, {low}, {high}}}, {})",
-                    self.expr(&args[0])
-                )
+                let index = intern(&mut self.resident, Arc::clone(column));
+                format!("{}(args.bound.resident[{index}], {})", column.reader().0, self.expr(&args[0]))
             }
-            Op::Computed(step) => format!("value{step}"),
-            Op::HasMatch(build) => {
-                let (join, hash) = (self.join(*build), self.expr(&args[0]));
-                format!(
-                    "any_match(args.joins[{join}], {hash}, {})",
-                    self.acceptor(*build, &args[1])
-                )
+            Op::Stored { stage, column, nullable } => {
+                let index = intern(&mut self.stored, (*stage, *column));
+                format!("load<{ty}, {nullable}>(args.bound.stored[{index}], {})", self.expr(&args[0]))
             }
+            Op::Computed(step) => checked(format!("value{step}")),
             Op::Pivot(index) => format!("Pivot::settle(pivot{index}, {})", self.expr(&args[0])),
-            Op::WasMatched(build) => {
-                format!("was_matched(args.joins[{}], at.row)", self.join(*build))
-            }
-            Op::NotInIsUnknown(build) => {
-                format!(
-                    "not_in_is_unknown(args.joins[{}], {})",
-                    self.join(*build),
-                    self.expr(&args[0])
-                )
-            }
+            Op::Scratch(id) => format!("args.bound.scratch[{}]", intern(&mut self.scratch, *id)),
+            Op::Join(stage) => format!("args.bound.joins[{}]", intern(&mut self.joins, *stage)),
         }
     }
 
+    /// A right side that reads no more than the source's row is cheaper than a branch around it.
     fn connective(&mut self, name: &str, args: &[Expr]) -> String {
-        format!("{name}({}, [&] {{ return {}; }})", self.expr(&args[0]), self.expr(&args[1]))
+        let (left, right) = (self.expr(&args[0]), self.expr(&args[1]));
+        match is_cheap(&args[1]) && args.iter().all(Expr::is_of_source_row) {
+            true => format!("{name}({left}, {right})"),
+            false => format!("{name}({left}, [&] {{ return {right}; }})"),
+        }
     }
 
     /// Returns the index of the first.

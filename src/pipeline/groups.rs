@@ -1,15 +1,15 @@
-//! An aggregate's table and states. Its keys are the sink's rows.
+//! The table and the states of groups that are numbered as they come. Their keys are the sink's rows.
 
 use super::args::{GroupArgs, ResetArgs};
+use super::local_states::LocalStates;
 use super::program::State;
 use crate::Result;
-use crate::column::args::Stored;
+
 use crate::column::{ANY_ADDRESS, Texts, move_text};
 use crate::device::{Buffer, Module, Stream};
 use crate::table::{Layout, RawTable};
 
-/// One for each lane of a warp, so that no two lanes contend.
-const MOST_REPLICAS: usize = 32;
+
 
 pub struct Groups {
     stream: Stream,
@@ -55,19 +55,10 @@ impl Groups {
     }
 
     /// Returns the arguments and the shared memory for a launch that starts with `len` groups.
-    /// The fewer the groups, the more replicas each gets.
-    pub fn args(&self, len: usize) -> (GroupArgs, usize) {
-        let shared_bytes = self.stream.gpu().shape().shared_bytes;
-        let entries = shared_bytes.checked_div(self.state_bytes).unwrap_or(0);
-        let replicas = 1 << (entries / len.max(1)).clamp(1, MOST_REPLICAS).ilog2();
-        let local_groups = (entries / replicas).min(self.capacity);
-        let args = GroupArgs {
-            table: self.table.as_ref().map(RawTable::uncapped).unwrap_or_default(),
-            states: self.states.address(),
-            local_groups: local_groups as u64,
-            replicas: replicas as u64,
-        };
-        (args, local_groups * replicas * self.state_bytes)
+    pub fn args(&self, state: &State, len: usize) -> (GroupArgs, usize) {
+        let (local, shared_bytes) = LocalStates::new(&self.stream, state).numbered(len, self.capacity);
+        let table = self.table.as_ref().map(RawTable::uncapped).unwrap_or_default();
+        (GroupArgs { table, states: self.states.address(), ..local }, shared_bytes)
     }
 
     /// Keeps a chunk that the first `len` states may point into. Once such chunks outweigh the
@@ -90,14 +81,8 @@ impl Groups {
         Ok(())
     }
 
-    /// Returns the memory of the states and of their strings, and the columns that read them.
-    pub fn finish(self, state: &State) -> (Buffer, Vec<Buffer>, Vec<Stored>) {
-        let column = |&offset: &usize| Stored {
-            values: self.states.address() + offset as u64,
-            validity: 0,
-            stride: state.bytes as u64,
-        };
-        let columns = state.columns.iter().map(column).collect();
-        (self.states, self.text_memory, columns)
+    /// Returns the memory of the states, and of their strings.
+    pub fn finish(self) -> (Buffer, Vec<Buffer>) {
+        (self.states, self.text_memory)
     }
 }

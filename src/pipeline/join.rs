@@ -1,13 +1,12 @@
-//! Lowers a hash join to a build stage and probe steps.
+//! Lowers a join's probe side.
 
-use std::ops::Range;
-
-use super::expr::{Op, Row, intern};
-use super::program::{Pipeline, Program, Sink, Source, StageId, Step};
-use super::{Expr, Flow, Function, Grouping, Measure};
+use super::build_side::{BuildSide, Index, index_of};
+use super::keys::{has_bit, set_bit};
+use super::program::{Pipeline, Program, Sink, Step};
+use super::{Expr, Facts, Flow, Function, Grouping, Measure, Variable};
 use crate::column::Type;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Join {
     pub kind: JoinKind,
     pub build_keys: Vec<Expr>,
@@ -18,11 +17,11 @@ pub struct Join {
     pub keeps_order: bool,
     /// Over the build columns, then the probe columns.
     pub filter: Option<Expr>,
-    /// The host applies the filter. See [`Program::candidates`].
+    /// The host applies the filter. See [`Program::list_candidates`].
     pub lists_candidates: bool,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum JoinKind {
     /// Build columns, then probe columns, for each match and for the unmatched rows asked for.
     Pairs {
@@ -35,7 +34,7 @@ pub enum JoinKind {
     NotIn,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Keep {
     Matched,
     Unmatched,
@@ -45,12 +44,12 @@ pub enum Keep {
 
 impl JoinKind {
     /// Whether some results come from what is known of a build row once all probing is done.
-    fn needs_build_rows(self) -> bool {
+    pub fn needs_build_rows(self) -> bool {
         matches!(self, Self::Pairs { unmatched_build: true, .. } | Self::BuildRows(_) | Self::NotIn)
     }
 
     /// Whether a probe row with no match can give a result.
-    fn needs_every_probe_row(self) -> bool {
+    pub fn needs_every_probe_row(self) -> bool {
         use Keep::{Marked, Unmatched};
         matches!(
             self,
@@ -72,53 +71,32 @@ impl Keep {
     }
 }
 
-/// A stored build side: its own columns, any row numbers, any computed keys, and the hash.
-pub struct BuildSide {
-    stage: StageId,
-    width: usize,
-    order_columns: Range<usize>,
-    key_columns: Vec<usize>,
-}
-
-impl Join {
-    fn hash(&self, keys: Vec<Expr>) -> Expr {
-        if self.nulls_match { Function::HASH_WITH_NULLS } else { Function::HASH }
-            .call(Type::U32, keys)
-    }
-}
-
 impl Program {
     pub fn join(&mut self, build: BuildSide, mut probe: Flow, join: &Join) -> Flow {
-        if join.lists_candidates {
-            return self.candidates(&build, probe, join);
-        }
+        let needed = self.open_joins.pop().flatten();
         let missing_probe_row: Vec<_> = probe.columns().iter().map(|c| Expr::null(c.ty)).collect();
         for pipeline in &mut probe.pipelines {
+            pipeline.needs.extend(needed);
             self.probe(pipeline, &build, join);
         }
         match join.kind {
+            _ if join.lists_candidates => self.list_candidates(build, probe, join, missing_probe_row),
             JoinKind::ProbeRows(_) | JoinKind::Pairs { unmatched_build: false, .. } => probe,
             JoinKind::Pairs { .. } => {
-                let mut unmatched = self.build_rows(&build, Keep::Unmatched);
+                let mut unmatched = build.kept(Keep::Unmatched);
                 unmatched.columns.extend(missing_probe_row);
                 probe.pipelines.push(unmatched);
                 probe
             }
             JoinKind::BuildRows(keep) => {
-                self.store(probe.project(&[]), Sink::Discard);
-                self.build_rows(&build, keep).into()
+                self.run_for_effects(probe);
+                build.kept(keep).into()
             }
             JoinKind::NotIn => {
-                self.store(probe.project(&[]), Sink::Discard);
-                self.known_not_in(self.build_rows(&build, Keep::Unmatched).into(), &build)
+                self.run_for_effects(probe);
+                build.known_not_in(build.kept(Keep::Unmatched)).into()
             }
         }
-    }
-
-    /// Drops the build rows for which NULLs leave NOT IN unknown.
-    fn known_not_in(&self, build_rows: Flow, build: &BuildSide) -> Flow {
-        let hash = Vec::from_iter(self.read(build.stage, Row::Source).pop());
-        build_rows.filter(&Expr::new(Type::Bool, Op::NotInIsUnknown(build.stage), hash).inverted())
     }
 
     /// What the host needs to apply a filter itself: build columns, probe columns, and a number for
@@ -126,101 +104,102 @@ impl Program {
     ///
     /// First come the pairs with equal keys, in probe order, and if the join needs them the probe
     /// rows with no such pair. Then, if it needs them, come all the build rows.
-    fn candidates(&self, build: &BuildSide, mut probe: Flow, join: &Join) -> Flow {
-        let mut build_rows = self.read(build.stage, Row::Source)[..build.width].to_vec();
-        build_rows.extend(probe.columns().iter().map(|column| Expr::null(column.ty)));
-        for pipeline in &mut probe.pipelines {
-            self.probe(pipeline, build, join);
+    fn list_candidates(&self, build: BuildSide, mut pairs: Flow, join: &Join, missing_probe_row: Vec<Expr>) -> Flow {
+        for pipeline in &mut pairs.pipelines {
             pipeline.columns.extend(pipeline.order.iter().rev().cloned());
         }
         if join.kind.needs_build_rows() {
-            let number = self.read(build.stage, Row::Source).swap_remove(build.order_columns.start);
-            build_rows.extend([number.clone(), Expr::null(Type::U64)]);
-            let order = vec![number; 2];
-            let mut rest = Flow::from(Pipeline {
-                order,
-                ..Pipeline::new(Source::Stage(build.stage), build_rows)
-            });
-            if let JoinKind::NotIn = join.kind {
-                rest = self.known_not_in(rest, build);
-            }
-            probe.pipelines.extend(rest.pipelines);
+            let (mut rest, number) = (build.rows.clone(), build.rows.order[0].clone());
+            rest.columns.extend(missing_probe_row);
+            rest.columns.extend([number.clone(), Expr::null(Type::U64)]);
+            rest.order.push(number);
+            pairs.pipelines.push(if join.kind == JoinKind::NotIn { build.known_not_in(rest) } else { rest });
         }
-        probe
+        pairs
     }
 
     /// Has the host told the least and greatest value of each of these keys, under this number.
     pub fn report_bounds(&mut self, build: &BuildSide, keys: &[usize], number: usize) {
-        let stored = self.read(build.stage, Row::Source);
-        let columns: Vec<_> =
-            keys.iter().map(|&key| stored[build.key_columns[key]].clone()).collect();
-        let flow = Flow::from(Pipeline::new(Source::Stage(build.stage), columns));
+        let columns = keys.iter().map(|&key| build.keys[key].clone()).collect();
+        let flow = Flow::from(Pipeline { columns, order: Vec::new(), ..build.rows.clone() });
         let extremes = |key: Expr| [Measure::Min(key.clone()), Measure::Max(key)];
         let measures = flow.columns().into_iter().flat_map(extremes).collect();
-        let bounds = self.aggregate(flow, &Grouping { measures, ..Grouping::default() });
+        let bounds = self.aggregate(flow, &Grouping { measures, ..Grouping::default() }, 1);
         self.store(bounds, Sink::Bounds(number));
     }
 
-    pub fn build(&mut self, mut flow: Flow, join: &Join) -> BuildSide {
-        let width = flow.columns().len();
-        let is_seen_in_order = join.lists_candidates
-            || join.keeps_order && matches!(join.kind, JoinKind::Pairs { .. });
-        let order_columns = width..width + if is_seen_in_order { flow.expose_order() } else { 0 };
-        let mut columns = flow.columns();
-        let key_columns: Vec<_> =
-            join.build_keys.iter().map(|key| intern(&mut columns, key.clone())).collect();
-        let flow = flow.project(&columns);
-        let mut columns = flow.columns();
-        columns.push(join.hash(key_columns.iter().map(|&key| columns[key].clone()).collect()));
-        let stage = self.store(flow.project(&columns), Sink::Build);
-        BuildSide { stage, width, order_columns, key_columns }
-    }
-
-    fn probe(&self, pipeline: &mut Pipeline, build: &BuildSide, join: &Join) {
+    fn probe(&mut self, pipeline: &mut Pipeline, build: &BuildSide, join: &Join) {
         if !join.keeps_order && !join.lists_candidates {
             pipeline.order.clear();
         }
         let keys = pipeline.compute_all(&join.probe_keys);
-        let hash = pipeline.compute(join.hash(keys.clone()));
-        let pair = |row| [&self.read(build.stage, row)[..build.width], &pipeline.columns].concat();
-
-        let stored = self.read(build.stage, Row::Match);
-        let same = if join.nulls_match { Function::NOT_DISTINCT } else { Function::EQUAL };
-        let same_keys = (build.key_columns.iter().zip(keys))
-            .map(|(&column, key)| same.call(Type::Bool, [stored[column].clone(), key]));
-        let filter = join.filter.as_ref().map(|filter| filter.bind(&pair(Row::Match)));
-        // NULL keys have no hash, so the comparisons are never NULL, and the filter sees only matches.
-        let condition = same_keys.chain(filter).reduce(Expr::and).expect("a join has a key");
-
-        let (outer, marks) = match join.kind {
-            kind if join.lists_candidates => (kind.needs_every_probe_row(), false),
-            JoinKind::ProbeRows(keep) => {
-                let matched = Expr::new(Type::Bool, Op::HasMatch(build.stage), [hash, condition]);
-                return keep.apply(pipeline, matched);
-            }
-            JoinKind::Pairs { unmatched_build, unmatched_probe } => {
-                (unmatched_probe, unmatched_build)
-            }
-            JoinKind::BuildRows(_) | JoinKind::NotIn => (false, true),
+        if join.kind == JoinKind::NotIn {
+            let note = Function::NOTE_PROBE.call(Type::Bool, [build.notes(), keys[0].clone()]);
+            pipeline.steps.push(Step::Effect(note));
+        }
+        let variable = self.new_variable();
+        let (candidates, matched_keys) = self.candidates(build, join, &keys);
+        let pair = |row: &Expr, probe: &[Expr]| -> Vec<_> {
+            build.rows.columns.iter().map(|column| column.at(row)).chain(probe.to_vec()).collect()
         };
-        let row = if outer { Row::OptionalMatch } else { Row::Match };
-        pipeline.columns = pair(row);
+
+        // No candidate has a NULL key unless NULLs match, so the filter sees only true matches.
+        let same = if join.nulls_match { Function::NOT_DISTINCT } else { Function::EQUAL };
+        let candidate = variable.row();
+        let same_keys = (0..).zip(build.keys.iter().zip(keys)).filter(|(at, _)| !matched_keys.contains(at));
+        let same_keys = same_keys.map(|(_, (own, key))| same.call(Type::Bool, [own.at(&candidate), key]));
+        let filter = join.filter.as_ref().map(|filter| filter.bind(&pair(&candidate, &pipeline.columns)));
+        let conditions = build.conditions.iter().map(|condition| condition.at(&candidate));
+        let tests = conditions.chain(same_keys).map(Expr::is_true).chain(filter);
+        let accepts = variable.lambda(tests.reduce(Expr::and).unwrap_or(Expr::truth(true)));
+
+        let outer = join.kind.needs_every_probe_row();
+        let only_existence = if let (JoinKind::ProbeRows(keep), false) = (join.kind, join.lists_candidates) {
+            Some(keep)
+        } else {
+            None
+        };
+        let row = if only_existence.is_some() || build.most_matches == 1 {
+            let row = pipeline.compute(Function::FIRST_MATCH.call(Type::U32, [candidates, accepts]));
+            if let Some(keep) = only_existence {
+                return keep.apply(pipeline, row.tested_for_value());
+            }
+            pipeline.steps.extend((!outer).then(|| Step::Filter(row.clone().tested_for_value())));
+            row
+        } else {
+            pipeline.steps.push(Step::Probe { row: variable, candidates, accepts, outer });
+            pipeline.most_rows = pipeline.most_rows.saturating_mul(build.most_matches.max(1));
+            candidate
+        };
+        let facts = Facts { range: build.row_range(), nullable: outer, can_fail: false };
+        let row = Expr::standing_for(row.ty, row.op, facts);
+
+        pipeline.columns = pair(&row, &pipeline.columns);
         if !pipeline.order.is_empty() {
-            pipeline
-                .order
-                .extend_from_slice(&self.read(build.stage, row)[build.order_columns.clone()]);
+            pipeline.order.extend(build.rows.order.iter().map(|number| number.at(&row)));
         }
-        if let JoinKind::NotIn = join.kind {
-            pipeline.steps.push(Step::NoteProbe { build: build.stage, hash: hash.clone() });
-        }
-        pipeline.steps.push(Step::Probe { build: build.stage, hash, condition, outer, marks });
+        pipeline.steps.extend(build.marks.iter().map(|marks| Step::Effect(set_bit(marks, row.clone()))));
+    }
+}
+
+impl BuildSide {
+    /// Scans the build side, once all probing is done.
+    fn kept(&self, keep: Keep) -> Pipeline {
+        let marks = self.marks.as_ref().expect("a join that needs its build rows marks them");
+        let mut pipeline = Pipeline { order: Vec::new(), ..self.rows.clone() };
+        keep.apply(&mut pipeline, has_bit(marks, Variable::SOURCE.row()));
+        pipeline
     }
 
-    /// Scans the build side, once all probing is done.
-    fn build_rows(&self, build: &BuildSide, keep: Keep) -> Pipeline {
-        let columns = self.read(build.stage, Row::Source)[..build.width].to_vec();
-        let mut pipeline = Pipeline::new(Source::Stage(build.stage), columns);
-        keep.apply(&mut pipeline, Expr::leaf(Type::Bool, Op::WasMatched(build.stage)));
-        pipeline
+    /// Drops the build rows for which NULLs leave NOT IN unknown.
+    fn known_not_in(&self, mut rows: Pipeline) -> Pipeline {
+        let operands = [self.notes(), self.keys[0].clone()];
+        rows.steps.push(Step::Filter(Function::NOT_IN_IS_UNKNOWN.call(Type::Bool, operands).inverted()));
+        rows
+    }
+
+    fn notes(&self) -> Expr {
+        let Index::Hashed { stage, .. } = self.index else { unreachable!("NOT IN is hashed") };
+        index_of(stage)
     }
 }

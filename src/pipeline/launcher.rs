@@ -6,17 +6,17 @@ use arrow::error::ArrowError;
 use bytemuck::bytes_of;
 
 use super::args::{self, PipelineArgs, Status};
+use super::bindings::Bound;
 use super::generate::Kernel;
 use super::sink::OpenSink;
-use crate::device::{Buffer, Module, Stream};
+use crate::device::{Buffer, Grid, Module, Stream};
 use crate::{Error, Result};
 
-/// The argument arrays that [`Kernel::bindings`] asks for.
-pub struct Bound {
-    pub stored: Buffer,
-    pub joins: Buffer,
-    pub literals: Buffer,
-}
+const WARP_LANES: usize = 32;
+/// A block that must set up and flush local states should have this many rows for each thread.
+const ROWS_PER_THREAD: usize = 16;
+/// A long launch has this many times the blocks that run at once, so that they end together.
+const MOST_WAVES: usize = 3;
 
 /// The chunk that a pipeline reads. Nothing, if its source is a stage.
 #[derive(Clone, Copy, Default)]
@@ -40,26 +40,34 @@ impl Work {
     }
 }
 
-pub struct Launcher {
+pub struct Launcher<'a> {
     stream: Stream,
-    kernels: Module,
-    loops: usize,
+    kernel: &'a Kernel,
+    module: Module,
     bound: Bound,
+    /// Empty if the kernel has nothing to report, and so need not be waited for.
     status: Buffer,
     /// The status on the device, as last read or written.
     known_status: Option<Status>,
 }
 
-impl Launcher {
-    pub fn new(stream: &Stream, kernel: &Kernel, bound: Bound) -> Result<Self> {
+impl<'a> Launcher<'a> {
+    pub fn new(stream: &Stream, kernel: &'a Kernel, bound: Bound) -> Result<Self> {
         Ok(Self {
             stream: stream.clone(),
-            kernels: stream.gpu().module(&kernel.source)?,
-            loops: kernel.loops,
+            kernel,
+            module: stream.gpu().module(&kernel.source)?,
             bound,
-            status: Buffer::new(stream, size_of::<Status>())?,
-            known_status: None,
+            status: Buffer::filled(stream, if kernel.reports { size_of::<Status>() } else { 0 }, 0)?,
+            known_status: Some(Status::default()),
         })
+    }
+
+    fn grid(&self, rows: usize) -> Grid {
+        let shape = self.stream.gpu().shape();
+        let (block_threads, blocks) = (shape.block_threads, rows.div_ceil(shape.block_threads));
+        let busy = (blocks / ROWS_PER_THREAD).clamp(shape.max_blocks, MOST_WAVES * shape.max_blocks);
+        Grid { blocks: blocks.min(busy), block_threads, shared_bytes: 0 }
     }
 
     /// Runs the kernel once, and returns the work that it left for later.
@@ -68,19 +76,20 @@ impl Launcher {
     /// The kernel was generated for the sink's stage. What is bound is alive, and the work's rows
     /// exist in the pipeline's source.
     pub unsafe fn launch(&mut self, sink: &mut OpenSink, work: Work) -> Result<Option<Work>> {
+        let grid = self.grid(work.count);
+        let threads = grid.blocks * grid.block_threads;
         // SAFETY: the caller's promise.
-        let (sink_args, shared_bytes) = unsafe { sink.prepare(work.count, &self.kernels) }?;
+        let (sink_args, queues_at) = unsafe { sink.prepare(work.count, threads, &self.module) }?;
         let fresh = Status { rows: sink.rows.len() as u64, ..Status::default() };
-        if self.known_status.take().is_none_or(|known| bytes_of(&known) != bytes_of(&fresh)) {
+        if self.kernel.reports && self.known_status.take().is_none_or(|known| bytes_of(&known) != bytes_of(&fresh)) {
             self.status.write(&[fresh])?;
         }
         // No more shares once they have piled up behind a full sink.
-        let chunk_rows = self.stream.gpu().shape().chunk_rows;
-        let may_share = self.loops > 0 && (work.resumed.is_none() || work.count <= chunk_rows);
+        let (chunk_rows, loops) = (self.stream.gpu().shape().chunk_rows, self.kernel.loops);
+        let may_share = loops > 0 && (work.resumed.is_none() || work.count <= chunk_rows);
         let share_room = if may_share { chunk_rows } else { 0 };
-        let cursor_words = 1 + self.loops * args::CURSOR_WORDS_PER_LOOP as usize;
-        let cursor_bytes = cursor_words * size_of::<u32>();
-        let suspended = Buffer::new(&self.stream, (work.count + share_room) * cursor_bytes)?;
+        let cursors = share_room + if sink.can_fill() { work.count } else { 0 };
+        let suspended = Buffer::of::<u32>(&self.stream, cursors * (1 + loops * args::CURSOR_WORDS_PER_LOOP as usize))?;
         let args = PipelineArgs {
             first: work.first as u64,
             count: work.count as u64,
@@ -90,16 +99,23 @@ impl Launcher {
             status: self.status.address(),
             chunk: work.chunk.address,
             rows_before: work.chunk.rows_before,
-            stored: self.bound.stored.address(),
-            literals: self.bound.literals.address(),
-            joins: self.bound.joins.address(),
+            queues_at: queues_at as u64,
             sink: sink_args,
         };
-        let Self { stream, kernels, .. } = self;
+        let warps = if self.kernel.selects { grid.block_threads / WARP_LANES } else { 0 };
+        let shared_bytes = queues_at + warps * args::QUEUE_ROWS as usize * size_of::<u32>();
+        let (grid, args) = (Grid { shared_bytes, ..grid }, [bytes_of(&args), &self.bound.bytes].concat());
         // SAFETY: the caller's promise; the sink has its room, and each row suspends at most once.
-        unsafe { kernels.launch_with_shared(stream, "pipeline", work.count, shared_bytes, &args) }?;
+        unsafe { self.module.launch_arguments(&self.stream, "pipeline", grid, &[&args]) }?;
+        if !self.kernel.reports {
+            return Ok(None);
+        }
 
         let status = *self.known_status.insert(self.status.read_one()?);
+        if status.overflowed != 0 {
+            sink.has_overflowed = true;
+            return Ok(None);
+        }
         if status.fault != 0 {
             return Err(fault(status.fault));
         }

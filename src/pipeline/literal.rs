@@ -42,6 +42,11 @@ impl fmt::Debug for Literal {
 }
 
 impl Literal {
+    /// Whether it is known not to be NULL.
+    pub(super) fn is_value(&self) -> bool {
+        matches!(self, Self::Known(Scalar::Bits(_) | Scalar::Text(_)))
+    }
+
     fn resolve(&self) -> Result<Scalar> {
         match self {
             Self::Known(scalar) => Ok(scalar.clone()),
@@ -53,7 +58,7 @@ impl Literal {
 }
 
 /// Returns the literals, and the heap of their strings.
-pub fn upload(stream: &Stream, literals: &[Literal]) -> Result<(Buffer, Buffer)> {
+pub fn upload(stream: &Stream, literals: &[Literal]) -> Result<(Vec<args::Literal>, Buffer)> {
     let scalars = literals.iter().map(Literal::resolve).collect::<Result<Vec<_>>>()?;
     let texts = scalars.iter().filter_map(|scalar| match scalar {
         Scalar::Text(text) => Some(text),
@@ -72,5 +77,5 @@ pub fn upload(stream: &Stream, literals: &[Literal]) -> Result<(Buffer, Buffer)>
             literal
         }
     };
-    Ok((Buffer::from_slice(stream, &scalars.iter().map(encode).collect::<Vec<_>>())?, heap))
+    Ok((scalars.iter().map(encode).collect(), heap))
 }

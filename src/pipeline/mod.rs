@@ -4,27 +4,48 @@
 //! join's build side, an aggregate and the output end it, as a stage of a [`Program`].
 
 mod aggregate;
+mod bindings;
+mod build_side;
+mod carry;
+mod entry_tests;
 mod expr;
+mod facts;
+mod feed;
 mod flow;
+mod function;
 mod generate;
 mod generate_expr;
 mod groups;
+mod interval;
 mod join;
+mod keys;
 mod launcher;
 mod literal;
+mod local_states;
+mod measures;
 mod program;
 mod runner;
 mod sink;
+mod slots;
+mod top_k;
 
 mod args {
     use crate::table::args::{Multimap, TableMemory};
     include!(concat!(env!("OUT_DIR"), "/sql_args.rs"));
 }
 
-pub use aggregate::{Grouping, Measure};
-pub use expr::{Expr, Function, Op, intern};
+pub use aggregate::Grouping;
+pub use build_side::{Method, Strategy};
+use expr::Variable;
+pub use expr::{Expr, Op, intern};
+pub use facts::Facts;
 pub use flow::Flow;
+pub use function::Function;
+pub use interval::Interval;
 pub use join::{Join, JoinKind, Keep};
+pub use keys::KeySet;
 pub use literal::{Literal, Scalar};
+pub use measures::Measure;
 pub use program::Program;
 pub use runner::{Host, Report};
+pub use top_k::{SortKey, TopK};

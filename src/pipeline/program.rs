@@ -1,22 +1,52 @@
 //! What a region of GPU operators becomes: stages of pipelines, run in order.
 
-use super::Expr;
+use std::fmt;
+
+use super::{Expr, Facts, Variable};
 use crate::column::Type;
 
 /// An index into [`Program::stages`].
 pub type StageId = usize;
+/// An index into [`Program::scratch`].
+pub type ScratchId = usize;
 
 #[derive(Default)]
 pub struct Program {
-    pub(super) stages: Vec<Stage>,
+    /// Runs first, and only for its effects.
+pub(super) prelude: Option<Stage>,
+pub(super) stages: Vec<Stage>,
+    pub(super) scratch: Vec<Scratch>,
+    pub(super) variables: usize,
+    /// For each join whose probe side is being described, the stage that it `needs`, if any.
+    pub(super) open_joins: Vec<Option<StageId>>,
+}
+
+/// Memory that lasts from the first stage that uses it to the last.
+pub struct Scratch {
+    pub bytes: usize,
+    pub fill: Option<u8>,
 }
 
 /// Pipelines that fill one sink, one after another. The result stays on the device.
 pub struct Stage {
     pub pipelines: Vec<Pipeline>,
-    /// The sink's columns: the stored row, or an aggregate's keys.
-    pub types: Vec<Type>,
+    /// The sink's columns: the stored row, or the keys of numbered groups.
+    pub columns: Vec<(Type, Facts)>,
     pub sink: Sink,
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for Pipeline { source, steps, .. } in &self.pipelines {
+            write!(f, "{source:?} through {} steps, ", steps.len())?;
+        }
+        match &self.sink {
+            Sink::Output { .. } | Sink::Bounds(_) => f.write_str("to the host"),
+            Sink::Build => f.write_str("to a hash table"),
+            Sink::Aggregate(state) => write!(f, "to {:?} groups", state.addressing),
+            Sink::Discard => f.write_str("to scratch memory"),
+        }
+    }
 }
 
 /// One kernel: each source row goes through the steps, and its `columns` to the sink.
@@ -27,14 +57,21 @@ pub struct Pipeline {
     pub columns: Vec<Expr>,
     /// Row numbers that sort the rows as one thread would make them; empty if no order is kept.
     pub order: Vec<Expr>,
+    /// No more rows than this reach the sink.
+    pub most_rows: u64,
+    /// If one of these build sides matches nothing, the pipeline does not run. As on the CPU, its
+    /// expressions then cannot fail.
+    pub needs: Vec<StageId>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Source {
     /// The host's input with this number, in chunks. One partition's come in order.
     Host(usize),
-    /// An earlier stage's rows or groups.
+    /// An earlier stage's rows, groups or slots.
     Stage(StageId),
+    /// The rows of resident columns. Any expression that cannot fail is safe on all of them.
+    Table(usize),
     /// This many rows with no columns.
     Rows(usize),
 }
@@ -43,21 +80,26 @@ pub enum Source {
 pub enum Step {
     Filter(Expr),
     Compute(Expr),
+    /// A call that writes to scratch memory or to a join's notes. Running it twice does no harm.
+    Effect(Expr),
     /// Repeats the later steps for each of these 64-bit numbers, which is the step's result.
     Repeat(Vec<u64>),
-    /// Repeats the later steps for each build row with this hash that meets `condition`.
-    Probe {
-        build: StageId,
-        hash: Expr,
-        condition: Expr,
-        outer: bool,
-        marks: bool,
-    },
-    /// Records that the probe side has a row, and whether its key is NULL.
-    NoteProbe {
-        build: StageId,
-        hash: Expr,
-    },
+    /// Repeats the later steps for each of the `candidates` that the lambda `accepts`.
+    Probe { row: Variable, candidates: Expr, accepts: Expr, outer: bool },
+}
+
+impl Step {
+    pub fn is_loop(&self) -> bool {
+        matches!(self, Self::Probe { .. } | Self::Repeat(_))
+    }
+
+    pub fn exprs_mut(&mut self) -> Vec<&mut Expr> {
+        match self {
+            Self::Filter(expr) | Self::Compute(expr) | Self::Effect(expr) => vec![expr],
+            Self::Probe { candidates, accepts, .. } => vec![candidates, accepts],
+            Self::Repeat(_) => Vec::new(),
+        }
+    }
 }
 
 pub enum Sink {
@@ -65,25 +107,40 @@ pub enum Sink {
     Output { order_columns: usize },
     /// Its one row goes to the host, for the join with this number: the bounds of its build keys.
     Bounds(usize),
-    /// Rows are stored, and indexed by their last column, a hash.
+    /// Rows are stored, and indexed by their last column: a packed key, or a hash.
     Build,
     /// The pipelines' columns are the keys, then an input for each accumulator. The result's are
-    /// the keys, then [`State::columns`].
+    /// the stage's own, then [`State::columns`].
     Aggregate(State),
-    /// The pipelines run only for the marks they leave.
+    /// The pipelines run only for their effects.
     Discard,
 }
 
 /// The accumulators of one group.
 pub struct State {
+    pub addressing: Addressing,
     pub accumulators: Vec<Accumulator>,
     /// The byte offset of each value that later stages read.
     pub columns: Vec<usize>,
     /// The byte offsets of the address and the length of each string.
     pub texts: Vec<[usize; 2]>,
+    /// With padding, and with the key if that is hashed.
     pub bytes: usize,
     /// With this many groups, the rest of the input need not be read.
     pub enough_groups: Option<usize>,
+}
+
+/// How a row finds its group's state.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Addressing {
+    /// There are no keys.
+    Single,
+    /// Groups are numbered as they come, and their keys are the sink's rows.
+    Numbered,
+    /// The packed key numbers one of this many slots.
+    Direct(usize),
+    /// The packed key is hashed to a slot. There are at most `most` groups.
+    Hashed { expected: usize, most: usize },
 }
 
 pub struct Accumulator {
@@ -92,7 +149,7 @@ pub struct Accumulator {
 }
 
 /// A reduction in `kernels/dfcuda/reduction.cuh` or `kernels/dfcuda/sql/`.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reduction {
     Sum(Type),
     /// Holds two floats, whose sum is the result.

@@ -1,20 +1,16 @@
 //! Runs a program's stages in order on one stream, blocking the calling thread.
 
-use std::mem;
-use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use super::bindings::Bound;
+use super::feed::Feed;
 use super::generate::{Kernel, generate};
-use super::launcher::{Bound, Launcher, SourceChunk, Work};
-use super::program::{Pipeline, Program, Sink, Source, Stage, StageId, Step};
+use super::launcher::Launcher;
+use super::program::{Program, Sink, Source, Stage, StageId};
 use super::sink::{OpenSink, Relation};
-use super::{Expr, Op, literal};
 use crate::column::{Chunk, HostRows};
 use crate::device::{Buffer, Stream};
 use crate::{Error, Gpu, Result};
-
-/// A slice is the most rows that one launch reads from a stage, or that wait to be sorted.
-const CHUNKS_PER_SLICE: usize = 16;
 
 /// The program's surroundings. An error from any of these calls stops it.
 pub trait Host {
@@ -41,229 +37,136 @@ pub enum Report {
 }
 
 impl Program {
+    /// In the order that they run, each with its number if later stages can read it.
+    fn all_stages(&self) -> impl Iterator<Item = (Option<StageId>, &Stage)> {
+        let numbered = self.stages.iter().enumerate().map(|(id, stage)| (Some(id), stage));
+        self.prelude.iter().map(|stage| (None, stage)).chain(numbered)
+    }
+
+    fn generate(&self, gpu: &Gpu) -> Vec<Vec<Kernel>> {
+        let kernels = |(_, stage): (_, &Stage)| {
+            stage.pipelines.iter().map(|pipeline| generate(stage, pipeline, gpu.hashes_collide())).collect()
+        };
+        self.all_stages().map(kernels).collect()
+    }
+
+    fn sources_with(&self, kernels: &[Vec<Kernel>]) -> Vec<String> {
+        let own = kernels.iter().flatten().map(|kernel| kernel.source.clone());
+        self.stages.iter().flat_map(Stage::sink_sources).chain(own).collect()
+    }
+
+    /// Of all the kernels that it may launch.
+    pub fn sources(&self, gpu: &Gpu) -> Vec<String> {
+        self.sources_with(&self.generate(gpu))
+    }
+
     pub fn run<H: Host>(&self, gpu: &Gpu, host: &mut H) -> Result<(), H::Error> {
         let start = Instant::now();
-        let kernels: Vec<Vec<Kernel>> = (self.stages.iter())
-            .map(|stage| {
-                stage
-                    .pipelines
-                    .iter()
-                    .map(|pipeline| generate(stage, pipeline, gpu.hashes_collide()))
-                    .collect()
-            })
-            .collect();
-        let helpers: Vec<String> = self.stages.iter().flat_map(OpenSink::sources).collect();
-        let sources = kernels.iter().flatten().map(|kernel| &kernel.source).chain(&helpers);
-        gpu.prepare_modules(&sources.map(String::as_str).collect::<Vec<_>>())?;
+        let kernels = self.generate(gpu);
+        gpu.prepare_modules(&self.sources_with(&kernels))?;
         host.report(Report::Compiled(start.elapsed()))?;
 
-        let stream = Stream::new(gpu)?;
-        let mut run = Run { stream, host, relations: Vec::new(), heaps: Vec::new() };
-        for (index, stage) in self.stages.iter().enumerate() {
-            let relation = run.stage(stage, &kernels[index])?;
-            run.relations.push(Some(relation));
-            for (id, relation) in run.relations.iter_mut().enumerate() {
-                let later = self.stages.iter().zip(&kernels).skip(index + 1);
-                let mut later =
-                    later.flat_map(|(stage, kernels)| stage.pipelines.iter().zip(kernels));
-                if !later.any(|(pipeline, kernel)| reads(pipeline, kernel, id)) {
-                    *relation = None;
-                }
+        let mut run = Run {
+            stream: Stream::new(gpu)?,
+            program: self,
+            relations: Vec::new(),
+            matches_nothing: Vec::new(),
+            scratch: self.scratch.iter().map(|_| None).collect(),
+            heaps: Vec::new(),
+        };
+        for (index, (id, stage)) in self.all_stages().enumerate() {
+            let start = Instant::now();
+            let relation = run.stage(stage, &kernels[index], host)?;
+            if log::log_enabled!(log::Level::Debug) {
+                run.stream.synchronize()?;
+                log::debug!("{stage} left {} rows in {:?}", relation.len, start.elapsed());
             }
+            if id.is_some() {
+                run.matches_nothing.push(relation.matches_nothing());
+                run.relations.push(Some(relation));
+            }
+            run.release_unless_read_by(&kernels[index + 1..]);
         }
         Ok(())
     }
 }
 
-fn reads(pipeline: &Pipeline, kernel: &Kernel, stage: StageId) -> bool {
-    matches!(pipeline.source, Source::Stage(source) if source == stage)
-        || kernel.bindings.joins.contains(&stage)
-}
-
-struct Run<'a, H> {
+struct Run<'a> {
     stream: Stream,
-    host: &'a mut H,
+    program: &'a Program,
     /// By stage; `None` once nothing more reads it.
     relations: Vec<Option<Relation>>,
+    matches_nothing: Vec<bool>,
+    scratch: Vec<Option<Buffer>>,
     /// The bytes of stored strings. Later stages point into them too, so they stay to the end.
     heaps: Vec<Buffer>,
 }
 
-impl<H: Host> Run<'_, H> {
+impl Run<'_> {
     fn relation(&self, stage: StageId) -> &Relation {
         self.relations[stage].as_ref().expect("a relation is kept while a later stage reads it")
     }
 
-    fn stage(&mut self, stage: &Stage, kernels: &[Kernel]) -> Result<Relation, H::Error> {
+    fn stage<H: Host>(&mut self, stage: &Stage, kernels: &[Kernel], host: &mut H) -> Result<Relation, H::Error> {
         let first = self.stream.gpu().module(&kernels[0].source)?;
-        // SAFETY: the kernels are this stage's.
-        let mut sink = unsafe { OpenSink::new(&self.stream, stage, &first) }?;
-        for (pipeline, kernel) in stage.pipelines.iter().zip(kernels) {
-            if !self.is_blocked(pipeline) {
+        let mut attempt = 0;
+        loop {
+            // SAFETY: the kernels are this stage's.
+            let mut sink = unsafe { OpenSink::new(&self.stream, stage, &first, attempt) }?;
+            for (pipeline, kernel) in stage.pipelines.iter().zip(kernels) {
+                // Even a pipeline that does not run leaves its scratch memory for later ones.
                 let bound = self.bind(kernel)?;
-                let mut launcher = Launcher::new(&self.stream, kernel, bound)?;
+                if pipeline.needs.iter().any(|&build| self.matches_nothing[build]) {
+                    continue;
+                }
+                let launcher = Launcher::new(&self.stream, kernel, bound)?;
+                let mut feed = Feed::new(&self.stream, host, launcher, &mut sink);
                 match pipeline.source {
-                    Source::Stage(stage) => {
-                        self.read_rows(self.relation(stage).len, &mut launcher, &mut sink)?
-                    }
-                    Source::Host(input) => self.read_input(input, &mut launcher, &mut sink)?,
-                    Source::Rows(len) => self.read_rows(len, &mut launcher, &mut sink)?,
+                    Source::Host(input) => feed.chunks(input, &mut self.heaps)?,
+                    Source::Stage(stage) => feed.rows(self.relation(stage).len)?,
+                    Source::Table(rows) | Source::Rows(rows) => feed.rows(rows)?,
                 }
             }
-        }
-        if let Sink::Bounds(join) = stage.sink {
-            self.host.bounds(join, HostRows::take(&mut sink.rows)?)?;
-        }
-        Ok(sink.finish(&mut self.heaps)?)
-    }
-
-    /// Whether a join lets no row through, so that the source need not be read. As on the CPU,
-    /// its expressions then cannot fail.
-    fn is_blocked(&self, pipeline: &Pipeline) -> bool {
-        // NOT IN must learn whether its probe side has rows, even if none can match.
-        let steps = pipeline.steps.iter();
-        steps.take_while(|step| !matches!(step, Step::NoteProbe { .. })).any(|step| match step {
-            Step::Probe { build, outer: false, .. }
-            | Step::Filter(Expr { op: Op::HasMatch(build), .. }) => {
-                self.relation(*build).matches_nothing()
+            if !sink.has_overflowed {
+                if let Sink::Bounds(join) = stage.sink {
+                    host.bounds(join, HostRows::take(&mut sink.rows)?)?;
+                }
+                return Ok(sink.finish(&mut self.heaps)?);
             }
-            _ => false,
-        })
+            attempt += 1;
+        }
     }
 
     fn bind(&mut self, kernel: &Kernel) -> Result<Bound> {
-        let bindings = &kernel.bindings;
-        let stored = bindings.stored.iter().map(|&(stage, at)| self.relation(stage).columns[at]);
-        let stored = Buffer::from_slice(&self.stream, &stored.collect::<Vec<_>>())?;
-        let joins = bindings.joins.iter().map(|&stage| self.relation(stage).join);
-        let joins = Buffer::from_slice(&self.stream, &joins.collect::<Vec<_>>())?;
-        let (literals, heap) = literal::upload(&self.stream, &bindings.literals)?;
+        for &id in &kernel.bindings.scratch {
+            if self.scratch[id].is_none() {
+                let wanted = &self.program.scratch[id];
+                let buffer = self.scratch[id].insert(Buffer::new(&self.stream, wanted.bytes)?);
+                wanted.fill.map(|byte| buffer.fill(byte)).transpose()?;
+            }
+        }
+        let scratch = |id: usize| self.scratch[id].as_ref().map_or(0, Buffer::address);
+        let (bound, heap) = kernel.bindings.bind(&self.stream, |stage| self.relation(stage), scratch)?;
         self.heaps.push(heap);
-        Ok(Bound { stored, joins, literals })
+        Ok(bound)
     }
 
-    fn read_rows(
-        &mut self,
-        len: usize,
-        launcher: &mut Launcher,
-        sink: &mut OpenSink,
-    ) -> Result<(), H::Error> {
-        let slice = self.slice_rows();
-        for first in (0..len).step_by(slice) {
-            self.process(launcher, sink, SourceChunk::default(), first..len.min(first + slice))?;
+    fn release_unless_read_by(&mut self, later: &[Vec<Kernel>]) {
+        let later = || later.iter().flatten().map(|kernel| &kernel.bindings);
+        for (id, relation) in self.relations.iter_mut().enumerate() {
+            relation.take_if(|_| !later().any(|bindings| bindings.reads(id)));
         }
-        Ok(())
-    }
-
-    fn read_input(
-        &mut self,
-        input: usize,
-        launcher: &mut Launcher,
-        sink: &mut OpenSink,
-    ) -> Result<(), H::Error> {
-        let (mut rows_before, mut start) = (0, Instant::now());
-        while !sink.has_enough()
-            && let Some(Chunk { mut memory, rows, arrow_bytes }) = self.host.next_chunk(input)?
-        {
-            memory.move_to(&self.stream);
-            let (address, device_bytes) = (memory.address(), memory.len());
-            let first_new = sink.rows.len();
-            self.process(launcher, sink, SourceChunk { address, rows_before }, 0..rows)?;
-            rows_before += rows as u64;
-
-            let heap = sink.release_chunk(memory, first_new)?;
-            self.heaps.extend((heap.len() > 0).then_some(heap));
-
-            let time = mem::replace(&mut start, Instant::now()).elapsed();
-            self.host.report(Report::Uploaded { arrow_bytes, device_bytes, time })?;
-        }
-        Ok(())
-    }
-
-    fn process(
-        &mut self,
-        launcher: &mut Launcher,
-        sink: &mut OpenSink,
-        chunk: SourceChunk,
-        rows: Range<usize>,
-    ) -> Result<(), H::Error> {
-        if sink.is_ordered() {
-            return self.process_in_order(launcher, sink, chunk, rows);
-        }
-        let mut left = match self.try_launch(launcher, sink, Work::new(chunk, rows.clone()))? {
-            Err(_) if sink.is_output() => {
-                sink.rows.clear();
-                return self.process_in_order(launcher, sink, chunk, rows);
-            }
-            left => left?,
-        };
-        self.emit(sink)?;
-        while let Some(work) = left {
-            left = self.try_launch(launcher, sink, work)??;
-            self.emit(sink)?;
-        }
-        Ok(())
-    }
-
-    /// Output can be sorted only once all that comes from a range of source rows is there. If
-    /// fan-out makes that too much, it is dropped and made again from shorter ranges.
-    ///
-    /// So it is if an expression fails. The rows before the one at fault then go out first, and a
-    /// LIMIT that they satisfy never sees the error.
-    fn process_in_order(
-        &mut self,
-        launcher: &mut Launcher,
-        sink: &mut OpenSink,
-        chunk: SourceChunk,
-        mut rows: Range<usize>,
-    ) -> Result<(), H::Error> {
-        let mut step = rows.len();
-        while !rows.is_empty() {
-            let end = rows.end.min(rows.start + step);
-            let mut left = Ok(Some(Work::new(chunk, rows.start..end)));
-            while let Ok(unfinished) = &mut left
-                && let Some(work) =
-                    unfinished.take_if(|_| step == 1 || sink.rows.len() < self.slice_rows())
-            {
-                left = self.try_launch(launcher, sink, work)?;
-            }
-            match left {
-                Ok(None) => {
-                    self.emit(sink)?;
-                    rows.start = end;
-                }
-                Err(fault) if step == 1 => return Err(fault.into()),
-                _ => {
-                    sink.rows.clear();
-                    step = step.div_ceil(4);
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// The inner error is an expression's, after which the device is still fit to go on.
-    fn try_launch(
-        &mut self,
-        launcher: &mut Launcher,
-        sink: &mut OpenSink,
-        work: Work,
-    ) -> Result<Result<Option<Work>>, H::Error> {
-        let start = Instant::now();
-        // SAFETY: launcher and sink belong to one stage, whose relations and chunk are alive.
-        let left = unsafe { launcher.launch(sink, work) };
-        self.host.report(Report::Launched(start.elapsed()))?;
-        match left {
-            Err(fault @ Error::Data(_)) => Ok(Err(fault)),
-            left => Ok(Ok(left?)),
+        for (id, scratch) in self.scratch.iter_mut().enumerate() {
+            scratch.take_if(|_| !later().any(|bindings| bindings.scratch.contains(&id)));
         }
     }
+}
 
-    fn emit(&mut self, sink: &mut OpenSink) -> Result<(), H::Error> {
-        sink.take_output()?.map_or(Ok(()), |rows| self.host.emit(rows))
-    }
-
-    fn slice_rows(&self) -> usize {
-        CHUNKS_PER_SLICE * self.stream.gpu().shape().chunk_rows
+/// Resident columns are freed on other streams, so no kernel may outlast the program's hold on them.
+impl Drop for Run<'_> {
+    fn drop(&mut self) {
+        if let Err(error) = self.stream.synchronize() {
+            log::debug!("while ending a program: {error}");
+        }
     }
 }

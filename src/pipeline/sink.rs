@@ -1,19 +1,31 @@
 //! A stage's sink while it fills, and the relation that it leaves on the device.
 
 use super::args::{JoinArgs, ProbeNotes, SinkArgs};
+use super::flow::bitmap_bytes;
 use super::groups::Groups;
-use super::program::{Sink, Stage};
+use super::program::{Addressing, Sink, Stage, State};
+use super::slots::Slots;
 use crate::Result;
 use crate::column::args::Stored;
 use crate::column::{HostRows, MOVE_TEXT_SOURCE, RowStore, Type};
 use crate::device::{Buffer, Module, Stream};
 use crate::table::{Layout, RawMultimap};
 
+/// A slice is the most rows that a sink makes room for at once, or that wait to be sorted.
+pub const CHUNKS_PER_SLICE: usize = 16;
+
 pub struct OpenSink<'a> {
     stream: Stream,
     stage: &'a Stage,
     pub rows: RowStore,
-    groups: Option<Groups>,
+    states: Option<(&'a State, States)>,
+    /// Set when a group found no slot. The stage must then start again.
+    pub has_overflowed: bool,
+}
+
+enum States {
+    Groups(Groups),
+    Slots(Slots),
 }
 
 /// A finished stage.
@@ -33,68 +45,90 @@ impl Relation {
     }
 }
 
-impl<'a> OpenSink<'a> {
-    /// The kernels that a sink needs besides its pipelines'.
-    pub fn sources(stage: &Stage) -> Vec<String> {
-        let mut sources = match stage.sink {
+impl Stage {
+    /// Whether its rows or groups are stored, so that a launch may find no room for one.
+    pub(super) fn can_fill(&self) -> bool {
+        match &self.sink {
+            Sink::Aggregate(state) => state.addressing == Addressing::Numbered,
+            sink => !matches!(sink, Sink::Discard),
+        }
+    }
+
+    fn has_wide_index(&self) -> bool {
+        self.columns.last().is_some_and(|&(ty, _)| ty == Type::U64)
+    }
+
+    /// The kernels that its sink needs besides its pipelines'.
+    pub(super) fn sink_sources(&self) -> Vec<String> {
+        let mut sources = match &self.sink {
+            Sink::Build if self.has_wide_index() => RawMultimap::sources::<u64>().into(),
             Sink::Build => RawMultimap::sources::<u32>().into(),
-            Sink::Aggregate(_) if !stage.types.is_empty() => {
-                vec![Layout::numbers().access_source()]
-            }
+            Sink::Aggregate(_) if self.can_fill() => vec![Layout::numbers().access_source()],
             _ => Vec::new(),
         };
-        let has_texts = matches!(&stage.sink, Sink::Aggregate(state) if !state.texts.is_empty());
-        sources.extend(
-            (has_texts || stage.types.contains(&Type::Text)).then(|| MOVE_TEXT_SOURCE.into()),
-        );
+        let has_texts = matches!(&self.sink, Sink::Aggregate(state) if !state.texts.is_empty());
+        let stores_text = self.columns.iter().any(|&(ty, _)| ty == Type::Text);
+        sources.extend((has_texts || stores_text).then(|| MOVE_TEXT_SOURCE.into()));
         sources
     }
+}
 
+impl<'a> OpenSink<'a> {
+    /// `attempt` counts the times that the stage has overflowed.
+    ///
     /// # Safety
     /// Here and below, `kernels` were generated for one of this stage's pipelines.
-    pub unsafe fn new(stream: &Stream, stage: &'a Stage, kernels: &Module) -> Result<Self> {
-        let mut rows = RowStore::new(stream, &stage.types)?;
-        let mut groups = None;
-        if let Sink::Aggregate(state) = &stage.sink {
-            let groups = groups.insert(Groups::new(stream, state, !stage.types.is_empty())?);
-            if stage.types.is_empty() {
-                rows.reserve(1)?;
-                // SAFETY: the caller's promise, and the one group has no column to write.
-                unsafe {
-                    groups.reserve(1, 0, kernels)?;
-                    rows.set_len(1);
+    pub unsafe fn new(stream: &Stream, stage: &'a Stage, kernels: &Module, attempt: u32) -> Result<Self> {
+        let types: Vec<_> = stage.columns.iter().map(|&(ty, _)| ty).collect();
+        let mut rows = RowStore::new(stream, &types)?;
+        let state = if let Sink::Aggregate(state) = &stage.sink { Some(state) } else { None };
+        let open = |state: &'a State| -> Result<_> {
+            Ok((state, match state.addressing {
+                Addressing::Single => {
+                    let mut groups = Groups::new(stream, state, false)?;
+                    rows.reserve(1)?;
+                    // SAFETY: the caller's promise, and the one group has no column to write.
+                    unsafe {
+                        groups.reserve(1, 0, kernels)?;
+                        rows.set_len(1);
+                    }
+                    States::Groups(groups)
                 }
-            }
-        }
-        Ok(Self { stream: stream.clone(), stage, rows, groups })
+                Addressing::Numbered => States::Groups(Groups::new(stream, state, true)?),
+                // SAFETY: the caller's promise.
+                _ => States::Slots(unsafe { Slots::new(stream, state, kernels, attempt) }?),
+            }))
+        };
+        let states = state.map(open).transpose()?;
+        Ok(Self { stream: stream.clone(), stage, rows, states, has_overflowed: false })
     }
 
-    /// Makes room for `count` more rows or groups, so that only fan-out can fill the sink.
+    /// Makes room for the rows or groups of a launch over `count` rows, up to a slice.
     /// Returns the sink's part of the arguments, and the shared memory that it needs.
     ///
     /// # Safety
     /// As for [`Self::new`].
-    pub unsafe fn prepare(&mut self, count: usize, kernels: &Module) -> Result<(SinkArgs, usize)> {
-        let shape = self.stream.gpu().shape();
-        let (room, beyond_limit) = match self.stage.sink {
-            Sink::Output { .. } | Sink::Bounds(_) | Sink::Build => (count, 0),
-            Sink::Aggregate(_) if !self.stage.types.is_empty() => {
-                (count, count.min(shape.max_blocks * shape.block_threads))
-            }
-            Sink::Aggregate(_) | Sink::Discard => (0, 0),
-        };
+    pub unsafe fn prepare(&mut self, count: usize, threads: usize, kernels: &Module) -> Result<(SinkArgs, usize)> {
+        let slice = CHUNKS_PER_SLICE * self.stream.gpu().shape().chunk_rows;
+        let room = if self.can_fill() { count.min(slice) } else { 0 };
+        let beyond_limit = if self.states.is_some() { room.min(threads) } else { 0 };
         self.rows.reserve(room + beyond_limit)?;
         let (len, capacity) = (self.rows.len(), self.rows.capacity());
-        let (groups, shared_bytes) = match &mut self.groups {
-            Some(groups) => {
+        let (groups, shared_bytes) = match &mut self.states {
+            Some((state, States::Groups(groups))) => {
                 // SAFETY: the caller's promise.
                 unsafe { groups.reserve(capacity, len, kernels) }?;
-                groups.args(len)
+                groups.args(state, len)
             }
+            Some((_, States::Slots(slots))) => slots.args(),
             None => Default::default(),
         };
         let limit = (capacity - beyond_limit) as u64;
         Ok((SinkArgs { columns: self.rows.targets(), limit, groups }, shared_bytes))
+    }
+
+    pub fn can_fill(&self) -> bool {
+        self.stage.can_fill()
     }
 
     /// Empties an output sink, if it has rows. One that filled up grows, to make launches fewer.
@@ -115,14 +149,16 @@ impl<'a> OpenSink<'a> {
         let (len, addresses) =
             (self.rows.len(), chunk.address()..chunk.address() + chunk.len() as u64);
         let heap = self.rows.move_text(first_new..len, addresses)?;
-        if let (Some(groups), Sink::Aggregate(state)) = (&mut self.groups, &self.stage.sink) {
+        if let Some((state, States::Groups(groups))) = &mut self.states {
             groups.keep_chunk(chunk, state, len)?;
         }
         Ok(heap)
     }
 
-    pub fn has_enough(&self) -> bool {
-        matches!(&self.stage.sink, Sink::Aggregate(state) if state.enough_groups.is_some_and(|n| self.rows.len() >= n))
+    /// Whether more input would be wasted.
+    pub fn is_closed(&self) -> bool {
+        let enough = self.states.as_ref().and_then(|(state, _)| state.enough_groups);
+        self.has_overflowed || enough.is_some_and(|enough| self.rows.len() >= enough)
     }
 
     pub fn is_output(&self) -> bool {
@@ -135,32 +171,35 @@ impl<'a> OpenSink<'a> {
 
     /// Adds to `heaps` what later stages' strings may point into.
     pub fn finish(self, heaps: &mut Vec<Buffer>) -> Result<Relation> {
-        let len = self.rows.len();
-        let mut columns = self.rows.stored()?;
+        let (mut len, mut columns) = (self.rows.len(), self.rows.stored()?);
         let (mut join, mut buffers, mut multimap) = (JoinArgs::default(), Vec::new(), None);
-        match (&self.stage.sink, self.groups, columns.last()) {
-            (Sink::Aggregate(state), Some(groups), _) => {
-                let (states, texts, state_columns) = groups.finish(state);
-                heaps.extend(texts);
-                buffers.push(states);
-                columns.extend(state_columns);
-            }
-            (Sink::Build, _, Some(hash)) => {
-                // SAFETY: a build side's last column holds a 32-bit hash for each of its rows.
-                let map = unsafe {
-                    RawMultimap::build::<u32>(&self.stream, hash.values, hash.validity, len)
-                }?;
-                let matched = Buffer::filled(&self.stream, len, 0)?;
-                let notes = Buffer::filled(&self.stream, size_of::<ProbeNotes>(), 0)?;
-                join = JoinArgs {
-                    rows: map.view(),
-                    matched: matched.address(),
-                    notes: notes.address(),
-                };
-                buffers.extend([matched, notes]);
-                multimap = Some(map);
-            }
-            _ => {}
+        if let Some((state, states)) = self.states {
+            let states = match states {
+                States::Groups(groups) => {
+                    let (states, texts) = groups.finish();
+                    heaps.extend(texts);
+                    states
+                }
+                States::Slots(slots) => {
+                    len = slots.len();
+                    slots.finish()
+                }
+            };
+            columns.extend(state.columns.iter().map(|&offset| Stored {
+                values: states.address() + offset as u64,
+                validity: 0,
+                stride: state.bytes as u64,
+            }));
+            buffers.push(states);
+        } else if let (Sink::Build, Some(key)) = (&self.stage.sink, columns.last()) {
+            let build = if self.stage.has_wide_index() { RawMultimap::build::<u64> } else { RawMultimap::build::<u32> };
+            // SAFETY: a build side's last column holds such a key for each of its rows.
+            let map = unsafe { build(&self.stream, key.values, key.validity, len) }?;
+            let matched = Buffer::filled(&self.stream, bitmap_bytes(len), 0)?;
+            let notes = Buffer::zeroed::<ProbeNotes>(&self.stream)?;
+            join = JoinArgs { rows: map.view(), matched: matched.address(), notes: notes.address() };
+            buffers.extend([matched, notes]);
+            multimap = Some(map);
         }
         Ok(Relation { len, columns, join, multimap, _memory: (self.rows, buffers) })
     }

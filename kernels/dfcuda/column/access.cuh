@@ -84,14 +84,12 @@ DFCUDA_FN Nullable<Text> fetch_text(const Resident& column, Nullable<u32> row) {
   });
 }
 
-template <class T> DFCUDA_FN Nullable<T> load(const Stored& column, u32 row) {
-  return {*reinterpret_cast<const T*>(column.values + row * column.stride),
-          !column.validity || column.validity[row]};
-}
-
-// For the side of an outer join that may have no row.
-template <class T> DFCUDA_FN Nullable<T> load_or_null(const Stored& column, u32 row) {
-  return row == NO_ROW ? null<T>() : load<T>(column, row);
+template <class T, bool HAS_NULLS>
+DFCUDA_FN Nullable<T> load(const Stored& column, Nullable<u32> row) {
+  if (!row.valid)
+    return null<T>();
+  return {*reinterpret_cast<const T*>(column.values + row.value * column.stride),
+          !HAS_NULLS || !column.validity || column.validity[row.value]};
 }
 
 // A NULL is stored as zero, so that a NULL string points nowhere.

@@ -16,6 +16,10 @@ struct EmulatedLaunch {
   u64 seed;
 };
 
+constexpr u32 CARD_BLOCK_THREADS = 256;
+// So many blocks of a pipeline fit a multiprocessor, which leaves a thread 64 registers.
+constexpr u32 CARD_PIPELINE_BLOCKS = 4;
+
 // Threads in a block of a kernel that works on large tiles in shared memory. On a card this gives
 // long runs of neighbouring writes, and several blocks still fit a multiprocessor.
 constexpr u32 CARD_BULK_THREADS = 512;

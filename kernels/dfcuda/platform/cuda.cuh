@@ -15,6 +15,10 @@
 // Uses few enough registers for `blocks` blocks of `threads` to share a multiprocessor.
 #define DFCUDA_BOUNDED_KERNEL(name, Args, threads, blocks)                                         \
   extern "C" __global__ void __launch_bounds__(threads, blocks) name(const Args args)
+// Reads its arguments where they lie, even through a pointer.
+#define DFCUDA_PIPELINE_KERNEL(name, Args)                                                         \
+  extern "C" __global__ void __launch_bounds__(CARD_BLOCK_THREADS, CARD_PIPELINE_BLOCKS)           \
+      name(const __grid_constant__ Args args)
 // Lets the host launch a kernel that was declared in the plain way.
 #define DFCUDA_EXPORT(name) static_assert(sizeof(&name) > 0);
 
@@ -52,6 +56,9 @@ DFCUDA_FN u32 lanes_here() { return __activemask(); }
 DFCUDA_FN u32 warp_vote(u32 lanes, bool vote) { return __ballot_sync(lanes, vote); }
 DFCUDA_FN u32 warp_shuffle(u32 lanes, u32 word, u32 from) { return __shfl_sync(lanes, word, from); }
 
+DFCUDA_FN void warp_barrier() { __syncwarp(); }
+
+DFCUDA_FN u32 count_bits(u32 bits) { return __popc(bits); }
 DFCUDA_FN u32 lowest_bit(u32 bits) { return __ffs(bits) - 1; }
 DFCUDA_FN u32 leading_zeros(u64 bits) { return __clzll(bits); }
 
@@ -89,6 +96,7 @@ DFCUDA_FN void store_word(u128* at, u128 word) {
 
 // These return what was there before.
 template <class T> DFCUDA_FN T fetch_add(T* at, T addend) { return atomicAdd(at, addend); }
+template <class T> DFCUDA_FN T fetch_or(T* at, T bits) { return atomicOr(at, bits); }
 template <class T> DFCUDA_FN T fetch_xor(T* at, T bits) { return atomicXor(at, bits); }
 template <class T> DFCUDA_FN T fetch_min(T* at, T value) { return atomicMin(at, value); }
 template <class T> DFCUDA_FN T fetch_max(T* at, T value) { return atomicMax(at, value); }

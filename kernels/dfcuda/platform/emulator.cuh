@@ -21,6 +21,8 @@ extern "C" double round(double) noexcept;
   static void name(const Args args)
 #define DFCUDA_BOUNDED_KERNEL(name, Args, threads, blocks) DFCUDA_KERNEL(name, Args)
 
+#define DFCUDA_PIPELINE_KERNEL DFCUDA_KERNEL
+
 namespace dfcuda {
 
 constexpr u32 BULK_THREADS = EMULATOR_BULK_THREADS;
@@ -35,6 +37,7 @@ inline u32 lane_rank() { return thread_rank() % WARP_LANES; }
 
 inline u32 lanes_here() { return 0; }
 
+inline u32 count_bits(u32 bits) { return __builtin_popcount(bits); }
 inline u32 lowest_bit(u32 bits) { return __builtin_ctz(bits); }
 inline u32 leading_zeros(u64 bits) { return bits ? __builtin_clzll(bits) : 64; }
 
@@ -59,6 +62,8 @@ inline u32 warp_shuffle(u32 lanes, u32 word, u32 from) {
   return exchange_in_tile(lanes, word,
                           [&](const fibers::Thread* warp) { return warp[from].shown; });
 }
+
+inline void warp_barrier() { warp_vote(~0u, false); }
 
 inline void block_barrier() {
   fibers::wait((fibers::grid->running - thread_rank())->block_barrier, block_size());
@@ -91,6 +96,11 @@ template <class Word> void store_word(Word* at, Word word) {
 template <class T> T fetch_add(T* at, T addend) {
   const T seen = load_word(at);
   *at = seen + addend;
+  return seen;
+}
+template <class T> T fetch_or(T* at, T bits) {
+  const T seen = load_word(at);
+  *at = seen | bits;
   return seen;
 }
 template <class T> T fetch_xor(T* at, T bits) {

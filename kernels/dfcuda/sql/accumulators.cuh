@@ -1,7 +1,5 @@
-// The aggregate states of all groups.
-//
-// The earliest groups, which are all of them when there are few and the hot ones when keys are
-// skewed, accumulate in shared memory and reach device memory once for each block.
+// The aggregate states of all groups. Some groups also have local states in a block's shared
+// memory, which reach device memory once for each block.
 #pragma once
 
 #include "dfcuda/reduction.cuh"
@@ -9,75 +7,159 @@
 
 namespace dfcuda::sql {
 
+template <class Reduction> constexpr bool is_integer_sum = false;
+template <class T> constexpr bool is_integer_sum<Sum<T>> = is_integer<T>;
+
 // One reduction, at byte OFFSET of a group's state.
+//
+// Shared memory has an array of `entries` for each accumulator, so that replicas fall in different
+// banks. Its only native add is of 32 bits, so an integer sum has an array for each such word.
 template <u64 OFFSET, class Reduction> struct Accumulator : Reduction {
   using Value = typename Reduction::Value;
+  using Word = typename Choose<is_integer_sum<Reduction>, u32, Value>::Type;
+  static constexpr u32 WORDS = sizeof(Value) / sizeof(Word);
+
+  template <class T> static DFCUDA_FN Value value_of(T input) {
+    if constexpr (sizeof(T) == sizeof(Value))
+      return bit_cast<Value>(input);
+    else
+      return {input};
+  }
 
   static DFCUDA_FN Value* in(u8* state) { return reinterpret_cast<Value*>(state + OFFSET); }
 
-  // Shared memory has an array for each accumulator, so that replicas fall in different banks.
-  static DFCUDA_FN Value* shared(u64 entries) {
-    return reinterpret_cast<Value*>(shared_memory() + OFFSET * entries);
+  static DFCUDA_FN Word& local_word(u32 word, u32 entry, u32 entries) {
+    return reinterpret_cast<Word*>(shared_memory() + u32(OFFSET) * entries)[word * entries + entry];
+  }
+
+  static DFCUDA_FN void reset_local(u32 entry, u32 entries) {
+    if constexpr (is_integer_sum<Reduction>) {
+      for (u32 word = 0; word < WORDS; ++word)
+        local_word(word, entry, entries) = 0;
+    } else {
+      local_word(0, entry, entries) = Reduction::identity();
+    }
+  }
+
+  static DFCUDA_FN void add_local(u32 entry, u32 entries, Value value) {
+    if constexpr (WORDS > 1) {
+      Bits<Value> rest = value;
+      DFCUDA_UNROLL
+      for (u32 word = 0; word < WORDS && rest != 0; ++word) {
+        const u32 addend = u32(rest), sum = fetch_add(&local_word(word, entry, entries), addend) + addend;
+        rest = (rest >> 32) + (sum < addend);
+      }
+    } else {
+      Reduction::apply(reinterpret_cast<Value*>(&local_word(0, entry, entries)), value);
+    }
+  }
+
+  static DFCUDA_FN Value local(u32 entry, u32 entries) {
+    struct {
+      Word words[WORDS];
+    } whole;
+    for (u32 word = 0; word < WORDS; ++word)
+      whole.words[word] = local_word(word, entry, entries);
+    return bit_cast<Value>(whole);
   }
 };
 
+// The local groups are the earliest: all of them when there are few, and the hot ones under skew.
+// Each `add` takes one input for each accumulator, and skips NULLs.
 template <u64 STATE_BYTES, class... Each> class Accumulators {
 public:
-  static DFCUDA_FN void reset(const ResetArgs& args) {
-    for_each_index(args.count, [&](u64 group) {
-      ((*Each::in(args.states + group * STATE_BYTES) = Each::identity()), ...);
-    });
+  static constexpr u64 BYTES = STATE_BYTES;
+
+  static DFCUDA_FN void reset_one([[maybe_unused]] u8* state) {
+    ((*Each::in(state) = Each::identity()), ...);
   }
 
-  DFCUDA_FN explicit Accumulators(const GroupArgs& args)
-      : args(args), entries(args.local_groups * args.replicas) {
+  static DFCUDA_FN void reset(const ResetArgs& args) {
+    for_each_index(args.count, [&](u64 group) { reset_one(args.states + group * BYTES); });
+  }
+
+  DFCUDA_FN explicit Accumulators(const PipelineArgs& pipeline)
+      : args(pipeline.sink.groups), entries(args.local_groups * args.replicas) {
     for (u32 entry = thread_rank(); entry < entries; entry += block_size())
-      ((Each::shared(entries)[entry] = Each::identity()), ...);
+      (Each::reset_local(entry, entries), ...);
     block_barrier();
   }
 
-  DFCUDA_FN u8* state_of(u32 group) const { return args.states + group * STATE_BYTES; }
+  DFCUDA_FN u8* state_of(u32 group) const { return args.states + group * BYTES; }
 
-  // One input for each accumulator; NULLs are skipped.
   template <class... T> DFCUDA_FN void add(u32 group, Nullable<T>... inputs) const {
-    if (group < args.local_groups) {
-      [[maybe_unused]] const u32 entry =
-          group * args.replicas + (thread_rank() & (args.replicas - 1));
-      (add_to<Each>(Each::shared(entries) + entry, inputs), ...);
-    } else {
-      (add_to<Each>(Each::in(state_of(group)), inputs), ...);
-    }
+    if (group < args.local_groups)
+      add_local(group, inputs...);
+    else
+      add_to_state(state_of(group), inputs...);
   }
 
   // Every thread of the block calls this once, last.
   DFCUDA_FN void flush() const {
     block_barrier();
-    (flush_one<Each>(), ...);
+    for (u32 group = thread_rank(); group < args.local_groups; group += block_size())
+      merge_local(group, state_of(group));
   }
 
-private:
+protected:
   const GroupArgs& args;
   const u32 entries;
 
-  template <class One, class T>
-  static DFCUDA_FN void add_to(typename One::Value* at, Nullable<T> input) {
-    if (!input.valid)
-      return;
-    if constexpr (sizeof(T) == sizeof(*at))
-      One::apply(at, bit_cast<typename One::Value>(input.value));
-    else
-      One::apply(at, {input.value});
+  template <class... T> DFCUDA_FN void add_local(u32 local, Nullable<T>... inputs) const {
+    const u32 replicas = u32(args.replicas);
+    [[maybe_unused]] const u32 entry = local * replicas + (thread_rank() & (replicas - 1));
+    ((inputs.valid ? Each::add_local(entry, entries, Each::value_of(inputs.value)) : void()), ...);
   }
 
-  template <class One> DFCUDA_FN void flush_one() const {
-    for (u32 group = thread_rank(); group < args.local_groups; group += block_size()) {
-      auto total = One::identity();
-      for (u32 replica = 0; replica < args.replicas; ++replica)
-        total = One::merge(total, One::shared(entries)[group * args.replicas + replica]);
-      // A group that does not exist yet has no state to write to.
-      if (!same_bits(total, One::identity()))
-        One::apply(One::in(state_of(group)), total);
-    }
+  template <class... T>
+  static DFCUDA_FN void add_to_state([[maybe_unused]] u8* state, Nullable<T>... inputs) {
+    ((inputs.valid ? Each::apply(Each::in(state), Each::value_of(inputs.value)) : void()), ...);
+  }
+
+  DFCUDA_FN void merge_local([[maybe_unused]] u32 local, [[maybe_unused]] u8* state) const {
+    (merge_one<Each>(local, state), ...);
+  }
+
+private:
+  template <class One> DFCUDA_FN void merge_one(u32 local, u8* state) const {
+    auto total = One::identity();
+    for (u32 replica = 0; replica < args.replicas; ++replica)
+      total = One::merge(total, One::local(local * u32(args.replicas) + replica, entries));
+    // A group that does not exist yet has no state to write to.
+    if (!same_bits(total, One::identity()))
+      One::apply(One::in(state), total);
+  }
+};
+
+template <class One> struct InRegister {
+  typename One::Value total = One::identity();
+
+  template <class T> DFCUDA_FN void add(Nullable<T> input) {
+    if (input.valid)
+      total = One::merge(total, One::value_of(input.value));
+  }
+
+  DFCUDA_FN Nullable<typename One::Value> result() const {
+    return {total, !same_bits(total, One::identity())};
+  }
+};
+
+// With no keys, each thread keeps the one group's state in registers.
+template <class States> class Totals;
+template <u64 BYTES, class... Each>
+class Totals<Accumulators<BYTES, Each...>> : public Accumulators<BYTES, Each...>, InRegister<Each>... {
+  using States = Accumulators<BYTES, Each...>;
+
+public:
+  DFCUDA_FN explicit Totals(const PipelineArgs& args) : States(args) {}
+
+  template <class... T> DFCUDA_FN void add(u32, Nullable<T>... inputs) {
+    (InRegister<Each>::add(inputs), ...);
+  }
+
+  DFCUDA_FN void flush() const {
+    States::add(0, InRegister<Each>::result()...);
+    States::flush();
   }
 };
 

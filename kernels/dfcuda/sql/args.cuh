@@ -14,6 +14,9 @@ constexpr u64 FAULT_SUBSTRING = 4;
 // A saved cursor is a 32-bit row number, and this many words for each loop.
 constexpr u64 CURSOR_WORDS_PER_LOOP = 2;
 
+// Selected rows that can wait in a warp's queue.
+constexpr u32 QUEUE_ROWS = 256;
+
 // What the host reads back after each launch.
 struct Status {
   // Rows or groups in the sink. For rows it may run past the sink's limit.
@@ -23,6 +26,8 @@ struct Status {
   // How many shares of long loops were asked for.
   u64 shares;
   u64 fault;
+  // A group found no slot, so the launch stopped early.
+  u64 overflowed;
 };
 
 // The bits of a number, or a string's address and length.
@@ -40,7 +45,7 @@ struct ProbeNotes {
 
 struct JoinArgs {
   Multimap rows;
-  // One byte for each build row.
+  // A bit for each build row.
   u8* matched;
   ProbeNotes* notes;
 };
@@ -51,6 +56,12 @@ struct GroupArgs {
   // The first `local_groups` groups have `replicas` copies of their state in shared memory.
   u64 local_groups;
   u64 replicas;
+  // For groups in slots: how many there are, and the most that a key may try.
+  u64 slots;
+  u64 probe_cap;
+  // The same in shared memory, where 0 probes mean that every slot has its own place there.
+  u64 local_probes;
+  u64 local_keys_at;
 };
 
 struct ResetArgs {
@@ -65,6 +76,7 @@ struct SinkArgs {
   GroupArgs groups;
 };
 
+// A generated kernel adds the columns, joins and literals that it reads.
 struct PipelineArgs {
   // Source rows first .. first + count, or else `count` suspended rows from `resumed`.
   u64 first;
@@ -77,9 +89,8 @@ struct PipelineArgs {
   const u8* chunk;
   // Rows in the earlier chunks of this input.
   u64 rows_before;
-  const Stored* stored;
-  const Literal* literals;
-  const JoinArgs* joins;
+  // Where the queues start in shared memory.
+  u64 queues_at;
   SinkArgs sink;
 };
 

@@ -3,7 +3,7 @@
 // loses and repeats nothing, and how one row's many matches are shared among threads.
 #pragma once
 
-#include "dfcuda/sql/value.cuh"
+#include "dfcuda/sql/selection.cuh"
 
 namespace dfcuda::sql {
 
@@ -24,7 +24,7 @@ public:
   u32 row;
   Span spans[LOOPS + 1];
 
-  DFCUDA_FN explicit Cursor(const PipelineArgs& args) : args(args), item(grid_rank()) {}
+  DFCUDA_FN explicit Cursor(const PipelineArgs& args) : args(args), item(grid_rank()), selection(args) {}
 
   DFCUDA_FN bool next() {
     if (item >= args.count)
@@ -37,6 +37,19 @@ public:
     item += grid_size();
     return true;
   }
+
+  // As next(), for only the rows that `select` keeps. All lanes of a warp call it.
+  template <class Select> DFCUDA_FN bool next(Select select) {
+    if (args.resumed)
+      return next();
+    DFCUDA_UNROLL
+    for (int loop = 0; loop < LOOPS; ++loop)
+      spans[loop] = {};
+    return selection.next(row, select, item >= args.count + grid_size());
+  }
+
+  // The host will start the whole stage again.
+  DFCUDA_FN void give_up() { item = args.count + grid_size(); }
 
   DFCUDA_FN void suspend() const {
     save(fetch_add(&args.status->suspended, u64(1)), [&](int loop) { return spans[loop]; });
@@ -71,6 +84,8 @@ private:
 
   const PipelineArgs& args;
   u64 item;
+  Selection selection;
+
 
   template <class SpanOf> DFCUDA_FN void save(u64 record, SpanOf span_of) const {
     u32* saved = args.suspended + record * WORDS;

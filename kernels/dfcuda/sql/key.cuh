@@ -1,4 +1,4 @@
-// Hashes join and group keys of any number of columns to 32 bits. Whole keys are compared after.
+// Join and group keys: packed into a word if their ranges allow, and else hashed to 32 bits.
 #pragma once
 
 #include "dfcuda/hash.cuh"
@@ -17,6 +17,22 @@ DFCUDA_CALLED_FN u64 digest(Text text) {
   for (u64 i = 0; i < text.length; ++i)
     state = (state ^ text.bytes[i]) * 0x100000001b3ull;
   return state;
+}
+
+template <class T> DFCUDA_FN Nullable<T> one_zero(Nullable<T> x) {
+  return {fold_zero(x.value), x.valid};
+}
+
+// How far x is above `least`, or NULL unless it is from `least` to `most`.
+template <class To, class T>
+DFCUDA_FN Nullable<To> offset_within(Nullable<T> x, Nullable<T> least, Nullable<T> most) {
+  return {To(Bits<T>(to_bits(x.value) - to_bits(least.value))),
+          bool(x.valid & (least.value <= x.value) & (x.value <= most.value))};
+}
+
+template <class>
+DFCUDA_FN Nullable<u64> bit_field(Nullable<u64> bits, Nullable<u64> shift, Nullable<u64> mask) {
+  return {bits.value >> shift.value & mask.value, bits.valid};
 }
 
 // NULL hashes like any other value.

@@ -10,6 +10,13 @@ template <class... T> DFCUDA_FN void store_row(const SinkArgs& sink, u64 row, Nu
   (store(*column++, row, xs), ...);
 }
 
+// For a launch that gives one row for each source row, to an empty sink with room for them all.
+template <class... T> DFCUDA_FN void place_row(const PipelineArgs& args, u32 row, Nullable<T>... xs) {
+  store_row(args.sink, row - args.first, xs...);
+  if (row == args.first)
+    args.status->rows = args.count;
+}
+
 // False if the sink is full.
 template <class... T> DFCUDA_FN bool append_row(const PipelineArgs& args, Nullable<T>... xs) {
   const u64 row = fetch_add(&args.status->rows, u64(1));

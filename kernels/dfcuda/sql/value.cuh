@@ -21,6 +21,12 @@ template <class T> DFCUDA_FN Nullable<T> fail(Status* status, u64 fault) {
   return null<T>();
 }
 
+// These two pass on what the generator has proved, so that the compiler can drop work.
+template <class T> DFCUDA_FN Nullable<T> certain(Nullable<T> x) { return some(x.value); }
+template <class Narrow, class T> DFCUDA_FN Nullable<T> fits(Nullable<T> x) {
+  return {Narrow(x.value), x.valid};
+}
+
 DFCUDA_FN bool is_true(Truth x) { return x.valid && x.value; }
 
 // AND if `decisive` is false, OR if it is true. The right side runs only when it matters.
@@ -39,6 +45,16 @@ template <class Right> DFCUDA_FN Truth both(Truth left, Right right) {
 template <class Right> DFCUDA_FN Truth either(Truth left, Right right) {
   return connect(true, left, right);
 }
+// For a right side so cheap that a branch would cost more.
+DFCUDA_FN Truth both(Truth left, Truth right) {
+  const bool is_false = (left.valid & !left.value) | (right.valid & !right.value);
+  return {!is_false, bool(is_false | (left.valid & right.valid))};
+}
+DFCUDA_FN Truth either(Truth left, Truth right) {
+  const bool is_true = (left.valid & left.value) | (right.valid & right.value);
+  return {is_true, bool(is_true | (left.valid & right.valid))};
+}
+
 template <class> DFCUDA_FN Truth invert(Truth x) { return {!x.value, x.valid}; }
 template <class> DFCUDA_FN Truth bit_is_clear(Nullable<u64> bits, Nullable<u64> position) {
   return some((bits.value >> position.value & 1) == 0);

@@ -7,13 +7,14 @@ namespace dfcuda {
 
 template <class Key> using FirstRows = View<Key, u32, Min>;
 
+// Without `others`, the rows are neighbours.
 struct RowList {
   u32 count = 0;
   u32 first = 0;
   const u32* others = nullptr;
 
   DFCUDA_FN u32 operator[](u32 position) const {
-    return position == 0 ? first : others[position - 1];
+    return position == 0 || !others ? first + position : others[position - 1];
   }
 };
 

@@ -1,0 +1,76 @@
+//! Ranges of whole numbers, and arithmetic on them that gives `None` where it could overflow.
+
+use crate::column::Type;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Interval {
+    pub least: i128,
+    pub most: i128,
+}
+
+impl Interval {
+    pub fn new(least: i128, most: i128) -> Self {
+        Self { least, most }
+    }
+
+    /// The numbers below `count`, or only 0.
+    pub fn below(count: usize) -> Self {
+        Self::new(0, count.saturating_sub(1) as i128)
+    }
+
+    /// `None` for floats and strings.
+    pub fn of_type(ty: Type) -> Option<Self> {
+        let unused = u128::BITS - 8 * ty.bytes() as u32;
+        match ty {
+            Type::F32 | Type::F64 | Type::Text => None,
+            Type::Bool => Some(Self::new(0, 1)),
+            Type::U8 | Type::U16 | Type::U32 | Type::U64 => {
+                Some(Self::new(0, (u128::MAX >> unused) as i128))
+            }
+            _ => Some(Self::new(i128::MIN >> unused, i128::MAX >> unused)),
+        }
+    }
+
+    pub fn fits(self, ty: Type) -> bool {
+        Self::of_type(ty).is_some_and(|all| all.least <= self.least && self.most <= all.most)
+    }
+
+    pub fn contains(self, number: i128) -> bool {
+        self.least <= number && number <= self.most
+    }
+
+    /// The greatest offset from the least.
+    pub fn spread(self) -> u128 {
+        self.most.abs_diff(self.least)
+    }
+
+    pub fn hull(self, other: Self) -> Self {
+        Self::new(self.least.min(other.least), self.most.max(other.most))
+    }
+
+    pub fn plus(self, other: Self) -> Option<Self> {
+        Some(Self::new(self.least.checked_add(other.least)?, self.most.checked_add(other.most)?))
+    }
+
+    pub fn negated(self) -> Option<Self> {
+        Some(Self::new(self.most.checked_neg()?, self.least.checked_neg()?))
+    }
+
+    pub fn times(self, other: Self) -> Option<Self> {
+        let by = |factor: i128| {
+            let (a, b) = (self.least.checked_mul(factor)?, self.most.checked_mul(factor)?);
+            Some(Self::new(a.min(b), a.max(b)))
+        };
+        Some(by(other.least)?.hull(by(other.most)?))
+    }
+
+    /// All that is no farther from 0.
+    pub fn mirrored(self) -> Option<Self> {
+        Some(self.hull(self.negated()?))
+    }
+
+    /// The sums of at most `count` of these.
+    pub fn summed(self, count: u64) -> Option<Self> {
+        self.times(Self::new(0, count.into()))
+    }
+}

@@ -1,0 +1,28 @@
+//! Thins out the input of a sort with a limit. The sort stays, and puts what is left in order.
+
+use datafusion::physical_plan::sorts::sort::SortExec;
+
+use super::expr::{Translator, list};
+use super::refusal::device_columns;
+use super::rule::Plan;
+use crate::operators::{Operation, Operator};
+use crate::pipeline::{SortKey, TopK};
+
+/// `None` unless `plan` is such a sort, and the GPU can rank its first key.
+pub fn translate(plan: &Plan) -> Option<Operator> {
+    let sort = plan.downcast_ref::<SortExec>()?;
+    let k = sort.fetch().filter(|k| (1..=TopK::MOST_ROWS).contains(k))?;
+    let schema = sort.input().schema();
+    let keys = sort.expr().iter().map_while(|key| {
+        let value = Translator::new(&schema).typed(&key.expr).ok()?.expr;
+        Some(SortKey { value, descending: key.options.descending, nulls_first: key.options.nulls_first })
+    });
+    let keys: Vec<_> = keys.take_while(|key| !key.value.facts.can_fail).collect();
+    let ranked = &sort.expr()[..keys.len()];
+    (!keys.is_empty()).then_some(Operator {
+        operation: Operation::TopK(TopK { keys, k }),
+        columns: device_columns(&schema).ok()?,
+        details: vec![("k", k.to_string()), ("expr", list(ranked.iter()))],
+        expressions: ranked.iter().map(|key| key.expr.clone()).collect(),
+    })
+}
