@@ -1,6 +1,6 @@
 //! Translates CAST between numbers, step for step as Arrow computes it.
 
-use arrow::datatypes::DataType::{self, Decimal128};
+use arrow::datatypes::DataType;
 
 use super::arithmetic::{digits, power_of_ten};
 use super::expr::Typed;
@@ -14,40 +14,37 @@ pub fn translate(Typed { expr, data_type: from }: Typed, to: &DataType) -> Suppo
     if matches!(to, DataType::Dictionary(..) | DataType::Float16) {
         refuse!("a cast to {to} has no GPU implementation");
     }
-    // These give what the same digits do in 128 bits.
-    let is_narrow = matches!(from, DataType::Decimal32(..) | DataType::Decimal64(..));
-    if let (true, Some((precision, scale)), Decimal128(..) | DataType::Float64) =
-        (is_narrow, digits(&from), to)
-    {
-        let data_type = Decimal128(precision, scale);
-        return translate(Typed { expr: expr.converted(Type::I128), data_type }, to);
-    }
     let is_plain_number = from.is_integer() || from.is_floating();
-    Ok(match (&from, to) {
+    // Decimals of every width are computed in 128 bits.
+    Ok(match (digits(&from), digits(to)) {
         _ if from == *to || (from.is_string() && to.is_string()) => expr,
-        (DataType::Boolean, _) if to.is_integer() => expr.converted(ty),
+        _ if from == DataType::Boolean && to.is_integer() => expr.converted(ty),
         _ if is_plain_number && to.is_floating() => expr.converted(ty),
         _ if is_plain_number && to.is_integer() => Function::TO_INTEGER.call(ty, [expr]),
-        (_, &Decimal128(precision, scale @ 0..)) if from.is_integer() => {
-            let scaled = [expr.converted(ty), power_of_ten(scale)?];
-            check_precision(Function::DECIMAL_MULTIPLY.call(ty, scaled), precision)?
+        (_, Some((precision, scale @ 0..))) if from.is_integer() => {
+            // Arrow first wraps the integer to the decimal's width.
+            let scaled = [expr.converted(ty).converted(Type::I128), power_of_ten(scale)?];
+            check_precision(Function::DECIMAL_MULTIPLY.call(Type::I128, scaled), precision)?
+                .converted(ty)
         }
-        (_, &Decimal128(precision, scale @ 0..)) if from.is_floating() => {
+        (_, Some((precision, scale @ 0..))) if from.is_floating() => {
             let scaled = [float_power_of_ten(scale), expr.converted(Type::F64)];
             let rounded =
                 Function::ROUND_FLOAT.call(Type::F64, [Function::MULTIPLY.call(Type::F64, scaled)]);
-            check_precision(Function::TO_INTEGER.call(ty, [rounded]), precision)?
+            check_precision(Function::TO_INTEGER.call(Type::I128, [rounded]), precision)?
+                .converted(ty)
         }
-        (&Decimal128(_, scale @ 0..), _) if to.is_floating() => {
+        (Some((_, scale @ 0..)), _) if to.is_floating() => {
             let operands = [expr.converted(Type::F64), float_power_of_ten(scale)];
             Function::DIVIDE.call(Type::F64, operands).converted(ty)
         }
-        (&Decimal128(_, scale @ 0..), _) if to.is_integer() => {
-            let whole = Function::DIVIDE.call(Type::I128, [expr, power_of_ten(scale)?]);
-            Function::TO_INTEGER.call(ty, [whole])
+        (Some((_, scale @ 0..)), _) if to.is_integer() => {
+            let operands = [expr.converted(Type::I128), power_of_ten(scale)?];
+            Function::TO_INTEGER.call(ty, [Function::DIVIDE.call(Type::I128, operands)])
         }
-        (&Decimal128(from_precision, from_scale @ 0..), &Decimal128(precision, scale @ 0..)) => {
-            rescale(expr, scale - from_scale, from_precision, precision)?
+        (Some((from_precision, from_scale @ 0..)), Some((precision, scale @ 0..))) => {
+            rescale(expr.converted(Type::I128), scale - from_scale, from_precision, precision)?
+                .converted(ty)
         }
         _ => refuse!("a cast from {from} to {to} has no GPU implementation"),
     })

@@ -253,6 +253,9 @@ async fn what_fails_on_the_cpu_fails_here() {
         ("CAST(small AS BIGINT UNSIGNED)", "Cast error"),
         ("CAST(f64 AS BIGINT)", "Cast error"),
         ("CAST(price AS DECIMAL(6, 2))", "Cast error"),
+        ("arrow_cast(price, 'Decimal32(6, 2)')", "Cast error"),
+        ("arrow_cast(id, 'Decimal32(4, 2)')", "Cast error"),
+        ("arrow_cast(f64, 'Decimal64(18, 2)')", "Cast error"),
         ("substr(text, 1, small)", "negative count"),
     ];
     for (expr, message) in failures {
@@ -320,6 +323,17 @@ async fn narrow_decimals_and_timestamps() {
             "c * c",
             "CAST(c AS DOUBLE)",
             "CAST(a AS DECIMAL(20, 1))",
+            "CAST(a AS REAL)",
+            "CAST(a AS INT)",
+            "CAST(c AS SMALLINT)",
+            "arrow_cast(a, 'Decimal32(4, 1)')",
+            "arrow_cast(a, 'Decimal32(9, 4)')",
+            "arrow_cast(a, 'Decimal64(15, 10)')",
+            "arrow_cast(c, 'Decimal32(6, 1)')",
+            "arrow_cast(CAST(a AS DECIMAL(20, 5)), 'Decimal32(5, 1)')",
+            "arrow_cast(id, 'Decimal64(9, 2)')",
+            "arrow_cast(id + 4294967296, 'Decimal32(9, 2)')",
+            "arrow_cast(id / -8.0, 'Decimal32(7, 2)')",
         ],
     )
     .await;
