@@ -6,6 +6,7 @@ mod move_text;
 mod narrow;
 mod plain;
 mod read_ahead;
+mod repack;
 mod store;
 mod text;
 mod types;

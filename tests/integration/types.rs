@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::*;
+use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Field, Int32Type, UnionFields};
 use datafusion::prelude::SessionConfig;
@@ -53,15 +54,54 @@ async fn runs_and_unions_are_carried_and_a_missing_one_is_null() {
     pair(runs()).check(sql).await;
 }
 
+const ROWS: usize = 600;
+/// The sort puts the join's batches together.
+const CARRY: &str = "SELECT k, c FROM t JOIN range(600) ON k = value ORDER BY k % 7, k";
+
+fn dictionary(keys: DataType, values: impl Array + 'static) -> ArrayRef {
+    let numbers = (0..ROWS as i32).map(|n| Some(n % 3).filter(|&key| key < 2));
+    let wide = DictionaryArray::new(Int32Array::from_iter(numbers), Arc::new(values));
+    cast(&wide, &DataType::Dictionary(keys.into(), wide.value_type().into())).unwrap()
+}
+
+fn inside_other_types(column: ArrayRef) -> [ArrayRef; 3] {
+    let item = Arc::new(Field::new_list_field(column.data_type().clone(), true));
+    let lengths = OffsetBuffer::from_lengths([0, ROWS - 2, 2]);
+    [
+        Arc::new(StructArray::try_from(vec![("d", column.clone())]).unwrap()),
+        Arc::new(ListArray::new(
+            item.clone(),
+            lengths,
+            column.clone(),
+            Some([false, true, true].into_iter().collect()),
+        )),
+        Arc::new(FixedSizeListArray::new(item, 2, column, None)),
+    ]
+}
+
 #[tokio::test]
-async fn a_dictionary_that_could_not_be_made_again_keeps_its_operator_on_the_cpu() {
-    let truths = || Arc::new(BooleanArray::from(vec![false, true]));
-    let narrow =
-        DictionaryArray::new(Int8Array::from_iter_values((0..300).map(|n| n as i8 & 1)), truths());
-    let wide = DictionaryArray::new(Int32Array::from(vec![0, 1, 1]), truths());
-    let nested = StructArray::try_from(vec![("d", Arc::new(wide.clone()) as ArrayRef)]).unwrap();
-    let sql = "SELECT k, c FROM t JOIN range(300) ON k = value ORDER BY k % 7, k";
-    for (pair, on_gpu) in [(pair(narrow), false), (pair(nested), false), (pair(wide), true)] {
-        assert_eq!(pair.compare(sql, None).await.has("GpuHashJoinExec"), on_gpu);
+async fn dictionaries_of_any_values_are_carried_at_any_depth() {
+    let truths = || BooleanArray::from(vec![true, false]);
+    let lists = ListArray::from_iter_primitive::<Int32Type, _, _>([Some([Some(1)]), Some([None])]);
+    for column in [
+        dictionary(DataType::Int8, truths()),
+        dictionary(DataType::Int32, truths()),
+        dictionary(DataType::Int8, Date32Array::from(vec![3, 4])),
+        dictionary(DataType::UInt8, Float64Array::from(vec![0.0, -0.0])),
+        dictionary(DataType::Int32, StringViewArray::from(vec!["a", "b"])),
+        dictionary(DataType::Int64, FixedSizeBinaryArray::new(1, b"ab".into(), None)),
+    ] {
+        for column in inside_other_types(column.clone()).into_iter().chain([column]) {
+            let pair = pair(column);
+            pair.gpu.sql("SET datafusion.execution.batch_size = 8").await.unwrap();
+            pair.compare(CARRY, None).await.assert_on_gpu();
+        }
     }
+    pair(dictionary(DataType::Int32, lists)).compare(CARRY, None).await.assert_on_gpu();
+}
+
+#[tokio::test]
+async fn a_dictionary_whose_batches_could_not_be_merged_keeps_its_operator_on_the_cpu() {
+    let views = dictionary(DataType::Int8, StringViewArray::from(vec!["a", "b"]));
+    assert!(pair(views).compare(CARRY, None).await.has("HashJoinExec"));
 }
