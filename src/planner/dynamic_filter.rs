@@ -11,7 +11,7 @@ use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr};
 
 use super::expr::Physical;
 use super::refusal::Supported;
-use crate::column::is_opaque;
+use crate::column::{is_opaque, unpacked};
 use crate::operators::{BoundedKey, DynamicFilter};
 
 /// `None` unless something below the probe side listens, and some key has a useful range.
@@ -37,8 +37,9 @@ pub fn translate(exec: &HashJoinExec) -> Supported<Option<DynamicFilter>> {
     let mut keys = Vec::new();
     for (position, (_, probe)) in exec.on().iter().enumerate() {
         let data_type = probe.data_type(&exec.right().schema())?;
+        let values = unpacked(&data_type);
         // A float's range says nothing sure of zeros and NaNs, and a scan must not fail on a key.
-        let has_order = !(is_opaque(&data_type) || data_type.is_floating() || data_type.is_null());
+        let has_order = !(is_opaque(&data_type) || values.is_floating() || values.is_null());
         if has_order && probe.is::<Column>() {
             keys.push(BoundedKey { position, probe: Arc::clone(probe), data_type });
         }

@@ -11,8 +11,8 @@ use datafusion::physical_expr::expressions::{
 };
 use datafusion::physical_plan::PhysicalExpr;
 
-use super::refusal::{Supported, check_key_type, device_type, refuse};
-use super::{arithmetic, cast, function, literal};
+use super::refusal::{Supported, device_type, refuse};
+use super::{arithmetic, cast, function, key, literal};
 use crate::column::{Type, is_opaque, unpacked};
 use crate::pipeline::{Expr, Function, Op};
 
@@ -57,7 +57,9 @@ impl<'a> Translator<'a> {
     /// For an operand whose value is looked at, and not just passed on.
     pub fn typed(&mut self, expr: &Physical) -> Supported<Typed> {
         let declared = expr.data_type(self.schema)?;
-        check_key_type(&declared)?;
+        if key::keeps_zeros_apart(&declared) {
+            refuse!("the GPU can only carry and group {declared}");
+        }
         let data_type = unpacked(&declared).clone();
         if is_opaque(&data_type) || matches!(data_type, DataType::Null | DataType::Float16) {
             refuse!("the GPU can only carry and group {data_type}");
@@ -73,7 +75,9 @@ impl<'a> Translator<'a> {
     }
 
     fn is_null(&mut self, expr: &Physical) -> Supported<Expr> {
-        check_key_type(&expr.data_type(self.schema)?)?;
+        if matches!(expr.data_type(self.schema)?, DataType::Union(..)) {
+            refuse!("the GPU cannot see the NULLs of a union's members");
+        }
         Ok(self.translate(expr)?.tested_for_null())
     }
 

@@ -7,11 +7,11 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::joins::utils::JoinFilter;
 
-use super::dynamic_filter;
 use super::expr::{Translator, check_same_type, list};
 use super::host_columns::HostColumns;
-use super::refusal::{Supported, check_key_type, device_columns, refuse};
+use super::refusal::{Supported, device_columns, refuse};
 use super::row_operators::select;
+use super::{dynamic_filter, key};
 use crate::column::{Type, unpacked};
 use crate::operators::{HostFilter, Operation, Operator};
 use crate::pipeline::{Expr, Join, JoinKind, Keep};
@@ -25,10 +25,12 @@ pub fn translate(
     for (build, probe) in exec.on() {
         let types =
             [build.data_type(&exec.left().schema())?, probe.data_type(&exec.right().schema())?];
-        types.iter().try_for_each(check_key_type)?;
+        if key::keeps_zeros_apart(&types[0]) != key::keeps_zeros_apart(&types[1]) {
+            refuse!("a key mixes {} and {}", types[0], types[1]);
+        }
         check_same_type(unpacked(&types[0]), unpacked(&types[1]))?;
-        build_keys.push(left.anywhere(build)?);
-        probe_keys.push(right.anywhere(probe)?);
+        build_keys.push(key::for_join(build, &types[0], &mut left)?);
+        probe_keys.push(key::for_join(probe, &types[1], &mut right)?);
     }
 
     // In the operation's result, each side's computed columns follow its own.
@@ -82,8 +84,7 @@ pub fn translate(
     details.extend(join.lists_candidates.then(|| ("filter_on_cpu", true.to_string())));
     let operation = Operation::Join {
         join,
-        host_filter: host_filter
-            .map(|filter| HostFilter::new(exec, filter.clone(), exec.schema()).into()),
+        host_filter: host_filter.map(|filter| HostFilter::new(exec, filter.clone(), exec.schema()).into()),
         dynamic_filter: dynamic_filter::translate(exec)?.map(Arc::new),
     };
     let keys = exec.on().iter().flat_map(|(build, probe)| [build, probe]).cloned();

@@ -12,6 +12,7 @@ mod function;
 
 mod host_columns;
 mod join;
+mod key;
 mod literal;
 
 mod refusal;

@@ -5,7 +5,7 @@ use std::fmt;
 use arrow::datatypes::{DataType, Schema};
 use datafusion::error::DataFusionError;
 
-use crate::column::{Type, unpacked};
+use crate::column::Type;
 use crate::pipeline::Expr;
 
 pub struct Refusal(pub String);
@@ -34,16 +34,6 @@ impl From<DataFusionError> for Refusal {
 
 pub fn device_type(data_type: &DataType) -> Supported<Type> {
     Type::of(data_type).ok_or_else(|| Refusal(format!("the GPU has no {data_type} type")))
-}
-
-/// Keys are equal if their bits are, but for the two zeros of a float.
-pub fn check_key_type(data_type: &DataType) -> Supported<()> {
-    let values = unpacked(data_type);
-    // DataFusion keeps the zeros in a dictionary apart, and a union's NULLs are not the key's.
-    if values != data_type && values.is_floating() || matches!(values, DataType::Union(..)) {
-        refuse!("a key of type {data_type} has no GPU implementation");
-    }
-    Ok(())
 }
 
 /// An expression for each column of `schema`.

@@ -50,10 +50,6 @@ async fn what_cannot_be_exact_stays_on_the_cpu_with_the_reason() {
         ),
         ("SELECT k, first_value(id ORDER BY id DESC) FROM a GROUP BY k", "NULLS FIRST] has no GPU"),
         ("SELECT sum(arrow_cast(k, 'Decimal256(50, 0)')) FROM a", "for Decimal256(50, 0)"),
-        (
-            "SELECT DISTINCT arrow_cast(plain, 'Dictionary(Int32, Float64)') FROM a",
-            "a key of type Dictionary(Int32, Float64) has no GPU",
-        ),
     ];
     for (sql, reason) in refusals {
         pair.gpu.sql("SET gpu.mode = 'always'").await.unwrap();

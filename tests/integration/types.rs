@@ -54,6 +54,46 @@ async fn runs_and_unions_are_carried_and_a_missing_one_is_null() {
     pair(runs()).check(sql).await;
 }
 
+#[tokio::test]
+async fn a_dictionary_of_floats_is_a_key_that_keeps_its_zeros_apart() {
+    for values in [DataType::Float16, DataType::Float32, DataType::Float64] {
+        let floats = [0.0, -0.0, f64::NAN, 1.5, 0.0].map(Some).into_iter().chain([None]);
+        let values = cast(&Float64Array::from_iter(floats), &values).unwrap();
+        let keys = Int32Array::from_iter((0..21).map(|n| Some(n % 7).filter(|&key| key < 6)));
+        let pair = pair(DictionaryArray::new(keys, values));
+        assert_eq!(pair.check("SELECT c, count(*), sum(k) FROM t GROUP BY c").await.rows(), 5);
+        pair.check("SELECT c, count(DISTINCT k % 2), max(k) FROM t GROUP BY ROLLUP (c)").await;
+        pair.check("SELECT count(*) FILTER (WHERE c IS NULL) FROM t").await;
+        for equals in ["=", "IS NOT DISTINCT FROM"] {
+            pair.check(&format!("SELECT t.k, u.k FROM t FULL JOIN t u ON t.c {equals} u.c")).await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_union_is_a_key() {
+    let members = [Field::new("i", DataType::Int32, true), Field::new("s", DataType::Utf8, true)];
+    let numbers = Int32Array::from(vec![Some(1), None, Some(1), None, Some(2), None, None, None]);
+    let strings = [None, None, None, Some("1"), None, Some("1"), None, None];
+    for offsets in [None, Some((0..8).collect())] {
+        let union = UnionArray::try_new(
+            UnionFields::from_fields(members.clone()),
+            vec![0, 0, 0, 1, 0, 1, 1, 0].into(),
+            offsets,
+            vec![Arc::new(numbers.clone()), Arc::new(StringArray::from(strings.to_vec()))],
+        );
+        let pair = pair(union.unwrap());
+        assert_eq!(pair.check("SELECT c, count(*), sum(k) FROM t GROUP BY c").await.rows(), 5);
+        pair.check("SELECT k % 2, c, count(*) FROM t GROUP BY 1, 2").await;
+        for sql in [
+            "SELECT c FROM t INTERSECT ALL SELECT c FROM t WHERE k < 2",
+            "SELECT c FROM t EXCEPT ALL SELECT c FROM t WHERE k IN (3, 6)",
+        ] {
+            assert!(pair.check(sql).await.explained().contains("GpuHashJoinExec"));
+        }
+    }
+}
+
 const ROWS: usize = 600;
 /// The sort puts the join's batches together.
 const CARRY: &str = "SELECT k, c FROM t JOIN range(600) ON k = value ORDER BY k % 7, k";

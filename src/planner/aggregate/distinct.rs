@@ -5,15 +5,7 @@ use super::numbered;
 use crate::column::Type;
 use crate::operators::Phase;
 use crate::pipeline::{Expr, Grouping, intern};
-
-/// DISTINCT in an aggregate tells the two zeros apart, which a float key does not.
-fn as_bits(value: Expr) -> Expr {
-    match value.ty {
-        Type::F32 => value.reinterpreted(Type::U32),
-        Type::F64 => value.reinterpreted(Type::U64),
-        _ => value,
-    }
-}
+use crate::planner::key::as_bits;
 
 /// Groups twice. First each row comes once for each distinct argument, which is then a further key,
 /// and once more for the other calls. Then the query's own keys bring each group together.
@@ -29,6 +21,7 @@ pub fn with_distinct(
     let turns: Vec<_> = (calls.iter().zip(&operands))
         .map(|(call, (value, filter))| {
             let value = filter.clone().into_iter().fold(value.clone(), Expr::only_if);
+            // DISTINCT in an aggregate tells the two zeros apart.
             call.is_distinct().then(|| intern(&mut distinct, as_bits(value)))
         })
         .collect();

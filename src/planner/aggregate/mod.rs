@@ -12,7 +12,8 @@ use datafusion::physical_plan::aggregates::{
 use super::demands::skip_exchanges;
 use super::expr::list;
 use super::host_columns::HostColumns;
-use super::refusal::{Supported, check_key_type, refuse};
+use super::key::for_grouping;
+use super::refusal::{Supported, refuse};
 use crate::operators::{Operation, Operator, Phase};
 use crate::pipeline::{Expr, Grouping};
 use call::Call;
@@ -40,10 +41,11 @@ pub fn translate<'p>(
     let mut input = HostColumns::new(first.input())?;
     let (schema, group_by) = (first.input().schema(), first.group_expr());
     let mut expressions = group_by.input_exprs();
-    let mut keys = Vec::new();
+    let (mut keys, mut key_types) = (Vec::new(), Vec::new());
     for key in &expressions {
-        check_key_type(&key.data_type(&schema)?)?;
-        keys.push(input.anywhere(key)?);
+        let value = input.anywhere(key)?;
+        key_types.push(value.ty);
+        keys.push(for_grouping(value, &key.data_type(&schema)?));
     }
     let mut calls = Vec::new();
     for aggregate in first.aggr_expr() {
@@ -77,6 +79,9 @@ pub fn translate<'p>(
     grouping.enough_groups = limit.map(|limit| limit.limit());
 
     let mut columns = numbered(&grouping.keys, 0);
+    for (column, ty) in columns.iter_mut().zip(key_types) {
+        *column = column.clone().reinterpreted(ty);
+    }
     for call in &calls {
         match last.mode().output_mode() {
             AggregateOutputMode::Final => {
