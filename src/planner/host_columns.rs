@@ -13,12 +13,15 @@ use datafusion::physical_plan::projection::ProjectionExec;
 
 use super::expr::{Physical, Translator};
 use super::refusal::{Supported, device_columns, device_type};
+use super::row_wise;
 use super::rule::Plan;
 use crate::pipeline::Expr;
 
 /// One input of a GPU operator.
 pub struct HostColumns<'p> {
     pub input: &'p Plan,
+    /// Whether a single partition's rows must come in DataFusion's order.
+    pub needs_order: bool,
     schema: SchemaRef,
     computed: Vec<Physical>,
     /// The input's own columns that the GPU reads.
@@ -29,7 +32,7 @@ impl<'p> HostColumns<'p> {
     pub fn new(input: &'p Plan) -> Supported<Self> {
         let schema = input.schema();
         device_columns(&schema)?;
-        Ok(Self { input, schema, computed: Vec::new(), read: HashSet::new() })
+        Ok(Self { input, needs_order: false, schema, computed: Vec::new(), read: HashSet::new() })
     }
 
     /// The input's own columns.
@@ -59,7 +62,7 @@ impl<'p> HostColumns<'p> {
 
     pub fn on_host(&mut self, expr: Physical) -> Supported<Expr> {
         let column = Expr::column(device_type(&expr.data_type(&self.schema)?)?, self.width());
-        self.computed.push(expr);
+        self.computed.push(row_wise::expression(&expr)?);
         Ok(column)
     }
 

@@ -11,7 +11,7 @@ use super::expr::{Translator, check_same_type, list};
 use super::host_columns::HostColumns;
 use super::refusal::{Supported, device_columns, refuse};
 use super::row_operators::select;
-use super::{dynamic_filter, key};
+use super::{dynamic_filter, key, row_wise};
 use crate::column::{Type, unpacked};
 use crate::operators::{HostFilter, Operation, Operator};
 use crate::pipeline::{Expr, Join, JoinKind, Keep};
@@ -44,6 +44,7 @@ pub fn translate(
     let on_device =
         on_device.inspect_err(|reason| log::info!("the CPU applies a join's filter: {reason}"));
     let host_filter = exec.filter().filter(|_| on_device.is_err());
+    let host_filter = host_filter.map(row_wise::join_filter).transpose()?;
     let join = Join {
         kind: kind(exec)?,
         keeps_order,
@@ -84,7 +85,7 @@ pub fn translate(
     details.extend(join.lists_candidates.then(|| ("filter_on_cpu", true.to_string())));
     let operation = Operation::Join {
         join,
-        host_filter: host_filter.map(|filter| HostFilter::new(exec, filter.clone(), exec.schema()).into()),
+        host_filter: host_filter.map(|filter| HostFilter::new(exec, filter, exec.schema()).into()),
         dynamic_filter: dynamic_filter::translate(exec)?.map(Arc::new),
     };
     let keys = exec.on().iter().flat_map(|(build, probe)| [build, probe]).cloned();

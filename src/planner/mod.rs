@@ -8,15 +8,16 @@ mod constructors;
 mod demands;
 mod dynamic_filter;
 mod expr;
+mod fallible;
 mod function;
-
 mod host_columns;
 mod join;
 mod key;
+mod limits;
 mod literal;
-
 mod refusal;
 mod row_operators;
+mod row_wise;
 mod rule;
 mod session;
 

@@ -16,9 +16,11 @@ use datafusion::physical_plan::{
 };
 
 use super::demands::{Demands, gpu_properties, skip_exchanges, skip_round_robin};
+use super::fallible::plan_may_fail;
 use super::host_columns::HostColumns;
+use super::limits::StoppedEarly;
 use super::refusal::{Refusal, Supported, refuse};
-use super::{GpuConfig, GpuMode, aggregate, join, row_operators};
+use super::{GpuConfig, GpuMode, aggregate, join, row_operators, row_wise};
 use crate::Gpu;
 use crate::operators::{GpuNode, Operator};
 
@@ -49,8 +51,8 @@ impl PhysicalOptimizerRule for GpuRule {
         let Some(gpu) = &self.gpu else {
             return decline_all(plan, &config, &Refusal("the session has no GPU".into()));
         };
-        let rewritten =
-            Rewriter { gpu, config: &config }.rewrite(&plan, Demands::of_root(&plan))?;
+        let rewriter = Rewriter { gpu, config: &config, stopped_early: StoppedEarly::find(&plan) };
+        let rewritten = rewriter.rewrite(&plan, Demands::of_root(&plan))?;
         if Arc::ptr_eq(&rewritten, &plan) {
             return Ok(plan);
         }
@@ -99,6 +101,7 @@ fn decline_all(plan: Plan, config: &GpuConfig, reason: &Refusal) -> Result<Plan>
 struct Rewriter<'a> {
     gpu: &'a Gpu,
     config: &'a GpuConfig,
+    stopped_early: StoppedEarly,
 }
 
 impl Rewriter<'_> {
@@ -110,7 +113,7 @@ impl Rewriter<'_> {
                     let picks_rows = operator.operation.picks_rows();
                     let inputs = inputs.into_iter().map(|columns| {
                         let input = match columns.input {
-                            input if picks_rows => {
+                            input if picks_rows || columns.needs_order => {
                                 let input = skip_round_robin(input);
                                 self.rewrite(input, Demands::of_root(input))?
                             }
@@ -140,7 +143,12 @@ impl Rewriter<'_> {
             let keeps_order = child.output_ordering().is_some();
             return Ok(self.replace(plan, operator, vec![Arc::clone(child)], keeps_order));
         }
-        replace_children_if_necessary(Arc::clone(plan), children)
+        let rewritten = replace_children_if_necessary(Arc::clone(plan), children)?;
+        if Arc::ptr_eq(&rewritten, plan) {
+            return Ok(rewritten);
+        }
+        row_wise::operator(rewritten)
+            .or_else(|reason| decline_all(Arc::clone(plan), self.config, &reason))
     }
 
     /// For a plan whose parent is on the GPU.
@@ -174,6 +182,11 @@ impl Rewriter<'_> {
                 // The CPU gives such groups as it goes, in almost no memory.
                 if demands.needs_sort(plan) && self.config.mode != GpuMode::Require {
                     refuse!("its input is sorted, and its groups would have to be sorted again");
+                }
+                if self.stopped_early.contains(plan)
+                    && (self.config.mode != GpuMode::Require || plan_may_fail(last))
+                {
+                    refuse!("its input is sorted, and a limit above it may leave the rest unread");
                 }
                 let (operator, input) = aggregate::translate(aggregate::first_step(last), last)?;
                 Ok((operator, vec![input]))

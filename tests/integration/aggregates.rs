@@ -231,3 +231,53 @@ async fn a_limit_on_distinct_stops_the_input() {
     let run = Run::new(&Pair::new().gpu, sql).await.unwrap();
     assert!(run.rows() == 3 && metric(run.plan.as_ref(), "kernel_launches") > 0);
 }
+
+fn in_small_batches(partitions: usize) -> Pair {
+    let config = SessionConfig::new().set_bool("datafusion.optimizer.join_reordering", false);
+    Pair::with_config(config.with_target_partitions(partitions).with_batch_size(100))
+}
+
+/// DataFusion has its groups long before the row that fails.
+#[tokio::test]
+async fn a_limit_on_distinct_is_met_before_a_later_row_fails() {
+    let joined = "(VALUES (0), (1)) v(k) JOIN range(10000) ON k = value % 2";
+    for pair in [1, 3].map(in_small_batches) {
+        for distinct in [
+            "SELECT DISTINCT 100000 / (value - 3000) FROM range(10000)".into(),
+            "SELECT DISTINCT value % 2 FROM range(10000) WHERE 10 / (value - 3000) < 99".into(),
+            format!("SELECT DISTINCT 100000 / (value - 3000 + k) FROM {joined}"),
+            format!(
+                "SELECT DISTINCT k = 0, value > k FROM {joined} AND 10 / (value - 3000 + k) < 99"
+            ),
+        ] {
+            let all = format!("SELECT count(*) FROM ({distinct} LIMIT 2)");
+            assert!(pair.check(&all).await.table().contains("| 2 "), "{all}");
+            let error = Run::new(&pair.gpu, &format!("{distinct} LIMIT 9999")).await.err();
+            assert!(error.unwrap().to_string().contains("Divide by zero"), "{distinct}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn sorted_groups_under_a_limit_stream_from_the_cpu() {
+    let pair = in_small_batches(1);
+    let groups = "(SELECT value, sum(10 / (value - 3000)) AS s FROM range(10000) GROUP BY value)";
+    let limited = [
+        format!("SELECT s FROM {groups} LIMIT 2"),
+        format!("SELECT s FROM {groups} ORDER BY value, s DESC LIMIT 2"),
+        format!("SELECT DISTINCT s + value FROM {groups} LIMIT 2"),
+        format!("SELECT s FROM (VALUES (0), (1)) v(k) JOIN {groups} ON k = value % 2 LIMIT 2"),
+    ];
+    for sql in &limited {
+        let run = pair.compare(&format!("SELECT count(s) FROM ({sql}) AS q(s)"), None).await;
+        assert!(run.has("AggregateExec") && run.has("GpuAggregateExec"), "{}", run.explained());
+    }
+    // A sort by something else reads every group.
+    pair.check("SELECT sum(value / 2) AS s FROM range(999) GROUP BY value ORDER BY s LIMIT 2")
+        .await;
+
+    pair.gpu.sql("SET gpu.mode = 'require'").await.unwrap();
+    let refusal = Run::new(&pair.gpu, &limited[0]).await.err().unwrap().to_string();
+    assert!(refusal.contains("a limit above it may leave the rest unread"), "{refusal}");
+    pair.check("SELECT value, count(*) FROM range(999) GROUP BY 1 ORDER BY 1 LIMIT 2").await;
+}

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{AsArray, Int64Array};
+use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, Int64Type};
 use datafusion::common::exec_err;
 use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf};
@@ -110,4 +110,66 @@ async fn a_limit_is_met_before_a_later_row_fails() {
         assert_eq!(pair.check(&sql).await.rows(), 5);
         assert!(Run::new(&pair.gpu, &sql.replace("LIMIT 5", "")).await.is_err());
     }
+}
+
+/// Each of DataFusion's batches has either the 7 or rows that are `live`, so its `AND` spares the 7.
+/// Wherever the CPU gets its rows from the GPU, they are mixed.
+#[tokio::test]
+async fn and_and_or_spare_a_row_whatever_its_batch() {
+    let pair = pair(1);
+    let batch = |ids: std::ops::Range<i64>| {
+        let live = BooleanArray::from(vec![!ids.contains(&7); 16]);
+        let ids = Arc::new(Int64Array::from_iter_values(ids)) as ArrayRef;
+        RecordBatch::try_from_iter([("id", ids), ("live", Arc::new(live))]).unwrap()
+    };
+    pair.register("t", vec![(-3..9).map(|n| batch(16 * n..16 * n + 16)).collect()]);
+    let groups = "(SELECT id, bool_or(live) AS live, count(*) AS k FROM t GROUP BY id)";
+    for test in ["live AND picky(id * k) > 9", "NOT live OR picky(id * k) > 9"] {
+        for sql in [
+            format!("SELECT id, {test} FROM {groups}"),
+            format!(
+                "SELECT id FROM {groups} WHERE ({}) AND k = 1",
+                test.replace("live", "(live = (k > 0))")
+            ),
+            format!("SELECT {test}, count(*) FROM {groups} GROUP BY 1"),
+            format!(
+                "SELECT id FROM (VALUES (1)) v(one) LEFT JOIN {groups} ON k = one AND ({})",
+                test.replace("live", "(live = (one > 0))").replace("* k", "* one")
+            ),
+            format!(
+                "SELECT id FROM (VALUES (1)) v(one) FULL JOIN {groups} ON {}",
+                test.replace("* k", "* one")
+            ),
+        ] {
+            let plan = pair.check(&sql).await.explained();
+            assert!(
+                plan.contains("AND THEN")
+                    || plan.contains("OR ELSE")
+                    || plan.contains("filter_on_cpu"),
+                "{plan}"
+            );
+        }
+        let sql = format!("SELECT median(id) FILTER (WHERE {test}) FROM {groups}");
+        assert!(!pair.compare(&sql, None).await.has("Gpu"));
+    }
+}
+
+#[tokio::test]
+async fn such_an_and_and_or_have_three_values() {
+    let pair = pair(3);
+    let groups = "(SELECT id, bool_or(flag) AS flag, max(k) AS k FROM b GROUP BY id)";
+    let sql = format!(
+        "SELECT id, flag AND gcd(k, 6) > 1, flag OR gcd(k, 6) > 1,
+            (k > 3 OR gcd(k, 2) = 1) AND (flag OR gcd(id, 3) = 1) FROM {groups}"
+    );
+    let plan = pair.check(&sql).await.explained();
+    assert!(plan.contains("AND THEN") && plan.contains("OR ELSE"), "{plan}");
+}
+
+#[tokio::test]
+async fn such_a_filter_still_shows_its_equalities_to_a_window() {
+    let sql = "SELECT id, row_number() OVER (PARTITION BY g ORDER BY id)
+        FROM (SELECT id, count(*) AS n, max(k) AS g FROM b GROUP BY id) WHERE n > 0 AND gcd(n, id) > 0 AND g = 3";
+    let run = pair(1).check(sql).await;
+    assert!(run.rows() > 0 && run.explained().contains("AND THEN"), "{}", run.explained());
 }

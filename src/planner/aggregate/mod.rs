@@ -5,12 +5,15 @@ mod distinct;
 mod grouping_sets;
 mod recipe;
 
+use std::sync::Arc;
+
 use datafusion::physical_plan::aggregates::{
     AggregateExec, AggregateInputMode, AggregateMode, AggregateOutputMode,
 };
 
 use super::demands::skip_exchanges;
 use super::expr::list;
+use super::fallible::plan_may_fail;
 use super::host_columns::HostColumns;
 use super::key::for_grouping;
 use super::refusal::{Supported, refuse};
@@ -33,6 +36,12 @@ fn is_partial_step_of(first: &AggregateExec, last: &AggregateExec) -> bool {
         && first.output_group_expr() == last.group_expr().input_exprs()
 }
 
+/// A limit with no direction is on DISTINCT, where any groups will do.
+pub fn enough_groups(exec: &AggregateExec) -> Option<usize> {
+    let limit = exec.limit_options().filter(|limit| limit.descending().is_none());
+    limit.filter(|_| exec.aggr_expr().is_empty()).map(|limit| limit.limit())
+}
+
 /// The steps from `first` to `last` as one operator. They may be the same.
 pub fn translate<'p>(
     first: &'p AggregateExec,
@@ -41,9 +50,14 @@ pub fn translate<'p>(
     let mut input = HostColumns::new(first.input())?;
     let (schema, group_by) = (first.input().schema(), first.group_expr());
     let mut expressions = group_by.input_exprs();
+    // DataFusion stops at the batch that gives it enough groups, and a kernel reads a whole chunk.
+    // So the CPU computes the keys, which also keeps the operators below out of that kernel.
+    let goes_by_batch = enough_groups(first).is_some() && plan_may_fail(first);
+    input.needs_order = goes_by_batch;
     let (mut keys, mut key_types) = (Vec::new(), Vec::new());
     for key in &expressions {
-        let value = input.anywhere(key)?;
+        let value =
+            if goes_by_batch { input.on_host(Arc::clone(key))? } else { input.anywhere(key)? };
         key_types.push(value.ty);
         keys.push(for_grouping(value, &key.data_type(&schema)?));
     }
@@ -73,10 +87,7 @@ pub fn translate<'p>(
     let Some(Phase::Group(grouping)) = phases.last_mut() else {
         unreachable!("an aggregate ends by grouping");
     };
-    // A limit with no direction is on DISTINCT, where any groups will do.
-    let limit =
-        first.limit_options().filter(|limit| limit.descending().is_none() && calls.is_empty());
-    grouping.enough_groups = limit.map(|limit| limit.limit());
+    grouping.enough_groups = enough_groups(first);
 
     let mut columns = numbered(&grouping.keys, 0);
     for (column, ty) in columns.iter_mut().zip(key_types) {

@@ -1,0 +1,116 @@
+//! Whether DataFusion's `AND` and `OR` skip their right side depends on the batch, and the CPU gets
+//! other batches beside a GPU operator. Skipping row by row fails on no row that DataFusion spares.
+
+mod connective;
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::error::Result;
+use datafusion::logical_expr::Operator;
+use datafusion::physical_expr::expressions::BinaryExpr;
+use datafusion::physical_expr::{conjunction_opt, split_conjunction};
+use datafusion::physical_expr_common::physical_expr::is_volatile;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
+use datafusion::physical_plan::joins::utils::JoinFilter;
+use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
+use datafusion::physical_plan::projection::ProjectionExec;
+
+use super::expr::Physical;
+use super::fallible::{has_expression, may_fail};
+use super::refusal::{Supported, refuse};
+use super::rule::Plan;
+use connective::Connective;
+
+pub fn expression(expr: &Physical) -> Result<Physical> {
+    let replace = |term| {
+        Ok(match replacement(&term) {
+            Some(connective) => Transformed::yes(Arc::new(connective) as Physical),
+            None => Transformed::no(term),
+        })
+    };
+    Arc::clone(expr).transform_up(replace).data()
+}
+
+pub fn join_filter(filter: &JoinFilter) -> Result<JoinFilter> {
+    let (columns, schema) = (filter.column_indices().into(), Arc::clone(filter.schema()));
+    Ok(JoinFilter::new(expression(filter.expression())?, columns, schema))
+}
+
+/// For a CPU operator with a GPU operator somewhere below it.
+pub fn operator(plan: Plan) -> Supported<Plan> {
+    if !has_expression(plan.as_ref(), depends_on_batches) {
+        return Ok(plan);
+    }
+    match rebuild(&plan)? {
+        Some(rebuilt) if rebuilt.schema() == plan.schema() => Ok(rebuilt),
+        _ => refuse!(
+            "the {} above it has an AND or OR that could fail on other batches",
+            plan.name()
+        ),
+    }
+}
+
+fn replacement(term: &Physical) -> Option<Connective> {
+    let binary = term.downcast_ref::<BinaryExpr>()?;
+    (binary.op().is_logic_operator() && may_fail(binary.right())).then(|| Connective {
+        decisive: *binary.op() == Operator::Or,
+        sides: [binary.left(), binary.right()].map(Arc::clone),
+    })
+}
+
+fn depends_on_batches(expr: &Physical) -> bool {
+    expr.exists(|term| Ok(replacement(term).is_some())).unwrap_or(true)
+}
+
+/// `None` if the operator's expressions cannot be replaced.
+fn rebuild(plan: &Plan) -> Result<Option<Plan>> {
+    Ok(Some(if let Some(exec) = plan.downcast_ref::<FilterExec>() {
+        Arc::new(filter(exec)?)
+    } else if let Some(exec) = plan.downcast_ref::<ProjectionExec>() {
+        let items =
+            exec.expr().iter().map(|item| Ok((expression(&item.expr)?, item.alias.clone())));
+        let (items, input) = (items.collect::<Result<Vec<_>>>()?, Arc::clone(exec.input()));
+        Arc::new(ProjectionExec::try_new_with_schema_metadata(items, input, &plan.schema())?)
+    } else if let Some(exec) = plan.downcast_ref::<HashJoinExec>()
+        && !exec
+            .on()
+            .iter()
+            .any(|(build, probe)| depends_on_batches(build) || depends_on_batches(probe))
+    {
+        exec.builder().with_filter(exec.filter().map(join_filter).transpose()?).build_exec()?
+    } else if let Some(exec) = plan.downcast_ref::<NestedLoopJoinExec>() {
+        Arc::new(NestedLoopJoinExec::try_new(
+            Arc::clone(exec.left()),
+            Arc::clone(exec.right()),
+            exec.filter().map(join_filter).transpose()?,
+            exec.join_type(),
+            exec.projection().as_deref().map(Vec::from),
+        )?)
+    } else {
+        return Ok(None);
+    }))
+}
+
+/// Operators above may rely on a filter's equalities, which DataFusion finds only under its own
+/// `AND`. So a second filter, which every row passes, states them again.
+fn filter(exec: &FilterExec) -> Result<FilterExec> {
+    let predicate = expression(exec.predicate())?;
+    let is_equality = |term: &&Physical| {
+        let binary = term.downcast_ref::<BinaryExpr>();
+        binary.is_some_and(|binary| *binary.op() == Operator::Eq) && !is_volatile(term)
+    };
+    let equalities = split_conjunction(exec.predicate()).into_iter().filter(is_equality);
+    let Some(equalities) = conjunction_opt(equalities.map(expression).collect::<Result<Vec<_>>>()?)
+    else {
+        return FilterExecBuilder::from(exec).with_predicate(predicate).build();
+    };
+    let first = FilterExecBuilder::new(predicate, Arc::clone(exec.input()))
+        .with_batch_size(exec.batch_size())
+        .with_fetch(exec.fetch());
+    FilterExecBuilder::from(exec)
+        .with_input(Arc::new(first.build()?))
+        .with_predicate(equalities)
+        .build()
+}
