@@ -22,6 +22,8 @@ mod operators;
 mod pipeline;
 #[cfg(feature = "datafusion")]
 mod planner;
+#[cfg(feature = "datafusion")]
+mod strategy;
 
 pub use {arrow, bytemuck, cudarc};
 
@@ -29,7 +31,7 @@ pub use device::{Gpu, GpuOptions};
 pub use error::{Error, Progress, Result};
 #[cfg(feature = "datafusion")]
 pub use operators::{
-    GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuProjectionExec, GpuScanExec,
+    GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuProjectionExec, GpuScanExec, GpuTopKExec,
 };
 #[cfg(feature = "datafusion")]
 pub use planner::{GpuConfig, GpuExt, GpuMode, GpuRule, GpuSessionStateBuilder};

@@ -65,10 +65,10 @@ impl Gpu {
     }
 
     pub(crate) fn memory_limit(&self) -> usize {
- self.0.memory_limit
-}
+        self.0.memory_limit
+    }
 
-pub(crate) fn hashes_collide(&self) -> bool {
+    pub(crate) fn hashes_collide(&self) -> bool {
         self.0.hashes_collide
     }
 

@@ -97,7 +97,9 @@ impl Modules {
     /// False while it compiles, too.
     fn is_loaded(&self, source: &str) -> bool {
         let loaded = self.loaded.lock();
-        loaded.get(source).is_some_and(|entry| entry.try_lock().is_some_and(|module| module.is_some()))
+        loaded
+            .get(source)
+            .is_some_and(|entry| entry.try_lock().is_some_and(|module| module.is_some()))
     }
 
     fn entry(&self, source: &str) -> Entry {

@@ -113,6 +113,9 @@ plan_nodes! {
 
     /// Reads a table that is cached on the GPU. Its rows reach the host only for a CPU operator.
     GpuScanExec for Operation::Scan(_),
+
+    /// Drops nearly all the rows that a sort with a limit, above it, would drop.
+    GpuTopKExec for Operation::TopK(_),
 }
 
 impl GpuNode {

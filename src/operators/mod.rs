@@ -15,7 +15,9 @@ mod scan;
 mod uploader;
 
 pub(crate) use dynamic_filter::{BoundedKey, DynamicFilter};
-pub use exec::{GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuProjectionExec, GpuScanExec};
+pub use exec::{
+    GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuProjectionExec, GpuScanExec, GpuTopKExec,
+};
 pub(crate) use host_filter::HostFilter;
 pub(crate) use node::{GpuNode, Operation, Operator, Phase};
 pub(crate) use scan::Scan;

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::region::Region;
 use super::{DynamicFilter, HostFilter, Scan};
 use crate::Gpu;
-use crate::pipeline::{Expr, Grouping, Join, Measure};
+use crate::pipeline::{Expr, Grouping, Join, JoinKind, Measure, TopK};
 
 #[derive(Debug)]
 pub enum Operation {
@@ -26,6 +26,7 @@ pub enum Operation {
         dynamic_filter: Option<Arc<DynamicFilter>>,
     },
     Aggregate(Vec<Phase>),
+    TopK(TopK),
 }
 
 /// A part of an aggregate, over the result of the one before.
@@ -92,6 +93,22 @@ impl GpuNode {
     /// `None` for an operator whose rows are finished on the CPU.
     pub fn fusable(plan: &dyn ExecutionPlan) -> Option<&Self> {
         Self::of(plan).filter(|node| node.operator.operation.host_filter().is_none())
+    }
+
+    /// Whether its last pipelines read nothing from the host, and so can run twice.
+    pub fn ends_on_device(&self) -> bool {
+        let operation = &self.operator.operation;
+        match operation {
+            Operation::Scan(_) | Operation::Aggregate(_) => true,
+            Operation::Join { join, .. }
+                if matches!(join.kind, JoinKind::BuildRows(_) | JoinKind::NotIn) =>
+            {
+                true
+            }
+            _ => (self.inputs.last())
+                .and_then(|input| Self::fusable(input.as_ref()))
+                .is_some_and(Self::ends_on_device),
+        }
     }
 
     /// The first partition asked for starts the run for all. Another run starts only once all have

@@ -17,9 +17,12 @@ use super::output::Output;
 use super::{DynamicFilter, GpuNode, Operation, Phase};
 use crate::Gpu;
 use crate::column::{Chunk, HostRows, Type};
-use crate::pipeline::{Flow, Host, Program, Report};
+use crate::pipeline::{Host, Program, Report};
+use crate::strategy::{Planner, Rows};
 
-#[derive(Default)]
+/// Rows of a table this small reach the host in their order, which costs a sort there.
+const MOST_ORDERED_ROWS: usize = 1 << 16;
+
 pub struct Region {
     program: Program,
     /// The CPU plans that feed it, by input number.
@@ -27,53 +30,73 @@ pub struct Region {
     dynamic_filters: Vec<Arc<DynamicFilter>>,
 }
 
-impl Region {
-    pub fn lower(top: &GpuNode) -> Result<Self> {
-        let mut region = Self::default();
-        let flow = region.lower_node(top)?;
-        Ok(Self { program: region.program.output(flow), ..region })
-    }
+#[derive(Default)]
+struct Lowering {
+    planner: Planner,
+    inputs: Vec<Input>,
+    dynamic_filters: Vec<Arc<DynamicFilter>>,
+}
 
-    fn lower_node(&mut self, node: &GpuNode) -> Result<Flow> {
+impl Lowering {
+    fn node(&mut self, node: &GpuNode) -> Result<Rows> {
         let operation = &node.operator.operation;
-        if let Operation::Scan(scan) = operation {
-            return Ok(Flow::from_resident(scan.rows, &scan.columns));
-        }
-        let first = self.lower_input(&node.inputs[0], operation)?;
+        let inputs = node.inputs.iter().map(|input| self.input(input, operation));
+        let mut inputs = inputs.collect::<Result<Vec<_>>>()?.into_iter();
+        let mut input = || inputs.next().expect("an operator has its inputs");
+        let planner = &mut self.planner;
         let result = match operation {
-            Operation::Scan(_) | Operation::Project => first,
-            Operation::Filter(predicate) => first.filter(predicate),
-            Operation::Aggregate(phases) => phases.iter().fold(first, |flow, phase| match phase {
-                Phase::Project(columns) => flow.project(columns),
-                Phase::Repeat(numbers) => flow.repeat(numbers),
-                Phase::Group(grouping) => self.program.aggregate(flow, grouping),
-            }),
+            Operation::Scan(scan) => {
+                let is_one_partition = node.properties.partitioning.partition_count() == 1;
+                planner.scan(
+                    scan.rows,
+                    &scan.columns,
+                    is_one_partition || scan.rows <= MOST_ORDERED_ROWS,
+                )
+            }
+            Operation::Project => input(),
+            Operation::Filter(predicate) => planner.filter(input(), predicate),
+            Operation::TopK(top) => planner.top_k(input(), top),
+            Operation::Aggregate(phases) => {
+                phases.iter().fold(input(), |rows, phase| match phase {
+                    Phase::Project(columns) => planner.project(rows, columns),
+                    Phase::Repeat(numbers) => planner.repeat(rows, numbers),
+                    Phase::Group(grouping) => planner.aggregate(rows, grouping),
+                })
+            }
             Operation::Join { join, dynamic_filter, .. } => {
-                let build = self.program.build(first, join);
-                if let Some(filter) = dynamic_filter {
-                    let keys: Vec<_> = filter.keys.iter().map(|key| key.position).collect();
-                    self.program.report_bounds(&build, &keys, self.dynamic_filters.len());
+                let bounds = dynamic_filter.as_ref().map(|filter| {
                     self.dynamic_filters.push(Arc::clone(filter));
-                }
-                let probe = self.lower_input(&node.inputs[1], operation)?;
-                self.program.join(build, probe, join)
+                    (
+                        filter.keys.iter().map(|key| key.position).collect(),
+                        self.dynamic_filters.len() - 1,
+                    )
+                });
+                planner.join(input(), input(), join, bounds)
             }
         };
-        Ok(result.project(&node.operator.columns))
+        Ok(planner.project(result, &node.operator.columns))
     }
 
-    fn lower_input(&mut self, plan: &Arc<dyn ExecutionPlan>, parent: &Operation) -> Result<Flow> {
+    fn input(&mut self, plan: &Arc<dyn ExecutionPlan>, parent: &Operation) -> Result<Rows> {
         if let Some(node) = GpuNode::fusable(plan.as_ref()).filter(|_| !parent.numbers_rows()) {
-            return self.lower_node(node);
+            return self.node(node);
         }
         let schema = plan.schema();
         let types = schema.fields().iter().map(|field| Type::of(field.data_type()));
         let Some(types) = types.collect::<Option<Vec<_>>>() else {
             return internal_err!("{} has a column that the GPU cannot hold", plan.name());
         };
-        let flow = Flow::from_host(self.inputs.len(), &types);
         self.inputs.push(Input::new(Arc::clone(plan)));
-        Ok(flow)
+        Ok(self.planner.host(self.inputs.len() - 1, types))
+    }
+}
+
+impl Region {
+    pub fn lower(top: &GpuNode) -> Result<Self> {
+        let mut lowering = Lowering::default();
+        let rows = lowering.node(top)?;
+        let Lowering { planner, inputs, dynamic_filters } = lowering;
+        Ok(Self { program: planner.finish(rows), inputs, dynamic_filters })
     }
 
     /// Returns the streams of `top`'s partitions. Dropping them all stops the run.

@@ -44,7 +44,8 @@ impl Program {
         let flow = flow.project(&[&keys[..], &builder.arguments].concat());
 
         let runs = self.runs(&flow, grouping, &builder);
-        let mut groups = runs.unwrap_or_else(|| self.accumulate(flow, grouping, builder, expected_groups));
+        let mut groups =
+            runs.unwrap_or_else(|| self.accumulate(flow, grouping, builder, expected_groups));
         let reads = groups.columns.split_off(keys.len());
         for result in results {
             let result = groups.compute(result.bind(&reads));
@@ -55,7 +56,13 @@ impl Program {
 
     /// Here and below, `flow` has the keys, then the builder's arguments. The result has the keys,
     /// then the builder's reads.
-    fn accumulate(&mut self, flow: Flow, grouping: &Grouping, mut builder: StateBuilder, expected_groups: usize) -> Pipeline {
+    fn accumulate(
+        &mut self,
+        flow: Flow,
+        grouping: &Grouping,
+        mut builder: StateBuilder,
+        expected_groups: usize,
+    ) -> Pipeline {
         let Grouping { keys, seeds, enough_groups, .. } = grouping;
         let (mut flow, keys) = match seeds[..] {
             [] => flow.carry_keys(keys.len()),
@@ -66,7 +73,10 @@ impl Program {
         let most_rows = flow.most_rows().saturating_add(seeds.len() as u64);
 
         // Slots cannot be counted, and if they overflow the rows must come again.
-        let suits_slots = flow.is_repeatable() && builder.is_self_contained() && seeds.is_empty() && enough_groups.is_none();
+        let suits_slots = flow.is_repeatable()
+            && builder.is_self_contained()
+            && seeds.is_empty()
+            && enough_groups.is_none();
         let packing = Packing::of(&stored_keys, true).filter(|_| suits_slots && !keys.is_empty());
         let addressing = match &packing {
             Some(packing) => slots_for(packing, most_rows, expected_groups),
@@ -85,11 +95,15 @@ impl Program {
             columns.extend(inputs().map(|input| input.bind(&arguments)));
         }
         for seed in seeds {
-            stored_keys.iter_mut().zip(seed).for_each(|(key, seed)| key.facts = key.facts.or(seed.facts));
+            stored_keys
+                .iter_mut()
+                .zip(seed)
+                .for_each(|(key, seed)| key.facts = key.facts.or(seed.facts));
             let columns = seed.iter().cloned().chain(inputs().map(|input| Expr::null(input.ty)));
             flow.pipelines.push(Pipeline::new(Source::Rows(1), 1, columns.collect()));
         }
-        let columns = stored_keys.iter().filter(|_| packing.is_none()).map(|key| (key.ty, key.facts));
+        let columns =
+            stored_keys.iter().filter(|_| packing.is_none()).map(|key| (key.ty, key.facts));
         let stage = self.add_stage(Stage {
             pipelines: flow.pipelines,
             columns: columns.collect(),
@@ -97,16 +111,24 @@ impl Program {
         });
 
         let (mut stored_keys, row) = (self.read(stage), Variable::SOURCE.row());
-        let read = |column, ty| Expr::new(ty, Op::Stored { stage, column, nullable: false }, [row.clone()]);
-        let reads = (stored_keys.len()..).zip(&builder.reads).map(|(column, known)| read(column, known.1.ty));
+        let read = |column, ty| {
+            Expr::new(ty, Op::Stored { stage, column, nullable: false }, [row.clone()])
+        };
+        let reads = (stored_keys.len()..)
+            .zip(&builder.reads)
+            .map(|(column, known)| read(column, known.1.ty));
         let reads: Vec<_> = reads.collect();
-        let most_groups = packing.as_ref().map_or(u64::MAX, |packing| packing.greatest.saturating_add(1));
+        let most_groups =
+            packing.as_ref().map_or(u64::MAX, |packing| packing.greatest.saturating_add(1));
         let most_groups = if keys.is_empty() { 1 } else { most_groups.min(most_rows) };
         let mut groups = Pipeline::new(Source::Stage(stage), most_groups, Vec::new());
         if let Some(packing) = packing {
             let vacant = Expr::number(Type::U64, u64::MAX.into());
             let (is_used, packed) = match rows {
-                Some(rows) => (Expr::number(Type::I64, 0).less_than(rows.bind(&reads)), row.converted(Type::U64)),
+                Some(rows) => (
+                    Expr::number(Type::I64, 0).less_than(rows.bind(&reads)),
+                    row.converted(Type::U64),
+                ),
                 None => {
                     let held = read(reads.len(), Type::U64);
                     let is_used = held.clone().equals(vacant.clone()).inverted();
@@ -115,15 +137,22 @@ impl Program {
             };
             groups.steps.push(Step::Filter(is_used));
             let packed = groups.compute(packed);
-            stored_keys = packing.unpack(&packed).into_iter().map(|key| groups.compute(key)).collect();
+            stored_keys =
+                packing.unpack(&packed).into_iter().map(|key| groups.compute(key)).collect();
         }
         groups.columns = keys.iter().map(|key| key.bind(&stored_keys)).chain(reads).collect();
         groups
     }
 
     /// If a table is sorted by the one key, the thread at the start of each run adds it up.
-    fn runs(&mut self, flow: &Flow, grouping: &Grouping, builder: &StateBuilder) -> Option<Pipeline> {
-        let ([scan], [_], []) = (&flow.pipelines[..], &grouping.keys[..], &grouping.seeds[..]) else {
+    fn runs(
+        &mut self,
+        flow: &Flow,
+        grouping: &Grouping,
+        builder: &StateBuilder,
+    ) -> Option<Pipeline> {
+        let ([scan], [_], []) = (&flow.pipelines[..], &grouping.keys[..], &grouping.seeds[..])
+        else {
             return None;
         };
         let columns = inlined_columns(scan)?;
@@ -132,16 +161,20 @@ impl Program {
         column.statistics.longest_run.filter(|&longest| longest <= LONGEST_RUN)?;
 
         let (first, variable) = (source_row(column.rows), self.new_variable());
-        let offset_at = |row: &Expr| offset_within(Type::U64, key.at(row), key.facts.range.expect("it is sorted"));
+        let offset_at = |row: &Expr| {
+            offset_within(Type::U64, key.at(row), key.facts.range.expect("it is sorted"))
+        };
         let is_top = first.clone().equals(Expr::count(0));
         let before = Function::SUBTRACT.call(Type::U32, [first.clone(), Expr::count(1)]);
         let before = first.clone().if_else(is_top.clone(), before);
-        let starts_run = Expr::new(Type::Bool, Op::Or, [is_top, key.at(&before).equals(key.clone()).inverted()]);
+        let starts_run =
+            Expr::new(Type::Bool, Op::Or, [is_top, key.at(&before).equals(key.clone()).inverted()]);
 
         let mut runs = Pipeline::new(scan.source, scan.most_rows, vec![key.clone()]);
         runs.needs.clone_from(&scan.needs);
         runs.steps.push(Step::Filter(starts_run));
-        let operands = [first.clone(), Expr::count(column.rows), variable.lambda(offset_at(&variable.row()))];
+        let operands =
+            [first.clone(), Expr::count(column.rows), variable.lambda(offset_at(&variable.row()))];
         let end = runs.compute(Function::RUN_END.call(Type::U32, operands));
         for &((accumulator, _), _) in &builder.reads {
             let (reduction, input) = &builder.accumulators[accumulator];
@@ -164,7 +197,9 @@ fn slots_for(packing: &Packing, most_rows: u64, expected_groups: usize) -> Addre
     let keys = (packing.greatest as usize).saturating_add(1);
     let most = keys.min(most_rows as usize);
     let expected = expected_groups.min(most);
-    if keys <= (DIRECT_SLOTS_PER_GROUP * expected).max(FREE_DIRECT_SLOTS) && keys < u32::MAX as usize {
+    if keys <= (DIRECT_SLOTS_PER_GROUP * expected).max(FREE_DIRECT_SLOTS)
+        && keys < u32::MAX as usize
+    {
         Addressing::Direct(keys)
     } else {
         Addressing::Hashed { expected, most }
@@ -175,11 +210,15 @@ fn slots_for(packing: &Packing, most_rows: u64, expected_groups: usize) -> Addre
 fn inlined_columns(pipeline: &Pipeline) -> Option<Vec<Expr>> {
     let mut values: Vec<Expr> = Vec::new();
     let inlined = |expr: &Expr, values: &[Expr]| {
-        let value = &mut |part: &Expr| if let Op::Computed(step) = part.op { Some(values[step].clone()) } else { None };
+        let value = &mut |part: &Expr| {
+            if let Op::Computed(step) = part.op { Some(values[step].clone()) } else { None }
+        };
         Some(expr.replace(value)).filter(|expr| expr.is_of_source_row() && !expr.facts.can_fail)
     };
     for step in &pipeline.steps {
-        let (Step::Compute(expr), ..MOST_STEPS_IN_A_RUN) = (step, values.len()) else { return None };
+        let (Step::Compute(expr), ..MOST_STEPS_IN_A_RUN) = (step, values.len()) else {
+            return None;
+        };
         values.push(inlined(expr, &values)?);
     }
     pipeline.columns.iter().map(|column| inlined(column, &values)).collect()

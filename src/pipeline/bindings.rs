@@ -42,7 +42,9 @@ impl Bindings {
     }
 
     pub fn reads(&self, stage: StageId) -> bool {
-        self.source == Some(stage) || self.joins.contains(&stage) || self.stored.iter().any(|read| read.0 == stage)
+        self.source == Some(stage)
+            || self.joins.contains(&stage)
+            || self.stored.iter().any(|read| read.0 == stage)
     }
 
     /// The type, the name, the length and the item's size of each array.
@@ -64,7 +66,8 @@ impl Bindings {
     /// Of `Args`, the kernel's argument.
     pub fn declaration(&self) -> String {
         let arrays = self.arrays().into_iter().filter(|&(_, _, len, _)| len > 0);
-        let fields: String = arrays.map(|(ty, name, len, _)| format!(" {ty} {name}[{len}];")).collect();
+        let fields: String =
+            arrays.map(|(ty, name, len, _)| format!(" {ty} {name}[{len}];")).collect();
         let bound = if self.fits_arguments() { "Bound" } else { "const Bound&" };
         format!("struct Bound {{{fields} }};\nstruct Args : PipelineArgs {{ {bound} bound; }};")
     }
@@ -77,16 +80,25 @@ impl Bindings {
         scratch: impl Fn(ScratchId) -> u64,
     ) -> Result<(Bound, Buffer)> {
         let resident: Vec<_> = self.resident.iter().map(|column| column.reader().1).collect();
-        let stored: Vec<_> = self.stored.iter().map(|&(stage, at)| relation(stage).columns[at]).collect();
+        let stored: Vec<_> =
+            self.stored.iter().map(|&(stage, at)| relation(stage).columns[at]).collect();
         let joins: Vec<_> = self.joins.iter().map(|&stage| relation(stage).join).collect();
         let scratch: Vec<_> = self.scratch.iter().copied().map(scratch).collect();
         let (literals, heap) = literal::upload(stream, &self.literals)?;
-        let arrays: [&[u8]; 5] =
-            [cast_slice(&resident), cast_slice(&stored), cast_slice(&joins), cast_slice(&scratch), cast_slice(&literals)];
+        let arrays: [&[u8]; 5] = [
+            cast_slice(&resident),
+            cast_slice(&stored),
+            cast_slice(&joins),
+            cast_slice(&scratch),
+            cast_slice(&literals),
+        ];
         if self.fits_arguments() {
             return Ok((Bound { bytes: arrays.concat(), _pointed_to: None }, heap));
         }
         let buffer = Buffer::from_slice(stream, &arrays.concat())?;
-        Ok((Bound { bytes: buffer.address().to_ne_bytes().into(), _pointed_to: Some(buffer) }, heap))
+        Ok((
+            Bound { bytes: buffer.address().to_ne_bytes().into(), _pointed_to: Some(buffer) },
+            heap,
+        ))
     }
 }

@@ -30,7 +30,6 @@ pub struct Strategy {
     pub is_probe_filtered: bool,
 }
 
-
 pub(super) enum Index {
     Hashed { stage: StageId, packing: Option<Packing> },
     Direct { key: usize, set: KeySet },
@@ -53,27 +52,34 @@ pub struct BuildSide {
 }
 
 impl Program {
-    /// The build side has the first `width` columns of `flow`. The stages from here to
+    /// The columns of `flow` are the build side's, then its keys. The stages from here to
     /// [`Self::join`] are the probe side's.
-    pub fn build(&mut self, mut flow: Flow, width: usize, join: &Join, strategy: &Strategy) -> BuildSide {
-        let columns = [&flow.columns()[..width], &join.build_keys].concat();
-flow = flow.project(&columns);
+    pub fn build(&mut self, mut flow: Flow, join: &Join, strategy: &Strategy) -> BuildSide {
+        let width = flow.columns().len() - join.build_keys.len();
         let (unfilled, keys) = (flow.clone(), flow.columns().split_off(width));
         for (key, set) in &strategy.key_sets {
             flow = flow.effect(&set.add(keys[*key].clone()));
         }
-        let set_of = |key| strategy.key_sets.iter().find(|set| set.0 == key).map(|set| set.1.clone());
-        let mut build = if let Method::Direct(key) = strategy.method && let Some(set) = set_of(key) { self.direct(flow, width, key, set) }
-else if let Method::Sorted(key) = strategy.method && let Some(mut build) = sorted(unfilled, width, key) {
-                if !strategy.key_sets.is_empty() {
-                    self.run_for_effects(flow);
-                }
-                // The key's set has then applied the filters.
-                if build.most_matches == 1 && strategy.is_probe_filtered && set_of(key).is_some() {
-                    build.conditions.clear();
-                }
-                build
-            } else { self.hashed(flow, width, join) };
+        let set_of =
+            |key| strategy.key_sets.iter().find(|set| set.0 == key).map(|set| set.1.clone());
+        let mut build = if let Method::Direct(key) = strategy.method
+            && let Some(set) = set_of(key)
+        {
+            self.direct(flow, width, key, set)
+        } else if let Method::Sorted(key) = strategy.method
+            && let Some(mut build) = sorted(unfilled, width, key)
+        {
+            if !strategy.key_sets.is_empty() {
+                self.run_for_effects(flow);
+            }
+            // The key's set has then applied the filters.
+            if build.most_matches == 1 && strategy.is_probe_filtered && set_of(key).is_some() {
+                build.conditions.clear();
+            }
+            build
+        } else {
+            self.hashed(flow, width, join)
+        };
         if strategy.is_unique {
             build.most_matches = 1;
         }
@@ -89,8 +95,8 @@ else if let Method::Sorted(key) = strategy.method && let Some(mut build) = sorte
     }
 
     fn hashed(&mut self, mut flow: Flow, width: usize, join: &Join) -> BuildSide {
-        let is_seen_in_order =
-            join.lists_candidates || join.keeps_order && matches!(join.kind, JoinKind::Pairs { .. });
+        let is_seen_in_order = join.lists_candidates
+            || join.keeps_order && matches!(join.kind, JoinKind::Pairs { .. });
         let key_count = join.build_keys.len();
         if is_seen_in_order {
             flow.expose_order();
@@ -106,7 +112,10 @@ else if let Method::Sorted(key) = strategy.method && let Some(mut build) = sorte
             .collect();
 
         let (mut flow, restored) = flow.carry_payload();
-        flow.pipelines.iter_mut().zip(indexed).for_each(|(pipeline, key)| pipeline.columns.push(key));
+        flow.pipelines
+            .iter_mut()
+            .zip(indexed)
+            .for_each(|(pipeline, key)| pipeline.columns.push(key));
         let most_rows = flow.most_rows();
         let stage = self.store(flow, Sink::Build);
         let stored = self.read(stage);
@@ -141,10 +150,13 @@ else if let Method::Sorted(key) = strategy.method && let Some(mut build) = sorte
         let mut stored = vec![None; carried.len()];
         let mut read = |part: &Expr| {
             let value = &carried[part.as_column()?];
-            let read = stored[part.as_column()?].get_or_insert_with(|| match value.facts.nullable {
-                true => array_of(value.clone()).only_if(array_of(value.clone().tested_for_value())),
-                false => array_of(value.clone()),
-            });
+            let read =
+                stored[part.as_column()?].get_or_insert_with(|| match value.facts.nullable {
+                    true => {
+                        array_of(value.clone()).only_if(array_of(value.clone().tested_for_value()))
+                    }
+                    false => array_of(value.clone()),
+                });
             Some(read.clone())
         };
         let restore = |column: &Expr| match is_key(column) {
@@ -164,11 +176,17 @@ else if let Method::Sorted(key) = strategy.method && let Some(mut build) = sorte
 
     /// The rows that may match these probe keys, and the positions of the keys that they are sure
     /// to match.
-    pub(super) fn candidates(&mut self, build: &BuildSide, join: &Join, keys: &[Expr]) -> (Expr, Vec<usize>) {
+    pub(super) fn candidates(
+        &mut self,
+        build: &BuildSide,
+        join: &Join,
+        keys: &[Expr],
+    ) -> (Expr, Vec<usize>) {
         match &build.index {
             Index::Hashed { stage, packing } => {
                 let operands = [index_of(*stage), indexed_key(packing.as_ref(), join, keys)];
-                let matched = if packing.is_some() { (0..keys.len()).collect() } else { Vec::new() };
+                let matched =
+                    if packing.is_some() { (0..keys.len()).collect() } else { Vec::new() };
                 (Function::HASHED_ROWS.call(Type::U32, operands), matched)
             }
             Index::Direct { key, set } => (only(set.offset(keys[*key].clone())), vec![*key]),
@@ -207,8 +225,6 @@ fn only(row: Expr) -> Expr {
     Function::ONLY_ROW.call(Type::U32, [row])
 }
 
-
-
 pub(super) fn index_of(stage: StageId) -> Expr {
     Expr::leaf(Type::U64, Op::Join(stage))
 }
@@ -226,11 +242,16 @@ fn indexed_key(packing: Option<&Packing>, join: &Join, keys: &[Expr]) -> Expr {
 }
 
 /// The sorted column that `key` reads, if `pipeline` scans all of it.
-pub(super) fn sorted_column<'a>(pipeline: &Pipeline, key: &'a Expr) -> Option<&'a Arc<ResidentColumn>> {
+pub(super) fn sorted_column<'a>(
+    pipeline: &Pipeline,
+    key: &'a Expr,
+) -> Option<&'a Arc<ResidentColumn>> {
     let Op::Fetch(column) = &key.op else { return None };
-    let is_scanned = key.args[0].op == Op::Row(Variable::SOURCE) && pipeline.source == Source::Table(column.rows);
+    let is_scanned = key.args[0].op == Op::Row(Variable::SOURCE)
+        && pipeline.source == Source::Table(column.rows);
     let has_offsets = key.facts.range?.spread() <= u64::MAX.into();
-    (is_scanned && has_offsets && column.rows > 0 && column.statistics.longest_run.is_some()).then_some(column)
+    (is_scanned && has_offsets && column.rows > 0 && column.statistics.longest_run.is_some())
+        .then_some(column)
 }
 
 /// `None` unless the flow only filters a scan that is sorted by the key.
@@ -245,5 +266,12 @@ fn sorted(mut flow: Flow, width: usize, key: usize) -> Option<BuildSide> {
     let column = Arc::clone(sorted_column(&rows, &keys[key])?);
     rows.order.clear();
     let most_matches = column.statistics.longest_run? as u64;
-    Some(BuildSide { rows, index: Index::Sorted { key, column }, conditions, keys, marks: None, most_matches })
+    Some(BuildSide {
+        rows,
+        index: Index::Sorted { key, column },
+        conditions,
+        keys,
+        marks: None,
+        most_matches,
+    })
 }

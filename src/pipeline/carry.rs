@@ -83,7 +83,9 @@ impl Carrier {
         // A literal may change a computed range, and should seldom change a kernel.
         let fits = |narrow| column.iter().all(|e| e.facts.range.is_some_and(|r| r.fits(narrow)));
         let narrow = match ty {
-            Type::I64 | Type::I128 if resident_read(column).is_some() && fits(Type::I32) => Type::I32,
+            Type::I64 | Type::I128 if resident_read(column).is_some() && fits(Type::I32) => {
+                Type::I32
+            }
             Type::I128 if fits(Type::I64) => Type::I64,
             _ => ty,
         };

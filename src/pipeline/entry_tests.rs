@@ -42,7 +42,8 @@ impl Program {
             let put = Function::PUT.call(Type::Bool, [array, entry.clone(), test.at(&entry)]);
             pipeline.steps.push(Step::Effect(put));
         }
-        self.prelude = Some(Stage { pipelines: vec![pipeline], columns: Vec::new(), sink: Sink::Discard });
+        self.prelude =
+            Some(Stage { pipelines: vec![pipeline], columns: Vec::new(), sink: Sink::Discard });
         self
     }
 }
@@ -71,7 +72,8 @@ fn only_read(expr: &Expr) -> Option<&Expr> {
     if matches!(expr.op, Op::Call(_)) && !takes_constants {
         return None;
     }
-    let mut reads = expr.args.iter().filter(|arg| !(takes_constants && is_constant(arg))).map(only_read);
+    let mut reads =
+        expr.args.iter().filter(|arg| !(takes_constants && is_constant(arg))).map(only_read);
     let first = reads.next()??;
     reads.all(|other| other == Some(first)).then_some(first)
 }

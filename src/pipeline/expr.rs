@@ -229,7 +229,10 @@ impl Expr {
     pub(super) fn is_read(&self) -> bool {
         let reads = matches!(
             self.op,
-            Op::Fetch(_) | Op::Stored { .. } | Op::Within(_) | Op::Call(Function::GET | Function::CONVERT)
+            Op::Fetch(_)
+                | Op::Stored { .. }
+                | Op::Within(_)
+                | Op::Call(Function::GET | Function::CONVERT)
         );
         self.args.is_empty() || reads && self.args.iter().all(Self::is_read)
     }
@@ -238,7 +241,9 @@ impl Expr {
     pub(super) fn is_of_source_row(&self) -> bool {
         !self.any(&mut |part| match part.op {
             Op::Row(variable) => variable != Variable::SOURCE,
-            _ => matches!(part.op, Op::Computed(_) | Op::Uploaded(_) | Op::RowNumber | Op::Lambda(_)),
+            _ => {
+                matches!(part.op, Op::Computed(_) | Op::Uploaded(_) | Op::RowNumber | Op::Lambda(_))
+            }
         })
     }
 }

@@ -34,13 +34,14 @@ impl Facts {
             Op::Literal(Literal::Known(Scalar::Text(_))) => (None, false),
             Op::Null => (Some(Interval::new(0, 0)), true),
             Op::One => (Some(Interval::new(1, 1)), false),
-            Op::RowNumber | Op::Row(_) | Op::Scratch(_) | Op::Join(_) | Op::Lambda(_) => (None, false),
+            Op::RowNumber | Op::Row(_) | Op::Scratch(_) | Op::Join(_) | Op::Lambda(_) => {
+                (None, false)
+            }
             Op::And | Op::Or => (None, any_nullable),
             Op::Within(range) => (Some(*range), any_nullable),
             Op::Stored { nullable, .. } => (None, *nullable || any_nullable),
             Op::Fetch(column) => {
-                let range = column.statistics.range.as_ref();
-                let range = range.map(|range| Interval::new(*range.start(), *range.end()));
+                let range = column.statistics.range.as_ref().map(Interval::from);
                 (range, column.statistics.nulls > 0 || any_nullable)
             }
             Op::Case => {
@@ -88,14 +89,18 @@ pub(super) fn range_of_call(function: Function, args: &[Expr]) -> Option<Interva
         Function::DECIMAL_SUBTRACT => scaled(0)?.plus(scaled(2)?.negated()?),
         Function::DIVIDE | Function::MODULO | Function::DECIMAL_ROUND => {
             let (dividend, divisor) = (range(0)?, divisor(range(1))?);
-            if divisor.least > 0 { Some(dividend.hull(Interval::new(0, 0))) } else { dividend.mirrored() }
+            if divisor.least > 0 {
+                Some(dividend.hull(Interval::new(0, 0)))
+            } else {
+                dividend.mirrored()
+            }
         }
         Function::DECIMAL_DIVIDE | Function::DECIMAL_MODULO => {
             divisor(scaled(2)).and(scaled(0)?.mirrored())
         }
         Function::CHECK_PRECISION => {
             let (value, bound) = (range(0)?, range(1)?);
-(value.mirrored()?.most < bound.least).then_some(value)
+            (value.mirrored()?.most < bound.least).then_some(value)
         }
         Function::YEAR => {
             let Interval { least, most } = days()?;

@@ -24,7 +24,12 @@ pub struct Feed<'a, 's, H> {
 }
 
 impl<'a, 's, H: Host> Feed<'a, 's, H> {
-    pub fn new(stream: &Stream, host: &'a mut H, launcher: Launcher<'a>, sink: &'a mut OpenSink<'s>) -> Self {
+    pub fn new(
+        stream: &Stream,
+        host: &'a mut H,
+        launcher: Launcher<'a>,
+        sink: &'a mut OpenSink<'s>,
+    ) -> Self {
         Self { stream: stream.clone(), host, launcher, sink, emitted: 0 }
     }
 
@@ -64,11 +69,7 @@ impl<'a, 's, H: Host> Feed<'a, 's, H> {
         Ok(())
     }
 
-    fn process(
-        &mut self,
-        chunk: SourceChunk,
-        rows: Range<usize>,
-    ) -> Result<(), H::Error> {
+    fn process(&mut self, chunk: SourceChunk, rows: Range<usize>) -> Result<(), H::Error> {
         if self.sink.is_ordered() {
             return self.process_in_order(chunk, rows);
         }
@@ -123,10 +124,7 @@ impl<'a, 's, H: Host> Feed<'a, 's, H> {
     }
 
     /// The inner error is an expression's, after which the device is still fit to go on.
-    fn try_launch(
-        &mut self,
-        work: Work,
-    ) -> Result<Result<Option<Work>>, H::Error> {
+    fn try_launch(&mut self, work: Work) -> Result<Result<Option<Work>>, H::Error> {
         let start = Instant::now();
         // SAFETY: launcher and sink belong to one stage, whose relations and chunk are alive.
         let left = unsafe { self.launcher.launch(self.sink, work) };

@@ -52,7 +52,8 @@ impl Flow {
     /// Makes a row of each row and each of `numbers`, which becomes the last column.
     pub fn repeat(mut self, numbers: &[u64]) -> Self {
         let ranges = numbers.iter().map(|&number| Interval::new(number.into(), number.into()));
-        let facts = Facts { range: ranges.reduce(Interval::hull), nullable: false, can_fail: false };
+        let facts =
+            Facts { range: ranges.reduce(Interval::hull), nullable: false, can_fail: false };
         for pipeline in &mut self.pipelines {
             let number = Op::Computed(pipeline.steps.len());
             pipeline.columns.push(Expr::standing_for(Type::U64, number, facts));

@@ -3,7 +3,9 @@
 
 use super::bindings::Bindings;
 use super::generate_expr::is_cheap;
-use super::program::{Accumulator, Addressing, Pipeline, Reduction, Sink, Source, Stage, State, Step};
+use super::program::{
+    Accumulator, Addressing, Pipeline, Reduction, Sink, Source, Stage, State, Step,
+};
 use super::{Expr, Literal, Scalar, Variable};
 use crate::column::Type;
 
@@ -64,7 +66,8 @@ pub fn generate(stage: &Stage, pipeline: &Pipeline, hashes_collide: bool) -> Ker
         head.line(format!("using States = {states};"));
         head.line("DFCUDA_KERNEL(reset_states, ResetArgs) { States::reset(args); }");
     }
-    let may_overflow = state.is_some_and(|state| matches!(state.addressing, Addressing::Hashed { .. }));
+    let may_overflow =
+        state.is_some_and(|state| matches!(state.addressing, Addressing::Hashed { .. }));
     Kernel {
         source: head.source + &body.source + "}\n",
         reports: loops > 0 || stage.can_fill() || may_overflow || body.bindings.can_fail,
@@ -86,7 +89,11 @@ fn selecting_filters(pipeline: &Pipeline) -> Vec<(usize, &Expr)> {
         Source::Stage(_) | Source::Rows(_) => 1,
         Source::Host(_) => 0,
     };
-    leading.take(considered).enumerate().filter(|(_, test)| is_cheap(test) && test.is_of_source_row()).collect()
+    leading
+        .take(considered)
+        .enumerate()
+        .filter(|(_, test)| is_cheap(test) && test.is_of_source_row())
+        .collect()
 }
 
 fn accumulators(state: &State) -> String {
@@ -173,7 +180,8 @@ impl Writer {
                 self.line(format!("{call};"));
             }
             Step::Probe { row: Variable(row), candidates, accepts, outer } => {
-                let (candidates, accepts) = (self.bindings.expr(candidates), self.bindings.expr(accepts));
+                let (candidates, accepts) =
+                    (self.bindings.expr(candidates), self.bindings.expr(accepts));
                 let level = self.open_loops;
                 self.line(format!("const auto accepts{row} = {accepts};"));
                 self.open(format!(
@@ -207,7 +215,8 @@ impl Writer {
                     }
                     Addressing::Direct(_) | Addressing::Hashed { .. } => {
                         let key_and_inputs = columns.join(", ");
-                        return self.line(format!("if (!states.add({key_and_inputs})) at.give_up();"));
+                        return self
+                            .line(format!("if (!states.add({key_and_inputs})) at.give_up();"));
                     }
                 }
                 for (index, Accumulator { reduction, offset }) in

@@ -29,7 +29,9 @@ impl Bindings {
         let fits = |ty| expr.facts.range.is_some_and(|range| range.fits(ty));
         match (expr.ty, &expr.op) {
             (_, Op::Lambda(_) | Op::Null) => text,
-            (Type::I64 | Type::I128, Op::Fetch(_)) if fits(Type::I32) => format!("fits<i32>({text})"),
+            (Type::I64 | Type::I128, Op::Fetch(_)) if fits(Type::I32) => {
+                format!("fits<i32>({text})")
+            }
             (Type::I128, _) if fits(Type::I64) => format!("fits<i64>({text})"),
             _ => text,
         }
@@ -68,15 +70,24 @@ impl Bindings {
             Op::RowNumber => "some(args.rows_before + at.row)".into(),
             Op::Row(Variable(row)) if nullable => format!("unless_missing(row{row})"),
             Op::Row(Variable(row)) => format!("some(row{row})"),
-            Op::Lambda(Variable(row)) => format!("[&](u32 row{row}) {{ return {}; }}", self.expr(&args[0])),
+            Op::Lambda(Variable(row)) => {
+                format!("[&](u32 row{row}) {{ return {}; }}", self.expr(&args[0]))
+            }
             Op::Uploaded(column) => format!("decode<{ty}>(args.chunk, {column}, at.row)"),
             Op::Fetch(column) => {
                 let index = intern(&mut self.resident, Arc::clone(column));
-                format!("{}(args.bound.resident[{index}], {})", column.reader().0, self.expr(&args[0]))
+                format!(
+                    "{}(args.bound.resident[{index}], {})",
+                    column.reader().0,
+                    self.expr(&args[0])
+                )
             }
             Op::Stored { stage, column, nullable } => {
                 let index = intern(&mut self.stored, (*stage, *column));
-                format!("load<{ty}, {nullable}>(args.bound.stored[{index}], {})", self.expr(&args[0]))
+                format!(
+                    "load<{ty}, {nullable}>(args.bound.stored[{index}], {})",
+                    self.expr(&args[0])
+                )
             }
             Op::Computed(step) => checked(format!("value{step}")),
             Op::Pivot(index) => format!("Pivot::settle(pivot{index}, {})", self.expr(&args[0])),

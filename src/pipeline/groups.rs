@@ -9,8 +9,6 @@ use crate::column::{ANY_ADDRESS, Texts, move_text};
 use crate::device::{Buffer, Module, Stream};
 use crate::table::{Layout, RawTable};
 
-
-
 pub struct Groups {
     stream: Stream,
     /// From a key's hash to its group. `None` without keys.
@@ -56,7 +54,8 @@ impl Groups {
 
     /// Returns the arguments and the shared memory for a launch that starts with `len` groups.
     pub fn args(&self, state: &State, len: usize) -> (GroupArgs, usize) {
-        let (local, shared_bytes) = LocalStates::new(&self.stream, state).numbered(len, self.capacity);
+        let (local, shared_bytes) =
+            LocalStates::new(&self.stream, state).numbered(len, self.capacity);
         let table = self.table.as_ref().map(RawTable::uncapped).unwrap_or_default();
         (GroupArgs { table, states: self.states.address(), ..local }, shared_bytes)
     }

@@ -1,11 +1,19 @@
 //! Ranges of whole numbers, and arithmetic on them that gives `None` where it could overflow.
 
+use std::ops::RangeInclusive;
+
 use crate::column::Type;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Interval {
     pub least: i128,
     pub most: i128,
+}
+
+impl From<&RangeInclusive<i128>> for Interval {
+    fn from(range: &RangeInclusive<i128>) -> Self {
+        Self::new(*range.start(), *range.end())
+    }
 }
 
 impl Interval {

@@ -43,6 +43,8 @@ pub enum Keep {
 }
 
 impl JoinKind {
+    pub const INNER: Self = Self::Pairs { unmatched_build: false, unmatched_probe: false };
+
     /// Whether some results come from what is known of a build row once all probing is done.
     pub fn needs_build_rows(self) -> bool {
         matches!(self, Self::Pairs { unmatched_build: true, .. } | Self::BuildRows(_) | Self::NotIn)
@@ -80,7 +82,9 @@ impl Program {
             self.probe(pipeline, &build, join);
         }
         match join.kind {
-            _ if join.lists_candidates => self.list_candidates(build, probe, join, missing_probe_row),
+            _ if join.lists_candidates => {
+                self.list_candidates(build, probe, join, missing_probe_row)
+            }
             JoinKind::ProbeRows(_) | JoinKind::Pairs { unmatched_build: false, .. } => probe,
             JoinKind::Pairs { .. } => {
                 let mut unmatched = build.kept(Keep::Unmatched);
@@ -104,7 +108,13 @@ impl Program {
     ///
     /// First come the pairs with equal keys, in probe order, and if the join needs them the probe
     /// rows with no such pair. Then, if it needs them, come all the build rows.
-    fn list_candidates(&self, build: BuildSide, mut pairs: Flow, join: &Join, missing_probe_row: Vec<Expr>) -> Flow {
+    fn list_candidates(
+        &self,
+        build: BuildSide,
+        mut pairs: Flow,
+        join: &Join,
+        missing_probe_row: Vec<Expr>,
+    ) -> Flow {
         for pipeline in &mut pairs.pipelines {
             pipeline.columns.extend(pipeline.order.iter().rev().cloned());
         }
@@ -113,7 +123,11 @@ impl Program {
             rest.columns.extend(missing_probe_row);
             rest.columns.extend([number.clone(), Expr::null(Type::U64)]);
             rest.order.push(number);
-            pairs.pipelines.push(if join.kind == JoinKind::NotIn { build.known_not_in(rest) } else { rest });
+            pairs.pipelines.push(if join.kind == JoinKind::NotIn {
+                build.known_not_in(rest)
+            } else {
+                rest
+            });
         }
         pairs
     }
@@ -146,21 +160,26 @@ impl Program {
         // No candidate has a NULL key unless NULLs match, so the filter sees only true matches.
         let same = if join.nulls_match { Function::NOT_DISTINCT } else { Function::EQUAL };
         let candidate = variable.row();
-        let same_keys = (0..).zip(build.keys.iter().zip(keys)).filter(|(at, _)| !matched_keys.contains(at));
-        let same_keys = same_keys.map(|(_, (own, key))| same.call(Type::Bool, [own.at(&candidate), key]));
-        let filter = join.filter.as_ref().map(|filter| filter.bind(&pair(&candidate, &pipeline.columns)));
+        let same_keys =
+            (0..).zip(build.keys.iter().zip(keys)).filter(|(at, _)| !matched_keys.contains(at));
+        let same_keys =
+            same_keys.map(|(_, (own, key))| same.call(Type::Bool, [own.at(&candidate), key]));
+        let filter =
+            join.filter.as_ref().map(|filter| filter.bind(&pair(&candidate, &pipeline.columns)));
         let conditions = build.conditions.iter().map(|condition| condition.at(&candidate));
         let tests = conditions.chain(same_keys).map(Expr::is_true).chain(filter);
         let accepts = variable.lambda(tests.reduce(Expr::and).unwrap_or(Expr::truth(true)));
 
         let outer = join.kind.needs_every_probe_row();
-        let only_existence = if let (JoinKind::ProbeRows(keep), false) = (join.kind, join.lists_candidates) {
-            Some(keep)
-        } else {
-            None
-        };
+        let only_existence =
+            if let (JoinKind::ProbeRows(keep), false) = (join.kind, join.lists_candidates) {
+                Some(keep)
+            } else {
+                None
+            };
         let row = if only_existence.is_some() || build.most_matches == 1 {
-            let row = pipeline.compute(Function::FIRST_MATCH.call(Type::U32, [candidates, accepts]));
+            let row =
+                pipeline.compute(Function::FIRST_MATCH.call(Type::U32, [candidates, accepts]));
             if let Some(keep) = only_existence {
                 return keep.apply(pipeline, row.tested_for_value());
             }
@@ -178,7 +197,9 @@ impl Program {
         if !pipeline.order.is_empty() {
             pipeline.order.extend(build.rows.order.iter().map(|number| number.at(&row)));
         }
-        pipeline.steps.extend(build.marks.iter().map(|marks| Step::Effect(set_bit(marks, row.clone()))));
+        pipeline
+            .steps
+            .extend(build.marks.iter().map(|marks| Step::Effect(set_bit(marks, row.clone()))));
     }
 }
 
@@ -194,7 +215,8 @@ impl BuildSide {
     /// Drops the build rows for which NULLs leave NOT IN unknown.
     fn known_not_in(&self, mut rows: Pipeline) -> Pipeline {
         let operands = [self.notes(), self.keys[0].clone()];
-        rows.steps.push(Step::Filter(Function::NOT_IN_IS_UNKNOWN.call(Type::Bool, operands).inverted()));
+        rows.steps
+            .push(Step::Filter(Function::NOT_IN_IS_UNKNOWN.call(Type::Bool, operands).inverted()));
         rows
     }
 

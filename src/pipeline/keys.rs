@@ -77,7 +77,11 @@ impl Packing {
     fn combine(&self, keys: &[Expr], offset: impl Fn(&Field, Expr) -> Expr) -> Expr {
         let placed = self.fields.iter().zip(keys).enumerate().map(|(at, (field, key))| {
             let offset = offset(field, key.clone());
-            if at == 0 { offset } else { Function::MULTIPLY.call(Type::U64, [offset, word(1 << field.shift)]) }
+            if at == 0 {
+                offset
+            } else {
+                Function::MULTIPLY.call(Type::U64, [offset, word(1 << field.shift)])
+            }
         });
         placed.reduce(|sum, next| Function::ADD.call(Type::U64, [sum, next])).unwrap_or(word(0))
     }

@@ -58,7 +58,11 @@ impl<'a> Launcher<'a> {
             kernel,
             module: stream.gpu().module(&kernel.source)?,
             bound,
-            status: Buffer::filled(stream, if kernel.reports { size_of::<Status>() } else { 0 }, 0)?,
+            status: Buffer::filled(
+                stream,
+                if kernel.reports { size_of::<Status>() } else { 0 },
+                0,
+            )?,
             known_status: Some(Status::default()),
         })
     }
@@ -66,7 +70,8 @@ impl<'a> Launcher<'a> {
     fn grid(&self, rows: usize) -> Grid {
         let shape = self.stream.gpu().shape();
         let (block_threads, blocks) = (shape.block_threads, rows.div_ceil(shape.block_threads));
-        let busy = (blocks / ROWS_PER_THREAD).clamp(shape.max_blocks, MOST_WAVES * shape.max_blocks);
+        let busy =
+            (blocks / ROWS_PER_THREAD).clamp(shape.max_blocks, MOST_WAVES * shape.max_blocks);
         Grid { blocks: blocks.min(busy), block_threads, shared_bytes: 0 }
     }
 
@@ -81,7 +86,9 @@ impl<'a> Launcher<'a> {
         // SAFETY: the caller's promise.
         let (sink_args, queues_at) = unsafe { sink.prepare(work.count, threads, &self.module) }?;
         let fresh = Status { rows: sink.rows.len() as u64, ..Status::default() };
-        if self.kernel.reports && self.known_status.take().is_none_or(|known| bytes_of(&known) != bytes_of(&fresh)) {
+        if self.kernel.reports
+            && self.known_status.take().is_none_or(|known| bytes_of(&known) != bytes_of(&fresh))
+        {
             self.status.write(&[fresh])?;
         }
         // No more shares once they have piled up behind a full sink.
@@ -89,7 +96,10 @@ impl<'a> Launcher<'a> {
         let may_share = loops > 0 && (work.resumed.is_none() || work.count <= chunk_rows);
         let share_room = if may_share { chunk_rows } else { 0 };
         let cursors = share_room + if sink.can_fill() { work.count } else { 0 };
-        let suspended = Buffer::of::<u32>(&self.stream, cursors * (1 + loops * args::CURSOR_WORDS_PER_LOOP as usize))?;
+        let suspended = Buffer::of::<u32>(
+            &self.stream,
+            cursors * (1 + loops * args::CURSOR_WORDS_PER_LOOP as usize),
+        )?;
         let args = PipelineArgs {
             first: work.first as u64,
             count: work.count as u64,
@@ -104,7 +114,8 @@ impl<'a> Launcher<'a> {
         };
         let warps = if self.kernel.selects { grid.block_threads / WARP_LANES } else { 0 };
         let shared_bytes = queues_at + warps * args::QUEUE_ROWS as usize * size_of::<u32>();
-        let (grid, args) = (Grid { shared_bytes, ..grid }, [bytes_of(&args), &self.bound.bytes].concat());
+        let (grid, args) =
+            (Grid { shared_bytes, ..grid }, [bytes_of(&args), &self.bound.bytes].concat());
         // SAFETY: the caller's promise; the sink has its room, and each row suspends at most once.
         unsafe { self.module.launch_arguments(&self.stream, "pipeline", grid, &[&args]) }?;
         if !self.kernel.reports {

@@ -33,7 +33,8 @@ impl LocalStates {
 
     /// For all these slots, if they fit.
     pub fn all(&self, slots: usize) -> Option<(GroupArgs, usize)> {
-        (slots * self.entry_bytes <= self.budget).then(|| self.args(slots, self.replicas(slots, 0), 0))
+        (slots * self.entry_bytes <= self.budget)
+            .then(|| self.args(slots, self.replicas(slots, 0), 0))
     }
 
     /// For the keys that a block meets first.

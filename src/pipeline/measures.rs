@@ -42,9 +42,15 @@ impl Measure {
     pub fn operands_mut(&mut self) -> Vec<&mut Expr> {
         match self {
             Self::CountRows => Vec::new(),
-            Self::Count(value) | Self::Sum(value) | Self::Min(value) | Self::Max(value)
-            | Self::BitAnd(value) | Self::BitOr(value) | Self::BitXor(value) => vec![value],
-            Self::Pick { value, among: other, .. } | Self::SquaredDeviations { value, weight: other } => vec![value, other],
+            Self::Count(value)
+            | Self::Sum(value)
+            | Self::Min(value)
+            | Self::Max(value)
+            | Self::BitAnd(value)
+            | Self::BitOr(value)
+            | Self::BitXor(value) => vec![value],
+            Self::Pick { value, among: other, .. }
+            | Self::SquaredDeviations { value, weight: other } => vec![value, other],
         }
     }
 }
@@ -109,7 +115,8 @@ impl StateBuilder {
     fn null_if_none(&mut self, argument: &Expr, value: Expr) -> Expr {
         match self.count_nulls(argument) {
             None if self.groups_have_rows => value,
-            nulls => value.only_if(nulls.unwrap_or(Expr::number(Type::I64, 0)).less_than(self.count_rows())),
+            nulls => value
+                .only_if(nulls.unwrap_or(Expr::number(Type::I64, 0)).less_than(self.count_rows())),
         }
     }
 
@@ -189,7 +196,7 @@ impl StateBuilder {
     }
 
     fn extreme(&mut self, reduction: fn(Type) -> Reduction, argument: &Expr) -> Expr {
- let input = self.argument(argument);
+        let input = self.argument(argument);
         let range = input.facts.range;
         let ty = match argument.ty {
             // There is no compare-and-swap narrower than 32 bits.
@@ -228,7 +235,8 @@ impl StateBuilder {
 
     /// Whether a row's inputs are all that its accumulators need, and they hold no pointer.
     pub fn is_self_contained(&self) -> bool {
-        self.texts.is_empty() && self.accumulators.iter().all(|(reduction, _)| *reduction != Reduction::Pivot)
+        self.texts.is_empty()
+            && self.accumulators.iter().all(|(reduction, _)| *reduction != Reduction::Pivot)
     }
 
     /// Widest first, which aligns them all. A hashed key comes last, and so does its column.
@@ -243,8 +251,11 @@ impl StateBuilder {
             accumulator.offset = bytes;
             bytes += accumulator.reduction.bytes();
         }
-        let key_bytes = matches!(addressing, Addressing::Hashed { .. }).then_some(Type::U64.bytes());
-        let bytes = match (bytes + key_bytes.unwrap_or(0)).next_multiple_of(alignment.max(key_bytes.unwrap_or(1))) {
+        let key_bytes =
+            matches!(addressing, Addressing::Hashed { .. }).then_some(Type::U64.bytes());
+        let bytes = match (bytes + key_bytes.unwrap_or(0))
+            .next_multiple_of(alignment.max(key_bytes.unwrap_or(1)))
+        {
             small @ 1..SECTOR_BYTES => small.next_power_of_two(),
             bytes => bytes,
         };

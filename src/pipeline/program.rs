@@ -13,8 +13,8 @@ pub type ScratchId = usize;
 #[derive(Default)]
 pub struct Program {
     /// Runs first, and only for its effects.
-pub(super) prelude: Option<Stage>,
-pub(super) stages: Vec<Stage>,
+    pub(super) prelude: Option<Stage>,
+    pub(super) stages: Vec<Stage>,
     pub(super) scratch: Vec<Scratch>,
     pub(super) variables: usize,
     /// For each join whose probe side is being described, the stage that it `needs`, if any.
@@ -85,7 +85,12 @@ pub enum Step {
     /// Repeats the later steps for each of these 64-bit numbers, which is the step's result.
     Repeat(Vec<u64>),
     /// Repeats the later steps for each of the `candidates` that the lambda `accepts`.
-    Probe { row: Variable, candidates: Expr, accepts: Expr, outer: bool },
+    Probe {
+        row: Variable,
+        candidates: Expr,
+        accepts: Expr,
+        outer: bool,
+    },
 }
 
 impl Step {

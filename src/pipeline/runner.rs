@@ -45,7 +45,11 @@ impl Program {
 
     fn generate(&self, gpu: &Gpu) -> Vec<Vec<Kernel>> {
         let kernels = |(_, stage): (_, &Stage)| {
-            stage.pipelines.iter().map(|pipeline| generate(stage, pipeline, gpu.hashes_collide())).collect()
+            stage
+                .pipelines
+                .iter()
+                .map(|pipeline| generate(stage, pipeline, gpu.hashes_collide()))
+                .collect()
         };
         self.all_stages().map(kernels).collect()
     }
@@ -107,7 +111,12 @@ impl Run<'_> {
         self.relations[stage].as_ref().expect("a relation is kept while a later stage reads it")
     }
 
-    fn stage<H: Host>(&mut self, stage: &Stage, kernels: &[Kernel], host: &mut H) -> Result<Relation, H::Error> {
+    fn stage<H: Host>(
+        &mut self,
+        stage: &Stage,
+        kernels: &[Kernel],
+        host: &mut H,
+    ) -> Result<Relation, H::Error> {
         let first = self.stream.gpu().module(&kernels[0].source)?;
         let mut attempt = 0;
         loop {
@@ -146,7 +155,8 @@ impl Run<'_> {
             }
         }
         let scratch = |id: usize| self.scratch[id].as_ref().map_or(0, Buffer::address);
-        let (bound, heap) = kernel.bindings.bind(&self.stream, |stage| self.relation(stage), scratch)?;
+        let (bound, heap) =
+            kernel.bindings.bind(&self.stream, |stage| self.relation(stage), scratch)?;
         self.heaps.push(heap);
         Ok(bound)
     }

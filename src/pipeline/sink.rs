@@ -78,26 +78,34 @@ impl<'a> OpenSink<'a> {
     ///
     /// # Safety
     /// Here and below, `kernels` were generated for one of this stage's pipelines.
-    pub unsafe fn new(stream: &Stream, stage: &'a Stage, kernels: &Module, attempt: u32) -> Result<Self> {
+    pub unsafe fn new(
+        stream: &Stream,
+        stage: &'a Stage,
+        kernels: &Module,
+        attempt: u32,
+    ) -> Result<Self> {
         let types: Vec<_> = stage.columns.iter().map(|&(ty, _)| ty).collect();
         let mut rows = RowStore::new(stream, &types)?;
         let state = if let Sink::Aggregate(state) = &stage.sink { Some(state) } else { None };
         let open = |state: &'a State| -> Result<_> {
-            Ok((state, match state.addressing {
-                Addressing::Single => {
-                    let mut groups = Groups::new(stream, state, false)?;
-                    rows.reserve(1)?;
-                    // SAFETY: the caller's promise, and the one group has no column to write.
-                    unsafe {
-                        groups.reserve(1, 0, kernels)?;
-                        rows.set_len(1);
+            Ok((
+                state,
+                match state.addressing {
+                    Addressing::Single => {
+                        let mut groups = Groups::new(stream, state, false)?;
+                        rows.reserve(1)?;
+                        // SAFETY: the caller's promise, and the one group has no column to write.
+                        unsafe {
+                            groups.reserve(1, 0, kernels)?;
+                            rows.set_len(1);
+                        }
+                        States::Groups(groups)
                     }
-                    States::Groups(groups)
-                }
-                Addressing::Numbered => States::Groups(Groups::new(stream, state, true)?),
-                // SAFETY: the caller's promise.
-                _ => States::Slots(unsafe { Slots::new(stream, state, kernels, attempt) }?),
-            }))
+                    Addressing::Numbered => States::Groups(Groups::new(stream, state, true)?),
+                    // SAFETY: the caller's promise.
+                    _ => States::Slots(unsafe { Slots::new(stream, state, kernels, attempt) }?),
+                },
+            ))
         };
         let states = state.map(open).transpose()?;
         Ok(Self { stream: stream.clone(), stage, rows, states, has_overflowed: false })
@@ -108,7 +116,12 @@ impl<'a> OpenSink<'a> {
     ///
     /// # Safety
     /// As for [`Self::new`].
-    pub unsafe fn prepare(&mut self, count: usize, threads: usize, kernels: &Module) -> Result<(SinkArgs, usize)> {
+    pub unsafe fn prepare(
+        &mut self,
+        count: usize,
+        threads: usize,
+        kernels: &Module,
+    ) -> Result<(SinkArgs, usize)> {
         let slice = CHUNKS_PER_SLICE * self.stream.gpu().shape().chunk_rows;
         let room = if self.can_fill() { count.min(slice) } else { 0 };
         let beyond_limit = if self.states.is_some() { room.min(threads) } else { 0 };
@@ -192,12 +205,17 @@ impl<'a> OpenSink<'a> {
             }));
             buffers.push(states);
         } else if let (Sink::Build, Some(key)) = (&self.stage.sink, columns.last()) {
-            let build = if self.stage.has_wide_index() { RawMultimap::build::<u64> } else { RawMultimap::build::<u32> };
+            let build = if self.stage.has_wide_index() {
+                RawMultimap::build::<u64>
+            } else {
+                RawMultimap::build::<u32>
+            };
             // SAFETY: a build side's last column holds such a key for each of its rows.
             let map = unsafe { build(&self.stream, key.values, key.validity, len) }?;
             let matched = Buffer::filled(&self.stream, bitmap_bytes(len), 0)?;
             let notes = Buffer::zeroed::<ProbeNotes>(&self.stream)?;
-            join = JoinArgs { rows: map.view(), matched: matched.address(), notes: notes.address() };
+            join =
+                JoinArgs { rows: map.view(), matched: matched.address(), notes: notes.address() };
             buffers.extend([matched, notes]);
             multimap = Some(map);
         }

@@ -28,20 +28,33 @@ impl Slots {
     ///
     /// # Safety
     /// `kernels` were generated for this state.
-    pub unsafe fn new(stream: &Stream, state: &State, kernels: &Module, attempt: u32) -> Result<Self> {
+    pub unsafe fn new(
+        stream: &Stream,
+        state: &State,
+        kernels: &Module,
+        attempt: u32,
+    ) -> Result<Self> {
         let (local, growth) = (LocalStates::new(stream, state), GROWTH.saturating_pow(attempt));
         let (slots, (args, shared_bytes)) = match state.addressing {
             Addressing::Hashed { expected, most } => {
                 let bytes = (stream.gpu().memory_limit() / GUESS_SHARE).min(MOST_GUESSED_BYTES);
                 let guess = (SLOTS_PER_GROUP * expected).min(bytes / state.bytes).max(FEWEST_SLOTS);
                 let enough = most.saturating_mul(SLOTS_PER_GROUP).max(FEWEST_SLOTS);
-                (guess.saturating_mul(growth).min(enough), local.keyed(expected.saturating_mul(growth).min(most)))
+                (
+                    guess.saturating_mul(growth).min(enough),
+                    local.keyed(expected.saturating_mul(growth).min(most)),
+                )
             }
-            Addressing::Direct(slots) => (slots, local.all(slots).unwrap_or_else(|| local.keyed(slots))),
+            Addressing::Direct(slots) => {
+                (slots, local.all(slots).unwrap_or_else(|| local.keyed(slots)))
+            }
             Addressing::Single | Addressing::Numbered => unreachable!("these groups have no slots"),
         };
         if slots >= u32::MAX as usize {
-            return Err(Error::InvalidInput(format!("an aggregate's groups need {slots} slots, and the limit is {}", u32::MAX - 1)));
+            return Err(Error::InvalidInput(format!(
+                "an aggregate's groups need {slots} slots, and the limit is {}",
+                u32::MAX - 1
+            )));
         }
         let states = Buffer::new(stream, slots * state.bytes)?;
         let reset = ResetArgs { states: states.address(), count: slots as u64 };

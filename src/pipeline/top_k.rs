@@ -44,7 +44,8 @@ impl Program {
         self.run_for_effects(flow.clone().effect(&Function::NOTE_RANK.call(Type::Bool, operands)));
 
         let buckets = Flow::from(Pipeline::new(Source::Rows(count), count as u64, Vec::new()));
-        let operands = [threshold.clone(), minima, Expr::count(count), source_row(count), Expr::count(*k)];
+        let operands =
+            [threshold.clone(), minima, Expr::count(count), source_row(count), Expr::count(*k)];
         self.run_for_effects(buckets.effect(&Function::RAISE_THRESHOLD.call(Type::Bool, operands)));
 
         let threshold = Function::GET.call(Type::U64, [threshold, Expr::count(0)]);
@@ -60,23 +61,33 @@ fn rank(keys: &[SortKey], columns: &[Expr]) -> Expr {
     let placed = |key: &SortKey, value: &Expr, ordinal: Expr, last: u64| {
         let reversed = Function::SUBTRACT.call(Type::U64, [word(last), ordinal.clone()]);
         let of_null = word(if key.nulls_first { 0 } else { last });
-        if key.descending { reversed } else { ordinal }.if_else(value.clone().tested_for_value(), of_null)
+        if key.descending { reversed } else { ordinal }
+            .if_else(value.clone().tested_for_value(), of_null)
     };
 
     // Each key has a place for NULL at either end.
     let (mut packed, mut room) = (None, u64::MAX);
     for (key, value) in keys.iter().zip(&values) {
         let value_packing = Packing::of(std::slice::from_ref(value), false);
-        let Some(packing) = value_packing.filter(|packing| packing.greatest < room.saturating_sub(2)) else {
+        let Some(packing) =
+            value_packing.filter(|packing| packing.greatest < room.saturating_sub(2))
+        else {
             break;
         };
         let places = packing.greatest + 3;
-        let ordinal = Function::ADD.call(Type::U64, [packing.pack(std::slice::from_ref(value)), word(1)]);
+        let ordinal =
+            Function::ADD.call(Type::U64, [packing.pack(std::slice::from_ref(value)), word(1)]);
         let earlier = Function::MULTIPLY.call(Type::U64, [packed.unwrap_or(word(0)), word(places)]);
-        packed = Some(Function::ADD.call(Type::U64, [earlier, placed(key, value, ordinal, places - 1)]));
+        packed =
+            Some(Function::ADD.call(Type::U64, [earlier, placed(key, value, ordinal, places - 1)]));
         room /= places;
     }
     packed.unwrap_or_else(|| {
-        placed(&keys[0], &values[0], Function::ORDINAL.call(Type::U64, [values[0].clone()]), u64::MAX)
+        placed(
+            &keys[0],
+            &values[0],
+            Function::ORDINAL.call(Type::U64, [values[0].clone()]),
+            u64::MAX,
+        )
     })
 }

@@ -8,16 +8,20 @@ mod constructors;
 mod demands;
 mod dynamic_filter;
 mod expr;
+mod fallible;
 mod function;
-
 mod host_columns;
 mod join;
+mod key;
+mod like;
+mod limits;
 mod literal;
-
 mod refusal;
 mod row_operators;
+mod row_wise;
 mod rule;
 mod session;
+mod top_k;
 
 pub use config::{GpuConfig, GpuMode};
 pub use rule::GpuRule;

@@ -15,7 +15,11 @@ pub fn translate(plan: &Plan) -> Option<Operator> {
     let schema = sort.input().schema();
     let keys = sort.expr().iter().map_while(|key| {
         let value = Translator::new(&schema).typed(&key.expr).ok()?.expr;
-        Some(SortKey { value, descending: key.options.descending, nulls_first: key.options.nulls_first })
+        Some(SortKey {
+            value,
+            descending: key.options.descending,
+            nulls_first: key.options.nulls_first,
+        })
     });
     let keys: Vec<_> = keys.take_while(|key| !key.value.facts.can_fail).collect();
     let ranked = &sort.expr()[..keys.len()];

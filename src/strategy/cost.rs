@@ -4,7 +4,7 @@ use super::Planner;
 use super::estimate::Profile;
 use super::plan::{Id, JoinNode};
 use crate::column::Encoding;
-use crate::pipeline::{JoinKind, KeySet, Keep, Method};
+use crate::pipeline::{JoinKind, Keep, KeySet, Method};
 
 /// For each row.
 pub const SCAN: f64 = 3.0;
@@ -43,23 +43,40 @@ pub struct Choice {
 
 impl Default for Choice {
     fn default() -> Self {
-        Self { method: Some(Method::Hashed), is_unique: false, key_sets: Vec::new(), filters_probe: false, cost: 0.0 }
+        Self {
+            method: Some(Method::Hashed),
+            is_unique: false,
+            key_sets: Vec::new(),
+            filters_probe: false,
+            cost: 0.0,
+        }
     }
 }
 
 impl Planner {
     /// `is_needed` tells whether anything above the join reads a column.
-    pub(super) fn choose(&self, node: &JoinNode, build: &Profile, probe: &Profile, is_needed: impl Fn(Id) -> bool) -> Choice {
+    pub(super) fn choose(
+        &self,
+        node: &JoinNode,
+        build: &Profile,
+        probe: &Profile,
+        is_needed: impl Fn(Id) -> bool,
+    ) -> Choice {
         let (join, keys) = (&node.join, Vec::from_iter(node.keys()));
         let is_unique = !join.nulls_match && build.is_unique_in(node.keys().map(|key| key.0));
-        let may_filter = !(join.kind.needs_every_probe_row() || join.kind == JoinKind::NotIn || join.nulls_match || join.lists_candidates);
+        let may_filter = !(join.kind.needs_every_probe_row()
+            || join.kind == JoinKind::NotIn
+            || join.nulls_match
+            || join.lists_candidates);
         let fits = |key: usize, per_value: f64| {
             let (column, most) = (&self.columns[keys[key].0], KeySet::MOST_SPREAD as f64);
             let room = (per_value * column.distinct + FREE_PLACES).min(most);
-            !build.reads_host && column.expr.facts.range.is_some_and(|range| range.spread() as f64 <= room)
+            !build.reads_host
+                && column.expr.facts.range.is_some_and(|range| range.spread() as f64 <= room)
         };
         let share = |key: usize| self.set_share(keys[key], build);
-        let useful = (0..keys.len()).filter(|&key| may_filter && fits(key, BITS_PER_VALUE) && share(key) < USEFUL_SHARE);
+        let useful = (0..keys.len())
+            .filter(|&key| may_filter && fits(key, BITS_PER_VALUE) && share(key) < USEFUL_SHARE);
         let useful: Vec<_> = useful.collect();
 
         let mut methods = vec![Some(Method::Hashed)];
@@ -67,11 +84,16 @@ impl Planner {
         if node.is_free() && !probe.can_fail {
             let only_existence = keys.len() == 1 && join.filter.is_none();
             let has_payload = build.ids.iter().any(|&id| id != keys[0].0 && is_needed(id));
-            let is_filter = join.kind == JoinKind::ProbeRows(Keep::Matched) || node.is_inner() && is_unique && !has_payload;
-            methods.extend((only_existence && is_filter && fits(0, BITS_PER_VALUE)).then_some(None));
+            let is_filter = join.kind == JoinKind::ProbeRows(Keep::Matched)
+                || node.is_inner() && is_unique && !has_payload;
+            methods
+                .extend((only_existence && is_filter && fits(0, BITS_PER_VALUE)).then_some(None));
             for (key, &(id, _)) in keys.iter().enumerate() {
-                let has_places = build.is_unique_in([id].into_iter()) && fits(key, PLACES_PER_VALUE);
-                let has_bits = only_existence && matches!(join.kind, JoinKind::ProbeRows(_)) && fits(key, BITS_PER_VALUE);
+                let has_places =
+                    build.is_unique_in([id].into_iter()) && fits(key, PLACES_PER_VALUE);
+                let has_bits = only_existence
+                    && matches!(join.kind, JoinKind::ProbeRows(_))
+                    && fits(key, BITS_PER_VALUE);
                 methods.extend((has_places || has_bits).then_some(Some(Method::Direct(key))));
                 methods.extend(build.searchable.contains(&id).then_some(Some(Method::Sorted(key))));
             }
@@ -87,7 +109,8 @@ impl Planner {
             key_sets.extend(required.filter(|key| !key_sets.contains(key)));
             let filtering = key_sets.iter().filter(|_| filters_probe);
             let probes = probe.rows * filtering.clone().map(|&key| share(key)).fold(1.0, f64::min);
-            let sets = ADD_TO_SET * build.rows * key_sets.len() as f64 + TEST_SET * probe.rows * filtering.count() as f64;
+            let sets = ADD_TO_SET * build.rows * key_sets.len() as f64
+                + TEST_SET * probe.rows * filtering.count() as f64;
             let cost = sets + self.method_cost(node, method, build, probes, !key_sets.is_empty());
             let pairs = if is_filter { 0.0 } else { PAIR * self.pairs(node, build, probe) };
             Choice { method, is_unique, key_sets, filters_probe, cost: cost + pairs }
@@ -105,7 +128,14 @@ impl Planner {
         build.rows.min(self.columns[keys.0].distinct) / self.domain(keys)
     }
 
-    fn method_cost(&self, node: &JoinNode, method: Option<Method>, build: &Profile, probes: f64, has_sets: bool) -> f64 {
+    fn method_cost(
+        &self,
+        node: &JoinNode,
+        method: Option<Method>,
+        build: &Profile,
+        probes: f64,
+        has_sets: bool,
+    ) -> f64 {
         let scan = STAGE + SCAN * build.scanned;
         let rescans = node.join.kind.needs_build_rows();
         let key_column = |key: usize| &self.columns[node.keys().nth(key).expect("it is a key").0];
@@ -116,14 +146,16 @@ impl Planner {
                 scan + HASH_TABLE + INSERT_HASHED * build.rows + PROBE_HASHED * probes + rescan
             }
             Some(Method::Direct(key)) => {
-                let places = key_column(key).expr.facts.range.map_or(0.0, |range| range.spread() as f64);
+                let places =
+                    key_column(key).expr.facts.range.map_or(0.0, |range| range.spread() as f64);
                 let rescan = if rescans { STAGE + SCAN * places } else { 0.0 };
                 scan + WRITE_DIRECT * build.rows + READ_DIRECT * probes + rescan
             }
             Some(Method::Sorted(key)) => {
                 let column = key_column(key);
                 let table = column.resident.as_ref().expect("a searchable column is resident");
-                let find = if let Encoding::Sequence = table.encoding { READ_DIRECT } else { SEARCH };
+                let find =
+                    if let Encoding::Sequence = table.encoding { READ_DIRECT } else { SEARCH };
                 // Each row of a run is tested.
                 let run = PAIR * (table.rows as f64 / column.distinct - 1.0).max(0.0);
                 scan * f64::from(u8::from(has_sets) + u8::from(rescans)) + (find + run) * probes

@@ -54,7 +54,9 @@ impl Planner {
             Node::Scan { rows, columns, .. } => {
                 let (rows, with) = (*rows, new_ids.iter().copied().zip(columns));
                 let unique = with.clone().filter(|(_, column)| column.statistics.is_unique);
-                let sorted = with.filter(|(_, column)| column.statistics.longest_run.is_some() && column.rows == rows);
+                let sorted = with.filter(|(_, column)| {
+                    column.statistics.longest_run.is_some() && column.rows == rows
+                });
                 Profile {
                     rows: rows as f64,
                     scanned: rows as f64,
@@ -63,17 +65,34 @@ impl Planner {
                     ..Profile::default()
                 }
             }
-            Node::Host { .. } => Profile { rows: HOST_ROWS, scanned: HOST_ROWS, reads_host: true, ..Profile::default() },
-            Node::Filter(predicate) => Profile { rows: input().rows * self.share(predicate), ..input() },
+            Node::Host { .. } => Profile {
+                rows: HOST_ROWS,
+                scanned: HOST_ROWS,
+                reads_host: true,
+                ..Profile::default()
+            },
+            Node::Filter(predicate) => {
+                Profile { rows: input().rows * self.share(predicate), ..input() }
+            }
             Node::Compute(_) => Profile { searchable: Vec::new(), ..input() },
-            Node::TopK(top) => Profile { rows: input().rows.min(top.k as f64), searchable: Vec::new(), ..input() },
+            Node::TopK(top) => {
+                Profile { rows: input().rows.min(top.k as f64), searchable: Vec::new(), ..input() }
+            }
             Node::Repeat(numbers) => {
                 let rows = input().rows * numbers.len() as f64;
                 Profile { rows, unique: Vec::new(), searchable: Vec::new(), ..input() }
             }
             Node::Aggregate(grouping) => {
-                let (rows, keys) = (self.groups(grouping, input().rows), &new_ids[..grouping.keys.len()]);
-                Profile { rows, scanned: rows, ids: Vec::new(), unique: vec![keys.into()], searchable: Vec::new(), ..input() }
+                let (rows, keys) =
+                    (self.groups(grouping, input().rows), &new_ids[..grouping.keys.len()]);
+                Profile {
+                    rows,
+                    scanned: rows,
+                    ids: Vec::new(),
+                    unique: vec![keys.into()],
+                    searchable: Vec::new(),
+                    ..input()
+                }
             }
             Node::Join(node) => self.joined(node, &inputs[0].profile, &inputs[1].profile),
         };
@@ -92,27 +111,47 @@ impl Planner {
         let pairs = self.pairs(node, build, probe);
         let kept = |side: &Profile, keep| {
             let share = 1.0 - (-pairs / side.rows.max(1.0)).exp();
-            side.rows * match keep {
-                Keep::Matched => share,
-                Keep::Unmatched => (1.0 - share).max(PATTERN_SHARE),
-                Keep::Marked => 1.0,
-            }
+            side.rows
+                * match keep {
+                    Keep::Matched => share,
+                    Keep::Unmatched => (1.0 - share).max(PATTERN_SHARE),
+                    Keep::Marked => 1.0,
+                }
         };
         let (build_keys, probe_keys) = (node.keys().map(|key| key.0), node.keys().map(|key| key.1));
         let mut profile = match node.join.kind {
-            JoinKind::BuildRows(keep) if !node.join.lists_candidates => Profile { rows: kept(build, keep), ..build.clone() },
+            JoinKind::BuildRows(keep) if !node.join.lists_candidates => {
+                Profile { rows: kept(build, keep), ..build.clone() }
+            }
             JoinKind::NotIn if !node.join.lists_candidates => build.clone(),
-            JoinKind::ProbeRows(keep) if !node.join.lists_candidates => Profile { rows: kept(probe, keep), ..probe.clone() },
+            JoinKind::ProbeRows(keep) if !node.join.lists_candidates => {
+                Profile { rows: kept(probe, keep), ..probe.clone() }
+            }
             kind => {
-                let survives = |other: &Profile, keys: Vec<Id>| node.is_free() && other.is_unique_in(keys.into_iter());
-                let sides = [(probe, survives(build, build_keys.clone().collect())), (build, survives(probe, probe_keys.collect()))];
+                let survives = |other: &Profile, keys: Vec<Id>| {
+                    node.is_free() && other.is_unique_in(keys.into_iter())
+                };
+                let sides = [
+                    (probe, survives(build, build_keys.clone().collect())),
+                    (build, survives(probe, probe_keys.collect())),
+                ];
                 let least = |side: &Profile, is_kept: bool| if is_kept { side.rows } else { 0.0 };
                 // A join that is only a filter leaves of its build side only the key.
-                let build_ids = if node.choice.method.is_some() { build.ids.clone() } else { build_keys.collect() };
+                let build_ids = if node.choice.method.is_some() {
+                    build.ids.clone()
+                } else {
+                    build_keys.collect()
+                };
                 Profile {
-                    rows: pairs.max(least(build, kind.needs_build_rows())).max(least(probe, kind.needs_every_probe_row())),
+                    rows: pairs
+                        .max(least(build, kind.needs_build_rows()))
+                        .max(least(probe, kind.needs_every_probe_row())),
                     ids: [&probe.ids[..], &build_ids].concat(),
-                    unique: sides.iter().filter(|side| side.1).flat_map(|side| side.0.unique.clone()).collect(),
+                    unique: sides
+                        .iter()
+                        .filter(|side| side.1)
+                        .flat_map(|side| side.0.unique.clone())
+                        .collect(),
                     ..probe.clone()
                 }
             }
@@ -120,14 +159,23 @@ impl Planner {
         if node.choice.method.is_some() {
             profile.searchable.clear();
         }
-        Profile { can_fail: build.can_fail || probe.can_fail, reads_host: build.reads_host || probe.reads_host, ..profile }
+        Profile {
+            can_fail: build.can_fail || probe.can_fail,
+            reads_host: build.reads_host || probe.reads_host,
+            ..profile
+        }
     }
 
     /// Several keys are seldom independent: together they have no more values than the smaller of
     /// their tables has rows.
     pub(super) fn pairs(&self, node: &JoinNode, build: &Profile, probe: &Profile) -> f64 {
         let domains = node.keys().map(|keys| self.domain(keys));
-        let table_rows = |id: Id| self.columns[id].resident.as_ref().map_or(self.columns[id].distinct, |column| column.rows as f64);
+        let table_rows = |id: Id| {
+            self.columns[id]
+                .resident
+                .as_ref()
+                .map_or(self.columns[id].distinct, |column| column.rows as f64)
+        };
         let tables = node.keys().map(|(build, probe)| table_rows(build).min(table_rows(probe)));
         let bound = domains.clone().chain(tables).fold(1.0, f64::max);
         let share = node.join.filter.as_ref().map_or(1.0, |filter| self.share(filter));
@@ -144,7 +192,8 @@ impl Planner {
     }
 
     pub(super) fn distinct(&self, expr: &Expr) -> f64 {
-        let combinations: f64 = ids_in(expr).into_iter().map(|id| self.columns[id].distinct).product();
+        let combinations: f64 =
+            ids_in(expr).into_iter().map(|id| self.columns[id].distinct).product();
         expr.facts.range.map_or(combinations, |range| combinations.min(range.spread() as f64 + 1.0))
     }
 

@@ -31,7 +31,9 @@ fn sources_of(plan: &Plan, id: Id) -> [Option<Id>; 2] {
         // Below a scan's own filters it would come first, and they are cheaper.
         Node::Filter(_) if is_filtered_scan(plan) => [None; 2],
         Node::Filter(_) | Node::Compute(_) | Node::Repeat(_) => [own(0), None],
-        Node::Aggregate(grouping) if grouping.seeds.is_empty() && grouping.enough_groups.is_none() => {
+        Node::Aggregate(grouping)
+            if grouping.seeds.is_empty() && grouping.enough_groups.is_none() =>
+        {
             let key = plan.new_ids.iter().zip(&grouping.keys).find(|(new, _)| **new == id);
             [key.map(|(_, key)| key).and_then(Expr::as_column), None]
         }
@@ -44,8 +46,12 @@ fn sources_of(plan: &Plan, id: Id) -> [Option<Id>; 2] {
             }
         }
         Node::Join(node) => match node.join.kind {
-            JoinKind::BuildRows(_) | JoinKind::NotIn | JoinKind::Pairs { unmatched_probe: false, .. } => [own(0), None],
-            JoinKind::ProbeRows(_) | JoinKind::Pairs { unmatched_build: false, .. } => [None, own(1)],
+            JoinKind::BuildRows(_)
+            | JoinKind::NotIn
+            | JoinKind::Pairs { unmatched_probe: false, .. } => [own(0), None],
+            JoinKind::ProbeRows(_) | JoinKind::Pairs { unmatched_build: false, .. } => {
+                [None, own(1)]
+            }
             JoinKind::Pairs { .. } => [None; 2],
         },
     }

@@ -37,7 +37,9 @@ impl Planner {
         let below = node.needs(needed);
         let Some(input) = inputs.pop() else {
             let flow = match node {
-                Node::Scan { rows, columns, keeps_order } => Flow::from_table(rows, &columns, keeps_order),
+                Node::Scan { rows, columns, keeps_order } => {
+                    Flow::from_table(rows, &columns, keeps_order)
+                }
                 Node::Host { input, types } => Flow::from_host(input, &types),
                 _ => unreachable!("only a source has no input"),
             };
@@ -70,20 +72,34 @@ impl Planner {
                 ids.clear();
                 program.aggregate(flow, &grouping, groups as usize)
             }
-            Node::Scan { .. } | Node::Host { .. } | Node::Join(_) => unreachable!("it has one input"),
+            Node::Scan { .. } | Node::Host { .. } | Node::Join(_) => {
+                unreachable!("it has one input")
+            }
         };
         ids.extend(new_ids);
         Lowered { flow, ids }
     }
 
-    fn lower_join(&self, node: &JoinNode, [build, mut probe]: [Plan; 2], needed: &Ids, below: &Ids, program: &mut Program) -> Lowered {
+    fn lower_join(
+        &self,
+        node: &JoinNode,
+        [build, mut probe]: [Plan; 2],
+        needed: &Ids,
+        below: &Ids,
+        program: &mut Program,
+    ) -> Lowered {
         let JoinNode { join, bounds, choice } = node;
         let keys = Vec::from_iter(node.keys());
         let mut key_sets = Vec::new();
         for &key in &choice.key_sets {
             let set = program.new_key_set(join.build_keys[key].facts.range.expect("it has a set"));
             if choice.filters_probe {
-                probe = self.filter_by_set(probe, keys[key].1, &set, self.set_share(keys[key], &build.profile));
+                probe = self.filter_by_set(
+                    probe,
+                    keys[key].1,
+                    &set,
+                    self.set_share(keys[key], &build.profile),
+                );
             }
             key_sets.push((key, set));
         }
@@ -99,7 +115,12 @@ impl Planner {
         let payload = Vec::from_iter(build.ids.iter().copied().filter(is_payload));
         let mut columns = Vec::from_iter(payload.iter().map(|&id| self.columns[id].expr.clone()));
         columns.extend_from_slice(&join.build_keys);
-        let strategy = Strategy { method, is_unique: choice.is_unique, key_sets, is_probe_filtered: choice.filters_probe };
+        let strategy = Strategy {
+            method,
+            is_unique: choice.is_unique,
+            key_sets,
+            is_probe_filtered: choice.filters_probe,
+        };
         let build = program.build(build.select(&columns), join, &strategy);
         if let Some((keys, number)) = bounds {
             program.report_bounds(&build, keys, *number);
@@ -115,7 +136,10 @@ impl Planner {
             JoinKind::BuildRows(_) | JoinKind::NotIn => payload,
             JoinKind::ProbeRows(_) => probe.ids,
         };
-        Lowered { flow: program.join(build, probe.flow, &Join { probe_keys, filter, ..join.clone() }), ids }
+        Lowered {
+            flow: program.join(build, probe.flow, &Join { probe_keys, filter, ..join.clone() }),
+            ids,
+        }
     }
 }
 

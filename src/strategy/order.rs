@@ -60,7 +60,12 @@ impl Block {
 
     fn leaves_with(&self, ids: &Ids) -> Subset {
         let has_any = |leaf: &Plan| leaf.profile.ids.iter().any(|id| ids.contains(id));
-        self.leaves.iter().enumerate().filter(|(_, leaf)| has_any(leaf)).map(|(at, _)| 1 << at).sum()
+        self.leaves
+            .iter()
+            .enumerate()
+            .filter(|(_, leaf)| has_any(leaf))
+            .map(|(at, _)| 1 << at)
+            .sum()
     }
 }
 
@@ -86,9 +91,15 @@ impl Planner {
     pub(super) fn order_block(&self, plan: Plan, needed: &Ids) -> Plan {
         let mut block = Block::of(plan);
         // Each join equates one pair from a class, so a leaf's own members must be equal already.
-        for (leaf, class) in block.leaves.iter().flat_map(|leaf| block.classes.iter().map(move |class| (leaf, class))) {
+        for (leaf, class) in block
+            .leaves
+            .iter()
+            .flat_map(|leaf| block.classes.iter().map(move |class| (leaf, class)))
+        {
             let members: Vec<_> = class.iter().filter(|id| leaf.profile.ids.contains(id)).collect();
-            let equal = |pair: &[&Id]| self.columns[*pair[0]].expr.clone().equals(self.columns[*pair[1]].expr.clone());
+            let equal = |pair: &[&Id]| {
+                self.columns[*pair[0]].expr.clone().equals(self.columns[*pair[1]].expr.clone())
+            };
             block.predicates.extend(members.windows(2).map(equal));
         }
         let spanned = |predicate: &Expr| {
@@ -96,7 +107,8 @@ impl Planner {
             (predicate.clone(), ids.clone(), block.leaves_with(&ids).max(1))
         };
         let predicates: Vec<_> = block.predicates.iter().map(spanned).collect();
-        let classes: Vec<_> = block.classes.iter().map(|class| (class.clone(), block.leaves_with(class))).collect();
+        let classes: Vec<_> =
+            block.classes.iter().map(|class| (class.clone(), block.leaves_with(class))).collect();
 
         let read = predicates.iter().map(|predicate| &predicate.1).chain(&block.classes);
         let below = read.chain([needed]).flatten().copied().collect();
@@ -105,8 +117,10 @@ impl Planner {
         let mut leaves = Vec::new();
         for (at, leaf) in block.leaves.into_iter().enumerate() {
             let own = search.predicates.iter().filter(|predicate| predicate.2 == 1 << at);
-            let leaf = own.fold(self.optimize(leaf, &below), |leaf, own| self.filtered(leaf, own.0.clone()));
-            search.best[1 << at] = Some(Best { profile: leaf.profile.clone(), cost: 0.0, split: None });
+            let leaf = own
+                .fold(self.optimize(leaf, &below), |leaf, own| self.filtered(leaf, own.0.clone()));
+            search.best[1 << at] =
+                Some(Best { profile: leaf.profile.clone(), cost: 0.0, split: None });
             leaves.push(Some(leaf));
         }
         for subset in (1..search.best.len()).filter(|subset| !subset.is_power_of_two()) {
@@ -119,25 +133,39 @@ impl Planner {
 impl Search<'_> {
     /// `None` if no keys connect the subset.
     fn best_split(&self, subset: Subset) -> Option<Best> {
-        let parts = std::iter::successors(Some(subset), |&part| (part > 0).then(|| (part - 1) & subset));
+        let parts =
+            std::iter::successors(Some(subset), |&part| (part > 0).then(|| (part - 1) & subset));
         let splits = parts.filter_map(|part| {
             let (build, probe) = (self.best[part].as_ref()?, self.best[subset - part].as_ref()?);
             let mut node = self.join(part, subset - part, &build.profile, &probe.profile)?;
-            node.choice = self.planner.choose(&node, &build.profile, &probe.profile, |id| self.is_needed(id, part));
+            node.choice = self
+                .planner
+                .choose(&node, &build.profile, &probe.profile, |id| self.is_needed(id, part));
             Some((build.cost + probe.cost + node.choice.cost, part, node, build, probe))
         });
-        let total = |(cost, _, _, _, probe): &(f64, Subset, JoinNode, &Best, &Best)| cost + SCAN * probe.profile.scanned;
-        let (cost, part, node, build, probe) = splits.min_by(|a, b| total(a).total_cmp(&total(b)))?;
+        let total = |(cost, _, _, _, probe): &(f64, Subset, JoinNode, &Best, &Best)| {
+            cost + SCAN * probe.profile.scanned
+        };
+        let (cost, part, node, build, probe) =
+            splits.min_by(|a, b| total(a).total_cmp(&total(b)))?;
         let profile = self.planner.joined(&node, &build.profile, &probe.profile);
         Some(Best { profile, cost, split: Some((part, node)) })
     }
 
-    fn join(&self, build_set: Subset, probe_set: Subset, build: &Profile, probe: &Profile) -> Option<JoinNode> {
+    fn join(
+        &self,
+        build_set: Subset,
+        probe_set: Subset,
+        build: &Profile,
+        probe: &Profile,
+    ) -> Option<JoinNode> {
         let crosses = |leaves: Subset| leaves & build_set != 0 && leaves & probe_set != 0;
         let column = |id: Id| self.planner.columns[id].expr.clone();
         let key = |(class, _): &(Ids, Subset)| {
             let own = build.ids.iter().copied().filter(|id| class.contains(id));
-            let own = own.max_by_key(|&id| (build.searchable.contains(&id), build.is_unique_in([id].into_iter())));
+            let own = own.max_by_key(|&id| {
+                (build.searchable.contains(&id), build.is_unique_in([id].into_iter()))
+            });
             Some((column(own?), column(*probe.ids.iter().find(|id| class.contains(id))?)))
         };
         let keys = self.classes.iter().filter(|class| crosses(class.1)).map(key);
@@ -153,14 +181,19 @@ impl Search<'_> {
             keeps_order: false,
             lists_candidates: false,
         };
-        (!join.build_keys.is_empty()).then(|| JoinNode { join, bounds: None, choice: Choice::default() })
+        (!join.build_keys.is_empty()).then(|| JoinNode {
+            join,
+            bounds: None,
+            choice: Choice::default(),
+        })
     }
 
     /// Whether anything outside the subset may read this column of it.
     fn is_needed(&self, id: Id, subset: Subset) -> bool {
         let predicates = self.predicates.iter().map(|(_, ids, leaves)| (ids, leaves));
         let mut readers = self.classes.iter().map(|(ids, leaves)| (ids, leaves)).chain(predicates);
-        self.needed.contains(&id) || readers.any(|(ids, leaves)| leaves & !subset != 0 && ids.contains(&id))
+        self.needed.contains(&id)
+            || readers.any(|(ids, leaves)| leaves & !subset != 0 && ids.contains(&id))
     }
 
     fn assemble(&mut self, subset: Subset, leaves: &mut [Option<Plan>]) -> Plan {

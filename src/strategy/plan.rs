@@ -48,9 +48,12 @@ impl Node {
             Self::Compute(exprs) => exprs.iter_mut().collect(),
             Self::Aggregate(grouping) => grouping.exprs_mut().collect(),
             Self::TopK(top) => top.keys.iter_mut().map(|key| &mut key.value).collect(),
-            Self::Join(JoinNode { join, .. }) => {
-                join.build_keys.iter_mut().chain(&mut join.probe_keys).chain(&mut join.filter).collect()
-            }
+            Self::Join(JoinNode { join, .. }) => join
+                .build_keys
+                .iter_mut()
+                .chain(&mut join.probe_keys)
+                .chain(&mut join.filter)
+                .collect(),
         }
     }
 
@@ -71,7 +74,8 @@ impl JoinNode {
     /// Whether it is an ordinary equi-join, whose order and sides no one outside relies on.
     pub fn is_free(&self) -> bool {
         let Join { kind, nulls_match, keeps_order, lists_candidates, .. } = self.join;
-        !(nulls_match || keeps_order || lists_candidates || kind == JoinKind::NotIn) && self.bounds.is_none()
+        !(nulls_match || keeps_order || lists_candidates || kind == JoinKind::NotIn)
+            && self.bounds.is_none()
     }
 
     pub fn is_inner(&self) -> bool {
@@ -80,7 +84,9 @@ impl JoinNode {
 
     /// For a semi join, the input whose rows it keeps.
     pub fn semi_side(&self) -> Option<usize> {
-        [JoinKind::BuildRows, JoinKind::ProbeRows].iter().position(|kind| kind(Keep::Matched) == self.join.kind)
+        [JoinKind::BuildRows, JoinKind::ProbeRows]
+            .iter()
+            .position(|kind| kind(Keep::Matched) == self.join.kind)
     }
 
     /// The same join with its sides swapped.
@@ -88,9 +94,10 @@ impl JoinNode {
         let mut mirrored = self.clone();
         std::mem::swap(&mut mirrored.join.build_keys, &mut mirrored.join.probe_keys);
         mirrored.join.kind = match self.join.kind {
-            JoinKind::Pairs { unmatched_build, unmatched_probe } => {
-                JoinKind::Pairs { unmatched_build: unmatched_probe, unmatched_probe: unmatched_build }
-            }
+            JoinKind::Pairs { unmatched_build, unmatched_probe } => JoinKind::Pairs {
+                unmatched_build: unmatched_probe,
+                unmatched_probe: unmatched_build,
+            },
             JoinKind::BuildRows(keep) => JoinKind::ProbeRows(keep),
             JoinKind::ProbeRows(keep) => JoinKind::BuildRows(keep),
             JoinKind::NotIn => unreachable!("NOT IN keeps its sides"),

@@ -6,7 +6,9 @@ use super::cost::Choice;
 use super::estimate::Column;
 use super::plan::{JoinNode, Node, Plan};
 use crate::column::{ResidentColumn, Type};
-use crate::pipeline::{Expr, Facts, Grouping, Interval, Join, JoinKind, Keep, Measure, Op, Program, TopK};
+use crate::pipeline::{
+    Expr, Facts, Grouping, Interval, Join, JoinKind, Keep, Measure, Op, Program, TopK,
+};
 
 #[derive(Default)]
 pub struct Planner {
@@ -24,7 +26,12 @@ pub struct Rows {
 type Made = (Type, Option<Interval>, f64);
 
 impl Planner {
-    pub fn scan(&mut self, rows: usize, columns: &[Arc<ResidentColumn>], keeps_order: bool) -> Rows {
+    pub fn scan(
+        &mut self,
+        rows: usize,
+        columns: &[Arc<ResidentColumn>],
+        keeps_order: bool,
+    ) -> Rows {
         let made = columns.iter().map(|column| {
             let statistics = &column.statistics;
             (column.ty, statistics.range.as_ref().map(Interval::from), statistics.distinct as f64)
@@ -33,7 +40,12 @@ impl Planner {
         for (expr, column) in exprs.iter().zip(columns) {
             self.columns[id_of(expr)].resident = Some(Arc::clone(column));
         }
-        self.rows(Node::Scan { rows, columns: columns.into(), keeps_order }, Vec::new(), Vec::new(), exprs)
+        self.rows(
+            Node::Scan { rows, columns: columns.into(), keeps_order },
+            Vec::new(),
+            Vec::new(),
+            exprs,
+        )
     }
 
     pub fn host(&mut self, input: usize, types: Vec<Type>) -> Rows {
@@ -53,7 +65,11 @@ impl Planner {
             new_ids.push(id_of(&new));
             computed.push(std::mem::replace(column, new));
         }
-        let plan = if computed.is_empty() { plan } else { self.plan(Node::Compute(computed), vec![plan], new_ids) };
+        let plan = if computed.is_empty() {
+            plan
+        } else {
+            self.plan(Node::Compute(computed), vec![plan], new_ids)
+        };
         Rows { plan, columns }
     }
 
@@ -72,13 +88,19 @@ impl Planner {
             made.iter_mut().for_each(|key| key.1 = None);
         }
         made.extend(grouping.measures.iter().map(|measure| match measure {
-            Measure::CountRows | Measure::Count(_) => (Type::I64, Some(Interval::new(0, i64::MAX.into())), groups),
+            Measure::CountRows | Measure::Count(_) => {
+                (Type::I64, Some(Interval::new(0, i64::MAX.into())), groups)
+            }
             Measure::Sum(value) => {
                 let range = value.facts.range.and_then(|range| range.summed(u64::MAX));
                 (value.ty, range.filter(|range| range.fits(value.ty)), groups)
             }
-            Measure::Min(value) | Measure::Max(value) | Measure::Pick { value, .. } => self.made_by(value),
-            Measure::BitAnd(_) | Measure::BitOr(_) | Measure::BitXor(_) => (Type::U64, None, groups),
+            Measure::Min(value) | Measure::Max(value) | Measure::Pick { value, .. } => {
+                self.made_by(value)
+            }
+            Measure::BitAnd(_) | Measure::BitOr(_) | Measure::BitXor(_) => {
+                (Type::U64, None, groups)
+            }
             Measure::SquaredDeviations { .. } => (Type::F64, None, groups),
         }));
         let exprs = self.new_columns(made);
@@ -92,7 +114,13 @@ impl Planner {
     }
 
     /// The columns are those that `Program::join` gives. `bounds` is as `JoinNode` has it.
-    pub fn join(&mut self, build: Rows, probe: Rows, join: &Join, bounds: Option<(Vec<usize>, usize)>) -> Rows {
+    pub fn join(
+        &mut self,
+        build: Rows,
+        probe: Rows,
+        join: &Join,
+        bounds: Option<(Vec<usize>, usize)>,
+    ) -> Rows {
         let (build, build_keys) = self.with_keys(build, &join.build_keys);
         let (probe, probe_keys) = self.with_keys(probe, &join.probe_keys);
         let pair = [&build.columns[..], &probe.columns].concat();
@@ -106,7 +134,8 @@ impl Planner {
             JoinKind::NotIn => (build.columns, Vec::new()),
         };
         let join = Join { build_keys, probe_keys, filter, ..*join };
-        let (node, new) = (JoinNode { join, bounds, choice: Choice::default() }, self.new_columns(made));
+        let (node, new) =
+            (JoinNode { join, bounds, choice: Choice::default() }, self.new_columns(made));
         self.rows(Node::Join(node), vec![build.plan, probe.plan], columns, new)
     }
 
@@ -133,9 +162,14 @@ impl Planner {
     fn new_columns(&mut self, made: impl IntoIterator<Item = Made>) -> Vec<Expr> {
         let new = |(ty, range, distinct): Made| {
             // Where a column ends up, an outer join may have made it NULL.
-            let facts = Facts { range: range.or(Interval::of_type(ty)), nullable: true, can_fail: false };
+            let facts =
+                Facts { range: range.or(Interval::of_type(ty)), nullable: true, can_fail: false };
             let expr = Expr::standing_for(ty, Op::Column(self.columns.len()), facts);
-            self.columns.push(Column { expr: expr.clone(), distinct: distinct.max(1.0), resident: None });
+            self.columns.push(Column {
+                expr: expr.clone(),
+                distinct: distinct.max(1.0),
+                resident: None,
+            });
             expr
         };
         made.into_iter().map(new).collect()
