@@ -4,7 +4,7 @@
 //! [`KeyIndex`] and [`WideTable`] for wide keys, [`Multimap`] for joins, and [`Kernel`] for your
 //! own CUDA code.
 //! With the `datafusion` feature, `GpuExt::with_gpu` moves a session's joins and aggregates to
-//! the device.
+//! the device, and `GpuCacheExt::cache_on_gpu` keeps a table there.
 
 #![warn(missing_docs)]
 // The device layer has parts that only the SQL operators use.
@@ -22,6 +22,8 @@ mod operators;
 mod pipeline;
 #[cfg(feature = "datafusion")]
 mod planner;
+#[cfg(feature = "datafusion")]
+mod resident;
 
 pub use {arrow, bytemuck, cudarc};
 
@@ -33,6 +35,8 @@ pub use operators::{
 };
 #[cfg(feature = "datafusion")]
 pub use planner::{GpuConfig, GpuExt, GpuMode, GpuRule, GpuSessionStateBuilder};
+#[cfg(feature = "datafusion")]
+pub use resident::{GpuCacheExt, ResidentTable};
 pub use table::{
     BucketSlot, CapacityKind, Count, CustomReduction, Growth, HashFunction, HashTable,
     HashTableBuilder, Input, JoinKind, KeepFirst, Kernel, KernelArguments, Key, KeyIndex, Linear,

@@ -2,6 +2,7 @@
 
 mod dictionary;
 mod download;
+mod load;
 mod move_text;
 mod narrow;
 mod plain;
@@ -17,6 +18,7 @@ pub mod args {
 }
 
 pub use download::HostRows;
+pub use load::ColumnLoader;
 pub use move_text::{ANY_ADDRESS, MOVE_TEXT_SOURCE, Texts, move_text};
 pub use plain::{from_plain, is_opaque, plain_type, to_plain, unpacked};
 pub use resident::{Encoding, ResidentColumn, Statistics};

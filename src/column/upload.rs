@@ -49,7 +49,7 @@ impl Chunk {
 }
 
 /// A source's batches may belie its schema, and the kernels trust the schema.
-fn column(
+pub(super) fn column(
     batches: &[RecordBatch],
     index: usize,
     expected: &DataType,

@@ -17,6 +17,7 @@ use datafusion::prelude::SessionConfig;
 
 use super::{GpuConfig, GpuRule};
 use crate::Gpu;
+use crate::resident::SessionGpu;
 
 /// Adds [`with_gpu`](Self::with_gpu) to DataFusion's session builder.
 pub trait GpuExt: Into<SessionStateBuilder> {
@@ -94,7 +95,9 @@ impl GpuSessionStateBuilder {
 
 impl From<GpuSessionStateBuilder> for SessionStateBuilder {
     fn from(GpuSessionStateBuilder { mut builder, gpu }: GpuSessionStateBuilder) -> Self {
-        let extensions = &mut builder.config().get_or_insert_default().options_mut().extensions;
+        let config = builder.config().get_or_insert_default();
+        config.set_extension(Arc::new(SessionGpu(gpu.clone())));
+        let extensions = &mut config.options_mut().extensions;
         if extensions.get::<GpuConfig>().is_none() {
             extensions.insert(GpuConfig::default());
         }

@@ -10,6 +10,7 @@ mod on_the_cpu;
 mod plans;
 mod pruning;
 mod random;
+mod resident;
 mod session;
 mod sqllogictest;
 mod steps;

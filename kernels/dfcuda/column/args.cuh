@@ -63,4 +63,68 @@ struct MoveTextArgs {
   u64* used;
 };
 
+// A run of rows of a column that is being loaded: a chunk with that one column.
+struct ColumnPiece {
+  const u8* chunk;
+  u64 rows;
+  u64 first_row;
+  // Strings: where its bytes go, and whether it holds numbers of dictionary entries instead.
+  u64 first_byte;
+  u64 is_numbered;
+};
+
+// What a piece holds, NULLs aside: the least and greatest number, or the bytes of its strings.
+struct PieceExtent {
+  u64 least_low;
+  u64 least_high;
+  u64 greatest_low;
+  u64 greatest_high;
+  u64 bytes;
+};
+
+// The shared memory of a kernel over pieces.
+constexpr u32 PIECE_SHARED_BYTES = 2048;
+
+struct PieceArgs {
+  const ColumnPiece* pieces;
+  u64 count;
+  // Numbers: the size of their type, which is 0 for booleans. Floats pass as unsigned bits.
+  u64 type_bytes;
+  u64 is_signed;
+  // Strings: the dictionary of the numbered pieces, with 4-byte bounds.
+  Resident entries;
+  // Measuring writes one for each piece.
+  PieceExtent* extents;
+  // Packing writes these. Numbers are looked up in `renumbering`, if there is one.
+  const u32* renumbering;
+  u64 least_low;
+  u64 least_high;
+  u64 width;
+  u8* values;
+  u8* bytes;
+  u32* nulls;
+};
+
+// 2^14 HyperLogLog registers have a standard error of 0.8%.
+constexpr u32 SURVEY_REGISTERS = 16384;
+
+struct SurveyFindings {
+  u32 descends;
+  u32 runs;
+  u32 longest_run;
+  u32 repeats;
+};
+
+struct SurveyArgs {
+  Resident column;
+  u64 rows;
+  // Of a value, or of a string's bound.
+  u64 width;
+  u64 is_text;
+  // The sketch's registers, a bitmap or a table's slots.
+  u32* scratch;
+  u64 scratch_words;
+  SurveyFindings* findings;
+};
+
 } // namespace dfcuda

@@ -1,0 +1,189 @@
+//! Streams a plan's rows to the device, in the order of its partitions.
+
+use std::mem;
+use std::num::NonZero;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{FieldRef, SchemaRef};
+use datafusion::common::runtime::{JoinSet, SpawnedTask};
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{exec_datafusion_err, exec_err, plan_datafusion_err, plan_err};
+use datafusion::datasource::physical_plan::FileScanConfig;
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::{SendableRecordBatchStream, SessionState};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use futures::TryStreamExt;
+use parking_lot::RwLock;
+use tokio::sync::Semaphore;
+use tokio::task::JoinError;
+
+use crate::Gpu;
+use crate::column::{Chunk, ColumnLoader, ResidentColumn};
+use crate::device::Stream;
+
+/// One being narrowed and one waiting on the device keep a core busy.
+const PIECES_PER_CORE: usize = 2;
+
+pub struct Snapshot {
+    pub gpu: Gpu,
+    pub schema: SchemaRef,
+    pub rows: usize,
+    pub columns: Vec<Arc<ResidentColumn>>,
+}
+
+/// On failure, all the device memory that it took is free again.
+pub async fn load(gpu: &Gpu, mut state: SessionState, plan: &LogicalPlan) -> Result<Snapshot> {
+    let plan = plan_in_order(&mut state, plan).await?;
+    if plan.boundedness().is_unbounded() {
+        return plan_err!("its rows never end");
+    }
+    let loader = Arc::new(Loader::new(gpu, &plan.schema())?);
+    let mut partitions = JoinSet::new();
+    for partition in 0..plan.output_partitioning().partition_count() {
+        let (plan, context, loader) = (Arc::clone(&plan), state.task_ctx(), Arc::clone(&loader));
+        partitions
+            .spawn(async move { loader.drain(partition, plan.execute(partition, context)?).await });
+    }
+    let drained = join_all(&mut partitions).await;
+    partitions.shutdown().await;
+
+    let (gpu, schema) = (gpu.clone(), plan.schema());
+    let finish = move || {
+        // The lock waits for the uploads that a failure has left running.
+        let loaders = mem::take(&mut *loader.columns.write());
+        drained?;
+        let columns = loaders.into_iter().map(|column| Ok(Arc::new(column.finish()?)));
+        let columns = columns.collect::<Result<_>>()?;
+        Ok(Snapshot { gpu, schema, rows: loader.rows.load(Relaxed), columns })
+    };
+    SpawnedTask::spawn_blocking(finish).await.map_err(task_failed)?
+}
+
+/// Plans so that the partitions, end to end, have the rows in their source's order.
+async fn plan_in_order(
+    state: &mut SessionState,
+    plan: &LogicalPlan,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let options = state.config_mut().options_mut();
+    options.execution.enable_file_stream_work_stealing = false;
+    options.optimizer.enable_round_robin_repartition = false;
+    let may_split = mem::take(&mut options.optimizer.repartition_file_scans);
+    let unsplit = state.create_physical_plan(plan).await?;
+    if !may_split || unsplit.exists(|node| Ok(is_reordered_by_splitting(node)))? {
+        return Ok(unsplit);
+    }
+    state.config_mut().options_mut().optimizer.repartition_file_scans = true;
+    state.create_physical_plan(plan).await
+}
+
+/// DataFusion cuts files into consecutive ranges, unless several are declared to be sorted. It
+/// deals out batches in memory by their size.
+fn is_reordered_by_splitting(plan: &Arc<dyn ExecutionPlan>) -> bool {
+    plan.downcast_ref::<DataSourceExec>().is_some_and(|scan| {
+        let is_one_run = plan.output_partitioning().partition_count() == 1;
+        !scan.data_source().is::<FileScanConfig>()
+            || plan.output_ordering().is_some() && !is_one_run
+    })
+}
+
+struct Loader {
+    columns: RwLock<Vec<ColumnLoader>>,
+    rows: AtomicUsize,
+    piece_rows: usize,
+    /// A permit for each piece on its way, which bounds the host's memory.
+    room: Arc<Semaphore>,
+}
+
+impl Loader {
+    fn new(gpu: &Gpu, schema: &SchemaRef) -> Result<Self> {
+        let stream = Stream::new(gpu)?;
+        let column = |field: &FieldRef| {
+            let (name, data_type) = (field.name(), field.data_type());
+            ColumnLoader::new(&stream, data_type).ok_or_else(|| {
+                plan_datafusion_err!(
+                    "the GPU cannot hold column '{name}', of type {data_type}. \
+                     Cache a DataFrame that casts it or leaves it out"
+                )
+            })
+        };
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+        Ok(Self {
+            columns: RwLock::new(schema.fields().iter().map(column).collect::<Result<_>>()?),
+            rows: AtomicUsize::new(0),
+            piece_rows: gpu.shape().chunk_rows,
+            room: Arc::new(Semaphore::new(PIECES_PER_CORE * cores)),
+        })
+    }
+
+    /// Gathers one partition's batches into pieces.
+    async fn drain(
+        self: Arc<Self>,
+        partition: usize,
+        mut stream: SendableRecordBatchStream,
+    ) -> Result<()> {
+        let mut uploads = JoinSet::new();
+        let (mut piece, mut weight, mut place) = (Vec::new(), 0, 0);
+        while let Some(batch) = stream.try_next().await? {
+            let (rows, row_weight) = (batch.num_rows(), Chunk::row_weight(&batch));
+            self.count(rows)?;
+            let step = self.piece_rows.div_ceil(row_weight);
+            for start in (0..rows).step_by(step) {
+                let taken = step.min(rows - start);
+                piece.push(batch.slice(start, taken));
+                weight += taken * row_weight;
+                if weight >= self.piece_rows {
+                    self.submit((partition, place), mem::take(&mut piece), &mut uploads).await?;
+                    (weight, place) = (0, place + 1);
+                }
+            }
+        }
+        if !piece.is_empty() {
+            self.submit((partition, place), piece, &mut uploads).await?;
+        }
+        join_all(&mut uploads).await
+    }
+
+    fn count(&self, rows: usize) -> Result<()> {
+        if self.rows.fetch_add(rows, Relaxed) + rows > ColumnLoader::MAX_ROWS {
+            return exec_err!("a cached table can have at most {} rows", ColumnLoader::MAX_ROWS);
+        }
+        Ok(())
+    }
+
+    /// Waits for room, but not for the upload. Fails if an earlier one has.
+    async fn submit(
+        self: &Arc<Self>,
+        place: (usize, usize),
+        piece: Vec<RecordBatch>,
+        uploads: &mut JoinSet<Result<()>>,
+    ) -> Result<()> {
+        let permit = Arc::clone(&self.room).acquire_owned().await;
+        let permit = permit.map_err(|closed| exec_datafusion_err!("{closed}"))?;
+        while let Some(ended) = uploads.try_join_next() {
+            ended.map_err(task_failed)??;
+        }
+        let loader = Arc::clone(self);
+        uploads.spawn_blocking(move || {
+            let (_permit, columns) = (permit, loader.columns.read());
+            let mut columns = columns.iter().enumerate();
+            Ok(columns.try_for_each(|(index, column)| column.add(place, &piece, index))?)
+        });
+        Ok(())
+    }
+}
+
+/// Stops at the first failure.
+async fn join_all(tasks: &mut JoinSet<Result<()>>) -> Result<()> {
+    while let Some(ended) = tasks.join_next().await {
+        ended.map_err(task_failed)??;
+    }
+    Ok(())
+}
+
+fn task_failed(error: JoinError) -> DataFusionError {
+    DataFusionError::ExecutionJoin(Box::new(error))
+}
