@@ -32,18 +32,25 @@ def parse_args() -> argparse.Namespace:
     parser.add_argument("--json", type=Path, help="append the times to this file as JSON Lines")
     args = parser.parse_args()
     args.query = args.query or list(QUERIES)
-    files = [f"{table}.parquet" for table in TABLES] + [f"q{number}.sql" for number in args.query]
-    if missing := [name for name in files if not (args.dir / name).exists()]:
+    missing = [table for table in TABLES if not files_of(args.dir, table)]
+    missing += [f"q{n}.sql" for n in args.query if not (args.dir / f"q{n}.sql").exists()]
+    if missing:
         parser.error(f"{args.dir} lacks {', '.join(missing)}")
     if args.runs < 1:
         parser.error("--runs must be at least 1")
     return args
 
 
+def files_of(folder: Path, table: str) -> list[str]:
+    """A table is one file, or a folder of parts."""
+    files = [*folder.glob(f"{table}.parquet")] or sorted(folder.glob(f"{table}/*.parquet"))
+    return [str(file) for file in files]
+
+
 def load(folder: Path, in_memory: bool) -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect()
     for table in TABLES:
-        rows = connection.read_parquet(str(folder / f"{table}.parquet"))
+        rows = connection.read_parquet(files_of(folder, table))
         if in_memory:
             rows.create(table)
         else:

@@ -73,7 +73,7 @@ fn bad_input_gets_one_message_and_a_failure() {
     } else {
         "NVIDIA driver|no CUDA device 99"
     };
-    let cases: [(&[&str], &str); 8] = [
+    let cases: [(&[&str], &str); 10] = [
         (&["sql", "-c", "SELEC 1"], "Expected: an SQL statement"),
         (&["sql", "-c", "SELECT * FROM nowhere"], "nowhere"),
         (&["sql", "--table", "t=missing.csv", "-c", "SELECT 1"], "cannot read missing.csv"),
@@ -81,6 +81,8 @@ fn bad_input_gets_one_message_and_a_failure() {
         (&["sql", "-f", "missing.sql"], "cannot read missing.sql"),
         (&["sql", "--device", "cuda:99", "-c", "SELECT 1"], wrong_device),
         (&["tpch", "--dir", "."], "lacks region, nation"),
+        (&["sql", "--cache", "nowhere", "-c", "SELECT 1"], "cannot cache nowhere"),
+        (&["tpch", "--stock-data", "host"], "needs --data resident"),
         (&["tpch", "--scale", "0"], "expected a number from"),
     ];
     for (args, messages) in cases {
@@ -174,6 +176,48 @@ fn tpch_writes_tables_and_reads_them_back_with_decimal_or_double_columns() {
 
     fs::remove_file(dir.join("decimal/orders.parquet")).unwrap();
     assert!(dfcuda(dir, &[], &["tpch", "--dir", "decimal"]).stderr.contains("lacks orders:"));
+}
+
+#[test]
+fn sql_caches_the_tables_that_it_is_told_to() {
+    let dir = tempfile::tempdir().unwrap();
+    for name in ["a", "B", "c"] {
+        fs::write(dir.path().join(format!("{name}.csv")), "v\n1\n5\n").unwrap();
+    }
+    let query = "SELECT sum(a.v) AS total FROM a JOIN b ON a.v = b.v JOIN c ON b.v = c.v";
+    let sql = format!("{query}; EXPLAIN {query}");
+    let args = ["sql", "--dir", ".", "--cache", "a", "--cache", "B", "--format", "csv", "-c", &sql];
+    let output = on_device(dir.path(), &args);
+    assert!(output.starts_with("total\n6\n"), "{output}");
+    assert_eq!(output.matches("GpuScanExec").count(), 2, "{output}");
+}
+
+#[test]
+fn tpch_caches_only_the_columns_that_its_queries_read() {
+    let dir = tempfile::tempdir().unwrap();
+    let dir = dir.path();
+    let cached = |args: &[&str]| {
+        let common = ["tpch", "--data", "resident", "--runs", "1", "--compare", "--json", "times"];
+        let table = on_device(dir, &[&common, args].concat());
+        assert!(table.contains("Peak device memory: "), "{table}");
+        let line = table.lines().find_map(|line| line.strip_prefix("Cached ")).unwrap();
+        line.split(" from ").next().unwrap().parse::<bytesize::ByteSize>().unwrap().as_u64()
+    };
+    let q6 = ["--scale", "0.001", "--query", "6"];
+    let sizes = [
+        cached(&q6),
+        cached(&[&q6[..], &["--stock-data", "parquet"]].concat()),
+        cached(&[&q6[..], &["--stock-data", "parquet", "--write-dir", "parts"]].concat()),
+        cached(&["--dir", "parts", "--query", "6"]),
+    ];
+    // 6,005 rows of a quantity, a price, a discount and a date, to a tenth of a KiB.
+    assert!(sizes.iter().all(|size| size.abs_diff(6005 * (2 + 4 + 1 + 2)) < 103), "{sizes:?}");
+
+    let times = fs::read_to_string(dir.join("times")).unwrap();
+    let case = |line: &str| line.parse::<serde_json::Value>().unwrap()["case"].clone();
+    let cases: Vec<_> = times.lines().take(4).map(case).collect();
+    let places = ["resident", "host", "resident", "parquet"];
+    assert_eq!(cases, places.map(|place| format!("sf0.001/{place}/q6")));
 }
 
 #[test]

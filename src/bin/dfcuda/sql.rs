@@ -4,14 +4,16 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::json::writer::LineDelimited;
 use datafusion::arrow::util::pretty::pretty_format_batches_with_schema;
 use datafusion::arrow::{csv, json};
+use datafusion::common::TableReference;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::prelude::SessionConfig;
 use datafusion::sql::parser::DFParser;
+use datafusion_cuda::GpuCacheExt;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::engine::Engine;
@@ -25,6 +27,9 @@ pub struct Args {
     /// Register each data file or folder in DIR under its stem
     #[arg(long)]
     dir: Option<PathBuf>,
+    /// Keep this table on the GPU, as a read-only snapshot; may be repeated
+    #[arg(long, value_name = "NAME")]
+    cache: Vec<String>,
     /// How to print results; json is one object a line
     #[arg(long, value_enum, default_value_t = Format::Table)]
     format: Format,
@@ -62,6 +67,15 @@ pub async fn run(engine: &Engine, args: Args) -> Result<()> {
     }
     for (name, path) in &args.table {
         tables::register(&ctx, name, path).await?;
+    }
+    for name in &args.cache {
+        let table = TableReference::bare(name.to_lowercase());
+        if !ctx.table_exist(table.clone())? {
+            bail!("cannot cache {name}: --table and --dir give no table that name");
+        }
+        if engine.active_gpu().is_some() {
+            ctx.cache_on_gpu(table).await?;
+        }
     }
     for statement in statements {
         let plan = ctx.state().statement_to_plan(statement).await?;

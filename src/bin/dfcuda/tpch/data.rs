@@ -1,90 +1,157 @@
 //! Finds or makes the eight tables, and puts them where the queries are to read them.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
+use std::{fmt, fs};
 
 use anyhow::{Result, anyhow, bail};
 use datafusion::catalog::{MemTable, TableProvider};
-use datafusion::dataframe::DataFrameWriteOptions;
 use datafusion::physical_plan::collect_partitioned;
 use datafusion::prelude::SessionContext;
+use datafusion_cuda::GpuCacheExt;
 use indicatif::ProgressBar;
 use tempfile::TempDir;
 
-use super::Args;
+use super::columns::ReadColumns;
 use super::generate::{self, BATCH_ROWS, TABLES};
-use super::queries::{self, Query};
+use super::{Args, queries, write};
 use crate::tables;
 
 const SUPPLIERS_PER_SCALE: f64 = 10_000.0;
+/// As Arrow, the tables take about 2 GB for each unit of scale.
+const LARGEST_SCALE_IN_MEMORY: f64 = 20.0;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Place {
+    /// The columns that the queries read, cached on the GPU beforehand
+    Resident,
     /// Arrow batches in ordinary memory, uploaded for each query
     Host,
     /// Parquet files, read for each query
     Parquet,
 }
 
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Resident => "resident",
+            Self::Host => "host",
+            Self::Parquet => "parquet",
+        })
+    }
+}
+
+/// The tables as stock DataFusion reads them.
 pub struct Data {
+    /// Never `Resident`.
     pub place: Place,
     pub scale: f64,
     pub has_official_answers: bool,
-    tables: Vec<Arc<dyn TableProvider>>,
+    tables: Vec<(&'static str, Arc<dyn TableProvider>)>,
     _scratch: Option<TempDir>,
 }
 
-impl Data {
-    /// Registers the tables in `ctx`.
-    pub async fn load(ctx: &SessionContext, args: &Args, progress: &ProgressBar) -> Result<Self> {
-        let place =
-            args.data.unwrap_or(if args.dir.is_some() { Place::Parquet } else { Place::Host });
-        let needs_scratch =
-            place == Place::Parquet && args.dir.is_none() && args.write_dir.is_none();
-        let scratch = needs_scratch.then(TempDir::new).transpose()?;
-        let write_dir = args.write_dir.as_deref().or(scratch.as_ref().map(TempDir::path));
-        if let Some(dir) = write_dir {
-            write_queries(dir, args.scale)
-                .map_err(|e| anyhow!("cannot write in {}: {e}", dir.display()))?;
-        }
-        let files = args.dir.as_deref().map(find_tables).transpose()?;
+pub struct Cached {
+    pub time: Duration,
+    pub device_bytes: usize,
+}
 
-        let mut tables = Vec::new();
-        for (index, name) in TABLES.into_iter().enumerate() {
-            progress.set_message(format!("loading {name}"));
-            match &files {
-                Some(files) => read(ctx, name, &files[index], place).await?,
-                None => make(ctx, name, args.scale, write_dir, place).await?,
-            }
-            tables.push(ctx.table_provider(name).await?);
-        }
-        let scale = match files {
-            Some(_) => {
-                ctx.table("supplier").await?.count().await?.max(1) as f64 / SUPPLIERS_PER_SCALE
-            }
+impl Data {
+    /// Registers the tables in `ctx`. Given `cached` columns, it may leave out all others.
+    pub async fn load(
+        ctx: &SessionContext,
+        args: &Args,
+        cached: Option<&ReadColumns>,
+        progress: &ProgressBar,
+    ) -> Result<Self> {
+        let files = args.dir.as_deref().map(find_tables).transpose()?;
+        let scale = match &args.dir {
+            Some(dir) => scale_of(dir).await?,
             None => args.scale,
         };
-        let has_official_answers = args.dir.is_none() && scale == 1.0;
+        let is_large = scale > LARGEST_SCALE_IN_MEMORY;
+        let by_size = if is_large { Place::Parquet } else { Place::Host };
+        let place = match args.data {
+            Some(Place::Resident) => args.stock_data.unwrap_or(by_size),
+            Some(place) => place,
+            None if files.is_some() => Place::Parquet,
+            None => Place::Host,
+        };
+        let streams = place == Place::Parquet && (is_large || cached.is_some());
+
+        let needs_scratch = place == Place::Parquet && files.is_none() && args.write_dir.is_none();
+        let scratch = needs_scratch.then(TempDir::new).transpose()?;
+        let write_dir = args.write_dir.as_deref().or(scratch.as_ref().map(TempDir::path));
+        let cannot_write =
+            |dir: &Path, error| anyhow!("cannot write in {}: {error}", dir.display());
+        if let Some(dir) = write_dir {
+            write::queries(dir, scale).map_err(|error| cannot_write(dir, error))?;
+        }
+
+        let mut tables = Vec::new();
+        let needed = cached.filter(|_| args.write_dir.is_none());
+        for (index, name) in TABLES.into_iter().enumerate() {
+            let columns = match needed.map(|needed| needed.of(name)) {
+                Some(None) => continue,
+                columns => columns.flatten(),
+            };
+            progress.set_message(format!("loading {name}"));
+            match (&files, write_dir) {
+                (Some(files), _) => read(ctx, name, &files[index], place).await?,
+                (None, Some(dir)) if streams => {
+                    let parts = dir.join(name);
+                    write::parts(&parts, name, scale, columns.as_deref())
+                        .map_err(|error| cannot_write(dir, error))?;
+                    tables::register(ctx, name, &parts).await?;
+                }
+                (None, _) => make(ctx, name, scale, write_dir, place).await?,
+            }
+            tables.push((name, ctx.table_provider(name).await?));
+        }
+        let has_official_answers = files.is_none() && scale == 1.0;
         Ok(Self { place, scale, has_official_answers, tables, _scratch: scratch })
     }
 
     pub fn share_with(&self, ctx: SessionContext) -> Result<SessionContext> {
-        for (name, table) in TABLES.into_iter().zip(&self.tables) {
-            ctx.register_table(name, Arc::clone(table))?;
+        for (name, table) in &self.tables {
+            ctx.register_table(*name, Arc::clone(table))?;
         }
         Ok(ctx)
     }
 }
 
+/// Puts these columns on the GPU, in the place of their tables.
+pub async fn cache(
+    ctx: &SessionContext,
+    columns: &ReadColumns,
+    progress: &ProgressBar,
+) -> Result<Cached> {
+    let (start, mut device_bytes) = (Instant::now(), 0);
+    for name in TABLES {
+        let Some(columns) = columns.of(name) else { continue };
+        progress.set_message(format!("caching {name}"));
+        let frame = ctx.table(name).await?.select_columns(&columns)?;
+        let table = ctx.cache_dataframe_on_gpu(name, frame).await?;
+        log::info!("cached {name} after {:?}: {table:?}", start.elapsed());
+        device_bytes += table.map_or(0, |table| table.device_bytes());
+    }
+    Ok(Cached { time: start.elapsed(), device_bytes })
+}
+
+async fn scale_of(dir: &Path) -> Result<f64> {
+    let ctx = SessionContext::new();
+    tables::register(&ctx, "supplier", &find_table(dir, "supplier").unwrap_or_default()).await?;
+    Ok(ctx.table("supplier").await?.count().await?.max(1) as f64 / SUPPLIERS_PER_SCALE)
+}
+
+fn find_table(dir: &Path, name: &str) -> Option<PathBuf> {
+    [dir.join(format!("{name}.parquet")), dir.join(name)].into_iter().find(|path| path.exists())
+}
+
 fn find_tables(dir: &Path) -> Result<Vec<PathBuf>> {
     fs::read_dir(dir).map_err(|error| tables::cannot_read(dir, error))?;
-    let find = |name: &str| {
-        [format!("{name}.parquet"), name.into()]
-            .map(|n| dir.join(n))
-            .into_iter()
-            .find(|p| p.exists())
-    };
+    let find = |name: &str| find_table(dir, name);
     let missing: Vec<_> = TABLES.into_iter().filter(|name| find(name).is_none()).collect();
     if !missing.is_empty() {
         let (dir, missing) = (dir.display(), missing.join(", "));
@@ -97,8 +164,10 @@ async fn read(ctx: &SessionContext, name: &str, path: &Path, place: Place) -> Re
     if place == Place::Parquet {
         return tables::register(ctx, name, path).await;
     }
-    let loader =
-        SessionContext::new_with_config(queries::session_config().with_batch_size(BATCH_ROWS));
+    // So that the rows keep the order of the files.
+    let config = queries::session_config()
+        .set_bool("datafusion.execution.enable_file_stream_work_stealing", false);
+    let loader = SessionContext::new_with_config(config.with_batch_size(BATCH_ROWS));
     tables::register(&loader, name, path).await?;
     let scan = loader.table(name).await?.create_physical_plan().await?;
     let schema = scan.schema();
@@ -116,29 +185,13 @@ async fn make(
     place: Place,
 ) -> Result<()> {
     let (schema, partitions) = generate::table(name, scale)?;
-    let table = Arc::new(MemTable::try_new(schema, partitions)?);
     if let Some(dir) = write_dir {
         let path = dir.join(format!("{name}.parquet"));
-        let options = DataFrameWriteOptions::new().with_single_file_output(true);
-        ctx.read_table(table.clone())?
-            .write_parquet(&tables::location(&path)?, options, None)
-            .await?;
+        write::one_file(&path, name, &partitions).await?;
         if place == Place::Parquet {
             return tables::register(ctx, name, &path).await;
         }
     }
-    ctx.register_table(name, table)?;
-    Ok(())
-}
-
-/// Refuses to overwrite tables, which may be the user's own.
-fn write_queries(dir: &Path, scale: f64) -> Result<()> {
-    if let Some(name) = TABLES.iter().find(|name| dir.join(format!("{name}.parquet")).exists()) {
-        bail!("{name}.parquet is already there. Read it with --dir, or choose another folder");
-    }
-    fs::create_dir_all(dir)?;
-    for number in 1..=22 {
-        fs::write(dir.join(format!("q{number}.sql")), Query::new(number, scale).sql + ";\n")?;
-    }
+    ctx.register_table(name, Arc::new(MemTable::try_new(schema, partitions)?))?;
     Ok(())
 }

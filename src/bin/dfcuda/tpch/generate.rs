@@ -1,12 +1,12 @@
-//! Generates the TPC-H tables in memory, on all cores.
+//! Generates the TPC-H tables, on all cores.
 
 use std::num::NonZero;
 use std::ops::RangeInclusive;
 use std::thread;
 
+use anyhow::{Result, anyhow};
 use datafusion::arrow::array::{RecordBatch, RecordBatchReader};
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::arrow::error::ArrowError;
 use tpchgen::generators as rows;
 use tpchgen_arrow as batches;
 
@@ -19,25 +19,41 @@ pub const SCALES: RangeInclusive<f64> = 0.001..=100_000.0;
 /// Planning over a `MemTable` visits every batch several times, so batches are large.
 pub const BATCH_ROWS: usize = 1 << 18;
 
-/// Returns the schema, and a partition for each core.
-pub fn table(name: &str, scale: f64) -> Result<(SchemaRef, Vec<Vec<RecordBatch>>), ArrowError> {
-    let cores = thread::available_parallelism().map_or(1, NonZero::get) as i32;
-    let parts = if matches!(name, "region" | "nation") { 1 } else { cores };
-    let generate = |part| reader(name, scale, part, parts).collect::<Result<Vec<_>, _>>();
-    let partitions = thread::scope(|scope| {
-        let threads: Vec<_> = (1..=parts).map(|part| scope.spawn(move || generate(part))).collect();
-        let failed = |_| ArrowError::ComputeError(format!("generating {name} failed"));
-        threads.into_iter().map(|thread| thread.join().map_err(failed)?).collect::<Result<_, _>>()
-    })?;
-    Ok((reader(name, scale, 1, parts).schema(), partitions))
+type Batches = Box<dyn RecordBatchReader>;
+
+pub fn schema(name: &str) -> SchemaRef {
+    reader(name, 1.0, 1, 1, BATCH_ROWS).schema()
 }
 
-fn reader(name: &str, scale: f64, part: i32, parts: i32) -> Box<dyn RecordBatchReader> {
+/// Returns the schema, and a partition for each core.
+pub fn table(name: &str, scale: f64) -> Result<(SchemaRef, Vec<Vec<RecordBatch>>)> {
+    let collect = |_, batches: Batches| Ok(batches.collect::<Result<_, _>>()?);
+    Ok((schema(name), in_parts(name, scale, BATCH_ROWS, collect)?))
+}
+
+/// Gives each core a numbered part of the table to consume. The parts follow one another.
+pub fn in_parts<T: Send>(
+    name: &str,
+    scale: f64,
+    batch_rows: usize,
+    consume: impl Fn(i32, Batches) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let cores = thread::available_parallelism().map_or(1, NonZero::get) as i32;
+    let parts = if matches!(name, "region" | "nation") { 1 } else { cores };
+    let generate = |part| consume(part, reader(name, scale, part, parts, batch_rows));
+    thread::scope(|scope| {
+        let threads: Vec<_> = (1..=parts).map(|part| scope.spawn(move || generate(part))).collect();
+        let failed = |_| anyhow!("generating {name} failed");
+        threads.into_iter().map(|thread| thread.join().map_err(failed)?).collect()
+    })
+}
+
+fn reader(name: &str, scale: f64, part: i32, parts: i32, batch_rows: usize) -> Batches {
     macro_rules! reader {
         ($batches:ident, $rows:ident) => {
             Box::new(
                 batches::$batches::new(rows::$rows::new(scale, part, parts))
-                    .with_batch_size(BATCH_ROWS),
+                    .with_batch_size(batch_rows),
             )
         };
     }

@@ -1,11 +1,14 @@
 //! `dfcuda tpch`: runs, checks and times the TPC-H queries.
 
 mod answers;
+mod columns;
 mod data;
 mod generate;
 mod measure;
+mod provenance;
 mod queries;
 mod report;
+mod write;
 
 use std::num::NonZero;
 use std::path::PathBuf;
@@ -17,6 +20,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::engine::Engine;
 use answers::Answer;
+use columns::ReadColumns;
 use data::{Data, Place};
 use measure::Timing;
 use queries::Query;
@@ -33,6 +37,10 @@ pub struct Args {
     /// Where the queries find the tables [default: host, or parquet with --dir]
     #[arg(long, value_enum)]
     data: Option<Place>,
+    /// With resident data, what is cached from and what stock DataFusion reads: host or parquet
+    /// [default: host up to scale 20, then parquet]
+    #[arg(long, value_name = "DATA", value_parser = parse_stock_place)]
+    stock_data: Option<Place>,
     /// Read the eight tables from DIR, each a NAME.parquet file or a NAME folder
     #[arg(long)]
     dir: Option<PathBuf>,
@@ -56,7 +64,16 @@ fn parse_scale(text: &str) -> Result<f64, String> {
     scale.ok_or_else(|| format!("expected a number from {} to {}", range.start(), range.end()))
 }
 
+fn parse_stock_place(text: &str) -> Result<Place, &'static str> {
+    let mut places = [Place::Host, Place::Parquet].into_iter();
+    places.find(|place| place.to_string() == text).ok_or("expected host or parquet")
+}
+
 pub async fn run(engine: &Engine, args: Args) -> Result<()> {
+    let is_resident = args.data == Some(Place::Resident);
+    if args.stock_data.is_some() && !is_resident {
+        bail!("--stock-data needs --data resident");
+    }
     let numbers = if args.query.is_empty() { (1..=22).collect() } else { args.query.clone() };
     let style = ProgressStyle::with_template("{spinner} {msg} [{bar:22}] {elapsed}")?;
     let progress = ProgressBar::new(numbers.len() as u64).with_style(style.progress_chars("=> "));
@@ -65,14 +82,15 @@ pub async fn run(engine: &Engine, args: Args) -> Result<()> {
     let mut report = Report::new(engine, &args, progress.clone())?;
 
     let stock = SessionContext::new_with_config(queries::session_config());
-    let data = Data::load(&stock, &args, &progress).await?;
-    let runner = Runner {
-        tested: data.share_with(engine.session(queries::session_config()))?,
-        stock: engine.active_gpu().map(|_| stock),
-        data,
-        args: &args,
+    let columns = if is_resident { Some(ReadColumns::by_queries(&numbers).await?) } else { None };
+    let data = Data::load(&stock, &args, columns.as_ref(), &progress).await?;
+    let tested = data.share_with(engine.session(queries::session_config()))?;
+    let cached = match columns.filter(|_| engine.active_gpu().is_some()) {
+        Some(columns) => Some(data::cache(&tested, &columns, &progress).await?),
+        None => None,
     };
-    report.begin(&runner.data)?;
+    report.begin(&data, cached)?;
+    let runner = Runner { tested, stock: engine.active_gpu().map(|_| stock), data, args: &args };
     for number in numbers {
         progress.set_message(format!("Q{number}"));
         let row = runner.run(Query::new(number, runner.data.scale)).await;

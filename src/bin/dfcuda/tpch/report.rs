@@ -2,17 +2,17 @@
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
-use std::num::NonZero;
-use std::process::Command;
 use std::time::Duration;
-use std::{env, thread};
 
 use anyhow::{Result, anyhow};
+use bytesize::ByteSize;
+use datafusion_cuda::Gpu;
 use indicatif::ProgressBar;
 
 use super::Args;
-use super::data::{Data, Place};
+use super::data::{Cached, Data, Place};
 use super::measure::Timing;
+use super::provenance::{commit, cores};
 use crate::engine::Engine;
 
 pub struct Row {
@@ -29,10 +29,11 @@ pub struct Report {
     /// The tested engine's name and its device's.
     engine: &'static str,
     device: String,
+    gpu: Option<Gpu>,
     compares: bool,
     json: Option<(File, Option<String>)>,
-    /// What the JSON's cases start with.
-    case_prefix: String,
+    /// What the JSON's cases start with, for the tested engine and for stock DataFusion.
+    case_prefixes: [String; 2],
     rows: Vec<Row>,
 }
 
@@ -51,22 +52,29 @@ impl Report {
             progress,
             engine: name,
             device,
+            gpu: engine.active_gpu().cloned(),
             compares: args.compare && engine.active_gpu().is_some(),
             json: json.transpose()?.map(|file| (file, commit())),
-            case_prefix: String::new(),
+            case_prefixes: Default::default(),
             rows: Vec::new(),
         })
     }
 
-    pub fn begin(&mut self, data: &Data) -> Result<()> {
-        let place = if data.place == Place::Host { "host" } else { "parquet" };
-        self.case_prefix = format!("sf{}/{place}", data.scale);
-        let peer = if self.compares {
-            format!(", against stock DataFusion on {}", cores())
-        } else {
-            String::new()
+    pub fn begin(&mut self, data: &Data, cached: Option<Cached>) -> Result<()> {
+        let place = if cached.is_some() { Place::Resident } else { data.place };
+        self.case_prefixes = [place, data.place].map(|place| format!("sf{}/{place}", data.scale));
+        let peer = match (self.compares, &cached) {
+            (false, _) => String::new(),
+            (true, None) => format!(", against stock DataFusion on {}", cores()),
+            (true, Some(_)) => {
+                format!(", against stock DataFusion with {} data on {}", data.place, cores())
+            }
         };
         self.print(format!("TPC-H scale {}, {place} data, on {}{peer}", data.scale, self.device))?;
+        if let Some(Cached { time, device_bytes }) = cached {
+            let (size, seconds) = (ByteSize(device_bytes as u64), time.as_secs_f64());
+            self.print(format!("Cached {size} from {} data in {seconds:.2} s.", data.place))?;
+        }
         let stock = self.compares.then(|| ["stock ms".into(), "ratio".into()]);
         let median = format!("{} ms", self.engine);
         self.print(line("query", "rows", ["first ms".into(), median], stock, "answer equals"))
@@ -85,12 +93,11 @@ impl Report {
         ))?;
         if let Some((file, commit)) = &mut self.json {
             let tested = (self.engine, self.device.clone(), row.tested.median);
-            for (engine, device, time) in
-                [tested].into_iter().chain(stock.map(|t| ("datafusion", cores(), t)))
-            {
+            let engines = [tested].into_iter().chain(stock.map(|t| ("datafusion", cores(), t)));
+            for ((engine, device, time), prefix) in engines.zip(&self.case_prefixes) {
                 let record = serde_json::json!({
                     "suite": "tpch",
-                    "case": format!("{}/q{}", self.case_prefix, row.number),
+                    "case": format!("{prefix}/q{}", row.number),
                     "engine": engine,
                     "seconds": time.as_secs_f64(),
                     "device": device,
@@ -112,6 +119,9 @@ impl Report {
         if self.engine == "gpu" && bytes > 0 {
             let rate = bytes as f64 / sum(|t| t.upload.time).as_secs_f64() / 1e9;
             self.print(format!("Uploads read Arrow data at {rate:.1} GB/s."))?;
+        }
+        if let Some(gpu) = &self.gpu {
+            self.print(format!("Peak device memory: {}.", ByteSize(gpu.peak_memory() as u64)))?;
         }
         Ok(())
     }
@@ -144,18 +154,4 @@ fn line(
 ) -> String {
     let stock = stock.map(|[time, ratio]| format!("{time:>11}{ratio:>8}")).unwrap_or_default();
     format!("{name:<6}{rows:>7}{first:>11}{median:>15}{stock}  {note}")
-}
-
-fn cores() -> String {
-    format!("{} CPU cores", thread::available_parallelism().map_or(1, NonZero::get))
-}
-
-/// `DFCUDA_COMMIT`, or else the commit of the checkout that this was built from.
-fn commit() -> Option<String> {
-    env::var("DFCUDA_COMMIT").ok().or_else(|| {
-        let args = ["-C", env!("CARGO_MANIFEST_DIR"), "rev-parse", "--short", "HEAD"];
-        let git =
-            Command::new("git").args(args).output().ok().filter(|git| git.status.success())?;
-        Some(String::from_utf8_lossy(&git.stdout).trim().to_owned())
-    })
 }
