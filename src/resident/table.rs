@@ -12,7 +12,9 @@ use datafusion::error::Result;
 use datafusion::logical_expr::dml::{InsertOp, MergeIntoClause};
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::coop::CooperativeExec;
 
+use super::SessionGpu;
 use super::load::Snapshot;
 use super::statistics::column_statistics;
 use crate::operators::Scan;
@@ -22,8 +24,9 @@ type Plan = Arc<dyn ExecutionPlan>;
 /// A read-only snapshot of a table, held in device memory. [`GpuCacheExt`](super::GpuCacheExt)
 /// makes one.
 ///
-/// Any context may register it, with or without a GPU of its own: CPU operators get its rows
-/// downloaded. The memory is freed when the last context, plan and query that use it are gone.
+/// Any context may register it. CPU operators, and those of another [`Gpu`](crate::Gpu), get its
+/// rows through the host. The memory is freed when the last context, plan and query that use it
+/// are gone.
 pub struct ResidentTable {
     pub(super) snapshot: Snapshot,
     /// What a refresh reads.
@@ -106,7 +109,15 @@ impl TableProvider for ResidentTable {
         // No more partitions than batches, so that a small table keeps its order.
         let config = state.config();
         let partitions = rows.div_ceil(config.batch_size()).min(config.target_partitions()).max(1);
-        Ok(Scan { rows, columns }.into_plan(gpu.clone(), schema, partitions))
+        let scan = Scan { rows, columns }.into_plan(gpu.clone(), schema, partitions);
+        match config.get_extension::<SessionGpu>().as_deref() {
+            // Another GPU's kernels cannot read these columns. A CPU operator in between keeps the
+            // scan out of their region, so its rows go through the host.
+            Some(SessionGpu(Some(other))) if !other.is(gpu) => {
+                Ok(Arc::new(CooperativeExec::new(scan)))
+            }
+            _ => Ok(scan),
+        }
     }
 
     async fn insert_into(&self, _: &dyn Session, _: Plan, _: InsertOp) -> Result<Plan> {

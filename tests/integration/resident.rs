@@ -220,6 +220,19 @@ async fn a_context_without_the_rule_can_share_a_table() {
 }
 
 #[tokio::test]
+async fn another_gpu_gets_a_shared_tables_rows_through_the_host() {
+    let table = cache(&small_session().await, "t").await;
+    for (gpu, uploads) in [(gpu(), false), (open(GpuOptions::default()), true)] {
+        let other = session(gpu, SessionConfig::new());
+        other.register_table("t", table.clone()).unwrap();
+        let run = run(&other, "SELECT sum(a) FROM t WHERE a > 1").await;
+        run.assert_on_gpu();
+        assert_eq!(total(&run.batches), 9);
+        assert_eq!(metric(run.plan.as_ref(), "bytes_uploaded") > 0, uploads, "{}", run.explained());
+    }
+}
+
+#[tokio::test]
 async fn a_table_that_does_not_fit_changes_nothing_and_keeps_no_memory() {
     let small = open(GpuOptions::default().with_memory_limit(400_000));
     let ctx = session(small, SessionConfig::new());
