@@ -1,0 +1,176 @@
+"""Times DuckDB, in memory, on the cases and values of `cargo bench --bench operators`.
+
+Needs `pip install duckdb`.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import time
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import duckdb
+
+CHECKSUM_PRIME = 65_521
+NAMED_GROUPS = (4, 1000, 1_000_000, 25_000_000)
+SWEPT_GROUPS = tuple(1 << doublings for doublings in range(27))
+KEY_HIGH, KEY_LOW, PICK, OCTAVE, VALUE, WEIGHT = range(1, 7)
+
+# The functions of values.rs.
+MACROS = f"""
+CREATE MACRO fold(x) AS xor(x, x >> 16);
+CREATE MACRO times(x, factor) AS (x * factor::UBIGINT) & 4294967295::UBIGINT;
+CREATE MACRO salted(n, salt) AS xor(n::UBIGINT, times(salt::UBIGINT, {0x9E3779B9}));
+CREATE MACRO bits(n, salt) AS
+    fold(times(fold(times(fold(salted(n, salt)), {0x7FEB352D})), {0x846CA68B}));
+CREATE MACRO below(top, n, salt) AS ((bits(n, salt) * top::UBIGINT) >> 32)::BIGINT;
+CREATE MACRO integer_key(n) AS
+    (bits(n, {KEY_HIGH})::BIGINT - {1 << 31}) * {1 << 32} + bits(n, {KEY_LOW})::BIGINT;
+CREATE MACRO string_key(n) AS printf('%08x%08x', bits(n, {KEY_HIGH}), bits(n, {KEY_LOW}));
+CREATE MACRO row_value(n) AS (bits(n, {VALUE}) >> 12)::BIGINT;
+CREATE MACRO key_weight(n) AS (bits(n, {WEIGHT}) >> 22)::BIGINT;
+"""
+
+Answer = list[int]
+
+
+@dataclass(frozen=True)
+class Case:
+    is_join: bool
+    rows: int
+    keys: int
+    has_strings: bool = False
+    is_zipf: bool = False
+
+    @property
+    def name(self) -> str:
+        def count(rows: int) -> str:
+            return str(rows) if rows % 1_000_000 else f"{rows // 1_000_000}M"
+
+        join = f"join/{count(self.keys)}x{count(self.rows)}"
+        size = join if self.is_join else f"groupby/{self.keys}"
+        return size + "/string" * self.has_strings + "/zipf" * self.is_zipf
+
+    @property
+    def sql(self) -> str:
+        if self.is_join:
+            return "SELECT count(*), sum(facts.v * weights.v) FROM weights JOIN facts USING (k)"
+        middle_key = "'8'" if self.has_strings else "0"
+        return f"""
+            SELECT count(*), sum(total % {CHECKSUM_PRIME}),
+                sum(CASE WHEN k < {middle_key} THEN total ELSE 0 END)
+            FROM (SELECT k, sum(v) AS total FROM facts GROUP BY k)"""
+
+    @property
+    def key_number(self) -> str:
+        """Of the row `i` of the facts."""
+        drawn = f"below({self.keys}, i, {PICK})"
+        if self.is_zipf:
+            octave = f"(1::BIGINT << below({self.keys.bit_length()}, i, {OCTAVE}))"
+            drawn = f"({octave} - 1 + below({octave}, i, {PICK})) % {self.keys}"
+        return drawn if self.is_join else f"if(i < {self.keys}, i, {drawn})"
+
+
+def chosen_cases(rows: int, patterns: list[str] | None) -> list[Case]:
+    cases = [Case(False, rows, keys) for keys in NAMED_GROUPS] + [Case(True, rows, rows // 4)]
+    if patterns:
+        variants = [
+            Case(case.is_join, rows, case.keys, has_strings, is_zipf)
+            for case in cases[1:]
+            for has_strings, is_zipf in ((False, True), (True, False), (True, True))
+        ]
+        cases += [Case(False, rows, keys) for keys in SWEPT_GROUPS if keys not in NAMED_GROUPS]
+        cases = [c for c in cases + variants if any(fnmatchcase(c.name, p) for p in patterns)]
+    return [case for case in cases if case.keys <= rows]
+
+
+def generate(connection: duckdb.DuckDBPyConnection, case: Case) -> Answer:
+    """Makes the tables. The answer comes from the keys' numbers, and never from the keys."""
+    key = "string_key" if case.has_strings else "integer_key"
+    connection.execute(f"""
+        CREATE OR REPLACE TABLE facts AS SELECT {key}(n) AS k, row_value(i) AS v, n
+        FROM (SELECT i, {case.key_number} AS n FROM numbers)""")
+    if case.is_join:
+        connection.execute(f"""
+            CREATE OR REPLACE TABLE weights AS SELECT {key}(i) AS k, key_weight(i) AS v
+            FROM numbers WHERE i < {case.keys}""")
+        return run(connection, f"SELECT {case.rows}, sum(v * key_weight(n)) FROM facts")[1]
+    by_number = f"""
+        SELECT {case.keys}, sum(total % {CHECKSUM_PRIME}), sum(if(integer_key(n) < 0, total, 0))
+        FROM (SELECT n, sum(v) AS total FROM facts GROUP BY n)"""
+    return run(connection, by_number)[1]
+
+
+def run(connection: duckdb.DuckDBPyConnection, sql: str) -> tuple[float, Answer]:
+    start = time.perf_counter()
+    [row] = connection.execute(sql).fetchall()
+    return time.perf_counter() - start, list(row)
+
+
+def commit() -> str | None:
+    if name := os.environ.get("DFCUDA_COMMIT"):
+        return name
+    command = ["git", "-C", str(Path(__file__).parent), "rev-parse", "--short", "HEAD"]
+    return (
+        subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip() or None
+    )
+
+
+def parse_args() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--case",
+        action="append",
+        metavar="PATTERN",
+        help="such as groupby/1000 or 'join/*'; may be repeated (default: the five named cases)",
+    )
+    parser.add_argument("--rows", type=int, default=100_000_000, help="to group or to probe with")
+    parser.add_argument("--runs", type=int, default=3, help="timed runs after the first")
+    parser.add_argument("--json", type=Path, help="append the times to this file as JSON Lines")
+    args = parser.parse_args()
+    if args.runs < 1 or not 4 <= args.rows < 1 << 32:
+        parser.error("--runs must be at least 1, and --rows from 4 to 2^32 - 1")
+    args.cases = chosen_cases(args.rows, args.case)
+    if not args.cases:
+        parser.error(f"no case matches, at {args.rows} rows")
+    return args
+
+
+def main() -> None:
+    args = parse_args()
+    connection = duckdb.connect()
+    connection.execute(MACROS)
+    # A table is scanned on all cores, and range() on one.
+    connection.execute(f"CREATE TABLE numbers AS SELECT range AS i FROM range({args.rows})")
+    [(threads,)] = connection.sql("SELECT current_setting('threads')").fetchall()
+    device = f"{threads} CPU cores"
+    print(f"{args.rows} rows, DuckDB {duckdb.__version__} on {device}.\n")
+    print("| Case | Engine | First ms | Median ms | Checked answer |\n|---|---|--:|--:|---|")
+
+    for case in args.cases:
+        expected = generate(connection, case)
+        times, answers = zip(*(run(connection, case.sql) for _ in range(args.runs + 1)))
+        if wrong := [answer for answer in answers if answer != expected]:
+            raise SystemExit(f"{case.name}: the answer is {wrong[0]}, not {expected}")
+        median = statistics.median(times[1:])
+        timing = f"{times[0] * 1e3:.2f} | {median * 1e3:.2f}"
+        print(f"| {case.name} | duckdb | {timing} | {expected} |", flush=True)
+        if args.json:
+            record = {
+                "suite": "operators",
+                "case": case.name,
+                "engine": "duckdb",
+                "seconds": median,
+                "device": device,
+                "commit": commit(),
+            }
+            with args.json.open("a") as file:
+                print(json.dumps(record), file=file)
+
+
+if __name__ == "__main__":
+    main()

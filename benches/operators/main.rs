@@ -1,0 +1,130 @@
+//! Times a group-by and a join beside stock DataFusion. docs/usage.md says how to run it.
+
+mod cases;
+mod data;
+#[path = "../../src/bin/dfcuda/tpch/provenance.rs"]
+mod provenance;
+mod report;
+mod values;
+
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use datafusion::arrow::array::AsArray;
+use datafusion::arrow::datatypes::Int64Type;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::physical_plan::collect;
+use datafusion::physical_plan::display::DisplayableExecutionPlan;
+use datafusion::prelude::SessionContext;
+use datafusion_cuda::{Gpu, GpuCacheExt, GpuExt};
+use glob::Pattern;
+
+use cases::{Case, Engine};
+use data::Data;
+use report::{Report, Timing};
+
+/// The allocator that DataFusion's own tool uses, so that stock times are at their best.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[derive(Parser)]
+struct Flags {
+    /// Only the cases whose names match, such as groupby/1000 or 'join/*'. May be repeated.
+    #[arg(long, value_name = "PATTERN")]
+    case: Vec<Pattern>,
+    /// Only this engine, but on every chosen case. May be repeated.
+    #[arg(long, value_enum)]
+    engine: Vec<Engine>,
+    /// Rows to group or to probe with. A join builds on a quarter as many.
+    #[arg(long, default_value_t = 100_000_000, value_parser = clap::value_parser!(u32).range(4..))]
+    rows: u32,
+    /// Timed runs after the first, of which the median counts.
+    #[arg(long, default_value = "3")]
+    runs: NonZero<usize>,
+    /// Appends a JSON line for each case and engine.
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Runs the kernels on the CPU, to test the benchmark with few rows.
+    #[arg(long)]
+    emulator: bool,
+    /// Cargo passes this to a benchmark, but not when `cargo test --all-targets` runs one.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    env_logger::init();
+    let flags = Flags::parse();
+    if !flags.bench {
+        return Ok(());
+    }
+    let mut cases = cases::all(flags.rows);
+    if !flags.case.is_empty() {
+        cases.retain(|case| flags.case.iter().any(|pattern| pattern.matches(&case.name())));
+    }
+    ensure!(!cases.is_empty(), "no case matches, at {} rows", flags.rows);
+
+    let open = || if flags.emulator { Gpu::emulator() } else { Gpu::open(0) };
+    let gpu = (flags.engine != [Engine::Datafusion]).then(open).transpose()?;
+    let mut report = Report::start(gpu.as_ref(), &flags)?;
+    for case in cases {
+        let data = Data::generate(&case)?;
+        for &engine in if flags.engine.is_empty() { case.engines } else { &flags.engine } {
+            let ctx = session(engine, gpu.as_ref(), &data).await?;
+            let timing = measure(&ctx, &case, &data, flags.runs).await;
+            let timing = timing.with_context(|| format!("{} on {engine:?}", case.name()))?;
+            report.add(&case, engine, timing, &data.answer)?;
+        }
+    }
+    Ok(())
+}
+
+async fn session(engine: Engine, gpu: Option<&Gpu>, data: &Data) -> Result<SessionContext> {
+    let ctx = if engine == Engine::Datafusion {
+        SessionContext::new()
+    } else {
+        let state = SessionStateBuilder::new().with_default_features().with_gpu(gpu.cloned());
+        let ctx = SessionContext::new_with_state(state.build());
+        ctx.sql("SET gpu.mode = 'require'").await?;
+        ctx
+    };
+    for (name, table) in &data.tables {
+        ctx.register_table(*name, table.clone())?;
+        if engine == Engine::Gpu {
+            ctx.cache_on_gpu(*name).await?;
+        }
+    }
+    Ok(ctx)
+}
+
+/// From the SQL text to the last batch on the host. Every run's answer is checked.
+async fn measure(
+    ctx: &SessionContext,
+    case: &Case,
+    data: &Data,
+    warm_runs: NonZero<usize>,
+) -> Result<Timing> {
+    let (sql, mut times) = (case.sql(), Vec::<Duration>::new());
+    for _ in 0..=warm_runs.get() {
+        let start = Instant::now();
+        let plan = ctx.sql(&sql).await?.create_physical_plan().await?;
+        let planned = start.elapsed();
+        let batches = collect(plan.clone(), ctx.task_ctx()).await?;
+        times.push(start.elapsed());
+
+        let profile = DisplayableExecutionPlan::with_metrics(plan.as_ref());
+        log::debug!("{}: {planned:?} to plan\n{}", case.name(), profile.indent(false));
+        let columns = batches.iter().flat_map(|batch| batch.columns());
+        let answer: Vec<_> =
+            columns.flat_map(|column| column.as_primitive::<Int64Type>()).collect();
+        let expected: Vec<_> = data.answer.iter().copied().map(Some).collect();
+        ensure!(answer == expected, "the answer is {answer:?}, not {expected:?}");
+    }
+    let first = times.remove(0);
+    times.sort();
+    Ok(Timing { first, median: (times[times.len() / 2] + times[(times.len() - 1) / 2]) / 2 })
+}
