@@ -26,6 +26,7 @@ pub struct Input {
 struct Running {
     uploads: mpsc::Receiver<Upload>,
     partitions: JoinSet<Result<()>>,
+    failure: Option<DataFusionError>,
 }
 
 impl Input {
@@ -36,14 +37,16 @@ impl Input {
     /// Starts the plan on the first call. `None` only once every partition has ended well.
     pub async fn next(&mut self, gpu: &Gpu, context: &Arc<TaskContext>) -> Result<Option<Chunk>> {
         let running = self.running.take().unwrap_or_else(|| self.start(gpu, context));
-        let Running { uploads, partitions } = self.running.insert(running);
+        let Running { uploads, partitions, failure } = self.running.insert(running);
         loop {
             tokio::select! {
                 biased;
                 // The rows from before a partition's error come first: they may satisfy a LIMIT.
                 Some(upload) = uploads.recv() => return Ok(Some(upload.await.map_err(lost)??)),
-                Some(ended) = partitions.join_next() => ended.map_err(task_failed)??,
-                else => return Ok(None),
+                Some(ended) = partitions.join_next(), if failure.is_none() => {
+                    *failure = ended.map_err(task_failed).flatten().err().inspect(|_| uploads.close());
+                }
+                else => return failure.take().map_or(Ok(None), Err),
             }
         }
     }
@@ -60,7 +63,7 @@ impl Input {
                 drain(plan.execute(partition, context)?, chunk_rows, uploader).await
             });
         }
-        Running { uploads, partitions }
+        Running { uploads, partitions, failure: None }
     }
 }
 
