@@ -3,11 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::common::assert_eq_or_internal_err;
 use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{Statistics, assert_eq_or_internal_err};
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::metrics::MetricsSet;
+use datafusion::physical_plan::statistics::StatisticsArgs;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, PhysicalExpr, PlanProperties,
     apply_expression_roots,
@@ -66,6 +67,13 @@ macro_rules! plan_nodes {
                     context: Arc<TaskContext>,
                 ) -> Result<SendableRecordBatchStream> {
                     self.0.execute(partition, context)
+                }
+
+                fn statistics_from_inputs(&self, _: &[Arc<Statistics>], args: &StatisticsArgs) -> Result<Arc<Statistics>> {
+                    Ok(Arc::new(match (&self.0.operator.operation, args.partition()) {
+                        (Operation::Scan(scan), None) => scan.statistics(&self.schema()),
+                        _ => Statistics::new_unknown(&self.schema()),
+                    }))
                 }
 
                 fn metrics(&self) -> Option<MetricsSet> {

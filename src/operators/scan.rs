@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
+use datafusion::common::Statistics;
+use datafusion::common::stats::Precision;
 use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::execution_plan::{
     Boundedness, EmissionType, EvaluationType, SchedulingType,
@@ -22,6 +24,14 @@ pub struct Scan {
 }
 
 impl Scan {
+    /// Only its size. With ranges, DataFusion's plan and so the kernels would depend on literals.
+    pub(super) fn statistics(&self, schema: &SchemaRef) -> Statistics {
+        let mut statistics =
+            Statistics::new_unknown(schema).with_num_rows(Precision::Exact(self.rows));
+        statistics.calculate_total_byte_size(schema);
+        statistics
+    }
+
     /// `schema` has a field for each column.
     pub fn into_plan(
         self,

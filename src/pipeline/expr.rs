@@ -143,7 +143,7 @@ impl Expr {
     }
 
     /// False, where it would be NULL.
-    pub fn is_true(self) -> Self {
+    pub fn or_false(self) -> Self {
         if self.facts.nullable { Self::truth(true).if_else(self, Self::truth(false)) } else { self }
     }
 

@@ -167,7 +167,7 @@ impl Program {
         let filter =
             join.filter.as_ref().map(|filter| filter.bind(&pair(&candidate, &pipeline.columns)));
         let conditions = build.conditions.iter().map(|condition| condition.at(&candidate));
-        let tests = conditions.chain(same_keys).map(Expr::is_true).chain(filter);
+        let tests = conditions.chain(same_keys).map(Expr::or_false).chain(filter);
         let accepts = variable.lambda(tests.reduce(Expr::and).unwrap_or(Expr::truth(true)));
 
         let outer = join.kind.needs_every_probe_row();

@@ -111,7 +111,7 @@ impl<K: Key, V: Value, R: Reduction, P: Policy> HashTableBuilder<K, V, R, P> {
             None => Stream::new(gpu)?,
         };
         // Every insert needs these, and a faulty expression should be reported here.
-        gpu.prepare_modules(&[&self.layout.access_source(), &self.layout.combine_source()])?;
+        gpu.prepare_modules(&[self.layout.access_source(), self.layout.combine_source()])?;
         Ok(HashTable::from_raw(RawTable::new(&stream, self.layout, self.keys)?))
     }
 
