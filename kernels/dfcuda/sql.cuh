@@ -1,7 +1,6 @@
 // Everything that a generated pipeline calls.
 #pragma once
 
-
 #include "dfcuda/sql/cast.cuh"
 #include "dfcuda/sql/cursor.cuh"
 #include "dfcuda/sql/date.cuh"

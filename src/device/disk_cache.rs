@@ -25,6 +25,10 @@ impl DiskCache {
         Self { dir, toolchain }
     }
 
+    pub fn has(&self, source: &str) -> bool {
+        self.path(source).exists()
+    }
+
     /// `None` if the entry is missing or damaged.
     pub fn read(&self, source: &str) -> Option<Vec<u8>> {
         let entry = fs::read(self.path(source)).ok()?;

@@ -9,10 +9,12 @@ use cudarc::driver::CudaContext;
 use parking_lot::Mutex;
 
 use super::backend::{Backend, Shape, StreamId};
+use super::background::Background;
 use super::cuda::Cuda;
 use super::disk_cache::DiskCache;
-use super::module::Modules;
+use super::kernel_cache::KernelCache;
 use super::staging::PinnedPool;
+use super::{CORES, Module};
 use crate::Result;
 
 /// One GPU. Clones share its memory limit and its compiled kernels.
@@ -20,7 +22,8 @@ use crate::Result;
 pub struct Gpu(pub(super) Arc<Device>);
 
 pub(super) struct Device {
-    pub modules: Modules,
+    background: Background,
+    kernels: Arc<KernelCache>,
     pub pinned: PinnedPool,
     pub idle_streams: Mutex<Vec<StreamId>>,
     pub memory_limit: usize,
@@ -58,6 +61,31 @@ impl Gpu {
     /// The most device memory, in bytes, that this `Gpu` and its clones have had in use at once.
     pub fn peak_memory(&self) -> usize {
         self.0.peak_memory.load(Ordering::Relaxed)
+    }
+
+    /// Blocks until the kernels that are being compiled in the background are ready.
+    ///
+    /// In `auto` mode, a query that would wait longer for its kernels than it gains runs on the
+    /// CPU, and has them compiled for its next run. Dropping the last clone waits too.
+    pub fn wait_for_kernels(&self) {
+        self.0.background.wait();
+    }
+
+    pub(crate) fn module(&self, source: &str) -> Result<Module> {
+        self.0.kernels.module(source)
+    }
+
+    /// Makes [`Self::module`] quick for each of `sources`, compiling them side by side.
+    pub(crate) fn prepare_modules(&self, sources: &[String]) -> Result<()> {
+        self.0.kernels.prepare(sources, *CORES)
+    }
+
+    pub(crate) fn prepare_modules_in_background(&self, sources: Vec<String>) {
+        self.0.background.compile(&self.0.kernels, sources);
+    }
+
+    pub(crate) fn has_compiled(&self, source: &str) -> bool {
+        self.0.kernels.is_compiled(source)
     }
 
     pub(crate) fn is(&self, other: &Self) -> bool {
@@ -139,7 +167,8 @@ impl GpuOptions {
             .or_else(|| Some(dirs::cache_dir()?.join("datafusion-cuda")));
         let disk = cache_dir.map(|dir| DiskCache::new(dir, backend.compiler_identity()));
         Gpu(Arc::new(Device {
-            modules: Modules::new(disk),
+            background: Background::default(),
+            kernels: Arc::new(KernelCache::new(Arc::clone(&backend), disk)),
             pinned: PinnedPool::default(),
             idle_streams: Mutex::default(),
             memory_limit: self.memory_limit.unwrap_or(usize::MAX),

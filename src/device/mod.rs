@@ -1,12 +1,14 @@
 //! One GPU: streams, memory, pinned staging, compiling and launching.
 
 mod backend;
+mod background;
 mod buffer;
 mod cuda;
 mod disk_cache;
 #[cfg(any(test, feature = "emulator"))]
 mod emulator;
 mod gpu;
+mod kernel_cache;
 mod module;
 mod nvrtc;
 mod nvrtc_search;
@@ -18,12 +20,19 @@ mod args {
     include!(concat!(env!("OUT_DIR"), "/platform_args.rs"));
 }
 
+use std::num::NonZero;
+use std::sync::LazyLock;
+
 pub(crate) use backend::Grid;
 pub(crate) use buffer::Buffer;
 pub use gpu::{Gpu, GpuOptions};
 pub(crate) use module::Module;
 pub(crate) use staging::Staging;
 pub(crate) use stream::{Detour, Stream};
+
+/// The host's.
+pub(crate) static CORES: LazyLock<usize> =
+    LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get));
 
 /// The name and text of every header in `kernels/`.
 const HEADERS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/headers.rs"));

@@ -90,7 +90,7 @@ macro_rules! plan_nodes {
             }
 
             /// `None` for a CPU operator.
-            pub(super) fn of(plan: &dyn ExecutionPlan) -> Option<&Self> {
+            pub(crate) fn of(plan: &dyn ExecutionPlan) -> Option<&Self> {
                 None$(.or_else(|| plan.downcast_ref::<$name>().map(|exec| &exec.0)))*
             }
         }

@@ -18,7 +18,7 @@ use crate::Gpu;
 use crate::column::Chunk;
 
 pub struct Input {
-    plan: Arc<dyn ExecutionPlan>,
+    pub plan: Arc<dyn ExecutionPlan>,
     running: Option<Running>,
 }
 

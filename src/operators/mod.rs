@@ -20,4 +20,5 @@ pub use exec::{
 };
 pub(crate) use host_filter::HostFilter;
 pub(crate) use node::{GpuNode, Operation, Operator, Phase};
+pub(crate) use region::Region;
 pub(crate) use scan::Scan;

@@ -99,6 +99,15 @@ impl Region {
         Ok(Self { program: planner.finish(rows), inputs, dynamic_filters })
     }
 
+    pub fn program(&self) -> &Program {
+        &self.program
+    }
+
+    /// The plans whose rows it uploads.
+    pub fn inputs(&self) -> impl Iterator<Item = &Arc<dyn ExecutionPlan>> {
+        self.inputs.iter().map(|input| &input.plan)
+    }
+
     /// Returns the streams of `top`'s partitions. Dropping them all stops the run.
     pub fn start(
         self,

@@ -1,8 +1,7 @@
 //! Uploads chunks on every core, however few partitions they come from.
 
 use std::collections::VecDeque;
-use std::num::NonZero;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
@@ -10,10 +9,8 @@ use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::column::Chunk;
+use crate::device::CORES;
 use crate::{Gpu, Result};
-
-static CORES: LazyLock<usize> =
-    LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get));
 
 /// One queued, one being made and one waiting on the device keep a core busy.
 const CHUNKS_PER_CORE: usize = 3;

@@ -12,7 +12,7 @@ use datafusion::error::{DataFusionError, Result};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum GpuMode {
-    /// Where it is supported and expected to be faster. With no cost rule yet, that is `Always`.
+    /// Where it is supported and expected to be faster.
     #[default]
     Auto,
     /// Wherever it is supported.

@@ -16,11 +16,13 @@ mod key;
 mod like;
 mod limits;
 mod literal;
+mod payoff;
 mod refusal;
 mod row_operators;
 mod row_wise;
 mod rule;
 mod session;
+mod size;
 mod top_k;
 
 pub use config::{GpuConfig, GpuMode};

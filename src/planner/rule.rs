@@ -20,7 +20,7 @@ use super::fallible::plan_may_fail;
 use super::host_columns::HostColumns;
 use super::limits::StoppedEarly;
 use super::refusal::{Refusal, Supported, refuse};
-use super::{GpuConfig, GpuMode, aggregate, join, row_operators, row_wise, top_k};
+use super::{GpuConfig, GpuMode, aggregate, join, payoff, row_operators, row_wise, top_k};
 use crate::Gpu;
 use crate::operators::{GpuNode, Operator};
 
@@ -55,6 +55,11 @@ impl PhysicalOptimizerRule for GpuRule {
         let rewritten = rewriter.rewrite(&plan, Demands::of_root(&plan))?;
         if Arc::ptr_eq(&rewritten, &plan) {
             return Ok(plan);
+        }
+        if config.mode == GpuMode::Auto
+            && let Err(reason) = payoff::check(gpu, &plan, &rewritten)
+        {
+            return decline_all(plan, &config, &reason);
         }
         // DataFusion's own check has already run by now.
         SanityCheckPlan::new().optimize(rewritten, options).or_else(|error| {

@@ -1,6 +1,7 @@
 //! Tests through the public API and the command, on a GPU if there is one and else the emulator.
 
 mod aggregates;
+mod auto_mode;
 mod command;
 mod device;
 mod examples;

@@ -9,7 +9,7 @@ use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_plan::{ExecutionPlan, collect, displayable};
 use datafusion::prelude::{SessionConfig, SessionContext};
-use datafusion_cuda::{Gpu, GpuExt, GpuOptions};
+use datafusion_cuda::{Gpu, GpuConfig, GpuExt, GpuMode, GpuOptions};
 
 use crate::runner::answers::Answer;
 
@@ -34,7 +34,13 @@ pub fn many_rows() -> usize {
     if *DEVICE == "emulator" { 14_000 } else { 900_000 }
 }
 
+/// In `always` mode, since `auto` leaves tables as small as a test's to the CPU.
 pub fn session(gpu: Gpu, config: SessionConfig) -> SessionContext {
+    let mut settings = config.options().extensions.get::<GpuConfig>().cloned().unwrap_or_default();
+    if settings.mode == GpuMode::Auto {
+        settings.mode = GpuMode::Always;
+    }
+    let config = config.with_option_extension(settings);
     let builder = SessionStateBuilder::new().with_default_features().with_config(config);
     SessionContext::new_with_state(builder.with_gpu(gpu).build())
 }

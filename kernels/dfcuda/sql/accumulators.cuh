@@ -46,7 +46,8 @@ template <u64 OFFSET, class Reduction> struct Accumulator : Reduction {
       Bits<Value> rest = value;
       DFCUDA_UNROLL
       for (u32 word = 0; word < WORDS && rest != 0; ++word) {
-        const u32 addend = u32(rest), sum = fetch_add(&local_word(word, entry, entries), addend) + addend;
+        const u32 addend = u32(rest),
+                  sum = fetch_add(&local_word(word, entry, entries), addend) + addend;
         rest = (rest >> 32) + (sum < addend);
       }
     } else {
@@ -147,7 +148,8 @@ template <class One> struct InRegister {
 // With no keys, each thread keeps the one group's state in registers.
 template <class States> class Totals;
 template <u64 BYTES, class... Each>
-class Totals<Accumulators<BYTES, Each...>> : public Accumulators<BYTES, Each...>, InRegister<Each>... {
+class Totals<Accumulators<BYTES, Each...>> : public Accumulators<BYTES, Each...>,
+                                             InRegister<Each>... {
   using States = Accumulators<BYTES, Each...>;
 
 public:

@@ -24,7 +24,8 @@ public:
   u32 row;
   Span spans[LOOPS + 1];
 
-  DFCUDA_FN explicit Cursor(const PipelineArgs& args) : args(args), item(grid_rank()), selection(args) {}
+  DFCUDA_FN explicit Cursor(const PipelineArgs& args)
+      : args(args), item(grid_rank()), selection(args) {}
 
   DFCUDA_FN bool next() {
     if (item >= args.count)
@@ -85,7 +86,6 @@ private:
   const PipelineArgs& args;
   u64 item;
   Selection selection;
-
 
   template <class SpanOf> DFCUDA_FN void save(u64 record, SpanOf span_of) const {
     u32* saved = args.suspended + record * WORDS;

@@ -11,7 +11,8 @@ template <class... T> DFCUDA_FN void store_row(const SinkArgs& sink, u64 row, Nu
 }
 
 // For a launch that gives one row for each source row, to an empty sink with room for them all.
-template <class... T> DFCUDA_FN void place_row(const PipelineArgs& args, u32 row, Nullable<T>... xs) {
+template <class... T>
+DFCUDA_FN void place_row(const PipelineArgs& args, u32 row, Nullable<T>... xs) {
   store_row(args.sink, row - args.first, xs...);
   if (row == args.first)
     args.status->rows = args.count;

@@ -21,8 +21,10 @@ public:
     });
   }
 
-  DFCUDA_FN explicit Slots(const PipelineArgs& pipeline) : States(pipeline), status(pipeline.status) {
-    for (u32 local = thread_rank(); !all_are_local() && local < args.local_groups; local += block_size())
+  DFCUDA_FN explicit Slots(const PipelineArgs& pipeline)
+      : States(pipeline), status(pipeline.status) {
+    for (u32 local = thread_rank(); !all_are_local() && local < args.local_groups;
+         local += block_size())
       local_keys()[local] = VACANT;
     block_barrier();
   }

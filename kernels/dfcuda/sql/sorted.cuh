@@ -51,19 +51,22 @@ DFCUDA_FN RowList search(Nullable<Key> key, u32 rows, f64 density, KeyAt key_at)
       break;
     guess = clamped(guess + (f64(key.value) - f64(found)) * density);
   }
-  const u32 first = first_reached(guess, rows, [&](u32 at) { return key_at(at).value >= key.value; });
+  const u32 first =
+      first_reached(guess, rows, [&](u32 at) { return key_at(at).value >= key.value; });
   if (first == rows || key_at(first).value != key.value)
     return {};
   return {IS_UNIQUE ? 1 : run_end<u32>(some(first), some(rows), key_at).value - first, first};
 }
 
 template <class, class Key, class KeyAt>
-DFCUDA_FN RowList sorted_rows(Nullable<Key> key, Nullable<u32> rows, Nullable<f64> density, KeyAt key_at) {
+DFCUDA_FN RowList sorted_rows(Nullable<Key> key, Nullable<u32> rows, Nullable<f64> density,
+                              KeyAt key_at) {
   return search<false>(key, rows.value, density.value, key_at);
 }
 
 template <class, class Key, class KeyAt>
-DFCUDA_FN RowList sorted_row(Nullable<Key> key, Nullable<u32> rows, Nullable<f64> density, KeyAt key_at) {
+DFCUDA_FN RowList sorted_row(Nullable<Key> key, Nullable<u32> rows, Nullable<f64> density,
+                             KeyAt key_at) {
   return search<true>(key, rows.value, density.value, key_at);
 }
 
@@ -76,8 +79,14 @@ DFCUDA_FN auto fold(Nullable<u32> first, Nullable<u32> end, InputAt input_at) {
   return some(total);
 }
 
-template <class T, class... Run> DFCUDA_FN Nullable<T> run_sum(Run... run) { return fold<Sum<T>>(run...); }
-template <class T, class... Run> DFCUDA_FN Nullable<T> run_min(Run... run) { return fold<Min<T>>(run...); }
-template <class T, class... Run> DFCUDA_FN Nullable<T> run_max(Run... run) { return fold<Max<T>>(run...); }
+template <class T, class... Run> DFCUDA_FN Nullable<T> run_sum(Run... run) {
+  return fold<Sum<T>>(run...);
+}
+template <class T, class... Run> DFCUDA_FN Nullable<T> run_min(Run... run) {
+  return fold<Min<T>>(run...);
+}
+template <class T, class... Run> DFCUDA_FN Nullable<T> run_max(Run... run) {
+  return fold<Max<T>>(run...);
+}
 
 } // namespace dfcuda::sql

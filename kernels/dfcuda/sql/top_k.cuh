@@ -18,7 +18,8 @@ template <class T> DFCUDA_FN u64 ordinal(T x) {
     const Bits<T> bits = to_bits(fold_zero(x));
     return Bits<T>(bits & sign_bit<T>() ? ~bits : bits | sign_bit<T>());
   } else if constexpr (is_signed<T>) {
-    return u64(lesser(greater(i128(x), i128(lowest<i64>())), i128(highest<i64>()))) ^ sign_bit<u64>();
+    return u64(lesser(greater(i128(x), i128(lowest<i64>())), i128(highest<i64>()))) ^
+           sign_bit<u64>();
   } else {
     return x;
   }

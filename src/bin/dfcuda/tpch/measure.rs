@@ -6,6 +6,7 @@ use anyhow::Result;
 use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::{ExecutionPlan, collect};
 use datafusion::prelude::SessionContext;
+use datafusion_cuda::Gpu;
 
 use super::answers::Answer;
 use super::queries::Query;
@@ -28,6 +29,7 @@ impl Timing {
     /// Returns every run's answer too, the first run's first.
     pub async fn measure(
         ctx: &SessionContext,
+        gpu: Option<&Gpu>,
         query: &Query,
         warm_runs: usize,
     ) -> Result<(Self, Vec<Answer>)> {
@@ -47,6 +49,7 @@ impl Timing {
             );
 
             answers.push(Answer::new(&plan.schema(), &batches, query.sorted_by())?);
+            gpu.inspect(|gpu| gpu.wait_for_kernels());
             if run > 0 {
                 upload.arrow_bytes += total(plan.as_ref(), "arrow_bytes_read");
                 upload.time += Duration::from_nanos(total(plan.as_ref(), "upload_time") as u64);

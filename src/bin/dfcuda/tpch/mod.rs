@@ -16,6 +16,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion_cuda::Gpu;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::engine::Engine;
@@ -90,7 +91,8 @@ pub async fn run(engine: &Engine, args: Args) -> Result<()> {
         None => None,
     };
     report.begin(&data, cached)?;
-    let runner = Runner { tested, stock: engine.active_gpu().map(|_| stock), data, args: &args };
+    let gpu = engine.active_gpu();
+    let runner = Runner { gpu, tested, stock: gpu.map(|_| stock), data, args: &args };
     for number in numbers {
         progress.set_message(format!("Q{number}"));
         let row = runner.run(Query::new(number, runner.data.scale)).await;
@@ -103,6 +105,7 @@ pub async fn run(engine: &Engine, args: Args) -> Result<()> {
 struct Runner<'a> {
     args: &'a Args,
     data: Data,
+    gpu: Option<&'a Gpu>,
     tested: SessionContext,
     /// `None` if the tested session is itself stock DataFusion.
     stock: Option<SessionContext>,
@@ -111,11 +114,11 @@ struct Runner<'a> {
 impl Runner<'_> {
     async fn run(&self, query: Query) -> Result<Row> {
         let runs = self.args.runs.get();
-        let (tested, answers) = Timing::measure(&self.tested, &query, runs).await?;
+        let (tested, answers) = Timing::measure(&self.tested, self.gpu, &query, runs).await?;
         let (mut checks, mut stock) = (Vec::new(), None);
         if let Some(ctx) = &self.stock {
             let runs = if self.args.compare { runs } else { 0 };
-            let (timing, expected) = Timing::measure(ctx, &query, runs).await?;
+            let (timing, expected) = Timing::measure(ctx, None, &query, runs).await?;
             self.check_against_stock(&query, &answers, &expected[0]).await?;
             stock = self.args.compare.then_some(timing);
             checks.push("stock");
@@ -150,7 +153,7 @@ impl Runner<'_> {
     async fn check_against_serial(&self, query: &Query, answers: &[Answer]) -> Result<()> {
         let config: SessionConfig = queries::session_config().with_target_partitions(1);
         let serial = self.data.share_with(SessionContext::new_with_config(config))?;
-        let (_, expected) = Timing::measure(&serial, query, 0).await?;
+        let (_, expected) = Timing::measure(&serial, None, query, 0).await?;
         let checked = answers.iter().try_for_each(|answer| answer.check(&expected[0]));
         checked.map_err(|difference| anyhow!("the answer is not serial DataFusion's: {difference}"))
     }

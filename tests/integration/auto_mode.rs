@@ -1,0 +1,94 @@
+//! The cost rule. Its tables repeat one batch, and the large ones are only planned over.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use datafusion::catalog::MemTable;
+use datafusion::physical_plan::displayable;
+use datafusion::prelude::{CsvReadOptions, SessionConfig, SessionContext};
+use datafusion_cuda::{Gpu, GpuCacheExt, GpuOptions};
+
+use crate::support::{Run, open, session};
+
+const GROUP: &str = "SELECT k, sum(k) FROM t GROUP BY k";
+const BATCH_ROWS: usize = 1000;
+
+fn gpu_with_cache(dir: &Path) -> Gpu {
+    open(GpuOptions::default().with_cache_dir(dir))
+}
+
+async fn auto_session(gpu: &Gpu, rows: usize) -> SessionContext {
+    let ctx = session(gpu.clone(), SessionConfig::new().with_target_partitions(1));
+    ctx.sql("SET gpu.mode = 'auto'").await.unwrap();
+    let keys: ArrayRef = Arc::new(Int64Array::from_iter_values(0..BATCH_ROWS as i64));
+    let batch = RecordBatch::try_from_iter([("k", keys)]).unwrap();
+    let table = MemTable::try_new(batch.schema(), vec![vec![batch; rows / BATCH_ROWS]]).unwrap();
+    ctx.register_table("t", Arc::new(table)).unwrap();
+    ctx
+}
+
+async fn uses_gpu(ctx: &SessionContext, sql: &str) -> bool {
+    let plan = ctx.sql(sql).await.unwrap().create_physical_plan().await.unwrap();
+    displayable(plan.as_ref()).indent(false).to_string().contains("GpuAggregateExec")
+}
+
+#[tokio::test]
+async fn a_small_query_stays_on_the_cpu_and_compiles_nothing() {
+    let dir = tempfile::tempdir().unwrap();
+    let gpu = gpu_with_cache(dir.path());
+    assert!(!uses_gpu(&auto_session(&gpu, 1000).await, GROUP).await);
+    gpu.wait_for_kernels();
+    assert_eq!(dir.path().read_dir().unwrap().count(), 0);
+}
+
+#[tokio::test]
+async fn a_middling_query_moves_to_the_gpu_once_its_kernels_are_compiled() {
+    let dir = tempfile::tempdir().unwrap();
+    let gpu = gpu_with_cache(dir.path());
+    let ctx = auto_session(&gpu, 500_000).await;
+    assert!(!uses_gpu(&ctx, GROUP).await);
+    gpu.wait_for_kernels();
+    let compiled = dir.path().read_dir().unwrap().count();
+    let run = Run::new(&ctx, GROUP).await.unwrap();
+    run.assert_on_gpu();
+    assert_eq!((run.rows(), dir.path().read_dir().unwrap().count()), (BATCH_ROWS, compiled));
+}
+
+#[tokio::test]
+async fn the_next_process_finds_what_the_last_left_compiling() {
+    let dir = tempfile::tempdir().unwrap();
+    for expected in [false, true] {
+        let ctx = auto_session(&gpu_with_cache(dir.path()), 500_000).await;
+        assert_eq!(uses_gpu(&ctx, GROUP).await, expected);
+    }
+}
+
+#[tokio::test]
+async fn a_large_query_waits_for_its_kernels() {
+    let dir = tempfile::tempdir().unwrap();
+    assert!(uses_gpu(&auto_session(&gpu_with_cache(dir.path()), 200_000_000).await, GROUP).await);
+}
+
+#[tokio::test]
+async fn a_file_with_no_statistics_is_judged_by_its_size() {
+    let dir = tempfile::tempdir().unwrap();
+    let gpu = gpu_with_cache(&dir.path().join("kernels"));
+    for (lines, expected) in [(10, false), (4_000_000, true)] {
+        let (ctx, path) = (auto_session(&gpu, 0).await, dir.path().join(format!("{lines}.csv")));
+        std::fs::write(&path, "k\n".to_owned() + &"1234567\n".repeat(lines)).unwrap();
+        ctx.deregister_table("t").unwrap();
+        ctx.register_csv("t", path.to_str().unwrap(), CsvReadOptions::new()).await.unwrap();
+        uses_gpu(&ctx, GROUP).await;
+        gpu.wait_for_kernels();
+        assert_eq!(uses_gpu(&ctx, GROUP).await, expected);
+    }
+}
+
+#[tokio::test]
+async fn a_cached_table_is_read_on_the_gpu_however_small() {
+    let dir = tempfile::tempdir().unwrap();
+    let ctx = auto_session(&gpu_with_cache(dir.path()), 1000).await;
+    ctx.cache_on_gpu("t").await.unwrap();
+    Run::new(&ctx, GROUP).await.unwrap().assert_on_gpu();
+}
