@@ -62,7 +62,9 @@ impl Program {
         }
         let set_of =
             |key| strategy.key_sets.iter().find(|set| set.0 == key).map(|set| set.1.clone());
+        // A row whose key is NULL has no place, so it could not be found again as unmatched.
         let mut build = if let Method::Direct(key) = strategy.method
+            && !(join.kind.needs_build_rows() && keys[key].facts.nullable)
             && let Some(set) = set_of(key)
         {
             self.direct(flow, width, key, set)
