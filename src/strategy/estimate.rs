@@ -151,6 +151,8 @@ impl Planner {
                         .iter()
                         .filter(|side| side.1)
                         .flat_map(|side| side.0.unique.clone())
+                        // An empty key means a single row, to which an outer join may add others.
+                        .filter(|key| node.is_inner() || !key.is_empty())
                         .collect(),
                     ..probe.clone()
                 }
