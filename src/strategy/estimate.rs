@@ -13,6 +13,8 @@ const PATTERN_SHARE: f64 = 0.1;
 const OTHER_SHARE: f64 = 0.5;
 /// Stands for an input of unknown size. Nothing is reordered around one.
 const HOST_ROWS: f64 = 1e7;
+/// Each probe row tests a whole run, even one that the build side's filter drops.
+const LONGEST_SEARCHED_RUN: usize = 256;
 
 pub struct Column {
     pub expr: Expr,
@@ -55,7 +57,8 @@ impl Planner {
                 let (rows, with) = (*rows, new_ids.iter().copied().zip(columns));
                 let unique = with.clone().filter(|(_, column)| column.statistics.is_unique);
                 let sorted = with.filter(|(_, column)| {
-                    column.statistics.longest_run.is_some() && column.rows == rows
+                    column.statistics.longest_run.is_some_and(|run| run <= LONGEST_SEARCHED_RUN)
+                        && column.rows == rows
                 });
                 Profile {
                     rows: rows as f64,
