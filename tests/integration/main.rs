@@ -15,6 +15,7 @@ mod resident;
 mod session;
 mod sqllogictest;
 mod steps;
+mod strategies;
 mod support;
 mod tables;
 mod tpch;

@@ -1,22 +1,28 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, Float64Array, RecordBatch, StringArray};
+use datafusion_cuda::GpuCacheExt;
 
 use crate::runner::answers::Answer;
 use crate::runner::generate::{self, SCALES, TABLES};
 use crate::runner::queries::{self, Query};
-use crate::support::Pair;
+use crate::support::{Pair, metric};
 
 /// The smallest round scale at which no query's answer is empty or NULL.
 const SCALE: f64 = 0.02;
 
-#[tokio::test(flavor = "multi_thread")]
-async fn all_22_queries_equal_stock_datafusion_on_the_gpu() {
+fn tables() -> Pair {
     assert!(SCALES.contains(&SCALE));
     let pair = Pair::with_config(queries::session_config().with_target_partitions(4));
     for name in TABLES {
         pair.register(name, generate::table(name, SCALE).unwrap().1);
     }
+    pair
+}
+
+/// Returns the bytes that the queries uploaded.
+async fn check_all_22(pair: &Pair) -> usize {
+    let mut uploaded = 0;
     pair.gpu.sql("SET gpu.mode = 'require'").await.unwrap();
     for number in 1..=22 {
         // Q11's threshold for scale 1 leaves it rows at this scale.
@@ -27,7 +33,23 @@ async fn all_22_queries_equal_stock_datafusion_on_the_gpu() {
         let has_values =
             run.batches.iter().any(|batch| batch.column(0).null_count() < batch.num_rows());
         assert!(has_values, "Q{number} is empty");
+        uploaded += metric(run.plan.as_ref(), "bytes_uploaded");
     }
+    uploaded
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn all_22_queries_equal_stock_datafusion_on_the_gpu() {
+    assert!(check_all_22(&tables()).await > 0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn all_22_queries_equal_stock_datafusion_over_cached_tables() {
+    let pair = tables();
+    for name in TABLES {
+        pair.gpu.cache_on_gpu(name).await.unwrap();
+    }
+    assert_eq!(check_all_22(&pair).await, 0);
 }
 
 fn answer(rows: &[(&str, f64)], sorted_by: Option<&[usize]>) -> Answer {

@@ -4,11 +4,13 @@
 
 mod data;
 mod queries;
+mod resident;
+mod resident_data;
 
 use std::ops::Range;
 
 use datafusion::prelude::{SessionConfig, SessionContext};
-use datafusion_cuda::{Gpu, GpuOptions};
+use datafusion_cuda::{Gpu, GpuCacheExt, GpuOptions};
 use futures::StreamExt;
 
 use crate::support::{Pair, Run, gpu, open, session};
@@ -36,12 +38,12 @@ impl Dice {
     }
 }
 
-/// False if stock DataFusion cannot answer, or needs no join or aggregate to.
 async fn check_case(gpu: Gpu, number: u64) -> bool {
     let dice = &mut Dice((number / CASES_PER_QUERY) << 32);
     let columns = data::columns(dice);
     let partitions = dice.pick(&[1, 3]);
     let sql = queries::query(dice, &columns, partitions == 1);
+    let cached: &[&str] = dice.pick(&[&[][..], &[], &[], &[], &[], &["a"], &["b"], &["a", "b"]]);
 
     let dice = &mut Dice(!number << 32);
     let config = SessionConfig::new()
@@ -56,14 +58,21 @@ async fn check_case(gpu: Gpu, number: u64) -> bool {
     for name in ["a", "b"] {
         pair.register(name, data::table(dice, &columns, partitions));
     }
+    for name in cached {
+        pair.gpu.cache_on_gpu(*name).await.unwrap();
+    }
+    let context = format!("case {number}: {sql}\n{columns:?}, cached: {cached:?}");
+    agrees(&pair, &sql, Some(&[]), &context).await
+}
 
-    let (stock, query) = (pair.stock.clone(), sql.clone());
+/// False if stock DataFusion cannot answer, or the GPU had nothing to do.
+async fn agrees(pair: &Pair, sql: &str, sorted_by: Option<&[usize]>, context: &str) -> bool {
+    let (stock, query) = (pair.stock.clone(), sql.to_owned());
     let Ok(Ok(expected)) = tokio::spawn(async move { Run::new(&stock, &query).await }).await else {
         return false;
     };
-    let context = format!("case {number}: {sql}\n{columns:?}");
-    let run = Run::new(&pair.gpu, &sql).await.unwrap_or_else(|error| panic!("{context}\n{error}"));
-    if let Err(difference) = run.answer(Some(&[])).check(&expected.answer(Some(&[]))) {
+    let run = Run::new(&pair.gpu, sql).await.unwrap_or_else(|error| panic!("{context}\n{error}"));
+    if let Err(difference) = run.answer(sorted_by).check(&expected.answer(sorted_by)) {
         panic!("{context}\n{difference}\n{}", run.explained());
     }
     let is_on_cpu = run.has("HashJoinExec") || run.has("AggregateExec");
@@ -71,7 +80,10 @@ async fn check_case(gpu: Gpu, number: u64) -> bool {
     run.has("Gpu")
 }
 
-async fn check_cases(gpu: Gpu, usual: Range<u64>) {
+async fn check_cases<F>(gpu: Gpu, usual: Range<u64>, check_case: fn(Gpu, u64) -> F)
+where
+    F: Future<Output = bool> + Send + 'static,
+{
     let asked = std::env::var("DFCUDA_CASES").ok().map(|range| {
         let (first, end) = range.split_once("..").unwrap();
         first.parse().unwrap()..end.parse().unwrap()
@@ -90,10 +102,10 @@ async fn check_cases(gpu: Gpu, usual: Range<u64>) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn queries_agree_with_stock() {
-    check_cases(gpu(), 0..160).await;
+    check_cases(gpu(), 0..160, check_case).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn colliding_hashes_change_no_answer() {
-    check_cases(open(GpuOptions::default().with_colliding_hashes()), 160..220).await;
+    check_cases(open(GpuOptions::default().with_colliding_hashes()), 160..220, check_case).await;
 }

@@ -1,0 +1,91 @@
+//! Joins by address, by search and by hash, in the planner's order.
+
+use super::cached;
+use crate::support::{Pair, Run};
+
+const FACTS: &str = "SELECT nullif(value * 7 % 60, 14) AS k, value AS v FROM range(3000)";
+
+/// Without the sort, a join of one partition would keep DataFusion's order, and so its method.
+async fn check(pair: &Pair, sql: &str) -> Run {
+    let run = pair.check(&format!("{sql} ORDER BY 1")).await;
+    assert!(!run.explained().contains("keeps_order"), "{}", run.explained());
+    run
+}
+
+#[tokio::test]
+async fn every_kind_of_join_agrees_over_every_layout_of_keys() {
+    let layouts = ["value", "value / 3 * 2", "value * 11 % 50", "nullif(value % 20, 3)"];
+    for key in layouts {
+        let keys = format!("SELECT {key} AS k, nullif(value % 4, 1) AS w FROM range(50)");
+        let pair = cached(&[("facts", FACTS), ("keys", &keys)]).await;
+        for kind in ["FULL", "LEFT ANTI", "RIGHT SEMI"] {
+            let from = "(SELECT * FROM keys WHERE w IS DISTINCT FROM 2) d";
+            let on = "d.k = f.k AND f.v % 5 <> d.w";
+            let sql = format!("SELECT * FROM {from} {kind} JOIN facts f ON {on}");
+            assert!(check(&pair, &sql).await.rows() > 0);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_cycle_of_more_tables_than_are_searched_at_once_is_joined() {
+    let table = "SELECT value AS id, (value + 1) % 12 AS next, value % 5 AS v FROM range(12)";
+    let pair = cached(&[("t", table)]).await;
+    let joins: String =
+        (1..12).map(|at| format!(" JOIN t t{at} ON t{}.next = t{at}.id", at - 1)).collect();
+    let sql = format!("SELECT t0.id, t5.v FROM t t0 {joins} AND t11.next = t0.id WHERE t7.v > 0");
+    assert_eq!(check(&pair, &sql).await.rows(), 9);
+}
+
+#[tokio::test]
+async fn a_limited_scan_matches_only_its_own_rows() {
+    let pair = cached(&[("facts", FACTS), ("keys", "SELECT value AS k FROM range(50)")]).await;
+    let sql = "SELECT * FROM (SELECT k FROM keys LIMIT 10) d JOIN facts f ON d.k = f.k";
+    assert_eq!(check(&pair, sql).await.rows(), 500);
+}
+
+#[tokio::test]
+async fn an_expression_fails_on_no_row_that_a_join_drops_first() {
+    let keys = "SELECT value AS k, value % 2 AS w FROM range(50)";
+    let pair = cached(&[("facts", FACTS), ("keys", keys)]).await;
+    for sql in [
+        "SELECT 100 / f.k FROM keys d JOIN facts f ON d.k = f.k WHERE d.k * d.k > 0",
+        "SELECT v FROM (SELECT * FROM keys WHERE w = 1) d JOIN facts f ON d.k = f.k AND v / w > 3",
+    ] {
+        assert!(check(&pair, sql).await.rows() > 0);
+    }
+}
+
+#[tokio::test]
+async fn a_unique_build_side_keeps_its_unmatched_null_key() {
+    let pair = cached(&[("facts", FACTS)]).await;
+    let groups = "(SELECT k, count(*) AS n FROM facts GROUP BY k) g";
+    for sql in [
+        format!("SELECT g.k, n, v FROM {groups} LEFT JOIN facts f ON g.k = f.k"),
+        format!("SELECT g.k, n FROM {groups} LEFT ANTI JOIN facts f ON g.k = f.k"),
+        format!(
+            "SELECT k FROM {groups} WHERE n > 0 OR EXISTS (SELECT 1 FROM facts f WHERE f.k = g.k)"
+        ),
+    ] {
+        let run = check(&pair, &sql).await;
+        assert!(run.batches.iter().any(|batch| batch.column(0).null_count() > 0), "{sql}");
+    }
+}
+
+#[tokio::test]
+async fn an_outer_join_with_a_single_row_has_many_rows() {
+    let keys = "SELECT value AS k, value % 4 AS w FROM range(50)";
+    let pair = cached(&[("facts", FACTS), ("keys", keys)]).await;
+    let sql = "SELECT d.k, most, v FROM keys d LEFT JOIN (SELECT max(v % 9) AS most FROM facts) \
+               ON d.k = most JOIN facts f ON d.w = f.k";
+    assert_eq!(check(&pair, sql).await.rows(), 2500);
+}
+
+#[tokio::test]
+async fn an_empty_build_side_leaves_the_hosts_rows_unread() {
+    let pair = cached(&[("keys", "SELECT value AS k, value AS w FROM range(50)")]).await;
+    let words = Run::new(&pair.stock, "SELECT 'x' || value AS s FROM range(3000)").await.unwrap();
+    pair.register("words", vec![words.batches]);
+    let sql = "SELECT k, w FROM keys JOIN words ON k = CAST(s AS BIGINT) WHERE w < 0";
+    assert_eq!(check(&pair, sql).await.rows(), 0);
+}

@@ -1,0 +1,22 @@
+//! The ways of running a query that the statistics of cached tables allow, at their edges.
+
+mod groups;
+mod joins;
+mod like;
+mod literals;
+mod top_k;
+
+use datafusion::prelude::SessionConfig;
+use datafusion_cuda::GpuCacheExt;
+
+use crate::support::{Pair, Run};
+
+/// Makes each table from its query, and caches it. One partition keeps the query's order of rows.
+async fn cached(tables: &[(&str, &str)]) -> Pair {
+    let pair = Pair::with_config(SessionConfig::new().with_target_partitions(1));
+    for (name, query) in tables {
+        pair.register(name, vec![Run::new(&pair.stock, query).await.unwrap().batches]);
+        pair.gpu.cache_on_gpu(*name).await.unwrap();
+    }
+    pair
+}
