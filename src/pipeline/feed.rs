@@ -37,13 +37,16 @@ impl<'a, 's, H: Host> Feed<'a, 's, H> {
     pub fn rows(&mut self, len: usize) -> Result<(), H::Error> {
         let slice = self.slice_rows();
         let affordable = self.stream.gpu().memory_limit() / BUDGET_BYTES_PER_ROW;
-        let longest = affordable.clamp(slice, MOST_SLICES_PER_LAUNCH * slice);
-        let (mut first, mut count) = (0, if self.sink.can_fill() { slice } else { len });
+        let (shortest, longest) = match self.sink.launch_rows() {
+            Some(rows) => (rows.min(len), rows.min(len)),
+            None => (slice, affordable.clamp(slice, MOST_SLICES_PER_LAUNCH * slice)),
+        };
+        let (mut first, mut count) = (0, shortest);
         while first < len && !self.sink.is_closed() {
             let (before, end) = (self.emitted + self.sink.rows.len(), len.min(first + count));
             self.process(SourceChunk::default(), first..end)?;
             let made = self.emitted + self.sink.rows.len() - before;
-            (first, count) = (end, (count * slice / (2 * made + 1)).clamp(slice, longest));
+            (first, count) = (end, (count * slice / (2 * made + 1)).clamp(shortest, longest));
         }
         Ok(())
     }

@@ -66,11 +66,14 @@ pub fn generate(stage: &Stage, pipeline: &Pipeline, hashes_collide: bool) -> Ker
         head.line(format!("using States = {states};"));
         head.line("DFCUDA_KERNEL(reset_states, ResetArgs) { States::reset(args); }");
     }
-    let may_overflow =
+    let is_hashed =
         state.is_some_and(|state| matches!(state.addressing, Addressing::Hashed { .. }));
+    if is_hashed {
+        head.line("DFCUDA_KERNEL(drain_partitions, PipelineArgs) { States::drain(args); }");
+    }
     Kernel {
         source: head.source + &body.source + "}\n",
-        reports: loops > 0 || stage.can_fill() || may_overflow || body.bindings.can_fail,
+        reports: loops > 0 || stage.can_fill() || is_hashed || body.bindings.can_fail,
         bindings: body.bindings,
         loops,
         selects: !selected.is_empty(),

@@ -82,9 +82,8 @@ impl<'a> Launcher<'a> {
     /// exist in the pipeline's source.
     pub unsafe fn launch(&mut self, sink: &mut OpenSink, work: Work) -> Result<Option<Work>> {
         let grid = self.grid(work.count);
-        let threads = grid.blocks * grid.block_threads;
         // SAFETY: the caller's promise.
-        let (sink_args, queues_at) = unsafe { sink.prepare(work.count, threads, &self.module) }?;
+        let (sink_args, queues_at) = unsafe { sink.prepare(work.count, grid, &self.module) }?;
         let fresh = Status { rows: sink.rows.len() as u64, ..Status::default() };
         if self.kernel.reports
             && self.known_status.take().is_none_or(|known| bytes_of(&known) != bytes_of(&fresh))
@@ -114,10 +113,13 @@ impl<'a> Launcher<'a> {
         };
         let warps = if self.kernel.selects { grid.block_threads / WARP_LANES } else { 0 };
         let shared_bytes = queues_at + warps * args::QUEUE_ROWS as usize * size_of::<u32>();
-        let (grid, args) =
+        let (grid, bytes) =
             (Grid { shared_bytes, ..grid }, [bytes_of(&args), &self.bound.bytes].concat());
         // SAFETY: the caller's promise; the sink has its room, and each row suspends at most once.
-        unsafe { self.module.launch_arguments(&self.stream, "pipeline", grid, &[&args]) }?;
+        unsafe {
+            self.module.launch_arguments(&self.stream, "pipeline", grid, &[&bytes])?;
+            sink.complete(&self.module, &args)?;
+        }
         if !self.kernel.reports {
             return Ok(None);
         }

@@ -23,6 +23,7 @@ mod launcher;
 mod literal;
 mod local_states;
 mod measures;
+mod partitions;
 mod program;
 mod runner;
 mod sink;

@@ -1,6 +1,6 @@
 //! A stage's sink while it fills, and the relation that it leaves on the device.
 
-use super::args::{JoinArgs, ProbeNotes, SinkArgs};
+use super::args::{JoinArgs, PipelineArgs, ProbeNotes, SinkArgs};
 use super::flow::bitmap_bytes;
 use super::groups::Groups;
 use super::program::{Addressing, Sink, Stage, State};
@@ -8,7 +8,7 @@ use super::slots::Slots;
 use crate::Result;
 use crate::column::args::Stored;
 use crate::column::{HostRows, MOVE_TEXT_SOURCE, RowStore, Type};
-use crate::device::{Buffer, Module, Stream};
+use crate::device::{Buffer, Grid, Module, Stream};
 use crate::table::{Layout, RawMultimap};
 
 /// A slice is the most rows that a sink makes room for at once, or that wait to be sorted.
@@ -119,12 +119,12 @@ impl<'a> OpenSink<'a> {
     pub unsafe fn prepare(
         &mut self,
         count: usize,
-        threads: usize,
+        grid: Grid,
         kernels: &Module,
     ) -> Result<(SinkArgs, usize)> {
         let slice = CHUNKS_PER_SLICE * self.stream.gpu().shape().chunk_rows;
         let room = if self.can_fill() { count.min(slice) } else { 0 };
-        let beyond_limit = if self.states.is_some() { room.min(threads) } else { 0 };
+        let beyond_limit = if self.states.is_some() { room.min(grid.blocks * grid.block_threads) } else { 0 };
         self.rows.reserve(room + beyond_limit)?;
         let (len, capacity) = (self.rows.len(), self.rows.capacity());
         let (groups, shared_bytes) = match &mut self.states {
@@ -133,11 +133,29 @@ impl<'a> OpenSink<'a> {
                 unsafe { groups.reserve(capacity, len, kernels) }?;
                 groups.args(state, len)
             }
-            Some((_, States::Slots(slots))) => slots.args(),
+            Some((_, States::Slots(slots))) => slots.prepare(count, grid.blocks)?,
             None => Default::default(),
         };
         let limit = (capacity - beyond_limit) as u64;
         Ok((SinkArgs { columns: self.rows.targets(), limit, groups }, shared_bytes))
+    }
+
+    /// # Safety
+    /// The pipeline in `kernels` has been launched with these arguments, from [`Self::prepare`].
+    pub unsafe fn complete(&mut self, kernels: &Module, args: &PipelineArgs) -> Result<()> {
+        match &mut self.states {
+            // SAFETY: the caller's promise.
+            Some((_, States::Slots(slots))) => unsafe { slots.complete(kernels, args) },
+            _ => Ok(()),
+        }
+    }
+
+    /// The rows of each launch, for a sink that cannot fill.
+    pub fn launch_rows(&self) -> Option<usize> {
+        match &self.states {
+            Some((_, States::Slots(slots))) => Some(slots.launch_rows()),
+            _ => (!self.can_fill()).then_some(usize::MAX),
+        }
     }
 
     pub fn can_fill(&self) -> bool {

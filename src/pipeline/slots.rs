@@ -1,6 +1,7 @@
 //! The memory of groups whose packed keys address their states.
 
-use super::args::{GroupArgs, ResetArgs};
+use super::args::{GroupArgs, PipelineArgs, ResetArgs};
+use super::partitions::Partitions;
 use super::local_states::LocalStates;
 use super::program::{Addressing, State};
 use crate::device::{Buffer, Module, Stream};
@@ -13,14 +14,22 @@ const FEWEST_SLOTS: usize = 1 << 12;
 const FIRST_PROBE_CAP: usize = 256;
 /// The slots and the probe cap grow by this much after an overflow.
 const GROWTH: usize = 4;
-/// A guess may take only this share of the memory, and so many bytes.
+/// A guess may take only this share of the memory, and so many bytes. So may partitions.
 const GUESS_SHARE: usize = 8;
 const MOST_GUESSED_BYTES: usize = 4 << 30;
 
 pub struct Slots {
+    stream: Stream,
     states: Buffer,
     args: GroupArgs,
     shared_bytes: usize,
+    partition_count: Option<usize>,
+    /// Those of the launch in progress.
+    partitions: Option<Partitions>,
+}
+
+fn spare_bytes(stream: &Stream) -> usize {
+    (stream.gpu().memory_limit() / GUESS_SHARE).min(MOST_GUESSED_BYTES)
 }
 
 impl Slots {
@@ -37,7 +46,7 @@ impl Slots {
         let (local, growth) = (LocalStates::new(stream, state), GROWTH.saturating_pow(attempt));
         let (slots, (args, shared_bytes)) = match state.addressing {
             Addressing::Hashed { expected, most } => {
-                let bytes = (stream.gpu().memory_limit() / GUESS_SHARE).min(MOST_GUESSED_BYTES);
+                let bytes = spare_bytes(stream);
                 let guess = (SLOTS_PER_GROUP * expected).min(bytes / state.bytes).max(FEWEST_SLOTS);
                 let enough = most.saturating_mul(SLOTS_PER_GROUP).max(FEWEST_SLOTS);
                 (
@@ -62,16 +71,51 @@ impl Slots {
         unsafe { kernels.launch(stream, "reset_states", slots, &reset) }?;
         let probe_cap = FIRST_PROBE_CAP.saturating_mul(growth).min(slots) as u64;
         let args = GroupArgs { states: states.address(), slots: slots as u64, probe_cap, ..args };
-        Ok(Self { states, args, shared_bytes })
+        // Dense keys often come in order, and then have no random access to spare.
+        let partition_count = Partitions::count_for(stream, states.len())
+            .filter(|_| matches!(state.addressing, Addressing::Hashed { .. }));
+        let stream = stream.clone();
+        Ok(Self { stream, states, args, shared_bytes, partition_count, partitions: None })
     }
 
     pub fn len(&self) -> usize {
         self.args.slots as usize
     }
 
+    /// The most rows that one launch should have.
+    pub fn launch_rows(&self) -> usize {
+        let rows = spare_bytes(&self.stream) / self.slot_bytes();
+        if self.partitions_pay(rows) { rows } else { usize::MAX }
+    }
+
     /// Returns the arguments and the shared memory for a launch.
-    pub fn args(&self) -> (GroupArgs, usize) {
-        (self.args, self.shared_bytes)
+    pub fn prepare(&mut self, rows: usize, blocks: usize) -> Result<(GroupArgs, usize)> {
+        let rows = rows.min(spare_bytes(&self.stream) / self.slot_bytes());
+        let Some(count) = self.partition_count.filter(|_| self.partitions_pay(rows)) else {
+            return Ok((self.args, self.shared_bytes));
+        };
+        let partitions = match Partitions::new(&self.stream, count, blocks, rows, self.slot_bytes()) {
+            Err(Error::OutOfMemory { .. }) => return Ok((self.args, self.shared_bytes)),
+            partitions => partitions?,
+        };
+        let (partitions, shared_bytes) = self.partitions.insert(partitions).args(self.shared_bytes);
+        Ok((GroupArgs { partitions, ..self.args }, shared_bytes))
+    }
+
+    /// # Safety
+    /// The pipeline in `kernels` has been launched with these arguments, from [`Self::prepare`].
+    pub unsafe fn complete(&mut self, kernels: &Module, args: &PipelineArgs) -> Result<()> {
+        // SAFETY: the caller's promise.
+        self.partitions.take().map_or(Ok(()), |lists| unsafe { lists.drain(&self.stream, kernels, args) })
+    }
+
+    /// Draining reads nearly all the slots, which fewer rows than groups would not.
+    fn partitions_pay(&self, rows: usize) -> bool {
+        self.partition_count.is_some() && rows * SLOTS_PER_GROUP >= self.len()
+    }
+
+    fn slot_bytes(&self) -> usize {
+        (self.states.len() / self.len()).max(1)
     }
 
     pub fn finish(self) -> Buffer {

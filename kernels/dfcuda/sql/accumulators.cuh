@@ -75,6 +75,14 @@ public:
     ((*Each::in(state) = Each::identity()), ...);
   }
 
+  template <class... T> static DFCUDA_FN void set_state([[maybe_unused]] u8* state, Nullable<T>... inputs) {
+    ((*Each::in(state) = inputs.valid ? Each::value_of(inputs.value) : Each::identity()), ...);
+  }
+
+  static DFCUDA_FN void merge_state([[maybe_unused]] u8* state, [[maybe_unused]] u8* other) {
+    (Each::apply(Each::in(state), *Each::in(other)), ...);
+  }
+
   static DFCUDA_FN void reset(const ResetArgs& args) {
     for_each_index(args.count, [&](u64 group) { reset_one(args.states + group * BYTES); });
   }

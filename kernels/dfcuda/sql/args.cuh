@@ -50,6 +50,16 @@ struct JoinArgs {
   ProbeNotes* notes;
 };
 
+// With a count of 0, rows go straight to their slots.
+struct PartitionArgs {
+  u64 count;
+  // For each partition, a list for each block.
+  u8* rows;
+  u64 list_rows;
+  u32* lengths;
+  u64 shared_lengths_at;
+};
+
 struct GroupArgs {
   TableMemory table;
   u8* states;
@@ -62,6 +72,7 @@ struct GroupArgs {
   // The same in shared memory, where 0 probes mean that every slot has its own place there.
   u64 local_probes;
   u64 local_keys_at;
+  PartitionArgs partitions;
 };
 
 struct ResetArgs {

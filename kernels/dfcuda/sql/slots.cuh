@@ -1,12 +1,11 @@
 // Groups whose keys pack into a word. Each has its state in a slot, so that a row costs one random
-// access. The word is the slot's number if keys are dense. If not it is hashed, probes linearly and
-// is kept at the end of the slot.
+// access. The word is the slot's number if keys are dense, and is hashed if not.
 //
 // In front of the slots, each block has a small table of the keys that it met first.
 #pragma once
 
-#include "dfcuda/hash.cuh"
 #include "dfcuda/sql/accumulators.cuh"
+#include "dfcuda/sql/partitions.cuh"
 
 namespace dfcuda::sql {
 
@@ -17,15 +16,17 @@ public:
       u8* state = args.states + slot * States::BYTES;
       States::reset_one(state);
       if constexpr (IS_HASHED)
-        *key_in(state) = VACANT;
+        *key_in<States::BYTES>(state) = VACANT;
     });
   }
 
-  DFCUDA_FN explicit Slots(const PipelineArgs& pipeline)
-      : States(pipeline), status(pipeline.status) {
-    for (u32 local = thread_rank(); !all_are_local() && local < args.local_groups;
-         local += block_size())
+  static DFCUDA_FN void drain(const PipelineArgs& args) { Partitions<States>::drain(args); }
+
+  DFCUDA_FN explicit Slots(const PipelineArgs& pipeline) : States(pipeline), pipeline(pipeline) {
+    for (u32 local = thread_rank(); !all_are_local() && local < args.local_groups; local += block_size())
       local_keys()[local] = VACANT;
+    if constexpr (IS_HASHED)
+      Partitions<States>::open(args.partitions);
     block_barrier();
   }
 
@@ -33,6 +34,10 @@ public:
   template <class... T> DFCUDA_FN bool add(Nullable<u64> key, Nullable<T>... inputs) const {
     if (const u32 local = find_local(key.value); local != NO_ROW)
       return States::add_local(local, inputs...), true;
+    if constexpr (IS_HASHED) {
+      if (args.partitions.count && Partitions<States>::list(args.partitions, key.value, inputs...))
+        return true;
+    }
     u8* state = find(key.value);
     if (state)
       States::add_to_state(state, inputs...);
@@ -41,6 +46,8 @@ public:
 
   DFCUDA_FN void flush() const {
     block_barrier();
+    if constexpr (IS_HASHED)
+      Partitions<States>::close(args.partitions);
     for (u32 local = thread_rank(); local < args.local_groups; local += block_size()) {
       const u64 key = all_are_local() ? local : local_keys()[local];
       if (u8* state = key == VACANT ? nullptr : find(key))
@@ -49,25 +56,8 @@ public:
   }
 
 private:
-  static constexpr u64 VACANT = ~u64(0);
-  // A probe this long asks whether the launch is lost already.
-  static constexpr u32 PATIENCE = 16;
-
   using States::args;
-  Status* status;
-
-  static DFCUDA_FN u64* key_in(u8* state) {
-    return reinterpret_cast<u64*>(state + States::BYTES) - 1;
-  }
-
-  static DFCUDA_FN u32 scaled(u32 hash, u32 count) { return u32(u64(hash) * count >> 32); }
-
-  static DFCUDA_FN bool claim(u64* place, u64 key) {
-    u64 held = load_fresh(place);
-    if (held == VACANT)
-      held = compare_and_swap(place, VACANT, key);
-    return held == key || held == VACANT;
-  }
+  const PipelineArgs& pipeline;
 
   DFCUDA_FN u64* local_keys() const {
     return reinterpret_cast<u64*>(shared_memory() + u32(args.local_keys_at));
@@ -90,26 +80,9 @@ private:
 
   DFCUDA_FN u8* find(u64 key) const {
     if constexpr (IS_HASHED)
-      return probe(key);
+      return find_slot<States::BYTES>(pipeline, key);
     else
       return States::state_of(u32(key));
-  }
-
-  // Slot 0 is for the key that looks vacant.
-  DFCUDA_FN u8* probe(u64 key) const {
-    if (key == VACANT)
-      return store_word(key_in(args.states), u64(0)), args.states;
-    const u32 last = u32(args.slots) - 1;
-    u32 slot = 1 + scaled(u32(mix(key) >> 32), last);
-    for (u32 probes = 1; probes <= u32(args.probe_cap); ++probes) {
-      if (claim(key_in(States::state_of(slot)), key))
-        return States::state_of(slot);
-      if (probes % PATIENCE == 0 && load_fresh(&status->overflowed))
-        return nullptr;
-      slot = slot == last ? 1 : slot + 1;
-    }
-    store_word(&status->overflowed, u64(1));
-    return nullptr;
   }
 };
 
