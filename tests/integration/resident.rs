@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::*;
 use datafusion::arrow::compute::cast;
-use datafusion::arrow::datatypes::{DataType, Int32Type, TimeUnit};
+use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
 use datafusion::common::stats::Precision::{Absent, Exact};
@@ -251,9 +251,9 @@ async fn a_table_that_does_not_fit_changes_nothing_and_keeps_no_memory() {
 async fn what_cannot_be_cached_says_why() {
     let ctx = small_session().await;
     let truths = Arc::new(BooleanArray::from(vec![true]));
-    let column = DictionaryArray::<Int32Type>::new(vec![0].into(), truths);
-    let nested = StructArray::try_from(vec![("d", Arc::new(column) as ArrayRef)]).unwrap();
-    let batch = RecordBatch::try_from_iter([("odd", Arc::new(nested) as ArrayRef)]).unwrap();
+    let records = StructArray::try_from(vec![("truth", truths as ArrayRef)]).unwrap();
+    let column = DictionaryArray::new(Int8Array::from(vec![0]), Arc::new(records));
+    let batch = RecordBatch::try_from_iter([("odd", Arc::new(column) as ArrayRef)]).unwrap();
     ctx.register_batch("nested", batch).unwrap();
     for (sql, expected) in [
         ("SELECT * FROM nested", "cannot hold column 'odd'"),

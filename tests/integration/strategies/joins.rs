@@ -1,15 +1,18 @@
 //! Joins by address, by search and by hash, in the planner's order.
 
-use super::cached;
+use datafusion_cuda::GpuCacheExt;
+
 use crate::support::{Pair, Run};
 
 const FACTS: &str = "SELECT nullif(value * 7 % 60, 14) AS k, value AS v FROM range(3000)";
 
-/// Without the sort, a join of one partition would keep DataFusion's order, and so its method.
-async fn check(pair: &Pair, sql: &str) -> Run {
-    let run = pair.check(&format!("{sql} ORDER BY 1")).await;
-    assert!(!run.explained().contains("keeps_order"), "{}", run.explained());
-    run
+/// A join of one partition would keep DataFusion's order of rows, and so be hashed where it stands.
+async fn cached(tables: &[(&str, &str)]) -> Pair {
+    let pair = super::cached(tables).await;
+    for setting in ["target_partitions = 3", "batch_size = 8"] {
+        pair.gpu.sql(&format!("SET datafusion.execution.{setting}")).await.unwrap();
+    }
+    pair
 }
 
 #[tokio::test]
@@ -22,7 +25,7 @@ async fn every_kind_of_join_agrees_over_every_layout_of_keys() {
             let from = "(SELECT * FROM keys WHERE w IS DISTINCT FROM 2) d";
             let on = "d.k = f.k AND f.v % 5 <> d.w";
             let sql = format!("SELECT * FROM {from} {kind} JOIN facts f ON {on}");
-            assert!(check(&pair, &sql).await.rows() > 0);
+            assert!(pair.check(&sql).await.rows() > 0);
         }
     }
 }
@@ -34,14 +37,14 @@ async fn a_cycle_of_more_tables_than_are_searched_at_once_is_joined() {
     let joins: String =
         (1..12).map(|at| format!(" JOIN t t{at} ON t{}.next = t{at}.id", at - 1)).collect();
     let sql = format!("SELECT t0.id, t5.v FROM t t0 {joins} AND t11.next = t0.id WHERE t7.v > 0");
-    assert_eq!(check(&pair, &sql).await.rows(), 9);
+    assert_eq!(pair.check(&sql).await.rows(), 9);
 }
 
 #[tokio::test]
 async fn a_limited_scan_matches_only_its_own_rows() {
     let pair = cached(&[("facts", FACTS), ("keys", "SELECT value AS k FROM range(50)")]).await;
     let sql = "SELECT * FROM (SELECT k FROM keys LIMIT 10) d JOIN facts f ON d.k = f.k";
-    assert_eq!(check(&pair, sql).await.rows(), 500);
+    assert_eq!(pair.check(sql).await.rows(), 500);
 }
 
 #[tokio::test]
@@ -52,7 +55,7 @@ async fn an_expression_fails_on_no_row_that_a_join_drops_first() {
         "SELECT 100 / f.k FROM keys d JOIN facts f ON d.k = f.k WHERE d.k * d.k > 0",
         "SELECT v FROM (SELECT * FROM keys WHERE w = 1) d JOIN facts f ON d.k = f.k AND v / w > 3",
     ] {
-        assert!(check(&pair, sql).await.rows() > 0);
+        assert!(pair.check(sql).await.rows() > 0);
     }
 }
 
@@ -67,7 +70,7 @@ async fn a_unique_build_side_keeps_its_unmatched_null_key() {
             "SELECT k FROM {groups} WHERE n > 0 OR EXISTS (SELECT 1 FROM facts f WHERE f.k = g.k)"
         ),
     ] {
-        let run = check(&pair, &sql).await;
+        let run = pair.check(&sql).await;
         assert!(run.batches.iter().any(|batch| batch.column(0).null_count() > 0), "{sql}");
     }
 }
@@ -78,14 +81,46 @@ async fn an_outer_join_with_a_single_row_has_many_rows() {
     let pair = cached(&[("facts", FACTS), ("keys", keys)]).await;
     let sql = "SELECT d.k, most, v FROM keys d LEFT JOIN (SELECT max(v % 9) AS most FROM facts) \
                ON d.k = most JOIN facts f ON d.w = f.k";
-    assert_eq!(check(&pair, sql).await.rows(), 2500);
+    assert_eq!(pair.check(sql).await.rows(), 2500);
 }
 
 #[tokio::test]
 async fn an_empty_build_side_leaves_the_hosts_rows_unread() {
-    let pair = cached(&[("keys", "SELECT value AS k, value AS w FROM range(50)")]).await;
-    let words = Run::new(&pair.stock, "SELECT 'x' || value AS s FROM range(3000)").await.unwrap();
+    let pair = super::cached(&[("keys", "SELECT value AS k, value AS w FROM range(50)")]).await;
+    let words = Run::new(&pair.stock, "SELECT 'x' || value AS s FROM range(30000)").await.unwrap();
     pair.register("words", vec![words.batches]);
-    let sql = "SELECT k, w FROM keys JOIN words ON k = CAST(s AS BIGINT) WHERE w < 0";
-    assert_eq!(check(&pair, sql).await.rows(), 0);
+    let sql = "SELECT count(*) FROM keys JOIN words ON k = CAST(s AS BIGINT) WHERE w < 0";
+    pair.check(sql).await;
+}
+
+#[tokio::test]
+async fn a_key_filter_changes_nothing_that_it_passes() {
+    let few = "SELECT value * 9 + 5 AS k FROM range(4)";
+    let keys = "SELECT value AS k, value % 4 AS w FROM range(10, 70)";
+    let pair = cached(&[("facts", FACTS), ("keys", keys), ("few", few)]).await;
+    for rows in [
+        "SELECT f.k, w AS x FROM keys d RIGHT JOIN facts f ON d.k = f.k",
+        "SELECT d.k, v AS x FROM keys d RIGHT JOIN facts f ON d.k = f.k",
+        "SELECT f.k, w AS x FROM keys d FULL JOIN facts f ON d.k = f.k",
+        "SELECT k, v AS x FROM facts WHERE v NOT IN (SELECT k FROM keys)",
+        "SELECT k, sum(v) AS x FROM facts GROUP BY ROLLUP (k)",
+        "SELECT min(k) AS k, v / 2 AS x FROM facts GROUP BY 2",
+        "SELECT k, v AS x FROM facts ORDER BY v DESC LIMIT 100",
+    ] {
+        let run = pair.check(&format!("SELECT k, x FROM few JOIN ({rows}) r USING (k)")).await;
+        assert!(run.rows() > 0, "{rows}");
+    }
+}
+
+#[tokio::test]
+async fn an_empty_table_matches_nothing() {
+    let pair = cached(&[("facts", FACTS)]).await;
+    for ctx in [&pair.stock, &pair.gpu] {
+        ctx.sql("CREATE TABLE nothing (k BIGINT, s TEXT)").await.unwrap();
+    }
+    pair.gpu.cache_on_gpu("nothing").await.unwrap();
+    for kind in ["", "LEFT", "FULL"] {
+        let from = format!("facts f {kind} JOIN nothing n ON f.k = n.k AND s LIKE 'a%'");
+        pair.compare(&format!("SELECT n.k, s, sum(v) FROM {from} GROUP BY 1, 2"), Some(&[])).await;
+    }
 }
