@@ -11,22 +11,33 @@ use super::backend::Backend;
 use super::disk_cache::DiskCache;
 use crate::{Error, Result};
 
+/// A loaded kernel takes host and device memory.
+const MOST_LOADED: usize = 2048;
+
 /// Locked while its source compiles, so that each is compiled once.
 type Entry = Arc<Mutex<Option<Module>>>;
 
+#[derive(Default)]
+struct Loaded {
+    /// By source, each with the number of its last use.
+    entries: HashMap<String, (Entry, u64)>,
+    uses: u64,
+}
+
 pub(super) struct KernelCache {
-    loaded: Mutex<HashMap<String, Entry>>,
+    loaded: Mutex<Loaded>,
+    most_loaded: usize,
     disk: Option<DiskCache>,
     backend: Arc<dyn Backend>,
 }
 
 impl KernelCache {
     pub fn new(backend: Arc<dyn Backend>, disk: Option<DiskCache>) -> Self {
-        Self { loaded: Mutex::default(), disk, backend }
+        Self { loaded: Mutex::default(), most_loaded: MOST_LOADED, disk, backend }
     }
 
     pub fn module(&self, source: &str) -> Result<Module> {
-        let entry = Arc::clone(self.loaded.lock().entry(source.to_owned()).or_default());
+        let entry = self.entry(source);
         let mut entry = entry.lock();
         if let Some(module) = &*entry {
             return Ok(module.clone());
@@ -56,12 +67,30 @@ impl KernelCache {
         self.is_loaded(source) || self.disk.as_ref().is_some_and(|disk| disk.has(source))
     }
 
+    fn entry(&self, source: &str) -> Entry {
+        let mut loaded = self.loaded.lock();
+        let Loaded { entries, uses } = &mut *loaded;
+        *uses += 1;
+        if let Some((entry, last_use)) = entries.get_mut(source) {
+            *last_use = *uses;
+            return Arc::clone(entry);
+        }
+        let entry = Entry::default();
+        entries.insert(source.to_owned(), (Arc::clone(&entry), *uses));
+        if entries.len() > self.most_loaded {
+            let oldest = entries.values().map(|&(_, last_use)| last_use).min();
+            let evicted = entries.extract_if(|_, (_, last_use)| Some(*last_use) == oldest).next();
+            // Unloading waits for the device, so not under the lock.
+            drop((loaded, evicted));
+        }
+        entry
+    }
+
     /// False while it compiles, too.
     fn is_loaded(&self, source: &str) -> bool {
         let loaded = self.loaded.lock();
-        loaded
-            .get(source)
-            .is_some_and(|entry| entry.try_lock().is_some_and(|module| module.is_some()))
+        let module = loaded.entries.get(source).and_then(|(entry, _)| entry.try_lock());
+        module.is_some_and(|module| module.is_some())
     }
 
     fn image(&self, source: &str) -> Result<Vec<u8>> {
@@ -75,5 +104,21 @@ impl KernelCache {
             log::info!("a compiled kernel was not cached: {error}");
         }
         Ok(image)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::GpuOptions;
+
+    #[test]
+    fn the_least_recently_used_kernel_is_unloaded_once_no_one_holds_it() {
+        let backend = Arc::clone(&GpuOptions::default().open_for_tests(0).0.backend);
+        let cache = KernelCache { most_loaded: 2, ..KernelCache::new(backend, None) };
+        let sources = ["// a", "// b", "// c"];
+        let [_, held, ..] = [0, 1, 0, 2].map(|at| cache.module(sources[at]).unwrap());
+        assert_eq!(sources.map(|source| cache.is_compiled(source)), [true, false, true]);
+        assert_eq!(Arc::strong_count(&held.0), 1);
     }
 }
