@@ -59,7 +59,8 @@ pub trait Backend: Send + Sync {
     unsafe fn free(&self, stream: StreamId, address: u64);
 
     /// Initialised host memory that the device can read directly, aligned to at least 16 bytes.
-    fn allocate_pinned(&self, bytes: usize) -> Result<NonNull<u8>>;
+    /// `None` if no more can be pinned.
+    fn allocate_pinned(&self, bytes: usize) -> Result<Option<NonNull<u8>>>;
     /// # Safety
     /// `memory` came from `allocate_pinned(bytes)`, and nothing uses it.
     unsafe fn free_pinned(&self, memory: NonNull<u8>, bytes: usize);

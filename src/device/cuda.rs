@@ -219,9 +219,11 @@ impl Backend for Cuda {
         release(&self.context, || unsafe { result::free_async(address, stream.raw()) });
     }
 
-    fn allocate_pinned(&self, bytes: usize) -> Result<NonNull<u8>> {
-        let memory = call(&self.context, || unsafe { result::malloc_host(bytes, 0) })?;
-        NonNull::new(memory.cast()).ok_or_else(|| Error::Device("no pinned memory".into()))
+    fn allocate_pinned(&self, bytes: usize) -> Result<Option<NonNull<u8>>> {
+        call(&self.context, || match unsafe { result::malloc_host(bytes, 0) } {
+            Err(DriverError(CUresult::CUDA_ERROR_OUT_OF_MEMORY)) => Ok(None),
+            memory => memory.map(|memory| NonNull::new(memory.cast())),
+        })
     }
 
     unsafe fn free_pinned(&self, memory: NonNull<u8>, _bytes: usize) {

@@ -13,7 +13,7 @@ use super::background::Background;
 use super::cuda::Cuda;
 use super::disk_cache::DiskCache;
 use super::kernel_cache::KernelCache;
-use super::staging::PinnedPool;
+use super::pinned::PinnedPool;
 use super::{CORES, Module};
 use crate::Result;
 
@@ -169,7 +169,7 @@ impl GpuOptions {
         Gpu(Arc::new(Device {
             background: Background::default(),
             kernels: Arc::new(KernelCache::new(Arc::clone(&backend), disk)),
-            pinned: PinnedPool::default(),
+            pinned: PinnedPool::new(Arc::clone(&backend)),
             idle_streams: Mutex::default(),
             memory_limit: self.memory_limit.unwrap_or(usize::MAX),
             memory_in_use: AtomicUsize::new(0),

@@ -12,6 +12,7 @@ mod kernel_cache;
 mod module;
 mod nvrtc;
 mod nvrtc_search;
+mod pinned;
 mod staging;
 mod stream;
 

@@ -1,67 +1,26 @@
-//! Pinned host memory, which the device reads several times faster than ordinary memory.
+//! The host's side of an upload.
 
-use std::ptr::NonNull;
-use std::sync::Arc;
+use std::mem;
 
 use bytemuck::Pod;
-use parking_lot::Mutex;
 
 use super::Gpu;
-use super::backend::Backend;
+use super::pinned::Block;
 use crate::Result;
 
-/// Holds a typical narrowed chunk.
-const FIRST_BLOCK_BYTES: usize = 8 << 20;
-/// Pinning is slow, so blocks are kept; but not the outsized ones, and not without end.
-const LARGEST_POOLED_BYTES: usize = 64 << 20;
-const MOST_POOLED_BLOCKS: usize = 64;
 /// Suits every value that a kernel reads.
 const ALIGNMENT: usize = 16;
 
-#[derive(Default)]
-pub(super) struct PinnedPool(Mutex<Vec<Block>>);
-
-struct Block {
-    backend: Arc<dyn Backend>,
-    memory: NonNull<u8>,
-    len: usize,
-}
-
-// SAFETY: a block owns its memory, like a `Box<[u8]>`.
-unsafe impl Send for Block {}
-
-impl Block {
-    fn new(gpu: &Gpu, len: usize) -> Result<Self> {
-        let backend = Arc::clone(&gpu.0.backend);
-        Ok(Self { memory: backend.allocate_pinned(len)?, backend, len })
-    }
-
-    fn bytes(&mut self) -> &mut [u8] {
-        // SAFETY: the block owns `len` initialised bytes.
-        unsafe { std::slice::from_raw_parts_mut(self.memory.as_ptr(), self.len) }
-    }
-}
-
-impl Drop for Block {
-    fn drop(&mut self) {
-        // SAFETY: copies borrow the block until they are done.
-        unsafe { self.backend.free_pinned(self.memory, self.len) };
-    }
-}
-
-/// A growable byte vector in pooled pinned memory.
+/// A growable byte vector, in pinned memory while the pool has any.
 pub struct Staging {
     gpu: Gpu,
-    /// `None` only while dropping.
-    block: Option<Block>,
+    block: Block,
     len: usize,
 }
 
 impl Staging {
     pub fn new(gpu: &Gpu) -> Result<Self> {
-        let pooled = gpu.0.pinned.0.lock().pop();
-        let block = pooled.map_or_else(|| Block::new(gpu, FIRST_BLOCK_BYTES), Ok)?;
-        Ok(Self { gpu: gpu.clone(), block: Some(block), len: 0 })
+        Ok(Self { gpu: gpu.clone(), block: gpu.0.pinned.take_any()?, len: 0 })
     }
 
     pub fn len(&self) -> usize {
@@ -94,15 +53,14 @@ impl Staging {
     }
 
     pub fn slice<T: Pod>(&mut self, position: usize, count: usize) -> &mut [T] {
-        let bytes = self.block.as_mut().map_or(&mut [][..], Block::bytes);
-        bytemuck::cast_slice_mut(&mut bytes[position..position + count * size_of::<T>()])
+        bytemuck::cast_slice_mut(&mut self.block.bytes()[position..position + count * size_of::<T>()])
     }
 
     fn grow_to(&mut self, len: usize) -> Result<()> {
-        if self.block.as_ref().is_none_or(|block| block.len < len) {
-            let mut larger = Block::new(&self.gpu, len.next_power_of_two())?;
+        if self.block.bytes().len() < len {
+            let mut larger = self.gpu.0.pinned.take(len.next_power_of_two())?;
             larger.bytes()[..self.len].copy_from_slice(self.slice(0, self.len));
-            self.block = Some(larger);
+            self.block = larger;
         }
         self.len = len;
         Ok(())
@@ -111,9 +69,6 @@ impl Staging {
 
 impl Drop for Staging {
     fn drop(&mut self) {
-        let mut pool = self.gpu.0.pinned.0.lock();
-        if pool.len() < MOST_POOLED_BLOCKS {
-            pool.extend(self.block.take_if(|block| block.len <= LARGEST_POOLED_BYTES));
-        }
+        self.gpu.0.pinned.give_back(mem::replace(&mut self.block, Block::Pageable(Vec::new())));
     }
 }

@@ -82,10 +82,9 @@ impl Backend for Emulator {
         self.memory.free(address);
     }
 
-    fn allocate_pinned(&self, bytes: usize) -> Result<NonNull<u8>> {
+    fn allocate_pinned(&self, bytes: usize) -> Result<Option<NonNull<u8>>> {
         // SAFETY: the layout is not empty.
-        let memory = unsafe { alloc::alloc_zeroed(pinned_layout(bytes)) };
-        NonNull::new(memory).ok_or_else(|| failure("no pinned memory"))
+        Ok(NonNull::new(unsafe { alloc::alloc_zeroed(pinned_layout(bytes)) }))
     }
 
     unsafe fn free_pinned(&self, memory: NonNull<u8>, bytes: usize) {

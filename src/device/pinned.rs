@@ -1,0 +1,148 @@
+//! A bounded pool of pinned host memory, which the device reads several times faster than ordinary
+//! memory. Pinned pages cannot be swapped out, so too many would starve the host.
+
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+use super::CORES;
+use super::backend::Backend;
+use crate::Result;
+
+/// Holds a typical narrowed chunk.
+const FIRST_BLOCK_BYTES: usize = 8 << 20;
+/// Pinning is slow, so blocks are kept; but not the outsized ones.
+const LARGEST_POOLED_BYTES: usize = 64 << 20;
+/// Every core may be uploading a chunk of wide rows.
+const LIMIT_PER_CORE: usize = 32 << 20;
+const LEAST_LIMIT: usize = 1 << 30;
+
+pub(super) struct PinnedPool {
+    backend: Arc<dyn Backend>,
+    idle: Mutex<Vec<Pinned>>,
+    /// In use or idle.
+    pinned_bytes: Arc<AtomicUsize>,
+    limit: usize,
+}
+
+/// Initialised bytes, aligned to 16.
+pub(super) enum Block {
+    Pinned(Pinned),
+    /// Slower to copy, but no upload has to wait for another's memory.
+    Pageable(Vec<u128>),
+}
+
+pub(super) struct Pinned {
+    backend: Arc<dyn Backend>,
+    pinned_bytes: Arc<AtomicUsize>,
+    memory: NonNull<u8>,
+    len: usize,
+}
+
+// SAFETY: it owns its memory, like a `Box<[u8]>`.
+unsafe impl Send for Pinned {}
+
+impl PinnedPool {
+    pub fn new(backend: Arc<dyn Backend>) -> Self {
+        let limit = LEAST_LIMIT.max(*CORES * LIMIT_PER_CORE);
+        Self { backend, idle: Mutex::default(), pinned_bytes: Arc::default(), limit }
+    }
+
+    pub fn take_any(&self) -> Result<Block> {
+        let idle = self.idle.lock().pop();
+        idle.map_or_else(|| self.take(FIRST_BLOCK_BYTES), |idle| Ok(Block::Pinned(idle)))
+    }
+
+    /// Of at least `len` bytes.
+    pub fn take(&self, len: usize) -> Result<Block> {
+        let pageable = || Block::Pageable(vec![0; len.div_ceil(size_of::<u128>())]);
+        let grown = |bytes: usize| bytes.checked_add(len).filter(|&sum| sum <= self.limit);
+        while self.pinned_bytes.fetch_update(Relaxed, Relaxed, grown).is_err() {
+            let idle = (len <= self.limit).then(|| self.idle.lock().pop()).flatten();
+            match idle {
+                Some(idle) if idle.len >= len => return Ok(Block::Pinned(idle)),
+                Some(too_small) => drop(too_small),
+                None => return Ok(pageable()),
+            }
+        }
+        let (backend, pinned_bytes) = (Arc::clone(&self.backend), Arc::clone(&self.pinned_bytes));
+        match backend.allocate_pinned(len) {
+            Ok(Some(memory)) => Ok(Block::Pinned(Pinned { backend, pinned_bytes, memory, len })),
+            refused => {
+                pinned_bytes.fetch_sub(len, Relaxed);
+                refused.map(|_| pageable())
+            }
+        }
+    }
+
+    pub fn give_back(&self, block: Block) {
+        if let Block::Pinned(pinned) = block
+            && pinned.len <= LARGEST_POOLED_BYTES
+        {
+            self.idle.lock().push(pinned);
+        }
+    }
+}
+
+impl Block {
+    pub fn bytes(&mut self) -> &mut [u8] {
+        match self {
+            // SAFETY: it owns `len` initialised bytes.
+            Self::Pinned(pinned) => unsafe {
+                std::slice::from_raw_parts_mut(pinned.memory.as_ptr(), pinned.len)
+            },
+            Self::Pageable(words) => bytemuck::cast_slice_mut(words),
+        }
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        // SAFETY: copies borrow the block until they are done.
+        unsafe { self.backend.free_pinned(self.memory, self.len) };
+        self.pinned_bytes.fetch_sub(self.len, Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::GpuOptions;
+
+    const MIB: usize = 1 << 20;
+
+    fn pool() -> PinnedPool {
+        PinnedPool::new(Arc::clone(&GpuOptions::default().open_for_tests(0).0.backend))
+    }
+
+    fn is_pinned(block: &Block) -> bool {
+        matches!(block, Block::Pinned(_))
+    }
+
+    #[test]
+    fn sixteen_uploads_of_wide_rows_are_all_pinned_and_pin_only_once() {
+        let pool = pool();
+        let first: Vec<_> = (0..16).map(|_| pool.take(32 * MIB).unwrap()).collect();
+        first.into_iter().for_each(|block| pool.give_back(block));
+        let mut again: Vec<_> = (0..16).map(|_| pool.take_any().unwrap()).collect();
+        assert!(again.iter_mut().all(|block| is_pinned(block) && block.bytes().len() == 32 * MIB));
+        assert_eq!(pool.pinned_bytes.load(Relaxed), 16 * 32 * MIB);
+    }
+
+    #[test]
+    fn at_the_limit_idle_blocks_make_way_and_then_ordinary_memory_serves() {
+        let pool = PinnedPool { limit: 4 * MIB, ..pool() };
+        let mut blocks = [1, 1, 2, 1].map(|size| pool.take(size * MIB).unwrap());
+        assert_eq!(blocks.each_ref().map(is_pinned), [true, true, true, false]);
+        assert_eq!(blocks[3].bytes().len(), MIB);
+        blocks.into_iter().for_each(|block| pool.give_back(block));
+
+        let blocks = [5, 2, 2, 1].map(|size| pool.take(size * MIB).unwrap());
+        assert_eq!(blocks.each_ref().map(is_pinned), [false, true, true, false]);
+        assert_eq!((pool.pinned_bytes.load(Relaxed), pool.idle.lock().len()), (4 * MIB, 0));
+        drop(blocks);
+        assert_eq!(pool.pinned_bytes.load(Relaxed), 0);
+    }
+}
