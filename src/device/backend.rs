@@ -43,6 +43,8 @@ pub struct Launch<'a> {
 pub trait Backend: Send + Sync {
     fn name(&self) -> &str;
     fn shape(&self) -> Shape;
+    /// The error since which every call fails, if there has been one.
+    fn loss(&self) -> Option<&str>;
 
     /// Streams last as long as the backend.
     fn create_stream(&self) -> Result<StreamId>;

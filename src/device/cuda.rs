@@ -13,6 +13,7 @@ use cudarc::driver::{CudaContext, CudaStream, DriverError, result, sys};
 use parking_lot::Mutex;
 
 use super::backend::{Backend, Launch, Loaded, Shape, StreamId};
+use super::loss::Loss;
 use super::nvrtc::Nvrtc;
 use super::{args, nvrtc_search};
 use crate::{Error, Result};
@@ -28,8 +29,13 @@ const CHUNK_ROWS: usize = 1 << 18;
 /// A kernel must ask for more than this.
 const USUAL_SHARED_BYTES: usize = 48 << 10;
 
+struct Context {
+    raw: Arc<CudaContext>,
+    loss: Loss,
+}
+
 pub struct Cuda {
-    context: Arc<CudaContext>,
+    context: Arc<Context>,
     /// A `CUmemoryPool`. Handles are kept as numbers, since the driver is thread-safe.
     pool: usize,
     streams: Mutex<Vec<StreamId>>,
@@ -41,15 +47,19 @@ pub struct Cuda {
 }
 
 /// Runs a driver call with the context current on this thread.
-fn call<T>(context: &CudaContext, call: impl FnOnce() -> Result<T, DriverError>) -> Result<T> {
+fn call<T>(context: &Context, call: impl FnOnce() -> Result<T, DriverError>) -> Result<T> {
     // Not `bind_to_thread`, which would take an error that the context's owner has yet to see.
     // SAFETY: the context is alive.
-    let bound = unsafe { result::ctx::set_current(context.cu_ctx()) };
-    bound.and_then(|()| call()).map_err(|error| Error::Device(describe(error)))
+    let bound = unsafe { result::ctx::set_current(context.raw.cu_ctx()) };
+    bound.and_then(|()| call()).map_err(|error| {
+        let description = describe(error);
+        context.loss.note(error.0, &description);
+        Error::Device(description)
+    })
 }
 
 /// For releasing resources, where there is no one to return an error to.
-fn release(context: &CudaContext, release: impl FnOnce() -> Result<(), DriverError>) {
+fn release(context: &Context, release: impl FnOnce() -> Result<(), DriverError>) {
     if let Err(error) = call(context, release) {
         log::debug!("while releasing a resource: {error}");
     }
@@ -101,21 +111,22 @@ impl Cuda {
     }
 
     pub fn new(context: Arc<CudaContext>) -> Result<Self> {
-        let name = call(&context, || context.name())?;
-        let (major, minor) = call(&context, || context.compute_capability())?;
+        let context = Arc::new(Context { raw: context, loss: Loss::default() });
+        let name = call(&context, || context.raw.name())?;
+        let (major, minor) = call(&context, || context.raw.compute_capability())?;
         let architecture = major * 10 + minor;
         if architecture < OLDEST_ARCHITECTURE {
             return Err(Error::UnsupportedDevice(format!(
                 "{name} is sm_{architecture}, and sm_{OLDEST_ARCHITECTURE} or later is needed"
             )));
         }
-        if !context.has_async_alloc() {
+        if !context.raw.has_async_alloc() {
             return Err(Error::UnsupportedDevice(format!("{name} has no memory pools")));
         }
         let nvrtc = nvrtc_search::find(driver_major()?, &[architecture])?;
         Ok(Self {
             shape: Self::read_shape(&context)?,
-            pool: call(&context, || Self::create_pool(&context))? as usize,
+            pool: call(&context, || Self::create_pool(&context.raw))? as usize,
             streams: Mutex::default(),
             compiler_identity: nvrtc.identity(architecture),
             context,
@@ -125,8 +136,8 @@ impl Cuda {
         })
     }
 
-    fn read_shape(context: &CudaContext) -> Result<Shape> {
-        let read = |attribute| call(context, || context.attribute(attribute)).map(|n| n as usize);
+    fn read_shape(context: &Context) -> Result<Shape> {
+        let read = |attribute| call(context, || context.raw.attribute(attribute)).map(|n| n as usize);
         let multiprocessors = read(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
         let shared = read(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR)?;
         let block_limit = read(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?;
@@ -174,6 +185,10 @@ impl Backend for Cuda {
         self.shape
     }
 
+    fn loss(&self) -> Option<&str> {
+        self.context.loss.cause()
+    }
+
     fn create_stream(&self) -> Result<StreamId> {
         let kind = result::stream::StreamKind::NonBlocking;
         let stream = StreamId(call(&self.context, || result::stream::create(kind))? as usize);
@@ -186,7 +201,7 @@ impl Backend for Cuda {
     }
 
     fn identify_stream(&self, stream: &CudaStream) -> Result<StreamId> {
-        if stream.context().cu_ctx() != self.context.cu_ctx() {
+        if stream.context().cu_ctx() != self.context.raw.cu_ctx() {
             return Err(Error::InvalidInput(
                 "the buffer or stream belongs to another CUDA context than the Gpu. \
                  Open the Gpu with Gpu::from_context"
@@ -269,7 +284,7 @@ impl Drop for Cuda {
 }
 
 struct Cubin {
-    context: Arc<CudaContext>,
+    context: Arc<Context>,
     module: usize,
     kernels: Mutex<HashMap<String, usize>>,
 }

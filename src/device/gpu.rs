@@ -88,6 +88,11 @@ impl Gpu {
         self.0.kernels.is_compiled(source)
     }
 
+    /// The error that has left the device unusable, if one has.
+    pub(crate) fn loss(&self) -> Option<&str> {
+        self.0.backend.loss()
+    }
+
     pub(crate) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }

@@ -9,6 +9,7 @@ mod disk_cache;
 mod emulator;
 mod gpu;
 mod kernel_cache;
+mod loss;
 mod module;
 mod nvrtc;
 mod nvrtc_search;

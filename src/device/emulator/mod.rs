@@ -58,6 +58,10 @@ impl Backend for Emulator {
         SHAPE
     }
 
+    fn loss(&self) -> Option<&str> {
+        None
+    }
+
     fn create_stream(&self) -> Result<StreamId> {
         Ok(StreamId(0))
     }
