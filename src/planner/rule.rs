@@ -51,6 +51,9 @@ impl PhysicalOptimizerRule for GpuRule {
         let Some(gpu) = &self.gpu else {
             return decline_all(plan, &config, &Refusal("the session has no GPU".into()));
         };
+        if let Some(cause) = gpu.loss() {
+            return decline_all(plan, &config, &Refusal(format!("the GPU is lost: {cause}")));
+        }
         let rewriter = Rewriter { gpu, config: &config, stopped_early: StoppedEarly::find(&plan) };
         let rewritten = rewriter.rewrite(&plan, Demands::of_root(&plan))?;
         if Arc::ptr_eq(&rewritten, &plan) {

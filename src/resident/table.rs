@@ -100,6 +100,12 @@ impl TableProvider for ResidentTable {
         limit: Option<usize>,
     ) -> Result<Plan> {
         let Snapshot { gpu, schema, rows, columns } = &self.snapshot;
+        if let Some(cause) = gpu.loss() {
+            return plan_err!(
+                "a cached table was lost with its GPU ({cause}), and must be loaded again after a \
+                 restart. Until then, uncache it with uncache_from_gpu to read its source"
+            );
+        }
         let schema = project_schema(schema, projection)?;
         let columns = match projection {
             Some(indices) => indices.iter().map(|&index| Arc::clone(&columns[index])).collect(),
