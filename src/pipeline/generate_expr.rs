@@ -63,8 +63,8 @@ impl Bindings {
                 format!("({})", self.exprs(args).chunks(2).map(branch).collect::<String>())
             }
             Op::InList(list) => {
-                let (value, first) = (self.expr(&args[0]), self.literals(list));
-                format!("in_list({value}, args.bound.literals + {first}, {})", list.len())
+                let value = self.expr(&args[0]);
+                self.in_list(&value, list)
             }
             Op::Within(_) => self.expr(&args[0]),
             Op::RowNumber => "some(args.rows_before + at.row)".into(),

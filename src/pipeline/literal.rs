@@ -7,7 +7,7 @@ use super::args;
 use crate::device::{Buffer, Stream};
 use crate::{Error, Result};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Scalar {
     Null,
     /// A number or boolean, in the low bits.

@@ -16,6 +16,7 @@ mod function;
 mod generate;
 mod generate_expr;
 mod groups;
+mod in_list;
 mod interval;
 mod join;
 mod keys;

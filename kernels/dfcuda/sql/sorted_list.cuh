@@ -1,0 +1,25 @@
+// IN for a long list, which has its NULLs first and then its values in the order of their bits.
+#pragma once
+
+#include "dfcuda/sql/compare.cuh"
+
+namespace dfcuda::sql {
+
+template <class T> DFCUDA_FN bool listed_before(T a, T b) { return to_bits(a) < to_bits(b); }
+DFCUDA_FN bool listed_before(Text a, Text b) { return before(a, b); }
+
+template <class T> DFCUDA_FN Truth in_sorted_list(Nullable<T> x, const Literal* list, u32 count) {
+  if (!x.valid)
+    return null<bool>();
+  // Ends at the last item that is not after x, or else the first.
+  const Literal* nearest = list;
+  for (; count > 1; count -= count / 2) {
+    const Nullable<T> item = literal<T>(nearest[count / 2]);
+    if (!item.valid || !listed_before(x.value, item.value))
+      nearest += count / 2;
+  }
+  const bool found = in_list(x, nearest, 1).value;
+  return {found, found || list->valid != 0};
+}
+
+} // namespace dfcuda::sql
