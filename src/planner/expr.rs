@@ -11,14 +11,11 @@ use datafusion::physical_expr::expressions::{
 };
 use datafusion::physical_plan::PhysicalExpr;
 
+use super::kernel_size::{MAX_DEPTH, MAX_TERMS, WIDE_DIVISION_TERMS};
 use super::refusal::{Supported, device_type, refuse};
 use super::{arithmetic, cast, function, key, literal};
 use crate::column::{Type, is_opaque, unpacked};
 use crate::pipeline::{Expr, Function, Op};
-
-/// Far above what people write, and low enough for the stack and the compiler.
-const MAX_DEPTH: usize = 100;
-const MAX_TERMS: usize = 2000;
 
 pub type Physical = Arc<dyn PhysicalExpr>;
 
@@ -31,7 +28,8 @@ pub struct Typed {
 pub struct Translator<'a> {
     schema: &'a Schema,
     depth: usize,
-    terms: usize,
+    /// How many the operator's expressions have so far. A column that is only passed on is none.
+    pub terms: usize,
 }
 
 impl<'a> Translator<'a> {
@@ -44,14 +42,30 @@ impl<'a> Translator<'a> {
     }
 
     pub fn translate(&mut self, expr: &Physical) -> Supported<Expr> {
-        self.terms += 1;
-        if self.depth == MAX_DEPTH || self.terms > MAX_TERMS {
-            refuse!("its expressions are over {MAX_DEPTH} deep or have over {MAX_TERMS} terms");
+        if self.depth == MAX_DEPTH {
+            refuse!("an expression is over {MAX_DEPTH} deep");
         }
+        self.count_terms(usize::from(self.depth > 0 || !expr.is::<Column>()))?;
         self.depth += 1;
         let translated = self.dispatch(expr);
         self.depth -= 1;
         translated
+    }
+
+    fn count_terms(&mut self, more: usize) -> Supported<()> {
+        self.terms += more;
+        if self.terms > MAX_TERMS {
+            refuse!("its expressions have over {MAX_TERMS} terms");
+        }
+        Ok(())
+    }
+
+    /// For an operand that the kernel has twice. Nested, such operands double with each level.
+    pub fn typed_twice(&mut self, expr: &Physical) -> Supported<Typed> {
+        let before = self.terms;
+        let typed = self.typed(expr)?;
+        self.count_terms(self.terms - before)?;
+        Ok(typed)
     }
 
     /// For an operand whose value is looked at, and not just passed on.
@@ -131,6 +145,9 @@ impl<'a> Translator<'a> {
             return Ok(Expr::new(Type::Bool, op.1, operands));
         }
         let (left, right) = (self.typed(binary.left())?, self.typed(binary.right())?);
+        if matches!(binary.op(), Divide | Modulo) && arithmetic::digits(&left.data_type).is_some() {
+            self.count_terms(WIDE_DIVISION_TERMS - 1)?;
+        }
         let (function, swapped, inverted) = match binary.op() {
             Eq => (Function::EQUAL, false, false),
             NotEq => (Function::EQUAL, false, true),
@@ -164,7 +181,7 @@ impl<'a> Translator<'a> {
     }
 
     fn case_matches(&mut self, subject: &Physical, when: &Physical) -> Supported<Expr> {
-        let (subject, when) = (self.typed(subject)?, self.typed(when)?);
+        let (subject, when) = (self.typed_twice(subject)?, self.typed(when)?);
         check_same_type(&subject.data_type, &when.data_type)?;
         if subject.data_type.is_floating() {
             refuse!("whether CASE matches -0.0 with 0.0 depends on the path DataFusion takes");

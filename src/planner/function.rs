@@ -26,7 +26,12 @@ pub fn translate(call: &ScalarFunctionExpr, translator: &mut Translator) -> Supp
             if function.is::<DatePartFunc>() && *call.return_type() == DataType::Int32 =>
         {
             let name = literal::value(name).and_then(|name| name.try_as_str()?).unwrap_or_default();
-            if let Some(part) = date_part(&name.to_lowercase(), translator.typed(moment)?) {
+            let name = name.to_lowercase();
+            let moment = match calendar_part(&name) {
+                Some(_) => translator.typed(moment)?,
+                None => translator.typed_twice(moment)?,
+            };
+            if let Some(part) = date_part(&name, moment) {
                 return Ok(part);
             }
         }

@@ -26,13 +26,22 @@ pub struct HostColumns<'p> {
     computed: Vec<Physical>,
     /// The input's own columns that the GPU reads.
     read: HashSet<usize>,
+    /// Of the expressions that the GPU evaluates.
+    terms: usize,
 }
 
 impl<'p> HostColumns<'p> {
     pub fn new(input: &'p Plan) -> Supported<Self> {
         let schema = input.schema();
         device_columns(&schema)?;
-        Ok(Self { input, needs_order: false, schema, computed: Vec::new(), read: HashSet::new() })
+        Ok(Self {
+            input,
+            needs_order: false,
+            schema,
+            computed: Vec::new(),
+            read: HashSet::new(),
+            terms: 0,
+        })
     }
 
     /// The input's own columns.
@@ -52,10 +61,13 @@ impl<'p> HostColumns<'p> {
 
     /// `None` if the GPU cannot evaluate it.
     pub fn on_device(&mut self, expr: &Physical) -> Option<Expr> {
-        let translated = Translator::new(&self.schema).translate(expr);
+        let mut translator = Translator::new(&self.schema);
+        translator.terms = self.terms;
+        let translated = translator.translate(expr);
         let translated =
             translated.inspect_err(|reason| log::info!("the CPU computes a column: {reason}"));
         let translated = translated.ok()?;
+        self.terms = translator.terms;
         self.read.extend(collect_columns(expr).iter().map(Column::index));
         Some(translated)
     }

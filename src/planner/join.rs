@@ -9,6 +9,7 @@ use datafusion::physical_plan::joins::utils::JoinFilter;
 
 use super::expr::{Translator, check_same_type, list};
 use super::host_columns::HostColumns;
+use super::kernel_size::{check_columns, check_keys_and_calls};
 use super::refusal::{Supported, device_columns, refuse};
 use super::row_operators::select;
 use super::{dynamic_filter, key, row_wise};
@@ -20,6 +21,8 @@ pub fn translate(
     exec: &HashJoinExec,
     keeps_order: bool,
 ) -> Supported<(Operator, [HostColumns<'_>; 2])> {
+    check_columns(exec.left().schema().fields().len() + exec.right().schema().fields().len())?;
+    check_keys_and_calls(exec.on().len())?;
     let (mut left, mut right) = (HostColumns::new(exec.left())?, HostColumns::new(exec.right())?);
     let (mut build_keys, mut probe_keys) = (Vec::new(), Vec::new());
     for (build, probe) in exec.on() {

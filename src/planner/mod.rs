@@ -12,6 +12,7 @@ mod fallible;
 mod function;
 mod host_columns;
 mod join;
+mod kernel_size;
 mod key;
 mod like;
 mod limits;

@@ -5,6 +5,7 @@ use std::fmt;
 use arrow::datatypes::{DataType, Schema};
 use datafusion::error::DataFusionError;
 
+use super::kernel_size::check_columns;
 use crate::column::Type;
 use crate::pipeline::Expr;
 
@@ -38,6 +39,7 @@ pub fn device_type(data_type: &DataType) -> Supported<Type> {
 
 /// An expression for each column of `schema`.
 pub fn device_columns(schema: &Schema) -> Supported<Vec<Expr>> {
+    check_columns(schema.fields().len())?;
     let columns = schema.fields().iter().enumerate().map(|(index, field)| {
         match device_type(field.data_type()) {
             Ok(ty) => Ok(Expr::column(ty, index)),

@@ -8,17 +8,19 @@ use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 
 use super::expr::{Translator, list};
+use super::kernel_size::{LeftOver, check_columns};
 use super::refusal::{Supported, device_columns};
 use super::rule::Plan;
 use crate::operators::{Operation, Operator};
 use crate::pipeline::Expr;
 
 /// `None` for any other operator, and for one that the GPU cannot run.
-pub fn translate(plan: &Plan) -> Option<Operator> {
+pub fn translate(plan: &Plan, left_over: &LeftOver) -> Option<Operator> {
     let operator = match plan.downcast_ref::<FilterExec>() {
         Some(exec) => plan.fetch().is_none().then(|| filter(exec))?,
         None => projection(plan.downcast_ref()?),
     };
+    let operator = left_over.check(plan).and(operator);
     operator.inspect_err(|reason| log::info!("{} stays on the CPU: {reason}", plan.name())).ok()
 }
 
@@ -39,6 +41,7 @@ fn filter(exec: &FilterExec) -> Supported<Operator> {
 fn projection(exec: &ProjectionExec) -> Supported<Operator> {
     let schema = exec.input().schema();
     device_columns(&schema)?;
+    check_columns(exec.expr().len())?;
     let expressions: Vec<_> = exec.expr().iter().map(|item| Arc::clone(&item.expr)).collect();
     Ok(Operator {
         operation: Operation::Project,

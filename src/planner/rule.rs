@@ -18,6 +18,7 @@ use datafusion::physical_plan::{
 use super::demands::{Demands, gpu_properties, skip_exchanges, skip_round_robin};
 use super::fallible::plan_may_fail;
 use super::host_columns::HostColumns;
+use super::kernel_size::LeftOver;
 use super::limits::StoppedEarly;
 use super::refusal::{Refusal, Supported, refuse};
 use super::{GpuConfig, GpuMode, aggregate, join, payoff, row_operators, row_wise, top_k};
@@ -54,7 +55,8 @@ impl PhysicalOptimizerRule for GpuRule {
         if let Some(cause) = gpu.loss() {
             return decline_all(plan, &config, &Refusal(format!("the GPU is lost: {cause}")));
         }
-        let rewriter = Rewriter { gpu, config: &config, stopped_early: StoppedEarly::find(&plan) };
+        let (stopped_early, left_over) = (StoppedEarly::find(&plan), LeftOver::find(&plan));
+        let rewriter = Rewriter { gpu, config: &config, stopped_early, left_over };
         let rewritten = rewriter.rewrite(&plan, Demands::of_root(&plan))?;
         if Arc::ptr_eq(&rewritten, &plan) {
             return Ok(plan);
@@ -110,6 +112,7 @@ struct Rewriter<'a> {
     gpu: &'a Gpu,
     config: &'a GpuConfig,
     stopped_early: StoppedEarly,
+    left_over: LeftOver,
 }
 
 impl Rewriter<'_> {
@@ -157,7 +160,7 @@ impl Rewriter<'_> {
         if let [child] = &children[..]
             && let child = skip_round_robin(child)
             && GpuNode::fusable(child.as_ref()).is_some()
-            && let Some(operator) = row_operators::translate(plan)
+            && let Some(operator) = row_operators::translate(plan, &self.left_over)
         {
             let keeps_order = child.output_ordering().is_some();
             return Ok(self.replace(plan, operator, vec![Arc::clone(child)], keeps_order));
@@ -174,7 +177,7 @@ impl Rewriter<'_> {
     fn rewrite_input(&self, plan: &Plan, keeps_order: bool) -> Result<Plan> {
         let keeps_order = keeps_order && !plan.is::<CoalescePartitionsExec>();
         let plan = if keeps_order { plan } else { skip_exchanges(plan) };
-        match row_operators::translate(plan) {
+        match row_operators::translate(plan, &self.left_over) {
             Some(operator) => {
                 let input = self.rewrite_input(plan.children()[0], keeps_order)?;
                 Ok(self.replace(plan, operator, vec![input], keeps_order))
@@ -191,6 +194,7 @@ impl Rewriter<'_> {
         if plan.children().iter().any(|child| child.boundedness().is_unbounded()) {
             refuse!("its input is unbounded");
         }
+        self.left_over.check(plan)?;
         demands.check_restorable(plan)?;
         match (plan.downcast_ref::<HashJoinExec>(), plan.downcast_ref::<AggregateExec>()) {
             (Some(join), _) if self.config.joins => {

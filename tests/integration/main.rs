@@ -7,6 +7,7 @@ mod device;
 mod examples;
 mod expressions;
 mod joins;
+mod limits;
 mod on_the_cpu;
 mod plans;
 mod pruning;

@@ -15,6 +15,7 @@ use super::demands::skip_exchanges;
 use super::expr::list;
 use super::fallible::plan_may_fail;
 use super::host_columns::HostColumns;
+use super::kernel_size::check_keys_and_calls;
 use super::key::for_grouping;
 use super::refusal::{Supported, refuse};
 use crate::operators::{Operation, Operator, Phase};
@@ -47,6 +48,7 @@ pub fn translate<'p>(
     first: &'p AggregateExec,
     last: &AggregateExec,
 ) -> Supported<(Operator, HostColumns<'p>)> {
+    check_keys_and_calls(first.group_expr().expr().len() + first.aggr_expr().len())?;
     let mut input = HostColumns::new(first.input())?;
     let (schema, group_by) = (first.input().schema(), first.group_expr());
     let mut expressions = group_by.input_exprs();

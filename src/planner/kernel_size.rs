@@ -1,0 +1,105 @@
+//! What one kernel may be asked to do. Compile time grows faster than a kernel's size, and at a few
+//! times these limits it would be minutes.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::physical_expr::expressions::{Column, InListExpr};
+use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::joins::HashJoinExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+
+use super::demands::skip_exchanges;
+use super::expr::Physical;
+use super::refusal::{Supported, refuse};
+use super::rule::Plan;
+
+/// Expressions are translated, generated and compiled by recursion.
+pub const MAX_DEPTH: usize = 100;
+/// Of all the expressions of one operator.
+pub const MAX_TERMS: usize = 1000;
+/// A 128-bit division is a lot of code.
+pub const WIDE_DIVISION_TERMS: usize = 10;
+const MAX_COLUMNS: usize = 256;
+const MAX_KEYS_AND_CALLS: usize = 128;
+/// Of the operators that a row passes through in one kernel.
+const MAX_FUSED_TERMS: usize = 1500;
+/// What an operator counts for beside its expressions. It also bounds the depth of a chain.
+const OPERATOR_TERMS: usize = 10;
+const JOIN_TERMS: usize = 30;
+
+pub fn check_columns(count: usize) -> Supported<()> {
+    if count > MAX_COLUMNS {
+        refuse!("it has {count} columns, and the limit is {MAX_COLUMNS}");
+    }
+    Ok(())
+}
+
+pub fn check_keys_and_calls(count: usize) -> Supported<()> {
+    if count > MAX_KEYS_AND_CALLS {
+        refuse!(
+            "it has {count} keys and aggregate functions, and the limit is {MAX_KEYS_AND_CALLS}"
+        );
+    }
+    Ok(())
+}
+
+/// The operators that have no room in the kernel of those above them.
+#[derive(Default)]
+pub struct LeftOver(Vec<Plan>);
+
+impl LeftOver {
+    pub fn find(root: &Plan) -> Self {
+        let (mut found, mut open) = (Self::default(), vec![(root, 0)]);
+        while let Some((plan, above)) = open.pop() {
+            let mut fused = if plan.is::<HashJoinExec>() {
+                above + JOIN_TERMS + operator_terms(plan)
+            } else if plan.is::<FilterExec>() || plan.is::<ProjectionExec>() {
+                above + OPERATOR_TERMS + operator_terms(plan)
+            } else if plan.is::<AggregateExec>() {
+                operator_terms(plan)
+            } else {
+                0
+            };
+            if fused > MAX_FUSED_TERMS {
+                found.0.push(Arc::clone(plan));
+                fused = 0;
+            }
+            open.extend(plan.children().into_iter().map(|child| (skip_exchanges(child), fused)));
+        }
+        found
+    }
+
+    pub fn check(&self, plan: &Plan) -> Supported<()> {
+        if self.0.iter().any(|found| Arc::ptr_eq(found, plan)) {
+            refuse!(
+                "with the operators above it, its kernel would have over {MAX_FUSED_TERMS} terms"
+            );
+        }
+        Ok(())
+    }
+}
+
+/// The CPU computes what is beyond the operator's own limit.
+fn operator_terms(plan: &Plan) -> usize {
+    let mut sum = 0;
+    let visited = plan.apply_expressions(&mut |expr| {
+        if !expr.is::<Column>() {
+            sum += Some(terms(expr)).filter(|&terms| terms <= MAX_TERMS).unwrap_or(0);
+        }
+        Ok(TreeNodeRecursion::Continue)
+    });
+    visited.map_or(MAX_TERMS, |_| sum.min(MAX_TERMS))
+}
+
+/// The values of an IN list are data.
+fn terms(expr: &Physical) -> usize {
+    let mut count = 0;
+    let visited = expr.apply(|term| {
+        let in_list = term.downcast_ref::<InListExpr>();
+        count += 1 + in_list.map_or(0, |in_list| terms(in_list.expr()));
+        Ok(if in_list.is_some() { TreeNodeRecursion::Jump } else { TreeNodeRecursion::Continue })
+    });
+    visited.map_or(MAX_TERMS, |_| count)
+}
