@@ -29,6 +29,9 @@ mod strategy;
 
 pub use {arrow, bytemuck, cudarc};
 
+#[cfg(feature = "testing")]
+#[doc(hidden)]
+pub use device::FaultyGpu;
 pub use device::{Gpu, GpuOptions};
 pub use error::{Error, Progress, Result};
 #[cfg(feature = "datafusion")]

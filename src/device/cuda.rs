@@ -137,7 +137,8 @@ impl Cuda {
     }
 
     fn read_shape(context: &Context) -> Result<Shape> {
-        let read = |attribute| call(context, || context.raw.attribute(attribute)).map(|n| n as usize);
+        let read =
+            |attribute| call(context, || context.raw.attribute(attribute)).map(|n| n as usize);
         let multiprocessors = read(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
         let shared = read(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR)?;
         let block_limit = read(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?;

@@ -165,7 +165,7 @@ impl GpuOptions {
         Ok(self.finish(Arc::new(super::emulator::Emulator::new(seed)?)))
     }
 
-    fn finish(self, backend: Arc<dyn Backend>) -> Gpu {
+    pub(super) fn finish(self, backend: Arc<dyn Backend>) -> Gpu {
         let cache_dir = self
             .cache_dir
             .or_else(|| std::env::var_os("DFCUDA_CACHE_DIR").map(PathBuf::from))

@@ -7,6 +7,8 @@ mod cuda;
 mod disk_cache;
 #[cfg(any(test, feature = "emulator"))]
 mod emulator;
+#[cfg(feature = "testing")]
+mod faulty;
 mod gpu;
 mod kernel_cache;
 mod loss;
@@ -27,6 +29,8 @@ use std::sync::LazyLock;
 
 pub(crate) use backend::Grid;
 pub(crate) use buffer::Buffer;
+#[cfg(feature = "testing")]
+pub use faulty::FaultyGpu;
 pub use gpu::{Gpu, GpuOptions};
 pub(crate) use module::Module;
 pub(crate) use staging::Staging;

@@ -84,6 +84,13 @@ impl PinnedPool {
             self.idle.lock().push(pinned);
         }
     }
+
+    /// Frees the idle blocks, and returns the size of the others.
+    #[cfg(feature = "testing")]
+    pub fn shrink(&self) -> usize {
+        self.idle.lock().clear();
+        self.pinned_bytes.load(Relaxed)
+    }
 }
 
 impl Block {

@@ -53,7 +53,9 @@ impl Staging {
     }
 
     pub fn slice<T: Pod>(&mut self, position: usize, count: usize) -> &mut [T] {
-        bytemuck::cast_slice_mut(&mut self.block.bytes()[position..position + count * size_of::<T>()])
+        bytemuck::cast_slice_mut(
+            &mut self.block.bytes()[position..position + count * size_of::<T>()],
+        )
     }
 
     fn grow_to(&mut self, len: usize) -> Result<()> {

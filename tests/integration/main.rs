@@ -6,6 +6,7 @@ mod command;
 mod device;
 mod examples;
 mod expressions;
+mod faults;
 mod joins;
 mod limits;
 mod on_the_cpu;
