@@ -13,7 +13,7 @@ use super::background::Background;
 use super::cuda::Cuda;
 use super::disk_cache::DiskCache;
 use super::kernel_cache::KernelCache;
-use super::staging::PinnedPool;
+use super::pinned::PinnedPool;
 use super::{CORES, Module};
 use crate::Result;
 
@@ -88,6 +88,11 @@ impl Gpu {
         self.0.kernels.is_compiled(source)
     }
 
+    /// The error that has left the device unusable, if one has.
+    pub(crate) fn loss(&self) -> Option<&str> {
+        self.0.backend.loss()
+    }
+
     pub(crate) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
@@ -160,7 +165,7 @@ impl GpuOptions {
         Ok(self.finish(Arc::new(super::emulator::Emulator::new(seed)?)))
     }
 
-    fn finish(self, backend: Arc<dyn Backend>) -> Gpu {
+    pub(super) fn finish(self, backend: Arc<dyn Backend>) -> Gpu {
         let cache_dir = self
             .cache_dir
             .or_else(|| std::env::var_os("DFCUDA_CACHE_DIR").map(PathBuf::from))
@@ -169,7 +174,7 @@ impl GpuOptions {
         Gpu(Arc::new(Device {
             background: Background::default(),
             kernels: Arc::new(KernelCache::new(Arc::clone(&backend), disk)),
-            pinned: PinnedPool::default(),
+            pinned: PinnedPool::new(Arc::clone(&backend)),
             idle_streams: Mutex::default(),
             memory_limit: self.memory_limit.unwrap_or(usize::MAX),
             memory_in_use: AtomicUsize::new(0),
