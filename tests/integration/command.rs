@@ -1,19 +1,20 @@
 //! `dfcuda`, as a user runs it.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use crate::runner::generate::TABLES;
 use crate::support::DEVICE;
 
-struct Output {
-    succeeded: bool,
-    stdout: String,
-    stderr: String,
+pub struct Output {
+    pub succeeded: bool,
+    pub stdout: String,
+    pub stderr: String,
 }
 
-fn dfcuda(dir: &Path, env: &[(&str, &str)], args: &[&str]) -> Output {
+pub fn dfcuda(dir: &Path, env: &[(&str, &str)], args: &[&str]) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_dfcuda"));
     let output = command.current_dir(dir).envs(env.iter().copied()).args(args).output().unwrap();
     let [stdout, stderr] =
@@ -227,4 +228,50 @@ fn a_path_is_never_a_pattern() {
     fs::write(dir.path().join("x1 #%41.csv"), "v\n7\n").unwrap();
     let args = ["sql", "--table", "x=x[1] #%41.csv", "--format", "csv", "-c", "SELECT v FROM x"];
     assert_eq!(on_device(dir.path(), &args), "v\n42\n");
+}
+
+fn sql_command() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_dfcuda"));
+    command.args(["sql", "--device", &DEVICE, "--format", "csv"]);
+    command
+}
+
+#[test]
+fn statements_come_from_standard_input_and_stop_at_the_first_failure() {
+    let mut command = sql_command();
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut child = command.spawn().unwrap();
+    let sql = "\u{feff}-- a; note\r\nSELECT ';' AS a;;\r\nSELECT 2 AS b; SELECT nothing; SELECT 3 AS c;\r\n";
+    child.stdin.take().unwrap().write_all(sql.as_bytes()).unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert!(!output.status.success());
+    assert_eq!(output.stdout, b"a\n;\nb\n2\n");
+}
+
+#[test]
+fn a_closed_pipe_ends_the_command_quietly() {
+    let closed = || io::pipe().unwrap().1;
+    let endless = "SELECT * FROM generate_series(1, 1000000000000)";
+    let output = sql_command().args(["-c", endless]).stdout(closed()).output().unwrap();
+    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+    let output = sql_command().args(["-c", "SELEC"]).stderr(closed()).output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+}
+
+/// What the statements write to standard error, when that is a terminal.
+fn said_on_a_terminal(sql: &str) -> Vec<String> {
+    // A new pseudo-terminal echoes what it is sent.
+    let mut terminal = File::options().read(true).write(true).open("/dev/ptmx").unwrap();
+    let output = sql_command().args(["-c", sql]).stderr(terminal.try_clone().unwrap()).output();
+    assert!(output.unwrap().status.success());
+    writeln!(terminal, "end").unwrap();
+    BufReader::new(terminal).lines().map(Result::unwrap).take_while(|line| line != "end").collect()
+}
+
+#[test]
+fn statements_are_timed_only_on_a_terminal() {
+    let sql = "SELECT 1; VALUES (1), (2)";
+    let said = said_on_a_terminal(sql);
+    assert!(said[0].starts_with("1 row in ") && said[1].starts_with("2 rows in "), "{said:?}");
+    assert_eq!(sql_command().args(["-c", sql]).output().unwrap().stderr, b"");
 }

@@ -6,6 +6,7 @@ mod command;
 mod device;
 mod examples;
 mod expressions;
+mod files;
 mod joins;
 mod on_the_cpu;
 mod plans;

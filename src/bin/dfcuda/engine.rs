@@ -8,6 +8,8 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_cuda::{Gpu, GpuConfig, GpuExt, GpuMode, GpuOptions};
 
+use crate::note;
+
 #[derive(clap::Args)]
 #[group(id = "engine")]
 #[command(next_help_heading = "GPU")]
@@ -62,10 +64,8 @@ impl Engine {
             Device::Auto if args.mode == GpuMode::Require => Some(options.open(0)?),
             Device::Auto => {
                 let say = |error: &datafusion_cuda::Error| {
-                    eprintln!(
-                        "No GPU, so running stock DataFusion: {}",
-                        error.to_string().replace('\n', " ")
-                    );
+                    let cause = error.to_string().replace('\n', " ");
+                    note(format!("No GPU, so running stock DataFusion: {cause}"));
                 };
                 options.open(0).inspect_err(say).ok()
             }

@@ -5,7 +5,8 @@ mod sql;
 mod tables;
 mod tpch;
 
-use std::io;
+use std::fmt::Display;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -32,6 +33,11 @@ enum Command {
     Tpch(tpch::Args),
 }
 
+/// Writes a line to standard error. Unlike `eprintln!`, it does not panic on a closed pipe.
+fn note(line: impl Display) {
+    writeln!(io::stderr(), "{line}").ok();
+}
+
 async fn run(cli: Cli) -> anyhow::Result<()> {
     let engine = engine::Engine::open(&cli.engine)?;
     match cli.command {
@@ -46,7 +52,7 @@ async fn main() -> ExitCode {
     let is_closed_pipe = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
     match run(Cli::parse()).await {
         Err(error) if !error.downcast_ref().is_some_and(is_closed_pipe) => {
-            eprintln!("error: {error}");
+            note(format!("error: {}", tables::with_advice(error)));
             ExitCode::FAILURE
         }
         _ => ExitCode::SUCCESS,
