@@ -36,7 +36,9 @@ pub use operators::{
     GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuProjectionExec, GpuScanExec, GpuTopKExec,
 };
 #[cfg(feature = "datafusion")]
-pub use planner::{GpuConfig, GpuExt, GpuMode, GpuRule, GpuSessionStateBuilder};
+pub use planner::{
+    CpuReason, GpuConfig, GpuExt, GpuMode, GpuRule, GpuSessionStateBuilder, plan_with_cpu_reasons,
+};
 #[cfg(feature = "datafusion")]
 pub use resident::{GpuCacheExt, ResidentTable};
 pub use table::{

@@ -56,7 +56,12 @@ impl Partitions {
 
     /// # Safety
     /// The pipeline in `kernels` has been launched with these arguments, which hold [`Self::args`].
-    pub unsafe fn drain(self, stream: &Stream, kernels: &Module, args: &PipelineArgs) -> Result<()> {
+    pub unsafe fn drain(
+        self,
+        stream: &Stream,
+        kernels: &Module,
+        args: &PipelineArgs,
+    ) -> Result<()> {
         let (blocks, block_threads) =
             (self.lengths.len() / size_of::<u32>(), stream.gpu().shape().block_threads);
         let grid = Grid { blocks, block_threads, shared_bytes: 0 };

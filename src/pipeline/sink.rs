@@ -124,7 +124,8 @@ impl<'a> OpenSink<'a> {
     ) -> Result<(SinkArgs, usize)> {
         let slice = CHUNKS_PER_SLICE * self.stream.gpu().shape().chunk_rows;
         let room = if self.can_fill() { count.min(slice) } else { 0 };
-        let beyond_limit = if self.states.is_some() { room.min(grid.blocks * grid.block_threads) } else { 0 };
+        let beyond_limit =
+            if self.states.is_some() { room.min(grid.blocks * grid.block_threads) } else { 0 };
         self.rows.reserve(room + beyond_limit)?;
         let (len, capacity) = (self.rows.len(), self.rows.capacity());
         let (groups, shared_bytes) = match &mut self.states {

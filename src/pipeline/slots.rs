@@ -1,8 +1,8 @@
 //! The memory of groups whose packed keys address their states.
 
 use super::args::{GroupArgs, PipelineArgs, ResetArgs};
-use super::partitions::Partitions;
 use super::local_states::LocalStates;
+use super::partitions::Partitions;
 use super::program::{Addressing, State};
 use crate::device::{Buffer, Module, Stream};
 use crate::{Error, Result};
@@ -94,7 +94,8 @@ impl Slots {
         let Some(count) = self.partition_count.filter(|_| self.partitions_pay(rows)) else {
             return Ok((self.args, self.shared_bytes));
         };
-        let partitions = match Partitions::new(&self.stream, count, blocks, rows, self.slot_bytes()) {
+        let partitions = match Partitions::new(&self.stream, count, blocks, rows, self.slot_bytes())
+        {
             Err(Error::OutOfMemory { .. }) => return Ok((self.args, self.shared_bytes)),
             partitions => partitions?,
         };
@@ -106,7 +107,9 @@ impl Slots {
     /// The pipeline in `kernels` has been launched with these arguments, from [`Self::prepare`].
     pub unsafe fn complete(&mut self, kernels: &Module, args: &PipelineArgs) -> Result<()> {
         // SAFETY: the caller's promise.
-        self.partitions.take().map_or(Ok(()), |lists| unsafe { lists.drain(&self.stream, kernels, args) })
+        self.partitions
+            .take()
+            .map_or(Ok(()), |lists| unsafe { lists.drain(&self.stream, kernels, args) })
     }
 
     /// Draining reads nearly all the slots, which fewer rows than groups would not.

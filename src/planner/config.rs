@@ -8,6 +8,8 @@ use datafusion::common::config::{ConfigEntry, ConfigExtension, ConfigField, Exte
 use datafusion::common::config_err;
 use datafusion::error::{DataFusionError, Result};
 
+use super::reasons::ReasonLog;
+
 /// When to use the GPU: the `gpu.mode` setting.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -57,11 +59,12 @@ pub struct GpuConfig {
     pub joins: bool,
     /// Whether hash aggregates may run on the GPU.
     pub aggregates: bool,
+    pub(super) reasons: Option<ReasonLog>,
 }
 
 impl Default for GpuConfig {
     fn default() -> Self {
-        Self { mode: GpuMode::Auto, joins: true, aggregates: true }
+        Self { mode: GpuMode::Auto, joins: true, aggregates: true, reasons: None }
     }
 }
 

@@ -17,6 +17,7 @@ mod like;
 mod limits;
 mod literal;
 mod payoff;
+mod reasons;
 mod refusal;
 mod row_operators;
 mod row_wise;
@@ -26,5 +27,6 @@ mod size;
 mod top_k;
 
 pub use config::{GpuConfig, GpuMode};
+pub use reasons::{CpuReason, plan_with_cpu_reasons};
 pub use rule::GpuRule;
 pub use session::{GpuExt, GpuSessionStateBuilder};

@@ -45,6 +45,9 @@ impl GpuRule {
 impl PhysicalOptimizerRule for GpuRule {
     fn optimize(&self, plan: Plan, options: &ConfigOptions) -> Result<Plan> {
         let config = options.extensions.get::<GpuConfig>().cloned().unwrap_or_default();
+        if let Some(reasons) = &config.reasons {
+            reasons.add_untried(&plan, config.mode)?;
+        }
         if config.mode == GpuMode::Off {
             return Ok(plan);
         }
@@ -80,7 +83,7 @@ impl PhysicalOptimizerRule for GpuRule {
     }
 }
 
-fn is_join_or_aggregate(plan: &Plan) -> bool {
+pub(super) fn is_join_or_aggregate(plan: &Plan) -> bool {
     plan.is::<HashJoinExec>() || plan.is::<AggregateExec>()
 }
 
@@ -90,6 +93,9 @@ fn decline(plan: &Plan, config: &GpuConfig, reason: &Refusal) -> Result<()> {
         return plan_err!("{message}");
     }
     log::info!("{message}");
+    if let Some(reasons) = &config.reasons {
+        reasons.add(plan, reason);
+    }
     Ok(())
 }
 

@@ -5,6 +5,7 @@ mod auto_mode;
 mod command;
 mod device;
 mod examples;
+mod explain;
 mod expressions;
 mod files;
 mod joins;

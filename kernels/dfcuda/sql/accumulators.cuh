@@ -75,7 +75,8 @@ public:
     ((*Each::in(state) = Each::identity()), ...);
   }
 
-  template <class... T> static DFCUDA_FN void set_state([[maybe_unused]] u8* state, Nullable<T>... inputs) {
+  template <class... T>
+  static DFCUDA_FN void set_state([[maybe_unused]] u8* state, Nullable<T>... inputs) {
     ((*Each::in(state) = inputs.valid ? Each::value_of(inputs.value) : Each::identity()), ...);
   }
 

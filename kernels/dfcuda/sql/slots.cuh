@@ -23,7 +23,8 @@ public:
   static DFCUDA_FN void drain(const PipelineArgs& args) { Partitions<States>::drain(args); }
 
   DFCUDA_FN explicit Slots(const PipelineArgs& pipeline) : States(pipeline), pipeline(pipeline) {
-    for (u32 local = thread_rank(); !all_are_local() && local < args.local_groups; local += block_size())
+    for (u32 local = thread_rank(); !all_are_local() && local < args.local_groups;
+         local += block_size())
       local_keys()[local] = VACANT;
     if constexpr (IS_HASHED)
       Partitions<States>::open(args.partitions);

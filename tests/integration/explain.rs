@@ -1,0 +1,79 @@
+//! How a user finds out what runs where, and why.
+
+use datafusion::physical_plan::collect;
+use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion_cuda::plan_with_cpu_reasons;
+
+use crate::support::{Run, gpu, session};
+
+const JOIN: &str = "FROM t a JOIN t b ON a.k = b.k";
+
+async fn session_with(setting: &str) -> SessionContext {
+    let config = SessionConfig::new().with_target_partitions(1).with_information_schema(true);
+    let ctx = session(gpu(), config);
+    ctx.sql("CREATE TABLE t (k INT, v INT) AS VALUES (1, 10), (2, 20)").await.unwrap();
+    ctx.sql(&format!("SET {setting}")).await.unwrap();
+    ctx
+}
+
+/// `expected` has the start of each operator's line, and a part of its reason.
+async fn check_reasons(setting: &str, sql: &str, expected: &[(&str, &str)]) {
+    let frame = session_with(setting).await.sql(sql).await.unwrap();
+    let (_, reasons) = plan_with_cpu_reasons(frame).await.unwrap();
+    assert_eq!(reasons.len(), expected.len(), "{sql}: {reasons:?}");
+    for (found, (operator, reason)) in reasons.iter().zip(expected) {
+        assert!(found.operator.starts_with(operator) && found.reason.contains(reason), "{found}");
+    }
+}
+
+#[tokio::test]
+async fn each_operator_on_the_cpu_has_one_reason() {
+    let (always, median) = ("gpu.mode = 'always'", format!("SELECT median(a.v) {JOIN}"));
+    let unsupported = ("AggregateExec: mode=Single", "median(a.v) has no GPU implementation");
+    check_reasons(always, &format!("SELECT sum(a.v) {JOIN}"), &[]).await;
+    for prefix in ["", "EXPLAIN", "EXPLAIN FORMAT TREE", "EXPLAIN ANALYZE"] {
+        check_reasons(always, &format!("{prefix} {median}"), &[unsupported]).await;
+    }
+    let join = |reason| ("HashJoinExec", reason);
+    check_reasons("gpu.mode = 'auto'", &median, &[unsupported, join("too little work")]).await;
+    check_reasons("gpu.joins = false", &median, &[unsupported, join("gpu.joins is false")]).await;
+    check_reasons("gpu.mode = 'off'", &median, &[("AggregateExec", "off"), join("off")]).await;
+    let unequal = "SELECT * FROM t a JOIN t b ON a.k < b.k";
+    check_reasons(always, unequal, &[("NestedLoopJoinExec", "only hash joins")]).await;
+}
+
+#[tokio::test]
+async fn the_plan_that_comes_with_the_reasons_runs() {
+    let ctx = session_with("gpu.mode = 'require'").await;
+    let frame = ctx.sql("SELECT sum(v) FROM t").await.unwrap();
+    let (plan, _) = plan_with_cpu_reasons(frame).await.unwrap();
+    let run = Run { batches: collect(plan.clone(), ctx.task_ctx()).await.unwrap(), plan };
+    run.assert_on_gpu();
+    assert!(run.table().contains("| 30 "));
+}
+
+#[tokio::test]
+async fn a_session_without_the_rule_is_not_said_to_be_on_the_gpu() {
+    let frame = SessionContext::new().sql("SELECT 1").await.unwrap();
+    assert!(plan_with_cpu_reasons(frame).await.unwrap_err().to_string().contains("with_gpu"));
+}
+
+#[tokio::test]
+async fn both_formats_show_keys_aggregates_and_filters() {
+    let ctx = session_with("datafusion.explain.physical_plan_only = true").await;
+    let sql = format!("SELECT a.k, sum(b.v) {JOIN} AND a.v <= b.v WHERE a.v > 5 GROUP BY a.k");
+    for format in ["indent", "tree"] {
+        let run = Run::new(&ctx, &format!("EXPLAIN FORMAT {format} {sql}")).await.unwrap();
+        insta::assert_snapshot!(format, run.table());
+    }
+}
+
+#[tokio::test]
+async fn show_all_lists_and_describes_the_settings() {
+    let ctx = session_with("gpu.joins = false").await;
+    let table = Run::new(&ctx, "SHOW ALL VERBOSE").await.unwrap().table();
+    let words = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
+    let ours: Vec<_> = table.lines().filter(|line| line.starts_with("| gpu.")).map(words).collect();
+    assert_eq!(ours.len(), 3, "{ours:?}");
+    assert_eq!(ours[1], "| gpu.joins | false | Whether hash joins may run on the GPU |");
+}
