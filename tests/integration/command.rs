@@ -275,3 +275,14 @@ fn statements_are_timed_only_on_a_terminal() {
     assert!(said[0].starts_with("1 row in ") && said[1].starts_with("2 rows in "), "{said:?}");
     assert_eq!(sql_command().args(["-c", sql]).output().unwrap().stderr, b"");
 }
+
+#[test]
+fn explain_and_a_terminal_get_the_reasons_for_the_cpu() {
+    let sql = "SELECT median(v) FROM (VALUES (1), (2)) t(v)";
+    let reason = "median(t.v) has no GPU implementation";
+    assert_eq!(said_on_a_terminal(sql)[0], format!("On the CPU: {reason}"));
+    let said = |sql: &str| sql_command().args(["-c", sql]).output().unwrap().stderr;
+    assert_eq!(said(sql), b"");
+    let explained = String::from_utf8(said(&format!("EXPLAIN {sql}"))).unwrap();
+    assert!(explained.starts_with("AggregateExec: ") && explained.contains(reason), "{explained}");
+}

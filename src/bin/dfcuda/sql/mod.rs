@@ -3,6 +3,7 @@
 mod names;
 mod output;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
@@ -10,9 +11,11 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 use datafusion::common::TableReference;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::execute_stream;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion::sql::parser::{DFParser, Statement};
-use datafusion_cuda::GpuCacheExt;
+use datafusion_cuda::{GpuCacheExt, plan_with_cpu_reasons};
 
 use crate::engine::Engine;
 use crate::note;
@@ -75,7 +78,7 @@ pub async fn run(engine: &Engine, args: Args) -> Result<()> {
         }
     }
     for statement in statements {
-        execute(&ctx, statement, args.format).await?;
+        execute(engine, &ctx, statement, args.format).await?;
     }
     Ok(())
 }
@@ -118,12 +121,27 @@ async fn register_tables(ctx: &SessionContext, args: &Args, names: Names) -> Res
     Ok(())
 }
 
-async fn execute(ctx: &SessionContext, statement: Statement, format: Format) -> Result<()> {
+async fn execute(
+    engine: &Engine,
+    ctx: &SessionContext,
+    statement: Statement,
+    format: Format,
+) -> Result<()> {
     let start = Instant::now();
     let plan = ctx.state().statement_to_plan(statement).await?;
+    let explains = matches!(plan, LogicalPlan::Explain(_) | LogicalPlan::Analyze(_));
     let frame = ctx.execute_logical_plan(plan).await?;
-    let rows = output::print(frame.execute_stream().await?, format).await?;
-    if io::stderr().is_terminal() {
+    let context = frame.task_ctx().into();
+    let (plan, reasons) = plan_with_cpu_reasons(frame).await?;
+    let rows = output::print(execute_stream(plan, context)?, format).await?;
+    let is_watched = io::stderr().is_terminal();
+    if explains {
+        reasons.iter().for_each(note);
+    } else if is_watched && engine.active_gpu().is_some() {
+        let distinct: BTreeSet<_> = reasons.into_iter().map(|on_cpu| on_cpu.reason).collect();
+        distinct.iter().for_each(|reason| note(format!("On the CPU: {reason}")));
+    }
+    if is_watched {
         let plural = if rows == 1 { "" } else { "s" };
         note(format!("{rows} row{plural} in {:.3} s", start.elapsed().as_secs_f64()));
     }
