@@ -71,7 +71,7 @@ pub trait Backend: Send + Sync {
     /// The range is device memory, and stays valid until the stream has filled it.
     unsafe fn fill(&self, stream: StreamId, to: u64, byte: u8, bytes: usize) -> Result<()>;
 
-    /// Everything but the source that decides what `compile` returns.
+    /// Everything but the source that decides what `compile` returns. Its first line is for people.
     fn compiler_identity(&self) -> &str;
     fn compile(&self, source: &str) -> Result<Vec<u8>>;
     /// # Safety

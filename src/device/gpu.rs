@@ -58,6 +58,11 @@ impl Gpu {
         self.0.backend.name()
     }
 
+    /// The name and version of what compiles the kernels, for people to read.
+    pub fn compiler(&self) -> &str {
+        self.0.backend.compiler_identity().lines().next().unwrap_or_default()
+    }
+
     /// The most device memory, in bytes, that this `Gpu` and its clones have had in use at once.
     pub fn peak_memory(&self) -> usize {
         self.0.peak_memory.load(Ordering::Relaxed)
@@ -135,6 +140,14 @@ impl GpuOptions {
         self
     }
 
+    /// Where compiled kernels will be kept. `None` if there is no such folder, and they will be
+    /// kept only in memory.
+    pub fn cache_dir(&self) -> Option<PathBuf> {
+        (self.cache_dir.clone())
+            .or_else(|| std::env::var_os("DFCUDA_CACHE_DIR").map(PathBuf::from))
+            .or_else(|| Some(dirs::cache_dir()?.join("datafusion-cuda")))
+    }
+
     /// Gives all SQL keys one of three hashes. It is for this crate's tests, and may go.
     #[cfg(feature = "testing")]
     #[doc(hidden)]
@@ -161,11 +174,7 @@ impl GpuOptions {
     }
 
     fn finish(self, backend: Arc<dyn Backend>) -> Gpu {
-        let cache_dir = self
-            .cache_dir
-            .or_else(|| std::env::var_os("DFCUDA_CACHE_DIR").map(PathBuf::from))
-            .or_else(|| Some(dirs::cache_dir()?.join("datafusion-cuda")));
-        let disk = cache_dir.map(|dir| DiskCache::new(dir, backend.compiler_identity()));
+        let disk = self.cache_dir().map(|dir| DiskCache::new(dir, backend.compiler_identity()));
         Gpu(Arc::new(Device {
             background: Background::default(),
             kernels: Arc::new(KernelCache::new(Arc::clone(&backend), disk)),

@@ -46,7 +46,8 @@ impl Nvrtc {
     }
 
     pub fn identity(&self, architecture: i32) -> String {
-        format!("nvrtc {:?} {:?}", self.version, options(architecture))
+        let (major, minor) = self.version;
+        format!("NVRTC {major}.{minor}, for sm_{architecture}\n{:?}", options(architecture))
     }
 
     /// Compiles to a cubin, which unlike PTX loads on any driver of the same major version.
