@@ -4,6 +4,7 @@ mod aggregates;
 mod auto_mode;
 mod command;
 mod device;
+mod doctor;
 mod examples;
 mod explain;
 mod expressions;

@@ -16,7 +16,7 @@ use crate::note;
 pub struct Args {
     /// auto (the first GPU, else the CPU), cuda, cuda:N, or emulator (slow; for tests)
     #[arg(long, global = true, default_value = "auto")]
-    device: Device,
+    pub device: Device,
     /// auto, always, require (a join or aggregate left on the CPU is an error) or off
     #[arg(long, global = true, default_value = "auto")]
     mode: GpuMode,
@@ -25,8 +25,27 @@ pub struct Args {
     gpu_memory: Option<ByteSize>,
 }
 
+impl Args {
+    pub fn open_device(&self) -> datafusion_cuda::Result<Gpu> {
+        let mut options = GpuOptions::default();
+        if let Some(ByteSize(bytes)) = self.gpu_memory {
+            options = options.with_memory_limit(bytes.try_into().unwrap_or(usize::MAX));
+        }
+        match self.device {
+            Device::Auto => options.open(0),
+            Device::Cuda(ordinal) => options.open(ordinal),
+            Device::Emulator => options.emulate(0),
+        }
+    }
+
+    /// Whether stock DataFusion will not do instead.
+    pub fn needs_gpu(&self) -> bool {
+        !matches!(self.device, Device::Auto) || self.mode == GpuMode::Require
+    }
+}
+
 #[derive(Clone, Copy)]
-enum Device {
+pub enum Device {
     Auto,
     Cuda(usize),
     Emulator,
@@ -53,24 +72,20 @@ pub struct Engine {
 }
 
 impl Engine {
+    pub fn new(gpu: Option<Gpu>, mode: GpuMode) -> Self {
+        Self { gpu, mode }
+    }
+
     pub fn open(args: &Args) -> Result<Self> {
-        let mut options = GpuOptions::default();
-        if let Some(ByteSize(bytes)) = args.gpu_memory {
-            options = options.with_memory_limit(bytes.try_into()?);
-        }
-        let gpu = match args.device {
-            Device::Cuda(ordinal) => Some(options.open(ordinal)?),
-            Device::Emulator => Some(options.emulate(0)?),
-            Device::Auto if args.mode == GpuMode::Require => Some(options.open(0)?),
-            Device::Auto => {
-                let say = |error: &datafusion_cuda::Error| {
-                    let cause = error.to_string().replace('\n', " ");
-                    note(format!("No GPU, so running stock DataFusion: {cause}"));
-                };
-                options.open(0).inspect_err(say).ok()
+        let gpu = match args.open_device() {
+            Err(error) if !args.needs_gpu() => {
+                let cause = error.to_string().replace('\n', " ");
+                note(format!("No GPU, so running stock DataFusion: {cause}"));
+                None
             }
+            opened => Some(opened?),
         };
-        Ok(Self { gpu, mode: args.mode })
+        Ok(Self::new(gpu, args.mode))
     }
 
     /// The device that queries will run on, if any.

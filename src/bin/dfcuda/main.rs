@@ -1,5 +1,6 @@
 //! The command-line tool. It uses the library's public API alone.
 
+mod doctor;
 mod engine;
 mod sql;
 mod tables;
@@ -31,6 +32,8 @@ enum Command {
     Sql(sql::Args),
     /// Run the 22 TPC-H queries, check their answers and time them.
     Tpch(tpch::Args),
+    /// Check the driver, the cards and the compiler, and say how to mend what is missing.
+    Doctor,
 }
 
 /// Writes a line to standard error. Unlike `eprintln!`, it does not panic on a closed pipe.
@@ -39,10 +42,11 @@ fn note(line: impl Display) {
 }
 
 async fn run(cli: Cli) -> anyhow::Result<()> {
-    let engine = engine::Engine::open(&cli.engine)?;
+    let engine = || engine::Engine::open(&cli.engine);
     match cli.command {
-        Command::Sql(args) => sql::run(&engine, args).await,
-        Command::Tpch(args) => tpch::run(&engine, args).await,
+        Command::Sql(args) => sql::run(&engine()?, args).await,
+        Command::Tpch(args) => tpch::run(&engine()?, args).await,
+        Command::Doctor => doctor::run(&cli.engine).await,
     }
 }
 
