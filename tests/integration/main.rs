@@ -27,6 +27,7 @@ mod uploads;
 #[path = "../../src/bin/dfcuda/tpch"]
 mod runner {
     pub mod answers;
+    pub mod bar;
     pub mod generate;
     pub mod queries;
 }

@@ -1,6 +1,7 @@
 //! `dfcuda tpch`: runs, checks and times the TPC-H queries.
 
 mod answers;
+mod bar;
 mod columns;
 mod data;
 mod generate;

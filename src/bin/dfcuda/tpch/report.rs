@@ -1,6 +1,6 @@
 //! Prints the table of times, and appends them as JSON Lines.
 
-use std::fs::{File, OpenOptions};
+use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
 use std::time::Duration;
 
@@ -10,6 +10,7 @@ use datafusion_cuda::Gpu;
 use indicatif::ProgressBar;
 
 use super::Args;
+use super::bar::{AXIS, bar};
 use super::data::{Cached, Data, Place};
 use super::measure::Timing;
 use super::provenance::{commit, cores};
@@ -65,17 +66,19 @@ impl Report {
         self.case_prefixes = [place, data.place].map(|place| format!("sf{}/{place}", data.scale));
         let peer = match (self.compares, &cached) {
             (false, _) => String::new(),
-            (true, None) => format!(", against stock DataFusion on {}", cores()),
-            (true, Some(_)) => {
-                format!(", against stock DataFusion with {} data on {}", data.place, cores())
-            }
+            (true, None) => ", against stock DataFusion".into(),
+            (true, Some(_)) => format!(", against stock DataFusion with {} data", data.place),
         };
-        self.print(format!("TPC-H scale {}, {place} data, on {}{peer}", data.scale, self.device))?;
+        self.print(format!("TPC-H scale {}, {place} data{peer}", data.scale))?;
+        self.print(format!("GPU: {}", self.gpu.as_ref().map_or("none in use", Gpu::name)))?;
+        let model = cpu_model().map(|model| format!("{model}, ")).unwrap_or_default();
+        self.print(format!("CPU: {model}{}", cores()))?;
         if let Some(Cached { time, device_bytes }) = cached {
             let (size, seconds) = (ByteSize(device_bytes as u64), time.as_secs_f64());
             self.print(format!("Cached {size} from {} data in {seconds:.2} s.", data.place))?;
         }
-        let stock = self.compares.then(|| ["stock ms".into(), "ratio".into()]);
+        let stock = self.compares.then(|| ["stock ms", AXIS, "speed-up"].map(String::from));
+        self.print(String::new())?;
         let median = format!("{} ms", self.engine);
         self.print(line("query", "rows", ["first ms".into(), median], stock, "answer equals"))
     }
@@ -115,6 +118,13 @@ impl Report {
             |time: fn(&Timing) -> Duration| self.rows.iter().map(|row| time(&row.tested)).sum();
         let stock = self.rows.iter().map(|row| Some(row.stock.as_ref()?.median)).sum();
         self.print(timed_line("total", "", sum(|t| t.first), sum(|t| t.median), stock, ""))?;
+        self.print(String::new())?;
+        if self.compares {
+            let mean = self.geometric_mean_speed_up();
+            self.print(format!("The geometric mean of the speed-ups is {mean:.1}x."))?;
+        } else if self.gpu.is_some() {
+            self.print("Add --compare to time stock DataFusion too.".into())?;
+        }
         let bytes: usize = self.rows.iter().map(|row| row.tested.upload.arrow_bytes).sum();
         if self.engine == "gpu" && bytes > 0 {
             let rate = bytes as f64 / sum(|t| t.upload.time).as_secs_f64() / 1e9;
@@ -126,9 +136,22 @@ impl Report {
         Ok(())
     }
 
+    fn geometric_mean_speed_up(&self) -> f64 {
+        let of_row =
+            |row: &Row| Some(row.stock.as_ref()?.median.div_duration_f64(row.tested.median));
+        let logarithms: f64 = self.rows.iter().filter_map(of_row).map(f64::ln).sum();
+        (logarithms / self.rows.len() as f64).exp()
+    }
+
     fn print(&self, line: String) -> Result<()> {
         Ok(self.progress.suspend(|| writeln!(io::stdout(), "{}", line.trim_end()))?)
     }
+}
+
+fn cpu_model() -> Option<String> {
+    let info = fs::read_to_string("/proc/cpuinfo").ok()?;
+    let (_, model) = info.lines().find(|line| line.starts_with("model name"))?.split_once(':')?;
+    Some(model.trim().to_owned())
 }
 
 fn timed_line(
@@ -140,8 +163,10 @@ fn timed_line(
     note: &str,
 ) -> String {
     let millis = |time: Duration| format!("{:.1}", time.as_secs_f64() * 1e3);
-    let stock =
-        stock.map(|stock| [millis(stock), format!("{:.1}x", stock.div_duration_f64(median))]);
+    let stock = stock.map(|stock| {
+        let speed_up = stock.div_duration_f64(median);
+        [millis(stock), bar(speed_up), format!("{speed_up:.1}x")]
+    });
     line(name, rows, [first, median].map(millis), stock, note)
 }
 
@@ -149,9 +174,10 @@ fn line(
     name: &str,
     rows: &str,
     [first, median]: [String; 2],
-    stock: Option<[String; 2]>,
+    stock: Option<[String; 3]>,
     note: &str,
 ) -> String {
-    let stock = stock.map(|[time, ratio]| format!("{time:>11}{ratio:>8}")).unwrap_or_default();
-    format!("{name:<6}{rows:>7}{first:>11}{median:>15}{stock}  {note}")
+    let stock =
+        stock.map(|[time, bar, ratio]| format!("{time:>10} {bar}{ratio:>8}")).unwrap_or_default();
+    format!("{name:<5}{rows:>7}{first:>10}{median:>14}{stock}  {note}")
 }

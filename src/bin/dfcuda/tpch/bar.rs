@@ -1,0 +1,18 @@
+//! Draws a speed-up. The scale is fixed, so that rows print as they come, and logarithmic.
+
+/// Over the bars, and as wide.
+pub const AXIS: &str = "  1x  4x  16x 64x ";
+
+const CELLS_PER_DOUBLING: f64 = 2.0;
+const SLOWER_CELLS: usize = 2;
+const FASTER_CELLS: usize = AXIS.len() - SLOWER_CELLS;
+const EIGHTHS: [&str; 8] = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"];
+
+/// A gain runs right from 1x, and a loss left.
+pub fn bar(speed_up: f64) -> String {
+    let cells = speed_up.log2() * CELLS_PER_DOUBLING;
+    let slower = "░".repeat(((-cells).ceil() as usize).min(SLOWER_CELLS));
+    let eighths = ((cells * 8.0).round() as usize).min(FASTER_CELLS * 8);
+    let faster = "█".repeat(eighths / 8) + EIGHTHS[eighths % 8];
+    format!("{slower:>SLOWER_CELLS$}{faster:<FASTER_CELLS$}")
+}
