@@ -61,6 +61,13 @@ fn a_column_answers_to_its_quoted_spelling_too() {
 }
 
 #[test]
+fn a_name_or_value_may_hold_any_delimiter() {
+    for text in ["id,a;b;c\n1,x\n", "name\n\"Doe, Jo\"\n"] {
+        assert_eq!(quiet_result(&folder(&[("t.csv", text)]), &[], "SELECT * FROM t"), text);
+    }
+}
+
+#[test]
 fn an_ambiguous_file_is_refused_with_the_cause() {
     let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
     let cases: [(&str, Vec<u8>, &str); 11] = [
@@ -91,6 +98,7 @@ fn a_doubtful_file_is_read_with_a_warning() {
         ("a,b\n1,x\n,\n", "row 3 has no values"),
         ("a, b\n1, x\n", "start with a space"),
         ("x,1\ny,2\n", "taken as the header"),
+        ("shop;amount, EUR\nOslo;10,5\n", "--delimiter ';'"),
         ("Sales\na;b\nx;y\n", "--delimiter ';'"),
     ];
     for (text, doubt) in cases {

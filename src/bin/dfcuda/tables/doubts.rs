@@ -9,17 +9,17 @@ use super::sample::{self, Sample};
 
 const USUAL_DELIMITERS: [u8; 4] = *b",;\t|";
 
-/// Fails if another delimiter splits the header further.
+/// Fails if the header is not text, or only another delimiter splits it.
 pub fn check_header(path: &Path, header: &[String], delimiter: u8) -> Result<()> {
     if header.iter().any(|name| name.contains('\0')) {
         bail!("its header has NUL bytes, so it is not UTF-8 text");
     }
     for other in USUAL_DELIMITERS {
-        if sample::header(path, other)?.len() > header.len() {
+        if header.len() == 1 && sample::header(path, other)?.len() > 1 {
             let (other, delimiter) = (char::from(other), char::from(delimiter));
             bail!(
                 "its header is separated by {other:?}, not {delimiter:?}. \
-                 Read it as a .csv file with --delimiter {other:?}, or quote its column names"
+                 Read it as a .csv file with --delimiter {other:?}"
             );
         }
     }
@@ -64,13 +64,17 @@ fn missing_header(sample: &Sample) -> Option<String> {
     Some(format!("its first line is taken as the header, though it has the number {name}"))
 }
 
+/// The first line may be a title, or have the delimiter inside a name.
 fn hidden_delimiter(sample: &Sample) -> Option<String> {
-    let is_in_values = |&other: &char| most_values(sample, 0, |value| value.contains(other));
-    let mut others = USUAL_DELIMITERS.into_iter().map(char::from).filter(is_in_values);
-    let other = others.next().filter(|_| sample.columns() == 1)?;
+    let splits = |&other: &char| {
+        (sample.columns() == 1 || sample.name(0).contains(other))
+            && most_values(sample, 0, |value| value.contains(other))
+    };
+    let others = USUAL_DELIMITERS.into_iter().filter(|&other| other != sample.delimiter);
+    let other = others.map(char::from).find(splits)?;
     Some(format!(
-        "it is read as one column, though its rows have {other:?}. \
-         If that separates columns, remove any title above the header and use --delimiter {other:?}"
+        "its first column's values have {other:?}. If that separates columns, \
+         use --delimiter {other:?} and remove any title above the header"
     ))
 }
 

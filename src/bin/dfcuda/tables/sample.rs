@@ -17,6 +17,7 @@ const AFTERWORD: &str = "\r\r\r\r";
 pub struct Sample {
     /// The header's names, and the types of the sampled values.
     pub schema: Schema,
+    pub delimiter: u8,
     text: RecordBatch,
 }
 
@@ -38,7 +39,8 @@ impl Sample {
         let reader = ReaderBuilder::new(Arc::clone(&as_text)).with_format(format(delimiter));
         let input = File::open(path)?.chain(AFTERWORD.as_bytes());
         let text = reader.with_batch_size(most_rows).build(input)?.next().transpose()?;
-        let sample = Self { schema, text: text.unwrap_or(RecordBatch::new_empty(as_text)) };
+        let sample =
+            Self { schema, delimiter, text: text.unwrap_or(RecordBatch::new_empty(as_text)) };
         let last = sample.values(sample.columns() - 1).last();
         if let Some((row, _)) = last.filter(|(_, value)| value.ends_with(AFTERWORD)) {
             bail!("row {row} opens a quote that is never closed");
