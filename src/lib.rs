@@ -4,7 +4,16 @@
 //! [`KeyIndex`] and [`WideTable`] for wide keys, [`Multimap`] for joins, and [`Kernel`] for your
 //! own CUDA code.
 //! With the `datafusion` feature, `GpuExt::with_gpu` moves a session's joins and aggregates to
-//! the device, and `GpuCacheExt::cache_on_gpu` keeps a table there.
+//! the device, and `GpuCacheExt::cache_on_gpu` keeps a table there. `plan_with_cpu_reasons` says
+//! why an operator stays on the CPU.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `datafusion` (default) | The operators and the rule. Without it, only the table is built. |
+//! | `emulator` | `Gpu::emulator`, which runs the kernels on the CPU for tests |
+//! | `cli` | The `dfcuda` command |
+//!
+//! Building needs no CUDA toolkit. Using a GPU needs NVIDIA's driver and NVRTC.
 
 #![warn(missing_docs)]
 // The device layer has parts that only the SQL operators use.
