@@ -56,3 +56,7 @@ pub use table::{
     Matches, Max, Min, Multimap, NO_ROW, Output, Policy, Reduction, Replace, RobinHood, Sum,
     TableView, Value, WideReduction, WideTable,
 };
+
+#[cfg(all(doctest, feature = "datafusion"))]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -1,4 +1,4 @@
-//! Times a group-by and a join beside stock DataFusion. docs/usage.md says how to run it.
+//! Times a group-by and a join beside stock DataFusion, as docs/operator-benchmark.md describes.
 
 mod cases;
 mod data;
