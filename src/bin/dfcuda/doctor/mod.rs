@@ -11,6 +11,9 @@ use datafusion_cuda::{Error, GpuMode};
 
 use crate::engine::{self, Device, Engine};
 
+const NVRTC_UNCHECKED: &str = "NVRTC must fit the driver and the card, so it is looked for after them\n\
+    It comes with the CUDA toolkit, or from: pip install nvidia-cuda-nvrtc";
+
 pub async fn run(args: &engine::Args) -> Result<()> {
     let mut report = Report::default();
     let opened = args.open_device();
@@ -36,11 +39,7 @@ pub async fn run(args: &engine::Args) -> Result<()> {
                 }
                 _ => report.finding("Device", Err(error))?,
             }
-            report.line(
-                "skipped",
-                "Compiler",
-                "which NVRTC fits depends on the driver and card",
-            )?;
+            report.line("skipped", "Compiler", NVRTC_UNCHECKED)?;
         }
     }
     report.finding("Cache", machine::cache())?;
