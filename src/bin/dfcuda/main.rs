@@ -1,11 +1,13 @@
 //! The command-line tool. It uses the library's public API alone.
 
+mod doctor;
 mod engine;
 mod sql;
 mod tables;
 mod tpch;
 
-use std::io;
+use std::fmt::Display;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -30,13 +32,21 @@ enum Command {
     Sql(sql::Args),
     /// Run the 22 TPC-H queries, check their answers and time them.
     Tpch(tpch::Args),
+    /// Check the driver, the cards and the compiler, and say how to mend what is missing.
+    Doctor,
+}
+
+/// Writes a line to standard error. Unlike `eprintln!`, it does not panic on a closed pipe.
+fn note(line: impl Display) {
+    writeln!(io::stderr(), "{line}").ok();
 }
 
 async fn run(cli: Cli) -> anyhow::Result<()> {
-    let engine = engine::Engine::open(&cli.engine)?;
+    let engine = || engine::Engine::open(&cli.engine);
     match cli.command {
-        Command::Sql(args) => sql::run(&engine, args).await,
-        Command::Tpch(args) => tpch::run(&engine, args).await,
+        Command::Sql(args) => sql::run(&engine()?, args).await,
+        Command::Tpch(args) => tpch::run(&engine()?, args).await,
+        Command::Doctor => doctor::run(&cli.engine).await,
     }
 }
 
@@ -46,7 +56,7 @@ async fn main() -> ExitCode {
     let is_closed_pipe = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
     match run(Cli::parse()).await {
         Err(error) if !error.downcast_ref().is_some_and(is_closed_pipe) => {
-            eprintln!("error: {error}");
+            note(format!("error: {}", tables::with_advice(error)));
             ExitCode::FAILURE
         }
         _ => ExitCode::SUCCESS,
