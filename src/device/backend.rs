@@ -16,7 +16,8 @@ pub struct Shape {
     pub block_threads: usize,
     /// Kernels loop over their input, so no launch needs more blocks than this.
     pub max_blocks: usize,
-    /// The shared memory that a block may use without crowding out the others.
+    /// Threads in a block of an aggregate, and the shared memory that its groups may use.
+    pub aggregate_threads: usize,
     pub shared_bytes: usize,
     /// Rows in an uploaded chunk.
     pub chunk_rows: usize,

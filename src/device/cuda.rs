@@ -22,10 +22,13 @@ const OLDEST_DRIVER_MAJOR: i32 = 12;
 const OLDEST_ARCHITECTURE: i32 = 75;
 
 /// Enough to hide memory latency, while each block still has many rows to combine.
-const BLOCKS_PER_MULTIPROCESSOR: usize = args::CARD_PIPELINE_BLOCKS as usize;
+const BLOCKS_PER_MULTIPROCESSOR: usize =
+    (args::CARD_PIPELINE_THREADS / args::CARD_BLOCK_THREADS) as usize;
 /// Narrowed, this is a copy of a few MiB, which runs at the bus's full speed.
 const CHUNK_ROWS: usize = 1 << 18;
 
+/// An aggregate's queues of rows and lengths of lists take no more.
+const OTHER_SHARED_BYTES: usize = 34 << 10;
 /// A kernel must ask for more than this.
 const USUAL_SHARED_BYTES: usize = 48 << 10;
 
@@ -141,12 +144,13 @@ impl Cuda {
             |attribute| call(context, || context.raw.attribute(attribute)).map(|n| n as usize);
         let multiprocessors = read(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
         let shared = read(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR)?;
-        let block_limit = read(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?;
+        let block_limit = read(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
         Ok(Shape {
             block_threads: args::CARD_BLOCK_THREADS as usize,
             max_blocks: multiprocessors * BLOCKS_PER_MULTIPROCESSOR,
+            aggregate_threads: args::CARD_PIPELINE_THREADS as usize,
             // The other half stays L1 cache.
-            shared_bytes: (shared / 2 / BLOCKS_PER_MULTIPROCESSOR).min(block_limit),
+            shared_bytes: (shared / 2).min(block_limit - OTHER_SHARED_BYTES),
             chunk_rows: CHUNK_ROWS,
             multiprocessors,
             bulk_threads: args::CARD_BULK_THREADS as usize,
@@ -287,26 +291,38 @@ impl Drop for Cuda {
 struct Cubin {
     context: Arc<Context>,
     module: usize,
-    kernels: Mutex<HashMap<String, usize>>,
+    /// Each with the shared memory that it may be launched with.
+    kernels: Mutex<HashMap<String, (usize, usize)>>,
 }
 
 impl Cubin {
-    fn kernel(&self, name: &str) -> Result<sys::CUfunction> {
+    fn kernel(&self, name: &str, shared_bytes: usize) -> Result<sys::CUfunction> {
         let mut kernels = self.kernels.lock();
         if !kernels.contains_key(name) {
             let c_name = CString::new(name).map_err(|error| Error::Compile(error.to_string()))?;
             // SAFETY: the module is loaded as long as `self` lives.
             let find = || unsafe { result::module::get_function(self.module as _, c_name) };
             let missing = |error| Error::Compile(format!("no kernel is named {name}: {error}"));
-            kernels.insert(name.into(), call(&self.context, find).map_err(missing)? as usize);
+            let kernel = call(&self.context, find).map_err(missing)?;
+            kernels.insert(name.into(), (kernel as usize, USUAL_SHARED_BYTES));
         }
-        Ok(kernels[name] as _)
+        let (kernel, allowed) = kernels.get_mut(name).expect("it was just found");
+        // It only rises, since another thread may be about to launch with more.
+        if shared_bytes > *allowed {
+            use sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES as MOST;
+            // SAFETY: as above.
+            call(&self.context, || unsafe {
+                result::function::set_function_attribute(*kernel as _, MOST, shared_bytes as i32)
+            })?;
+            *allowed = shared_bytes;
+        }
+        Ok(*kernel as _)
     }
 }
 
 impl Loaded for Cubin {
     unsafe fn launch(&self, stream: StreamId, launch: &Launch) -> Result<()> {
-        let kernel = self.kernel(launch.kernel)?;
+        let kernel = self.kernel(launch.kernel, launch.grid.shared_bytes)?;
         let grid = (launch.grid.blocks as u32, 1, 1);
         let block = (launch.grid.block_threads as u32, 1, 1);
         let shared = launch.grid.shared_bytes as u32;
@@ -314,10 +330,6 @@ impl Loaded for Cubin {
             launch.arguments.iter().map(|bytes| bytes.as_ptr() as *mut c_void).collect();
         // SAFETY: the caller vouches for the arguments.
         call(&self.context, || unsafe {
-            if launch.grid.shared_bytes > USUAL_SHARED_BYTES {
-                use sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES as MOST;
-                result::function::set_function_attribute(kernel, MOST, shared as i32)?;
-            }
             result::launch_kernel(kernel, grid, block, shared, stream.raw(), &mut arguments)
         })
     }

@@ -20,6 +20,7 @@ use crate::column::Chunk;
 pub struct Input {
     pub plan: Arc<dyn ExecutionPlan>,
     running: Option<Running>,
+    rows_read: usize,
 }
 
 /// Dropping this stops the partitions.
@@ -31,18 +32,35 @@ struct Running {
 
 impl Input {
     pub fn new(plan: Arc<dyn ExecutionPlan>) -> Self {
-        Self { plan, running: None }
+        Self { plan, running: None, rows_read: 0 }
+    }
+
+    pub fn is_long(&self, gpu: &Gpu) -> bool {
+        self.rows_read >= gpu.shape().chunk_rows
+    }
+
+    /// Whether its plan needs the CPU no more, though its chunks may still wait to be read.
+    pub fn has_ended(&self) -> bool {
+        self.running.as_ref().is_some_and(|running| running.uploads.is_closed())
+    }
+
+    pub fn start(&mut self, gpu: &Gpu, context: &Arc<TaskContext>) {
+        self.running.get_or_insert_with(|| Running::new(&self.plan, gpu, context));
     }
 
     /// Starts the plan on the first call. `None` only once every partition has ended well.
     pub async fn next(&mut self, gpu: &Gpu, context: &Arc<TaskContext>) -> Result<Option<Chunk>> {
-        let running = self.running.take().unwrap_or_else(|| self.start(gpu, context));
-        let Running { uploads, partitions, failure } = self.running.insert(running);
+        let Running { uploads, partitions, failure } =
+            self.running.get_or_insert_with(|| Running::new(&self.plan, gpu, context));
         loop {
             tokio::select! {
                 biased;
                 // The rows from before a partition's error come first: they may satisfy a LIMIT.
-                Some(upload) = uploads.recv() => return Ok(Some(upload.await.map_err(lost)??)),
+                Some(upload) = uploads.recv() => {
+                    let chunk = upload.await.map_err(lost)??;
+                    self.rows_read += chunk.rows;
+                    return Ok(Some(chunk));
+                }
                 Some(ended) = partitions.join_next(), if failure.is_none() => {
                     *failure = ended.map_err(task_failed).flatten().err().inspect(|_| uploads.close());
                 }
@@ -50,20 +68,21 @@ impl Input {
             }
         }
     }
+}
 
-    fn start(&self, gpu: &Gpu, context: &Arc<TaskContext>) -> Running {
-        let types =
-            self.plan.schema().fields().iter().map(|field| field.data_type().clone()).collect();
+impl Running {
+    fn new(plan: &Arc<dyn ExecutionPlan>, gpu: &Gpu, context: &Arc<TaskContext>) -> Self {
+        let types = plan.schema().fields().iter().map(|field| field.data_type().clone()).collect();
         let (uploader, uploads) = Uploader::new(gpu.clone(), types);
         let mut partitions = JoinSet::new();
-        for partition in 0..self.plan.output_partitioning().partition_count() {
-            let (plan, context) = (Arc::clone(&self.plan), Arc::clone(context));
+        for partition in 0..plan.output_partitioning().partition_count() {
+            let (plan, context) = (Arc::clone(plan), Arc::clone(context));
             let (uploader, chunk_rows) = (Arc::clone(&uploader), gpu.shape().chunk_rows);
             partitions.spawn(async move {
                 drain(plan.execute(partition, context)?, chunk_rows, uploader).await
             });
         }
-        Running { uploads, partitions, failure: None }
+        Self { uploads, partitions, failure: None }
     }
 }
 

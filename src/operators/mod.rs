@@ -12,6 +12,7 @@ mod node;
 mod output;
 mod region;
 mod scan;
+mod threads;
 mod uploader;
 
 pub(crate) use dynamic_filter::{BoundedKey, DynamicFilter};

@@ -1,7 +1,6 @@
 //! Lowers connected GPU operators to one program, and runs it on a thread of its own.
 
 use std::sync::Arc;
-use std::thread;
 
 use datafusion::common::{exec_datafusion_err, exec_err, internal_err};
 use datafusion::error::{DataFusionError, Result};
@@ -14,7 +13,7 @@ use tokio::sync::oneshot;
 use super::input::Input;
 use super::metrics::RegionMetrics;
 use super::output::Output;
-use super::{DynamicFilter, GpuNode, Operation, Phase};
+use super::{DynamicFilter, GpuNode, Operation, Phase, threads};
 use crate::Gpu;
 use crate::column::{Chunk, HostRows, Type};
 use crate::pipeline::{Host, Program, Report};
@@ -22,6 +21,11 @@ use crate::strategy::{Planner, Rows};
 
 /// Rows of a table this small reach the host in their order, which costs a sort there.
 const MOST_ORDERED_ROWS: usize = 1 << 16;
+
+/// While a long input is read, the next one starts, and uses the cores that are idle. Its chunks
+/// wait on the device, which must have this much memory. After a short input it does not start
+/// early, since a few keys may prune most of it.
+const READ_AHEAD_MEMORY: usize = 4 << 30;
 
 pub struct Region {
     program: Program,
@@ -126,12 +130,10 @@ impl Region {
         };
         let runtime = Handle::try_current().map_err(|error| exec_datafusion_err!("{error}"))?;
         let (finished, outcome) = oneshot::channel();
-        // Not on the runtime's blocking pool: enough regions would fill it, and then wait for ever
-        // on their inputs, which need it too.
-        thread::Builder::new().name("dfcuda-region".into()).spawn(move || {
+        threads::spawn(move || {
             let _inside_runtime = runtime.enter();
             let ran = self.program.run(&gpu, &mut host);
-            drop(host);
+            drop((host, self.program, gpu));
             finished.send(ran).ok();
         })?;
         Ok(partitions.into_streams(outcome))
@@ -155,6 +157,12 @@ impl Host for Surroundings {
     type Error = DataFusionError;
 
     fn next_chunk(&mut self, input: usize) -> Result<Option<Chunk>> {
+        if self.inputs[input].is_long(&self.gpu)
+            && self.gpu.memory_limit() >= READ_AHEAD_MEMORY
+            && let Some(next) = self.inputs[input + 1..].iter_mut().find(|next| !next.has_ended())
+        {
+            next.start(&self.gpu, &self.context);
+        }
         block_on(async {
             tokio::select! {
                 biased;

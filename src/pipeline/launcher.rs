@@ -67,11 +67,13 @@ impl<'a> Launcher<'a> {
         })
     }
 
-    fn grid(&self, rows: usize) -> Grid {
+    fn grid(&self, rows: usize, sink: &OpenSink) -> Grid {
         let shape = self.stream.gpu().shape();
-        let (block_threads, blocks) = (shape.block_threads, rows.div_ceil(shape.block_threads));
-        let busy =
-            (blocks / ROWS_PER_THREAD).clamp(shape.max_blocks, MOST_WAVES * shape.max_blocks);
+        let block_threads =
+            if sink.has_keys() { shape.aggregate_threads } else { shape.block_threads };
+        let (blocks, wave) =
+            (rows.div_ceil(block_threads), shape.max_blocks * shape.block_threads / block_threads);
+        let busy = (blocks / ROWS_PER_THREAD / wave).clamp(1, MOST_WAVES) * wave;
         Grid { blocks: blocks.min(busy), block_threads, shared_bytes: 0 }
     }
 
@@ -81,7 +83,7 @@ impl<'a> Launcher<'a> {
     /// The kernel was generated for the sink's stage. What is bound is alive, and the work's rows
     /// exist in the pipeline's source.
     pub unsafe fn launch(&mut self, sink: &mut OpenSink, work: Work) -> Result<Option<Work>> {
-        let grid = self.grid(work.count);
+        let grid = self.grid(work.count, sink);
         // SAFETY: the caller's promise.
         let (sink_args, queues_at) = unsafe { sink.prepare(work.count, grid, &self.module) }?;
         let fresh = Status { rows: sink.rows.len() as u64, ..Status::default() };

@@ -1,7 +1,7 @@
 //! Shares out a block's shared memory among the groups that accumulate there.
 
 use super::args::GroupArgs;
-use super::program::State;
+use super::program::{Addressing, State};
 use crate::device::Stream;
 
 /// One for each lane of a warp, so that no two lanes contend.
@@ -9,8 +9,10 @@ const MOST_REPLICAS: usize = 32;
 const KEY_BYTES: usize = size_of::<u64>();
 /// Nearly every key finds a place in so many, while the places outnumber the keys.
 const MOST_PROBES: usize = 8;
-/// With more groups than this for each place, only hot keys gain, and they need few places.
-const CROWDED: usize = 8;
+/// With more groups than places, only hot keys gain. They come early, while there is room.
+const CROWDED_PROBES: usize = 2;
+/// A warp waits for its longest probe, so places come before replicas up to this many for a key.
+const PLACES_PER_GROUP: usize = 8;
 
 /// Each method returns its part of the arguments, and the bytes of shared memory that it takes.
 pub struct LocalStates {
@@ -21,7 +23,11 @@ pub struct LocalStates {
 impl LocalStates {
     pub fn new(stream: &Stream, state: &State) -> Self {
         let entry_bytes = state.accumulators.iter().map(|each| each.reduction.bytes()).sum();
-        Self { budget: stream.gpu().shape().shared_bytes, entry_bytes }
+        let budget = match state.addressing {
+            Addressing::Single => MOST_REPLICAS * entry_bytes,
+            _ => usize::MAX,
+        };
+        Self { budget: budget.min(stream.gpu().shape().shared_bytes), entry_bytes }
     }
 
     /// For the first groups, of which `len` exist so far. The fewer, the more replicas each gets.
@@ -39,12 +45,11 @@ impl LocalStates {
 
     /// For the keys that a block meets first.
     pub fn keyed(&self, expected_groups: usize) -> (GroupArgs, usize) {
-        let replicas = self.replicas(2 * expected_groups, KEY_BYTES);
+        let replicas = self.replicas(PLACES_PER_GROUP.saturating_mul(expected_groups), KEY_BYTES);
         let places = self.budget / (replicas * self.entry_bytes + KEY_BYTES);
-        match expected_groups / places.max(1) {
-            0 => self.args(places, replicas, MOST_PROBES),
-            1..CROWDED => self.args(places, replicas, 1),
-            _ => self.args(places / CROWDED, replicas, 1),
+        match expected_groups < places {
+            true => self.args(places, replicas, MOST_PROBES),
+            false => self.args(places / 2, replicas, CROWDED_PROBES),
         }
     }
 

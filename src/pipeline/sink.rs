@@ -193,6 +193,10 @@ impl<'a> OpenSink<'a> {
         self.has_overflowed || enough.is_some_and(|enough| self.rows.len() >= enough)
     }
 
+    pub fn has_keys(&self) -> bool {
+        self.states.as_ref().is_some_and(|(state, _)| state.addressing != Addressing::Single)
+    }
+
     pub fn is_output(&self) -> bool {
         matches!(self.stage.sink, Sink::Output { .. })
     }

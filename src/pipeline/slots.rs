@@ -9,6 +9,9 @@ use crate::{Error, Result};
 
 /// At this load a linear probe seldom leaves its first sector.
 const SLOTS_PER_GROUP: usize = 2;
+/// A warp waits for its longest probe, so slots are sparser while they fit this share of the cache.
+const SPARSE_SLOTS_PER_GROUP: usize = 8;
+const SPARSE_SHARE: usize = 4;
 const FEWEST_SLOTS: usize = 1 << 12;
 /// A longer probe means that the slots are about four fifths full.
 const FIRST_PROBE_CAP: usize = 256;
@@ -23,7 +26,7 @@ pub struct Slots {
     states: Buffer,
     args: GroupArgs,
     shared_bytes: usize,
-    partition_count: Option<usize>,
+    suit_partitions: bool,
     /// Those of the launch in progress.
     partitions: Option<Partitions>,
 }
@@ -47,7 +50,10 @@ impl Slots {
         let (slots, (args, shared_bytes)) = match state.addressing {
             Addressing::Hashed { expected, most } => {
                 let bytes = spare_bytes(stream);
-                let guess = (SLOTS_PER_GROUP * expected).min(bytes / state.bytes).max(FEWEST_SLOTS);
+                let cached = stream.gpu().shape().l2_bytes / SPARSE_SHARE / state.bytes;
+                let wanted =
+                    cached.clamp(SLOTS_PER_GROUP * expected, SPARSE_SLOTS_PER_GROUP * expected);
+                let guess = wanted.min(bytes / state.bytes).max(FEWEST_SLOTS);
                 let enough = most.saturating_mul(SLOTS_PER_GROUP).max(FEWEST_SLOTS);
                 (
                     guess.saturating_mul(growth).min(enough),
@@ -72,10 +78,10 @@ impl Slots {
         let probe_cap = FIRST_PROBE_CAP.saturating_mul(growth).min(slots) as u64;
         let args = GroupArgs { states: states.address(), slots: slots as u64, probe_cap, ..args };
         // Dense keys often come in order, and then have no random access to spare.
-        let partition_count = Partitions::count_for(stream, states.len())
-            .filter(|_| matches!(state.addressing, Addressing::Hashed { .. }));
+        let suit_partitions = matches!(state.addressing, Addressing::Hashed { .. })
+            && Partitions::suit(stream, states.len());
         let stream = stream.clone();
-        Ok(Self { stream, states, args, shared_bytes, partition_count, partitions: None })
+        Ok(Self { stream, states, args, shared_bytes, suit_partitions, partitions: None })
     }
 
     pub fn len(&self) -> usize {
@@ -91,11 +97,10 @@ impl Slots {
     /// Returns the arguments and the shared memory for a launch.
     pub fn prepare(&mut self, rows: usize, blocks: usize) -> Result<(GroupArgs, usize)> {
         let rows = rows.min(spare_bytes(&self.stream) / self.slot_bytes());
-        let Some(count) = self.partition_count.filter(|_| self.partitions_pay(rows)) else {
+        if !self.partitions_pay(rows) {
             return Ok((self.args, self.shared_bytes));
-        };
-        let partitions = match Partitions::new(&self.stream, count, blocks, rows, self.slot_bytes())
-        {
+        }
+        let partitions = match Partitions::new(&self.stream, blocks, rows, self.slot_bytes()) {
             Err(Error::OutOfMemory { .. }) => return Ok((self.args, self.shared_bytes)),
             partitions => partitions?,
         };
@@ -114,7 +119,7 @@ impl Slots {
 
     /// Draining reads nearly all the slots, which fewer rows than groups would not.
     fn partitions_pay(&self, rows: usize) -> bool {
-        self.partition_count.is_some() && rows * SLOTS_PER_GROUP >= self.len()
+        self.suit_partitions && rows * SLOTS_PER_GROUP >= self.len()
     }
 
     fn slot_bytes(&self) -> usize {

@@ -8,9 +8,10 @@ use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::HashJoinExec;
 
+use super::demands::skip_exchanges;
 use super::refusal::{Supported, refuse};
 use super::rule::Plan;
-use super::size::Sizes;
+use super::size::{Sizes, files};
 use crate::Gpu;
 use crate::device::CORES;
 use crate::operators::{GpuNode, GpuScanExec, Region};
@@ -23,11 +24,12 @@ const GROUP_KEY: f64 = 15e-9;
 const AGGREGATE: f64 = 4e-9;
 /// One core's time for each byte.
 const COPY: f64 = 0.25e-9;
-const UPLOAD: f64 = 0.4e-9;
+const UPLOAD: f64 = 0.3e-9;
 /// What the bus allows, in bytes before they are narrowed.
 const FASTEST_UPLOAD: f64 = 1.0 / 60e9;
-/// For each kernel's launches and waits.
-const KERNEL: f64 = 0.25e-3;
+/// To start and end a region, and each of its inputs.
+const REGION: f64 = 1.5e-3;
+const INPUT: f64 = 1.5e-3;
 /// Kernels compile side by side, each on one core.
 const COMPILE: f64 = 0.7;
 
@@ -38,21 +40,28 @@ pub fn check(gpu: &Gpu, original: &Plan, rewritten: &Plan) -> Supported<()> {
         return Ok(());
     }
     let mut estimate = Estimate { gpu, sizes: Sizes::default(), kernels: Vec::new() };
-    let (stock, ours) = (estimate.time(original)?, estimate.time(rewritten)?);
-    let mut kernels = estimate.kernels;
-    kernels.sort_unstable();
-    kernels.dedup();
-    let gain = stock - ours - KERNEL * kernels.len() as f64;
-    log::debug!("expecting {stock:.4} s on the CPU, and {:.4} s with the GPU", stock - gain);
+    let stock = estimate.time(original)?;
+    let ours = if stock > REGION + INPUT { estimate.time(rewritten)? } else { f64::INFINITY };
+    log::debug!("expecting {stock:.4} s on the CPU, and {ours:.4} s with the GPU");
+    let (gain, mut kernels) = (stock - ours, estimate.kernels);
     if gain <= 0.0 {
         refuse!("the query has too little work to gain from the GPU");
     }
+    kernels.sort_unstable();
+    kernels.dedup();
     kernels.retain(|source| !gpu.has_compiled(source));
     if gain < COMPILE * kernels.len().div_ceil(*CORES) as f64 {
         gpu.prepare_modules_in_background(kernels);
         refuse!("its kernels are not compiled yet, and will be for a later run");
     }
     Ok(())
+}
+
+/// A batch just read from a file is still in its core's cache. Filtering it there costs less than
+/// uploading the rows that would be dropped.
+pub fn is_better_on_cpu(plan: &Plan) -> bool {
+    let filter = plan.downcast_ref::<FilterExec>();
+    filter.is_some_and(|filter| files(skip_exchanges(filter.input()).as_ref()).is_some())
 }
 
 /// The CPU would have to download such a table first.
@@ -73,11 +82,13 @@ impl Estimate<'_> {
         let Some(top) = GpuNode::of(plan.as_ref()) else {
             let below = plan.children().into_iter().map(|child| self.time(child));
             let below = below.sum::<Supported<f64>>()?;
-            return Ok(below + self.cpu_work(plan) / cores_for(plan));
+            let cores = plan.children().into_iter().map(cores_for).fold(1.0, f64::max);
+            return Ok(below + self.cpu_work(plan) / cores);
         };
         let region = Region::lower(top)?;
         self.kernels.extend(region.program().sources(self.gpu));
-        region.inputs().map(|input| Ok(self.time(input)? + self.upload_time(input))).sum()
+        let inputs = region.inputs().map(|input| Ok(self.time(input)? + self.upload_time(input)));
+        Ok(REGION + inputs.sum::<Supported<f64>>()?)
     }
 
     fn cpu_work(&mut self, plan: &Plan) -> f64 {
@@ -100,7 +111,7 @@ impl Estimate<'_> {
     fn upload_time(&mut self, input: &Plan) -> f64 {
         let chunks = (self.sizes.rows(input) / self.gpu.shape().chunk_rows as f64).ceil();
         let cores = chunks.min(*CORES as f64).max(cores_for(input));
-        self.sizes.bytes(input) * (UPLOAD / cores).max(FASTEST_UPLOAD)
+        INPUT + self.sizes.bytes(input) * (UPLOAD / cores).max(FASTEST_UPLOAD)
     }
 }
 

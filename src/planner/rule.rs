@@ -183,6 +183,9 @@ impl Rewriter<'_> {
     fn rewrite_input(&self, plan: &Plan, keeps_order: bool) -> Result<Plan> {
         let keeps_order = keeps_order && !plan.is::<CoalescePartitionsExec>();
         let plan = if keeps_order { plan } else { skip_exchanges(plan) };
+        if self.config.mode == GpuMode::Auto && payoff::is_better_on_cpu(plan) {
+            return self.rewrite(plan, Demands::order_if(keeps_order));
+        }
         match row_operators::translate(plan, &self.left_over) {
             Some(operator) => {
                 let input = self.rewrite_input(plan.children()[0], keeps_order)?;

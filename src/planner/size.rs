@@ -4,17 +4,21 @@
 use std::collections::HashMap;
 
 use arrow::datatypes::Schema;
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::physical_plan::FileScanConfig;
 use datafusion::datasource::source::DataSourceExec;
+use datafusion::physical_expr::split_conjunction;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 
 use super::rule::Plan;
-use crate::operators::{GpuAggregateExec, GpuFilterExec};
+use crate::operators::{GpuAggregateExec, GpuFilterExec, GpuHashJoinExec};
 
-const FILTER_SHARE: f64 = 0.25;
+/// Of the rows that pass each term of a filter.
+const TERM_SHARE: f64 = 0.4;
 /// For each of DataFusion's two steps.
 const GROUP_SHARE: f64 = 0.25;
 /// A source that gives no size is taken to be large.
@@ -23,25 +27,50 @@ const FILE_BYTES_PER_ROW: f64 = 64.0;
 /// Of a value with no fixed width.
 const VARIABLE_BYTES: usize = 16;
 
-/// Remembers each operator's rows, since some sources count theirs whenever they are asked.
+#[derive(Clone, Copy)]
+struct Size {
+    /// The rows that it would have with no filter below it.
+    unfiltered: f64,
+    share: f64,
+}
+
+/// Remembers each operator's size, since some sources count their rows whenever they are asked.
 #[derive(Default)]
-pub struct Sizes(HashMap<*const (), f64>);
+pub struct Sizes(HashMap<*const (), Size>);
 
 impl Sizes {
     pub fn rows(&mut self, plan: &Plan) -> f64 {
-        let address = Plan::as_ptr(plan).cast();
-        if let Some(&rows) = self.0.get(&address) {
-            return rows;
-        }
-        let largest_input =
-            plan.children().into_iter().map(|child| self.rows(child)).reduce(f64::max);
-        let rows = largest_input.map_or_else(|| source_rows(plan.as_ref()), |n| n * share(plan));
-        self.0.insert(address, rows);
-        rows
+        let Size { unfiltered, share } = self.size(plan);
+        unfiltered * share
     }
 
     pub fn bytes(&mut self, plan: &Plan) -> f64 {
         self.rows(plan) * row_bytes(&plan.schema())
+    }
+
+    /// A join is taken to find one row of its smaller input for each row of the larger.
+    fn size(&mut self, plan: &Plan) -> Size {
+        let address = Plan::as_ptr(plan).cast();
+        if let Some(&size) = self.0.get(&address) {
+            return size;
+        }
+        let is_join = plan.is::<HashJoinExec>() || plan.is::<GpuHashJoinExec>();
+        let inputs = plan.children().into_iter().map(|child| self.size(child));
+        let input = inputs.reduce(|a, b| match is_join {
+            true => Size { unfiltered: a.unfiltered.max(b.unfiltered), share: a.share * b.share },
+            false => {
+                Size { unfiltered: a.unfiltered * a.share + b.unfiltered * b.share, share: 1.0 }
+            }
+        });
+        let size = match input {
+            Some(input) => Size {
+                unfiltered: input.unfiltered * group_share(plan),
+                share: input.share * filter_share(plan),
+            },
+            None => Size { unfiltered: source_rows(plan.as_ref()), share: 1.0 },
+        };
+        self.0.insert(address, size);
+        size
     }
 }
 
@@ -50,10 +79,20 @@ fn row_bytes(schema: &Schema) -> f64 {
     widths.map(|width| width.unwrap_or(VARIABLE_BYTES)).sum::<usize>() as f64
 }
 
-fn share(plan: &Plan) -> f64 {
+fn filter_share(plan: &Plan) -> f64 {
+    let mut terms = 0;
     if plan.is::<FilterExec>() || plan.is::<GpuFilterExec>() {
-        FILTER_SHARE
-    } else if plan.is::<AggregateExec>() {
+        let mut count = |predicate: &_| {
+            terms += split_conjunction(predicate).len() as i32;
+            Ok(TreeNodeRecursion::Jump)
+        };
+        plan.apply_expressions(&mut count).ok();
+    }
+    TERM_SHARE.powi(terms)
+}
+
+fn group_share(plan: &Plan) -> f64 {
+    if plan.is::<AggregateExec>() {
         GROUP_SHARE
     } else if plan.is::<GpuAggregateExec>() {
         GROUP_SHARE * GROUP_SHARE

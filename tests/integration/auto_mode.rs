@@ -74,7 +74,7 @@ async fn a_large_query_waits_for_its_kernels() {
 async fn a_file_with_no_statistics_is_judged_by_its_size() {
     let dir = tempfile::tempdir().unwrap();
     let gpu = gpu_with_cache(&dir.path().join("kernels"));
-    for (lines, expected) in [(10, false), (4_000_000, true)] {
+    for (lines, expected) in [(10, false), (8_000_000, true)] {
         let (ctx, path) = (auto_session(&gpu, 0).await, dir.path().join(format!("{lines}.csv")));
         std::fs::write(&path, "k\n".to_owned() + &"1234567\n".repeat(lines)).unwrap();
         ctx.deregister_table("t").unwrap();
@@ -82,6 +82,23 @@ async fn a_file_with_no_statistics_is_judged_by_its_size() {
         uses_gpu(&ctx, GROUP).await;
         gpu.wait_for_kernels();
         assert_eq!(uses_gpu(&ctx, GROUP).await, expected);
+    }
+}
+
+#[tokio::test]
+async fn a_filter_stays_on_the_cpu_over_a_file_but_not_over_memory() {
+    let dir = tempfile::tempdir().unwrap();
+    let gpu = gpu_with_cache(&dir.path().join("kernels"));
+    let (ctx, path) = (auto_session(&gpu, 2_000_000).await, dir.path().join("f.parquet"));
+    Run::new(&ctx, &format!("COPY t TO '{}'", path.display())).await.unwrap();
+    ctx.register_parquet("f", path.to_str().unwrap(), Default::default()).await.unwrap();
+    for (table, filter) in [("t", "GpuFilterExec"), ("f", "FilterExec")] {
+        let sql = format!("SELECT k, sum(k) FROM {table} WHERE k < 3 GROUP BY k");
+        uses_gpu(&ctx, &sql).await;
+        gpu.wait_for_kernels();
+        let run = Run::new(&ctx, &sql).await.unwrap();
+        run.assert_on_gpu();
+        assert!(run.rows() == 3 && run.has(filter), "{}", run.explained());
     }
 }
 

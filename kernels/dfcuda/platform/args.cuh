@@ -17,8 +17,9 @@ struct EmulatedLaunch {
 };
 
 constexpr u32 CARD_BLOCK_THREADS = 256;
-// So many blocks of a pipeline fit a multiprocessor, which leaves a thread 64 registers.
-constexpr u32 CARD_PIPELINE_BLOCKS = 4;
+// The threads of a pipeline that fit a multiprocessor, which leaves each 64 registers. An aggregate
+// has them in one block, so that they share one large table in shared memory.
+constexpr u32 CARD_PIPELINE_THREADS = 1024;
 
 // Threads in a block of a kernel that works on large tiles in shared memory. On a card this gives
 // long runs of neighbouring writes, and several blocks still fit a multiprocessor.

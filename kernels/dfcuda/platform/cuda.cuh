@@ -17,7 +17,7 @@
   extern "C" __global__ void __launch_bounds__(threads, blocks) name(const Args args)
 // Reads its arguments where they lie, even through a pointer.
 #define DFCUDA_PIPELINE_KERNEL(name, Args)                                                         \
-  extern "C" __global__ void __launch_bounds__(CARD_BLOCK_THREADS, CARD_PIPELINE_BLOCKS)           \
+  extern "C" __global__ void __launch_bounds__(CARD_PIPELINE_THREADS, 1)                           \
       name(const __grid_constant__ Args args)
 // Lets the host launch a kernel that was declared in the plain way.
 #define DFCUDA_EXPORT(name) static_assert(sizeof(&name) > 0);

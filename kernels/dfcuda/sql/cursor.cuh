@@ -27,8 +27,11 @@ public:
   DFCUDA_FN explicit Cursor(const PipelineArgs& args)
       : args(args), item(grid_rank()), selection(args) {}
 
+  // All lanes of a warp call it. The vote keeps them together: after a probe loop they would each
+  // go on alone, and their loads with them.
   DFCUDA_FN bool next() {
-    if (item >= args.count)
+    const bool is_full_warp = item - lane_rank() + WARP_LANES <= args.count;
+    if (is_full_warp ? Warp::any(has_given_up) : has_given_up || item >= args.count)
       return false;
     const u32* saved = args.resumed ? args.resumed + item * WORDS : nullptr;
     row = saved ? saved[0] : u32(args.first + item);
@@ -39,18 +42,18 @@ public:
     return true;
   }
 
-  // As next(), for only the rows that `select` keeps. All lanes of a warp call it.
+  // As next(), for only the rows that `select` keeps.
   template <class Select> DFCUDA_FN bool next(Select select) {
     if (args.resumed)
       return next();
     DFCUDA_UNROLL
     for (int loop = 0; loop < LOOPS; ++loop)
       spans[loop] = {};
-    return selection.next(row, select, item >= args.count + grid_size());
+    return selection.next(row, select, has_given_up);
   }
 
   // The host will start the whole stage again.
-  DFCUDA_FN void give_up() { item = args.count + grid_size(); }
+  DFCUDA_FN void give_up() { has_given_up = true; }
 
   DFCUDA_FN void suspend() const {
     save(fetch_add(&args.status->suspended, u64(1)), [&](int loop) { return spans[loop]; });
@@ -85,6 +88,7 @@ private:
 
   const PipelineArgs& args;
   u64 item;
+  bool has_given_up = false;
   Selection selection;
 
   template <class SpanOf> DFCUDA_FN void save(u64 record, SpanOf span_of) const {

@@ -37,12 +37,14 @@ template <class States> struct Partitions {
   // A block for each list: they start in order, and so stay near one partition.
   static DFCUDA_FN void drain(const PipelineArgs& pipeline) {
     const PartitionArgs& args = pipeline.sink.groups.partitions;
-    for (u32 place = thread_rank(); place < args.lengths[block_rank()]; place += block_size()) {
+    const u32 length = args.lengths[block_rank()];
+    for (u32 place = thread_rank(); place - lane_rank() < length; place += block_size()) {
+      warp_barrier();
+      if (place >= length)
+        continue;
       Row row = rows_of(args, block_rank())[place];
-      u8* state = find_slot<BYTES>(pipeline, *key_in<BYTES>(row.bytes()));
-      if (!state)
-        return;
-      States::merge_state(state, row.bytes());
+      if (u8* state = find_slot<BYTES>(pipeline, *key_in<BYTES>(row.bytes())))
+        States::merge_state(state, row.bytes());
     }
   }
 

@@ -34,6 +34,8 @@ public:
   template <class Select> DFCUDA_FN bool next(u32& row, Select select, bool gives_up) {
     while (end - head < WARP_LANES && next_item < args.count)
       refill(select, gives_up);
+    if (end - head >= WARP_LANES)
+      warp_barrier();
     const bool has_row = lane_rank() < end - head;
     if (has_row)
       row = queue()[(head + lane_rank()) % QUEUE_ROWS];

@@ -21,6 +21,7 @@ use memory::GuardedMemory;
 const SHAPE: Shape = Shape {
     block_threads: 32,
     max_blocks: 3,
+    aggregate_threads: 32,
     shared_bytes: 4096,
     chunk_rows: 4096,
     multiprocessors: 1,
