@@ -137,8 +137,9 @@ impl Run<'_> {
                 }
             }
             if !sink.has_overflowed {
-                if let Sink::Bounds(join) = stage.sink {
-                    host.bounds(join, HostRows::take(&mut sink.rows)?)?;
+                // There is no row if the probe side, which would use the bounds, is not to run.
+                if let (Sink::Bounds(join), 1..) = (&stage.sink, sink.rows.len()) {
+                    host.bounds(*join, HostRows::take(&mut sink.rows)?)?;
                 }
                 return Ok(sink.finish(&mut self.heaps)?);
             }

@@ -37,6 +37,13 @@ async fn a_join_prunes_the_scan_of_its_probe_side() {
         );
     }
 
+    // An empty build side has no bounds, and nor has a join that it leaves unrun.
+    let nothing = "(SELECT * FROM (VALUES (1), (2)) n(k) WHERE k % 2 > 1) n";
+    for probe in ["facts".into(), format!("(SELECT f.k FROM {wanted} JOIN facts f ON w.k = f.k)")] {
+        let sql = format!("SELECT n.k FROM {nothing} JOIN {probe} p ON n.k = p.k");
+        assert_eq!(pair.check(&sql).await.rows(), 0);
+    }
+
     // Each round has another build side, and must not be pruned by the one before.
     let walk = "WITH RECURSIVE walk(k) AS (SELECT 1 UNION ALL SELECT f.k + 1500 FROM walk JOIN facts f ON walk.k = f.k) SELECT * FROM walk";
     assert_eq!(pair.compare(walk, Some(&[])).await.rows(), 8);
