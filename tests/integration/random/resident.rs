@@ -157,7 +157,8 @@ impl Writer<'_> {
             outputs.extend(self.some_of(&calls, 3));
         }
         let sql = format!("SELECT {} FROM {input} {grouping}", outputs.join(", "));
-        if !self.dice.one_in(3) {
+        // DataFusion leaves a constant key out of a sort, though a rollup makes it NULL at times.
+        if !self.dice.one_in(3) || grouping.contains("ROLLUP") {
             return (sql, false);
         }
         // With every column in the order, ties are rows that look the same.
