@@ -4,7 +4,16 @@
 //! [`KeyIndex`] and [`WideTable`] for wide keys, [`Multimap`] for joins, and [`Kernel`] for your
 //! own CUDA code.
 //! With the `datafusion` feature, `GpuExt::with_gpu` moves a session's joins and aggregates to
-//! the device, and `GpuCacheExt::cache_on_gpu` keeps a table there.
+//! the device, and `GpuCacheExt::cache_on_gpu` keeps a table there. `plan_with_cpu_reasons` says
+//! why an operator stays on the CPU.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `datafusion` (default) | The operators and the rule. Without it, only the table is built. |
+//! | `emulator` | `Gpu::emulator`, which runs the kernels on the CPU for tests |
+//! | `cli` | The `dfcuda` command |
+//!
+//! Building needs no CUDA toolkit. Using a GPU needs NVIDIA's driver and NVRTC.
 
 #![warn(missing_docs)]
 // The device layer has parts that only the SQL operators use.
@@ -39,7 +48,9 @@ pub use operators::{
     GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuProjectionExec, GpuScanExec, GpuTopKExec,
 };
 #[cfg(feature = "datafusion")]
-pub use planner::{GpuConfig, GpuExt, GpuMode, GpuRule, GpuSessionStateBuilder};
+pub use planner::{
+    CpuReason, GpuConfig, GpuExt, GpuMode, GpuRule, GpuSessionStateBuilder, plan_with_cpu_reasons,
+};
 #[cfg(feature = "datafusion")]
 pub use resident::{GpuCacheExt, ResidentTable};
 pub use table::{
@@ -48,3 +59,7 @@ pub use table::{
     Matches, Max, Min, Multimap, NO_ROW, Output, Policy, Reduction, Replace, RobinHood, Sum,
     TableView, Value, WideReduction, WideTable,
 };
+
+#[cfg(all(doctest, feature = "datafusion"))]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -18,6 +18,7 @@ mod like;
 mod limits;
 mod literal;
 mod payoff;
+mod reasons;
 mod refusal;
 mod row_operators;
 mod row_wise;
@@ -27,5 +28,6 @@ mod size;
 mod top_k;
 
 pub use config::{GpuConfig, GpuMode};
+pub use reasons::{CpuReason, plan_with_cpu_reasons};
 pub use rule::GpuRule;
 pub use session::{GpuExt, GpuSessionStateBuilder};

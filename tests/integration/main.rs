@@ -4,9 +4,12 @@ mod aggregates;
 mod auto_mode;
 mod command;
 mod device;
+mod doctor;
 mod examples;
+mod explain;
 mod expressions;
 mod faults;
+mod files;
 mod joins;
 mod limits;
 mod on_the_cpu;
@@ -27,6 +30,7 @@ mod uploads;
 #[path = "../../src/bin/dfcuda/tpch"]
 mod runner {
     pub mod answers;
+    pub mod bar;
     pub mod generate;
     pub mod queries;
 }
