@@ -43,6 +43,8 @@ pub struct Launch<'a> {
 pub trait Backend: Send + Sync {
     fn name(&self) -> &str;
     fn shape(&self) -> Shape;
+    /// The error since which every call fails, if there has been one.
+    fn loss(&self) -> Option<&str>;
 
     /// Streams last as long as the backend.
     fn create_stream(&self) -> Result<StreamId>;
@@ -59,7 +61,8 @@ pub trait Backend: Send + Sync {
     unsafe fn free(&self, stream: StreamId, address: u64);
 
     /// Initialised host memory that the device can read directly, aligned to at least 16 bytes.
-    fn allocate_pinned(&self, bytes: usize) -> Result<NonNull<u8>>;
+    /// `None` if no more can be pinned.
+    fn allocate_pinned(&self, bytes: usize) -> Result<Option<NonNull<u8>>>;
     /// # Safety
     /// `memory` came from `allocate_pinned(bytes)`, and nothing uses it.
     unsafe fn free_pinned(&self, memory: NonNull<u8>, bytes: usize);

@@ -13,7 +13,7 @@ use super::background::Background;
 use super::cuda::Cuda;
 use super::disk_cache::DiskCache;
 use super::kernel_cache::KernelCache;
-use super::staging::PinnedPool;
+use super::pinned::PinnedPool;
 use super::{CORES, Module};
 use crate::Result;
 
@@ -91,6 +91,11 @@ impl Gpu {
 
     pub(crate) fn has_compiled(&self, source: &str) -> bool {
         self.0.kernels.is_compiled(source)
+    }
+
+    /// The error that has left the device unusable, if one has.
+    pub(crate) fn loss(&self) -> Option<&str> {
+        self.0.backend.loss()
     }
 
     pub(crate) fn is(&self, other: &Self) -> bool {
@@ -173,12 +178,12 @@ impl GpuOptions {
         Ok(self.finish(Arc::new(super::emulator::Emulator::new(seed)?)))
     }
 
-    fn finish(self, backend: Arc<dyn Backend>) -> Gpu {
+    pub(super) fn finish(self, backend: Arc<dyn Backend>) -> Gpu {
         let disk = self.cache_dir().map(|dir| DiskCache::new(dir, backend.compiler_identity()));
         Gpu(Arc::new(Device {
             background: Background::default(),
             kernels: Arc::new(KernelCache::new(Arc::clone(&backend), disk)),
-            pinned: PinnedPool::default(),
+            pinned: PinnedPool::new(Arc::clone(&backend)),
             idle_streams: Mutex::default(),
             memory_limit: self.memory_limit.unwrap_or(usize::MAX),
             memory_in_use: AtomicUsize::new(0),
