@@ -33,17 +33,15 @@ pub fn cache() -> Result<String> {
         "Each run compiles its kernels again, until DFCUDA_CACHE_DIR names a usable folder";
     let dir = GpuOptions::default().cache_dir();
     let dir = dir.ok_or_else(|| anyhow!("there is no home folder\n{advice}"))?;
-    let sizes = writable_files(&dir);
-    let sizes = sizes.map_err(|e| anyhow!("cannot write in {}: {e}\n{advice}", dir.display()))?;
-    let size = ByteSize(sizes.iter().sum());
-    Ok(format!("{} has {} kernels, {size} in all", dir.display(), sizes.len()))
+    let size = size_if_writable(&dir);
+    let size = size.map_err(|e| anyhow!("cannot write in {}: {e}\n{advice}", dir.display()))?;
+    Ok(format!("{} holds {size}", dir.display()))
 }
 
-/// The sizes of the files in `dir`, if more can be written there.
-fn writable_files(dir: &Path) -> io::Result<Vec<u64>> {
+fn size_if_writable(dir: &Path) -> io::Result<ByteSize> {
     // As the library would make it: no one else may write code that will be run.
     DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
     tempfile::tempfile_in(dir)?;
     let files = fs::read_dir(dir)?.filter_map(|entry| entry.ok()?.metadata().ok());
-    Ok(files.map(|file| file.len()).collect())
+    Ok(ByteSize(files.map(|file| file.len()).sum()))
 }
