@@ -23,6 +23,8 @@ pub const MAX_TERMS: usize = 1000;
 pub const WIDE_DIVISION_TERMS: usize = 10;
 const MAX_COLUMNS: usize = 256;
 const MAX_KEYS_AND_CALLS: usize = 128;
+/// Each has several accumulators of two floats.
+const MAX_VARIANCES: usize = 32;
 /// Of the operators that a row passes through in one kernel.
 const MAX_FUSED_TERMS: usize = 1500;
 /// What an operator counts for beside its expressions. It also bounds the depth of a chain.
@@ -41,6 +43,13 @@ pub fn check_keys_and_calls(count: usize) -> Supported<()> {
         refuse!(
             "it has {count} keys and aggregate functions, and the limit is {MAX_KEYS_AND_CALLS}"
         );
+    }
+    Ok(())
+}
+
+pub fn check_variances(count: usize) -> Supported<()> {
+    if count > MAX_VARIANCES {
+        refuse!("it has {count} variances, and the limit is {MAX_VARIANCES}");
     }
     Ok(())
 }

@@ -142,12 +142,15 @@ async fn an_operator_with_too_many_columns_or_functions_stays_on_the_cpu() {
     let sums = |count| {
         format!("SELECT {} FROM t GROUP BY c0", each(count, ",", |at| format!("sum(c{at})")))
     };
+    let variances =
+        |count| format!("SELECT {} FROM t", each(count, ",", |at| format!("var(c{at})")));
     let join = |count| {
         let columns = each(count, ",", |at| format!("a.c{at}"));
         format!("SELECT {columns} FROM t a JOIN t b ON a.c0 = b.c1")
     };
     for (within, beyond, reason) in [
         (sums(127), sums(128), "129 keys and aggregate functions, and the limit is 128"),
+        (variances(32), variances(33), "33 variances, and the limit is 32"),
         (join(255), join(256), "257 columns, and the limit is 256"),
     ] {
         assert_eq!(refusal(&pair, &within).await, None);

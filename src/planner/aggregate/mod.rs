@@ -15,7 +15,7 @@ use super::demands::skip_exchanges;
 use super::expr::list;
 use super::fallible::plan_may_fail;
 use super::host_columns::HostColumns;
-use super::kernel_size::check_keys_and_calls;
+use super::kernel_size::{check_keys_and_calls, check_variances};
 use super::key::for_grouping;
 use super::refusal::{Supported, refuse};
 use crate::operators::{Operation, Operator, Phase};
@@ -76,6 +76,8 @@ pub fn translate<'p>(
         };
         calls.push(Call { aggregate, recipe, input: arguments.swap_remove(0), state: Vec::new() });
     }
+    let is_variance = |call: &&Call| matches!(call.recipe, Recipe::Variance { .. });
+    check_variances(calls.iter().filter(is_variance).count())?;
 
     let mut phases = match first.mode().input_mode() {
         AggregateInputMode::Raw => {
