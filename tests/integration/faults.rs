@@ -27,6 +27,9 @@ const FAILED: CUresult = CUresult::CUDA_ERROR_INVALID_VALUE;
 const FULL: CUresult = CUresult::CUDA_ERROR_OUT_OF_MEMORY;
 const FATAL: CUresult = CUresult::CUDA_ERROR_ILLEGAL_ADDRESS;
 
+/// Chooses calls to the device by name.
+type Calls = fn(&str) -> bool;
+
 struct Rig {
     device: FaultyGpu,
     pair: Pair,
@@ -77,7 +80,7 @@ impl Rig {
         &self,
         number: usize,
         code: CUresult,
-        is_counted: fn(&str) -> bool,
+        is_counted: Calls,
     ) -> Arc<Mutex<Option<&'static str>>> {
         let (failed, mut calls) = (Arc::<Mutex<_>>::default(), 0..);
         let name = Arc::clone(&failed);
@@ -96,11 +99,10 @@ impl Rig {
         attempt().await.unwrap();
         self.wait_until_it_holds(before).await;
         let mut names = BTreeSet::new();
-        let kinds: [(_, fn(&str) -> bool, _); 2] = [
-            (FAILED, |_| true, "an injected fault"),
-            (FULL, |call| call.starts_with("allocate"), "out of GPU memory"),
-        ];
-        for (code, is_counted, cause) in kinds {
+        let (any, allocation): (Calls, Calls) = (|_| true, |call| call.starts_with("allocate"));
+        for (code, is_counted, cause) in
+            [(FAILED, any, "an injected fault"), (FULL, allocation, "out of GPU memory")]
+        {
             for number in 0.. {
                 let failed = self.fail_call(number, code, is_counted);
                 let outcome = attempt().await;
