@@ -36,8 +36,12 @@ fn binary(
 }
 
 impl DynamicFilter {
-    /// `bounds` is one row with the least and the greatest value of each key. Every run publishes
-    /// its own before it starts the probe side, so no scan sees an earlier run's.
+    /// A scan may start before its run's bounds are known, and must not prune by an earlier run's.
+    pub fn withdraw(&self) -> Result<()> {
+        self.filter.update(lit(true))
+    }
+
+    /// `bounds` is one row with the least and the greatest value of each key.
     pub fn publish(&self, bounds: &HostRows) -> Result<()> {
         let fields = self.keys.iter().flat_map(|key| [&key.data_type; 2]);
         let fields: Vec<_> =

@@ -118,6 +118,7 @@ impl Region {
         top: &GpuNode,
         context: Arc<TaskContext>,
     ) -> Result<Vec<SendableRecordBatchStream>> {
+        self.dynamic_filters.iter().try_for_each(|filter| filter.withdraw())?;
         let (output, partitions) = Output::new(top, context.session_config().batch_size());
         let (gpu, metrics) = (top.gpu.clone(), RegionMetrics::new(&top.metrics));
         let mut host = Surroundings {

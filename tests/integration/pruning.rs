@@ -1,6 +1,6 @@
 //! A GPU join tells the Parquet scan below it which keys can match.
 
-use crate::support::Pair;
+use crate::support::{Pair, Run, many_rows};
 
 #[tokio::test]
 async fn a_join_prunes_the_scan_of_its_probe_side() {
@@ -47,4 +47,27 @@ async fn a_join_prunes_the_scan_of_its_probe_side() {
     // Each round has another build side, and must not be pruned by the one before.
     let walk = "WITH RECURSIVE walk(k) AS (SELECT 1 UNION ALL SELECT f.k + 1500 FROM walk JOIN facts f ON walk.k = f.k) SELECT * FROM walk";
     assert_eq!(pair.compare(walk, Some(&[])).await.rows(), 8);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_scan_that_starts_early_is_not_pruned_by_the_round_before() {
+    let (pair, dir) = (Pair::new(), tempfile::tempdir().unwrap());
+    let (path, round) = (dir.path().join("facts.parquet"), many_rows());
+    let copy = format!(
+        "COPY (SELECT value AS k FROM range({})) TO '{}' OPTIONS (max_row_group_size {})",
+        3 * round,
+        path.display(),
+        round / 2
+    );
+    pair.stock.sql(&copy).await.unwrap().collect().await.unwrap();
+    for ctx in [&pair.stock, &pair.gpu] {
+        ctx.register_parquet("facts", path.to_str().unwrap(), Default::default()).await.unwrap();
+    }
+    let walk = format!(
+        "WITH RECURSIVE walk(k) AS (SELECT value FROM range({round})
+         UNION ALL SELECT f.k + {round} FROM walk JOIN facts f ON walk.k = f.k) SELECT * FROM walk"
+    );
+    let run = Run::new(&pair.gpu, &walk).await.unwrap();
+    assert!(run.has("GpuHashJoinExec"), "{}", run.explained());
+    assert_eq!(run.rows(), 4 * round);
 }
