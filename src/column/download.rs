@@ -4,11 +4,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayData, ArrayRef, BinaryArray, BinaryViewArray, BooleanArray, LargeBinaryArray,
+    ArrayData, ArrayRef, AsArray, BinaryArray, BinaryViewArray, BooleanArray, LargeBinaryArray,
     LargeStringArray, RecordBatch, RecordBatchOptions, StringArray, make_array,
 };
 use arrow::buffer::{BooleanBuffer, Buffer, MutableBuffer, NullBuffer};
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
 
 use super::args::Text;
@@ -30,19 +30,55 @@ struct HostColumn {
 }
 
 impl HostRows {
-    /// Empties the store.
-    pub fn take(store: &mut RowStore) -> Result<Self> {
-        let len = store.len();
-        let heap = store.move_text(0..len, ANY_ADDRESS)?;
+    /// The store's strings in these rows must not be read afterwards.
+    pub fn take(store: &mut RowStore, rows: Range<usize>) -> Result<Self> {
+        let (len, heap) = (rows.len(), store.move_text(rows.clone(), ANY_ADDRESS)?);
         let mut columns = Vec::new();
         for (column, saw_null) in store.columns.iter().zip(store.saw_null()?) {
             let mut values = MutableBuffer::from_len_zeroed(len * column.ty.bytes());
-            column.values.read_into(values.as_slice_mut())?;
-            let validity = saw_null.then(|| column.validity.read(len)).transpose()?;
+            column.values.read_at(rows.start * column.ty.bytes(), values.as_slice_mut())?;
+            let mut validity = saw_null.then(|| vec![0; len]);
+            validity.iter_mut().try_for_each(|bytes| column.validity.read_at(rows.start, bytes))?;
             columns.push(HostColumn { ty: column.ty, values: values.into(), validity });
         }
-        store.clear();
         Ok(Self { len, columns, heap: heap.read(heap.len())?, heap_address: heap.address() })
+    }
+
+    /// Undoes [`Self::to_plain_batch`].
+    pub fn from_plain_batch(batch: &RecordBatch) -> Self {
+        let (len, mut heap) = (batch.num_rows(), Vec::new());
+        let column = |array: &ArrayRef| {
+            let ty = Type::of_plain(array.data_type()).expect("the batch is plain");
+            let values = match ty {
+                Type::Bool => Buffer::from_vec(bytes(array.as_boolean().values())),
+                Type::Text => {
+                    let texts = array.as_binary::<i64>().iter().map(|string| {
+                        let (start, string) = (heap.len(), string.unwrap_or_default());
+                        heap.extend_from_slice(string);
+                        Text { bytes: start as u64, length: string.len() as u64 }
+                    });
+                    Buffer::from(bytemuck::cast_slice::<_, u8>(&texts.collect::<Vec<_>>()))
+                }
+                _ => array.to_data().buffers()[0].clone(),
+            };
+            HostColumn { ty, values, validity: array.nulls().map(|nulls| bytes(nulls.inner())) }
+        };
+        let columns = batch.columns().iter().map(column).collect();
+        Self { len, columns, heap, heap_address: 0 }
+    }
+
+    /// With each column's [`Type::data_type`].
+    pub fn to_plain_batch(&self) -> Result<RecordBatch, ArrowError> {
+        let fields = self.columns.iter().map(|column| Field::new("", column.ty.data_type(), true));
+        self.batch(&Arc::new(Schema::new(fields.collect::<Vec<_>>())), 0..self.len)
+    }
+
+    /// What came from the device.
+    pub fn bytes(&self) -> usize {
+        let bytes = |column: &HostColumn| {
+            column.values.len() + column.validity.as_ref().map_or(0, Vec::len)
+        };
+        self.heap.len() + self.columns.iter().map(bytes).sum::<usize>()
     }
 
     /// Sorts by the last `count` columns, which hold 64-bit row numbers, and drops them.
@@ -147,6 +183,10 @@ impl HostRows {
             length => &self.heap[(text.bytes - self.heap_address) as usize..][..length as usize],
         }
     }
+}
+
+fn bytes(bits: &BooleanBuffer) -> Vec<u8> {
+    bits.iter().map(u8::from).collect()
 }
 
 fn bits(bytes: &[u8]) -> BooleanBuffer {

@@ -2,6 +2,7 @@
 
 mod dictionary;
 mod download;
+mod gather;
 mod load;
 mod move_text;
 mod narrow;
@@ -19,10 +20,11 @@ pub mod args {
 }
 
 pub use download::HostRows;
+pub use gather::{Gatherer, typical_row_bytes};
 pub use load::ColumnLoader;
 pub use move_text::{ANY_ADDRESS, MOVE_TEXT_SOURCE, Texts, move_text};
 pub use plain::{from_plain, is_opaque, plain_type, to_plain, unpacked};
 pub use resident::{Encoding, ResidentColumn, Statistics};
 pub use store::RowStore;
 pub use types::Type;
-pub use upload::Chunk;
+pub use upload::{Chunk, WaitingChunk};

@@ -65,18 +65,31 @@ impl RowStore {
         self.len = 0;
     }
 
+    /// What each row takes, but for its strings' own bytes.
+    pub fn row_bytes(&self) -> usize {
+        self.columns.iter().map(|column| column.ty.bytes() + 1).sum()
+    }
+
+    /// The capacity that [`Self::reserve`] would leave. `None` if there would be too many rows.
+    pub fn capacity_for(&self, more: usize) -> Option<usize> {
+        let needed = Some(self.len + more).filter(|&needed| needed <= MAX_ROWS)?;
+        let grown = needed.max(2 * self.capacity).min(MAX_ROWS);
+        Some(if needed <= self.capacity { self.capacity } else { grown })
+    }
+
     /// Makes room for `more` rows after those stored.
     pub fn reserve(&mut self, more: usize) -> Result<()> {
-        let needed = self.len + more;
-        if needed <= self.capacity {
+        self.set_capacity(self.capacity_for(more).unwrap_or(usize::MAX))
+    }
+
+    pub fn set_capacity(&mut self, capacity: usize) -> Result<()> {
+        assert!(self.len <= capacity);
+        if capacity > MAX_ROWS {
+            return Err(Error::InvalidInput(format!("over {MAX_ROWS} rows must be held at once")));
+        }
+        if capacity == self.capacity {
             return Ok(());
         }
-        if needed > MAX_ROWS {
-            return Err(Error::InvalidInput(format!(
-                "a join's build side or an aggregate's groups exceed {MAX_ROWS} rows"
-            )));
-        }
-        let capacity = needed.max(2 * self.capacity).min(MAX_ROWS);
         let mut targets = Vec::new();
         for (column, flag) in self.columns.iter_mut().zip(self.saw_null.address()..) {
             column.values.resize(capacity * column.ty.bytes(), self.len * column.ty.bytes())?;

@@ -1,6 +1,6 @@
 //! How Arrow's types are held on the device.
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType};
 
 /// A kernel's type for a value. What it means (a date, a decimal's scale) is the planner's affair.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +45,25 @@ impl Type {
             Utf8 | LargeUtf8 | Utf8View | Binary | LargeBinary | BinaryView => Self::Text,
             _ => return None,
         })
+    }
+
+    /// An Arrow type that holds the same bits.
+    pub fn data_type(self) -> DataType {
+        match self {
+            Self::Bool => DataType::Boolean,
+            Self::I8 => DataType::Int8,
+            Self::I16 => DataType::Int16,
+            Self::I32 => DataType::Int32,
+            Self::I64 => DataType::Int64,
+            Self::I128 => DataType::Decimal128(DECIMAL128_MAX_PRECISION, 0),
+            Self::U8 => DataType::UInt8,
+            Self::U16 => DataType::UInt16,
+            Self::U32 => DataType::UInt32,
+            Self::U64 => DataType::UInt64,
+            Self::F32 => DataType::Float32,
+            Self::F64 => DataType::Float64,
+            Self::Text => DataType::LargeBinary,
+        }
     }
 
     pub fn bytes(self) -> usize {

@@ -8,25 +8,58 @@ use super::{Type, is_opaque, narrow, text, to_plain};
 use crate::device::{Buffer, Staging, Stream};
 use crate::{Error, Gpu, Result};
 
-const ORDINARY_ROW_BYTES: usize = 256;
+/// With less to spare, chunks wait on the host.
+const WAITING_ROOM_BYTES: usize = 1 << 30;
 
 /// Rows on the device: an [`Encoded`] for each column, then the parts that they point to.
-pub struct Chunk {
-    pub memory: Buffer,
+pub struct Chunk<Memory = Buffer> {
+    pub memory: Memory,
     pub rows: usize,
     /// What was read to make it. The bytes of long strings in views count only if they were copied.
     pub arrow_bytes: usize,
 }
 
-impl Chunk {
-    /// How many ordinary rows each row of `batch` counts for. It keeps chunks of long strings small.
-    pub fn row_weight(batch: &RecordBatch) -> usize {
-        1 + batch.columns().iter().map(text::typical_length).sum::<usize>() / ORDINARY_ROW_BYTES
+/// A chunk that was made ahead of its use.
+pub enum WaitingChunk {
+    OnDevice(Chunk),
+    OnHost(Chunk<Staging>),
+}
+
+impl WaitingChunk {
+    pub fn new(gpu: &Gpu, types: &[DataType], batches: &[RecordBatch]) -> Result<Self> {
+        let staged = Chunk::stage(gpu, types, batches)?;
+        Ok(match gpu.budget().spare() < WAITING_ROOM_BYTES {
+            true => Self::OnHost(staged),
+            false => Self::OnDevice(staged.copy(&Stream::new(gpu)?)?),
+        })
     }
 
+    pub fn rows(&self) -> usize {
+        let (Self::OnDevice(Chunk { rows, .. }) | Self::OnHost(Chunk { rows, .. })) = self;
+        *rows
+    }
+
+    pub fn move_to(self, stream: &Stream) -> Result<Chunk> {
+        match self {
+            Self::OnHost(staged) => staged.copy(stream),
+            Self::OnDevice(mut chunk) => {
+                chunk.memory.move_to(stream);
+                Ok(chunk)
+            }
+        }
+    }
+}
+
+impl Chunk {
     /// Narrows into pinned memory and copies on a stream of its own, so that many threads can
     /// upload while kernels run. The chunk is complete on return.
     pub fn upload(gpu: &Gpu, types: &[DataType], batches: &[RecordBatch]) -> Result<Self> {
+        Chunk::stage(gpu, types, batches)?.copy(&Stream::new(gpu)?)
+    }
+}
+
+impl Chunk<Staging> {
+    fn stage(gpu: &Gpu, types: &[DataType], batches: &[RecordBatch]) -> Result<Self> {
         let mut staging = Staging::new(gpu)?;
         staging.reserve::<Encoded>(types.len())?;
         let mut arrow_bytes = 0;
@@ -39,12 +72,14 @@ impl Chunk {
             }
             staging.slice(0, types.len())[index] = encoded;
         }
-        let len = staging.len();
-        Ok(Self {
-            memory: Buffer::from_slice::<u8>(&Stream::new(gpu)?, staging.slice(0, len))?,
-            rows: batches.iter().map(RecordBatch::num_rows).sum(),
-            arrow_bytes,
-        })
+        let rows = batches.iter().map(RecordBatch::num_rows).sum();
+        Ok(Self { memory: staging, rows, arrow_bytes })
+    }
+
+    fn copy(mut self, stream: &Stream) -> Result<Chunk> {
+        let len = self.memory.len();
+        let memory = Buffer::from_slice::<u8>(stream, self.memory.slice(0, len))?;
+        Ok(Chunk { memory, rows: self.rows, arrow_bytes: self.arrow_bytes })
     }
 }
 

@@ -21,10 +21,28 @@ pub struct Shape {
     pub shared_bytes: usize,
     /// Rows in an uploaded chunk.
     pub chunk_rows: usize,
+    /// The most rows that a sink makes room for at once, or that wait to be sorted.
+    pub slice_rows: usize,
     pub multiprocessors: usize,
     /// Threads in a block of a kernel that works on large tiles in shared memory.
     pub bulk_threads: usize,
     pub l2_bytes: usize,
+    /// When the device was opened.
+    pub free_bytes: usize,
+}
+
+impl Shape {
+    /// With chunks and slices that suit this much memory.
+    pub fn within(self, bytes: usize) -> Self {
+        const BYTES_PER_ROW: usize = 4096;
+        const FEWEST_ROWS: usize = 32;
+        let rows = (bytes / BYTES_PER_ROW).max(FEWEST_ROWS);
+        Self {
+            chunk_rows: self.chunk_rows.min(rows),
+            slice_rows: self.slice_rows.min(rows),
+            ..self
+        }
+    }
 }
 
 #[derive(Clone, Copy)]

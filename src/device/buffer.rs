@@ -1,11 +1,9 @@
 //! Owned device memory, counted against the device's limit.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use bytemuck::Pod;
 
 use super::Stream;
-use crate::{Error, Result};
+use crate::Result;
 
 /// Allocated, copied and freed in the order of one stream, so it may be dropped while kernels on
 /// that stream still use it.
@@ -28,22 +26,8 @@ impl Buffer {
 
     /// Its contents are undefined. An empty buffer has the null address.
     pub fn new(stream: &Stream, len: usize) -> Result<Self> {
-        let mut buffer = Self { stream: stream.clone(), address: 0, len: 0 };
-        if len > 0 {
-            let device = &stream.gpu().0;
-            let out_of_memory =
-                |in_use| Error::OutOfMemory { requested: len, in_use, progress: None };
-            let grown = |used: usize| used.checked_add(len).filter(|&n| n <= device.memory_limit);
-            let in_use = device.memory_in_use.fetch_update(Relaxed, Relaxed, grown);
-            let in_use = in_use.map_err(out_of_memory)?;
-            buffer.len = len;
-            // Kernels may read the whole word that a buffer's last byte is in.
-            let words = len.checked_next_multiple_of(size_of::<u64>()).unwrap_or(len);
-            let address = device.backend.allocate(stream.id(), words)?;
-            buffer.address = address.ok_or_else(|| out_of_memory(in_use))?;
-            device.peak_memory.fetch_max(in_use + len, Relaxed);
-        }
-        Ok(buffer)
+        let address = if len > 0 { stream.allocate(len)? } else { 0 };
+        Ok(Self { stream: stream.clone(), address, len })
     }
 
     pub fn filled(stream: &Stream, len: usize, byte: u8) -> Result<Self> {
@@ -86,8 +70,15 @@ impl Buffer {
 
     /// Waits for earlier work on the stream, and reads the start of the buffer.
     pub fn read_into<T: Pod>(&self, values: &mut [T]) -> Result<()> {
+        self.read_at(0, values)
+    }
+
+    /// As [`Self::read_into`], from this byte on.
+    pub fn read_at<T: Pod>(&self, offset: usize, values: &mut [T]) -> Result<()> {
+        assert!(offset + size_of_val(values) <= self.len);
+        let from = self.address + offset as u64;
         // SAFETY: `values` is borrowed until the wait ends, and any bytes are a valid `T`.
-        unsafe { self.copy(values.as_mut_ptr() as u64, self.address, size_of_val(values)) }?;
+        unsafe { self.copy(values.as_mut_ptr() as u64, from, size_of_val(values)) }?;
         self.stream.synchronize()
     }
 
@@ -103,10 +94,7 @@ impl Buffer {
 
     pub fn read_last<T: Pod>(&self) -> Result<T> {
         let mut value = T::zeroed();
-        let from = self.address + (self.len - size_of::<T>()) as u64;
-        // SAFETY: the range is the buffer's end, and `value` lives until the wait ends.
-        unsafe { self.copy(&raw mut value as u64, from, size_of::<T>()) }?;
-        self.stream.synchronize()?;
+        self.read_at(self.len - size_of::<T>(), std::slice::from_mut(&mut value))?;
         Ok(value)
     }
 
@@ -150,6 +138,6 @@ impl Drop for Buffer {
             // SAFETY: the address is this buffer's own, and is used only on its stream.
             unsafe { self.stream.backend().free(self.stream.id(), self.address) };
         }
-        self.stream.gpu().0.memory_in_use.fetch_sub(self.len, Relaxed);
+        self.stream.gpu().budget().give_back(self.len);
     }
 }

@@ -26,6 +26,7 @@ const BLOCKS_PER_MULTIPROCESSOR: usize =
     (args::CARD_PIPELINE_THREADS / args::CARD_BLOCK_THREADS) as usize;
 /// Narrowed, this is a copy of a few MiB, which runs at the bus's full speed.
 const CHUNK_ROWS: usize = 1 << 18;
+const SLICE_ROWS: usize = 16 * CHUNK_ROWS;
 
 /// An aggregate's queues of rows and lengths of lists take no more.
 const OTHER_SHARED_BYTES: usize = 34 << 10;
@@ -152,9 +153,11 @@ impl Cuda {
             // The other half stays L1 cache.
             shared_bytes: (shared / 2).min(block_limit - OTHER_SHARED_BYTES),
             chunk_rows: CHUNK_ROWS,
+            slice_rows: SLICE_ROWS,
             multiprocessors,
             bulk_threads: args::CARD_BULK_THREADS as usize,
             l2_bytes: read(Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?,
+            free_bytes: call(context, result::mem_get_info)?.0,
         })
     }
 

@@ -52,7 +52,7 @@ impl FaultyGpu {
         let device = &self.gpu.0;
         device.idle_streams.lock().clear();
         let pinned = device.pinned.shrink();
-        let in_use = device.memory_in_use.load(std::sync::atomic::Ordering::Relaxed);
+        let in_use = device.budget.in_use();
         [self.state.live.lock().values().sum(), in_use, pinned]
     }
 }

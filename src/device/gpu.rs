@@ -3,16 +3,16 @@
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use cudarc::driver::CudaContext;
 use parking_lot::Mutex;
 
 use super::backend::{Backend, Shape, StreamId};
 use super::background::Background;
+use super::budget::Budget;
 use super::cuda::Cuda;
 use super::disk_cache::DiskCache;
-use super::kernel_cache::KernelCache;
+use super::kernel_cache::{KernelCache, LoadTimes};
 use super::pinned::PinnedPool;
 use super::{CORES, Module};
 use crate::Result;
@@ -26,9 +26,7 @@ pub(super) struct Device {
     kernels: Arc<KernelCache>,
     pub pinned: PinnedPool,
     pub idle_streams: Mutex<Vec<StreamId>>,
-    pub memory_limit: usize,
-    pub memory_in_use: AtomicUsize,
-    pub peak_memory: AtomicUsize,
+    pub budget: Arc<Budget>,
     pub shape: Shape,
     hashes_collide: bool,
     pub backend: Arc<dyn Backend>,
@@ -65,7 +63,7 @@ impl Gpu {
 
     /// The most device memory, in bytes, that this `Gpu` and its clones have had in use at once.
     pub fn peak_memory(&self) -> usize {
-        self.0.peak_memory.load(Ordering::Relaxed)
+        self.0.budget.peak()
     }
 
     /// Blocks until the kernels that are being compiled in the background are ready.
@@ -81,7 +79,7 @@ impl Gpu {
     }
 
     /// Makes [`Self::module`] quick for each of `sources`, compiling them side by side.
-    pub(crate) fn prepare_modules(&self, sources: &[String]) -> Result<()> {
+    pub(crate) fn prepare_modules<'s>(&self, sources: &'s [String]) -> Result<LoadTimes<'s>> {
         self.0.kernels.prepare(sources, *CORES)
     }
 
@@ -102,8 +100,8 @@ impl Gpu {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
-    pub(crate) fn memory_limit(&self) -> usize {
-        self.0.memory_limit
+    pub(crate) fn budget(&self) -> &Budget {
+        &self.0.budget
     }
 
     pub(crate) fn hashes_collide(&self) -> bool {
@@ -131,6 +129,8 @@ pub struct GpuOptions {
 
 impl GpuOptions {
     /// The most device memory to have in use at once. By default, all that the card has free.
+    ///
+    /// A join or aggregate that outgrows it is done in parts, through host memory.
     #[must_use]
     pub fn with_memory_limit(mut self, bytes: usize) -> Self {
         self.memory_limit = Some(bytes);
@@ -180,15 +180,15 @@ impl GpuOptions {
 
     pub(super) fn finish(self, backend: Arc<dyn Backend>) -> Gpu {
         let disk = self.cache_dir().map(|dir| DiskCache::new(dir, backend.compiler_identity()));
+        let shape = backend.shape();
+        let budget = Budget::new(self.memory_limit.unwrap_or(usize::MAX), shape.free_bytes);
         Gpu(Arc::new(Device {
             background: Background::default(),
             kernels: Arc::new(KernelCache::new(Arc::clone(&backend), disk)),
             pinned: PinnedPool::new(Arc::clone(&backend)),
             idle_streams: Mutex::default(),
-            memory_limit: self.memory_limit.unwrap_or(usize::MAX),
-            memory_in_use: AtomicUsize::new(0),
-            peak_memory: AtomicUsize::new(0),
-            shape: backend.shape(),
+            shape: shape.within(budget.capacity()),
+            budget: Arc::new(budget),
             hashes_collide: self.hashes_collide,
             backend,
         }))

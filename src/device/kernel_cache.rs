@@ -2,20 +2,23 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::thread;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::Module;
 use super::backend::Backend;
 use super::disk_cache::DiskCache;
-use crate::{Error, Result};
+use super::{Module, side_by_side};
+use crate::Result;
 
 /// A loaded kernel takes host and device memory.
 const MOST_LOADED: usize = 2048;
 
 /// Locked while its source compiles, so that each is compiled once.
 type Entry = Arc<Mutex<Option<Module>>>;
+
+/// By source.
+pub type LoadTimes<'s> = HashMap<&'s str, Duration>;
 
 #[derive(Default)]
 struct Loaded {
@@ -47,20 +50,23 @@ impl KernelCache {
         Ok(entry.insert(Module(loaded.into())).clone())
     }
 
-    /// Loads each of `sources`, on at most this many threads.
-    pub fn prepare(&self, sources: &[String], threads: usize) -> Result<()> {
+    /// Loads each of `sources`, on at most this many threads. Returns the time of each that was
+    /// not loaded yet.
+    pub fn prepare<'s>(&self, sources: &'s [String], threads: usize) -> Result<LoadTimes<'s>> {
         let mut missing: Vec<_> = sources.iter().filter(|source| !self.is_loaded(source)).collect();
         missing.sort_unstable();
         missing.dedup();
-        let workers = threads.min(missing.len());
-        let queue = Mutex::new(missing);
-        let next = || queue.lock().pop();
-        let work = || std::iter::from_fn(next).try_for_each(|source| self.module(source).map(drop));
-        thread::scope(|scope| {
-            let workers: Vec<_> = (0..workers).map(|_| scope.spawn(work)).collect();
-            let panicked = |_| Error::Compile("the compiler's thread panicked".into());
-            workers.into_iter().try_for_each(|worker| worker.join().map_err(panicked)?)
-        })
+        let workers = vec![(); threads.min(missing.len())];
+        let (queue, times) = (Mutex::new(missing), Mutex::new(LoadTimes::new()));
+        let load = |source: &'s String| {
+            let start = Instant::now();
+            self.module(source)?;
+            times.lock().insert(source, start.elapsed());
+            Ok(())
+        };
+        let work = |(): &()| std::iter::from_fn(|| queue.lock().pop()).try_for_each(load);
+        side_by_side(&workers, work).into_iter().collect::<Result<()>>()?;
+        Ok(times.into_inner())
     }
 
     pub fn is_compiled(&self, source: &str) -> bool {

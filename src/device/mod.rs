@@ -2,6 +2,7 @@
 
 mod backend;
 mod background;
+mod budget;
 mod buffer;
 mod cuda;
 mod disk_cache;
@@ -15,6 +16,7 @@ mod loss;
 mod module;
 mod nvrtc;
 mod nvrtc_search;
+mod parallel;
 mod pinned;
 mod staging;
 mod stream;
@@ -24,21 +26,15 @@ mod args {
     include!(concat!(env!("OUT_DIR"), "/platform_args.rs"));
 }
 
-use std::num::NonZero;
-use std::sync::LazyLock;
-
 pub(crate) use backend::Grid;
 pub(crate) use buffer::Buffer;
 #[cfg(feature = "testing")]
 pub use faulty::FaultyGpu;
 pub use gpu::{Gpu, GpuOptions};
 pub(crate) use module::Module;
+pub(crate) use parallel::{CORES, side_by_side};
 pub(crate) use staging::Staging;
 pub(crate) use stream::{Detour, Stream};
-
-/// The host's.
-pub(crate) static CORES: LazyLock<usize> =
-    LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get));
 
 /// The name and text of every header in `kernels/`.
 const HEADERS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/headers.rs"));

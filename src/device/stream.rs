@@ -1,12 +1,15 @@
 //! An ordered queue of device work.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use cudarc::driver::CudaStream;
 
 use super::Gpu;
 use super::backend::{Backend, StreamId};
-use crate::Result;
+use super::budget::Seat;
+use crate::{Error, Result};
 
 /// Clones name the same queue. The last one returns it to the device's pool.
 #[derive(Clone)]
@@ -17,18 +20,58 @@ struct Lease {
     id: StreamId,
     /// Set if the stream is a caller's, and not from the pool.
     owner: Option<Arc<CudaStream>>,
+    seat: Option<Seat>,
+    peak_memory: AtomicUsize,
 }
 
 impl Stream {
     pub fn new(gpu: &Gpu) -> Result<Self> {
+        Self::from_pool(gpu, None)
+    }
+
+    /// Waits its turn for the memory that a query needs, telling `waited`, whose error ends that.
+    /// The stream's allocations then wait for other queries rather than fail.
+    pub fn for_query<E: From<Error>>(
+        gpu: &Gpu,
+        query: usize,
+        waited: impl FnMut(Duration) -> Result<(), E>,
+    ) -> Result<Self, E> {
+        Ok(Self::from_pool(gpu, Some(gpu.0.budget.seat(query, waited)?))?)
+    }
+
+    fn from_pool(gpu: &Gpu, seat: Option<Seat>) -> Result<Self> {
         let idle = gpu.0.idle_streams.lock().pop();
         let id = idle.map_or_else(|| gpu.0.backend.create_stream(), Ok)?;
-        Ok(Self(Arc::new(Lease { gpu: gpu.clone(), id, owner: None })))
+        Ok(Self(Arc::new(Lease { gpu: gpu.clone(), id, owner: None, seat, peak_memory: 0.into() })))
     }
 
     pub fn adopt(gpu: &Gpu, stream: &Arc<CudaStream>) -> Result<Self> {
-        let id = gpu.0.backend.identify_stream(stream)?;
-        Ok(Self(Arc::new(Lease { gpu: gpu.clone(), id, owner: Some(Arc::clone(stream)) })))
+        let (id, owner) = (gpu.0.backend.identify_stream(stream)?, Some(Arc::clone(stream)));
+        Ok(Self(Arc::new(Lease { gpu: gpu.clone(), id, owner, seat: None, peak_memory: 0.into() })))
+    }
+
+    /// The most that the whole device has had in use at this stream's allocations since the last
+    /// call, or what it has now.
+    pub fn take_peak_memory(&self) -> usize {
+        self.0.peak_memory.swap(0, Relaxed).max(self.gpu().budget().in_use())
+    }
+
+    /// Waits for the host, during which queries that wait their turn may start.
+    pub fn idle<T>(&self, wait: impl FnOnce() -> T) -> T {
+        match &self.0.seat {
+            Some(seat) => seat.idle(wait),
+            None => wait(),
+        }
+    }
+
+    pub(super) fn allocate(&self, bytes: usize) -> Result<u64> {
+        // Kernels may read the whole word that a buffer's last byte is in.
+        let words = bytes.checked_next_multiple_of(size_of::<u64>()).unwrap_or(bytes);
+        let budget = self.gpu().budget();
+        let allocate = || budget.take(bytes, || self.backend().allocate(self.id(), words));
+        let address = self.0.seat.as_ref().map_or_else(allocate, |seat| seat.insist(allocate))?;
+        self.0.peak_memory.fetch_max(budget.in_use(), Relaxed);
+        Ok(address)
     }
 
     pub fn gpu(&self) -> &Gpu {

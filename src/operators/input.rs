@@ -1,6 +1,5 @@
 //! Drains all partitions of a CPU plan at once, as chunks on the device.
 
-use std::mem;
 use std::sync::Arc;
 
 use datafusion::common::exec_datafusion_err;
@@ -15,7 +14,7 @@ use tokio::task::JoinError;
 
 use super::uploader::{Upload, Uploader};
 use crate::Gpu;
-use crate::column::Chunk;
+use crate::column::{Gatherer, WaitingChunk};
 
 pub struct Input {
     pub plan: Arc<dyn ExecutionPlan>,
@@ -49,16 +48,20 @@ impl Input {
     }
 
     /// Starts the plan on the first call. `None` only once every partition has ended well.
-    pub async fn next(&mut self, gpu: &Gpu, context: &Arc<TaskContext>) -> Result<Option<Chunk>> {
+    pub async fn next(
+        &mut self,
+        gpu: &Gpu,
+        context: &Arc<TaskContext>,
+    ) -> Result<Option<WaitingChunk>> {
         let Running { uploads, partitions, failure } =
             self.running.get_or_insert_with(|| Running::new(&self.plan, gpu, context));
         loop {
             tokio::select! {
                 biased;
                 // The rows from before a partition's error come first: they may satisfy a LIMIT.
-                Some(upload) = uploads.recv() => {
-                    let chunk = upload.await.map_err(lost)??;
-                    self.rows_read += chunk.rows;
+                Some(mut upload) = uploads.recv() => {
+                    let chunk = (&mut upload.chunk).await.map_err(lost)??;
+                    self.rows_read += chunk.rows();
                     return Ok(Some(chunk));
                 }
                 Some(ended) = partitions.join_next(), if failure.is_none() => {
@@ -73,7 +76,7 @@ impl Input {
 impl Running {
     fn new(plan: &Arc<dyn ExecutionPlan>, gpu: &Gpu, context: &Arc<TaskContext>) -> Self {
         let types = plan.schema().fields().iter().map(|field| field.data_type().clone()).collect();
-        let (uploader, uploads) = Uploader::new(gpu.clone(), types);
+        let (uploader, uploads) = Uploader::new(gpu.clone(), types, context);
         let mut partitions = JoinSet::new();
         for partition in 0..plan.output_partitioning().partition_count() {
             let (plan, context) = (Arc::clone(plan), Arc::clone(context));
@@ -100,25 +103,17 @@ async fn drain(
     chunk_rows: usize,
     uploader: Arc<Uploader>,
 ) -> Result<()> {
-    let (mut batches, mut room) = (Vec::new(), chunk_rows);
+    let mut gatherer = Gatherer::new(chunk_rows);
     let ending = loop {
-        let mut batch = match stream.try_next().await {
+        let batch = match stream.try_next().await {
             Ok(Some(batch)) => batch,
             ending => break ending,
         };
-        let weight = Chunk::row_weight(&batch);
-        while batch.num_rows() > 0 {
-            let taken = room.div_ceil(weight).min(batch.num_rows());
-            batches.push(batch.slice(0, taken));
-            batch = batch.slice(taken, batch.num_rows() - taken);
-            room = room.saturating_sub(taken * weight);
-            if room == 0 {
-                uploader.submit(mem::take(&mut batches)).await;
-                room = chunk_rows;
-            }
+        for batches in gatherer.push(batch) {
+            uploader.submit(batches).await;
         }
     };
-    if !batches.is_empty() {
+    if let Some(batches) = gatherer.rest() {
         uploader.submit(batches).await;
     }
     ending.map(drop)

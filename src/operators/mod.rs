@@ -10,8 +10,11 @@ mod input;
 mod metrics;
 mod node;
 mod output;
+mod pool;
 mod region;
 mod scan;
+mod shelf;
+mod surroundings;
 mod threads;
 mod uploader;
 

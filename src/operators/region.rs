@@ -2,30 +2,25 @@
 
 use std::sync::Arc;
 
-use datafusion::common::{exec_datafusion_err, exec_err, internal_err};
-use datafusion::error::{DataFusionError, Result};
+use datafusion::common::{exec_datafusion_err, internal_err};
+use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::ExecutionPlan;
-use futures::executor::block_on;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use super::input::Input;
 use super::metrics::RegionMetrics;
 use super::output::Output;
+use super::shelf::Storage;
+use super::surroundings::Surroundings;
 use super::{DynamicFilter, GpuNode, Operation, Phase, threads};
-use crate::Gpu;
-use crate::column::{Chunk, HostRows, Type};
-use crate::pipeline::{Host, Program, Report};
+use crate::column::Type;
+use crate::pipeline::Program;
 use crate::strategy::{Planner, Rows};
 
 /// Rows of a table this small reach the host in their order, which costs a sort there.
 const MOST_ORDERED_ROWS: usize = 1 << 16;
-
-/// While a long input is read, the next one starts, and uses the cores that are idle. Its chunks
-/// wait on the device, which must have this much memory. After a short input it does not start
-/// early, since a few keys may prune most of it.
-const READ_AHEAD_MEMORY: usize = 4 << 30;
 
 pub struct Region {
     program: Program,
@@ -34,7 +29,6 @@ pub struct Region {
     dynamic_filters: Vec<Arc<DynamicFilter>>,
 }
 
-#[derive(Default)]
 struct Lowering {
     planner: Planner,
     inputs: Vec<Input>,
@@ -97,7 +91,11 @@ impl Lowering {
 
 impl Region {
     pub fn lower(top: &GpuNode) -> Result<Self> {
-        let mut lowering = Lowering::default();
+        let mut lowering = Lowering {
+            planner: Planner::new(&top.gpu),
+            inputs: Vec::new(),
+            dynamic_filters: Vec::new(),
+        };
         let rows = lowering.node(top)?;
         let Lowering { planner, inputs, dynamic_filters } = lowering;
         Ok(Self { program: planner.finish(rows), inputs, dynamic_filters })
@@ -123,6 +121,7 @@ impl Region {
         let (gpu, metrics) = (top.gpu.clone(), RegionMetrics::new(&top.metrics));
         let mut host = Surroundings {
             gpu: gpu.clone(),
+            storage: Storage::new(Arc::clone(&context), &top.metrics),
             context,
             inputs: self.inputs,
             dynamic_filters: self.dynamic_filters,
@@ -138,51 +137,5 @@ impl Region {
             finished.send(ran).ok();
         })?;
         Ok(partitions.into_streams(outcome))
-    }
-}
-
-struct Surroundings {
-    gpu: Gpu,
-    context: Arc<TaskContext>,
-    inputs: Vec<Input>,
-    dynamic_filters: Vec<Arc<DynamicFilter>>,
-    output: Output,
-    metrics: RegionMetrics,
-}
-
-fn cancelled<T>() -> Result<T> {
-    exec_err!("the query was cancelled")
-}
-
-impl Host for Surroundings {
-    type Error = DataFusionError;
-
-    fn next_chunk(&mut self, input: usize) -> Result<Option<Chunk>> {
-        if self.inputs[input].is_long(&self.gpu)
-            && self.gpu.memory_limit() >= READ_AHEAD_MEMORY
-            && let Some(next) = self.inputs[input + 1..].iter_mut().find(|next| !next.has_ended())
-        {
-            next.start(&self.gpu, &self.context);
-        }
-        block_on(async {
-            tokio::select! {
-                biased;
-                chunk = self.inputs[input].next(&self.gpu, &self.context) => chunk,
-                () = self.output.abandoned() => cancelled(),
-            }
-        })
-    }
-
-    fn emit(&mut self, rows: HostRows) -> Result<()> {
-        if block_on(self.output.send(rows))? { Ok(()) } else { cancelled() }
-    }
-
-    fn bounds(&mut self, join: usize, row: HostRows) -> Result<()> {
-        self.dynamic_filters[join].publish(&row)
-    }
-
-    fn report(&mut self, report: Report) -> Result<()> {
-        self.metrics.record(report);
-        if self.output.is_abandoned() { cancelled() } else { Ok(()) }
     }
 }

@@ -5,18 +5,26 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
+use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::MemoryReservation;
 use parking_lot::Mutex;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
-use crate::column::Chunk;
+use super::pool::HostMemory;
+use crate::column::{WaitingChunk, typical_row_bytes};
 use crate::device::CORES;
 use crate::{Gpu, Result};
 
 /// One queued, one being made and one waiting on the device keep a core busy.
 const CHUNKS_PER_CORE: usize = 3;
 
-/// A chunk on its way. If its worker dies, waiting for it fails.
-pub type Upload = oneshot::Receiver<Result<Chunk>>;
+/// A chunk on its way.
+pub struct Upload {
+    /// If its worker dies, waiting for it fails.
+    pub chunk: oneshot::Receiver<Result<WaitingChunk>>,
+    _memory: Option<MemoryReservation>,
+    _only_one: Option<OwnedSemaphorePermit>,
+}
 
 /// Its workers take jobs until there are none, and then end. They never wait for one, because a
 /// runtime has only so many blocking threads; nor are they woken for each, which idles a core.
@@ -25,29 +33,47 @@ pub struct Uploader {
     types: Vec<DataType>,
     uploads: mpsc::Sender<Upload>,
     queue: Mutex<Queue>,
+    memory: HostMemory,
+    /// Lets one chunk at a time through when the pool has no room.
+    only_one: Arc<Semaphore>,
 }
 
 #[derive(Default)]
 struct Queue {
-    jobs: VecDeque<(Vec<RecordBatch>, oneshot::Sender<Result<Chunk>>)>,
+    jobs: VecDeque<(Vec<RecordBatch>, oneshot::Sender<Result<WaitingChunk>>)>,
     workers: usize,
 }
 
 impl Uploader {
     /// Uploads arrive in the order of their submission.
-    pub fn new(gpu: Gpu, types: Vec<DataType>) -> (Arc<Self>, mpsc::Receiver<Upload>) {
+    pub fn new(
+        gpu: Gpu,
+        types: Vec<DataType>,
+        context: &TaskContext,
+    ) -> (Arc<Self>, mpsc::Receiver<Upload>) {
         let (uploads, receiver) = mpsc::channel(CHUNKS_PER_CORE * *CORES);
-        (Arc::new(Self { gpu, types, uploads, queue: Mutex::default() }), receiver)
+        let (memory, only_one) =
+            (HostMemory::new("GpuUpload", context), Arc::new(Semaphore::new(1)));
+        (
+            Arc::new(Self { gpu, types, uploads, queue: Mutex::default(), memory, only_one }),
+            receiver,
+        )
     }
 
     /// Waits for room, but not for the upload.
     pub async fn submit(self: &Arc<Self>, batches: Vec<RecordBatch>) {
+        let bytes = batches.iter().map(|batch| batch.num_rows() * typical_row_bytes(batch)).sum();
+        let _memory = self.memory.try_reserve(bytes);
+        let _only_one = match _memory {
+            Some(_) => None,
+            None => Arc::clone(&self.only_one).acquire_owned().await.ok(),
+        };
         let Ok(place) = self.uploads.reserve().await else {
             return;
         };
-        let (done, upload) = oneshot::channel();
+        let (done, chunk) = oneshot::channel();
         let mut queue = self.queue.lock();
-        place.send(upload);
+        place.send(Upload { chunk, _memory, _only_one });
         queue.jobs.push_back((batches, done));
         if queue.workers < *CORES {
             queue.workers += 1;
@@ -66,7 +92,7 @@ impl Uploader {
             };
             drop(queue);
             if !done.is_closed() {
-                done.send(Chunk::upload(&self.gpu, &self.types, &batches)).ok();
+                done.send(WaitingChunk::new(&self.gpu, &self.types, &batches)).ok();
             }
         }
     }

@@ -79,28 +79,29 @@ impl Program {
             && enough_groups.is_none();
         let packing = Packing::of(&stored_keys, true).filter(|_| suits_slots && !keys.is_empty());
         let addressing = match &packing {
-            Some(packing) => slots_for(packing, most_rows, expected_groups),
+            Some(packing) => self.slots_for(packing, &builder, most_rows, expected_groups),
             None if keys.is_empty() => Addressing::Single,
             None => Addressing::Numbered,
         };
         let rows = matches!(addressing, Addressing::Direct(_)).then(|| builder.count_rows());
 
         // The inputs cannot fail, and some must wait until the row's group is known.
-        let inputs = || builder.accumulators.iter().map(|(_, input)| input);
-        for Pipeline { columns, .. } in &mut flow.pipelines {
-            let arguments = columns.split_off(stored_keys.len());
+        let inputs = Vec::from_iter(builder.accumulators.iter().map(|(_, input)| input.clone()));
+        for pipeline in &mut flow.pipelines {
             if let Some(packing) = &packing {
-                *columns = vec![packing.pack(columns)];
+                let keys = Vec::from_iter(pipeline.columns.drain(..stored_keys.len()));
+                pipeline.columns.insert(0, packing.pack(&keys));
             }
-            columns.extend(inputs().map(|input| input.bind(&arguments)));
+            pipeline.inputs.clone_from(&inputs);
         }
         for seed in seeds {
             stored_keys
                 .iter_mut()
                 .zip(seed)
                 .for_each(|(key, seed)| key.facts = key.facts.or(seed.facts));
-            let columns = seed.iter().cloned().chain(inputs().map(|input| Expr::null(input.ty)));
-            flow.pipelines.push(Pipeline::new(Source::Rows(1), 1, columns.collect()));
+            let inputs = inputs.iter().map(|input| Expr::null(input.ty)).collect();
+            let seed = Pipeline::new(Source::Rows(1), 1, seed.clone());
+            flow.pipelines.insert(0, Pipeline { inputs, ..seed });
         }
         let columns =
             stored_keys.iter().filter(|_| packing.is_none()).map(|key| (key.ty, key.facts));
@@ -191,18 +192,27 @@ impl Program {
         }
         builder.is_self_contained().then_some(runs)
     }
-}
 
-fn slots_for(packing: &Packing, most_rows: u64, expected_groups: usize) -> Addressing {
-    let keys = (packing.greatest as usize).saturating_add(1);
-    let most = keys.min(most_rows as usize);
-    let expected = expected_groups.min(most);
-    if keys <= (DIRECT_SLOTS_PER_GROUP * expected).max(FREE_DIRECT_SLOTS)
-        && keys < u32::MAX as usize
-    {
-        Addressing::Direct(keys)
-    } else {
-        Addressing::Hashed { expected, most }
+    fn slots_for(
+        &mut self,
+        packing: &Packing,
+        builder: &StateBuilder,
+        most_rows: u64,
+        expected_groups: usize,
+    ) -> Addressing {
+        let keys = (packing.greatest as usize).saturating_add(1);
+        let most = keys.min(most_rows as usize);
+        let expected = expected_groups.min(most);
+        let hashed = Addressing::Hashed { expected, most };
+        let is_dense = keys <= (DIRECT_SLOTS_PER_GROUP * expected).max(FREE_DIRECT_SLOTS);
+        if is_dense
+            && keys < u32::MAX as usize
+            && self.claim(keys * builder.lay_out(hashed, None).bytes)
+        {
+            Addressing::Direct(keys)
+        } else {
+            hashed
+        }
     }
 }
 

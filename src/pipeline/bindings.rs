@@ -6,7 +6,7 @@ use bytemuck::cast_slice;
 
 use super::args::{self, JoinArgs, PipelineArgs};
 use super::program::{ScratchId, Source, StageId};
-use super::sink::Relation;
+use super::relation::Relation;
 use super::{Literal, Scalar, literal};
 use crate::Result;
 use crate::column::ResidentColumn;

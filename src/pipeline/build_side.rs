@@ -66,8 +66,9 @@ impl Program {
         let mut build = if let Method::Direct(key) = strategy.method
             && !(join.kind.needs_build_rows() && keys[key].facts.nullable)
             && let Some(set) = set_of(key)
+            && let Some(build) = self.direct(flow.clone(), width, key, set)
         {
-            self.direct(flow, width, key, set)
+            build
         } else if let Method::Sorted(key) = strategy.method
             && let Some(mut build) = sorted(unfilled, width, key)
         {
@@ -133,11 +134,22 @@ impl Program {
         }
     }
 
-    fn direct(&mut self, flow: Flow, width: usize, key: usize, set: KeySet) -> BuildSide {
+    /// `None` if there is no room for the arrays, or if one would point to strings that may go.
+    fn direct(&mut self, flow: Flow, width: usize, key: usize, set: KeySet) -> Option<BuildSide> {
         let (places, row) = (set.len(), source_row(set.len()));
         let (mut flow, restored) = flow.carry_payload();
         let carried = flow.columns();
         let key_value = restored[width + key].bind(&carried);
+        let is_key = |column: &Expr| column.bind(&carried) == key_value;
+        let others = restored.iter().filter(|column| !is_key(column));
+        let reads =
+            |at| others.clone().any(|column| column.any(&mut |part| part.as_column() == Some(at)));
+        let values = (0..).zip(&carried).filter(|&(at, _)| reads(at)).map(|(_, value)| value.ty);
+        if values.clone().any(|ty| ty == Type::Text)
+            || !self.claim(places * values.map(Type::bytes).sum::<usize>())
+        {
+            return None;
+        }
         let place = set.offset(key_value.clone());
         let mut array_of = |value: Expr| {
             let array = self.new_scratch(places * value.ty.bytes(), None);
@@ -148,7 +160,6 @@ impl Program {
         };
 
         // The key follows from the place, so nothing is stored for it alone.
-        let is_key = |column: &Expr| column.bind(&carried) == key_value;
         let mut stored = vec![None; carried.len()];
         let mut read = |part: &Expr| {
             let value = &carried[part.as_column()?];
@@ -173,7 +184,8 @@ impl Program {
         let mut rows = Pipeline::new(Source::Rows(places), most_rows, columns);
         rows.steps.push(Step::Filter(is_present.clone()));
         let index = Index::Direct { key, set };
-        BuildSide { rows, index, conditions: vec![is_present], keys, marks: None, most_matches: 1 }
+        let conditions = vec![is_present];
+        Some(BuildSide { rows, index, conditions, keys, marks: None, most_matches: 1 })
     }
 
     /// The rows that may match these probe keys, and the positions of the keys that they are sure

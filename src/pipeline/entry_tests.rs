@@ -26,10 +26,7 @@ impl Program {
             Some(Function::GET.call(Type::Bool, [arrays[known].clone(), code]))
         };
         for pipeline in stages.iter_mut().flat_map(|stage| &mut stage.pipelines) {
-            let steps = pipeline.steps.iter_mut().flat_map(Step::exprs_mut);
-            for expr in steps.chain(&mut pipeline.columns) {
-                *expr = expr.replace(&mut replacement);
-            }
+            pipeline.exprs_mut().for_each(|expr| *expr = expr.replace(&mut replacement));
         }
         self.stages = stages;
 
@@ -42,8 +39,11 @@ impl Program {
             let put = Function::PUT.call(Type::Bool, [array, entry.clone(), test.at(&entry)]);
             pipeline.steps.push(Step::Effect(put));
         }
-        self.prelude =
-            Some(Stage { pipelines: vec![pipeline], columns: Vec::new(), sink: Sink::Discard });
+        self.prelude = Some(Stage {
+            pipelines: vec![pipeline],
+            columns: Vec::new(),
+            sink: Sink::Discard { is_optional: false },
+        });
         self
     }
 }

@@ -4,23 +4,25 @@ use std::mem;
 use std::ops::Range;
 use std::time::Instant;
 
-use super::launcher::{Launcher, SourceChunk, Work};
-use super::runner::{Host, Report};
-use super::sink::{CHUNKS_PER_SLICE, OpenSink};
+use super::filling::Filling;
+use super::host::{Host, Report};
+use super::launcher::{Launcher, Work};
+use super::program::Sink;
+use super::supply::Supply;
 use crate::column::Chunk;
-use crate::device::{Buffer, Stream};
+use crate::device::Stream;
 use crate::{Error, Result};
 
 /// Each row of a launch needs room for a cursor, which is what bounds its length.
 const MOST_SLICES_PER_LAUNCH: usize = 16;
-const BUDGET_BYTES_PER_ROW: usize = 256;
+const BYTES_PER_ROW: usize = 64;
 
-pub struct Feed<'a, 's, H> {
+pub struct Feed<'a, 's, H: Host> {
     stream: Stream,
     host: &'a mut H,
     launcher: Launcher<'a>,
-    sink: &'a mut OpenSink<'s>,
-    emitted: usize,
+    filling: &'a mut Filling<'s, H::Error>,
+    passed_on: usize,
 }
 
 impl<'a, 's, H: Host> Feed<'a, 's, H> {
@@ -28,65 +30,73 @@ impl<'a, 's, H: Host> Feed<'a, 's, H> {
         stream: &Stream,
         host: &'a mut H,
         launcher: Launcher<'a>,
-        sink: &'a mut OpenSink<'s>,
+        filling: &'a mut Filling<'s, H::Error>,
     ) -> Self {
-        Self { stream: stream.clone(), host, launcher, sink, emitted: 0 }
+        Self { stream: stream.clone(), host, launcher, filling, passed_on: 0 }
     }
 
-    /// Rows that are on the device. The fewer reach the sink, the longer the launches become.
-    pub fn rows(&mut self, len: usize) -> Result<(), H::Error> {
-        let slice = self.slice_rows();
-        let affordable = self.stream.gpu().memory_limit() / BUDGET_BYTES_PER_ROW;
-        let (shortest, longest) = match self.sink.launch_rows() {
-            Some(rows) => (rows.min(len), rows.min(len)),
+    /// Stops early if the sink closes or freezes. The fewer rows reach the sink, the longer the
+    /// launches become.
+    pub fn drain(&mut self, supply: &mut Supply<H::Error>) -> Result<(), H::Error> {
+        let (slice, budget) = (self.filling.sink.slice_rows(), self.stream.gpu().budget());
+        let affordable = budget.spare().max(budget.block_bytes()) / BYTES_PER_ROW;
+        let (shortest, longest) = match self.filling.sink.launch_rows() {
+            Some(rows) => (rows, rows),
             None => (slice, affordable.clamp(slice, MOST_SLICES_PER_LAUNCH * slice)),
         };
-        let (mut first, mut count) = (0, shortest);
-        while first < len && !self.sink.is_closed() {
-            let (before, end) = (self.emitted + self.sink.rows.len(), len.min(first + count));
-            self.process(SourceChunk::default(), first..end)?;
-            let made = self.emitted + self.sink.rows.len() - before;
-            (first, count) = (end, (count * slice / (2 * made + 1)).clamp(shortest, longest));
-        }
-        Ok(())
-    }
-
-    /// Adds to `heaps` what the sink's strings point into.
-    pub fn chunks(&mut self, input: usize, heaps: &mut Vec<Buffer>) -> Result<(), H::Error> {
-        let (mut rows_before, mut start) = (0, Instant::now());
-        while !self.sink.is_closed()
-            && let Some(Chunk { mut memory, rows, arrow_bytes }) = self.host.next_chunk(input)?
+        let (mut count, mut start) = (shortest, Instant::now());
+        while !(self.filling.sink.is_closed() || self.filling.sink.is_frozen)
+            && let Some(work) = supply.next(count, &self.stream, self.host)?
         {
-            memory.move_to(&self.stream);
-            let (address, device_bytes) = (memory.address(), memory.len());
-            let first_new = self.sink.rows.len();
-            self.process(SourceChunk { address, rows_before }, 0..rows)?;
-            rows_before += rows as u64;
+            let before = self.rows_made();
+            match self.filling.sink.stage.sink {
+                Sink::Output { order_columns: 0 } => self.output(&work)?,
+                Sink::Output { .. } => self.output_in_order(&work)?,
+                _ => supply.left = self.store(work, supply.fleeting_addresses())?,
+            }
+            let made = self.rows_made().saturating_sub(before);
+            count = (count.saturating_mul(slice) / (2 * made + 1)).clamp(shortest, longest);
 
-            let heap = self.sink.release_chunk(memory, first_new)?;
-            heaps.extend((heap.len() > 0).then_some(heap));
-
-            let time = mem::replace(&mut start, Instant::now()).elapsed();
-            self.host.report(Report::Uploaded { arrow_bytes, device_bytes, time })?;
+            if let Some(Chunk { memory, arrow_bytes, .. }) =
+                supply.chunk.take_if(|_| supply.left.is_none())
+            {
+                let device_bytes = memory.len();
+                self.filling.sink.keep_chunk(memory)?;
+                let time = mem::replace(&mut start, Instant::now()).elapsed();
+                self.host.report(Report::Uploaded { arrow_bytes, device_bytes, time });
+            }
+        }
+        if supply.has_block || self.filling.sink.is_frozen {
+            self.filling.sink.copy_state_strings()?;
         }
         Ok(())
     }
 
-    fn process(&mut self, chunk: SourceChunk, rows: Range<usize>) -> Result<(), H::Error> {
-        if self.sink.is_ordered() {
-            return self.process_in_order(chunk, rows);
-        }
-        let mut left = match self.try_launch(Work::new(chunk, rows.clone()))? {
-            Err(_) if self.sink.is_output() => {
-                self.sink.rows.clear();
-                return self.process_in_order(chunk, rows);
+    /// Returns what is left if the sink freezes.
+    fn store(&mut self, work: Work, fleeting: Range<u64>) -> Result<Option<Work>, H::Error> {
+        let mut left = Some(work);
+        while let Some(work) = left {
+            self.filling.make_way(work.rows().len(), self.host)?;
+            let first_new = self.filling.sink.rows.len();
+            if self.filling.sink.is_frozen {
+                return Ok(Some(work));
             }
-            left => left?,
+            left = self.try_launch(work)??;
+            self.pass_on()?;
+            self.filling.sink.copy_strings(first_new, fleeting.clone())?;
+        }
+        Ok(None)
+    }
+
+    fn output(&mut self, whole: &Work) -> Result<(), H::Error> {
+        let Ok(mut left) = self.try_launch(whole.part(whole.rows()))? else {
+            self.filling.sink.rows.clear();
+            return self.output_in_order(whole);
         };
-        self.emit()?;
+        self.pass_on()?;
         while let Some(work) = left {
             left = self.try_launch(work)??;
-            self.emit()?;
+            self.pass_on()?;
         }
         Ok(())
     }
@@ -96,29 +106,26 @@ impl<'a, 's, H: Host> Feed<'a, 's, H> {
     ///
     /// So it is if an expression fails. The rows before the one at fault then go out first, and a
     /// LIMIT that they satisfy never sees the error.
-    fn process_in_order(
-        &mut self,
-        chunk: SourceChunk,
-        mut rows: Range<usize>,
-    ) -> Result<(), H::Error> {
+    fn output_in_order(&mut self, whole: &Work) -> Result<(), H::Error> {
+        let (mut rows, slice) = (whole.rows(), self.filling.sink.slice_rows());
         let mut step = rows.len();
         while !rows.is_empty() {
             let end = rows.end.min(rows.start + step);
-            let mut left = Ok(Some(Work::new(chunk, rows.start..end)));
+            let mut left = Ok(Some(whole.part(rows.start..end)));
             while let Ok(unfinished) = &mut left
                 && let Some(work) =
-                    unfinished.take_if(|_| step == 1 || self.sink.rows.len() < self.slice_rows())
+                    unfinished.take_if(|_| step == 1 || self.filling.sink.rows.len() < slice)
             {
                 left = self.try_launch(work)?;
             }
             match left {
                 Ok(None) => {
-                    self.emit()?;
+                    self.pass_on()?;
                     rows.start = end;
                 }
                 Err(fault) if step == 1 => return Err(fault.into()),
                 _ => {
-                    self.sink.rows.clear();
+                    self.filling.sink.rows.clear();
                     step = step.div_ceil(4);
                 }
             }
@@ -130,21 +137,21 @@ impl<'a, 's, H: Host> Feed<'a, 's, H> {
     fn try_launch(&mut self, work: Work) -> Result<Result<Option<Work>>, H::Error> {
         let start = Instant::now();
         // SAFETY: launcher and sink belong to one stage, whose relations and chunk are alive.
-        let left = unsafe { self.launcher.launch(self.sink, work) };
-        self.host.report(Report::Launched(start.elapsed()))?;
+        let left = unsafe { self.launcher.launch(&mut self.filling.sink, work) };
+        self.host.report(Report::Launched(start.elapsed()));
+        self.host.ensure_wanted()?;
         match left {
             Err(fault @ Error::Data(_)) => Ok(Err(fault)),
             left => Ok(Ok(left?)),
         }
     }
 
-    fn emit(&mut self) -> Result<(), H::Error> {
-        let Some(rows) = self.sink.take_output()? else { return Ok(()) };
-        self.emitted += rows.len();
-        self.host.emit(rows)
+    fn pass_on(&mut self) -> Result<(), H::Error> {
+        self.passed_on += self.filling.pass_on(self.host)?;
+        Ok(())
     }
 
-    fn slice_rows(&self) -> usize {
-        CHUNKS_PER_SLICE * self.stream.gpu().shape().chunk_rows
+    fn rows_made(&self) -> usize {
+        self.passed_on + self.filling.sink.rows.len()
     }
 }

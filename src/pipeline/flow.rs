@@ -110,7 +110,8 @@ impl From<Pipeline> for Flow {
 
 impl Pipeline {
     pub fn new(source: Source, most_rows: u64, columns: Vec<Expr>) -> Self {
-        Self { source, columns, most_rows, steps: Vec::new(), order: Vec::new(), needs: Vec::new() }
+        let (steps, inputs, order, needs) = Default::default();
+        Self { source, columns, most_rows, steps, inputs, order, needs }
     }
 
     fn in_order(self) -> Self {
@@ -140,6 +141,15 @@ impl Pipeline {
 }
 
 impl Program {
+    pub fn new(room: usize) -> Self {
+        Self { room, ..Self::default() }
+    }
+
+    /// Takes this many bytes of the room, if it has them.
+    pub(super) fn claim(&mut self, bytes: usize) -> bool {
+        self.room.checked_sub(bytes).map(|left| self.room = left).is_some()
+    }
+
     /// Ends the program by sending `flow` to the host.
     pub fn output(mut self, mut flow: Flow) -> Self {
         if let [pipeline] = &mut flow.pipelines[..]
@@ -154,7 +164,7 @@ impl Program {
 
     /// Adds a stage that runs `flow` for its effects.
     pub fn run_for_effects(&mut self, flow: Flow) {
-        self.store(flow.project(&[]), Sink::Discard);
+        self.store(flow.project(&[]), Sink::Discard { is_optional: false });
     }
 
     /// Adds a stage that stores all the columns of `flow`.

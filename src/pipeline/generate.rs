@@ -7,6 +7,7 @@ use super::program::{
     Accumulator, Addressing, Pipeline, Reduction, Sink, Source, Stage, State, Step,
 };
 use super::{Expr, Literal, Scalar, Variable};
+use crate::Gpu;
 use crate::column::Type;
 
 pub struct Kernel {
@@ -18,9 +19,11 @@ pub struct Kernel {
     pub selects: bool,
     /// Whether it may write to its status.
     pub reports: bool,
+    /// Whether each source row goes straight to its own place in the sink.
+    pub places_rows: bool,
 }
 
-pub fn generate(stage: &Stage, pipeline: &Pipeline, hashes_collide: bool) -> Kernel {
+pub fn generate(stage: &Stage, pipeline: &Pipeline, gpu: &Gpu) -> Kernel {
     let state = if let Sink::Aggregate(state) = &stage.sink { Some(state) } else { None };
     let loops = pipeline.steps.iter().filter(|step| step.is_loop()).count();
     let selected = selecting_filters(pipeline);
@@ -50,7 +53,7 @@ pub fn generate(stage: &Stage, pipeline: &Pipeline, hashes_collide: bool) -> Ker
     body.close();
 
     let mut head = Writer::default();
-    if hashes_collide {
+    if gpu.hashes_collide() {
         head.line("#define DFCUDA_COLLIDING_HASHES");
     }
     head.line("#include \"dfcuda/sql.cuh\"");
@@ -66,8 +69,7 @@ pub fn generate(stage: &Stage, pipeline: &Pipeline, hashes_collide: bool) -> Ker
         head.line(format!("using States = {states};"));
         head.line("DFCUDA_KERNEL(reset_states, ResetArgs) { States::reset(args); }");
     }
-    let is_hashed =
-        state.is_some_and(|state| matches!(state.addressing, Addressing::Hashed { .. }));
+    let is_hashed = stage.may_start_again();
     if is_hashed {
         head.line("DFCUDA_KERNEL(drain_partitions, PipelineArgs) { States::drain(args); }");
     }
@@ -77,7 +79,17 @@ pub fn generate(stage: &Stage, pipeline: &Pipeline, hashes_collide: bool) -> Ker
         bindings: body.bindings,
         loops,
         selects: !selected.is_empty(),
+        places_rows: places_rows(stage, pipeline),
     }
+}
+
+fn places_rows(stage: &Stage, pipeline: &Pipeline) -> bool {
+    let suits = match stage.sink {
+        Sink::Output { .. } => stage.pipelines.len() == 1,
+        Sink::Build => pipeline.source == Source::Spilled,
+        _ => false,
+    };
+    suits && pipeline.is_row_for_row()
 }
 
 /// The filters that run ahead of all else, on several rows at once, and their places in the steps.
@@ -90,7 +102,7 @@ fn selecting_filters(pipeline: &Pipeline) -> Vec<(usize, &Expr)> {
     let considered = match pipeline.source {
         Source::Table(_) => usize::MAX,
         Source::Stage(_) | Source::Rows(_) => 1,
-        Source::Host(_) => 0,
+        Source::Host(_) | Source::Spilled => 0,
     };
     leading
         .take(considered)
@@ -197,16 +209,22 @@ impl Writer {
     }
 
     fn sink(&mut self, stage: &Stage, pipeline: &Pipeline) {
-        let columns = self.bindings.exprs(&pipeline.columns);
+        let (keys, arguments) = pipeline.columns.split_at(match stage.addressing() {
+            Some(Addressing::Direct(_) | Addressing::Hashed { .. }) => 1,
+            _ => stage.columns.len(),
+        });
+        let inputs = pipeline.inputs.iter().filter(|_| stage.addressing().is_some());
+        let inputs = Vec::from_iter(inputs.map(|input| input.bind(arguments)));
+        let columns = self.bindings.exprs(&[keys, &inputs].concat());
         let (stored, inputs) = columns.split_at(stage.columns.len());
         let [stored, inputs] = [stored, inputs]
             .map(|list| list.iter().flat_map(|item| [", ", item]).collect::<String>());
         match &stage.sink {
-            Sink::Discard => {}
-            Sink::Output { .. } if stage.pipelines.len() == 1 && pipeline.is_row_for_row() => {
+            Sink::Discard { .. } => {}
+            _ if places_rows(stage, pipeline) => {
                 self.line(format!("place_row(args, at.row{stored});"));
             }
-            Sink::Output { .. } | Sink::Bounds(_) | Sink::Build => {
+            Sink::Output { .. } | Sink::Bounds(_) | Sink::Build | Sink::Spill => {
                 self.line(format!("if (!append_row(args{stored})) goto full;"))
             }
             Sink::Aggregate(state) => {

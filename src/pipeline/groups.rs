@@ -69,15 +69,25 @@ impl Groups {
         self.text_memory.push(chunk);
         let chunk_bytes: usize = self.text_memory[1..].iter().map(Buffer::len).sum();
         if chunk_bytes > self.text_memory[0].len() + len * state.bytes {
-            let locate = |offsets: &[usize; 2]| {
-                let [addresses, lengths] = offsets.map(|at| self.states.address() + at as u64);
-                Texts { addresses, lengths, stride: state.bytes }
-            };
-            let texts: Vec<_> = state.texts.iter().map(locate).collect();
-            // SAFETY: that many states are in use, and what they point into has been kept.
-            self.text_memory = vec![unsafe { move_text(&self.stream, &texts, len, ANY_ADDRESS) }?];
+            self.copy_strings(state, len)?;
         }
         Ok(())
+    }
+
+    /// Moves the first `len` states' strings to a new heap, and frees the rest.
+    pub fn copy_strings(&mut self, state: &State, len: usize) -> Result<()> {
+        let locate = |offsets: &[usize; 2]| {
+            let [addresses, lengths] = offsets.map(|at| self.states.address() + at as u64);
+            Texts { addresses, lengths, stride: state.bytes }
+        };
+        let texts: Vec<_> = state.texts.iter().map(locate).collect();
+        // SAFETY: that many states are in use, and what they point into has been kept.
+        self.text_memory = vec![unsafe { move_text(&self.stream, &texts, len, ANY_ADDRESS) }?];
+        Ok(())
+    }
+
+    pub fn text_bytes(&self) -> usize {
+        self.text_memory.iter().map(Buffer::len).sum()
     }
 
     /// Returns the memory of the states, and of their strings.

@@ -13,10 +13,6 @@ use crate::device::{Buffer, Grid, Module, Stream};
 use crate::{Error, Result};
 
 const WARP_LANES: usize = 32;
-/// A block that must set up and flush local states should have this many rows for each thread.
-const ROWS_PER_THREAD: usize = 16;
-/// A long launch has this many times the blocks that run at once, so that they end together.
-const MOST_WAVES: usize = 3;
 
 /// The chunk that a pipeline reads. Nothing, if its source is a stage.
 #[derive(Clone, Copy, Default)]
@@ -38,6 +34,21 @@ impl Work {
     pub fn new(chunk: SourceChunk, rows: Range<usize>) -> Self {
         Self { chunk, first: rows.start, count: rows.len(), resumed: None }
     }
+
+    /// The source rows, unless it resumes suspended ones. Then only their number is right.
+    pub fn rows(&self) -> Range<usize> {
+        self.first..self.first + self.count
+    }
+
+    /// These rows of the same chunk, from the start.
+    pub fn part(&self, rows: Range<usize>) -> Self {
+        Self::new(self.chunk, rows)
+    }
+
+    /// Of a pipeline without loops, whose cursors are no more than that.
+    pub fn suspended_rows(&self) -> Result<Vec<u32>> {
+        self.resumed.as_ref().map_or(Ok(Vec::new()), |cursors| cursors.read(self.count))
+    }
 }
 
 pub struct Launcher<'a> {
@@ -52,11 +63,11 @@ pub struct Launcher<'a> {
 }
 
 impl<'a> Launcher<'a> {
-    pub fn new(stream: &Stream, kernel: &'a Kernel, bound: Bound) -> Result<Self> {
+    pub fn new(stream: &Stream, kernel: &'a Kernel, module: Module, bound: Bound) -> Result<Self> {
         Ok(Self {
             stream: stream.clone(),
             kernel,
-            module: stream.gpu().module(&kernel.source)?,
+            module,
             bound,
             status: Buffer::filled(
                 stream,
@@ -67,25 +78,16 @@ impl<'a> Launcher<'a> {
         })
     }
 
-    fn grid(&self, rows: usize, sink: &OpenSink) -> Grid {
-        let shape = self.stream.gpu().shape();
-        let block_threads =
-            if sink.has_keys() { shape.aggregate_threads } else { shape.block_threads };
-        let (blocks, wave) =
-            (rows.div_ceil(block_threads), shape.max_blocks * shape.block_threads / block_threads);
-        let busy = (blocks / ROWS_PER_THREAD / wave).clamp(1, MOST_WAVES) * wave;
-        Grid { blocks: blocks.min(busy), block_threads, shared_bytes: 0 }
-    }
-
     /// Runs the kernel once, and returns the work that it left for later.
     ///
     /// # Safety
     /// The kernel was generated for the sink's stage. What is bound is alive, and the work's rows
     /// exist in the pipeline's source.
     pub unsafe fn launch(&mut self, sink: &mut OpenSink, work: Work) -> Result<Option<Work>> {
-        let grid = self.grid(work.count, sink);
+        let grid = sink.grid(work.count);
         // SAFETY: the caller's promise.
-        let (sink_args, queues_at) = unsafe { sink.prepare(work.count, grid, &self.module) }?;
+        let (sink_args, queues_at) =
+            unsafe { sink.prepare(work.count, self.kernel.places_rows, &self.module) }?;
         let fresh = Status { rows: sink.rows.len() as u64, ..Status::default() };
         if self.kernel.reports
             && self.known_status.take().is_none_or(|known| bytes_of(&known) != bytes_of(&fresh))
@@ -96,7 +98,7 @@ impl<'a> Launcher<'a> {
         let (chunk_rows, loops) = (self.stream.gpu().shape().chunk_rows, self.kernel.loops);
         let may_share = loops > 0 && (work.resumed.is_none() || work.count <= chunk_rows);
         let share_room = if may_share { chunk_rows } else { 0 };
-        let cursors = share_room + if sink.can_fill() { work.count } else { 0 };
+        let cursors = share_room + if sink.stage.can_fill() { work.count } else { 0 };
         let suspended = Buffer::of::<u32>(
             &self.stream,
             cursors * (1 + loops * args::CURSOR_WORDS_PER_LOOP as usize),

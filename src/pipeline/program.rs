@@ -1,7 +1,5 @@
 //! What a region of GPU operators becomes: stages of pipelines, run in order.
 
-use std::fmt;
-
 use super::{Expr, Facts, Variable};
 use crate::column::Type;
 
@@ -17,6 +15,8 @@ pub struct Program {
     pub(super) stages: Vec<Stage>,
     pub(super) scratch: Vec<Scratch>,
     pub(super) variables: usize,
+    /// The bytes that arrays and slots with a place for each key may still take.
+    pub(super) room: usize,
     /// For each join whose probe side is being described, the stage that it `needs`, if any.
     pub(super) open_joins: Vec<Option<StageId>>,
 }
@@ -35,26 +35,14 @@ pub struct Stage {
     pub sink: Sink,
 }
 
-impl fmt::Display for Stage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for Pipeline { source, steps, .. } in &self.pipelines {
-            write!(f, "{source:?} through {} steps, ", steps.len())?;
-        }
-        match &self.sink {
-            Sink::Output { .. } | Sink::Bounds(_) => f.write_str("to the host"),
-            Sink::Build => f.write_str("to a hash table"),
-            Sink::Aggregate(state) => write!(f, "to {:?} groups", state.addressing),
-            Sink::Discard => f.write_str("to scratch memory"),
-        }
-    }
-}
-
 /// One kernel: each source row goes through the steps, and its `columns` to the sink.
 #[derive(Clone)]
 pub struct Pipeline {
     pub source: Source,
     pub steps: Vec<Step>,
     pub columns: Vec<Expr>,
+    /// For an aggregate: what each accumulator takes in, over the columns that follow the keys.
+    pub inputs: Vec<Expr>,
     /// Row numbers that sort the rows as one thread would make them; empty if no order is kept.
     pub order: Vec<Expr>,
     /// No more rows than this reach the sink.
@@ -62,6 +50,13 @@ pub struct Pipeline {
     /// If one of these build sides matches nothing, the pipeline does not run. As on the CPU, its
     /// expressions then cannot fail.
     pub needs: Vec<StageId>,
+}
+
+impl Pipeline {
+    /// All that its kernel evaluates on a row, but for `inputs`.
+    pub fn exprs_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
+        self.steps.iter_mut().flat_map(Step::exprs_mut).chain(&mut self.columns)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -74,6 +69,8 @@ pub enum Source {
     Table(usize),
     /// This many rows with no columns.
     Rows(usize),
+    /// Chunks of rows that had no room on the device.
+    Spilled,
 }
 
 #[derive(Clone)]
@@ -98,7 +95,16 @@ impl Step {
         matches!(self, Self::Probe { .. } | Self::Repeat(_))
     }
 
-    pub fn exprs_mut(&mut self) -> Vec<&mut Expr> {
+    /// The one that it evaluates first.
+    pub fn leading_expr(&self) -> Option<&Expr> {
+        match self {
+            Self::Filter(expr) | Self::Compute(expr) | Self::Effect(expr) => Some(expr),
+            Self::Probe { candidates, .. } => Some(candidates),
+            Self::Repeat(_) => None,
+        }
+    }
+
+    fn exprs_mut(&mut self) -> Vec<&mut Expr> {
         match self {
             Self::Filter(expr) | Self::Compute(expr) | Self::Effect(expr) => vec![expr],
             Self::Probe { candidates, accepts, .. } => vec![candidates, accepts],
@@ -107,6 +113,7 @@ impl Step {
     }
 }
 
+#[derive(Clone)]
 pub enum Sink {
     /// Rows go to the host, sorted by their last `order_columns` columns, which are dropped.
     Output { order_columns: usize },
@@ -114,14 +121,17 @@ pub enum Sink {
     Bounds(usize),
     /// Rows are stored, and indexed by their last column: a packed key, or a hash.
     Build,
-    /// The pipelines' columns are the keys, then an input for each accumulator. The result's are
+    /// The pipelines' columns are the keys, then the measures' arguments. The result's are
     /// the stage's own, then [`State::columns`].
     Aggregate(State),
-    /// The pipelines run only for their effects.
-    Discard,
+    /// The pipelines run only for their effects. Optional ones only save later work.
+    Discard { is_optional: bool },
+    /// Rows go to a spool.
+    Spill,
 }
 
 /// The accumulators of one group.
+#[derive(Clone)]
 pub struct State {
     pub addressing: Addressing,
     pub accumulators: Vec<Accumulator>,
@@ -148,6 +158,7 @@ pub enum Addressing {
     Hashed { expected: usize, most: usize },
 }
 
+#[derive(Clone)]
 pub struct Accumulator {
     pub reduction: Reduction,
     pub offset: usize,

@@ -4,6 +4,7 @@ use super::args::{GroupArgs, PipelineArgs, ResetArgs};
 use super::local_states::LocalStates;
 use super::partitions::Partitions;
 use super::program::{Addressing, State};
+use super::sink::Terms;
 use crate::device::{Buffer, Module, Stream};
 use crate::{Error, Result};
 
@@ -32,11 +33,13 @@ pub struct Slots {
 }
 
 fn spare_bytes(stream: &Stream) -> usize {
-    (stream.gpu().memory_limit() / GUESS_SHARE).min(MOST_GUESSED_BYTES)
+    let budget = stream.gpu().budget();
+    let at_hand = budget.spare().max(budget.block_bytes() / 2);
+    (budget.capacity() / GUESS_SHARE).min(MOST_GUESSED_BYTES).min(at_hand)
 }
 
 impl Slots {
-    /// `attempt` counts the times that smaller slots have overflowed.
+    /// `None` if smaller slots have overflowed, and there is no room for more.
     ///
     /// # Safety
     /// `kernels` were generated for this state.
@@ -44,17 +47,19 @@ impl Slots {
         stream: &Stream,
         state: &State,
         kernels: &Module,
-        attempt: u32,
-    ) -> Result<Self> {
-        let (local, growth) = (LocalStates::new(stream, state), GROWTH.saturating_pow(attempt));
+        terms: Terms,
+    ) -> Result<Option<Self>> {
+        let (local, growth) =
+            (LocalStates::new(stream, state), GROWTH.saturating_pow(terms.overflows));
         let (slots, (args, shared_bytes)) = match state.addressing {
             Addressing::Hashed { expected, most } => {
-                let bytes = spare_bytes(stream);
+                let (bytes, most) = (spare_bytes(stream), most.min(terms.most_rows));
+                let fewest = FEWEST_SLOTS.min(stream.gpu().shape().chunk_rows);
                 let cached = stream.gpu().shape().l2_bytes / SPARSE_SHARE / state.bytes;
                 let wanted =
                     cached.clamp(SLOTS_PER_GROUP * expected, SPARSE_SLOTS_PER_GROUP * expected);
-                let guess = wanted.min(bytes / state.bytes).max(FEWEST_SLOTS);
-                let enough = most.saturating_mul(SLOTS_PER_GROUP).max(FEWEST_SLOTS);
+                let guess = wanted.min(bytes / state.bytes).max(fewest);
+                let enough = most.saturating_mul(SLOTS_PER_GROUP).max(fewest);
                 (
                     guess.saturating_mul(growth).min(enough),
                     local.keyed(expected.saturating_mul(growth).min(most)),
@@ -65,11 +70,11 @@ impl Slots {
             }
             Addressing::Single | Addressing::Numbered => unreachable!("these groups have no slots"),
         };
-        if slots >= u32::MAX as usize {
-            return Err(Error::InvalidInput(format!(
-                "an aggregate's groups need {slots} slots, and the limit is {}",
-                u32::MAX - 1
-            )));
+        let budget = stream.gpu().budget();
+        let fits = slots < u32::MAX as usize
+            && slots * state.bytes <= budget.spare().max(budget.block_bytes());
+        if terms.overflows > 0 && !fits {
+            return Ok(None);
         }
         let states = Buffer::new(stream, slots * state.bytes)?;
         let reset = ResetArgs { states: states.address(), count: slots as u64 };
@@ -81,7 +86,7 @@ impl Slots {
         let suit_partitions = matches!(state.addressing, Addressing::Hashed { .. })
             && Partitions::suit(stream, states.len());
         let stream = stream.clone();
-        Ok(Self { stream, states, args, shared_bytes, suit_partitions, partitions: None })
+        Ok(Some(Self { stream, states, args, shared_bytes, suit_partitions, partitions: None }))
     }
 
     pub fn len(&self) -> usize {

@@ -2,7 +2,7 @@
 
 use super::flow::source_row;
 use super::keys::Packing;
-use super::program::{Pipeline, Program, Source};
+use super::program::{Pipeline, Program, Sink, Source};
 use super::{Expr, Flow, Function, Variable};
 use crate::column::Type;
 
@@ -41,7 +41,9 @@ impl Program {
         let threshold = self.new_scratch(size_of::<u64>(), Some(0));
 
         let operands = [minima.clone(), Expr::count(count), Variable::SOURCE.row(), rank.clone()];
-        self.run_for_effects(flow.clone().effect(&Function::NOTE_RANK.call(Type::Bool, operands)));
+        let noted = flow.clone().effect(&Function::NOTE_RANK.call(Type::Bool, operands));
+        // Without its minima, every row passes.
+        self.store(noted.project(&[]), Sink::Discard { is_optional: true });
 
         let buckets = Flow::from(Pipeline::new(Source::Rows(count), count as u64, Vec::new()));
         let operands =

@@ -1,7 +1,6 @@
 //! Streams a plan's rows to the device, in the order of its partitions.
 
 use std::mem;
-use std::num::NonZero;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -22,7 +21,8 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinError;
 
 use crate::Gpu;
-use crate::column::{Chunk, ColumnLoader, ResidentColumn};
+use crate::column::{ColumnLoader, Gatherer, ResidentColumn};
+use crate::device::CORES;
 use crate::device::Stream;
 
 /// One being narrowed and one waiting on the device keep a core busy.
@@ -110,12 +110,11 @@ impl Loader {
                 )
             })
         };
-        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         Ok(Self {
             columns: RwLock::new(schema.fields().iter().map(column).collect::<Result<_>>()?),
             rows: AtomicUsize::new(0),
             piece_rows: gpu.shape().chunk_rows,
-            room: Arc::new(Semaphore::new(PIECES_PER_CORE * cores)),
+            room: Arc::new(Semaphore::new(PIECES_PER_CORE * *CORES)),
         })
     }
 
@@ -126,23 +125,15 @@ impl Loader {
         mut stream: SendableRecordBatchStream,
     ) -> Result<()> {
         let mut uploads = JoinSet::new();
-        let (mut piece, mut weight, mut place) = (Vec::new(), 0, 0);
+        let (mut gatherer, mut places) = (Gatherer::new(self.piece_rows), 0..);
         while let Some(batch) = stream.try_next().await? {
-            let (rows, row_weight) = (batch.num_rows(), Chunk::row_weight(&batch));
-            self.count(rows)?;
-            let step = self.piece_rows.div_ceil(row_weight);
-            for start in (0..rows).step_by(step) {
-                let taken = step.min(rows - start);
-                piece.push(batch.slice(start, taken));
-                weight += taken * row_weight;
-                if weight >= self.piece_rows {
-                    self.submit((partition, place), mem::take(&mut piece), &mut uploads).await?;
-                    (weight, place) = (0, place + 1);
-                }
+            self.count(batch.num_rows())?;
+            for (piece, place) in gatherer.push(batch).into_iter().zip(&mut places) {
+                self.submit((partition, place), piece, &mut uploads).await?;
             }
         }
-        if !piece.is_empty() {
-            self.submit((partition, place), piece, &mut uploads).await?;
+        if let Some(piece) = gatherer.rest() {
+            self.submit((partition, places.start), piece, &mut uploads).await?;
         }
         join_all(&mut uploads).await
     }

@@ -70,7 +70,7 @@ impl Planner {
             || join.lists_candidates);
         let fits = |key: usize, per_value: f64| {
             let (column, most) = (&self.columns[keys[key].0], KeySet::MOST_SPREAD as f64);
-            let room = (per_value * column.distinct + FREE_PLACES).min(most);
+            let room = (per_value * column.distinct + FREE_PLACES).min(most).min(self.room as f64);
             !build.reads_host
                 && column.expr.facts.range.is_some_and(|range| range.spread() as f64 <= room)
         };

@@ -5,15 +5,17 @@ use std::sync::Arc;
 use super::cost::Choice;
 use super::estimate::Column;
 use super::plan::{JoinNode, Node, Plan};
+use crate::Gpu;
 use crate::column::{ResidentColumn, Type};
 use crate::pipeline::{
     Expr, Facts, Grouping, Interval, Join, JoinKind, Keep, Measure, Op, Program, TopK,
 };
 
-#[derive(Default)]
 pub struct Planner {
     /// By id.
     pub(super) columns: Vec<Column>,
+    /// The bytes that may go to what has a place for each possible key.
+    pub(super) room: usize,
 }
 
 pub struct Rows {
@@ -26,6 +28,11 @@ pub struct Rows {
 type Made = (Type, Option<Interval>, f64);
 
 impl Planner {
+    pub fn new(gpu: &Gpu) -> Self {
+        let budget = gpu.budget();
+        Self { columns: Vec::new(), room: budget.spare().max(budget.block_bytes() / 2) }
+    }
+
     pub fn scan(
         &mut self,
         rows: usize,
@@ -142,7 +149,7 @@ impl Planner {
     /// Ends the region by sending these rows to the host.
     pub fn finish(self, Rows { plan, columns }: Rows) -> Program {
         let needed = columns.iter().map(id_of).collect();
-        let mut program = Program::default();
+        let mut program = Program::new(self.room);
         let lowered = self.lower(self.optimize(plan, &needed), &needed, &mut program);
         program.output(lowered.select(&columns))
     }

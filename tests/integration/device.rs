@@ -6,7 +6,7 @@ use datafusion::prelude::SessionConfig;
 use datafusion_cuda::cudarc::driver::CudaContext;
 use datafusion_cuda::{Error, Gpu, GpuOptions, HashTable, Sum};
 
-use crate::support::{DEVICE, Run, many_rows, open, session};
+use crate::support::{DEVICE, Run, open, session};
 
 fn assert_sums(gpu: &Gpu) {
     let mut table = HashTable::<u64, i64, Sum>::with_capacity(gpu, 4).unwrap();
@@ -63,21 +63,6 @@ async fn new_literals_need_no_new_kernel() {
         entries.push(written_at(dir.path()));
     }
     assert_eq!(entries[0], entries[1]);
-}
-
-#[tokio::test]
-async fn the_memory_limit_gives_an_error_and_the_memory_comes_back() {
-    let rows = many_rows();
-    let ctx =
-        session(open(GpuOptions::default().with_memory_limit(rows * 40)), SessionConfig::new());
-    let group = |rows| {
-        format!("SELECT value * 7 % 1000003, sum(value) FROM generate_series(1, {rows}) GROUP BY 1")
-    };
-    for _ in 0..3 {
-        let error = Run::new(&ctx, &group(rows * 2)).await.err().unwrap();
-        assert!(error.to_string().contains("out of GPU memory"), "{error}");
-        assert_eq!(Run::new(&ctx, &group(rows / 20)).await.unwrap().rows(), rows / 20);
-    }
 }
 
 #[test]

@@ -15,7 +15,7 @@ fn fill(pair: Pair) -> Pair {
 }
 
 /// The build side is the one written first.
-fn in_written_order() -> SessionConfig {
+pub fn in_written_order() -> SessionConfig {
     SessionConfig::new()
         .with_target_partitions(3)
         .set_bool("datafusion.optimizer.join_reordering", false)

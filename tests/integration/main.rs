@@ -3,6 +3,7 @@
 mod aggregates;
 mod auto_mode;
 mod command;
+mod concurrency;
 mod device;
 mod doctor;
 mod examples;
@@ -18,6 +19,7 @@ mod pruning;
 mod random;
 mod resident;
 mod session;
+mod spilling;
 mod sqllogictest;
 mod steps;
 mod strategies;

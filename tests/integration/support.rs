@@ -9,7 +9,7 @@ use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_plan::{ExecutionPlan, collect, displayable};
 use datafusion::prelude::{SessionConfig, SessionContext};
-use datafusion_cuda::{Gpu, GpuConfig, GpuExt, GpuMode, GpuOptions};
+use datafusion_cuda::{Gpu, GpuConfig, GpuExt, GpuMode, GpuOptions, HashTable, Sum};
 
 use crate::runner::answers::Answer;
 
@@ -27,6 +27,24 @@ pub fn open(options: GpuOptions) -> Gpu {
 pub fn gpu() -> Gpu {
     static GPU: LazyLock<Gpu> = LazyLock::new(|| open(GpuOptions::default()));
     GPU.clone()
+}
+
+/// A few thousand short rows outgrow it.
+pub const TINY_BUDGET: usize = 256 << 10;
+
+pub fn tiny_gpu() -> Gpu {
+    open(GpuOptions::default().with_memory_limit(TINY_BUDGET))
+}
+
+/// Fills a tiny GPU but for one query's share, so that a few dozen rows outgrow it.
+pub fn crowd(gpu: &Gpu) -> impl Send + use<> {
+    fn fill(gpu: &Gpu) -> Vec<HashTable<u64, i64, Sum>> {
+        std::iter::from_fn(|| HashTable::with_capacity(gpu, 64).ok()).collect()
+    }
+    static SHARE: LazyLock<usize> = LazyLock::new(|| fill(&tiny_gpu()).len() / 4);
+    let mut tables = fill(gpu);
+    tables.truncate(tables.len().saturating_sub(*SHARE));
+    tables
 }
 
 /// A row count that spans several chunks on the device in use.
@@ -85,6 +103,10 @@ impl Run {
         assert!(metric(self.plan.as_ref(), "kernel_launches") > 0, "no kernel ran:\n{plan}");
     }
 
+    pub fn parts_spilled(&self) -> usize {
+        metric(self.plan.as_ref(), "parts_spilled")
+    }
+
     pub fn answer(&self, sorted_by: Option<&[usize]>) -> Answer {
         Answer::new(&self.plan.schema(), &self.batches, sorted_by).unwrap()
     }
@@ -102,7 +124,11 @@ impl Pair {
     }
 
     pub fn with_config(config: SessionConfig) -> Self {
-        Self { stock: SessionContext::new_with_config(config.clone()), gpu: session(gpu(), config) }
+        Self::on(gpu(), config)
+    }
+
+    pub fn on(gpu: Gpu, config: SessionConfig) -> Self {
+        Self { stock: SessionContext::new_with_config(config.clone()), gpu: session(gpu, config) }
     }
 
     pub fn register(&self, name: &str, partitions: Vec<Vec<RecordBatch>>) {

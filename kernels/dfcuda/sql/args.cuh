@@ -82,6 +82,8 @@ struct ResetArgs {
 
 struct SinkArgs {
   const Target* columns;
+  // Rows or groups before the launch.
+  u64 len;
   // No row or group is started once Status::rows has reached this.
   u64 limit;
   GroupArgs groups;

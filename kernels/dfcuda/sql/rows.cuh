@@ -1,4 +1,4 @@
-// The sink that stores rows: a join's build side, or output.
+// The sink that stores rows: a join's build side, or rows for the host.
 #pragma once
 
 #include "dfcuda/sql/value.cuh"
@@ -10,12 +10,12 @@ template <class... T> DFCUDA_FN void store_row(const SinkArgs& sink, u64 row, Nu
   (store(*column++, row, xs), ...);
 }
 
-// For a launch that gives one row for each source row, to an empty sink with room for them all.
+// For a launch that gives one row for each source row, to a sink with room for them all.
 template <class... T>
 DFCUDA_FN void place_row(const PipelineArgs& args, u32 row, Nullable<T>... xs) {
-  store_row(args.sink, row - args.first, xs...);
+  store_row(args.sink, args.sink.len + row - args.first, xs...);
   if (row == args.first)
-    args.status->rows = args.count;
+    args.status->rows = args.sink.len + args.count;
 }
 
 // False if the sink is full.

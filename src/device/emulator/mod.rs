@@ -24,9 +24,11 @@ const SHAPE: Shape = Shape {
     aggregate_threads: 32,
     shared_bytes: 4096,
     chunk_rows: 4096,
+    slice_rows: 1 << 16,
     multiprocessors: 1,
     bulk_threads: args::EMULATOR_BULK_THREADS as usize,
     l2_bytes: 32 << 10,
+    free_bytes: usize::MAX,
 };
 
 /// All work is done by the time a call returns, so streams mean nothing here.

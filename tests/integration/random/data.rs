@@ -161,11 +161,12 @@ pub fn table(
     dice: &mut Dice,
     columns: &[DataType],
     most_partitions: usize,
+    scale: usize,
 ) -> Vec<Vec<RecordBatch>> {
     let spread =
         |_| Spread { nulls_in_ten: dice.pick(&[0, 0, 1, 1, 5, 10]), is_skewed: dice.one_in(4) };
     let spreads: Vec<_> = columns.iter().map(spread).collect();
-    let most_rows = dice.pick(&[1, 4, 30, 30, 30, 90]);
+    let most_rows = scale * dice.pick(&[1, 4, 30, 30, 30, 90]);
     let batch = |dice: &mut Dice| {
         let rows = dice.below(most_rows);
         let small: Int32Array =

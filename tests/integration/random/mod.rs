@@ -9,17 +9,17 @@ mod resident_data;
 
 use std::ops::Range;
 
-use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::prelude::SessionConfig;
 use datafusion_cuda::{Gpu, GpuCacheExt, GpuOptions};
 use futures::StreamExt;
 
-use crate::support::{Pair, Run, gpu, open, session};
+use crate::support::{Pair, Run, crowd, gpu, open, tiny_gpu};
 
 /// Compiling takes most of the time, so each schema and query meets several sets of data.
 const CASES_PER_QUERY: u64 = 4;
 
 /// SplitMix64.
-pub struct Dice(u64);
+pub struct Dice(pub u64);
 
 impl Dice {
     pub fn below(&mut self, bound: usize) -> usize {
@@ -38,7 +38,28 @@ impl Dice {
     }
 }
 
-async fn check_case(gpu: Gpu, number: u64) -> bool {
+#[derive(Clone)]
+enum Memory {
+    Ample(Gpu),
+    /// Each case has a tiny GPU, which is nearly full.
+    Short,
+}
+
+impl Memory {
+    fn gpu(&self) -> Gpu {
+        if let Self::Ample(gpu) = self { gpu.clone() } else { tiny_gpu() }
+    }
+
+    fn crowd(&self, gpu: &Gpu) -> impl Send + use<> {
+        matches!(self, Self::Short).then(|| crowd(gpu))
+    }
+}
+
+/// The number of parts spilled. `None` if stock DataFusion cannot answer, or the GPU had nothing
+/// to do.
+type Outcome = Option<usize>;
+
+async fn check_case(memory: Memory, number: u64) -> Outcome {
     let dice = &mut Dice((number / CASES_PER_QUERY) << 32);
     let columns = data::columns(dice);
     let partitions = dice.pick(&[1, 3]);
@@ -53,23 +74,23 @@ async fn check_case(gpu: Gpu, number: u64) -> bool {
             "datafusion.optimizer.hash_join_single_partition_threshold",
             dice.pick(&[0, 1 << 20]),
         );
-    let pair =
-        Pair { stock: SessionContext::new_with_config(config.clone()), gpu: session(gpu, config) };
+    let (gpu, scale) = (memory.gpu(), if let Memory::Short = memory { 4 } else { 1 });
+    let pair = Pair::on(gpu.clone(), config);
     for name in ["a", "b"] {
-        pair.register(name, data::table(dice, &columns, partitions));
+        pair.register(name, data::table(dice, &columns, partitions, scale));
     }
     for name in cached {
         pair.gpu.cache_on_gpu(*name).await.unwrap();
     }
+    let _crowd = memory.crowd(&gpu);
     let context = format!("case {number}: {sql}\n{columns:?}, cached: {cached:?}");
     agrees(&pair, &sql, Some(&[]), &context).await
 }
 
-/// False if stock DataFusion cannot answer, or the GPU had nothing to do.
-async fn agrees(pair: &Pair, sql: &str, sorted_by: Option<&[usize]>, context: &str) -> bool {
+async fn agrees(pair: &Pair, sql: &str, sorted_by: Option<&[usize]>, context: &str) -> Outcome {
     let (stock, query) = (pair.stock.clone(), sql.to_owned());
     let Ok(Ok(expected)) = tokio::spawn(async move { Run::new(&stock, &query).await }).await else {
-        return false;
+        return None;
     };
     let run = Run::new(&pair.gpu, sql).await.unwrap_or_else(|error| panic!("{context}\n{error}"));
     if let Err(difference) = run.answer(sorted_by).check(&expected.answer(sorted_by)) {
@@ -78,12 +99,12 @@ async fn agrees(pair: &Pair, sql: &str, sorted_by: Option<&[usize]>, context: &s
     let is_on_cpu = run.has("HashJoinExec") || run.has("AggregateExec");
     // An order with a limit may keep an operator there.
     assert!(!is_on_cpu || sorted_by.is_none(), "{context}\n{}", run.explained());
-    run.has("Gpu")
+    run.has("Gpu").then(|| run.parts_spilled())
 }
 
-async fn check_cases<F>(gpu: Gpu, usual: Range<u64>, check_case: fn(Gpu, u64) -> F)
+async fn check_cases<F>(memory: Memory, usual: Range<u64>, check_case: fn(Memory, u64) -> F)
 where
-    F: Future<Output = bool> + Send + 'static,
+    F: Future<Output = Outcome> + Send + 'static,
 {
     let asked = std::env::var("DFCUDA_CASES").ok().map(|range| {
         let (first, end) = range.split_once("..").unwrap();
@@ -91,22 +112,33 @@ where
     });
     let cores = std::thread::available_parallelism().unwrap().get();
     let cases = futures::stream::iter(asked.unwrap_or(usual));
-    let outcomes = cases.map(|number| tokio::spawn(check_case(gpu.clone(), number)));
+    let outcomes = cases.map(|number| tokio::spawn(check_case(memory.clone(), number)));
     let outcomes: Vec<_> =
         outcomes.buffer_unordered(CASES_PER_QUERY as usize * cores).collect().await;
 
     let failed = outcomes.iter().filter(|outcome| outcome.is_err()).count();
-    let passed = outcomes.iter().filter(|outcome| matches!(outcome, Ok(true))).count();
-    println!("{passed} cases ran on the GPU and agreed, {failed} failed, of {}", outcomes.len());
-    assert!(failed == 0 && 4 * passed >= 3 * outcomes.len());
+    let passed = outcomes.iter().filter(|outcome| matches!(outcome, Ok(Some(_)))).count();
+    let spilled = outcomes.iter().filter(|outcome| matches!(outcome, Ok(Some(1..)))).count();
+    let cases = outcomes.len();
+    println!(
+        "{passed} cases ran on the GPU and agreed, {spilled} in parts; {failed} failed, of {cases}"
+    );
+    assert!(failed == 0 && 4 * passed >= 3 * cases);
+    assert!(if let Memory::Short = memory { 4 * spilled >= cases } else { spilled == 0 });
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn queries_agree_with_stock() {
-    check_cases(gpu(), 0..160, check_case).await;
+    check_cases(Memory::Ample(gpu()), 0..160, check_case).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn colliding_hashes_change_no_answer() {
-    check_cases(open(GpuOptions::default().with_colliding_hashes()), 160..220, check_case).await;
+    let gpu = open(GpuOptions::default().with_colliding_hashes());
+    check_cases(Memory::Ample(gpu), 160..220, check_case).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn short_memory_changes_no_answer() {
+    check_cases(Memory::Short, 0..80, check_case).await;
 }

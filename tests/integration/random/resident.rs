@@ -1,10 +1,10 @@
 //! Random trees of joins and aggregates over cached tables. Every node has the tables' columns.
 
-use datafusion::prelude::{SessionConfig, SessionContext};
-use datafusion_cuda::{Gpu, GpuCacheExt};
+use datafusion::prelude::SessionConfig;
+use datafusion_cuda::GpuCacheExt;
 
-use super::{Dice, agrees, check_cases, resident_data};
-use crate::support::{Pair, gpu, session};
+use super::{Dice, Memory, Outcome, agrees, check_cases, resident_data};
+use crate::support::{Pair, gpu};
 
 const KEYS: [&str; 2] = ["a", "b"];
 const COLUMNS: [&str; 7] = ["a", "b", "n", "tag", "note", "price", "day"];
@@ -172,13 +172,13 @@ impl Writer<'_> {
     }
 }
 
-async fn check_case(gpu: Gpu, number: u64) -> bool {
+async fn check_case(memory: Memory, number: u64) -> Outcome {
     let dice = &mut Dice(number << 32);
     // A join of one partition may have to keep its order, and one batch makes one partition.
     let config =
         SessionConfig::new().with_target_partitions(dice.pick(&[1, 3, 3])).with_batch_size(32);
-    let pair =
-        Pair { stock: SessionContext::new_with_config(config.clone()), gpu: session(gpu, config) };
+    let gpu = memory.gpu();
+    let pair = Pair::on(gpu.clone(), config);
     let tables = 2 + dice.below(4);
     for table in 0..tables {
         let name = format!("t{table}");
@@ -187,6 +187,7 @@ async fn check_case(gpu: Gpu, number: u64) -> bool {
             pair.gpu.cache_on_gpu(&name).await.unwrap();
         }
     }
+    let _crowd = memory.crowd(&gpu);
     let (sql, is_ordered) = Writer { dice, tables, aliases: 0 }.query();
     let sorted_by = (!is_ordered).then_some(&[][..]);
     agrees(&pair, &sql, sorted_by, &format!("case {number}: {sql}")).await
@@ -194,5 +195,10 @@ async fn check_case(gpu: Gpu, number: u64) -> bool {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn queries_over_cached_tables_agree_with_stock() {
-    check_cases(gpu(), 0..40, check_case).await;
+    check_cases(Memory::Ample(gpu()), 0..40, check_case).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn short_memory_changes_no_answer_over_cached_tables() {
+    check_cases(Memory::Short, 0..20, check_case).await;
 }

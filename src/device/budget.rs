@@ -1,0 +1,189 @@
+//! A device's memory, as tables and queries share it.
+//!
+//! Each running query is sure of a share: half for its launches, and half for one block of a join
+//! or aggregate that it does in parts. State that lasts may grow only into what is left.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use crate::{Error, Result};
+
+/// A query's share is this fraction of the memory, up to so many bytes.
+const SHARES: usize = 4;
+const LARGEST_SHARE: usize = 1 << 30;
+
+const POLL: Duration = Duration::from_millis(1);
+/// A running query may be waiting for one that has yet to start, in the same client. So the next
+/// one starts anyway if all have been idle for this long.
+const STALL: Duration = Duration::from_millis(250);
+/// For the same reason, an allocation waits no longer than this.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Budget {
+    limit: usize,
+    /// The limit, or what the card had free if that is less.
+    capacity: usize,
+    in_use: AtomicUsize,
+    peak: AtomicUsize,
+    runs: Mutex<Runs>,
+}
+
+#[derive(Default)]
+struct Runs {
+    /// The query of each. A query may have several.
+    seated: Vec<usize>,
+    queries: usize,
+    /// How many of them wait for an allocation.
+    short: usize,
+    /// How many wait for the host, and when one last began to.
+    idle: usize,
+    idle_since: Option<Instant>,
+    /// The tickets of those that wait to start.
+    line: VecDeque<usize>,
+    tickets: usize,
+}
+
+impl Budget {
+    pub fn new(limit: usize, free: usize) -> Self {
+        let (in_use, peak, runs) = Default::default();
+        Self { limit, capacity: limit.min(free), in_use, peak, runs }
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    pub fn in_use(&self) -> usize {
+        self.in_use.load(Relaxed)
+    }
+
+    pub fn peak(&self) -> usize {
+        self.peak.load(Relaxed)
+    }
+
+    /// The most for one block, or for one launch.
+    pub fn block_bytes(&self) -> usize {
+        self.share() / 2
+    }
+
+    /// What is neither in use nor promised to a query.
+    pub fn spare(&self) -> usize {
+        self.beyond_shares(self.runs.lock().queries.max(1))
+    }
+
+    fn share(&self) -> usize {
+        (self.capacity / SHARES).min(LARGEST_SHARE)
+    }
+
+    fn beyond_shares(&self, queries: usize) -> usize {
+        self.capacity.saturating_sub(self.in_use() + queries * self.share())
+    }
+
+    /// Counts `bytes` as in use, unless the limit forbids it or `allocate` gives `None`.
+    pub(super) fn take(
+        &self,
+        bytes: usize,
+        allocate: impl FnOnce() -> Result<Option<u64>>,
+    ) -> Result<u64> {
+        let full = |in_use| Error::OutOfMemory { requested: bytes, in_use, progress: None };
+        let grown = |used: usize| used.checked_add(bytes).filter(|&sum| sum <= self.limit);
+        let before = self.in_use.fetch_update(Relaxed, Relaxed, grown).map_err(full)?;
+        let address = allocate().and_then(|address| address.ok_or_else(|| full(before)));
+        let address = address.inspect_err(|_| self.give_back(bytes))?;
+        self.peak.fetch_max(before + bytes, Relaxed);
+        Ok(address)
+    }
+
+    pub(super) fn give_back(&self, bytes: usize) {
+        self.in_use.fetch_sub(bytes, Relaxed);
+    }
+
+    /// Waits in line until there is a share for `query`, or until `waited` fails.
+    pub(super) fn seat<E>(
+        self: &Arc<Self>,
+        query: usize,
+        mut waited: impl FnMut(Duration) -> Result<(), E>,
+    ) -> Result<Seat, E> {
+        let mut runs = self.runs.lock();
+        runs.tickets += 1;
+        let ticket = runs.tickets;
+        runs.line.push_back(ticket);
+        let outcome = loop {
+            if runs.seated.contains(&query) {
+                break Ok(());
+            }
+            let has_share = runs.queries == 0 || self.beyond_shares(runs.queries + 1) > 0;
+            let is_stalled = runs.idle >= runs.seated.len()
+                && runs.idle_since.is_some_and(|since| since.elapsed() > STALL);
+            if runs.line[0] == ticket && (has_share || is_stalled) {
+                runs.queries += 1;
+                break Ok(());
+            }
+            drop(runs);
+            let start = Instant::now();
+            sleep(POLL);
+            let goes_on = waited(start.elapsed());
+            runs = self.runs.lock();
+            if goes_on.is_err() {
+                break goes_on;
+            }
+        };
+        runs.line.retain(|&other| other != ticket);
+        outcome?;
+        runs.seated.push(query);
+        Ok(Seat { budget: Arc::clone(self), query })
+    }
+}
+
+/// One run's hold on its query's share.
+pub struct Seat {
+    budget: Arc<Budget>,
+    query: usize,
+}
+
+impl Seat {
+    /// For a wait that may never end unless another query starts.
+    pub fn idle<T>(&self, wait: impl FnOnce() -> T) -> T {
+        let mut runs = self.budget.runs.lock();
+        (runs.idle, runs.idle_since) = (runs.idle + 1, Some(Instant::now()));
+        drop(runs);
+        let outcome = wait();
+        self.budget.runs.lock().idle -= 1;
+        outcome
+    }
+
+    /// Repeats an allocation that found no room, while another run may yet free some.
+    pub fn insist<T>(&self, mut allocate: impl FnMut() -> Result<T>) -> Result<T> {
+        let mut since = None;
+        loop {
+            let outcome = allocate();
+            let is_short = matches!(outcome, Err(Error::OutOfMemory { .. }));
+            if !is_short && since.is_none() {
+                return outcome;
+            }
+            let mut runs = self.budget.runs.lock();
+            runs.short += usize::from(since.is_none());
+            let waited = since.get_or_insert_with(Instant::now).elapsed();
+            if !is_short || runs.short == runs.seated.len() || waited > PATIENCE {
+                runs.short -= 1;
+                return outcome;
+            }
+            drop(runs);
+            sleep(POLL);
+        }
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        let mut runs = self.budget.runs.lock();
+        let own = runs.seated.iter().position(|&query| query == self.query);
+        runs.seated.swap_remove(own.expect("a seat is listed"));
+        runs.queries -= usize::from(!runs.seated.contains(&self.query));
+    }
+}

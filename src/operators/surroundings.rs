@@ -1,0 +1,76 @@
+//! Connects a running program to DataFusion.
+
+use std::sync::Arc;
+
+use datafusion::common::exec_err;
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::TaskContext;
+use futures::executor::block_on;
+
+use super::DynamicFilter;
+use super::input::Input;
+use super::metrics::RegionMetrics;
+use super::output::Output;
+use super::shelf::{HostShelf, Storage};
+use crate::Gpu;
+use crate::column::{HostRows, WaitingChunk};
+use crate::pipeline::{Host, Report, Shelf};
+
+pub struct Surroundings {
+    pub gpu: Gpu,
+    pub context: Arc<TaskContext>,
+    pub inputs: Vec<Input>,
+    pub dynamic_filters: Vec<Arc<DynamicFilter>>,
+    pub output: Output,
+    pub storage: Arc<Storage>,
+    pub metrics: RegionMetrics,
+}
+
+fn cancelled<T>() -> Result<T> {
+    exec_err!("the query was cancelled")
+}
+
+impl Host for Surroundings {
+    type Error = DataFusionError;
+
+    fn query(&self) -> usize {
+        Arc::as_ptr(&self.context).addr()
+    }
+
+    fn ensure_wanted(&self) -> Result<()> {
+        if self.output.is_abandoned() { cancelled() } else { Ok(()) }
+    }
+
+    /// While a long input is read, the next one starts, and uses the cores that are idle. After a
+    /// short input it does not start early, since a few keys may prune most of it.
+    fn next_chunk(&mut self, input: usize) -> Result<Option<WaitingChunk>> {
+        if self.inputs[input].is_long(&self.gpu)
+            && let Some(next) = self.inputs[input + 1..].iter_mut().find(|next| !next.has_ended())
+        {
+            next.start(&self.gpu, &self.context);
+        }
+        block_on(async {
+            tokio::select! {
+                biased;
+                chunk = self.inputs[input].next(&self.gpu, &self.context) => chunk,
+                () = self.output.abandoned() => cancelled(),
+            }
+        })
+    }
+
+    fn emit(&mut self, rows: HostRows) -> Result<()> {
+        if block_on(self.output.send(rows))? { Ok(()) } else { cancelled() }
+    }
+
+    fn bounds(&mut self, join: usize, row: HostRows) -> Result<()> {
+        self.dynamic_filters[join].publish(&row)
+    }
+
+    fn new_shelf(&self) -> Box<dyn Shelf<DataFusionError>> {
+        Box::new(HostShelf::new(Arc::clone(&self.storage)))
+    }
+
+    fn report(&mut self, report: Report) {
+        self.metrics.record(report);
+    }
+}

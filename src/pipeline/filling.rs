@@ -1,0 +1,71 @@
+//! An open sink, and the spool that takes the rows that it has no room for.
+
+use std::ops::Range;
+use std::time::Instant;
+
+use super::host::{Host, Report};
+use super::program::Sink;
+use super::sink::OpenSink;
+use super::spill::{FAN_OUT, Rule, Spool};
+use crate::Error;
+use crate::column::HostRows;
+
+pub struct Filling<'s, E> {
+    pub sink: OpenSink<'s>,
+    pub spool: Option<Spool<E>>,
+}
+
+impl<E: From<Error>> Filling<'_, E> {
+    /// Call before a launch over `count` rows. A build side that has outgrown the device moves to
+    /// a spool, and groups freeze.
+    pub fn make_way(&mut self, count: usize, host: &mut impl Host<Error = E>) -> Result<(), E> {
+        if self.spool.is_some() || !self.sink.is_outgrown(count) {
+            return Ok(());
+        }
+        if let Sink::Aggregate(_) = self.sink.stage.sink {
+            self.sink.is_frozen = count > 0;
+            return Ok(());
+        }
+        let gpu = self.sink.stream.gpu().clone();
+        self.spool = Some(Spool::new(&gpu, host, FAN_OUT, Rule::Hash { level: 0 }));
+        let (len, step) = (self.sink.rows.len(), gpu.shape().chunk_rows);
+        for first in (0..len).step_by(step) {
+            self.spill(first..len.min(first + step), host)?;
+        }
+        Ok(self.sink.discard_rows()?)
+    }
+
+    /// Call after a launch. Returns how many rows went to the host.
+    pub fn pass_on(&mut self, host: &mut impl Host<Error = E>) -> Result<usize, E> {
+        let len = self.sink.rows.len();
+        match self.sink.stage.sink {
+            _ if len == 0 => return Ok(0),
+            Sink::Output { order_columns } => {
+                let rows = self.download(0..len, host)?;
+                let rows = rows.sorted_by_last(order_columns);
+                self.sink.stream.idle(|| host.emit(rows))?;
+            }
+            _ if self.spool.is_some() => self.spill(0..len, host)?,
+            _ => return Ok(0),
+        }
+        self.sink.clear_for_more()?;
+        Ok(len)
+    }
+
+    fn spill(&mut self, rows: Range<usize>, host: &mut impl Host<Error = E>) -> Result<(), E> {
+        let batch = self.download(rows, host)?.to_plain_batch().map_err(Error::from)?;
+        self.spool.as_mut().expect("it has begun to spill").push(batch)
+    }
+
+    fn download(
+        &mut self,
+        rows: Range<usize>,
+        host: &mut impl Host<Error = E>,
+    ) -> Result<HostRows, E> {
+        let start = Instant::now();
+        let rows = HostRows::take(&mut self.sink.rows, rows)?;
+        host.report(Report::Downloaded { bytes: rows.bytes(), time: start.elapsed() });
+        host.ensure_wanted()?;
+        Ok(rows)
+    }
+}

@@ -1,0 +1,250 @@
+//! A build side in parts. The probe side is cut the same way, and meets it a part at a time.
+//!
+//! A part that hashing cannot make small enough, since most of it has one key, comes back in
+//! several blocks. Its probe rows then pass each of them.
+
+use super::part::{Part, supply};
+use super::split::Split;
+use super::{FAN_OUT, Loader, Parts, Rule, Visit, data_types};
+use crate::Error;
+use crate::column::Type;
+use crate::device::Buffer;
+use crate::pipeline::args::ProbeNotes;
+use crate::pipeline::filling::Filling;
+use crate::pipeline::flow::bitmap_bytes;
+use crate::pipeline::generate::generate;
+use crate::pipeline::host::Host;
+use crate::pipeline::keys::{has_bit, set_bit};
+use crate::pipeline::program::{StageId, Step};
+use crate::pipeline::relation::INDEX_BYTES;
+use crate::pipeline::runner::Run;
+use crate::pipeline::sink::Terms;
+use crate::pipeline::{Expr, Op};
+
+/// After the program's own scratch memory: bitmaps of the probe rows that have matched so far, and
+/// that had before the present block.
+pub const SPARE_SCRATCH: usize = 2;
+/// A part that keeps more than this share of what it was cut from is not cut again.
+const STUCK_SHARE: f64 = 0.875;
+
+pub struct BuildParts<E> {
+    trees: Vec<Tree<E>>,
+    common: Common,
+    pub has_key: bool,
+}
+
+struct Common {
+    loader: Loader,
+    notes: Buffer,
+}
+
+enum Tree<E> {
+    Cut(Vec<Tree<E>>),
+    Leaf(Leaf<E>),
+}
+
+struct Leaf<E> {
+    part: Part<E>,
+    /// At least one.
+    blocks: Vec<Block>,
+}
+
+/// Some consecutive batches.
+#[derive(Default)]
+struct Block {
+    batches: usize,
+    rows: usize,
+    /// Of its rows that have matched.
+    marks: Vec<u8>,
+}
+
+impl<E> Leaf<E> {
+    fn new(part: Part<E>, row_bytes: usize, block_bytes: usize) -> Self {
+        let (mut blocks, mut last, mut bytes) = (Vec::new(), Block::default(), 0);
+        for size in &part.sizes {
+            if bytes > 0 && bytes + size.bytes(row_bytes) > block_bytes {
+                blocks.push(std::mem::take(&mut last));
+                bytes = 0;
+            }
+            bytes += size.bytes(row_bytes);
+            (last.batches, last.rows) = (last.batches + 1, last.rows + size.rows);
+        }
+        blocks.push(last);
+        Self { part, blocks }
+    }
+}
+
+impl<E> Tree<E> {
+    fn leaves(&mut self) -> Vec<&mut Leaf<E>> {
+        match self {
+            Self::Cut(trees) => trees.iter_mut().flat_map(Self::leaves).collect(),
+            Self::Leaf(leaf) => vec![leaf],
+        }
+    }
+}
+
+impl<'a, H: Host> Run<'a, H> {
+    pub(super) fn keep_build_parts(
+        &mut self,
+        Filling { sink, spool }: Filling<H::Error>,
+        loader: Loader,
+    ) -> Result<BuildParts<H::Error>, H::Error> {
+        let row_bytes = sink.rows.row_bytes() + INDEX_BYTES;
+        let parts = spool.expect("it has spilled").finish(self.host)?;
+        let common = Common { loader, notes: Buffer::zeroed::<ProbeNotes>(&self.stream)? };
+        let has_key = parts.iter().any(|part| part.has_key);
+        Ok(BuildParts { trees: self.cut_to_size(parts, row_bytes)?, common, has_key })
+    }
+
+    fn cut_to_size(
+        &mut self,
+        parts: Vec<Part<H::Error>>,
+        row_bytes: usize,
+    ) -> Result<Vec<Tree<H::Error>>, H::Error> {
+        let block_bytes = self.stream.gpu().budget().block_bytes().max(1);
+        let total: usize = parts.iter().map(|part| part.bytes(row_bytes)).sum();
+        let tree = |part: Part<H::Error>| {
+            let bytes = part.bytes(row_bytes);
+            if bytes <= block_bytes || bytes as f64 > STUCK_SHARE * total as f64 {
+                return Ok(Tree::Leaf(Leaf::new(part, row_bytes, block_bytes)));
+            }
+            let (count, level) = ((bytes / block_bytes + 2).min(FAN_OUT), part.level);
+            let parts = self.split(part, count, Rule::Hash { level })?;
+            Ok(Tree::Cut(self.cut_to_size(parts, row_bytes)?))
+        };
+        parts.into_iter().map(tree).collect()
+    }
+
+    pub(super) fn scan_build_parts(
+        &mut self,
+        id: StageId,
+        build: &mut BuildParts<H::Error>,
+        visit: Visit<'_, 'a, H>,
+    ) -> Result<(), H::Error> {
+        let leaves = build.trees.iter_mut().flat_map(Tree::leaves);
+        let mut leaves = leaves.filter(|leaf| leaf.part.rows() > 0);
+        leaves.try_for_each(|leaf| self.each_block(id, &build.common, leaf, false, visit))
+    }
+
+    pub(in crate::pipeline) fn probe_parts(
+        &mut self,
+        split: &Split,
+        filling: &mut Filling<H::Error>,
+    ) -> Result<(), H::Error> {
+        let spool = self.spool(FAN_OUT, Rule::Hash { level: 0 });
+        let probes = self.spill(split.before.clone(), None, spool)?.finish(self.host)?;
+        let Some(Parts::Build(mut build)) = self.parts[split.build].take() else {
+            unreachable!("only a build side is probed")
+        };
+        self.probe_trees(split, &build.common, &mut build.trees, probes, filling)?;
+        self.parts[split.build] = Some(Parts::Build(build));
+        Ok(())
+    }
+
+    fn probe_trees(
+        &mut self,
+        split: &Split,
+        common: &Common,
+        trees: &mut [Tree<H::Error>],
+        probes: Vec<Part<H::Error>>,
+        filling: &mut Filling<H::Error>,
+    ) -> Result<(), H::Error> {
+        for (tree, probe) in trees.iter_mut().zip(probes) {
+            match tree {
+                _ if probe.rows() == 0 || filling.sink.is_closed() => {}
+                Tree::Leaf(leaf) => self.probe_leaf(split, common, leaf, probe, filling)?,
+                Tree::Cut(trees) => {
+                    let rule = Rule::Hash { level: probe.level };
+                    let probes = self.split(probe, trees.len(), rule)?;
+                    self.probe_trees(split, common, trees, probes, filling)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn probe_leaf(
+        &mut self,
+        split: &Split,
+        common: &Common,
+        leaf: &mut Leaf<H::Error>,
+        mut probe: Part<H::Error>,
+        filling: &mut Filling<H::Error>,
+    ) -> Result<(), H::Error> {
+        let (gpu, mut blocks_left) = (self.stream.gpu().clone(), leaf.blocks.len());
+        let carried = &split.before.columns;
+        let types = data_types(&carried[..carried.len() - 1]);
+        let marks_probes =
+            blocks_left > 1 && !matches!(split.probe_step(), Step::Probe { outer: false, .. });
+        let bitmaps = self.scratch.len() - SPARE_SCRATCH;
+        if marks_probes {
+            let too_many = |_| {
+                Error::InvalidInput(format!(
+                    "over {} rows probe one key of a spilled join",
+                    u32::MAX
+                ))
+            };
+            let bytes = bitmap_bytes(u32::try_from(probe.rows()).map_err(too_many)? as usize);
+            for bitmap in &mut self.scratch[bitmaps..] {
+                *bitmap = Some(Buffer::filled(&self.stream, bytes, 0)?);
+            }
+        }
+        self.each_block(split.build, common, leaf, true, &mut |run| {
+            blocks_left -= 1;
+            let added = marks_probes.then(|| across_blocks(split, bitmaps, blocks_left == 0));
+            let pipeline = split.after(added.unwrap_or_default());
+            let kernel = generate(filling.sink.stage, &pipeline, &gpu);
+            let supply = supply(&gpu, &types, probe.batches()?).beside_a_block();
+            run.feed(&pipeline, &kernel, supply, filling)?;
+            if let [Some(so_far), Some(before)] = &run.scratch[bitmaps..] {
+                // SAFETY: both have the same length, and are this stream's.
+                unsafe { so_far.copy_to(before.address(), before.len()) }?;
+            }
+            Ok(())
+        })?;
+        self.scratch[bitmaps..].fill_with(|| None);
+        Ok(())
+    }
+
+    fn each_block(
+        &mut self,
+        id: StageId,
+        Common { loader, notes }: &Common,
+        leaf: &mut Leaf<H::Error>,
+        is_probed: bool,
+        visit: Visit<'_, 'a, H>,
+    ) -> Result<(), H::Error> {
+        let Loader { stage, kernel, types } = loader;
+        let mut batches = leaf.part.batches()?;
+        for block in &mut leaf.blocks {
+            // Each row takes the same place every time, so the marks stay true.
+            let filling = self.fill(stage, kernel, Terms::UNLIMITED, |run, filling| {
+                filling.sink.rows.reserve(block.rows)?;
+                let supply = supply(run.stream.gpu(), types, batches.by_ref().take(block.batches));
+                run.feed(&stage.pipelines[0], kernel, supply, filling)
+            })?;
+            let mut relation = filling.sink.finish(is_probed)?;
+            relation.join.notes = notes.address();
+            relation.marks.iter_mut().try_for_each(|marks| marks.write(&block.marks))?;
+            let relation = self.with_block(id, relation, &mut *visit)?;
+            if let (true, Some(marks)) = (is_probed, relation.marks) {
+                block.marks = marks.read(marks.len())?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The steps after a probe that let a row through as unmatched only if no block has a match, and
+/// that keep only its first match if the probe wants no more.
+fn across_blocks(split: &Split, bitmaps: usize, is_last: bool) -> Vec<Step> {
+    let [so_far, before] = [0, 1].map(|at| Expr::leaf(Type::U64, Op::Scratch(bitmaps + at)));
+    let row = Expr::leaf(Type::U64, Op::RowNumber).converted(Type::U32);
+    let (has_match, is_new) = (split.has_match(), has_bit(&before, row.clone()).inverted());
+    let or_match = |other| Expr::new(Type::Bool, Op::Or, [has_match.clone(), other]);
+    let passes = match split.probe_step() {
+        Step::Probe { .. } => or_match(Expr::truth(is_last).and(is_new)),
+        _ => or_match(Expr::truth(is_last)).and(is_new),
+    };
+    vec![Step::Effect(set_bit(&so_far, row.only_if(has_match))), Step::Filter(passes)]
+}

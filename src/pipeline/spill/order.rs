@@ -1,0 +1,53 @@
+//! Puts the output of a join in parts back in its probe side's order.
+
+use arrow::array::{AsArray, RecordBatch};
+use arrow::compute::concat_batches;
+use arrow::datatypes::UInt64Type;
+
+use super::part::Part;
+use super::{FAN_OUT, Rule};
+use crate::Error;
+use crate::column::HostRows;
+use crate::pipeline::host::Host;
+use crate::pipeline::program::Pipeline;
+use crate::pipeline::runner::Run;
+
+impl<H: Host> Run<'_, H> {
+    /// Sorts by the pipeline's last `count` columns.
+    pub(in crate::pipeline) fn emit_in_order(
+        &mut self,
+        pipeline: &Pipeline,
+        count: usize,
+    ) -> Result<(), H::Error> {
+        let spool = self.spool(1, Rule::Hash { level: 0 });
+        let all = self.spill(pipeline.clone(), None, spool)?.finish(self.host)?.remove(0);
+        self.emit_sorted(all, pipeline.columns.len() - count, count)
+    }
+
+    /// `column` numbers the source rows. All that come from one go out together.
+    fn emit_sorted(
+        &mut self,
+        mut part: Part<H::Error>,
+        column: usize,
+        count: usize,
+    ) -> Result<(), H::Error> {
+        let (mut least, mut most) = (u64::MAX, 0);
+        if part.rows() > self.stream.gpu().shape().slice_rows {
+            for batch in part.batches()? {
+                for &number in batch?.column(column).as_primitive::<UInt64Type>().values() {
+                    (least, most) = (least.min(number), most.max(number));
+                }
+            }
+        }
+        if least < most {
+            let width = (most - least) / FAN_OUT as u64 + 1;
+            let parts = self.split(part, FAN_OUT, Rule::Range { column, least, width })?;
+            return parts.into_iter().try_for_each(|part| self.emit_sorted(part, column, count));
+        }
+        let batches = part.batches()?.collect::<Result<Vec<RecordBatch>, _>>()?;
+        let Some(first) = batches.first() else { return Ok(()) };
+        let all = concat_batches(first.schema_ref(), &batches).map_err(Error::from)?;
+        let rows = HostRows::from_plain_batch(&all).sorted_by_last(count);
+        self.stream.idle(|| self.host.emit(rows))
+    }
+}

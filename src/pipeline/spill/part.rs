@@ -1,0 +1,100 @@
+//! Spilled rows that belong together, and their way back to the device.
+
+use std::collections::VecDeque;
+use std::iter;
+
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::DataType;
+
+use crate::column::{Gatherer, WaitingChunk};
+use crate::device::{CORES, side_by_side};
+use crate::pipeline::host::{Batches, Shelf};
+use crate::pipeline::supply::Supply;
+use crate::{Error, Gpu};
+
+pub struct Part<E> {
+    shelf: Box<dyn Shelf<E>>,
+    /// Of each batch.
+    pub sizes: Vec<Size>,
+    /// How many times these rows have been cut by their hash.
+    pub level: u32,
+    /// Whether its last column has any value.
+    pub has_key: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Size {
+    pub rows: usize,
+    text_bytes: usize,
+}
+
+impl Size {
+    pub fn bytes(self, row_bytes: usize) -> usize {
+        self.rows * row_bytes + self.text_bytes
+    }
+}
+
+impl<E> Part<E> {
+    pub fn new(shelf: Box<dyn Shelf<E>>, level: u32) -> Self {
+        Self { shelf, sizes: Vec::new(), level, has_key: false }
+    }
+
+    /// `batch` is no slice of a larger one.
+    pub fn push(&mut self, batch: RecordBatch) -> Result<(), E> {
+        let rows = batch.num_rows();
+        if rows == 0 {
+            return Ok(());
+        }
+        let texts = batch.columns().iter().filter_map(|array| array.as_binary_opt::<i64>());
+        self.sizes.push(Size { rows, text_bytes: texts.map(|text| text.values().len()).sum() });
+        self.has_key |= batch.columns().last().is_some_and(|key| key.null_count() < rows);
+        self.shelf.push(batch)
+    }
+
+    pub fn rows(&self) -> usize {
+        self.sizes.iter().map(|size| size.rows).sum()
+    }
+
+    pub fn bytes(&self, row_bytes: usize) -> usize {
+        self.sizes.iter().map(|size| size.bytes(row_bytes)).sum()
+    }
+
+    pub fn batches(&mut self) -> Result<Batches<E>, E> {
+        self.shelf.read()
+    }
+}
+
+/// Of the batches' first columns, which have these types.
+pub fn supply<'a, E: From<Error> + 'a>(
+    gpu: &Gpu,
+    types: &'a [DataType],
+    batches: impl Iterator<Item = Result<RecordBatch, E>> + 'a,
+) -> Supply<'a, E> {
+    Supply::chunks(uploads(gpu.clone(), types, batches).map(|upload| Ok(upload?.1)))
+}
+
+/// Each chunk with the batches that it was made of. All cores make one at a time.
+pub fn uploads<E: From<Error>>(
+    gpu: Gpu,
+    types: &[DataType],
+    mut batches: impl Iterator<Item = Result<RecordBatch, E>>,
+) -> impl Iterator<Item = Result<(Vec<RecordBatch>, WaitingChunk), E>> {
+    let (mut gatherer, mut ready) = (Gatherer::new(gpu.shape().chunk_rows), VecDeque::new());
+    let mut next = move || -> Result<_, E> {
+        if ready.is_empty() {
+            let mut lists = Vec::new();
+            while lists.len() < *CORES {
+                let Some(batch) = batches.next() else {
+                    lists.extend(gatherer.rest());
+                    break;
+                };
+                lists.extend(gatherer.push(batch?));
+            }
+            let chunks = side_by_side(&lists, |list| WaitingChunk::new(&gpu, types, list));
+            let chunks = chunks.into_iter().collect::<Result<Vec<_>, _>>()?;
+            ready.extend(lists.into_iter().zip(chunks));
+        }
+        Ok(ready.pop_front())
+    };
+    iter::from_fn(move || next().transpose())
+}

@@ -1,0 +1,83 @@
+//! Queries that compete for one device's memory wait for each other, and all finish.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use datafusion::prelude::SessionConfig;
+use datafusion_cuda::{Gpu, GpuOptions, HashTable, Sum};
+use futures::{StreamExt, TryStreamExt};
+
+use crate::random::Dice;
+use crate::support::{DEVICE, Pair, Run, crowd, open, tiny_gpu};
+use crate::tables::{mixed, scattered};
+
+const QUERIES: [&str; 5] = [
+    "SELECT text, count(*), sum(price) FROM a GROUP BY text",
+    "SELECT k, max(text), avg(plain) FROM a GROUP BY k",
+    "SELECT a.id, b.text FROM a FULL JOIN b ON a.k = b.k",
+    "SELECT b.id, count(DISTINCT a.small) FROM a JOIN b ON a.k = b.k GROUP BY 1",
+    "SELECT count(*) FROM a WHERE id NOT IN (SELECT id * 3 FROM b)",
+];
+
+/// How many small tables there is room for.
+fn room(gpu: &Gpu, budget: usize) -> usize {
+    let table = || HashTable::<u64, i64, Sum>::with_capacity(gpu, budget >> 14).ok();
+    Vec::from_iter(std::iter::from_fn(table)).len()
+}
+
+/// `DFCUDA_SECONDS=120` makes a long run of it.
+#[tokio::test(flavor = "multi_thread")]
+async fn many_clients_cancel_at_random_and_all_others_are_right() {
+    let (clients, rows, budget) =
+        if *DEVICE == "cuda" { (32, 200_000, 64 << 20) } else { (8, 2000, 512 << 10) };
+    let seconds = std::env::var("DFCUDA_SECONDS").map_or(5, |seconds| seconds.parse().unwrap());
+    let gpu = open(GpuOptions::default().with_memory_limit(budget));
+    let pair = Pair::on(gpu.clone(), SessionConfig::new().with_target_partitions(3));
+    pair.register("a", scattered(&mixed(1, rows, rows as i64)));
+    pair.register("b", scattered(&mixed(2, rows, rows as i64)));
+    let (before, mut answers) = (room(&gpu, budget), Vec::new());
+    for sql in QUERIES {
+        answers.push(pair.check(sql).await.answer(Some(&[])));
+    }
+
+    let (shared, start) = (Arc::new((pair, answers)), Instant::now());
+    let client = |seed| {
+        let shared = Arc::clone(&shared);
+        tokio::spawn(async move {
+            let ((pair, answers), mut dice, mut finished) = (&*shared, Dice(seed), 0);
+            while start.elapsed().as_secs() < seconds || finished == 0 {
+                let query = dice.below(QUERIES.len());
+                let patience = if dice.one_in(3) { dice.below(60) as u64 } else { 600_000 };
+                let run = Run::new(&pair.gpu, QUERIES[query]);
+                if let Ok(run) = tokio::time::timeout(Duration::from_millis(patience), run).await {
+                    run.unwrap().answer(Some(&[])).check(&answers[query]).unwrap();
+                    finished += 1;
+                }
+            }
+            finished
+        })
+    };
+    let finished = futures::future::try_join_all((0..clients).map(client)).await.unwrap();
+    println!("{} queries finished", finished.iter().sum::<usize>());
+
+    // A cancelled run's threads may end a little after it does.
+    let pool = Arc::clone(&shared.0.gpu.runtime_env().memory_pool);
+    while room(&gpu, budget) != before || pool.reserved() > 0 {
+        assert!(start.elapsed().as_secs() < seconds + 600, "memory has not come back");
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+}
+
+#[tokio::test]
+async fn a_query_that_no_one_reads_does_not_hold_up_the_next_for_ever() {
+    let gpu = tiny_gpu();
+    let pair = Pair::on(gpu.clone(), SessionConfig::new().with_target_partitions(1));
+    let _crowd = crowd(&gpu);
+    let endless =
+        "SELECT value FROM (VALUES (1), (2)) v(k) JOIN range(1000000000000) ON k = value % 3";
+    let mut unread = pair.gpu.sql(endless).await.unwrap().execute_stream().await.unwrap();
+    unread.next().await.unwrap().unwrap();
+    let run = pair.check("SELECT value % 3, count(*) FROM range(100) GROUP BY 1").await;
+    assert!(crate::support::metric(run.plan.as_ref(), "queue_time") > 0);
+    assert!(unread.try_next().await.unwrap().is_some());
+}

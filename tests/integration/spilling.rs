@@ -1,0 +1,199 @@
+//! Joins and aggregates that outgrow the device are done in parts, with the same answers.
+
+use std::sync::Arc;
+
+use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion_cuda::{GpuCacheExt, GpuOptions};
+
+use crate::joins::{KINDS, in_written_order};
+use crate::support::{Pair, Run, TINY_BUDGET, crowd, open, tiny_gpu};
+use crate::tables::{mixed, scattered};
+
+fn filled(pair: Pair) -> Pair {
+    pair.register("a", scattered(&mixed(1, 9000, 6000)));
+    pair.register("b", scattered(&mixed(2, 5000, 7000)));
+    pair
+}
+
+fn pair() -> Pair {
+    filled(Pair::on(tiny_gpu(), in_written_order()))
+}
+
+/// Nearly all of `a` has one key, which a few rows of `b` have too.
+async fn skewed(config: SessionConfig) -> Pair {
+    let pair = Pair::on(tiny_gpu(), config);
+    for (name, seed, rows, hot) in [("a", 1, 6000, "id % 20 > 0"), ("b", 2, 300, "id % 40 = 0")] {
+        pair.register("plain", vec![vec![mixed(seed, rows, 200)]]);
+        let sql = format!(
+            "SELECT CASE WHEN {hot} THEN 7 ELSE k END AS k, id, small, text, huge FROM plain"
+        );
+        pair.register(name, vec![Run::new(&pair.stock, &sql).await.unwrap().batches]);
+        for ctx in [&pair.stock, &pair.gpu] {
+            ctx.deregister_table("plain").unwrap();
+        }
+    }
+    pair
+}
+
+async fn check(pair: &Pair, sql: &str) -> Run {
+    let run = pair.check(sql).await;
+    assert!(run.parts_spilled() > 1, "{sql}\n{}", run.explained());
+    run
+}
+
+#[tokio::test]
+async fn every_kind_of_join() {
+    let pair = pair();
+    for (keyword, _, columns) in KINDS {
+        let sql =
+            format!("SELECT {columns} FROM a {keyword} JOIN b ON a.k = b.k AND a.small < b.small");
+        assert!(check(&pair, &sql).await.rows() > 0);
+    }
+    for sql in [
+        "SELECT id FROM a WHERE flag OR EXISTS (SELECT 1 FROM b WHERE a.k = b.k)",
+        "SELECT a.id, b.id FROM a JOIN b ON a.k IS NOT DISTINCT FROM b.k AND a.text IS NOT DISTINCT FROM b.text",
+        "SELECT id FROM a WHERE k NOT IN (SELECT k FROM b WHERE id < 3000 AND k > -5)",
+        "SELECT id FROM a WHERE k NOT IN (SELECT k FROM b WHERE id < 3000)",
+        "SELECT id FROM a WHERE k NOT IN (SELECT k FROM b WHERE id < 0)",
+    ] {
+        check(&pair, sql).await;
+    }
+}
+
+#[tokio::test]
+async fn one_key_that_is_larger_than_the_budget() {
+    let pair = skewed(in_written_order()).await;
+    for (keyword, _, columns) in KINDS {
+        // Some probe rows match in every block, some in the first or the last, and some in none.
+        let filter =
+            "(b.id = 40 OR b.id = 80 AND a.id < 9 OR b.id = 120 AND a.id > 5990 OR a.id < 0)";
+        let sql = format!("SELECT {columns} FROM a {keyword} JOIN b ON a.k = b.k AND {filter}");
+        assert!(check(&pair, &sql).await.rows() > 0);
+    }
+}
+
+#[tokio::test]
+async fn a_join_of_one_partition_keeps_its_order() {
+    let pair = skewed(in_written_order().with_target_partitions(1)).await;
+    for keyword in ["INNER", "RIGHT"] {
+        let sql = format!("SELECT b.id, a.id, a.text, a.huge FROM a {keyword} JOIN b ON a.k = b.k");
+        let (run, expected) =
+            (check(&pair, &sql).await, Run::new(&pair.stock, &sql).await.unwrap());
+        assert!(run.explained().contains("keeps_order=true") && run.table() == expected.table());
+    }
+}
+
+#[tokio::test]
+async fn a_filter_that_the_host_applies() {
+    let pair = skewed(in_written_order()).await;
+    for (keyword, _, columns) in [KINDS[3], KINDS[5], KINDS[6]] {
+        let filter = "reverse(concat(a.text, b.text)) LIKE 'ba%'";
+        check(
+            &pair,
+            &format!("SELECT {columns} FROM a {keyword} JOIN b ON a.k = b.k AND {filter}"),
+        )
+        .await;
+    }
+}
+
+#[tokio::test]
+async fn every_kind_of_aggregate() {
+    let pair = pair();
+    for sql in [
+        "SELECT k, count(*), count(flag), sum(price), avg(plain), min(day), max(text) FROM a GROUP BY k",
+        "SELECT k, viewed, bool_or(flag), bit_xor(u64), var_pop(plain) FILTER (WHERE id > 9) FROM a GROUP BY 1, 2",
+        "SELECT k, count(DISTINCT text), sum(DISTINCT small) FROM a GROUP BY k",
+        "SELECT DISTINCT k, f64 FROM a",
+        "SELECT k, text, count(*), min(large) FROM a GROUP BY CUBE (k, text)",
+        "SELECT CAST(k AS INT), count(DISTINCT i8) FROM a GROUP BY 1",
+        "SELECT k, sum(small) AS n FROM a GROUP BY k ORDER BY n DESC, k LIMIT 7",
+    ] {
+        check(&pair, sql).await;
+    }
+    let pair = Pair::on(tiny_gpu(), in_written_order().with_target_partitions(1));
+    pair.register("a", vec![vec![mixed(1, 9000, 6000)]]);
+    check(&pair, "SELECT k, first_value(text), last_value(huge) FROM a GROUP BY k").await;
+}
+
+#[tokio::test]
+async fn several_in_one_region() {
+    let joins = "FROM a LEFT JOIN (b JOIN a c ON b.id = c.id) ON a.k = b.k";
+    let groups = "(SELECT k, max(text) AS text FROM a GROUP BY k)";
+    let pair = pair();
+    for sql in [
+        format!("SELECT a.text, c.id, min(b.viewed), count(*) {joins} GROUP BY 1, 2"),
+        format!("SELECT min(a.text), max(b.viewed), sum(c.small) {joins}"),
+        format!(
+            "SELECT x.text, y.text, b.id FROM {groups} x JOIN ({groups} y JOIN b USING (k)) ON x.k = b.id"
+        ),
+    ] {
+        check(&pair, &sql).await;
+    }
+}
+
+#[tokio::test]
+async fn cached_tables_leave_no_room() {
+    let gpu = tiny_gpu();
+    let pair = Pair::on(gpu.clone(), in_written_order());
+    let narrow = mixed(1, 5000, 3000).project(&[0, 1, 2, 20]).unwrap();
+    pair.register("a", vec![vec![narrow]]);
+    pair.gpu.cache_on_gpu("a").await.unwrap();
+    let _crowd = crowd(&gpu);
+    for sql in [
+        "SELECT k * 1000003, count(*), sum(small) FROM a GROUP BY 1",
+        "SELECT n, count(*) FROM (SELECT k, small, sum(id) AS n FROM a GROUP BY 1, 2) GROUP BY n",
+        "SELECT k, sum(id) AS n FROM a GROUP BY k ORDER BY n DESC, k LIMIT 3",
+        "SELECT x.id, x.text, y.text FROM a x FULL JOIN a y ON x.k = y.k AND x.small < y.small",
+    ] {
+        check(&pair, sql).await;
+    }
+}
+
+#[tokio::test]
+async fn keys_that_no_hash_tells_apart() {
+    let gpu = open(GpuOptions::default().with_memory_limit(TINY_BUDGET).with_colliding_hashes());
+    let pair = Pair::on(gpu.clone(), in_written_order());
+    pair.register("a", scattered(&mixed(1, 1500, 900)));
+    let _crowd = crowd(&gpu);
+    check(&pair, "SELECT k, text, count(*) FROM a GROUP BY 1, 2").await;
+    check(&pair, "SELECT x.id, y.id FROM a x FULL JOIN a y ON x.k = y.k AND x.text = y.text").await;
+}
+
+#[tokio::test]
+async fn parts_go_to_files_when_the_pool_is_short() {
+    const SQL: &str =
+        "SELECT a.id, max(a.text), count(b.id) FROM a LEFT JOIN b ON a.k = b.k GROUP BY 1";
+    let with = |disk: DiskManagerMode| {
+        let runtime = RuntimeEnvBuilder::new()
+            .with_memory_limit(100_000, 1.0)
+            .with_disk_manager_builder(DiskManagerBuilder::default().with_mode(disk));
+        let Pair { stock, gpu } = pair();
+        let state =
+            SessionStateBuilder::from(gpu.state()).with_runtime_env(runtime.build_arc().unwrap());
+        Pair { stock, gpu: SessionContext::new_with_state(state.build()) }
+    };
+    let dir = tempfile::tempdir().unwrap();
+    let pair = with(DiskManagerMode::Directories(vec![dir.path().into()]));
+    let run = check(&pair, SQL).await;
+    assert!(run.plan.metrics().unwrap().spill_count().unwrap() > 1);
+    let runtime = Arc::clone(&pair.gpu.runtime_env());
+    assert_eq!((runtime.memory_pool.reserved(), runtime.disk_manager.used_disk_space()), (0, 0));
+
+    let error =
+        Run::new(&with(DiskManagerMode::Disabled).gpu, SQL).await.err().unwrap().to_string();
+    assert!(
+        error.contains("a GPU join or aggregate") && error.contains("DiskManager is disabled"),
+        "{error}"
+    );
+}
+
+#[tokio::test]
+async fn a_budget_too_small_for_one_launch_is_an_error() {
+    let pair =
+        filled(Pair::on(open(GpuOptions::default().with_memory_limit(1000)), in_written_order()));
+    let error = Run::new(&pair.gpu, "SELECT k, max(text) FROM a GROUP BY k").await.err().unwrap();
+    assert!(error.to_string().contains("out of GPU memory"), "{error}");
+}
