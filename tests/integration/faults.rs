@@ -13,7 +13,7 @@ use datafusion_cuda::{FaultyGpu, GpuCacheExt, GpuOptions};
 use futures::StreamExt;
 
 use crate::runner::answers::Answer;
-use crate::support::{Pair, Run, session};
+use crate::support::{Pair, Run, TINY_BUDGET, crowd, session};
 use crate::tables::{mixed, scattered};
 
 const GROUP: &str =
@@ -67,7 +67,8 @@ impl Rig {
     /// A run's threads may end a little after it does.
     async fn wait_until_it_holds(&self, bytes: [usize; 3]) {
         let start = Instant::now();
-        while self.device.bytes_held() != bytes {
+        let pool = Arc::clone(&self.pair.gpu.runtime_env().memory_pool);
+        while self.device.bytes_held() != bytes || pool.reserved() > 0 {
             let held = self.device.bytes_held();
             assert!(start.elapsed().as_secs() < 60, "it holds {held:?}, and not {bytes:?}");
             tokio::time::sleep(Duration::from_millis(1)).await;
@@ -162,6 +163,19 @@ async fn each_call_of_a_region_of_many_stages_fails() {
 async fn each_call_fails_while_groups_grow_over_several_chunks() {
     let sql = "SELECT count(*), sum(n * n) FROM (SELECT count(*) AS n FROM range(8300) GROUP BY value % 4500)";
     Rig::new(GpuOptions::default()).fail_each_call_of(sql).await;
+}
+
+#[tokio::test]
+async fn each_call_of_a_join_and_an_aggregate_in_parts_fails() {
+    let rig = Rig::new(GpuOptions::default().with_memory_limit(TINY_BUDGET));
+    let _crowd = crowd(&rig.device.gpu);
+    for sql in [
+        "SELECT x.text FROM b x LEFT ANTI JOIN b y ON x.id % 2 = y.id % 3 AND x.id < y.id",
+        "SELECT id % 70, max(text), sum(price) FROM b GROUP BY 1",
+    ] {
+        assert!(rig.pair.check(sql).await.parts_spilled() > 1, "{sql}");
+        rig.fail_each_call_of(sql).await;
+    }
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::prelude::SessionContext;
 use datafusion_cuda::{GpuCacheExt, GpuOptions};
 
 use crate::joins::{KINDS, in_written_order};
@@ -23,8 +23,7 @@ fn pair() -> Pair {
 }
 
 /// Nearly all of `a` has one key, which a few rows of `b` have too.
-async fn skewed(config: SessionConfig) -> Pair {
-    let pair = Pair::on(tiny_gpu(), config);
+async fn skewed(pair: Pair) -> Pair {
     for (name, seed, rows, hot) in [("a", 1, 6000, "id % 20 > 0"), ("b", 2, 300, "id % 40 = 0")] {
         pair.register("plain", vec![vec![mixed(seed, rows, 200)]]);
         let sql = format!(
@@ -54,7 +53,7 @@ async fn every_kind_of_join() {
     }
     for sql in [
         "SELECT id FROM a WHERE flag OR EXISTS (SELECT 1 FROM b WHERE a.k = b.k)",
-        "SELECT a.id, b.id FROM a JOIN b ON a.k IS NOT DISTINCT FROM b.k AND a.text IS NOT DISTINCT FROM b.text",
+        "SELECT a.id, b.id FROM a JOIN b ON (a.k IS NOT DISTINCT FROM b.k) AND (a.text IS NOT DISTINCT FROM b.text)",
         "SELECT id FROM a WHERE k NOT IN (SELECT k FROM b WHERE id < 3000 AND k > -5)",
         "SELECT id FROM a WHERE k NOT IN (SELECT k FROM b WHERE id < 3000)",
         "SELECT id FROM a WHERE k NOT IN (SELECT k FROM b WHERE id < 0)",
@@ -65,7 +64,7 @@ async fn every_kind_of_join() {
 
 #[tokio::test]
 async fn one_key_that_is_larger_than_the_budget() {
-    let pair = skewed(in_written_order()).await;
+    let pair = skewed(Pair::on(tiny_gpu(), in_written_order())).await;
     for (keyword, _, columns) in KINDS {
         // Some probe rows match in every block, some in the first or the last, and some in none.
         let filter =
@@ -77,18 +76,20 @@ async fn one_key_that_is_larger_than_the_budget() {
 
 #[tokio::test]
 async fn a_join_of_one_partition_keeps_its_order() {
-    let pair = skewed(in_written_order().with_target_partitions(1)).await;
+    let config = in_written_order().with_target_partitions(1);
+    let short = skewed(Pair::on(tiny_gpu(), config.clone())).await;
+    let ample = skewed(Pair::with_config(config)).await;
     for keyword in ["INNER", "RIGHT"] {
         let sql = format!("SELECT b.id, a.id, a.text, a.huge FROM a {keyword} JOIN b ON a.k = b.k");
-        let (run, expected) =
-            (check(&pair, &sql).await, Run::new(&pair.stock, &sql).await.unwrap());
-        assert!(run.explained().contains("keeps_order=true") && run.table() == expected.table());
+        let (run, whole) = (check(&short, &sql).await, ample.check(&sql).await);
+        assert!(run.explained().contains("keeps_order=true") && whole.parts_spilled() == 0);
+        run.answer(None).check(&whole.answer(None)).unwrap();
     }
 }
 
 #[tokio::test]
 async fn a_filter_that_the_host_applies() {
-    let pair = skewed(in_written_order()).await;
+    let pair = skewed(Pair::on(tiny_gpu(), in_written_order())).await;
     for (keyword, _, columns) in [KINDS[3], KINDS[5], KINDS[6]] {
         let filter = "reverse(concat(a.text, b.text)) LIKE 'ba%'";
         check(

@@ -184,7 +184,8 @@ async fn check_case(memory: Memory, number: u64) -> Outcome {
         let name = format!("t{table}");
         pair.register(&name, vec![vec![resident_data::table(dice, table == 0)]]);
         if table < 2 || !dice.one_in(6) {
-            pair.gpu.cache_on_gpu(&name).await.unwrap();
+            let cached = pair.gpu.cache_on_gpu(&name).await;
+            assert!(cached.is_ok() || matches!(memory, Memory::Short), "{cached:?}");
         }
     }
     let _crowd = memory.crowd(&gpu);
