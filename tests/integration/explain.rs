@@ -69,6 +69,24 @@ async fn both_formats_show_keys_aggregates_and_filters() {
 }
 
 #[tokio::test]
+async fn analyze_shows_each_pipeline_with_its_strategy_and_figures() {
+    let ctx = session_with("gpu.mode = 'require'").await;
+    let sql = format!("EXPLAIN ANALYZE SELECT a.k, sum(b.v) {JOIN} GROUP BY a.k");
+    let table = Run::new(&ctx, &sql).await.unwrap().table();
+    let expected = [
+        ("pipeline_01={input 0 -> hash table: ", "uploaded"),
+        ("pipeline_02={input 1 -> hash probe -> numbered groups: ", "uploaded"),
+        ("pipeline_03={stored rows -> host: ", "downloaded"),
+    ];
+    for (start, transfer) in expected {
+        let (_, rest) = table.split_once(start).unwrap_or_else(|| panic!("{start}\n{table}"));
+        let (figures, _) = rest.split_once('}').unwrap();
+        let names = Vec::from_iter(figures.split(", ").flat_map(|figure| figure.split(' ').next()));
+        assert_eq!(names, ["compile", "kernel", transfer, "peak"]);
+    }
+}
+
+#[tokio::test]
 async fn show_all_lists_and_describes_the_settings() {
     let ctx = session_with("gpu.joins = false").await;
     let table = Run::new(&ctx, "SHOW ALL VERBOSE").await.unwrap().table();

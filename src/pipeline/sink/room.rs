@@ -49,7 +49,7 @@ impl OpenSink<'_> {
     /// The most rows or groups that it makes room for at once.
     pub fn slice_rows(&self) -> usize {
         let gpu = self.stream.gpu();
-        let rows = gpu.budget().block_bytes() / SLICES_PER_BLOCK / self.row_bytes().max(1);
+        let rows = gpu.budget().block_bytes() / SLICES_PER_BLOCK / self.row_bytes();
         rows.clamp(1, gpu.shape().slice_rows)
     }
 
@@ -143,9 +143,10 @@ impl OpenSink<'_> {
         if self.is_numbered() { count.min(grid.blocks * grid.block_threads) } else { 0 }
     }
 
+    /// Never 0, since even rows with no columns are counted against a capacity.
     fn row_bytes(&self) -> usize {
-        self.rows.row_bytes()
-            + self.states.as_ref().map_or(0, |(state, _)| state.bytes + NUMBER_BYTES)
+        let state = self.states.as_ref().map_or(0, |(state, _)| state.bytes + NUMBER_BYTES);
+        (self.rows.row_bytes() + state).max(1)
     }
 
     fn heap_bytes(&self) -> usize {
