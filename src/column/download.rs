@@ -12,15 +12,15 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
 
 use super::args::Text;
-use super::{ANY_ADDRESS, RowStore, Type, from_plain, plain_type};
+use super::{RowStore, Type, from_plain, plain_type};
 use crate::Result;
 
 /// Rows as the device stored them. Making batches is left to the threads that consume them.
 pub struct HostRows {
     len: usize,
     columns: Vec<HostColumn>,
+    /// A string has its offset here in the place of an address.
     heap: Vec<u8>,
-    heap_address: u64,
 }
 
 struct HostColumn {
@@ -32,16 +32,27 @@ struct HostColumn {
 impl HostRows {
     /// The store's strings in these rows must not be read afterwards.
     pub fn take(store: &mut RowStore, rows: Range<usize>) -> Result<Self> {
-        let (len, heap) = (rows.len(), store.move_text(rows.clone(), ANY_ADDRESS)?);
+        let (len, mut heap) = (rows.len(), Vec::new());
+        let shifts = take_strings(store, rows.clone(), &mut heap)?;
         let mut columns = Vec::new();
         for (column, saw_null) in store.columns.iter().zip(store.saw_null()?) {
             let mut values = MutableBuffer::from_len_zeroed(len * column.ty.bytes());
             column.values.read_at(rows.start * column.ty.bytes(), values.as_slice_mut())?;
+            if column.ty == Type::Text {
+                let mut texts =
+                    bytemuck::cast_slice_mut::<_, Text>(values.as_slice_mut()).iter_mut();
+                for &(count, shift) in &shifts {
+                    texts
+                        .by_ref()
+                        .take(count)
+                        .for_each(|text| text.bytes = text.bytes.wrapping_sub(shift));
+                }
+            }
             let mut validity = saw_null.then(|| vec![0; len]);
             validity.iter_mut().try_for_each(|bytes| column.validity.read_at(rows.start, bytes))?;
             columns.push(HostColumn { ty: column.ty, values: values.into(), validity });
         }
-        Ok(Self { len, columns, heap: heap.read(heap.len())?, heap_address: heap.address() })
+        Ok(Self { len, columns, heap })
     }
 
     /// Undoes [`Self::to_plain_batch`].
@@ -64,7 +75,7 @@ impl HostRows {
             HostColumn { ty, values, validity: array.nulls().map(|nulls| bytes(nulls.inner())) }
         };
         let columns = batch.columns().iter().map(column).collect();
-        Self { len, columns, heap, heap_address: 0 }
+        Self { len, columns, heap }
     }
 
     /// With each column's [`Type::data_type`].
@@ -180,9 +191,29 @@ impl HostRows {
     fn bytes_of(&self, text: &Text) -> &[u8] {
         match text.length {
             0 => &[],
-            length => &self.heap[(text.bytes - self.heap_address) as usize..][..length as usize],
+            length => &self.heap[text.bytes as usize..][..length as usize],
         }
     }
+}
+
+/// Adds the rows' strings to `heap`, in pieces that the device has room to gather. Returns each
+/// piece's number of rows, and how far their addresses are above their offsets.
+fn take_strings(
+    store: &mut RowStore,
+    rows: Range<usize>,
+    heap: &mut Vec<u8>,
+) -> Result<Vec<(usize, u64)>> {
+    let most_bytes =
+        if rows.len() > 1 { store.stream.gpu().budget().at_hand() } else { usize::MAX };
+    let Some(piece) = store.move_text_within(rows.clone(), most_bytes)? else {
+        let middle = rows.start.midpoint(rows.end);
+        let first = take_strings(store, rows.start..middle, heap)?;
+        return Ok([first, take_strings(store, middle..rows.end, heap)?].concat());
+    };
+    let offset = heap.len();
+    heap.resize(offset + piece.len(), 0);
+    piece.read_into(&mut heap[offset..])?;
+    Ok(vec![(rows.len(), piece.address().wrapping_sub(offset as u64))])
 }
 
 fn bytes(bits: &BooleanBuffer) -> Vec<u8> {

@@ -29,8 +29,24 @@ pub unsafe fn move_text(
     count: usize,
     from: Range<u64>,
 ) -> Result<Buffer> {
+    // SAFETY: the caller's promise.
+    let heap = unsafe { move_text_within(stream, columns, count, from, usize::MAX) }?;
+    Ok(heap.expect("any size will do"))
+}
+
+/// `None`, with nothing moved, if the heap would be larger than `most_bytes`.
+///
+/// # Safety
+/// As for [`move_text`].
+pub unsafe fn move_text_within(
+    stream: &Stream,
+    columns: &[Texts],
+    count: usize,
+    from: Range<u64>,
+    most_bytes: usize,
+) -> Result<Option<Buffer>> {
     if columns.is_empty() || count == 0 {
-        return Buffer::new(stream, 0);
+        return Buffer::new(stream, 0).map(Some);
     }
     let kernels = stream.gpu().module(MOVE_TEXT_SOURCE)?;
     let run = |kernel, heap| {
@@ -51,9 +67,13 @@ pub unsafe fn move_text(
         }
         Ok::<_, Error>(used)
     };
-    let heap = Buffer::new(stream, run("measure_text", 0)?.read_one::<u64>()? as usize)?;
+    let bytes = run("measure_text", 0)?.read_one::<u64>()? as usize;
+    if bytes > most_bytes {
+        return Ok(None);
+    }
+    let heap = Buffer::new(stream, bytes)?;
     if heap.len() > 0 {
         run("move_text", heap.address())?;
     }
-    Ok(heap)
+    Ok(Some(heap))
 }

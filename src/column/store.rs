@@ -4,7 +4,8 @@ use std::mem::offset_of;
 use std::ops::Range;
 
 use super::args::{Stored, Target, Text};
-use super::{Texts, Type, move_text};
+use super::move_text::move_text_within;
+use super::{ANY_ADDRESS, Texts, Type, move_text};
 use crate::device::{Buffer, Stream};
 use crate::{Error, Result};
 
@@ -104,14 +105,30 @@ impl RowStore {
     /// Copies the strings of `rows` that lie at `addresses` into a new heap, which is returned
     /// and must outlive them.
     pub fn move_text(&mut self, rows: Range<usize>, addresses: Range<u64>) -> Result<Buffer> {
+        // SAFETY: the rows are stored, and whoever stored them keeps their strings alive.
+        unsafe { move_text(&self.stream, &self.texts(&rows), rows.len(), addresses) }
+    }
+
+    /// The same for all their strings, unless there are too many bytes of them.
+    pub(super) fn move_text_within(
+        &mut self,
+        rows: Range<usize>,
+        most_bytes: usize,
+    ) -> Result<Option<Buffer>> {
+        // SAFETY: as above.
+        unsafe {
+            move_text_within(&self.stream, &self.texts(&rows), rows.len(), ANY_ADDRESS, most_bytes)
+        }
+    }
+
+    fn texts(&self, rows: &Range<usize>) -> Vec<Texts> {
         assert!(rows.end <= self.len);
         let stride = Type::Text.bytes();
         let texts = self.columns.iter().filter(|column| column.ty == Type::Text).map(|column| {
             let addresses = column.values.address() + (rows.start * stride) as u64;
             Texts { addresses, lengths: addresses + offset_of!(Text, length) as u64, stride }
         });
-        // SAFETY: the rows are stored, and whoever stored them keeps their strings alive.
-        unsafe { move_text(&self.stream, &texts.collect::<Vec<_>>(), rows.len(), addresses) }
+        texts.collect()
     }
 
     /// Whether each column has ever been given a NULL.

@@ -38,8 +38,8 @@ struct Runs {
     /// The query of each. A query may have several.
     seated: Vec<usize>,
     queries: usize,
-    /// How many of them wait for an allocation.
-    short: usize,
+    /// The same for those that wait for an allocation.
+    short: Vec<usize>,
     /// How many wait for the host, and when one last began to.
     idle: usize,
     idle_since: Option<Instant>,
@@ -74,6 +74,11 @@ impl Budget {
     /// What is neither in use nor promised to a query.
     pub fn spare(&self) -> usize {
         self.beyond_shares(self.runs.lock().queries.max(1))
+    }
+
+    /// What a query may take for one purpose: all that is spare, or a part of its share.
+    pub fn at_hand(&self) -> usize {
+        self.spare().max(self.block_bytes() / 2)
     }
 
     fn share(&self) -> usize {
@@ -157,7 +162,7 @@ impl Seat {
         outcome
     }
 
-    /// Repeats an allocation that found no room, while another run may yet free some.
+    /// Repeats an allocation that found no room, while another query may yet free some.
     pub fn insist<T>(&self, mut allocate: impl FnMut() -> Result<T>) -> Result<T> {
         let mut since = None;
         loop {
@@ -167,10 +172,11 @@ impl Seat {
                 return outcome;
             }
             let mut runs = self.budget.runs.lock();
-            runs.short += usize::from(since.is_none());
+            runs.short.extend(since.is_none().then_some(self.query));
             let waited = since.get_or_insert_with(Instant::now).elapsed();
-            if !is_short || runs.short == runs.seated.len() || waited > PATIENCE {
-                runs.short -= 1;
+            let all_wait = runs.seated.iter().all(|query| runs.short.contains(query));
+            if !is_short || all_wait || waited > PATIENCE {
+                remove_one(&mut runs.short, self.query);
                 return outcome;
             }
             drop(runs);
@@ -182,8 +188,11 @@ impl Seat {
 impl Drop for Seat {
     fn drop(&mut self) {
         let mut runs = self.budget.runs.lock();
-        let own = runs.seated.iter().position(|&query| query == self.query);
-        runs.seated.swap_remove(own.expect("a seat is listed"));
+        remove_one(&mut runs.seated, self.query);
         runs.queries -= usize::from(!runs.seated.contains(&self.query));
     }
+}
+
+fn remove_one(queries: &mut Vec<usize>, query: usize) {
+    queries.swap_remove(queries.iter().position(|&other| other == query).expect("it is listed"));
 }

@@ -108,6 +108,11 @@ impl Gpu {
         self.0.hashes_collide
     }
 
+    /// Whatever the budget. A table's chunks all stay, so smaller ones would save nothing.
+    pub(crate) fn full_chunk_rows(&self) -> usize {
+        self.0.backend.shape().chunk_rows
+    }
+
     pub(crate) fn shape(&self) -> Shape {
         self.0.shape
     }

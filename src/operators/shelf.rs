@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
+use datafusion::common::internal_err;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::execution::{SpillFile, TaskContext};
@@ -78,13 +79,18 @@ impl Shelf<DataFusionError> for HostShelf {
         (file.writer)(Some(&batch)).map(drop)
     }
 
-    fn read(&mut self) -> Result<Batches<DataFusionError>> {
+    fn close(&mut self) -> Result<()> {
+        if let Some(File { writer, finished, .. }) = &mut self.file {
+            *finished = writer(None)?;
+            *writer = Box::new(|_| internal_err!("the spill file is closed"));
+        }
+        Ok(())
+    }
+
+    fn read(&self) -> Result<Batches<DataFusionError>> {
         let in_memory = Vec::from_iter(self.in_memory.iter().map(|(batch, _)| Ok(batch.clone())));
         let mut on_disk = None;
-        if let Some(File { manager, writer, finished }) = &mut self.file {
-            if finished.is_none() {
-                *finished = writer(None)?;
-            }
+        if let Some(File { manager, finished, .. }) = &self.file {
             let read = |file| manager.read_spill_as_stream_unbuffered(file, None);
             on_disk = finished.clone().map(read).transpose()?;
         }

@@ -63,8 +63,8 @@ impl Uploader {
     /// Waits for room, but not for the upload.
     pub async fn submit(self: &Arc<Self>, batches: Vec<RecordBatch>) {
         let bytes = batches.iter().map(|batch| batch.num_rows() * typical_row_bytes(batch)).sum();
-        let _memory = self.memory.try_reserve(bytes);
-        let _only_one = match _memory {
+        let memory = self.memory.try_reserve(bytes);
+        let only_one = match memory {
             Some(_) => None,
             None => Arc::clone(&self.only_one).acquire_owned().await.ok(),
         };
@@ -73,7 +73,7 @@ impl Uploader {
         };
         let (done, chunk) = oneshot::channel();
         let mut queue = self.queue.lock();
-        place.send(Upload { chunk, _memory, _only_one });
+        place.send(Upload { chunk, _memory: memory, _only_one: only_one });
         queue.jobs.push_back((batches, done));
         if queue.workers < *CORES {
             queue.workers += 1;

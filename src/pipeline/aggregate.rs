@@ -87,7 +87,14 @@ impl Program {
 
         // The inputs cannot fail, and some must wait until the row's group is known.
         let inputs = Vec::from_iter(builder.accumulators.iter().map(|(_, input)| input.clone()));
+        let is_read =
+            |at| inputs.iter().any(|input| input.any(&mut |part| part.as_column() == Some(at)));
         for pipeline in &mut flow.pipelines {
+            // Spilling evaluates every column, and what only that would read may have been freed.
+            let arguments = pipeline.columns[stored_keys.len()..].iter_mut().enumerate();
+            for (_, unread) in arguments.filter(|&(at, _)| !is_read(at)) {
+                *unread = Expr::null(unread.ty);
+            }
             if let Some(packing) = &packing {
                 let keys = Vec::from_iter(pipeline.columns.drain(..stored_keys.len()));
                 pipeline.columns.insert(0, packing.pack(&keys));

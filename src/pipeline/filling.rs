@@ -23,14 +23,14 @@ impl<E: From<Error>> Filling<'_, E> {
             return Ok(());
         }
         if let Sink::Aggregate(_) = self.sink.stage.sink {
-            self.sink.is_frozen = count > 0;
+            self.sink.is_frozen = true;
             return Ok(());
         }
         let gpu = self.sink.stream.gpu().clone();
         self.spool = Some(Spool::new(&gpu, host, FAN_OUT, Rule::Hash { level: 0 }));
         let (len, step) = (self.sink.rows.len(), gpu.shape().chunk_rows);
         for first in (0..len).step_by(step) {
-            self.spill(first..len.min(first + step), host)?;
+            self.move_to_spool(first..len.min(first + step), host)?;
         }
         Ok(self.sink.discard_rows()?)
     }
@@ -45,14 +45,18 @@ impl<E: From<Error>> Filling<'_, E> {
                 let rows = rows.sorted_by_last(order_columns);
                 self.sink.stream.idle(|| host.emit(rows))?;
             }
-            _ if self.spool.is_some() => self.spill(0..len, host)?,
+            _ if self.spool.is_some() => self.move_to_spool(0..len, host)?,
             _ => return Ok(0),
         }
         self.sink.clear_for_more()?;
         Ok(len)
     }
 
-    fn spill(&mut self, rows: Range<usize>, host: &mut impl Host<Error = E>) -> Result<(), E> {
+    fn move_to_spool(
+        &mut self,
+        rows: Range<usize>,
+        host: &mut impl Host<Error = E>,
+    ) -> Result<(), E> {
         let batch = self.download(rows, host)?.to_plain_batch().map_err(Error::from)?;
         self.spool.as_mut().expect("it has begun to spill").push(batch)
     }

@@ -152,12 +152,8 @@ impl Program {
 
     /// Ends the program by sending `flow` to the host.
     pub fn output(mut self, mut flow: Flow) -> Self {
-        if let [pipeline] = &mut flow.pipelines[..]
-            && pipeline.is_row_for_row()
-        {
-            pipeline.order.clear();
-        }
-        let order_columns = flow.expose_order();
+        let keeps_its_order = matches!(&flow.pipelines[..], [only] if only.is_row_for_row());
+        let order_columns = if keeps_its_order { 0 } else { flow.expose_order() };
         self.store(flow, Sink::Output { order_columns });
         self.with_entry_tests()
     }

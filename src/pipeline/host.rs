@@ -26,8 +26,10 @@ pub trait Host {
 /// Keeps batches that the device has no room for.
 pub trait Shelf<E> {
     fn push(&mut self, batch: RecordBatch) -> Result<(), E>;
-    /// The same batches in the same order, on every call. None may be pushed afterwards.
-    fn read(&mut self) -> Result<Batches<E>, E>;
+    /// Comes after the last batch, and before any reading.
+    fn close(&mut self) -> Result<(), E>;
+    /// The same batches in the same order, on every call.
+    fn read(&self) -> Result<Batches<E>, E>;
 }
 
 pub type Batches<E> = Box<dyn Iterator<Item = Result<RecordBatch, E>>>;

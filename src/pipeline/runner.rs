@@ -11,7 +11,7 @@ use super::launcher::Launcher;
 use super::program::{Pipeline, Program, Sink, Source, Stage, StageId};
 use super::relation::Relation;
 use super::sink::{OpenSink, Terms};
-use super::spill::{Parts, SPARE_SCRATCH};
+use super::spill::{BuildParts, GroupParts, SPARE_SCRATCH};
 use super::supply::Supply;
 use crate::column::HostRows;
 use crate::device::{Buffer, Stream};
@@ -58,8 +58,7 @@ impl Program {
             stream,
             program: self,
             compile_times,
-            relations: Vec::new(),
-            parts: Vec::new(),
+            outcomes: Vec::new(),
             matches_nothing: Vec::new(),
             scratch: (0..self.scratch.len() + SPARE_SCRATCH).map(|_| None).collect(),
             heaps: Vec::new(),
@@ -67,18 +66,15 @@ impl Program {
         };
         for (index, (id, stage)) in self.all_stages().enumerate() {
             let start = Instant::now();
-            let (mut relation, parts) = run.stage(stage, &kernels[index])?;
+            let mut outcome = run.stage(stage, &kernels[index])?;
             run.host.report(Report::Held(run.stream.take_peak_memory()));
-            let rows = relation.as_ref().map_or(0, |relation| relation.len);
-            log::debug!("{stage} left {rows} rows in {:?}", start.elapsed());
+            if let Outcome::Whole(relation) = &mut outcome {
+                log::debug!("{stage} left {} rows in {:?}", relation.len, start.elapsed());
+                run.heaps.append(&mut relation.heaps);
+            }
             if id.is_some() {
-                run.matches_nothing.push(
-                    relation.as_ref().is_some_and(Relation::matches_nothing)
-                        || parts.as_ref().is_some_and(Parts::matches_nothing),
-                );
-                run.heaps.extend(relation.iter_mut().flat_map(|whole| whole.heaps.drain(..)));
-                run.relations.push(relation);
-                run.parts.push(parts);
+                run.matches_nothing.push(outcome.matches_nothing());
+                run.outcomes.push(Some(outcome));
             }
             run.release_unless_read_by(&kernels[index + 1..]);
         }
@@ -92,10 +88,8 @@ pub(super) struct Run<'a, H: Host> {
     program: &'a Program,
     /// By source, of the kernels that were not ready.
     compile_times: HashMap<&'a str, Duration>,
-    /// By stage: its whole result or, for a while, one block of it.
-    relations: Vec<Option<Relation>>,
-    /// By stage: its result, if that outgrew the device.
-    pub parts: Vec<Option<Parts<H::Error>>>,
+    /// By stage; `None` once nothing more reads it.
+    pub outcomes: Vec<Option<Outcome<H::Error>>>,
     matches_nothing: Vec<bool>,
     pub scratch: Vec<Option<Buffer>>,
     /// The bytes of stored strings. Later stages point into them too, so they stay to the end.
@@ -104,26 +98,46 @@ pub(super) struct Run<'a, H: Host> {
     pub may_start_again: bool,
 }
 
-/// A stage's result is one or the other.
-type Outcome<E> = (Option<Relation>, Option<Parts<E>>);
+pub(super) enum Outcome<E> {
+    /// For a while, a block stands here for a result that is in parts.
+    Whole(Relation),
+    Build(BuildParts<E>),
+    Groups(GroupParts<E>),
+}
+
+impl<E> Outcome<E> {
+    fn matches_nothing(&self) -> bool {
+        match self {
+            Self::Whole(relation) => relation.matches_nothing(),
+            Self::Build(parts) => !parts.has_key,
+            Self::Groups(_) => false,
+        }
+    }
+}
 
 impl<H: Host> Run<'_, H> {
     fn stage(&mut self, stage: &Stage, kernels: &[Kernel]) -> Result<Outcome<H::Error>, H::Error> {
         self.may_start_again = stage.may_start_again();
+        // Even a pipeline that does not run leaves its scratch memory for later ones.
+        kernels.iter().try_for_each(|kernel| self.allocate_scratch(kernel))?;
+        let is_skipped = matches!(stage.sink, Sink::Discard { is_optional: true })
+            && kernels.iter().any(|kernel| self.reads_parts(kernel));
         let terms = Terms::for_stage(&self.stream);
         let mut filling = self.fill(stage, &kernels[0], terms, |run, filling| {
-            let mut pipelines = stage.pipelines.iter().zip(kernels);
+            let mut pipelines = stage.pipelines.iter().zip(kernels).filter(|_| !is_skipped);
             pipelines.try_for_each(|(pipeline, kernel)| run.pipeline(pipeline, kernel, filling))
         })?;
         // There is no row if the probe side, which would use the bounds, is not to run.
         if let (Sink::Bounds(join), 1..) = (&stage.sink, filling.sink.rows.len()) {
             self.host.bounds(*join, HostRows::take(&mut filling.sink.rows, 0..1)?)?;
         }
-        filling.make_way(0, self.host)?;
-        Ok(match filling.spool {
-            None => (Some(filling.sink.finish(true)?), None),
-            Some(_) => (None, Some(self.keep_in_parts(filling)?)),
-        })
+        if matches!(stage.sink, Sink::Build) {
+            filling.make_way(0, self.host)?;
+        }
+        match filling.spool {
+            None => Ok(Outcome::Whole(filling.sink.finish(true)?)),
+            Some(_) => self.keep_in_parts(filling),
+        }
     }
 
     /// Opens a sink for `send_all`, and larger ones for as long as it overflows.
@@ -152,22 +166,18 @@ impl<H: Host> Run<'_, H> {
         kernel: &Kernel,
         filling: &mut Filling<H::Error>,
     ) -> Result<(), H::Error> {
-        // Even a pipeline that does not run leaves its scratch memory for later ones.
-        self.allocate_scratch(kernel)?;
         let stage = filling.sink.stage;
-        let reads_parts =
-            (0..self.parts.len()).any(|id| self.is_in_parts(id) && kernel.bindings.reads(id));
-        if pipeline.needs.iter().any(|&build| self.matches_nothing[build])
-            || reads_parts && matches!(stage.sink, Sink::Discard { is_optional: true })
-        {
+        if pipeline.needs.iter().any(|&build| self.matches_nothing[build]) {
             return Ok(());
         }
         self.host.report(Report::Started(format!("{pipeline} -> {}", stage.sink)));
         let compile_time = self.compile_times.remove(kernel.source.as_str());
         self.host.report(Report::Compiled(compile_time.unwrap_or_default()));
         match stage.sink {
-            Sink::Output { order_columns: count @ 1.. } if reads_parts => {
-                self.emit_in_order(pipeline, count)?;
+            Sink::Output { order_columns }
+                if order_columns + pipeline.order.len() > 0 && self.reads_parts(kernel) =>
+            {
+                self.emit_in_order(pipeline, order_columns)?;
             }
             _ => self.send(pipeline, kernel, filling)?,
         }
@@ -222,7 +232,8 @@ impl<H: Host> Run<'_, H> {
         let start = Instant::now();
         let module = self.stream.gpu().module(&kernel.source)?;
         self.host.report(Report::Compiled(start.elapsed()));
-        let scratch = |id: usize| self.scratch[id].as_ref().map_or(0, Buffer::address);
+        let scratch =
+            |id: usize| self.scratch[id].as_ref().expect("a planned kernel reads it").address();
         let (bound, heap) = kernel.bindings.bind(&self.stream, |id| self.relation(id), scratch)?;
         self.heaps.push(heap);
         Launcher::new(&self.stream, kernel, module, bound)
@@ -236,18 +247,28 @@ impl<H: Host> Run<'_, H> {
         visit: impl FnOnce(&mut Self) -> Result<(), H::Error>,
     ) -> Result<Relation, H::Error> {
         let lasting_heaps = self.heaps.len();
-        self.relations[id] = Some(block);
+        self.outcomes[id] = Some(Outcome::Whole(block));
         visit(self)?;
         self.heaps.truncate(lasting_heaps);
-        Ok(self.relations[id].take().expect("nothing is released within a stage"))
+        let Some(Outcome::Whole(block)) = self.outcomes[id].take() else {
+            unreachable!("nothing is released within a stage")
+        };
+        Ok(block)
     }
 
     fn relation(&self, id: StageId) -> &Relation {
-        self.relations[id].as_ref().expect("a relation is kept while a later stage reads it")
+        let Some(Outcome::Whole(relation)) = &self.outcomes[id] else {
+            unreachable!("what a kernel reads is kept, and on the device")
+        };
+        relation
     }
 
     fn is_in_parts(&self, id: StageId) -> bool {
-        self.parts[id].is_some()
+        matches!(self.outcomes[id], Some(Outcome::Build(_) | Outcome::Groups(_)))
+    }
+
+    fn reads_parts(&self, kernel: &Kernel) -> bool {
+        (0..self.outcomes.len()).any(|id| self.is_in_parts(id) && kernel.bindings.reads(id))
     }
 
     fn allocate_scratch(&mut self, kernel: &Kernel) -> Result<()> {
@@ -263,10 +284,8 @@ impl<H: Host> Run<'_, H> {
 
     fn release_unless_read_by(&mut self, later: &[Vec<Kernel>]) {
         let later = || later.iter().flatten().map(|kernel| &kernel.bindings);
-        for (id, (relation, parts)) in self.relations.iter_mut().zip(&mut self.parts).enumerate() {
-            if !later().any(|bindings| bindings.reads(id)) {
-                (*relation, *parts) = (None, None);
-            }
+        for (id, outcome) in self.outcomes.iter_mut().enumerate() {
+            outcome.take_if(|_| !later().any(|bindings| bindings.reads(id)));
         }
         for (id, scratch) in self.scratch.iter_mut().enumerate() {
             scratch.take_if(|_| !later().any(|bindings| bindings.scratch.contains(&id)));

@@ -32,10 +32,9 @@ pub struct Slots {
     partitions: Option<Partitions>,
 }
 
-fn spare_bytes(stream: &Stream) -> usize {
+fn guess_bytes(stream: &Stream) -> usize {
     let budget = stream.gpu().budget();
-    let at_hand = budget.spare().max(budget.block_bytes() / 2);
-    (budget.capacity() / GUESS_SHARE).min(MOST_GUESSED_BYTES).min(at_hand)
+    (budget.capacity() / GUESS_SHARE).min(MOST_GUESSED_BYTES).min(budget.at_hand())
 }
 
 impl Slots {
@@ -53,7 +52,7 @@ impl Slots {
             (LocalStates::new(stream, state), GROWTH.saturating_pow(terms.overflows));
         let (slots, (args, shared_bytes)) = match state.addressing {
             Addressing::Hashed { expected, most } => {
-                let (bytes, most) = (spare_bytes(stream), most.min(terms.most_rows));
+                let (bytes, most) = (guess_bytes(stream), most.min(terms.most_rows));
                 let fewest = FEWEST_SLOTS.min(stream.gpu().shape().chunk_rows);
                 let cached = stream.gpu().shape().l2_bytes / SPARSE_SHARE / state.bytes;
                 let wanted =
@@ -95,13 +94,13 @@ impl Slots {
 
     /// The most rows that one launch should have.
     pub fn launch_rows(&self) -> usize {
-        let rows = spare_bytes(&self.stream) / self.slot_bytes();
+        let rows = guess_bytes(&self.stream) / self.slot_bytes();
         if self.partitions_pay(rows) { rows } else { usize::MAX }
     }
 
     /// Returns the arguments and the shared memory for a launch.
     pub fn prepare(&mut self, rows: usize, blocks: usize) -> Result<(GroupArgs, usize)> {
-        let rows = rows.min(spare_bytes(&self.stream) / self.slot_bytes());
+        let rows = rows.min(guess_bytes(&self.stream) / self.slot_bytes());
         if !self.partitions_pay(rows) {
             return Ok((self.args, self.shared_bytes));
         }

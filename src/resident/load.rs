@@ -113,7 +113,7 @@ impl Loader {
         Ok(Self {
             columns: RwLock::new(schema.fields().iter().map(column).collect::<Result<_>>()?),
             rows: AtomicUsize::new(0),
-            piece_rows: gpu.shape().chunk_rows,
+            piece_rows: gpu.full_chunk_rows(),
             room: Arc::new(Semaphore::new(PIECES_PER_CORE * *CORES)),
         })
     }

@@ -29,8 +29,7 @@ type Made = (Type, Option<Interval>, f64);
 
 impl Planner {
     pub fn new(gpu: &Gpu) -> Self {
-        let budget = gpu.budget();
-        Self { columns: Vec::new(), room: budget.spare().max(budget.block_bytes() / 2) }
+        Self { columns: Vec::new(), room: gpu.budget().at_hand() }
     }
 
     pub fn scan(

@@ -167,12 +167,12 @@ async fn each_call_fails_while_groups_grow_over_several_chunks() {
 
 #[tokio::test]
 async fn each_call_of_a_join_and_an_aggregate_in_parts_fails() {
-    let rig = Rig::new(GpuOptions::default().with_memory_limit(TINY_BUDGET));
-    let _crowd = crowd(&rig.device.gpu);
     for sql in [
         "SELECT x.text FROM b x LEFT ANTI JOIN b y ON x.id % 2 = y.id % 3 AND x.id < y.id",
-        "SELECT id % 70, max(text), sum(price) FROM b GROUP BY 1",
+        "SELECT value % 150, max(CAST(value AS TEXT)) FROM range(200) GROUP BY 1",
     ] {
+        let rig = Rig::new(GpuOptions::default().with_memory_limit(TINY_BUDGET));
+        let _crowd = crowd(&rig.device.gpu);
         assert!(rig.pair.check(sql).await.parts_spilled() > 1, "{sql}");
         rig.fail_each_call_of(sql).await;
     }

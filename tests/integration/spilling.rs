@@ -87,6 +87,57 @@ async fn a_join_of_one_partition_keeps_its_order() {
     }
 }
 
+const GROUPS: &str = "(SELECT value % 10000 AS k, sum(value) AS n FROM range(20000) GROUP BY 1) g";
+
+#[tokio::test]
+async fn so_does_one_that_gives_a_row_for_each_probe_row() {
+    let pair = Pair::on(tiny_gpu(), in_written_order().with_target_partitions(1));
+    let sql =
+        format!("SELECT value, n FROM {GROUPS} RIGHT JOIN range(300) ON value = k ORDER BY value");
+    assert!(pair.compare(&sql, None).await.parts_spilled() > 1);
+}
+
+#[tokio::test]
+async fn a_top_k_over_an_outer_join_that_probes_with_spilled_groups() {
+    let sql = format!(
+        "SELECT value, n FROM range(50) LEFT JOIN {GROUPS} ON value = k ORDER BY n DESC LIMIT 3"
+    );
+    let run = check(&pair(), &sql).await;
+    assert!(run.has("GpuTopKExec") && run.rows() == 3);
+}
+
+#[tokio::test]
+async fn an_argument_that_no_accumulator_reads_is_not_spilled() {
+    let pair = Pair::on(tiny_gpu(), in_written_order());
+    for (name, sql) in [
+        ("d", "SELECT value * 7 % 500 AS id, value * 3 % 11 AS x FROM range(500)"),
+        ("f", "SELECT value % 500 AS dk, value * 7 % 12000 AS k FROM range(12000)"),
+    ] {
+        pair.register(name, vec![Run::new(&pair.stock, sql).await.unwrap().batches]);
+        pair.gpu.cache_on_gpu(name).await.unwrap();
+    }
+    let run =
+        check(&pair, "SELECT f.k * 1000003, count(d.x) FROM d JOIN f ON dk = id GROUP BY 1").await;
+    assert!(format!("{:?}", run.plan.metrics()).contains("direct probe"));
+}
+
+#[tokio::test]
+async fn long_strings_in_states_keys_and_build_sides() {
+    let gpu = open(GpuOptions::default().with_memory_limit(4 << 20));
+    let pair = Pair::on(gpu, in_written_order());
+    let long = "(SELECT value AS k, repeat('x', 3000) || value AS t FROM range(4000))";
+    for rows in [
+        "SELECT max(repeat('x', 150) || value) AS t FROM range(80000) GROUP BY value % 40000"
+            .into(),
+        format!("SELECT t FROM {long} JOIN range(4000) ON k = value"),
+        format!("SELECT t, count(*) FROM {long} GROUP BY t"),
+    ] {
+        let plan =
+            check(&pair, &format!("SELECT count(*), sum(length(t)), max(t) FROM ({rows})")).await;
+        assert_eq!(plan.rows(), 1);
+    }
+}
+
 #[tokio::test]
 async fn a_filter_that_the_host_applies() {
     let pair = skewed(Pair::on(tiny_gpu(), in_written_order())).await;

@@ -90,7 +90,9 @@ impl OpenSink<'_> {
             Sink::Build => growth.saturating_add(index) >= spare,
             _ if self.is_numbered() => {
                 let is_full = len + beyond >= self.rows.capacity();
-                is_full && growth >= spare || heaps > allowance && spare == 0
+                // The states' strings are copied now and then, even once they are frozen.
+                let has_no_text_room = heaps > allowance && 2 * self.state_text_bytes() >= spare;
+                is_full && growth >= spare || has_no_text_room
             }
             _ => false,
         }
@@ -150,11 +152,14 @@ impl OpenSink<'_> {
     }
 
     fn heap_bytes(&self) -> usize {
-        let of_states = match &self.states {
+        self.state_text_bytes() + self.heaps.iter().map(Buffer::len).sum::<usize>()
+    }
+
+    fn state_text_bytes(&self) -> usize {
+        match &self.states {
             Some((_, States::Groups(groups))) => groups.text_bytes(),
             _ => 0,
-        };
-        of_states + self.heaps.iter().map(Buffer::len).sum::<usize>()
+        }
     }
 
     /// What it would allocate to have room for `more` rows.

@@ -59,7 +59,7 @@ impl<'a, H: Host> Run<'a, H> {
         Ok(GroupParts { groups: self.close(filling, &loader)?, loader })
     }
 
-    /// Groups have one reader, so they are returned only if that may start again.
+    /// Groups have one reader that is not optional, so they are returned only if it may start again.
     pub(super) fn scan_group_parts(
         &mut self,
         id: StageId,
@@ -71,11 +71,11 @@ impl<'a, H: Host> Run<'a, H> {
         if let Some(finished) = groups.finished {
             kept.finished = Some(self.with_block(id, finished, &mut *visit)?).filter(|_| is_kept);
         }
-        for mut part in groups.others {
-            let mut smaller = self.scan_part(id, &loader, &mut part, visit)?;
+        for part in groups.others {
+            let mut smaller = self.scan_part(id, &loader, &part, visit)?;
             kept.others.extend(is_kept.then_some(part));
-            while let Some(mut part) = smaller.pop() {
-                smaller.extend(self.scan_part(id, &loader, &mut part, visit)?);
+            while let Some(part) = smaller.pop() {
+                smaller.extend(self.scan_part(id, &loader, &part, visit)?);
             }
         }
         Ok(is_kept.then_some(GroupParts { groups: kept, loader }))
@@ -86,7 +86,7 @@ impl<'a, H: Host> Run<'a, H> {
         &mut self,
         id: StageId,
         loader: &Loader,
-        part: &mut Part<H::Error>,
+        part: &Part<H::Error>,
         visit: Visit<'_, 'a, H>,
     ) -> Result<Vec<Part<H::Error>>, H::Error> {
         if part.rows() == 0 {
@@ -114,17 +114,17 @@ impl<'a, H: Host> Run<'a, H> {
             if sink.stage.addressing() != Some(Addressing::Numbered) {
                 return Ok(Groups { finished: None, others });
             }
-            others = self.sift(&mut sink, loader, others.remove(0))?;
+            others = self.offer_to_frozen(&mut sink, loader, others.remove(0))?;
         }
         Ok(Groups { finished: Some(sink.finish(false)?), others })
     }
 
     /// Adds to a frozen sink the rows of its own groups, and returns the others.
-    fn sift(
+    fn offer_to_frozen(
         &mut self,
         sink: &mut OpenSink,
         loader: &Loader,
-        mut rows: Part<H::Error>,
+        rows: Part<H::Error>,
     ) -> Result<Vec<Part<H::Error>>, H::Error> {
         let mut launcher = self.launcher(&loader.kernel)?;
         let mut others = self.spool(FAN_OUT, Rule::Hash { level: sink.terms.level });

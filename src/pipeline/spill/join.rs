@@ -5,7 +5,7 @@
 
 use super::part::{Part, supply};
 use super::split::Split;
-use super::{FAN_OUT, Loader, Parts, Rule, Visit, data_types};
+use super::{FAN_OUT, Loader, Rule, Visit, data_types};
 use crate::Error;
 use crate::column::Type;
 use crate::device::Buffer;
@@ -17,7 +17,7 @@ use crate::pipeline::host::Host;
 use crate::pipeline::keys::{has_bit, set_bit};
 use crate::pipeline::program::{StageId, Step};
 use crate::pipeline::relation::INDEX_BYTES;
-use crate::pipeline::runner::Run;
+use crate::pipeline::runner::{Outcome, Run};
 use crate::pipeline::sink::Terms;
 use crate::pipeline::{Expr, Op};
 
@@ -133,11 +133,11 @@ impl<'a, H: Host> Run<'a, H> {
     ) -> Result<(), H::Error> {
         let spool = self.spool(FAN_OUT, Rule::Hash { level: 0 });
         let probes = self.spill(split.before.clone(), None, spool)?.finish(self.host)?;
-        let Some(Parts::Build(mut build)) = self.parts[split.build].take() else {
+        let Some(Outcome::Build(mut build)) = self.outcomes[split.build].take() else {
             unreachable!("only a build side is probed")
         };
         self.probe_trees(split, &build.common, &mut build.trees, probes, filling)?;
-        self.parts[split.build] = Some(Parts::Build(build));
+        self.outcomes[split.build] = Some(Outcome::Build(build));
         Ok(())
     }
 
@@ -168,7 +168,7 @@ impl<'a, H: Host> Run<'a, H> {
         split: &Split,
         common: &Common,
         leaf: &mut Leaf<H::Error>,
-        mut probe: Part<H::Error>,
+        probe: Part<H::Error>,
         filling: &mut Filling<H::Error>,
     ) -> Result<(), H::Error> {
         let (gpu, mut blocks_left) = (self.stream.gpu().clone(), leaf.blocks.len());

@@ -10,36 +10,24 @@ mod part;
 mod split;
 mod spool;
 
+use arrow::datatypes::DataType;
+
 use super::filling::Filling;
 use super::generate::{Kernel, generate};
 use super::host::Host;
 use super::program::{Pipeline, Sink, Source, Stage, StageId};
-use super::runner::Run;
+use super::runner::{Outcome, Run};
 use super::sink::Terms;
 use super::supply::Supply;
 use super::{Expr, Op};
 use crate::Gpu;
-use arrow::datatypes::DataType;
-use groups::GroupParts;
-use join::BuildParts;
-pub use join::SPARE_SCRATCH;
+pub use groups::GroupParts;
+pub use join::{BuildParts, SPARE_SCRATCH};
 use part::Part;
 pub use spool::{Rule, Spool};
 
 /// The most parts that rows are cut into at a time.
 pub const FAN_OUT: usize = 16;
-
-/// A stage's result.
-pub enum Parts<E> {
-    Build(BuildParts<E>),
-    Groups(GroupParts<E>),
-}
-
-impl<E> Parts<E> {
-    pub fn matches_nothing(&self) -> bool {
-        matches!(self, Self::Build(build) if !build.has_key)
-    }
-}
 
 /// Called with each block on the device.
 type Visit<'v, 'a, H> = &'v mut dyn FnMut(&mut Run<'a, H>) -> Result<(), <H as Host>::Error>;
@@ -74,11 +62,11 @@ impl<'a, H: Host> Run<'a, H> {
     pub(super) fn keep_in_parts(
         &mut self,
         filling: Filling<H::Error>,
-    ) -> Result<Parts<H::Error>, H::Error> {
+    ) -> Result<Outcome<H::Error>, H::Error> {
         let loader = Loader::new(self.stream.gpu(), filling.sink.stage);
         Ok(match loader.stage.sink {
-            Sink::Build => Parts::Build(self.keep_build_parts(filling, loader)?),
-            _ => Parts::Groups(self.keep_group_parts(filling, loader)?),
+            Sink::Build => Outcome::Build(self.keep_build_parts(filling, loader)?),
+            _ => Outcome::Groups(self.keep_group_parts(filling, loader)?),
         })
     }
 
@@ -87,12 +75,15 @@ impl<'a, H: Host> Run<'a, H> {
         id: StageId,
         visit: Visit<'_, 'a, H>,
     ) -> Result<(), H::Error> {
-        self.parts[id] = match self.parts[id].take().expect("the stage is in parts") {
-            Parts::Build(mut build) => {
+        self.outcomes[id] = match self.outcomes[id].take() {
+            Some(Outcome::Build(mut build)) => {
                 self.scan_build_parts(id, &mut build, visit)?;
-                Some(Parts::Build(build))
+                Some(Outcome::Build(build))
             }
-            Parts::Groups(groups) => self.scan_group_parts(id, groups, visit)?.map(Parts::Groups),
+            Some(Outcome::Groups(groups)) => {
+                self.scan_group_parts(id, groups, visit)?.map(Outcome::Groups)
+            }
+            _ => unreachable!("the stage is in parts"),
         };
         Ok(())
     }
@@ -125,7 +116,7 @@ impl<'a, H: Host> Run<'a, H> {
 
     fn split(
         &mut self,
-        mut part: Part<H::Error>,
+        part: Part<H::Error>,
         parts: usize,
         rule: Rule,
     ) -> Result<Vec<Part<H::Error>>, H::Error> {

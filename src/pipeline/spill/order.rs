@@ -13,21 +13,27 @@ use crate::pipeline::program::Pipeline;
 use crate::pipeline::runner::Run;
 
 impl<H: Host> Run<'_, H> {
-    /// Sorts by the pipeline's last `count` columns.
+    /// Sorts by the pipeline's last `exposed` columns, or by its order if that is no column.
     pub(in crate::pipeline) fn emit_in_order(
         &mut self,
         pipeline: &Pipeline,
-        count: usize,
+        exposed: usize,
     ) -> Result<(), H::Error> {
+        let (count, columns) =
+            (exposed + pipeline.order.len(), [&pipeline.columns[..], &pipeline.order].concat());
+        let first = columns.len() - count;
         let spool = self.spool(1, Rule::Hash { level: 0 });
-        let all = self.spill(pipeline.clone(), None, spool)?.finish(self.host)?.remove(0);
-        self.emit_sorted(all, pipeline.columns.len() - count, count)
+        let all = self
+            .spill(Pipeline { columns, ..pipeline.clone() }, None, spool)?
+            .finish(self.host)?
+            .remove(0);
+        self.emit_sorted(all, first, count)
     }
 
     /// `column` numbers the source rows. All that come from one go out together.
     fn emit_sorted(
         &mut self,
-        mut part: Part<H::Error>,
+        part: Part<H::Error>,
         column: usize,
         count: usize,
     ) -> Result<(), H::Error> {

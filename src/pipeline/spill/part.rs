@@ -59,7 +59,11 @@ impl<E> Part<E> {
         self.sizes.iter().map(|size| size.bytes(row_bytes)).sum()
     }
 
-    pub fn batches(&mut self) -> Result<Batches<E>, E> {
+    pub fn close(&mut self) -> Result<(), E> {
+        self.shelf.close()
+    }
+
+    pub fn batches(&self) -> Result<Batches<E>, E> {
         self.shelf.read()
     }
 }

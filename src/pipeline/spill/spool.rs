@@ -50,6 +50,7 @@ impl<E: From<Error>> Spool<E> {
     pub fn finish(mut self, host: &mut impl Host<Error = E>) -> Result<Vec<Part<E>>, E> {
         self.waiting.extend(self.gatherer.rest().map(|batches| (batches, None)));
         self.deal()?;
+        self.parts.iter_mut().try_for_each(Part::close)?;
         host.report(Report::Spilled(self.parts.iter().filter(|part| part.rows() > 0).count()));
         Ok(self.parts)
     }
