@@ -159,10 +159,12 @@ impl HostRows {
         match column.ty {
             Type::Bool => Ok(Arc::new(BooleanArray::new(bits(values), nulls))),
             Type::Text => self.strings(bytemuck::cast_slice(values), nulls, data_type),
-            // A copy, because operators count all the memory that a slice keeps alive.
             _ => {
+                // A part is copied, because operators count all the memory that a slice keeps alive.
+                let is_whole = rows.len() == self.len;
+                let values = if is_whole { column.values.clone() } else { Buffer::from(values) };
                 let array = ArrayData::builder(data_type.clone()).len(rows.len()).nulls(nulls);
-                Ok(make_array(array.add_buffer(Buffer::from(values)).build()?))
+                Ok(make_array(array.add_buffer(values).build()?))
             }
         }
     }
