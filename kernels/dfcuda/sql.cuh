@@ -13,5 +13,6 @@
 #include "dfcuda/sql/slots.cuh"
 #include "dfcuda/sql/sorted.cuh"
 #include "dfcuda/sql/sorted_list.cuh"
+#include "dfcuda/sql/tally.cuh"
 #include "dfcuda/sql/text.cuh"
 #include "dfcuda/sql/top_k.cuh"

@@ -1,4 +1,5 @@
-//! What `EXPLAIN ANALYZE` shows on the top operator of a region: totals, then each pipeline.
+//! What `EXPLAIN ANALYZE` shows: on a region's top operator, totals and each pipeline; on the
+//! others, their rows.
 
 use std::any::Any;
 use std::fmt;
@@ -15,6 +16,8 @@ use crate::pipeline::Report;
 
 pub struct RegionMetrics {
     set: ExecutionPlanMetricsSet,
+    /// Of the operators below the top whose rows are counted.
+    fused: Vec<ExecutionPlanMetricsSet>,
     pipelines: Vec<Arc<PipelineMetric>>,
     queue_time: Time,
     compile_time: Time,
@@ -30,11 +33,12 @@ pub struct RegionMetrics {
 }
 
 impl RegionMetrics {
-    pub fn new(set: &ExecutionPlanMetricsSet) -> Self {
+    pub fn new(set: &ExecutionPlanMetricsSet, fused: Vec<ExecutionPlanMetricsSet>) -> Self {
         let count = |name| MetricBuilder::new(set).global_counter(name);
         let time = |name| MetricBuilder::new(set).subset_time(name, 0);
         Self {
             set: set.clone(),
+            fused,
             pipelines: Vec::new(),
             queue_time: time("queue_time"),
             compile_time: time("compile_time"),
@@ -55,6 +59,9 @@ impl RegionMetrics {
         match report {
             Report::Queued(time) => self.queue_time.add_duration(time),
             Report::Prepared(time) => self.compile_time.add_duration(time),
+            Report::Counted { operator, rows } => {
+                MetricBuilder::new(&self.fused[operator]).output_rows(0).add(rows as usize);
+            }
             Report::Started(strategy) => {
                 let metric =
                     Arc::new(PipelineMetric(Mutex::new(Work { strategy, ..Work::default() })));

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use datafusion::common::exec_datafusion_err;
 use datafusion::error::Result;
@@ -75,6 +76,8 @@ pub struct GpuNode {
     pub(super) inputs: Vec<Arc<dyn ExecutionPlan>>,
     pub(super) properties: Arc<PlanProperties>,
     pub(super) metrics: ExecutionPlanMetricsSet,
+    /// Whether the kernels that it is fused into count its rows.
+    pub(super) counts_rows: AtomicBool,
     /// The partitions of the current run that no one has asked for yet.
     unclaimed: Mutex<Vec<Option<SendableRecordBatchStream>>>,
 }
@@ -86,8 +89,16 @@ impl GpuNode {
         inputs: Vec<Arc<dyn ExecutionPlan>>,
         properties: Arc<PlanProperties>,
     ) -> Self {
-        let (metrics, unclaimed) = Default::default();
-        Self { gpu, operator, inputs, properties, metrics, unclaimed }
+        let (metrics, counts_rows, unclaimed) = Default::default();
+        Self { gpu, operator, inputs, properties, metrics, counts_rows, unclaimed }
+    }
+
+    /// Has all the GPU operators in `plan` count their rows, which takes other kernels.
+    pub fn count_rows_in(plan: &dyn ExecutionPlan) {
+        if let Some(node) = Self::of(plan) {
+            node.counts_rows.store(true, Relaxed);
+        }
+        plan.children().into_iter().for_each(|child| Self::count_rows_in(child.as_ref()));
     }
 
     /// `None` for an operator whose rows are finished on the CPU.

@@ -1,11 +1,13 @@
 //! Lowers connected GPU operators to one program, and runs it on a thread of its own.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use datafusion::common::{exec_datafusion_err, internal_err};
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
@@ -27,12 +29,15 @@ pub struct Region {
     /// The CPU plans that feed it, by input number.
     inputs: Vec<Input>,
     dynamic_filters: Vec<Arc<DynamicFilter>>,
+    /// The metrics of the operators whose rows are counted, by their number.
+    tallied: Vec<ExecutionPlanMetricsSet>,
 }
 
 struct Lowering {
     planner: Planner,
     inputs: Vec<Input>,
     dynamic_filters: Vec<Arc<DynamicFilter>>,
+    tallied: Vec<ExecutionPlanMetricsSet>,
 }
 
 impl Lowering {
@@ -77,7 +82,12 @@ impl Lowering {
 
     fn input(&mut self, plan: &Arc<dyn ExecutionPlan>, parent: &Operation) -> Result<Rows> {
         if let Some(node) = GpuNode::fusable(plan.as_ref()).filter(|_| !parent.numbers_rows()) {
-            return self.node(node);
+            let mut rows = self.node(node)?;
+            if node.counts_rows.load(Relaxed) {
+                rows.tally(self.tallied.len());
+                self.tallied.push(node.metrics.clone());
+            }
+            return Ok(rows);
         }
         let schema = plan.schema();
         let types = schema.fields().iter().map(|field| Type::of(field.data_type()));
@@ -95,10 +105,11 @@ impl Region {
             planner: Planner::new(&top.gpu),
             inputs: Vec::new(),
             dynamic_filters: Vec::new(),
+            tallied: Vec::new(),
         };
         let rows = lowering.node(top)?;
-        let Lowering { planner, inputs, dynamic_filters } = lowering;
-        Ok(Self { program: planner.finish(rows), inputs, dynamic_filters })
+        let Lowering { planner, inputs, dynamic_filters, tallied } = lowering;
+        Ok(Self { program: planner.finish(rows), inputs, dynamic_filters, tallied })
     }
 
     pub fn program(&self) -> &Program {
@@ -118,7 +129,7 @@ impl Region {
     ) -> Result<Vec<SendableRecordBatchStream>> {
         self.dynamic_filters.iter().try_for_each(|filter| filter.withdraw())?;
         let (output, partitions) = Output::new(top, context.session_config().batch_size());
-        let (gpu, metrics) = (top.gpu.clone(), RegionMetrics::new(&top.metrics));
+        let (gpu, metrics) = (top.gpu.clone(), RegionMetrics::new(&top.metrics, self.tallied));
         let mut host = Surroundings {
             gpu: gpu.clone(),
             storage: Storage::new(Arc::clone(&context), &top.metrics),

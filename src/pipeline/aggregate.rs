@@ -4,7 +4,7 @@ use super::build_side::sorted_column;
 use super::flow::source_row;
 use super::keys::{Packing, offset_within};
 use super::measures::StateBuilder;
-use super::program::{Addressing, Pipeline, Program, Reduction, Sink, Source, Stage, Step};
+use super::program::{Addressing, Pipeline, Program, Reduction, Sink, Source, Stage, Step, Tally};
 use super::{Expr, Flow, Function, Measure, Op, Variable};
 use crate::column::Type;
 
@@ -180,6 +180,7 @@ impl Program {
 
         let mut runs = Pipeline::new(scan.source, scan.most_rows, vec![key.clone()]);
         runs.needs.clone_from(&scan.needs);
+        runs.tallies.extend(scan.tallies.iter().map(|&tally| Tally { steps: 0, ..tally }));
         runs.steps.push(Step::Filter(starts_run));
         let operands =
             [first.clone(), Expr::count(column.rows), variable.lambda(offset_at(&variable.row()))];

@@ -279,6 +279,7 @@ fn sorted(mut flow: Flow, width: usize, key: usize) -> Option<BuildSide> {
     let keys = rows.columns.split_off(width);
     let column = Arc::clone(sorted_column(&rows, &keys[key])?);
     rows.order.clear();
+    rows.tallies.clear();
     let most_matches = column.statistics.longest_run? as u64;
     Some(BuildSide {
         rows,

@@ -36,8 +36,8 @@ impl<'a, 's, H: Host> Feed<'a, 's, H> {
     }
 
     /// Stops early if the sink closes or freezes. The fewer rows reach the sink, the longer the
-    /// launches become.
-    pub fn drain(&mut self, supply: &mut Supply<H::Error>) -> Result<(), H::Error> {
+    /// launches become. Returns the kernel's tallies.
+    pub fn drain(&mut self, supply: &mut Supply<H::Error>) -> Result<Vec<u64>, H::Error> {
         let (slice, budget) = (self.filling.sink.slice_rows(), self.stream.gpu().budget());
         let affordable = budget.spare().max(budget.block_bytes()) / BYTES_PER_ROW;
         let (shortest, longest) = match self.filling.sink.launch_rows() {
@@ -69,7 +69,7 @@ impl<'a, 's, H: Host> Feed<'a, 's, H> {
         if supply.has_block || self.filling.sink.is_frozen {
             self.filling.sink.copy_state_strings()?;
         }
-        Ok(())
+        Ok(self.launcher.tallies()?)
     }
 
     /// Returns what is left if the sink freezes.
@@ -89,8 +89,9 @@ impl<'a, 's, H: Host> Feed<'a, 's, H> {
     }
 
     fn output(&mut self, whole: &Work) -> Result<(), H::Error> {
+        let tallies = self.launcher.tallies()?;
         let Ok(mut left) = self.try_launch(whole.part(whole.rows()))? else {
-            self.filling.sink.rows.clear();
+            self.drop_output(&tallies)?;
             return self.output_in_order(whole);
         };
         self.pass_on()?;
@@ -110,7 +111,7 @@ impl<'a, 's, H: Host> Feed<'a, 's, H> {
         let (mut rows, slice) = (whole.rows(), self.filling.sink.slice_rows());
         let mut step = rows.len();
         while !rows.is_empty() {
-            let end = rows.end.min(rows.start + step);
+            let (end, tallies) = (rows.end.min(rows.start + step), self.launcher.tallies()?);
             let mut left = Ok(Some(whole.part(rows.start..end)));
             while let Ok(unfinished) = &mut left
                 && let Some(work) =
@@ -125,12 +126,17 @@ impl<'a, 's, H: Host> Feed<'a, 's, H> {
                 }
                 Err(fault) if step == 1 => return Err(fault.into()),
                 _ => {
-                    self.filling.sink.rows.clear();
+                    self.drop_output(&tallies)?;
                     step = step.div_ceil(4);
                 }
             }
         }
         Ok(())
+    }
+
+    fn drop_output(&mut self, earlier_tallies: &[u64]) -> Result<()> {
+        self.filling.sink.rows.clear();
+        self.launcher.restore_tallies(earlier_tallies)
     }
 
     /// The inner error is an expression's, after which the device is still fit to go on.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::program::{Pipeline, Program, Scratch, Sink, Source, Stage, StageId, Step};
+use super::program::{Pipeline, Program, Scratch, Sink, Source, Stage, StageId, Step, Tally};
 use super::{Expr, Facts, Interval, Op, Variable};
 use crate::column::{Encoding, ResidentColumn, Type};
 
@@ -45,6 +45,15 @@ impl Flow {
     pub fn project(mut self, exprs: &[Expr]) -> Self {
         for pipeline in &mut self.pipelines {
             pipeline.columns = pipeline.compute_all(exprs);
+        }
+        self
+    }
+
+    /// Has its rows reported as those of the operators with these numbers.
+    pub fn tally(mut self, operators: &[usize]) -> Self {
+        for Pipeline { steps, tallies, .. } in &mut self.pipelines {
+            tallies
+                .extend(operators.iter().map(|&operator| Tally { operator, steps: steps.len() }));
         }
         self
     }
@@ -110,8 +119,8 @@ impl From<Pipeline> for Flow {
 
 impl Pipeline {
     pub fn new(source: Source, most_rows: u64, columns: Vec<Expr>) -> Self {
-        let (steps, inputs, order, needs) = Default::default();
-        Self { source, columns, most_rows, steps, inputs, order, needs }
+        let (steps, inputs, order, needs, tallies) = Default::default();
+        Self { source, columns, most_rows, steps, inputs, order, needs, tallies }
     }
 
     fn in_order(self) -> Self {

@@ -4,7 +4,7 @@
 use super::bindings::Bindings;
 use super::generate_expr::is_cheap;
 use super::program::{
-    Accumulator, Addressing, Pipeline, Reduction, Sink, Source, Stage, State, Step,
+    Accumulator, Addressing, Pipeline, Reduction, Sink, Source, Stage, State, Step, Tally,
 };
 use super::{Expr, Literal, Scalar, Variable};
 use crate::Gpu;
@@ -21,6 +21,8 @@ pub struct Kernel {
     pub reports: bool,
     /// Whether each source row goes straight to its own place in the sink.
     pub places_rows: bool,
+    /// The operator of each of its tallies.
+    pub tallied: Vec<usize>,
 }
 
 pub fn generate(stage: &Stage, pipeline: &Pipeline, gpu: &Gpu) -> Kernel {
@@ -33,20 +35,21 @@ pub fn generate(stage: &Stage, pipeline: &Pipeline, gpu: &Gpu) -> Kernel {
     if state.is_some() {
         body.line("States states(args);");
     }
-    let select = body.selection(selected.iter().map(|&(_, test)| test).collect());
-    body.open(format!("for (Cursor<{loops}> at(args); at.next({select});) {{"));
-    body.open("{");
+    body.declare_tallies(&pipeline.tallies);
+    let select = body.selection(&selected);
+    body.line(format!("Cursor<{loops}> at(args);"));
+    body.open(format!("while (at.next({select})) {{"));
     body.line("const u32 row0 = at.row;");
     for (index, step) in pipeline.steps.iter().enumerate() {
+        body.count_row(index);
         if !selected.iter().any(|&(at, _)| at == index) {
             body.step(index, step);
         }
     }
+    body.count_row(pipeline.steps.len());
     body.sink(stage, pipeline);
     (0..=loops).for_each(|_| body.close());
-    body.line("continue;");
-    body.line("full: at.suspend();");
-    body.close();
+    body.flush_tallies();
     if state.is_some() {
         body.line("states.flush();");
     }
@@ -80,6 +83,7 @@ pub fn generate(stage: &Stage, pipeline: &Pipeline, gpu: &Gpu) -> Kernel {
         loops,
         selects: !selected.is_empty(),
         places_rows: places_rows(stage, pipeline),
+        tallied: pipeline.tallies.iter().map(|tally| tally.operator).collect(),
     }
 }
 
@@ -135,6 +139,10 @@ struct Writer {
     depth: usize,
     open_loops: usize,
     bindings: Bindings,
+    /// For each tally that has no place yet: its number, and the steps before it.
+    unplaced: Vec<(usize, usize)>,
+    /// For the others: the number, and the thread's count at the end.
+    totals: Vec<(usize, String)>,
 }
 
 impl Writer {
@@ -153,18 +161,51 @@ impl Writer {
     }
 
     /// Returns the argument of the cursor's `next`.
-    fn selection(&mut self, tests: Vec<&Expr>) -> &'static str {
+    fn selection(&mut self, tests: &[(usize, &Expr)]) -> &'static str {
         if tests.is_empty() {
             return "";
         }
         self.open("const auto select = [&](Candidates& candidates) {");
-        for test in tests {
+        self.count_candidates(0);
+        for (earlier, &(index, test)) in tests.iter().enumerate() {
             let test = self.bindings.expr(&Variable::SOURCE.lambda(test.clone()));
             self.line(format!("candidates.keep({test});"));
+            if earlier == index {
+                self.count_candidates(index + 1);
+            }
         }
         self.depth -= 1;
         self.line("};");
         "select"
+    }
+
+    fn declare_tallies(&mut self, tallies: &[Tally]) {
+        self.unplaced = tallies.iter().map(|tally| tally.steps).enumerate().collect();
+        (0..tallies.len()).for_each(|number| self.line(format!("u64 tally{number} = 0;")));
+    }
+
+    fn take_tallies(&mut self, steps: usize) -> Vec<usize> {
+        self.unplaced.extract_if(.., |tally| tally.1 == steps).map(|tally| tally.0).collect()
+    }
+
+    fn count_candidates(&mut self, steps: usize) {
+        for number in self.take_tallies(steps) {
+            self.line(format!("tally{number} += candidates.kept();"));
+            self.totals.push((number, format!("tally{number}")));
+        }
+    }
+
+    fn count_row(&mut self, steps: usize) {
+        for number in self.take_tallies(steps) {
+            self.line(format!("++tally{number};"));
+            self.totals.push((number, format!("tally{number} - at.repeats[{}]", self.open_loops)));
+        }
+    }
+
+    fn flush_tallies(&mut self) {
+        for (number, total) in std::mem::take(&mut self.totals) {
+            self.line(format!("add_to_tally(args.tallies + {number}, {total});"));
+        }
     }
 
     fn step(&mut self, index: usize, step: &Step) {
@@ -225,14 +266,14 @@ impl Writer {
                 self.line(format!("place_row(args, at.row{stored});"));
             }
             Sink::Output { .. } | Sink::Bounds(_) | Sink::Build | Sink::Spill => {
-                self.line(format!("if (!append_row(args{stored})) goto full;"))
+                self.line(format!("if (!append_row(args{stored})) at.suspend();"))
             }
             Sink::Aggregate(state) => {
                 match state.addressing {
                     Addressing::Single => self.line("const u32 group = 0;"),
                     Addressing::Numbered => {
                         self.line(format!("const u32 group = find_group(args{stored});"));
-                        self.line("if (group == NO_ROW) goto full;");
+                        self.line("if (group == NO_ROW) { at.suspend(); continue; }");
                     }
                     Addressing::Direct(_) | Addressing::Hashed { .. } => {
                         let key_and_inputs = columns.join(", ");

@@ -38,6 +38,11 @@ pub enum Report {
     /// For the program's turn, and then for all its kernels to be ready.
     Queued(Duration),
     Prepared(Duration),
+    /// The operator with this number has passed on so many more rows.
+    Counted {
+        operator: usize,
+        rows: u64,
+    },
     /// A pipeline starts, which is described so. The reports below are about it.
     Started(String),
     Compiled(Duration),

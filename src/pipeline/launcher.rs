@@ -60,6 +60,7 @@ pub struct Launcher<'a> {
     status: Buffer,
     /// The status on the device, as last read or written.
     known_status: Option<Status>,
+    tallies: Buffer,
 }
 
 impl<'a> Launcher<'a> {
@@ -75,7 +76,22 @@ impl<'a> Launcher<'a> {
                 0,
             )?,
             known_status: Some(Status::default()),
+            tallies: Buffer::filled(stream, kernel.tallied.len() * size_of::<u64>(), 0)?,
         })
+    }
+
+    /// Of all its launches so far.
+    pub fn tallies(&self) -> Result<Vec<u64>> {
+        if self.tallies.len() == 0 {
+            Ok(Vec::new())
+        } else {
+            self.tallies.read(self.kernel.tallied.len())
+        }
+    }
+
+    /// Forgets the rows of launches that will be made again.
+    pub fn restore_tallies(&mut self, earlier: &[u64]) -> Result<()> {
+        self.tallies.write(earlier)
     }
 
     /// Runs the kernel once, and returns the work that it left for later.
@@ -110,6 +126,7 @@ impl<'a> Launcher<'a> {
             suspended: suspended.address(),
             share_room: share_room as u64,
             status: self.status.address(),
+            tallies: self.tallies.address(),
             chunk: work.chunk.address,
             rows_before: work.chunk.rows_before,
             queues_at: queues_at as u64,

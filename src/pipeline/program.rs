@@ -50,6 +50,15 @@ pub struct Pipeline {
     /// If one of these build sides matches nothing, the pipeline does not run. As on the CPU, its
     /// expressions then cannot fail.
     pub needs: Vec<StageId>,
+    /// Kept apart from the steps, so that counting changes no strategy.
+    pub tallies: Vec<Tally>,
+}
+
+/// Counts as an operator's rows those that get past this many steps.
+#[derive(Clone, Copy)]
+pub struct Tally {
+    pub operator: usize,
+    pub steps: usize,
 }
 
 impl Pipeline {

@@ -63,11 +63,13 @@ impl Program {
             scratch: (0..self.scratch.len() + SPARE_SCRATCH).map(|_| None).collect(),
             heaps: Vec::new(),
             may_start_again: false,
+            counted: Vec::new(),
         };
         for (index, (id, stage)) in self.all_stages().enumerate() {
             let start = Instant::now();
             let mut outcome = run.stage(stage, &kernels[index])?;
             run.host.report(Report::Held(run.stream.take_peak_memory()));
+            run.report_rows(&kernels[index]);
             if let Outcome::Whole(relation) = &mut outcome {
                 log::debug!("{stage} left {} rows in {:?}", relation.len, start.elapsed());
                 run.heaps.append(&mut relation.heaps);
@@ -96,6 +98,8 @@ pub(super) struct Run<'a, H: Host> {
     heaps: Vec<Buffer>,
     /// Of the present stage.
     pub may_start_again: bool,
+    /// The present stage's tallies, each with its operator.
+    counted: Vec<(usize, u64)>,
 }
 
 pub(super) enum Outcome<E> {
@@ -148,6 +152,7 @@ impl<H: Host> Run<'_, H> {
         mut terms: Terms,
         mut send_all: impl FnMut(&mut Self, &mut Filling<'s, H::Error>) -> Result<(), H::Error>,
     ) -> Result<Filling<'s, H::Error>, H::Error> {
+        let counted = self.counted.len();
         loop {
             // SAFETY: the kernel is this stage's.
             let sink = unsafe { OpenSink::new(&self.stream, stage, &kernel.source, terms) }?;
@@ -157,6 +162,7 @@ impl<H: Host> Run<'_, H> {
                 return Ok(filling);
             }
             terms.overflows += 1;
+            self.counted.truncate(counted);
         }
     }
 
@@ -223,7 +229,9 @@ impl<H: Host> Run<'_, H> {
     ) -> Result<(), H::Error> {
         if !filling.sink.is_frozen {
             let launcher = self.launcher(kernel)?;
-            Feed::new(&self.stream, self.host, launcher, filling).drain(&mut supply)?;
+            let tallies =
+                Feed::new(&self.stream, self.host, launcher, filling).drain(&mut supply)?;
+            self.counted.extend(kernel.tallied.iter().copied().zip(tallies));
         }
         if filling.sink.is_frozen { self.divert(pipeline, supply, filling) } else { Ok(()) }
     }
@@ -254,6 +262,14 @@ impl<H: Host> Run<'_, H> {
             unreachable!("nothing is released within a stage")
         };
         Ok(block)
+    }
+
+    /// The operators of a pipeline that did not run have 0.
+    fn report_rows(&mut self, kernels: &[Kernel]) {
+        let none = kernels.iter().flat_map(|kernel| &kernel.tallied).map(|&operator| (operator, 0));
+        for (operator, rows) in none.chain(self.counted.drain(..)) {
+            self.host.report(Report::Counted { operator, rows });
+        }
     }
 
     fn relation(&self, id: StageId) -> &Relation {

@@ -41,7 +41,8 @@ impl Program {
         let threshold = self.new_scratch(size_of::<u64>(), Some(0));
 
         let operands = [minima.clone(), Expr::count(count), Variable::SOURCE.row(), rank.clone()];
-        let noted = flow.clone().effect(&Function::NOTE_RANK.call(Type::Bool, operands));
+        let mut noted = flow.clone().effect(&Function::NOTE_RANK.call(Type::Bool, operands));
+        noted.pipelines.iter_mut().for_each(|pipeline| pipeline.tallies.clear());
         // Without its minima, every row passes.
         self.store(noted.project(&[]), Sink::Discard { is_optional: true });
 

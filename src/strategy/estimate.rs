@@ -103,7 +103,7 @@ impl Planner {
         if can_fail {
             (profile.can_fail, profile.searchable) = (true, Vec::new());
         }
-        Plan { node, inputs, new_ids, profile }
+        Plan { node, inputs, new_ids, profile, tallied: Vec::new() }
     }
 
     pub(super) fn filtered(&self, plan: Plan, predicate: Expr) -> Plan {

@@ -32,7 +32,13 @@ fn placed(expr: &Expr, ids: &[Id]) -> Expr {
 }
 
 impl Planner {
-    pub(super) fn lower(&self, plan: Plan, needed: &Ids, program: &mut Program) -> Lowered {
+    pub(super) fn lower(&self, mut plan: Plan, needed: &Ids, program: &mut Program) -> Lowered {
+        let tallied = std::mem::take(&mut plan.tallied);
+        let Lowered { flow, ids } = self.lower_node(plan, needed, program);
+        Lowered { flow: flow.tally(&tallied), ids }
+    }
+
+    fn lower_node(&self, plan: Plan, needed: &Ids, program: &mut Program) -> Lowered {
         let Plan { mut node, mut inputs, new_ids, .. } = plan;
         let below = node.needs(needed);
         let Some(input) = inputs.pop() else {

@@ -12,14 +12,17 @@ const EARLY_SHARE: f64 = 0.5;
 impl Planner {
     /// `needed` has all the columns that anything above `plan` reads.
     pub(super) fn optimize(&self, plan: Plan, needed: &Ids) -> Plan {
-        let plan = self.with_semi_join_first(plan);
-        if is_in_block(&plan) {
-            return self.order_block(plan, needed);
-        }
-        self.optimize_in_place(plan, needed)
+        let mut plan = self.with_semi_join_first(plan);
+        let tallied = std::mem::take(&mut plan.tallied);
+        let mut best = match is_in_block(&plan) {
+            true => self.order_block(plan, needed),
+            false => self.optimize_in_place(plan, needed),
+        };
+        best.tallied.extend(tallied);
+        best
     }
 
-    pub(super) fn optimize_in_place(
+    fn optimize_in_place(
         &self,
         Plan { mut node, inputs, new_ids, .. }: Plan,
         needed: &Ids,
@@ -67,10 +70,11 @@ impl Planner {
         };
         let mut inner = plan.inputs.remove(kept);
         plan.inputs.insert(kept, inner.inputs.remove(side));
-        inner.inputs.insert(
-            side,
-            self.with_semi_join_first(self.plan(plan.node, plan.inputs, plan.new_ids)),
-        );
-        self.plan(inner.node, inner.inputs, inner.new_ids)
+        inner.inputs.insert(side, self.with_semi_join_first(self.estimated_again(plan)));
+        self.estimated_again(inner)
+    }
+
+    fn estimated_again(&self, Plan { node, inputs, new_ids, tallied, .. }: Plan) -> Plan {
+        Plan { tallied, ..self.plan(node, inputs, new_ids) }
     }
 }

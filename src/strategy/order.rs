@@ -28,15 +28,20 @@ struct Block {
     /// Columns that the joins make equal.
     classes: Vec<Ids>,
     predicates: Vec<Expr>,
+    /// The operators whose rows are counted, each with the columns that it tests.
+    tallied: Vec<(usize, Ids)>,
 }
 
 impl Block {
     fn of(plan: Plan) -> Self {
         let (mut block, mut open) = (Self::default(), vec![plan]);
-        while let Some(plan) = open.pop() {
+        while let Some(mut plan) = open.pop() {
             if !is_in_block(&plan) || block.leaves.len() + open.len() + 2 > MOST_LEAVES {
                 block.leaves.push(plan);
                 continue;
+            }
+            for operator in plan.tallied {
+                block.tallied.push((operator, plan.node.needs(&Ids::new())));
             }
             let predicate = match plan.node {
                 Node::Join(node) => {
@@ -84,6 +89,8 @@ struct Search<'a> {
     /// Each with the leaves that it spans.
     classes: Vec<(Ids, Subset)>,
     predicates: Vec<(Expr, Ids, Subset)>,
+    /// An operator's rows are counted where these leaves meet.
+    tallied: Vec<(usize, Subset)>,
     best: Vec<Option<Best>>,
 }
 
@@ -110,9 +117,14 @@ impl Planner {
         let classes: Vec<_> =
             block.classes.iter().map(|class| (class.clone(), block.leaves_with(class))).collect();
 
+        let tallied =
+            block.tallied.iter().map(|(operator, ids)| (*operator, block.leaves_with(ids)));
+        let tallied = tallied.collect();
+
         let read = predicates.iter().map(|predicate| &predicate.1).chain(&block.classes);
         let below = read.chain([needed]).flatten().copied().collect();
-        let mut search = Search { planner: self, needed, classes, predicates, best: Vec::new() };
+        let mut search =
+            Search { planner: self, needed, classes, predicates, tallied, best: Vec::new() };
         search.best.resize_with(1 << block.leaves.len(), || None);
         let mut leaves = Vec::new();
         for (at, leaf) in block.leaves.into_iter().enumerate() {
@@ -198,10 +210,15 @@ impl Search<'_> {
 
     fn assemble(&mut self, subset: Subset, leaves: &mut [Option<Plan>]) -> Plan {
         let best = self.best[subset].take().expect("the original joins connect the block");
-        let Some((build, node)) = best.split else {
-            return leaves[subset.ilog2() as usize].take().expect("each leaf is used once");
+        let mut plan = match best.split {
+            None => leaves[subset.ilog2() as usize].take().expect("each leaf is used once"),
+            Some((build, node)) => {
+                let inputs = [build, subset - build].map(|part| self.assemble(part, leaves));
+                self.planner.plan(Node::Join(node), inputs.into(), Vec::new())
+            }
         };
-        let inputs = vec![self.assemble(build, leaves), self.assemble(subset - build, leaves)];
-        self.planner.plan(Node::Join(node), inputs, Vec::new())
+        let met = self.tallied.extract_if(.., |(_, leaves)| *leaves & !subset == 0);
+        plan.tallied.extend(met.map(|(operator, _)| operator));
+        plan
     }
 }

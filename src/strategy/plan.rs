@@ -18,6 +18,8 @@ pub struct Plan {
     /// The columns that the node makes.
     pub new_ids: Vec<Id>,
     pub profile: Profile,
+    /// The numbers of the operators whose rows are counted here.
+    pub tallied: Vec<usize>,
 }
 
 pub enum Node {

@@ -24,6 +24,13 @@ pub struct Rows {
     columns: Vec<Expr>,
 }
 
+impl Rows {
+    /// Has them counted, as those of the operator with this number.
+    pub fn tally(&mut self, operator: usize) {
+        self.plan.tallied.push(operator);
+    }
+}
+
 /// A column that a node is about to make: its type, range and estimated distinct values.
 type Made = (Type, Option<Interval>, f64);
 

@@ -23,6 +23,8 @@ template <int LOOPS> class Cursor {
 public:
   u32 row;
   Span spans[LOOPS + 1];
+  // For each depth of loops: the saved cursors that will pass its steps a second time.
+  u64 repeats[LOOPS + 1] = {};
 
   DFCUDA_FN explicit Cursor(const PipelineArgs& args)
       : args(args), item(grid_rank()), selection(args) {}
@@ -55,8 +57,14 @@ public:
   // The host will start the whole stage again.
   DFCUDA_FN void give_up() { has_given_up = true; }
 
-  DFCUDA_FN void suspend() const {
+  // Leaves the rest of the row to the next launch, and lets its loops run out. A jump out of nested
+  // loops would be shorter, but ptxas 13 reads uninitialised memory on some such kernels for sm_90.
+  DFCUDA_FN void suspend() {
+    count_repeats<LOOPS>(1);
     save(fetch_add(&args.status->suspended, u64(1)), [&](int loop) { return spans[loop]; });
+    DFCUDA_UNROLL
+    for (int loop = 0; loop < LOOPS; ++loop)
+      spans[loop].end = 0;
   }
 
   // If loop LOOP is long, keeps its first share and leaves the rest to the next launch. When there
@@ -72,6 +80,7 @@ public:
     if (fetch_add(&args.status->shares, others) + others > args.share_room)
       return;
 
+    count_repeats<LOOP>(others);
     u64 record = fetch_add(&args.status->suspended, others);
     spans[LOOP].end = whole.position + share;
     for (u32 begin = spans[LOOP].end, end; begin < whole.end; begin = end) {
@@ -90,6 +99,12 @@ private:
   u64 item;
   bool has_given_up = false;
   Selection selection;
+
+  template <int DEEPEST> DFCUDA_FN void count_repeats(u64 cursors) {
+    DFCUDA_UNROLL
+    for (int depth = 0; depth <= DEEPEST; ++depth)
+      repeats[depth] += cursors;
+  }
 
   template <class SpanOf> DFCUDA_FN void save(u64 record, SpanOf span_of) const {
     u32* saved = args.suspended + record * WORDS;

@@ -23,6 +23,13 @@ struct Candidates {
     for (u32 i = 0; i < LANE_ROWS; ++i)
       is_kept[i] &= is_true(test(is_kept[i] ? row(i) : warp_first));
   }
+
+  DFCUDA_FN u32 kept() const {
+    u32 count = 0;
+    for (const bool one : is_kept)
+      count += one;
+    return count;
+  }
 };
 
 class Selection {

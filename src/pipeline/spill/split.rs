@@ -1,7 +1,7 @@
 //! Cuts a pipeline in two at a probe, so that its rows can wait on the host in between.
 
 use crate::column::Type;
-use crate::pipeline::program::{Pipeline, Source, StageId, Step};
+use crate::pipeline::program::{Pipeline, Source, StageId, Step, Tally};
 use crate::pipeline::{Expr, Facts, Function, Op, Variable, intern};
 
 pub struct Split {
@@ -67,8 +67,9 @@ impl Pipeline {
         rest.exprs_mut().for_each(|expr| *expr = expr.replace(&mut carry));
 
         carried.push(key.clone());
-        let before =
-            Pipeline { steps: early.into(), ..Pipeline::new(self.source, self.most_rows, carried) };
+        let mut before = Pipeline::new(self.source, self.most_rows, carried);
+        before.steps = early.into();
+        before.tallies.extend(rest.tallies.extract_if(.., |tally| tally.steps <= first));
         Some(Split { build, before, rest, first, probe })
     }
 }
@@ -93,6 +94,9 @@ impl Split {
         let (mut pipeline, shift) = (self.rest.clone(), added.len());
         let place = self.probe - self.first + 1;
         pipeline.steps.splice(place..place, added);
+        for Tally { steps, .. } in &mut pipeline.tallies {
+            *steps = *steps - self.first + if *steps > self.probe { shift } else { 0 };
+        }
         let mut renumber = |part: &Expr| {
             let Op::Computed(old) = part.op else { return None };
             let new = old - self.first + if old > self.probe { shift } else { 0 };
