@@ -10,6 +10,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `datafusion` (default) | The operators and the rule. Without it, only the table is built. |
+//! | `distributed` | `GpuExt::with_gpu_workers` and `GpuWorkerSession`, for `datafusion-distributed` |
 //! | `emulator` | `Gpu::emulator`, which runs the kernels on the CPU for tests |
 //! | `cli` | The `dfcuda` command |
 //!
@@ -25,6 +26,8 @@ mod table;
 
 #[cfg(feature = "datafusion")]
 mod column;
+#[cfg(feature = "distributed")]
+mod distributed;
 #[cfg(feature = "datafusion")]
 mod operators;
 #[cfg(feature = "datafusion")]
@@ -42,6 +45,8 @@ pub use {arrow, bytemuck, cudarc};
 #[doc(hidden)]
 pub use device::FaultyGpu;
 pub use device::{Gpu, GpuOptions};
+#[cfg(feature = "distributed")]
+pub use distributed::GpuWorkerSession;
 pub use error::{Error, Progress, Result};
 #[cfg(feature = "datafusion")]
 pub use operators::{

@@ -1,6 +1,7 @@
 //! The optimizer rule: what can run on the GPU exactly, and why the rest cannot.
 
 mod aggregate;
+mod analyze;
 mod arithmetic;
 mod cast;
 mod config;
@@ -25,9 +26,12 @@ mod row_wise;
 mod rule;
 mod session;
 mod size;
+mod stand_ins;
 mod top_k;
 
 pub use config::{GpuConfig, GpuMode};
 pub use reasons::{CpuReason, plan_with_cpu_reasons};
 pub use rule::GpuRule;
 pub use session::{GpuExt, GpuSessionStateBuilder};
+#[cfg(feature = "distributed")]
+pub(crate) use {size::files, stand_ins::StandIns};

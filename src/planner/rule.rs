@@ -21,6 +21,7 @@ use super::host_columns::HostColumns;
 use super::kernel_size::LeftOver;
 use super::limits::StoppedEarly;
 use super::refusal::{Refusal, Supported, refuse};
+use super::stand_ins::StandIns;
 use super::{GpuConfig, GpuMode, aggregate, join, payoff, row_operators, row_wise, top_k};
 use crate::Gpu;
 use crate::operators::{GpuNode, Operator};
@@ -41,10 +42,28 @@ impl GpuRule {
     pub fn new(gpu: impl Into<Option<Gpu>>) -> Self {
         Self { gpu: gpu.into() }
     }
-}
 
-impl PhysicalOptimizerRule for GpuRule {
-    fn optimize(&self, plan: Plan, options: &ConfigOptions) -> Result<Plan> {
+    /// For a plan whose reader relies on no partitioning. The stand-ins mean nothing if the plan
+    /// comes back as it was.
+    #[cfg(feature = "distributed")]
+    pub(crate) fn rewrite(
+        &self,
+        plan: Plan,
+        options: &ConfigOptions,
+        needs_order: bool,
+    ) -> Result<(Plan, StandIns)> {
+        let stand_ins = StandIns::default();
+        let plan = self.decide(plan, options, Demands::order_if(needs_order), &stand_ins)?;
+        Ok((plan, stand_ins))
+    }
+
+    fn decide(
+        &self,
+        plan: Plan,
+        options: &ConfigOptions,
+        demands: Demands,
+        stand_ins: &StandIns,
+    ) -> Result<Plan> {
         let config = options.extensions.get::<GpuConfig>().cloned().unwrap_or_default();
         if let Some(reasons) = &config.reasons {
             reasons.add_untried(&plan, config.mode)?;
@@ -59,8 +78,8 @@ impl PhysicalOptimizerRule for GpuRule {
             return decline_all(plan, &config, &Refusal(format!("the GPU is lost: {cause}")));
         }
         let (stopped_early, left_over) = (StoppedEarly::find(&plan), LeftOver::find(&plan));
-        let rewriter = Rewriter { gpu, config: &config, stopped_early, left_over };
-        let rewritten = rewriter.rewrite(&plan, Demands::of_root(&plan))?;
+        let rewriter = Rewriter { gpu, config: &config, stopped_early, left_over, stand_ins };
+        let rewritten = rewriter.rewrite(&plan, demands)?;
         if Arc::ptr_eq(&rewritten, &plan) {
             return Ok(plan);
         }
@@ -77,6 +96,13 @@ impl PhysicalOptimizerRule for GpuRule {
                 &Refusal(format!("the plan needs what it promises ({error})")),
             )
         })
+    }
+}
+
+impl PhysicalOptimizerRule for GpuRule {
+    fn optimize(&self, plan: Plan, options: &ConfigOptions) -> Result<Plan> {
+        let demands = Demands::of_root(&plan);
+        self.decide(plan, options, demands, &StandIns::default())
     }
 
     fn name(&self) -> &str {
@@ -119,6 +145,7 @@ struct Rewriter<'a> {
     config: &'a GpuConfig,
     stopped_early: StoppedEarly,
     left_over: LeftOver,
+    stand_ins: &'a StandIns,
 }
 
 impl Rewriter<'_> {
@@ -175,8 +202,10 @@ impl Rewriter<'_> {
         if Arc::ptr_eq(&rewritten, plan) {
             return Ok(rewritten);
         }
-        row_wise::operator(rewritten)
-            .or_else(|reason| decline_all(Arc::clone(plan), self.config, &reason))
+        match row_wise::operator(rewritten) {
+            Ok(operator) => Ok(self.stand_ins.add(plan, operator)),
+            Err(reason) => decline_all(Arc::clone(plan), self.config, &reason),
+        }
     }
 
     /// For a plan whose parent is on the GPU.
@@ -236,6 +265,7 @@ impl Rewriter<'_> {
         keeps_order: bool,
     ) -> Plan {
         let properties = gpu_properties(original.as_ref(), keeps_order);
-        GpuNode::new(self.gpu.clone(), operator.into(), inputs, properties).into_plan()
+        let node = GpuNode::new(self.gpu.clone(), operator.into(), inputs, properties);
+        self.stand_ins.add(original, node.into_plan())
     }
 }

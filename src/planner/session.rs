@@ -15,8 +15,11 @@ use datafusion::optimizer::{AnalyzerRule, OptimizerRule};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::prelude::SessionConfig;
 
+use super::analyze::CountingPlanner;
 use super::{GpuConfig, GpuRule};
 use crate::Gpu;
+#[cfg(feature = "distributed")]
+use crate::distributed;
 use crate::resident::SessionGpu;
 
 /// Adds [`with_gpu`](Self::with_gpu) to DataFusion's session builder.
@@ -34,7 +37,39 @@ pub trait GpuExt: Into<SessionStateBuilder> {
     /// let ctx = SessionContext::new_with_state(state);
     /// ```
     fn with_gpu(self, gpu: impl Into<Option<Gpu>>) -> GpuSessionStateBuilder {
-        GpuSessionStateBuilder { builder: self.into(), gpu: gpu.into() }
+        GpuSessionStateBuilder {
+            builder: self.into(),
+            gpu: gpu.into(),
+            #[cfg(feature = "distributed")]
+            workers: None,
+        }
+    }
+
+    /// Makes the session a `datafusion-distributed` coordinator for these workers, each with a
+    /// [`GpuWorkerSession`](crate::GpuWorkerSession). They get its `gpu.*` and
+    /// `datafusion.execution.*` settings, and must see its files under the same paths.
+    ///
+    /// A coordinator uses no GPU of its own, even if it is given one.
+    ///
+    /// ```
+    /// use datafusion::execution::SessionStateBuilder;
+    /// use datafusion::prelude::SessionContext;
+    /// use datafusion_cuda::GpuExt;
+    ///
+    /// let workers = ["http://127.0.0.1:7070".parse()?, "http://127.0.0.1:7071".parse()?];
+    /// let builder = SessionStateBuilder::new().with_default_features();
+    /// let ctx = SessionContext::new_with_state(builder.with_gpu_workers(workers).build());
+    /// # Ok::<(), url::ParseError>(())
+    /// ```
+    #[cfg(feature = "distributed")]
+    fn with_gpu_workers(
+        self,
+        workers: impl IntoIterator<Item = url::Url>,
+    ) -> GpuSessionStateBuilder {
+        GpuSessionStateBuilder {
+            workers: Some(workers.into_iter().collect()),
+            ..self.with_gpu(None)
+        }
     }
 }
 
@@ -51,6 +86,8 @@ impl GpuExt for GpuSessionStateBuilder {}
 pub struct GpuSessionStateBuilder {
     builder: SessionStateBuilder,
     gpu: Option<Gpu>,
+    #[cfg(feature = "distributed")]
+    workers: Option<Vec<url::Url>>,
 }
 
 macro_rules! forward {
@@ -94,22 +131,43 @@ impl GpuSessionStateBuilder {
 }
 
 impl From<GpuSessionStateBuilder> for SessionStateBuilder {
-    fn from(GpuSessionStateBuilder { mut builder, gpu }: GpuSessionStateBuilder) -> Self {
+    fn from(own: GpuSessionStateBuilder) -> Self {
+        let mut builder = without_gpu(own.builder);
+        #[cfg(feature = "distributed")]
+        {
+            if let Some(workers) = own.workers {
+                builder = distributed::coordinate(builder, workers);
+            }
+            if builder.config().as_ref().is_some_and(distributed::is_coordinator) {
+                return builder;
+            }
+        }
+        if own.gpu.is_some() {
+            let planner = builder.query_planner();
+            *planner = Some(Arc::new(CountingPlanner(planner.take())));
+        }
         let config = builder.config().get_or_insert_default();
-        config.set_extension(Arc::new(SessionGpu(gpu.clone())));
-        let extensions = &mut config.options_mut().extensions;
-        if extensions.get::<GpuConfig>().is_none() {
-            extensions.insert(GpuConfig::default());
-        }
-        let rule = GpuRule::new(gpu);
-        let is_other =
-            |other: &Arc<dyn PhysicalOptimizerRule + Send + Sync>| other.name() != rule.name();
-        if let Some(optimizer) = builder.physical_optimizers() {
-            optimizer.rules.retain(is_other);
-        }
-        if let Some(appended) = builder.physical_optimizer_rules() {
-            appended.retain(is_other);
-        }
-        builder.with_physical_optimizer_rule(Arc::new(rule))
+        config.set_extension(Arc::new(SessionGpu(own.gpu.clone())));
+        builder.with_physical_optimizer_rule(Arc::new(GpuRule::new(own.gpu)))
     }
+}
+
+/// With the `gpu.*` settings, but no device or rule from an earlier call.
+fn without_gpu(mut builder: SessionStateBuilder) -> SessionStateBuilder {
+    let config = builder.config().get_or_insert_default();
+    config.set_extension(Arc::new(SessionGpu(None)));
+    let extensions = &mut config.options_mut().extensions;
+    if extensions.get::<GpuConfig>().is_none() {
+        extensions.insert(GpuConfig::default());
+    }
+    let rule = GpuRule::new(None);
+    let is_other =
+        |other: &Arc<dyn PhysicalOptimizerRule + Send + Sync>| other.name() != rule.name();
+    if let Some(optimizer) = builder.physical_optimizers() {
+        optimizer.rules.retain(is_other);
+    }
+    if let Some(appended) = builder.physical_optimizer_rules() {
+        appended.retain(is_other);
+    }
+    builder
 }

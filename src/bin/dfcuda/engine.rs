@@ -7,8 +7,9 @@ use bytesize::ByteSize;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_cuda::{Gpu, GpuConfig, GpuExt, GpuMode, GpuOptions};
+use url::Url;
 
-use crate::note;
+use crate::{cluster, note};
 
 #[derive(clap::Args)]
 #[group(id = "engine")]
@@ -69,14 +70,25 @@ impl FromStr for Device {
 pub struct Engine {
     gpu: Option<Gpu>,
     mode: GpuMode,
+    workers: Vec<Url>,
+    /// The names of its own, or of its workers'.
+    devices: Vec<String>,
 }
 
 impl Engine {
     pub fn new(gpu: Option<Gpu>, mode: GpuMode) -> Self {
-        Self { gpu, mode }
+        let devices = gpu.iter().map(|gpu| gpu.name().into()).collect();
+        Self { gpu, mode, workers: Vec::new(), devices }
     }
 
-    pub fn open(args: &Args) -> Result<Self> {
+    /// With workers, it opens no device.
+    pub async fn open(args: &Args, workers: Vec<Url>) -> Result<Self> {
+        if !workers.is_empty() {
+            let engine = Self { workers, ..Self::new(None, args.mode) };
+            let coordinator = engine.session(SessionConfig::new());
+            let devices = cluster::devices(&coordinator, &engine.workers).await?;
+            return Ok(Self { devices, ..engine });
+        }
         let gpu = match args.open_device() {
             Err(error) if !args.needs_gpu() => {
                 let cause = error.to_string().replace('\n', " ");
@@ -88,7 +100,21 @@ impl Engine {
         Ok(Self::new(gpu, args.mode))
     }
 
-    /// The device that queries will run on, if any.
+    pub fn workers(&self) -> usize {
+        self.workers.len()
+    }
+
+    /// The names of the devices that queries will run on, here or on workers.
+    pub fn active_devices(&self) -> &[String] {
+        if self.mode == GpuMode::Off { &[] } else { &self.devices }
+    }
+
+    /// Whether it is more than one process of stock DataFusion.
+    pub fn differs_from_stock(&self) -> bool {
+        self.active_gpu().is_some() || self.workers() > 0
+    }
+
+    /// This process's device, if queries will run on it.
     pub fn active_gpu(&self) -> Option<&Gpu> {
         self.gpu.as_ref().filter(|_| self.mode != GpuMode::Off)
     }
@@ -98,6 +124,10 @@ impl Engine {
         settings.mode = self.mode;
         let builder = SessionStateBuilder::new().with_default_features();
         let builder = builder.with_config(config.with_option_extension(settings));
-        SessionContext::new_with_state(builder.with_gpu(self.gpu.clone()).build())
+        let builder = match self.workers() {
+            0 => builder.with_gpu(self.gpu.clone()),
+            _ => builder.with_gpu_workers(self.workers.clone()),
+        };
+        SessionContext::new_with_state(builder.build())
     }
 }

@@ -1,10 +1,12 @@
 //! The command-line tool. It uses the library's public API alone.
 
+mod cluster;
 mod doctor;
 mod engine;
 mod sql;
 mod tables;
 mod tpch;
+mod worker;
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -34,6 +36,12 @@ enum Command {
     Tpch(tpch::Args),
     /// Check the driver, the cards and the compiler, and say how to mend what is missing.
     Doctor,
+    /// Serve one GPU to `--workers`. It trusts whoever can reach it.
+    ///
+    /// There is no authentication or encryption: a client can run any plan, and read and write any
+    /// file that this process can. With `--mode off`, the worker uses no GPU; otherwise each query
+    /// brings its own mode.
+    Worker(worker::Args),
 }
 
 /// Writes a line to standard error. Unlike `eprintln!`, it does not panic on a closed pipe.
@@ -42,11 +50,12 @@ fn note(line: impl Display) {
 }
 
 async fn run(cli: Cli) -> anyhow::Result<()> {
-    let engine = || engine::Engine::open(&cli.engine);
+    let engine = async |workers| engine::Engine::open(&cli.engine, workers).await;
     match cli.command {
-        Command::Sql(args) => sql::run(&engine()?, args).await,
-        Command::Tpch(args) => tpch::run(&engine()?, args).await,
+        Command::Sql(args) => sql::run(&engine(args.cluster.workers.clone()).await?, args).await,
+        Command::Tpch(args) => tpch::run(&engine(args.cluster.workers.clone()).await?, args).await,
         Command::Doctor => doctor::run(&cli.engine).await,
+        Command::Worker(args) => worker::run(&engine(Vec::new()).await?, args).await,
     }
 }
 

@@ -18,8 +18,8 @@ use datafusion::sql::parser::{DFParser, Statement};
 use datafusion_cuda::{GpuCacheExt, plan_with_cpu_reasons};
 
 use crate::engine::Engine;
-use crate::note;
 use crate::tables::{self, CsvOptions};
+use crate::{cluster, note};
 use names::Names;
 use output::Format;
 
@@ -35,8 +35,10 @@ pub struct Args {
     #[arg(long, value_name = "CHAR", value_parser = parse_delimiter)]
     delimiter: Option<u8>,
     /// Keep this table on the GPU, as a read-only snapshot; may be repeated
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", conflicts_with = "workers")]
     cache: Vec<String>,
+    #[command(flatten)]
+    pub cluster: cluster::Args,
     /// How to print results; json is one object a line
     #[arg(long, value_enum, default_value_t = Format::Table)]
     format: Format,
@@ -132,7 +134,10 @@ async fn execute(
     let explains = matches!(plan, LogicalPlan::Explain(_) | LogicalPlan::Analyze(_));
     let frame = ctx.execute_logical_plan(plan).await?;
     let context = frame.task_ctx().into();
-    let (plan, reasons) = plan_with_cpu_reasons(frame).await?;
+    let (plan, reasons) = match engine.workers() {
+        0 => plan_with_cpu_reasons(frame).await?,
+        _ => (frame.create_physical_plan().await?, Vec::new()),
+    };
     let rows = output::print(execute_stream(plan, context)?, format).await?;
     let is_watched = io::stderr().is_terminal();
     if explains {

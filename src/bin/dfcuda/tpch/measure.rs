@@ -7,6 +7,8 @@ use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::{ExecutionPlan, collect};
 use datafusion::prelude::SessionContext;
 use datafusion_cuda::Gpu;
+use datafusion_distributed::DistributedMetricsFormat::Aggregated;
+use datafusion_distributed::rewrite_distributed_plan_with_metrics;
 
 use super::answers::Answer;
 use super::queries::Query;
@@ -17,6 +19,8 @@ pub struct Timing {
     pub median: Duration,
     /// Summed over the warm runs.
     pub upload: Upload,
+    /// Between processes, in the last run.
+    pub shuffled_bytes: usize,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -34,6 +38,7 @@ impl Timing {
         warm_runs: usize,
     ) -> Result<(Self, Vec<Answer>)> {
         let (mut times, mut answers, mut upload) = (Vec::new(), Vec::new(), Upload::default());
+        let mut shuffled_bytes = 0;
         for run in 0..=warm_runs {
             let start = Instant::now();
             let plan = ctx.sql(&query.sql).await?.create_physical_plan().await?;
@@ -41,6 +46,8 @@ impl Timing {
             let batches = collect(plan.clone(), ctx.task_ctx()).await?;
             times.push(start.elapsed());
 
+            let plan = rewrite_distributed_plan_with_metrics(plan, Aggregated).await?;
+            shuffled_bytes = total(plan.as_ref(), "bytes_transferred");
             log::debug!(
                 "Q{} took {:?}, {planned:?} of it to plan\n{}",
                 query.number,
@@ -59,13 +66,13 @@ impl Timing {
         let warm = &mut times[warm_runs.min(1)..];
         warm.sort();
         let median = (warm[warm.len() / 2] + warm[(warm.len() - 1) / 2]) / 2;
-        Ok((Self { first, median, upload }, answers))
+        Ok((Self { first, median, upload, shuffled_bytes }, answers))
     }
 }
 
 /// A metric's sum over a whole plan.
 fn total(plan: &dyn ExecutionPlan, metric: &str) -> usize {
-    let own =
-        plan.metrics().and_then(|set| set.sum_by_name(metric)).map_or(0, |sum| sum.as_usize());
+    let own = plan.metrics().and_then(|set| set.sum(|other| other.value().name() == metric));
+    let own = own.map_or(0, |sum| sum.as_usize());
     own + plan.children().iter().map(|child| total(child.as_ref(), metric)).sum::<usize>()
 }

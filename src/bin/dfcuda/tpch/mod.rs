@@ -20,6 +20,7 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_cuda::Gpu;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use crate::cluster;
 use crate::engine::Engine;
 use answers::Answer;
 use columns::ReadColumns;
@@ -36,7 +37,7 @@ pub struct Args {
     /// Run only this query; may be repeated
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=22))]
     query: Vec<u8>,
-    /// Where the queries find the tables [default: host, or parquet with --dir]
+    /// Where the queries find the tables [default: host, or parquet with --dir or --workers]
     #[arg(long, value_enum)]
     data: Option<Place>,
     /// With resident data, what is cached from and what stock DataFusion reads: host or parquet
@@ -58,6 +59,8 @@ pub struct Args {
     /// Append the times to FILE as JSON Lines
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    #[command(flatten)]
+    pub cluster: cluster::Args,
 }
 
 fn parse_scale(text: &str) -> Result<f64, String> {
@@ -71,7 +74,10 @@ fn parse_stock_place(text: &str) -> Result<Place, &'static str> {
     places.find(|place| place.to_string() == text).ok_or("expected host or parquet")
 }
 
-pub async fn run(engine: &Engine, args: Args) -> Result<()> {
+pub async fn run(engine: &Engine, mut args: Args) -> Result<()> {
+    if engine.workers() > 0 && *args.data.get_or_insert(Place::Parquet) != Place::Parquet {
+        bail!("--workers needs --data parquet: workers read files");
+    }
     let is_resident = args.data == Some(Place::Resident);
     if args.stock_data.is_some() && !is_resident {
         bail!("--stock-data needs --data resident");
@@ -92,8 +98,8 @@ pub async fn run(engine: &Engine, args: Args) -> Result<()> {
         None => None,
     };
     report.begin(&data, cached)?;
-    let gpu = engine.active_gpu();
-    let runner = Runner { gpu, tested, stock: gpu.map(|_| stock), data, args: &args };
+    let stock = engine.differs_from_stock().then_some(stock);
+    let runner = Runner { gpu: engine.active_gpu(), tested, stock, data, args: &args };
     for number in numbers {
         progress.set_message(format!("Q{number}"));
         let row = runner.run(Query::new(number, runner.data.scale)).await;

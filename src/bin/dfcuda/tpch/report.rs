@@ -40,11 +40,14 @@ pub struct Report {
 
 impl Report {
     pub fn new(engine: &Engine, args: &Args, progress: ProgressBar) -> Result<Self> {
-        let (name, device) = match engine.active_gpu().map(|gpu| gpu.name()) {
-            None => ("datafusion", cores()),
-            Some("emulator") => ("emulator", "emulator".into()),
-            Some(card) => ("gpu", card.into()),
+        let (name, mut device) = match engine.active_devices() {
+            [] => ("datafusion", cores()),
+            all if all.iter().any(|name| name == "emulator") => ("emulator", all.join(", ")),
+            cards => ("gpu", cards.join(", ")),
         };
+        if let workers @ 1.. = engine.workers() {
+            device += &format!(" ({workers} worker{})", if workers == 1 { "" } else { "s" });
+        }
         let json = args.json.as_ref().map(|path| {
             let file = OpenOptions::new().append(true).create(true).open(path);
             file.map_err(|error| anyhow!("cannot write {}: {error}", path.display()))
@@ -54,7 +57,7 @@ impl Report {
             engine: name,
             device,
             gpu: engine.active_gpu().cloned(),
-            compares: args.compare && engine.active_gpu().is_some(),
+            compares: args.compare && engine.differs_from_stock(),
             json: json.transpose()?.map(|file| (file, commit())),
             case_prefixes: Default::default(),
             rows: Vec::new(),
@@ -70,7 +73,8 @@ impl Report {
             (true, Some(_)) => format!(", against stock DataFusion with {} data", data.place),
         };
         self.print(format!("TPC-H scale {}, {place} data{peer}", data.scale))?;
-        self.print(format!("GPU: {}", self.gpu.as_ref().map_or("none in use", Gpu::name)))?;
+        let uses_gpu = self.engine != "datafusion";
+        self.print(format!("GPU: {}", if uses_gpu { &self.device } else { "none in use" }))?;
         let model = cpu_model().map(|model| format!("{model}, ")).unwrap_or_default();
         self.print(format!("CPU: {model}{}", cores()))?;
         if let Some(Cached { time, device_bytes }) = cached {
@@ -122,13 +126,16 @@ impl Report {
         if self.compares {
             let mean = self.geometric_mean_speed_up();
             self.print(format!("The geometric mean of the speed-ups is {mean:.1}x."))?;
-        } else if self.gpu.is_some() {
+        } else if self.engine != "datafusion" {
             self.print("Add --compare to time stock DataFusion too.".into())?;
         }
         let bytes: usize = self.rows.iter().map(|row| row.tested.upload.arrow_bytes).sum();
-        if self.engine == "gpu" && bytes > 0 {
+        if self.engine == "gpu" && self.gpu.is_some() && bytes > 0 {
             let rate = bytes as f64 / sum(|t| t.upload.time).as_secs_f64() / 1e9;
             self.print(format!("Uploads read Arrow data at {rate:.1} GB/s."))?;
+        }
+        if let bytes @ 1.. = self.rows.iter().map(|row| row.tested.shuffled_bytes as u64).sum() {
+            self.print(format!("Sent between processes: {}.", ByteSize(bytes)))?;
         }
         if let Some(gpu) = &self.gpu {
             self.print(format!("Peak device memory: {}.", ByteSize(gpu.peak_memory() as u64)))?;

@@ -1,0 +1,129 @@
+//! Connections to workers that notice a silent one, and name it in their errors.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::array::RecordBatch;
+use async_trait::async_trait;
+use datafusion::common::config_datafusion_err;
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::TaskContext;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
+use datafusion_distributed::grpc::{BoxCloneSyncChannel, create_worker_client};
+use datafusion_distributed::{
+    ChannelResolver, CoordinatorToWorkerMsg, ExecuteTaskRequest, GetWorkerInfoRequest,
+    GetWorkerInfoResponse, MaybeEncoded, SetPlanRequest, TaskMetrics, WorkerChannel,
+    WorkerToCoordinatorMsg,
+};
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use parking_lot::Mutex;
+use tonic::codegen::http::HeaderMap;
+use tonic::transport::{Channel, Endpoint};
+use url::Url;
+
+use super::settings;
+
+const PING_INTERVAL: Duration = Duration::from_secs(1);
+/// For a connection, or for the answer to a ping.
+const PATIENCE: Duration = Duration::from_secs(7);
+/// The most that HTTP/2 allows, so that streams which no one reads yet cannot stall the others.
+const CONNECTION_WINDOW: u32 = i32::MAX as u32;
+
+/// Each connects when it is first used, and again after a failure.
+#[derive(Clone, Debug, Default)]
+pub struct Channels(Arc<Mutex<HashMap<Url, Channel>>>);
+
+#[async_trait]
+impl ChannelResolver for Channels {
+    async fn get_worker_client_for_url(&self, url: &Url) -> Result<Box<dyn WorkerChannel>> {
+        let endpoint = Endpoint::from_shared(url.to_string())
+            .map_err(|error| config_datafusion_err!("worker {url}: {error}"))?
+            .connect_timeout(PATIENCE)
+            .http2_keep_alive_interval(PING_INTERVAL)
+            .keep_alive_timeout(PATIENCE)
+            .initial_connection_window_size(CONNECTION_WINDOW);
+        let channel =
+            self.0.lock().entry(url.clone()).or_insert_with(|| endpoint.connect_lazy()).clone();
+        let inner = create_worker_client(BoxCloneSyncChannel::new(channel));
+        Ok(Box::new(Client { url: url.clone(), inner }))
+    }
+}
+
+struct Client {
+    url: Url,
+    inner: Box<dyn WorkerChannel>,
+}
+
+impl Client {
+    fn blame(&self) -> impl Fn(DataFusionError) -> DataFusionError + use<> {
+        let context = format!("worker {} failed", self.url);
+        move |error| error.context(&context)
+    }
+}
+
+#[async_trait]
+impl WorkerChannel for Client {
+    async fn coordinator_channel(
+        &mut self,
+        mut headers: HeaderMap,
+        request: SetPlanRequest,
+        messages: BoxStream<'static, CoordinatorToWorkerMsg>,
+        metrics: ExecutionPlanMetricsSet,
+        context: &Arc<TaskContext>,
+    ) -> Result<BoxStream<'static, Result<WorkerToCoordinatorMsg>>> {
+        settings::write(context.session_config().options(), &mut headers)?;
+        let operators = match &request.plan {
+            MaybeEncoded::Decoded(plan) => count_operators(plan.as_ref()),
+            MaybeEncoded::Encoded(_) => 0,
+        };
+        let replies = self.inner.coordinator_channel(headers, request, messages, metrics, context);
+        let replies = replies.await.map_err(self.blame())?;
+        Ok(ending_with_metrics(replies.map_err(self.blame()).boxed(), operators))
+    }
+
+    async fn execute_task(
+        &mut self,
+        headers: HeaderMap,
+        request: ExecuteTaskRequest,
+        metrics: ExecutionPlanMetricsSet,
+        context: &Arc<TaskContext>,
+    ) -> Result<Vec<BoxStream<'static, Result<RecordBatch>>>> {
+        let streams = self.inner.execute_task(headers, request, metrics, context).await;
+        let streams = streams.map_err(self.blame())?.into_iter();
+        Ok(streams.map(|stream| stream.map_err(self.blame()).boxed()).collect())
+    }
+
+    async fn get_worker_info(
+        &mut self,
+        request: GetWorkerInfoRequest,
+    ) -> Result<GetWorkerInfoResponse> {
+        self.inner.get_worker_info(request).await.map_err(self.blame())
+    }
+}
+
+fn count_operators(plan: &dyn ExecutionPlan) -> usize {
+    1 + plan.children().iter().map(|child| count_operators(child.as_ref())).sum::<usize>()
+}
+
+/// A task whose rows no one asked for, such as the probe side of an empty join, sends no metrics.
+/// `EXPLAIN ANALYZE` would wait for them for ever.
+fn ending_with_metrics(
+    replies: BoxStream<'static, Result<WorkerToCoordinatorMsg>>,
+    operators: usize,
+) -> BoxStream<'static, Result<WorkerToCoordinatorMsg>> {
+    let mut blank = Some(WorkerToCoordinatorMsg::TaskMetrics(TaskMetrics {
+        pre_order_plan_metrics: vec![MetricsSet::new(); operators],
+        task_metrics: MetricsSet::new(),
+    }));
+    let mut replies = replies.fuse();
+    let next = stream::poll_fn(move |context| {
+        replies.poll_next_unpin(context).map(|reply| {
+            blank.take_if(|_| matches!(reply, Some(Ok(WorkerToCoordinatorMsg::TaskMetrics(_)))));
+            reply.or_else(|| blank.take().map(Ok))
+        })
+    });
+    next.boxed()
+}

@@ -1,0 +1,12 @@
+//! GPU workers for `datafusion-distributed`, which makes the stages and moves their rows.
+//!
+//! The coordinator plans with stock operators. Each worker rewrites the stages that it is sent.
+
+mod channels;
+mod coordinator;
+mod settings;
+mod stage;
+mod worker;
+
+pub(crate) use coordinator::{coordinate, is_coordinator};
+pub use worker::GpuWorkerSession;

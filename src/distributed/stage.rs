@@ -1,0 +1,124 @@
+//! Rewrites a stage for the GPU, behind a tree that has the stage's own shape.
+//!
+//! The coordinator matches a worker's metrics to its own operators by their places in the tree, and
+//! the rule drops exchanges, joins an aggregate's steps and adds operators.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::internal_err;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, PhysicalExpr, PlanProperties,
+    replace_children_if_necessary,
+};
+use datafusion_distributed::{BroadcastExec, DistributedConfig};
+
+use crate::GpuRule;
+use crate::operators::GpuNode;
+use crate::planner::StandIns;
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+pub fn rewrite(rule: &GpuRule, stage: Plan, options: &ConfigOptions) -> Result<Plan> {
+    rewrite_below_head(rule, stage, options, true)
+}
+
+/// The worker replaces or starts the operators at a stage's head, so they must stay as they are.
+fn rewrite_below_head(
+    rule: &GpuRule,
+    plan: Plan,
+    options: &ConfigOptions,
+    needs_order: bool,
+) -> Result<Plan> {
+    let is_exchange = plan.is::<RepartitionExec>();
+    if is_exchange || plan.is::<BroadcastExec>() || plan.name() == "SamplerExec" {
+        let needs_order = needs_order && (!is_exchange || plan.maintains_input_order()[0]);
+        let input = rewrite_below_head(rule, Arc::clone(plan.children()[0]), options, needs_order)?;
+        return replace_children_if_necessary(plan, vec![input]);
+    }
+    let (rewritten, stand_ins) = rule.rewrite(Arc::clone(&plan), options, needs_order)?;
+    if Arc::ptr_eq(&rewritten, &plan) {
+        return Ok(plan);
+    }
+    if DistributedConfig::from_config_options(options)?.collect_metrics {
+        GpuNode::count_rows_in(rewritten.as_ref());
+    }
+    Ok(Arc::new(Facade { executed: rewritten, ..Facade::new(&plan, &stand_ins)? }))
+}
+
+/// Looks like one of the coordinator's operators, and has the metrics of the one that does its work.
+#[derive(Debug)]
+struct Facade {
+    /// That operator, over the facades of its inputs.
+    shape: Plan,
+    measured: Plan,
+    /// Only the top facade is ever executed.
+    executed: Plan,
+}
+
+impl Facade {
+    fn new(original: &Plan, stand_ins: &StandIns) -> Result<Self> {
+        let facade = |child| Ok(Arc::new(Self::new(child, stand_ins)?) as Plan);
+        let children = original.children().into_iter().map(facade).collect::<Result<_>>()?;
+        let shape = replace_children_if_necessary(Arc::clone(original), children)?;
+        let measured = stand_ins.of(original);
+        Ok(Self { shape, executed: Arc::clone(&measured), measured })
+    }
+}
+
+impl DisplayAs for Facade {
+    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        self.shape.fmt_as(format, f)
+    }
+}
+
+impl ExecutionPlan for Facade {
+    fn name(&self) -> &str {
+        self.shape.name()
+    }
+
+    fn downcast_delegate(&self) -> Option<&dyn ExecutionPlan> {
+        Some(self.shape.as_ref())
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        self.shape.properties()
+    }
+
+    fn children(&self) -> Vec<&Plan> {
+        self.shape.children()
+    }
+
+    fn apply_expressions(
+        &self,
+        visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        self.shape.apply_expressions(visit)
+    }
+
+    fn with_new_children(self: Arc<Self>, _: Vec<Plan>) -> Result<Plan> {
+        internal_err!("a stage cannot be rewritten once it is on the GPU")
+    }
+
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        self.executed.execute(partition, context)
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        let all = ExecutionPlanMetricsSet::from(self.measured.metrics()?);
+        if GpuNode::of(self.measured.as_ref()).is_some() {
+            MetricBuilder::new(&all).global_counter("gpu_tasks").add(1);
+        }
+        Some(all.clone_inner())
+    }
+}

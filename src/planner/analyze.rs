@@ -1,0 +1,37 @@
+//! Has GPU operators count their rows under `EXPLAIN ANALYZE`, which no optimizer rule can see.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::catalog::Session;
+use datafusion::error::Result;
+use datafusion::execution::context::QueryPlanner;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+
+use super::rule::Plan;
+use crate::operators::GpuNode;
+
+/// Wraps the session's own planner, if it has one.
+#[derive(Debug)]
+pub struct CountingPlanner(pub Option<Arc<dyn QueryPlanner + Send + Sync>>);
+
+#[async_trait]
+impl QueryPlanner for CountingPlanner {
+    async fn create_physical_plan(
+        &self,
+        logical: &LogicalPlan,
+        session: &dyn Session,
+    ) -> Result<Plan> {
+        let plan = match &self.0 {
+            Some(own) => own.create_physical_plan(logical, session).await?,
+            None => {
+                DefaultPhysicalPlanner::default().create_physical_plan(logical, session).await?
+            }
+        };
+        if let LogicalPlan::Analyze(_) = logical {
+            GpuNode::count_rows_in(plan.as_ref());
+        }
+        Ok(plan)
+    }
+}

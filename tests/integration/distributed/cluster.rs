@@ -1,0 +1,99 @@
+//! Workers on loopback, and the files that they read.
+
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+
+use datafusion::execution::SessionStateBuilder;
+use datafusion::prelude::{ParquetReadOptions, SessionConfig, SessionContext};
+use datafusion_cuda::{Gpu, GpuExt, GpuWorkerSession};
+use datafusion_distributed::Worker;
+use tempfile::TempDir;
+use tonic::transport::Server;
+use tonic::transport::server::TcpIncoming;
+use url::Url;
+
+use crate::command::dfcuda;
+use crate::runner::generate::TABLES;
+use crate::runner::queries;
+use crate::support::{DEVICE, Pair};
+
+/// A `dfcuda worker`, which is killed when this is dropped.
+pub struct Process {
+    child: Child,
+    pub url: Url,
+}
+
+impl Process {
+    pub fn with_gpu() -> Self {
+        Self::start(&["--device", &DEVICE])
+    }
+
+    pub fn without_gpu() -> Self {
+        Self::start(&["--mode", "off"])
+    }
+
+    fn start(flags: &[&str]) -> Self {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_dfcuda"));
+        command.args(["worker", "--listen", "0"]).args(flags).stdout(Stdio::piped());
+        let mut child = command.spawn().unwrap();
+        let line = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        assert!(line.starts_with("Listening on http://127.0.0.1:"), "{line}");
+        Self { child, url: line.split(' ').nth(2).unwrap().parse().unwrap() }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.child.kill().unwrap();
+        self.child.wait().unwrap();
+    }
+}
+
+/// A worker in this process, whose memory a test can see.
+pub fn serve(gpu: Gpu) -> Url {
+    let incoming = TcpIncoming::bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let url = format!("http://{}", incoming.local_addr().unwrap());
+    let worker = Worker::from_session_builder(GpuWorkerSession::new(gpu));
+    tokio::spawn(Server::builder().serve_with_incoming(worker.into_worker_server(), incoming));
+    url.parse().unwrap()
+}
+
+/// At the smallest round scale at which no query's answer is empty. Each table has several row
+/// groups, so that every task has rows.
+pub async fn tpch_files() -> TempDir {
+    let (whole, dir) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+    let args = ["tpch", "--scale", "0.02", "--query", "6", "--runs", "1", "--mode", "off"];
+    let written = dfcuda(whole.path(), &[], &[&args[..], &["--write-dir", "."]].concat());
+    assert!(written.succeeded, "{}", written.stderr);
+    let ctx = with_tables(SessionContext::new(), whole.path()).await;
+    for name in TABLES {
+        let rows = ctx.table(name).await.unwrap().count().await.unwrap().div_ceil(12);
+        let path = dir.path().join(format!("{name}.parquet"));
+        let sql =
+            format!("COPY {name} TO '{}' OPTIONS (max_row_group_size {rows})", path.display());
+        ctx.sql(&sql).await.unwrap().collect().await.unwrap();
+    }
+    dir
+}
+
+async fn with_tables(ctx: SessionContext, dir: &Path) -> SessionContext {
+    for name in TABLES {
+        let path = dir.join(format!("{name}.parquet")).display().to_string();
+        ctx.register_parquet(name, path, ParquetReadOptions::new()).await.unwrap();
+    }
+    ctx
+}
+
+/// One stock process, and a coordinator in `always` mode that shuffles all but the smallest joins.
+pub async fn pair(workers: impl IntoIterator<Item = Url>, dir: &Path) -> Pair {
+    let config: SessionConfig = queries::session_config()
+        .with_target_partitions(2)
+        .set_usize("datafusion.optimizer.hash_join_single_partition_threshold", 16 << 10)
+        .set_usize("datafusion.optimizer.hash_join_single_partition_threshold_rows", 500);
+    let builder = SessionStateBuilder::new().with_default_features().with_config(config.clone());
+    let coordinator = SessionContext::new_with_state(builder.with_gpu_workers(workers).build());
+    coordinator.sql("SET gpu.mode = 'always'").await.unwrap();
+    let stock = with_tables(SessionContext::new_with_config(config), dir).await;
+    Pair { stock, gpu: with_tables(coordinator, dir).await }
+}
