@@ -3,6 +3,7 @@
 mod dictionary;
 mod download;
 mod gather;
+mod host_rows;
 mod load;
 mod move_text;
 mod narrow;
@@ -19,8 +20,8 @@ pub mod args {
     include!(concat!(env!("OUT_DIR"), "/column_args.rs"));
 }
 
-pub use download::HostRows;
 pub use gather::{Gatherer, typical_row_bytes};
+pub use host_rows::HostRows;
 pub use load::ColumnLoader;
 pub use move_text::{ANY_ADDRESS, MOVE_TEXT_SOURCE, Texts, move_text};
 pub use plain::{from_plain, is_opaque, plain_type, to_plain, unpacked};

@@ -1,8 +1,13 @@
-//! The host's side of an upload.
+//! The host's side of an upload or a download.
 
 use std::mem;
+use std::panic::AssertUnwindSafe;
+use std::ptr::NonNull;
+use std::sync::Arc;
 
+use arrow::buffer::Buffer;
 use bytemuck::Pod;
+use parking_lot::Mutex;
 
 use super::Gpu;
 use super::pinned::Block;
@@ -56,6 +61,14 @@ impl Staging {
         bytemuck::cast_slice_mut(
             &mut self.block.bytes()[position..position + count * size_of::<T>()],
         )
+    }
+
+    /// The memory goes back to its pool with the buffer's last slice.
+    pub fn into_arrow(mut self) -> Buffer {
+        let (start, len) = (NonNull::from(self.block.bytes()).cast(), self.len);
+        let owner = Arc::new(AssertUnwindSafe(Mutex::new(self)));
+        // SAFETY: a block's bytes do not move with it, and nothing can reach it to change them.
+        unsafe { Buffer::from_custom_allocation(start, len, owner) }
     }
 
     fn grow_to(&mut self, len: usize) -> Result<()> {

@@ -8,7 +8,10 @@ use super::program::Sink;
 use super::sink::OpenSink;
 use super::spill::{FAN_OUT, Rule, Spool};
 use crate::Error;
-use crate::column::HostRows;
+use crate::column::{HostRows, RowStore};
+
+/// Fewer rows than this share of a chunk wait for more before they are dealt out to parts.
+const LOTS_PER_CHUNK: usize = 8;
 
 pub struct Filling<'s, E> {
     pub sink: OpenSink<'s>,
@@ -41,7 +44,7 @@ impl<E: From<Error>> Filling<'_, E> {
         match self.sink.stage.sink {
             _ if len == 0 => return Ok(0),
             Sink::Output { order_columns } => {
-                let rows = self.download(0..len, host)?;
+                let rows = self.download(HostRows::take, 0..len, host)?;
                 let rows = rows.sorted_by_last(order_columns);
                 self.sink.stream.idle(|| host.emit(rows))?;
             }
@@ -57,17 +60,24 @@ impl<E: From<Error>> Filling<'_, E> {
         rows: Range<usize>,
         host: &mut impl Host<Error = E>,
     ) -> Result<(), E> {
-        let batch = self.download(rows, host)?.to_plain_batch().map_err(Error::from)?;
-        self.spool.as_mut().expect("it has begun to spill").push(batch)
+        let is_many = rows.len() * LOTS_PER_CHUNK >= self.sink.stream.gpu().shape().chunk_rows;
+        let take = if is_many { HostRows::take_pinned } else { HostRows::take };
+        let rows = self.download(take, rows, host)?;
+        let spool = self.spool.as_mut().expect("it has begun to spill");
+        match is_many {
+            true => spool.push_at_once(rows),
+            false => spool.push(rows.to_plain_batch().map_err(Error::from)?),
+        }
     }
 
     fn download(
         &mut self,
+        take: fn(&mut RowStore, Range<usize>) -> crate::Result<HostRows>,
         rows: Range<usize>,
         host: &mut impl Host<Error = E>,
     ) -> Result<HostRows, E> {
         let start = Instant::now();
-        let rows = HostRows::take(&mut self.sink.rows, rows)?;
+        let rows = take(&mut self.sink.rows, rows)?;
         host.report(Report::Downloaded { bytes: rows.bytes(), time: start.elapsed() });
         host.ensure_wanted()?;
         Ok(rows)

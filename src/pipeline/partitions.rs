@@ -19,8 +19,9 @@ pub struct Partitions {
 }
 
 impl Partitions {
-    pub fn suit(stream: &Stream, slot_bytes: usize) -> bool {
-        slot_bytes > stream.gpu().shape().l2_bytes / CACHE_HALVES
+    /// Of slots that are better off without partitions.
+    pub fn most_bytes_without(stream: &Stream) -> usize {
+        stream.gpu().shape().l2_bytes / CACHE_HALVES
     }
 
     pub fn new(stream: &Stream, blocks: usize, rows: usize, row_bytes: usize) -> Result<Self> {

@@ -10,6 +10,7 @@ use crate::{Error, Result};
 
 /// At this load a linear probe seldom leaves its first sector.
 const SLOTS_PER_GROUP: usize = 2;
+const FEWEST_SLOTS_PER_GROUP: f64 = 1.4;
 /// A warp waits for its longest probe, so slots are sparser while they fit this share of the cache.
 const SPARSE_SLOTS_PER_GROUP: usize = 8;
 const SPARSE_SHARE: usize = 4;
@@ -57,6 +58,10 @@ impl Slots {
                 let cached = stream.gpu().shape().l2_bytes / SPARSE_SHARE / state.bytes;
                 let wanted =
                     cached.clamp(SLOTS_PER_GROUP * expected, SPARSE_SLOTS_PER_GROUP * expected);
+                // Longer probes cost less than partitions do.
+                let unpartitioned = Partitions::most_bytes_without(stream) / state.bytes;
+                let is_close = unpartitioned as f64 >= FEWEST_SLOTS_PER_GROUP * expected as f64;
+                let wanted = if is_close { wanted.min(unpartitioned) } else { wanted };
                 let guess = wanted.min(bytes / state.bytes).max(fewest);
                 let enough = most.saturating_mul(SLOTS_PER_GROUP).max(fewest);
                 (
@@ -83,7 +88,7 @@ impl Slots {
         let args = GroupArgs { states: states.address(), slots: slots as u64, probe_cap, ..args };
         // Dense keys often come in order, and then have no random access to spare.
         let suit_partitions = matches!(state.addressing, Addressing::Hashed { .. })
-            && Partitions::suit(stream, states.len());
+            && states.len() > Partitions::most_bytes_without(stream);
         let stream = stream.clone();
         Ok(Some(Self { stream, states, args, shared_bytes, suit_partitions, partitions: None }))
     }

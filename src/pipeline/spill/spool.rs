@@ -1,6 +1,9 @@
 //! Deals rows out to parts, on all cores.
 
+use std::collections::VecDeque;
 use std::mem;
+use std::panic::resume_unwind;
+use std::thread::{self, JoinHandle};
 
 use arrow::array::{AsArray, RecordBatch, UInt32Array};
 use arrow::compute::{cast, concat_batches, take_record_batch};
@@ -8,8 +11,8 @@ use arrow::datatypes::{DataType, UInt64Type};
 use arrow::error::ArrowError;
 
 use super::part::Part;
-use crate::column::Gatherer;
-use crate::device::{CORES, side_by_side};
+use crate::column::{Gatherer, HostRows};
+use crate::device::CORES;
 use crate::pipeline::host::{Host, Report};
 use crate::{Error, Gpu};
 
@@ -26,43 +29,62 @@ pub struct Spool<E> {
     parts: Vec<Part<E>>,
     rule: Rule,
     gatherer: Gatherer,
-    waiting: Vec<Job>,
+    /// Each cuts some rows into a batch for each part, while the device makes more. Oldest first.
+    cutters: VecDeque<JoinHandle<Result<Vec<RecordBatch>, ArrowError>>>,
 }
-
-/// A chunk's batches, and which of their rows to take if not all.
-type Job = (Vec<RecordBatch>, Option<Vec<u32>>);
 
 impl<E: From<Error>> Spool<E> {
     pub fn new(gpu: &Gpu, host: &impl Host<Error = E>, parts: usize, rule: Rule) -> Self {
         let level = if let Rule::Hash { level } = rule { level + 1 } else { 0 };
         let parts = (0..parts).map(|_| Part::new(host.new_shelf(), level)).collect();
-        Self { parts, rule, gatherer: Gatherer::new(gpu.shape().chunk_rows), waiting: Vec::new() }
+        let gatherer = Gatherer::new(gpu.shape().chunk_rows);
+        Self { parts, rule, gatherer, cutters: VecDeque::new() }
     }
 
     pub fn push(&mut self, batch: RecordBatch) -> Result<(), E> {
-        self.gatherer.push(batch).into_iter().try_for_each(|batches| self.add((batches, None)))
+        let full = self.gatherer.push(batch);
+        full.into_iter().try_for_each(|batches| self.cut(move || joined(&batches), None))
+    }
+
+    pub fn push_at_once(&mut self, rows: HostRows) -> Result<(), E> {
+        self.cut_gathered()?;
+        self.cut(move || rows.to_plain_batch(), None)
     }
 
     pub fn push_some(&mut self, batches: Vec<RecordBatch>, rows: Vec<u32>) -> Result<(), E> {
-        self.add((batches, Some(rows)))
+        self.cut(move || joined(&batches), Some(rows))
     }
 
     pub fn finish(mut self, host: &mut impl Host<Error = E>) -> Result<Vec<Part<E>>, E> {
-        self.waiting.extend(self.gatherer.rest().map(|batches| (batches, None)));
-        self.deal()?;
+        self.cut_gathered()?;
+        self.collect_all_but(0)?;
         self.parts.iter_mut().try_for_each(Part::close)?;
         host.report(Report::Spilled(self.parts.iter().filter(|part| part.rows() > 0).count()));
-        Ok(self.parts)
+        Ok(mem::take(&mut self.parts))
     }
 
-    fn add(&mut self, job: Job) -> Result<(), E> {
-        self.waiting.push(job);
-        if self.waiting.len() < *CORES { Ok(()) } else { self.deal() }
+    fn cut_gathered(&mut self) -> Result<(), E> {
+        self.gatherer.rest().map_or(Ok(()), |batches| self.cut(move || joined(&batches), None))
     }
 
-    fn deal(&mut self) -> Result<(), E> {
-        let (rule, count) = (self.rule, self.parts.len());
-        for cut in side_by_side(&mem::take(&mut self.waiting), |job| rule.cut(job, count)) {
+    /// Of all the batch's rows, or only of the `chosen`.
+    fn cut(
+        &mut self,
+        batch: impl FnOnce() -> Result<RecordBatch, ArrowError> + Send + 'static,
+        chosen: Option<Vec<u32>>,
+    ) -> Result<(), E> {
+        self.collect_all_but(*CORES - 1)?;
+        let (rule, parts) = (self.rule, self.parts.len());
+        let cutter = thread::Builder::new().spawn(move || rule.cut(&batch()?, chosen, parts));
+        self.cutters.push_back(cutter.map_err(|error| Error::from(ArrowError::from(error)))?);
+        Ok(())
+    }
+
+    fn collect_all_but(&mut self, running: usize) -> Result<(), E> {
+        while self.cutters.len() > running
+            && let Some(oldest) = self.cutters.pop_front()
+        {
+            let cut = oldest.join().unwrap_or_else(|panic| resume_unwind(panic));
             for (part, batch) in self.parts.iter_mut().zip(cut.map_err(Error::from)?) {
                 part.push(batch)?;
             }
@@ -71,9 +93,24 @@ impl<E: From<Error>> Spool<E> {
     }
 }
 
+/// So that a run that failed has given back its memory when it ends.
+impl<E> Drop for Spool<E> {
+    fn drop(&mut self) {
+        self.cutters.drain(..).for_each(|cutter| drop(cutter.join()));
+    }
+}
+
+fn joined(batches: &[RecordBatch]) -> Result<RecordBatch, ArrowError> {
+    concat_batches(batches[0].schema_ref(), batches)
+}
+
 impl Rule {
-    fn cut(self, (batches, chosen): &Job, parts: usize) -> Result<Vec<RecordBatch>, ArrowError> {
-        let batch = concat_batches(batches[0].schema_ref(), batches)?;
+    fn cut(
+        self,
+        batch: &RecordBatch,
+        chosen: Option<Vec<u32>>,
+        parts: usize,
+    ) -> Result<Vec<RecordBatch>, ArrowError> {
         let column = match self {
             Self::Hash { .. } => batch.num_columns() - 1,
             Self::Range { column, .. } => column,
@@ -87,10 +124,10 @@ impl Rule {
             lists[self.part_of(if is_null { row.into() } else { keys[at] }, parts)].push(row);
         };
         match chosen {
-            Some(rows) => rows.iter().copied().for_each(place),
+            Some(rows) => rows.into_iter().for_each(place),
             None => (0..keys.len() as u32).for_each(&mut place),
         }
-        lists.into_iter().map(|rows| take_record_batch(&batch, &UInt32Array::from(rows))).collect()
+        lists.into_iter().map(|rows| take_record_batch(batch, &UInt32Array::from(rows))).collect()
     }
 
     fn part_of(self, key: u64, parts: usize) -> usize {
