@@ -18,8 +18,9 @@ use super::{Type, from_plain, plain_type};
 pub struct HostRows {
     pub(super) len: usize,
     pub(super) columns: Vec<HostColumn>,
-    /// A string has its offset here in the place of an address.
-    pub(super) heap: Vec<u8>,
+    pub(super) heap: Buffer,
+    /// Where the strings' addresses take the heap to start.
+    pub(super) heap_address: u64,
 }
 
 pub(super) struct HostColumn {
@@ -49,7 +50,7 @@ impl HostRows {
             HostColumn { ty, values, validity: array.nulls().map(|nulls| bytes(nulls.inner())) }
         };
         let columns = batch.columns().iter().map(column).collect();
-        Self { len, columns, heap }
+        Self { len, columns, heap: Buffer::from_vec(heap), heap_address: 0 }
     }
 
     /// With each column's [`Type::data_type`].
@@ -167,7 +168,9 @@ impl HostRows {
     fn bytes_of(&self, text: &Text) -> &[u8] {
         match text.length {
             0 => &[],
-            length => &self.heap[text.bytes as usize..][..length as usize],
+            length => {
+                &self.heap[text.bytes.wrapping_sub(self.heap_address) as usize..][..length as usize]
+            }
         }
     }
 }

@@ -29,7 +29,7 @@ const UPLOAD: f64 = 0.3e-9;
 const FASTEST_UPLOAD: f64 = 1.0 / 60e9;
 /// To start and end a region, and each of its inputs.
 const REGION: f64 = 1.5e-3;
-const INPUT: f64 = 1.5e-3;
+const INPUT: f64 = 2.5e-3;
 /// Kernels compile side by side, each on one core.
 const COMPILE: f64 = 0.7;
 

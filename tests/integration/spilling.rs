@@ -75,6 +75,18 @@ async fn one_key_that_is_larger_than_the_budget() {
 }
 
 #[tokio::test]
+async fn large_parts_are_cut_again_only_for_many_probe_rows() {
+    let pair = Pair::on(tiny_gpu(), in_written_order());
+    for (probe_rows, is_cut_again) in [(90_000, true), (900, false)] {
+        let sql = format!(
+            "SELECT count(*), sum(a.value), sum(b.value) FROM range(50000) a
+             FULL JOIN range(49500, 49500 + {probe_rows}) b ON a.value = b.value"
+        );
+        assert_eq!(check(&pair, &sql).await.parts_spilled() > 2 * 16, is_cut_again);
+    }
+}
+
+#[tokio::test]
 async fn a_join_of_one_partition_keeps_its_order() {
     let config = in_written_order().with_target_partitions(1);
     let short = skewed(Pair::on(tiny_gpu(), config.clone())).await;

@@ -128,7 +128,8 @@ impl<'a, H: Host> Run<'a, H> {
     ) -> Result<Vec<Part<H::Error>>, H::Error> {
         let mut launcher = self.launcher(&loader.kernel)?;
         let mut others = self.spool(FAN_OUT, Rule::Hash { level: sink.terms.level });
-        for upload in uploads(self.stream.gpu().clone(), &loader.types, rows.batches()?) {
+        for upload in uploads(self.stream.gpu().clone(), &loader.types, rows.batches()?, Vec::new())
+        {
             let (batches, chunk) = upload?;
             let (chunk, start) = (chunk.move_to(&self.stream)?, Instant::now());
             let source = SourceChunk { address: chunk.memory.address(), rows_before: 0 };

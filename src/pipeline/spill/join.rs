@@ -1,9 +1,11 @@
 //! A build side in parts. The probe side is cut the same way, and meets it a part at a time.
 //!
-//! A part that hashing cannot make small enough, since most of it has one key, comes back in
-//! several blocks. Its probe rows then pass each of them.
+//! A large part comes back in several blocks, and its probe rows pass each of them. If those are
+//! many, both are cut again first, unless hashing cannot help because most of the part has one key.
 
-use super::part::{Part, supply};
+use std::{iter, mem};
+
+use super::part::{Part, supply, uploads};
 use super::split::Split;
 use super::{FAN_OUT, Loader, Rule, Visit, data_types};
 use crate::Error;
@@ -19,6 +21,7 @@ use crate::pipeline::program::{StageId, Step};
 use crate::pipeline::relation::INDEX_BYTES;
 use crate::pipeline::runner::{Outcome, Run};
 use crate::pipeline::sink::Terms;
+use crate::pipeline::supply::Supply;
 use crate::pipeline::{Expr, Op};
 
 /// After the program's own scratch memory: bitmaps of the probe rows that have matched so far, and
@@ -26,6 +29,8 @@ use crate::pipeline::{Expr, Op};
 pub const SPARE_SCRATCH: usize = 2;
 /// A part that keeps more than this share of what it was cut from is not cut again.
 const STUCK_SHARE: f64 = 0.875;
+/// Cutting a row again takes about as long as this many uploads of it.
+const CUT_COST: usize = 2;
 
 pub struct BuildParts<E> {
     trees: Vec<Tree<E>>,
@@ -36,6 +41,8 @@ pub struct BuildParts<E> {
 struct Common {
     loader: Loader,
     notes: Buffer,
+    row_bytes: usize,
+    block_bytes: usize,
 }
 
 enum Tree<E> {
@@ -47,6 +54,8 @@ struct Leaf<E> {
     part: Part<E>,
     /// At least one.
     blocks: Vec<Block>,
+    /// Not if it is stuck, or has marks.
+    may_be_cut: bool,
 }
 
 /// Some consecutive batches.
@@ -58,19 +67,39 @@ struct Block {
     marks: Vec<u8>,
 }
 
-impl<E> Leaf<E> {
-    fn new(part: Part<E>, row_bytes: usize, block_bytes: usize) -> Self {
+impl Common {
+    fn leaves<E>(&self, parts: Vec<Part<E>>) -> Vec<Tree<E>> {
+        let total: usize = parts.iter().map(|part| part.bytes(self.row_bytes)).sum();
+        let leaf = |part: Part<E>| {
+            let may_be_cut = part.bytes(self.row_bytes) as f64 <= STUCK_SHARE * total as f64;
+            Tree::Leaf(Leaf { blocks: self.blocks(&part), part, may_be_cut })
+        };
+        parts.into_iter().map(leaf).collect()
+    }
+
+    fn blocks<E>(&self, part: &Part<E>) -> Vec<Block> {
         let (mut blocks, mut last, mut bytes) = (Vec::new(), Block::default(), 0);
         for size in &part.sizes {
-            if bytes > 0 && bytes + size.bytes(row_bytes) > block_bytes {
-                blocks.push(std::mem::take(&mut last));
+            if bytes > 0 && bytes + size.bytes(self.row_bytes) > self.block_bytes {
+                blocks.push(mem::take(&mut last));
                 bytes = 0;
             }
-            bytes += size.bytes(row_bytes);
+            bytes += size.bytes(self.row_bytes);
             (last.batches, last.rows) = (last.batches + 1, last.rows + size.rows);
         }
         blocks.push(last);
-        Self { part, blocks }
+        blocks
+    }
+}
+
+impl<E> Leaf<E> {
+    /// Whether cutting both sides again moves fewer rows than sending these past every block, or
+    /// their two bitmaps would take over a quarter of a block.
+    fn is_worth_cutting_for(&self, probe: &Part<E>, block_bytes: usize) -> bool {
+        let repeated = (self.blocks.len() - 1) * probe.rows();
+        let most =
+            (CUT_COST * (self.part.rows() + probe.rows())).min(self.blocks.len() * block_bytes);
+        self.may_be_cut && repeated > most
     }
 }
 
@@ -89,30 +118,15 @@ impl<'a, H: Host> Run<'a, H> {
         Filling { sink, spool }: Filling<H::Error>,
         loader: Loader,
     ) -> Result<BuildParts<H::Error>, H::Error> {
-        let row_bytes = sink.rows.row_bytes() + INDEX_BYTES;
-        let parts = spool.expect("it has spilled").finish(self.host)?;
-        let common = Common { loader, notes: Buffer::zeroed::<ProbeNotes>(&self.stream)? };
-        let has_key = parts.iter().any(|part| part.has_key);
-        Ok(BuildParts { trees: self.cut_to_size(parts, row_bytes)?, common, has_key })
-    }
-
-    fn cut_to_size(
-        &mut self,
-        parts: Vec<Part<H::Error>>,
-        row_bytes: usize,
-    ) -> Result<Vec<Tree<H::Error>>, H::Error> {
-        let block_bytes = self.stream.gpu().budget().block_bytes().max(1);
-        let total: usize = parts.iter().map(|part| part.bytes(row_bytes)).sum();
-        let tree = |part: Part<H::Error>| {
-            let bytes = part.bytes(row_bytes);
-            if bytes <= block_bytes || bytes as f64 > STUCK_SHARE * total as f64 {
-                return Ok(Tree::Leaf(Leaf::new(part, row_bytes, block_bytes)));
-            }
-            let (count, level) = ((bytes / block_bytes + 2).min(FAN_OUT), part.level);
-            let parts = self.split(part, count, Rule::Hash { level })?;
-            Ok(Tree::Cut(self.cut_to_size(parts, row_bytes)?))
+        let common = Common {
+            loader,
+            notes: Buffer::zeroed::<ProbeNotes>(&self.stream)?,
+            row_bytes: sink.rows.row_bytes() + INDEX_BYTES,
+            block_bytes: self.stream.gpu().budget().block_bytes().max(1),
         };
-        parts.into_iter().map(tree).collect()
+        let parts = spool.expect("it has spilled").finish(self.host)?;
+        let has_key = parts.iter().any(|part| part.has_key);
+        Ok(BuildParts { trees: common.leaves(parts), common, has_key })
     }
 
     pub(super) fn scan_build_parts(
@@ -150,6 +164,13 @@ impl<'a, H: Host> Run<'a, H> {
         filling: &mut Filling<H::Error>,
     ) -> Result<(), H::Error> {
         for (tree, probe) in trees.iter_mut().zip(probes) {
+            if matches!(tree, Tree::Leaf(leaf) if leaf.is_worth_cutting_for(&probe, common.block_bytes))
+                && let Tree::Leaf(Leaf { part, blocks, .. }) =
+                    mem::replace(tree, Tree::Cut(Vec::new()))
+            {
+                let (count, level) = ((blocks.len() + 1).min(FAN_OUT), part.level);
+                *tree = Tree::Cut(common.leaves(self.split(part, count, Rule::Hash { level })?));
+            }
             match tree {
                 _ if probe.rows() == 0 || filling.sink.is_closed() => {}
                 Tree::Leaf(leaf) => self.probe_leaf(split, common, leaf, probe, filling)?,
@@ -172,6 +193,7 @@ impl<'a, H: Host> Run<'a, H> {
         filling: &mut Filling<H::Error>,
     ) -> Result<(), H::Error> {
         let (gpu, mut blocks_left) = (self.stream.gpu().clone(), leaf.blocks.len());
+        leaf.may_be_cut = false;
         let carried = &split.before.columns;
         let types = data_types(&carried[..carried.len() - 1]);
         let marks_probes =
@@ -209,19 +231,24 @@ impl<'a, H: Host> Run<'a, H> {
     fn each_block(
         &mut self,
         id: StageId,
-        Common { loader, notes }: &Common,
+        Common { loader, notes, .. }: &Common,
         leaf: &mut Leaf<H::Error>,
         is_probed: bool,
         visit: Visit<'_, 'a, H>,
     ) -> Result<(), H::Error> {
         let Loader { stage, kernel, types } = loader;
-        let mut batches = leaf.part.batches()?;
+        let blocks = leaf.blocks.iter().map(|block| block.batches).collect();
+        let mut chunks = uploads(self.stream.gpu().clone(), types, leaf.part.batches()?, blocks);
         for block in &mut leaf.blocks {
             // Each row takes the same place every time, so the marks stay true.
             let filling = self.fill(stage, kernel, Terms::UNLIMITED, |run, filling| {
                 filling.sink.rows.reserve(block.rows)?;
-                let supply = supply(run.stream.gpu(), types, batches.by_ref().take(block.batches));
-                run.feed(&stage.pipelines[0], kernel, supply, filling)
+                let mut rows_left = block.rows;
+                let own = iter::from_fn(|| {
+                    let chunk = (rows_left > 0).then(|| chunks.next())??.map(|upload| upload.1);
+                    Some(chunk.inspect(|chunk| rows_left -= chunk.rows()))
+                });
+                run.feed(&stage.pipelines[0], kernel, Supply::chunks(own), filling)
             })?;
             let mut relation = filling.sink.finish(is_probed)?;
             relation.join.notes = notes.address();

@@ -72,27 +72,32 @@ impl<E> Part<E> {
 pub fn supply<'a, E: From<Error> + 'a>(
     gpu: &Gpu,
     types: &'a [DataType],
-    batches: impl Iterator<Item = Result<RecordBatch, E>> + 'a,
+    batches: Batches<E>,
 ) -> Supply<'a, E> {
-    Supply::chunks(uploads(gpu.clone(), types, batches).map(|upload| Ok(upload?.1)))
+    Supply::chunks(uploads(gpu.clone(), types, batches, Vec::new()).map(|upload| Ok(upload?.1)))
 }
 
-/// Each chunk with the batches that it was made of. All cores make one at a time.
+/// Each chunk with the batches that it was made of. All cores make one at a time. No chunk has
+/// batches of two blocks, if these are given by their numbers of batches.
 pub fn uploads<E: From<Error>>(
     gpu: Gpu,
     types: &[DataType],
-    mut batches: impl Iterator<Item = Result<RecordBatch, E>>,
+    batches: Batches<E>,
+    blocks: Vec<usize>,
 ) -> impl Iterator<Item = Result<(Vec<RecordBatch>, WaitingChunk), E>> {
+    let ends_block = blocks.into_iter().flat_map(|count| (1..=count).map(move |at| at == count));
+    let mut batches = batches.zip(ends_block.chain(iter::repeat(false)));
     let (mut gatherer, mut ready) = (Gatherer::new(gpu.shape().chunk_rows), VecDeque::new());
     let mut next = move || -> Result<_, E> {
         if ready.is_empty() {
             let mut lists = Vec::new();
             while lists.len() < *CORES {
-                let Some(batch) = batches.next() else {
+                let Some((batch, ends_block)) = batches.next() else {
                     lists.extend(gatherer.rest());
                     break;
                 };
                 lists.extend(gatherer.push(batch?));
+                lists.extend(ends_block.then(|| gatherer.rest()).flatten());
             }
             let chunks = side_by_side(&lists, |list| WaitingChunk::new(&gpu, types, list));
             let chunks = chunks.into_iter().collect::<Result<Vec<_>, _>>()?;
