@@ -10,6 +10,7 @@ use datafusion_cuda::{Gpu, JoinKind, Multimap};
 const CHUNK: usize = 1 << 16;
 
 fn main() -> Result<(), Box<dyn Error>> {
+    Gpu::open(0)?; // an error without a driver, where cudarc would panic
     let stream = CudaContext::new(0)?.new_stream()?;
     for (order, customer) in join(&stream, &[30, 10, 20], &[10, 10, 40, 30])? {
         println!("order {order} is from customer {customer}");

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::Write;
-use std::process::Command;
 
 use anyhow::Result;
 
 use crate::cuco::Best;
+use crate::provenance::commit;
 use crate::{Card, Flags};
 
 pub struct Measured {
@@ -23,13 +23,6 @@ pub struct Report {
     json: Option<File>,
     device: String,
     commit: Option<String>,
-}
-
-fn commit() -> Option<String> {
-    std::env::var("DFCUDA_COMMIT").ok().or_else(|| {
-        let git = Command::new("git").args(["rev-parse", "--short", "HEAD"]).output().ok()?;
-        git.status.success().then(|| String::from_utf8_lossy(&git.stdout).trim().into())
-    })
 }
 
 impl Report {

@@ -9,8 +9,8 @@ use super::{ANY_ADDRESS, Texts, Type, move_text};
 use crate::device::{Buffer, Stream};
 use crate::{Error, Result};
 
-/// Kernels number stored rows in 32 bits, and keep the last number for "no row".
-const MAX_ROWS: usize = u32::MAX as usize - 1;
+/// Kernels number rows in 32 bits, and keep the last number for "no row".
+pub(super) const MAX_ROWS: usize = u32::MAX as usize - 1;
 
 pub(super) struct StoredColumn {
     pub ty: Type,

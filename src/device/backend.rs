@@ -34,9 +34,11 @@ pub struct Shape {
 impl Shape {
     /// With chunks and slices that suit this much memory.
     pub fn within(self, bytes: usize) -> Self {
-        const BYTES_PER_ROW: usize = 4096;
+        // A chunk of rows of 256 bytes then takes a quarter of a query's share.
+        const BUDGET_PER_ROW: usize = 4096;
+        // One warp's.
         const FEWEST_ROWS: usize = 32;
-        let rows = (bytes / BYTES_PER_ROW).max(FEWEST_ROWS);
+        let rows = (bytes / BUDGET_PER_ROW).max(FEWEST_ROWS);
         Self {
             chunk_rows: self.chunk_rows.min(rows),
             slice_rows: self.slice_rows.min(rows),

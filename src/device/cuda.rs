@@ -12,6 +12,7 @@ use cudarc::driver::sys::{CUdevice_attribute as Attribute, CUresult};
 use cudarc::driver::{CudaContext, CudaStream, DriverError, result, sys};
 use parking_lot::Mutex;
 
+use super::OTHER_SHARED_BYTES;
 use super::backend::{Backend, Launch, Loaded, Shape, StreamId};
 use super::loss::Loss;
 use super::nvrtc::Nvrtc;
@@ -28,8 +29,6 @@ const BLOCKS_PER_MULTIPROCESSOR: usize =
 const CHUNK_ROWS: usize = 1 << 18;
 const SLICE_ROWS: usize = 16 * CHUNK_ROWS;
 
-/// An aggregate's queues of rows and lengths of lists take no more.
-const OTHER_SHARED_BYTES: usize = 34 << 10;
 /// A kernel must ask for more than this.
 const USUAL_SHARED_BYTES: usize = 48 << 10;
 

@@ -22,7 +22,7 @@ mod staging;
 mod stream;
 
 #[cfg_attr(not(feature = "emulator"), allow(dead_code))]
-mod args {
+pub(crate) mod args {
     include!(concat!(env!("OUT_DIR"), "/platform_args.rs"));
 }
 
@@ -35,6 +35,9 @@ pub(crate) use module::Module;
 pub(crate) use parallel::{CORES, side_by_side};
 pub(crate) use staging::Staging;
 pub(crate) use stream::{Detour, Stream};
+
+/// What an aggregate's states leave of shared memory, for queues of rows and lengths of lists.
+pub(crate) const OTHER_SHARED_BYTES: usize = 34 << 10;
 
 /// The name and text of every header in `kernels/`.
 const HEADERS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/headers.rs"));

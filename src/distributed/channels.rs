@@ -24,6 +24,7 @@ use tonic::codegen::http::HeaderMap;
 use tonic::transport::{Channel, Endpoint};
 use url::Url;
 
+use super::refusals::Refusals;
 use super::settings;
 
 const PING_INTERVAL: Duration = Duration::from_secs(1);
@@ -34,7 +35,10 @@ const CONNECTION_WINDOW: u32 = i32::MAX as u32;
 
 /// Each connects when it is first used, and again after a failure.
 #[derive(Clone, Debug, Default)]
-pub struct Channels(Arc<Mutex<HashMap<Url, Channel>>>);
+pub struct Channels {
+    open: Arc<Mutex<HashMap<Url, Channel>>>,
+    refusals: Refusals,
+}
 
 #[async_trait]
 impl ChannelResolver for Channels {
@@ -46,15 +50,16 @@ impl ChannelResolver for Channels {
             .keep_alive_timeout(PATIENCE)
             .initial_connection_window_size(CONNECTION_WINDOW);
         let channel =
-            self.0.lock().entry(url.clone()).or_insert_with(|| endpoint.connect_lazy()).clone();
+            self.open.lock().entry(url.clone()).or_insert_with(|| endpoint.connect_lazy()).clone();
         let inner = create_worker_client(BoxCloneSyncChannel::new(channel));
-        Ok(Box::new(Client { url: url.clone(), inner }))
+        Ok(Box::new(Client { url: url.clone(), inner, refusals: self.refusals.clone() }))
     }
 }
 
 struct Client {
     url: Url,
     inner: Box<dyn WorkerChannel>,
+    refusals: Refusals,
 }
 
 impl Client {
@@ -74,13 +79,15 @@ impl WorkerChannel for Client {
         metrics: ExecutionPlanMetricsSet,
         context: &Arc<TaskContext>,
     ) -> Result<BoxStream<'static, Result<WorkerToCoordinatorMsg>>> {
-        settings::write(context.session_config().options(), &mut headers)?;
+        settings::write(context.session_config().options(), &mut headers);
+        let task = request.task_key;
         let operators = match &request.plan {
             MaybeEncoded::Decoded(plan) => count_operators(plan.as_ref()),
             MaybeEncoded::Encoded(_) => 0,
         };
         let replies = self.inner.coordinator_channel(headers, request, messages, metrics, context);
-        let replies = replies.await.map_err(self.blame())?;
+        let replies = replies.await.map_err(self.blame());
+        let replies = replies.map_err(|error| self.refusals.add(task, error))?;
         Ok(ending_with_metrics(replies.map_err(self.blame()).boxed(), operators))
     }
 
@@ -91,9 +98,12 @@ impl WorkerChannel for Client {
         metrics: ExecutionPlanMetricsSet,
         context: &Arc<TaskContext>,
     ) -> Result<Vec<BoxStream<'static, Result<RecordBatch>>>> {
+        let task = request.task_key;
         let streams = self.inner.execute_task(headers, request, metrics, context).await;
         let streams = streams.map_err(self.blame())?.into_iter();
-        Ok(streams.map(|stream| stream.map_err(self.blame()).boxed()).collect())
+        Ok(streams
+            .map(|stream| self.refusals.guard(task, stream.map_err(self.blame()).boxed()))
+            .collect())
     }
 
     async fn get_worker_info(

@@ -2,18 +2,29 @@
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
+use datafusion::catalog::Session;
+use datafusion::common::display::{PlanType, StringifiedPlan};
+use datafusion::common::plan_err;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::context::QueryPlanner;
+use datafusion::logical_expr::{ExplainFormat, LogicalPlan};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
+use datafusion::physical_plan::explain::ExplainExec;
 use datafusion::prelude::SessionConfig;
 use datafusion_distributed::{
-    DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedExt, SessionStateBuilderExt,
-    WorkerResolver, get_distributed_worker_resolver,
+    DistributedExec, DistributedExt, SessionStateBuilderExt, WorkerResolver, display_plan_ascii,
 };
 use url::Url;
 
 use super::channels::Channels;
-use crate::planner::files;
-use crate::{GpuConfig, GpuMode};
+use super::scans::{self, SplitSmallFiles};
+use crate::planner::CountingPlanner;
+
+type Plan = Arc<dyn ExecutionPlan>;
 
 struct FixedWorkers(Vec<Url>);
 
@@ -23,34 +34,86 @@ impl WorkerResolver for FixedWorkers {
     }
 }
 
-/// Marks a session that [`coordinate`] has set up.
-struct Coordinator;
-
 /// A second call only replaces the workers.
 pub fn coordinate(builder: SessionStateBuilder, workers: Vec<Url>) -> SessionStateBuilder {
     let mut builder = builder.with_distributed_worker_resolver(FixedWorkers(workers));
-    let config = builder.config().get_or_insert_default();
-    if is_coordinator(config) {
+    if builder.config().as_ref().is_some_and(is_coordinator) {
         return builder;
     }
-    config.set_extension(Arc::new(Coordinator));
-    builder
+    let rules = &mut builder.physical_optimizers().get_or_insert_default().rules;
+    rules.insert(0, Arc::new(SplitSmallFiles));
+    let local = CountingPlanner(builder.query_planner().clone());
+    let mut builder = builder
         .with_distributed_channel_resolver(Channels::default())
-        .with_distributed_desired_task_count_handler(all_workers_if_asked)
-        .with_distributed_planner()
+        .with_distributed_desired_task_count_handler(scans::task_count)
+        .with_distributed_planner();
+    let distributed = builder.query_planner().take().expect("it was just set");
+    let planner = Arc::new(Coordinator { local, distributed });
+    builder.config().get_or_insert_default().set_extension(Arc::clone(&planner));
+    builder.with_query_planner(planner)
 }
 
 pub fn is_coordinator(config: &SessionConfig) -> bool {
     config.get_extension::<Coordinator>().is_some()
 }
 
-/// By default a query over small files stays on the coordinator, and so off every GPU.
-fn all_workers_if_asked(
-    event: DesiredTaskCountEvent,
-) -> Option<Result<DesiredTaskCountEventResponse>> {
-    let mode = event.session_config.options().extensions.get::<GpuConfig>()?.mode;
-    files(event.plan.as_ref()).filter(|_| matches!(mode, GpuMode::Always | GpuMode::Require))?;
-    let workers = get_distributed_worker_resolver(event.session_config);
-    let urls = workers.and_then(|workers| workers.get_urls());
-    Some(urls.map(|urls| DesiredTaskCountEventResponse::desired(urls.len())))
+/// Keeps from `datafusion-distributed` what it cannot do, and has `EXPLAIN` show its stages.
+#[derive(Debug)]
+struct Coordinator {
+    local: CountingPlanner,
+    distributed: Arc<dyn QueryPlanner + Send + Sync>,
+}
+
+#[async_trait]
+impl QueryPlanner for Coordinator {
+    async fn create_physical_plan(
+        &self,
+        logical: &LogicalPlan,
+        session: &dyn Session,
+    ) -> Result<Plan> {
+        if is_recursive(logical)? {
+            return self.local.create_physical_plan(logical, session).await;
+        }
+        let plan = self.distributed.create_physical_plan(logical, session).await?;
+        if plan.exists(|node| Ok(reduces_grouping_sets(node)))? {
+            return plan_err!("distributed.partial_reduce gives wrong answers for grouping sets");
+        }
+        match (logical, plan.downcast_ref::<ExplainExec>()) {
+            (LogicalPlan::Explain(explain), Some(shown))
+                if explain.explain_format == ExplainFormat::Indent =>
+            {
+                let staged = self.distributed.create_physical_plan(&explain.plan, session).await;
+                let staged = staged.ok().filter(|staged| staged.is::<DistributedExec>());
+                Ok(staged.map_or(Arc::clone(&plan), |staged| showing_stages(shown, &staged)))
+            }
+            _ => Ok(plan),
+        }
+    }
+}
+
+/// A work table cannot be sent to a worker.
+fn is_recursive(logical: &LogicalPlan) -> Result<bool> {
+    let search = logical.apply_with_subqueries(|node| match node {
+        LogicalPlan::RecursiveQuery(_) => Ok(TreeNodeRecursion::Stop),
+        _ => Ok(TreeNodeRecursion::Continue),
+    });
+    Ok(search? == TreeNodeRecursion::Stop)
+}
+
+fn reduces_grouping_sets(plan: &Plan) -> bool {
+    plan.downcast_ref::<AggregateExec>().is_some_and(|aggregate| {
+        *aggregate.mode() == AggregateMode::PartialReduce
+            && aggregate.group_expr().has_grouping_set()
+    })
+}
+
+fn showing_stages(explain: &ExplainExec, staged: &Plan) -> Plan {
+    let mut plans = explain.stringified_plans().to_vec();
+    for plan in plans.iter_mut().filter(|plan| plan.plan_type == PlanType::FinalPhysicalPlan) {
+        *plan = StringifiedPlan::new(
+            PlanType::FinalPhysicalPlan,
+            display_plan_ascii(staged.as_ref(), false),
+        );
+    }
+    Arc::new(ExplainExec::new(explain.schema(), plans, explain.verbose()))
 }

@@ -4,6 +4,8 @@
 
 mod channels;
 mod coordinator;
+mod refusals;
+mod scans;
 mod settings;
 mod stage;
 mod worker;

@@ -17,6 +17,8 @@ use crate::{Gpu, GpuRule};
 /// Makes the sessions of a `datafusion-distributed` worker, whose joins and aggregates then run on
 /// a GPU. Its coordinator is set up with [`with_gpu_workers`](crate::GpuExt::with_gpu_workers).
 ///
+/// To add functions or codecs, use the crate's `MappedWorkerSessionBuilderExt::map`.
+///
 /// A worker trusts whoever can reach it: it runs any plan, and reads any file that its process can.
 ///
 /// ```no_run

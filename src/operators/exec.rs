@@ -133,8 +133,8 @@ impl GpuNode {
         format: DisplayFormatType,
         f: &mut fmt::Formatter,
     ) -> fmt::Result {
-        let details = self.operator.details.iter().map(|(name, value)| format!("{name}={value}"));
-        let details: Vec<_> = details.collect();
+        let details = self.operator.details.iter().map(|(name, value)| value.show(name, format));
+        let details: Vec<_> = details.flatten().collect();
         match format {
             DisplayFormatType::TreeRender => f.write_str(&details.join("\n")),
             _ => write!(f, "{name}: {}", details.join(", ")),

@@ -19,7 +19,7 @@ use datafusion::physical_plan::joins::utils::JoinFilter;
 pub struct HostFilter {
     filter: JoinFilter,
     join_type: JoinType,
-    /// As `Program::candidates` lists them.
+    /// As `Program::list_candidates` lists them.
     pub candidates: SchemaRef,
     build_width: usize,
     /// A column of the candidates for each of the output's, or `None` for the mark.

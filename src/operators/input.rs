@@ -89,7 +89,7 @@ impl Running {
     }
 }
 
-fn task_failed(error: JoinError) -> DataFusionError {
+pub fn task_failed(error: JoinError) -> DataFusionError {
     DataFusionError::ExecutionJoin(Box::new(error))
 }
 

@@ -3,6 +3,7 @@
 //! Neighbouring GPU operators are separate nodes, but only the top one executes: it lowers the
 //! whole connected region to one program.
 
+mod details;
 mod dynamic_filter;
 mod exec;
 mod host_filter;
@@ -18,11 +19,13 @@ mod surroundings;
 mod threads;
 mod uploader;
 
+pub(crate) use details::Detail;
 pub(crate) use dynamic_filter::{BoundedKey, DynamicFilter};
 pub use exec::{
     GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuProjectionExec, GpuScanExec, GpuTopKExec,
 };
 pub(crate) use host_filter::HostFilter;
+pub(crate) use input::task_failed;
 pub(crate) use node::{GpuNode, Operation, Operator, Phase};
 pub(crate) use region::Region;
 pub(crate) use scan::Scan;

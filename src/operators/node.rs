@@ -12,7 +12,7 @@ use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr, PlanProperties};
 use parking_lot::Mutex;
 
 use super::region::Region;
-use super::{DynamicFilter, HostFilter, Scan};
+use super::{Detail, DynamicFilter, HostFilter, Scan};
 use crate::Gpu;
 use crate::pipeline::{Expr, Grouping, Join, JoinKind, Measure, TopK};
 
@@ -64,7 +64,7 @@ pub struct Operator {
     /// The output, over the operation's result.
     pub columns: Vec<Expr>,
     /// The names and values that `EXPLAIN` shows.
-    pub details: Vec<(&'static str, String)>,
+    pub details: Vec<(&'static str, Detail)>,
     /// DataFusion's own form of the expressions, for rules that visit them.
     pub expressions: Vec<Arc<dyn PhysicalExpr>>,
 }
@@ -144,7 +144,7 @@ impl GpuNode {
 impl fmt::Debug for GpuNode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_map()
-            .entries(self.operator.details.iter().cloned())
+            .entries(self.operator.details.iter().map(|(name, value)| (name, value)))
             .entry(&"inputs", &self.inputs)
             .finish()
     }

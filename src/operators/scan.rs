@@ -11,7 +11,7 @@ use datafusion::physical_plan::execution_plan::{
 };
 use datafusion::physical_plan::{ExecutionPlan, Partitioning, PlanProperties};
 
-use super::{GpuNode, Operation, Operator};
+use super::{Detail, GpuNode, Operation, Operator};
 use crate::Gpu;
 use crate::column::ResidentColumn;
 use crate::pipeline::Expr;
@@ -39,13 +39,10 @@ impl Scan {
         schema: SchemaRef,
         partitions: usize,
     ) -> Arc<dyn ExecutionPlan> {
-        let names: Vec<_> = schema.fields().iter().map(|field| field.name().as_str()).collect();
+        let names = schema.fields().iter().map(|field| field.name().clone()).collect();
         let operator = Operator {
             columns: (0..).zip(&self.columns).map(|(at, c)| Expr::column(c.ty, at)).collect(),
-            details: vec![
-                ("rows", self.rows.to_string()),
-                ("projection", format!("[{}]", names.join(", "))),
-            ],
+            details: vec![("rows", Detail::text(self.rows)), ("projection", Detail::Names(names))],
             expressions: Vec::new(),
             operation: Operation::Scan(self),
         };

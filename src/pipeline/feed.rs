@@ -15,7 +15,8 @@ use crate::{Error, Result};
 
 /// Each row of a launch needs room for a cursor, which is what bounds its length.
 const MOST_SLICES_PER_LAUNCH: usize = 16;
-const BYTES_PER_ROW: usize = 64;
+/// Two cursors of a few loops: the one that is resumed, and the one that may be saved.
+const CURSOR_BYTES: usize = 64;
 
 pub struct Feed<'a, 's, H: Host> {
     stream: Stream,
@@ -39,7 +40,7 @@ impl<'a, 's, H: Host> Feed<'a, 's, H> {
     /// launches become. Returns the kernel's tallies.
     pub fn drain(&mut self, supply: &mut Supply<H::Error>) -> Result<Vec<u64>, H::Error> {
         let (slice, budget) = (self.filling.sink.slice_rows(), self.stream.gpu().budget());
-        let affordable = budget.spare().max(budget.block_bytes()) / BYTES_PER_ROW;
+        let affordable = budget.spare().max(budget.block_bytes()) / CURSOR_BYTES;
         let (shortest, longest) = match self.filling.sink.launch_rows() {
             Some(rows) => (rows, rows),
             None => (slice, affordable.clamp(slice, MOST_SLICES_PER_LAUNCH * slice)),

@@ -33,7 +33,7 @@ struct Field {
     bits: u32,
 }
 
-fn word(number: u64) -> Expr {
+pub(super) fn word(number: u64) -> Expr {
     Expr::number(Type::U64, number.into())
 }
 

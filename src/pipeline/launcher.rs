@@ -12,9 +12,9 @@ use super::sink::OpenSink;
 use crate::device::{Buffer, Grid, Module, Stream};
 use crate::{Error, Result};
 
-const WARP_LANES: usize = 32;
+pub const WARP_LANES: usize = 32;
 
-/// The chunk that a pipeline reads. Nothing, if its source is a stage.
+/// The chunk that a pipeline reads. Nothing, if its source is on the device.
 #[derive(Clone, Copy, Default)]
 pub struct SourceChunk {
     pub address: u64,

@@ -4,11 +4,12 @@
 //! join's build side, an aggregate and the output end it, as a stage of a [`Program`].
 
 mod aggregate;
+mod assemble;
 mod bindings;
 mod build_side;
 mod carry;
+mod dictionary_filters;
 mod display;
-mod entry_tests;
 mod expr;
 mod facts;
 mod feed;

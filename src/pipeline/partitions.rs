@@ -1,8 +1,10 @@
 //! The memory of the lists in `kernels/dfcuda/sql/partitions.cuh`, for one launch.
 
-use super::args::{PartitionArgs, PipelineArgs};
+use super::args::{PartitionArgs, PipelineArgs, QUEUE_ROWS};
+use super::launcher::WARP_LANES;
 use crate::Result;
-use crate::device::{Buffer, Grid, Module, Stream};
+use crate::device::args::CARD_PIPELINE_THREADS;
+use crate::device::{Buffer, Grid, Module, OTHER_SHARED_BYTES, Stream};
 
 /// A large card's cache is in two halves, and what all threads use is in both.
 const CACHE_HALVES: usize = 2;
@@ -11,6 +13,11 @@ const CACHE_HALVES: usize = 2;
 const PARTITIONS: usize = 256;
 /// A list has room for this many standard deviations above its share of the rows.
 const DEVIATIONS: usize = 3;
+
+const _: () = {
+    let queued_rows = CARD_PIPELINE_THREADS as usize / WARP_LANES * QUEUE_ROWS as usize;
+    assert!((queued_rows + PARTITIONS) * size_of::<u32>() <= OTHER_SHARED_BYTES);
+};
 
 pub struct Partitions {
     rows: Buffer,

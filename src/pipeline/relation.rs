@@ -1,7 +1,7 @@
 //! What a finished stage leaves on the device.
 
 use super::args::{JoinArgs, ProbeNotes};
-use super::flow::bitmap_bytes;
+use super::assemble::bitmap_bytes;
 use super::program::{Stage, State};
 use crate::Result;
 use crate::column::args::Stored;

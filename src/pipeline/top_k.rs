@@ -1,7 +1,7 @@
 //! Drops the rows that cannot be among the first k of a sort.
 
 use super::flow::source_row;
-use super::keys::Packing;
+use super::keys::{Packing, word};
 use super::program::{Pipeline, Program, Sink, Source};
 use super::{Expr, Flow, Function, Variable};
 use crate::column::Type;
@@ -60,7 +60,6 @@ impl Program {
 /// ranges allow, and else what fits of the first.
 fn rank(keys: &[SortKey], columns: &[Expr]) -> Expr {
     let values: Vec<_> = keys.iter().map(|key| key.value.bind(columns)).collect();
-    let word = |number: u64| Expr::number(Type::U64, number.into());
     let placed = |key: &SortKey, value: &Expr, ordinal: Expr, last: u64| {
         let reversed = Function::SUBTRACT.call(Type::U64, [word(last), ordinal.clone()]);
         let of_null = word(if key.nulls_first { 0 } else { last });

@@ -4,7 +4,8 @@ use arrow::datatypes::DataType;
 
 use super::arithmetic::{digits, power_of_ten};
 use super::expr::Typed;
-use super::refusal::{Supported, device_type, refuse};
+use super::refusal::{Supported, refuse};
+use super::types::device_type;
 use crate::column::Type;
 use crate::pipeline::{Expr, Function};
 
@@ -62,10 +63,10 @@ fn rescale(value: Expr, shift: i8, from_precision: u8, precision: u8) -> Support
     if always_fits { Ok(rescaled) } else { check_precision(rescaled, precision) }
 }
 
-fn check_precision(value: Expr, precision: u8) -> Supported<Expr> {
+pub fn check_precision(value: Expr, precision: u8) -> Supported<Expr> {
     Ok(Function::CHECK_PRECISION.call(Type::I128, [value, power_of_ten(precision)?]))
 }
 
 fn float_power_of_ten(exponent: i8) -> Expr {
-    Expr::number(Type::F64, 10f64.powi(exponent.into()).to_bits().into())
+    Expr::float(10f64.powi(exponent.into()))
 }

@@ -4,12 +4,13 @@ use std::any::Any;
 use std::sync::Arc;
 
 use datafusion::common::NullEquality;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::physical_expr::expressions::{Column, DynamicFilterPhysicalExpr};
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr};
 
 use super::expr::Physical;
+use super::fallible::has_expression;
 use super::refusal::Supported;
 use crate::column::{is_opaque, unpacked};
 use crate::operators::{BoundedKey, DynamicFilter};
@@ -23,16 +24,8 @@ pub fn translate(exec: &HashJoinExec) -> Supported<Option<DynamicFilter>> {
         return Ok(None);
     };
     let is_it = |expr: &Physical| Ok(expr.expression_id() == filter.expression_id());
-    let is_heard = exec.right().exists(|plan| {
-        let search = plan.apply_expressions(&mut |expr| {
-            Ok(if expr.exists(is_it)? {
-                TreeNodeRecursion::Stop
-            } else {
-                TreeNodeRecursion::Continue
-            })
-        });
-        Ok(search? == TreeNodeRecursion::Stop)
-    })?;
+    let mentions_it = |expr: &Physical| expr.exists(is_it).unwrap_or(true);
+    let is_heard = exec.right().exists(|plan| Ok(has_expression(plan.as_ref(), mentions_it)))?;
 
     let mut keys = Vec::new();
     for (position, (_, probe)) in exec.on().iter().enumerate() {

@@ -12,7 +12,8 @@ use datafusion::physical_expr::expressions::{
 use datafusion::physical_plan::PhysicalExpr;
 
 use super::kernel_size::{MAX_DEPTH, MAX_TERMS, WIDE_DIVISION_TERMS};
-use super::refusal::{Supported, device_type, refuse};
+use super::refusal::{Supported, refuse};
+use super::types::device_type;
 use super::{arithmetic, cast, function, key, literal};
 use crate::column::{Type, is_opaque, unpacked};
 use crate::pipeline::{Expr, Function, Op};
@@ -229,9 +230,4 @@ pub fn check_same_type(a: &DataType, b: &DataType) -> Supported<()> {
         refuse!("an expression mixes {a} and {b}");
     }
     Ok(())
-}
-
-/// Formats items as `EXPLAIN` does.
-pub fn list(items: impl Iterator<Item = impl ToString>) -> String {
-    format!("[{}]", items.map(|item| item.to_string()).collect::<Vec<_>>().join(", "))
 }

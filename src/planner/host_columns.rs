@@ -12,9 +12,10 @@ use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_plan::projection::ProjectionExec;
 
 use super::expr::{Physical, Translator};
-use super::refusal::{Supported, device_columns, device_type};
+use super::refusal::Supported;
 use super::row_wise;
 use super::rule::Plan;
+use super::types::{device_columns, device_type};
 use crate::pipeline::Expr;
 
 /// One input of a GPU operator.

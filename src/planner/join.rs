@@ -7,14 +7,15 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::joins::utils::JoinFilter;
 
-use super::expr::{Translator, check_same_type, list};
+use super::expr::{Translator, check_same_type};
 use super::host_columns::HostColumns;
 use super::kernel_size::{check_columns, check_keys_and_calls};
-use super::refusal::{Supported, device_columns, refuse};
+use super::refusal::{Supported, refuse};
 use super::row_operators::select;
+use super::types::device_columns;
 use super::{dynamic_filter, key, row_wise};
 use crate::column::{Type, unpacked};
-use crate::operators::{HostFilter, Operation, Operator};
+use crate::operators::{Detail, HostFilter, Operation, Operator};
 use crate::pipeline::{Expr, Join, JoinKind, Keep};
 
 pub fn translate(
@@ -78,14 +79,14 @@ pub fn translate(
     let filter = exec.filter().map(|filter| Arc::clone(filter.expression()));
 
     let mut details = vec![
-        ("join_type", exec.join_type().to_string()),
-        ("on", list(exec.on().iter().map(|(build, probe)| format!("({build}, {probe})")))),
+        ("join_type", Detail::text(exec.join_type())),
+        ("on", Detail::KeyPairs(exec.on().into())),
     ];
-    details.extend(filter.as_ref().map(|filter| ("filter", filter.to_string())));
-    details.extend(join.nulls_match.then(|| ("nulls_equal", true.to_string())));
-    details.extend(keeps_order.then(|| ("keeps_order", true.to_string())));
-    details.extend(exec.null_aware.then(|| ("null_aware", true.to_string())));
-    details.extend(join.lists_candidates.then(|| ("filter_on_cpu", true.to_string())));
+    details.extend(filter.clone().map(|filter| ("filter", Detail::Expr(filter))));
+    details.extend(join.nulls_match.then(|| ("nulls_equal", Detail::text(true))));
+    details.extend(keeps_order.then(|| ("keeps_order", Detail::text(true))));
+    details.extend(exec.null_aware.then(|| ("null_aware", Detail::text(true))));
+    details.extend(join.lists_candidates.then(|| ("filter_on_cpu", Detail::text(true))));
     let operation = Operation::Join {
         join,
         host_filter: host_filter.map(|filter| HostFilter::new(exec, filter, exec.schema()).into()),

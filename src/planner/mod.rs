@@ -28,10 +28,11 @@ mod session;
 mod size;
 mod stand_ins;
 mod top_k;
+mod types;
 
 pub use config::{GpuConfig, GpuMode};
 pub use reasons::{CpuReason, plan_with_cpu_reasons};
 pub use rule::GpuRule;
 pub use session::{GpuExt, GpuSessionStateBuilder};
 #[cfg(feature = "distributed")]
-pub(crate) use {size::files, stand_ins::StandIns};
+pub(crate) use {analyze::CountingPlanner, size::files, stand_ins::StandIns};

@@ -7,11 +7,12 @@ use datafusion::physical_expr::{conjunction, split_conjunction};
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 
-use super::expr::{Translator, list};
+use super::expr::Translator;
 use super::kernel_size::{LeftOver, check_columns};
-use super::refusal::{Supported, device_columns};
+use super::refusal::Supported;
 use super::rule::Plan;
-use crate::operators::{Operation, Operator};
+use super::types::device_columns;
+use crate::operators::{Detail, Operation, Operator};
 use crate::pipeline::Expr;
 
 /// `None` for any other operator, and for one that the GPU cannot run.
@@ -33,7 +34,7 @@ fn filter(exec: &FilterExec) -> Supported<Operator> {
     Ok(Operator {
         operation: Operation::Filter(Translator::new(&schema).translate(&predicate)?),
         columns: select(device_columns(&schema)?, exec.projection().as_deref()),
-        details: vec![("predicate", predicate.to_string())],
+        details: vec![("predicate", Detail::Expr(Arc::clone(&predicate)))],
         expressions: vec![predicate],
     })
 }
@@ -48,7 +49,12 @@ fn projection(exec: &ProjectionExec) -> Supported<Operator> {
         columns: Translator::new(&schema).translate_all(&expressions)?,
         details: vec![(
             "expr",
-            list(exec.expr().iter().map(|item| format!("{} as {}", item.expr, item.alias))),
+            Detail::Columns(
+                exec.expr()
+                    .iter()
+                    .map(|item| (Arc::clone(&item.expr), item.alias.clone()))
+                    .collect(),
+            ),
         )],
         expressions,
     })

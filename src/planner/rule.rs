@@ -120,13 +120,14 @@ pub(super) fn is_join_or_aggregate(plan: &Plan) -> bool {
 
 fn decline(plan: &Plan, config: &GpuConfig, reason: &Refusal) -> Result<()> {
     let message = format!("{} stays on the CPU: {reason}", plan.name());
+    // Before the error, which an EXPLAIN swallows.
+    if let Some(reasons) = &config.reasons {
+        reasons.add(plan, reason);
+    }
     if config.mode == GpuMode::Require {
         return plan_err!("{message}");
     }
     log::info!("{message}");
-    if let Some(reasons) = &config.reasons {
-        reasons.add(plan, reason);
-    }
     Ok(())
 }
 

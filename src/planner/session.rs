@@ -49,7 +49,9 @@ pub trait GpuExt: Into<SessionStateBuilder> {
     /// [`GpuWorkerSession`](crate::GpuWorkerSession). They get its `gpu.*` and
     /// `datafusion.execution.*` settings, and must see its files under the same paths.
     ///
-    /// A coordinator uses no GPU of its own, even if it is given one.
+    /// A coordinator uses no GPU of its own, even if it is given one. For workers that come and go,
+    /// convert the builder with `into`, and give it a `WorkerResolver`. Leave its `ChannelResolver`
+    /// in place: that carries the settings.
     ///
     /// ```
     /// use datafusion::execution::SessionStateBuilder;

@@ -2,10 +2,10 @@
 
 use datafusion::physical_plan::sorts::sort::SortExec;
 
-use super::expr::{Translator, list};
-use super::refusal::device_columns;
+use super::expr::Translator;
 use super::rule::Plan;
-use crate::operators::{Operation, Operator};
+use super::types::device_columns;
+use crate::operators::{Detail, Operation, Operator};
 use crate::pipeline::{SortKey, TopK};
 
 /// `None` unless `plan` is such a sort, and the GPU can rank its first key.
@@ -26,7 +26,10 @@ pub fn translate(plan: &Plan) -> Option<Operator> {
     (!keys.is_empty()).then_some(Operator {
         operation: Operation::TopK(TopK { keys, k }),
         columns: device_columns(&schema).ok()?,
-        details: vec![("k", k.to_string()), ("expr", list(ranked.iter()))],
+        details: vec![
+            ("k", Detail::text(k)),
+            ("expr", Detail::Names(ranked.iter().map(ToString::to_string).collect())),
+        ],
         expressions: ranked.iter().map(|key| key.expr.clone()).collect(),
     })
 }

@@ -11,19 +11,19 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{exec_datafusion_err, exec_err, plan_datafusion_err, plan_err};
 use datafusion::datasource::physical_plan::FileScanConfig;
 use datafusion::datasource::source::DataSourceExec;
-use datafusion::error::{DataFusionError, Result};
+use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::TryStreamExt;
 use parking_lot::RwLock;
 use tokio::sync::Semaphore;
-use tokio::task::JoinError;
 
 use crate::Gpu;
 use crate::column::{ColumnLoader, Gatherer, ResidentColumn};
 use crate::device::CORES;
 use crate::device::Stream;
+use crate::operators::task_failed;
 
 /// One being narrowed and one waiting on the device keep a core busy.
 const PIECES_PER_CORE: usize = 2;
@@ -173,8 +173,4 @@ async fn join_all(tasks: &mut JoinSet<Result<()>>) -> Result<()> {
         ended.map_err(task_failed)??;
     }
     Ok(())
-}
-
-fn task_failed(error: JoinError) -> DataFusionError {
-    DataFusionError::ExecutionJoin(Box::new(error))
 }

@@ -34,6 +34,7 @@ async fn each_operator_on_the_cpu_has_one_reason() {
     for prefix in ["", "EXPLAIN", "EXPLAIN FORMAT TREE", "EXPLAIN ANALYZE"] {
         check_reasons(always, &format!("{prefix} {median}"), &[unsupported]).await;
     }
+    check_reasons("gpu.mode = 'require'", &format!("EXPLAIN {median}"), &[unsupported]).await;
     let join = |reason| ("HashJoinExec", reason);
     check_reasons("gpu.mode = 'auto'", &median, &[unsupported, join("too little work")]).await;
     check_reasons("gpu.joins = false", &median, &[unsupported, join("gpu.joins is false")]).await;

@@ -94,6 +94,10 @@ fn an_ambiguous_file_is_refused_with_the_cause() {
 fn a_doubtful_file_is_read_with_a_warning() {
     let cases = [
         ("a,b\n1,x\n\"1,234\",y\n", "row 3 has \"1,234\""),
+        ("a,b\n1,NA\n2,10\n3,NA\n4,9\n5,NA\n", "row 2 has \"NA\""),
+        ("a,b\n1,9\n2,100000000000000000000\n", "row 3 has \"1000"),
+        ("a,b\n1,31 Jan 2024\n2,5 February 2024\n", "row 2 has \"31 Jan 2024\""),
+        ("a,b\nx,1\ny,2\nTotal,3\n", "sums will include it"),
         ("a,b\n2024-01-31,x\n2024-02-01,y\nTotal,z\n", "row 4 has \"Total\""),
         ("a,b\n1,x\n,\n", "row 3 has no values"),
         ("a, b\n1, x\n", "start with a space"),
@@ -115,6 +119,10 @@ fn a_stray_file_stops_only_the_statements_that_name_it() {
     assert!(
         stderr.starts_with("warning: cannot read ./settings.json") && !stderr.contains("u.csv")
     );
+
+    let twins = folder(&[("t.csv", CLEAN), ("u.csv", CLEAN), ("u.tsv", "a\n1\n")]);
+    assert_eq!(run(&twins, &[], ALL).stdout, CLEAN);
+    assert!(!run(&twins, &[], "SELECT * FROM u").succeeded);
 }
 
 #[test]
@@ -130,6 +138,9 @@ fn a_folder_is_one_table() {
     let partitions =
         [("t/shop=Oslo/1.csv", "amount\n10.5\n"), ("t/shop=Lima/1.csv", "amount\n2\n")];
     assert_eq!(quiet_result(&folder(&partitions), &[], ALL), "amount,shop\n2.0,Lima\n10.5,Oslo\n");
+
+    let hidden = run(&folder(&[partitions[0], ("t/shop=Oslo/.1.csv", "x")]), &[], ALL);
+    assert!(hidden.stderr.contains("give no columns"), "{}", hidden.stderr);
 
     let swapped = run(&folder(&[("t/1.csv", "a,b\n1,2\n"), ("t/2.csv", "b,a\n2,1\n")]), &[], ALL);
     assert!(!swapped.succeeded && swapped.stderr.contains("2.csv: its columns are"));

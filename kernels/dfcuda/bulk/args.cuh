@@ -18,6 +18,7 @@ constexpr u64 PARTITION_BYTES = 64;
 // Bytes of the table in a region, and of pairs that may come to it, for each thread.
 constexpr u64 REGION_BYTES = 64;
 constexpr u64 STAGE_BYTES = 80;
+constexpr u64 SMALLEST_BUCKET_BYTES = 32;
 // Shared memory for block_scan.
 constexpr u64 SCAN_BYTES = 256;
 // The sketch of distinct keys has 2^12 registers, for an error of 1.6%.

@@ -39,7 +39,7 @@ public:
 
 private:
   static constexpr u32 PAIRS = STAGE_BYTES / sizeof(Pair), SLOTS = Table::Buckets::SLOTS;
-  static constexpr u32 THREAD_BUCKETS = REGION_BYTES / 32;
+  static constexpr u32 THREAD_BUCKETS = REGION_BYTES / SMALLEST_BUCKET_BYTES;
 
   const RegionArgs& args;
   const Table::Buckets buckets;

@@ -4,6 +4,7 @@
 #include "dfcuda/atomic.cuh"
 #include "dfcuda/hash.cuh"
 #include "dfcuda/sql/args.cuh"
+#include "dfcuda/table/capacity.cuh"
 
 namespace dfcuda::sql {
 
@@ -15,10 +16,8 @@ template <u64 BYTES> DFCUDA_FN u64* key_in(u8* state) {
   return reinterpret_cast<u64*>(state + BYTES) - 1;
 }
 
-DFCUDA_FN u32 scaled(u32 hash, u32 count) { return u32(u64(hash) * count >> 32); }
-
 // Which of `count` equal ranges of the slots the key starts in.
-DFCUDA_FN u32 home_range(u64 key, u32 count) { return scaled(u32(mix(key) >> 32), count); }
+DFCUDA_FN u32 home_range(u64 key, u32 count) { return multiply_high(u32(mix(key) >> 32), count); }
 
 DFCUDA_FN bool claim(u64* place, u64 key) {
   u64 held = load_fresh(place);

@@ -70,7 +70,7 @@ private:
     if (all_are_local())
       return u32(key);
     const u32 count = u32(args.local_groups);
-    u32 local = scaled(u32(mix(key)), count);
+    u32 local = multiply_high(u32(mix(key)), count);
     for (u32 left = key == VACANT || count == 0 ? 0 : u32(args.local_probes); left > 0; --left) {
       if (claim(local_keys() + local, key))
         return local;

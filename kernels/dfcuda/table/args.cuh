@@ -8,6 +8,10 @@ namespace dfcuda {
 // The greatest prime that a 32-bit bucket number reaches.
 constexpr u64 MOST_BUCKETS = 4294967291;
 
+// One memory sector, which a single lane reads at the card's full random-access rate.
+constexpr u32 DEFAULT_BUCKET_BYTES = 32;
+constexpr u32 DEFAULT_PROBE_CAP = 1024;
+
 struct Extent {
   u64 buckets;
   // (2^64 - 1) / buckets, for the prime capacity.

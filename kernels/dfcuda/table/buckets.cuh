@@ -14,12 +14,11 @@ struct DefaultOptions {
   using Capacity = AnySize;
   // The key bits that mark a slot with no key. That key is still legal: it has a spare slot.
   static constexpr u64 EMPTY = ~u64(0);
-  // One memory sector, which a single lane reads at the card's full random-access rate.
-  static constexpr u32 BUCKET_BYTES = 32;
+  static constexpr u32 BUCKET_BYTES = DEFAULT_BUCKET_BYTES;
   // How many neighbouring threads make each call together, with the same arguments.
   static constexpr u32 LANES = 1;
   // How many buckets from its home an insert may place a key.
-  static constexpr u32 PROBE_CAP = 1024;
+  static constexpr u32 PROBE_CAP = DEFAULT_PROBE_CAP;
 };
 
 // Whether a read must see what other threads of this launch have written.

@@ -13,7 +13,8 @@ const ON: &str = " on ";
 #[derive(clap::Args)]
 #[group(id = "cluster")]
 pub struct Args {
-    /// Run on these processes of `dfcuda worker`, which must see the files under the same paths
+    /// Run on these processes of `dfcuda worker`, which must see the files under the same paths.
+    /// `--mode` then applies to them, and this process uses no GPU
     #[arg(long, value_name = "URL,...", value_delimiter = ',', value_parser = parse_url)]
     pub workers: Vec<Url>,
 }

@@ -92,7 +92,9 @@ impl Engine {
         let gpu = match args.open_device() {
             Err(error) if !args.needs_gpu() => {
                 let cause = error.to_string().replace('\n', " ");
-                note(format!("No GPU, so running stock DataFusion: {cause}"));
+                if args.mode != GpuMode::Off {
+                    note(format!("No GPU, so running stock DataFusion: {cause}"));
+                }
                 None
             }
             opened => Some(opened?),

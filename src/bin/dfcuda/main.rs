@@ -10,7 +10,7 @@ mod worker;
 
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::process::ExitCode;
+use std::process;
 
 use clap::{Parser, Subcommand};
 
@@ -60,14 +60,15 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
 }
 
 #[tokio::main]
-async fn main() -> ExitCode {
+async fn main() {
     env_logger::init();
     let is_closed_pipe = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
     match run(Cli::parse()).await {
         Err(error) if !error.downcast_ref().is_some_and(is_closed_pipe) => {
             note(format!("error: {}", tables::with_advice(error)));
-            ExitCode::FAILURE
+            // Shutting the runtime down would make a failed query's tasks panic.
+            process::exit(1);
         }
-        _ => ExitCode::SUCCESS,
+        _ => {}
     }
 }

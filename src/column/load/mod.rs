@@ -36,8 +36,7 @@ pub struct ColumnLoader {
 }
 
 impl ColumnLoader {
-    /// Kernels number resident rows in 32 bits, and keep the last number for "no row".
-    pub const MAX_ROWS: usize = u32::MAX as usize - 1;
+    pub const MAX_ROWS: usize = super::store::MAX_ROWS;
 
     /// `None` for a type that the device cannot hold.
     pub fn new(stream: &Stream, data_type: &DataType) -> Option<Self> {

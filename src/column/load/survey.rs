@@ -1,11 +1,10 @@
 //! Takes the statistics of a packed column: its order, distinct values and uniqueness.
 
-use std::f64::consts::LN_2;
-
 use super::SOURCE;
 use crate::column::args::{SURVEY_REGISTERS, SurveyArgs, SurveyFindings};
 use crate::column::{Encoding, ResidentColumn, Type};
 use crate::device::{Buffer, Stream};
+use crate::table::distinct_from_ranks;
 use crate::{Error, Result};
 
 /// The least share of its rows that a unique column is estimated at: six standard errors short.
@@ -58,14 +57,7 @@ impl Survey<'_> {
         let registers = Buffer::filled(self.stream, count * size_of::<u32>(), 0)?;
         // SAFETY: the scratch has all the registers.
         unsafe { self.run("survey_distinct", &registers) }?;
-        let (ranks, count) = (registers.read::<u32>(count)?, count as f64);
-        // While many registers are untouched, their share says more, and has no bias.
-        let untouched = ranks.iter().filter(|&&rank| rank == 0).count() as f64;
-        if untouched > count / 32.0 {
-            return Ok(count * (count / untouched).ln());
-        }
-        let sum: f64 = ranks.iter().map(|&rank| (-f64::from(rank)).exp2()).sum();
-        Ok(count * count / (2.0 * LN_2 * sum))
+        Ok(distinct_from_ranks(&registers.read(count)?))
     }
 
     /// The column has no NULL, and its range has room for `values`. False if memory is short.

@@ -12,7 +12,8 @@ use crate::column::Type;
 use crate::pipeline::Expr;
 use crate::planner::expr::Physical;
 use crate::planner::host_columns::HostColumns;
-use crate::planner::refusal::{Supported, device_type, refuse};
+use crate::planner::refusal::{Supported, refuse};
+use crate::planner::types::device_type;
 
 pub struct Call<'a> {
     pub aggregate: &'a AggregateFunctionExpr,

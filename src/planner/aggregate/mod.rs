@@ -12,13 +12,12 @@ use datafusion::physical_plan::aggregates::{
 };
 
 use super::demands::skip_exchanges;
-use super::expr::list;
 use super::fallible::plan_may_fail;
 use super::host_columns::HostColumns;
 use super::kernel_size::{check_keys_and_calls, check_variances};
 use super::key::for_grouping;
 use super::refusal::{Supported, refuse};
-use crate::operators::{Operation, Operator, Phase};
+use crate::operators::{Detail, Operation, Operator, Phase};
 use crate::pipeline::{Expr, Grouping};
 use call::Call;
 use distinct::with_distinct;
@@ -122,13 +121,17 @@ pub fn translate<'p>(
         (AggregateInputMode::Raw, AggregateOutputMode::Partial) => Some(AggregateMode::Partial),
         _ => Some(*last.mode()),
     };
-    let mut details = Vec::from_iter(mode.map(|mode| ("mode", format!("{mode:?}"))));
-    details
-        .push(("gby", list(group_by.expr().iter().map(|(key, name)| format!("{key} as {name}")))));
+    let mut details = Vec::from_iter(mode.map(|mode| ("mode", Detail::Text(format!("{mode:?}")))));
+    details.push(("gby", Detail::Columns(group_by.expr().into())));
     details.extend(
-        group_by.has_grouping_set().then(|| ("grouping_sets", group_by.groups().len().to_string())),
+        group_by
+            .has_grouping_set()
+            .then(|| ("grouping_sets", Detail::text(group_by.groups().len()))),
     );
-    details.push(("aggr", list(calls.iter().map(|call| call.aggregate.name()))));
+    details.push((
+        "aggr",
+        Detail::Names(calls.iter().map(|call| call.aggregate.name().into()).collect()),
+    ));
     Ok((Operator { operation: Operation::Aggregate(phases), columns, details, expressions }, input))
 }
 

@@ -19,7 +19,9 @@ use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use crate::column::{Type, is_opaque, unpacked};
 use crate::pipeline::{Expr, Function, Grouping, Literal, Measure, Op, Scalar};
 use crate::planner::arithmetic::{digits, power_of_ten};
-use crate::planner::refusal::{Supported, device_type, refuse};
+use crate::planner::cast::check_precision;
+use crate::planner::refusal::{Supported, refuse};
+use crate::planner::types::device_type;
 
 /// Above this precision DataFusion sums for an average in 256 bits.
 const WIDEST_NARROW_AVERAGE: u8 = 25;
@@ -256,9 +258,7 @@ impl Recipe {
                     false => Function::DECIMAL_DIVIDE
                         .call(Type::I128, [sum, factor, count, power_of_ten(0)?]),
                 };
-                let mean =
-                    Function::CHECK_PRECISION.call(Type::I128, [mean, power_of_ten(precision)?]);
-                mean.converted(device_type(output)?)
+                check_precision(mean, precision)?.converted(device_type(output)?)
             }
             Self::Mean { sum, .. } => {
                 Function::DIVIDE.call(sum, [state[1].clone(), first.converted(sum)])

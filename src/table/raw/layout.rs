@@ -1,6 +1,7 @@
 //! A table's parameters with their types erased: the sizes and the kernel text that they lead to.
 
 use crate::table::args::MOST_BUCKETS;
+use crate::table::args::{DEFAULT_BUCKET_BYTES, DEFAULT_PROBE_CAP};
 use crate::table::parameters::sealed::Rule;
 use crate::table::{
     CapacityKind, Growth, HashFunction, Key, Linear, Min, Policy, Reduction, Value,
@@ -36,9 +37,9 @@ impl Layout {
             hash: HashFunction::MURMUR,
             seed: 0,
             capacity_kind: CapacityKind::AnySize,
-            bucket_bytes: 32,
+            bucket_bytes: DEFAULT_BUCKET_BYTES as _,
             load: 0.75,
-            probe_cap: 1024,
+            probe_cap: DEFAULT_PROBE_CAP as _,
             growth: Growth::Factor(2.0),
         }
     }

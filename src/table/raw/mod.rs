@@ -18,6 +18,7 @@ pub use pairs::PairList;
 pub use prefix_sum::Offsets;
 #[cfg(test)]
 pub use rebuild::REGION_BUILDS;
+pub use sketch::distinct_from_ranks;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 

@@ -5,7 +5,7 @@ use crate::Result;
 use crate::device::{Buffer, Grid, Module};
 use crate::table::args::{
     Overflow, PARTITION_BYTES, Pairs, PartitionArgs, Parts, REGION_BYTES, RegionArgs, SCAN_BYTES,
-    STAGE_BYTES,
+    SMALLEST_BUCKET_BYTES, STAGE_BYTES,
 };
 
 /// A part has room for this much more than its even share, and for chance on top.
@@ -66,7 +66,7 @@ impl<'a> Partitioner<'a> {
             overflow: self.overflow,
             changes: changes.address(),
         };
-        let starts_bytes = REGION_BYTES as usize / 32 * size_of::<u32>();
+        let starts_bytes = (REGION_BYTES / SMALLEST_BUCKET_BYTES) as usize * size_of::<u32>();
         let threads = self.threads;
         let shared_bytes = threads * (STAGE_BYTES as usize + starts_bytes) + SCAN_BYTES as usize;
         let grid = Grid { blocks: level.count, block_threads: threads, shared_bytes };

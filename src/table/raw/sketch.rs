@@ -6,7 +6,7 @@ use crate::device::{Buffer, Grid, Stream};
 use crate::table::args::{Pairs, SKETCH_BITS, SketchArgs};
 
 const REGISTERS: usize = 1 << SKETCH_BITS;
-/// Three standard errors. A worse estimate costs time or memory, and nothing else.
+/// Two or three standard errors. A worse estimate costs time or memory, and nothing else.
 pub const SKETCH_ERROR: f64 = 0.05;
 
 /// # Safety
@@ -28,14 +28,17 @@ pub unsafe fn estimate_distinct(
         unsafe { kernels.launch_grid(stream, "sketch", grid, &args) }?;
     }
 
-    let (registers, count) = (registers.read::<u32>(REGISTERS)?, REGISTERS as f64);
-    let sum: f64 = registers.iter().map(|&rank| (-f64::from(rank)).exp2()).sum();
-    let estimate = count * count / (2.0 * std::f64::consts::LN_2 * sum);
-    // For few keys, the share of untouched registers says more.
-    let untouched = registers.iter().filter(|&&rank| rank == 0).count() as f64;
-    Ok(if estimate < 2.5 * count && untouched > 0.0 {
-        count * (count / untouched).ln()
-    } else {
-        estimate
-    })
+    Ok(distinct_from_ranks(&registers.read(REGISTERS)?))
+}
+
+/// From the registers of a sketch.
+pub fn distinct_from_ranks(ranks: &[u32]) -> f64 {
+    let count = ranks.len() as f64;
+    // While many registers are untouched, their share says more, and has no bias.
+    let untouched = ranks.iter().filter(|&&rank| rank == 0).count() as f64;
+    if untouched > count / 32.0 {
+        return count * (count / untouched).ln();
+    }
+    let sum: f64 = ranks.iter().map(|&rank| (-f64::from(rank)).exp2()).sum();
+    count * count / (2.0 * std::f64::consts::LN_2 * sum)
 }

@@ -6,6 +6,8 @@ mod failures;
 use std::fs;
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::DataType::Int64;
+use datafusion::logical_expr::{Volatility, create_udf};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion_distributed::{DistributedMetricsFormat, rewrite_distributed_plan_with_metrics};
 
@@ -73,10 +75,57 @@ async fn workers_with_and_without_a_gpu_share_a_query() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn no_operator_that_needs_all_rows_runs_in_several_tasks() {
+    let (workers, dir) = ([(); 3].map(|()| Process::with_gpu()), tpch_files().await);
+    let pair = pair(workers.iter().map(|worker| worker.url.clone()), dir.path()).await;
+    let queries = [
+        "SELECT count(*) FROM customer WHERE c_custkey > (SELECT avg(s_suppkey) FROM supplier)",
+        "SELECT sum(c_custkey) FROM customer UNION ALL SELECT sum(s_suppkey) FROM supplier",
+        "SELECT count(*) FROM (SELECT 1 FROM customer JOIN supplier ON c_nationkey = s_nationkey LIMIT 13)",
+        "SELECT c_custkey FROM customer WHERE c_acctbal < 0
+            OR EXISTS (SELECT 1 FROM supplier WHERE s_suppkey = c_custkey)",
+        "WITH RECURSIVE r AS (SELECT 1 AS n UNION ALL
+            SELECT n + 1 FROM r JOIN customer ON n = c_custkey WHERE n < 5) SELECT * FROM r",
+    ];
+    for setting in [
+        "datafusion.optimizer.hash_join_single_partition_threshold = 0",
+        "datafusion.optimizer.repartition_file_scans = false",
+        "distributed.file_scan_config_bytes_per_partition = 1",
+    ] {
+        pair.gpu.sql(&format!("SET {setting}")).await.unwrap();
+        for sql in queries {
+            pair.compare(sql, Some(&[])).await;
+        }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn what_cannot_be_distributed_is_refused_with_its_cause() {
+    let (workers, dir) = ([(); 2].map(|()| Process::without_gpu()), tpch_files().await);
+    let ctx = pair(workers.iter().map(|worker| worker.url.clone()), dir.path()).await.gpu;
+    ctx.sql("SET distributed.partial_reduce = true").await.unwrap();
+    ctx.register_udf(create_udf(
+        "own",
+        vec![Int64],
+        Int64,
+        Volatility::Immutable,
+        Arc::new(|x| Ok(x[0].clone())),
+    ));
+    for (sql, cause) in [
+        ("SELECT count(*) FROM orders GROUP BY CUBE (o_custkey, o_orderstatus)", "partial_reduce"),
+        ("SELECT own(o_custkey), count(*) FROM orders GROUP BY 1", "own"),
+    ] {
+        let error = Run::new(&ctx, sql).await.err().unwrap().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn workers_use_the_coordinators_time_zone() {
     let (workers, dir) = ([(); 2].map(|()| Process::with_gpu()), tpch_files().await);
     let pair = pair(workers.iter().map(|worker| worker.url.clone()), dir.path()).await;
     for ctx in [&pair.stock, &pair.gpu] {
+        ctx.sql("SET datafusion.execution.parquet.created_by = 'é&='").await.unwrap();
         ctx.sql("SET datafusion.execution.time_zone = '+09:00'").await.unwrap();
     }
     let sql = "SELECT o_orderstatus, min(to_timestamp(o_orderkey)) FROM orders GROUP BY 1";
@@ -102,6 +151,8 @@ async fn the_command_runs_and_analyzes_queries_on_workers() {
         .unwrap();
     let sql = "SELECT shop, sum(amount) AS total FROM sales GROUP BY 1 ORDER BY 1";
     assert_eq!(run(&["sql", "--format", "csv", "-c", sql]), "shop,total\n1,15\n2,\n");
+
+    assert!(run(&["sql", "-c", &format!("EXPLAIN {sql}")]).contains("NetworkShuffleExec"));
 
     // With no build row, the probe side's stage never runs.
     for filter in ["c_acctbal > 0", "c_name LIKE '%nobody%'"] {

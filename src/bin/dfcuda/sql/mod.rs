@@ -9,7 +9,7 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use datafusion::common::TableReference;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::execute_stream;
@@ -106,11 +106,12 @@ async fn register_tables(ctx: &SessionContext, args: &Args, names: Names) -> Res
         // SQL folds an unquoted name to lower case.
         let name = name.to_lowercase();
         let is_wanted = index >= found.len() || names.all.contains(&name);
-        match tables::open(&ctx.state(), &name, path, &csv).await {
+        let opened = match ctx.table_exist(TableReference::bare(&*name))? {
+            true => Err(anyhow!("{} would be a second table named {name}", path.display())),
+            false => tables::open(&ctx.state(), &name, path, &csv).await,
+        };
+        match opened {
             Ok(table) => {
-                if ctx.table_exist(TableReference::bare(&*name))? {
-                    bail!("{} would be a second table named {name}", path.display());
-                }
                 ctx.register_table(TableReference::bare(name), table.provider)?;
                 if is_wanted {
                     table.warnings.iter().for_each(|warning| note(format!("warning: {warning}")));

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 /// Words of an error, which Arrow gives only as text, and what to do about it.
-const ADVICE: [(&[&str], &str); 5] = [
+const ADVICE: [(&[&str], &str); 6] = [
     (&["UTF-8"], "The file has another encoding: save it as UTF-8."),
     (
         &["unequal lengths", "incorrect number of fields"],
@@ -12,13 +12,15 @@ const ADVICE: [(&[&str], &str); 5] = [
     ),
     (
         &["Error while parsing value"],
-        "Column types come from the first rows. To choose them, use CREATE EXTERNAL TABLE.",
+        "Search for that row: its line is counted within a part of the file. Column types come \
+         from the first rows. To choose them, use CREATE EXTERNAL TABLE.",
     ),
     (
         &["Not valid JSON", "Expected JSON record to be an object"],
         "Each line must be one JSON object, in UTF-8 with no byte-order mark.",
     ),
     (&["whilst decoding field"], "A field's values must all have one type."),
+    (&["uncache_from_gpu"], "With this command, leave out --cache."),
 ];
 
 pub fn with_advice(error: impl Display) -> String {

@@ -8,6 +8,22 @@ use datafusion::arrow::datatypes::DataType;
 use super::sample::{self, Sample};
 
 const USUAL_DELIMITERS: [u8; 4] = *b",;\t|";
+const MISSING: [&str; 7] = ["NA", "N/A", "#N/A", "NULL", "None", r"\N", "-"];
+const TOTALS: [&str; 3] = ["total", "totals", "grand total"];
+const MONTHS: [&str; 12] = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+];
 
 /// Fails if the header is not text, or only another delimiter splits it.
 pub fn check_header(path: &Path, header: &[String], delimiter: u8) -> Result<()> {
@@ -46,7 +62,7 @@ pub fn check_names(sample: &Sample) -> Result<()> {
 /// What is read as it stands, but may not be meant so.
 pub fn warnings(sample: &Sample) -> Vec<String> {
     let of_columns = (0..sample.columns()).filter_map(|column| numbers_as_text(sample, column));
-    let of_file = [missing_header, hidden_delimiter, spaces_after_delimiters, empty_row];
+    let of_file = [missing_header, hidden_delimiter, spaces_after_delimiters, empty_row, total_row];
     of_file.iter().filter_map(|doubt| doubt(sample)).chain(of_columns).collect()
 }
 
@@ -88,18 +104,36 @@ fn empty_row(sample: &Sample) -> Option<String> {
     Some(format!("row {} has no values, and is read as a row of NULLs", sample.first_empty_row()?))
 }
 
+fn total_row(sample: &Sample) -> Option<String> {
+    let (row, value) = sample.values(0).last().filter(|(_, value)| is_one_of(&TOTALS, value))?;
+    Some(format!("row {row} has {value:?}, and is read as data: sums will include it"))
+}
+
+fn is_one_of(words: &[&str], value: &str) -> bool {
+    words.iter().any(|word| word.eq_ignore_ascii_case(value.trim()))
+}
+
+/// Digits, with no word but a month's name.
+fn is_figures(value: &str) -> bool {
+    let is_month = |word: &str| {
+        MONTHS.iter().any(|month| word.len() >= 3 && month.starts_with(&word.to_lowercase()))
+    };
+    let mut words = value.split(|letter: char| !letter.is_alphabetic());
+    value.contains(char::is_numeric) && words.all(|word| word.is_empty() || is_month(word))
+}
+
 /// Text sorts and compares otherwise than the numbers or dates that it stands for.
 fn numbers_as_text(sample: &Sample, column: usize) -> Option<String> {
-    let is_figures =
-        |value: &str| value.contains(char::is_numeric) && !value.contains(char::is_alphabetic);
+    let first = |test: &dyn Fn(&str) -> bool| sample.values(column).find(|(_, value)| test(value));
+    first(&is_figures)?;
     if *sample.schema.field(column).data_type() != DataType::Utf8
-        || !most_values(sample, column, is_figures)
+        || !most_values(sample, column, |value| is_figures(value) || is_one_of(&MISSING, value))
     {
         return None;
     }
-    let first = |test: &dyn Fn(&str) -> bool| sample.values(column).find(|(_, value)| test(value));
     let (row, value) = first(&|value| !is_figures(value) && !is_number(value))
-        .or_else(|| first(&|value| !is_number(value)))?;
+        .or_else(|| first(&|value| !is_number(value)))
+        .or_else(|| first(&|value| !value.contains('.') && value.parse::<i64>().is_err()))?;
     let name = sample.name(column).trim();
     Some(format!(
         "{name:?} is read as text, not as numbers like -1234.5 or dates like 2024-01-31: \

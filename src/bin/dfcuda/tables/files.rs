@@ -56,7 +56,9 @@ impl Files {
         let Some(&(_, format)) = files.first() else {
             let cause = match left_out.first() {
                 Some(inner) => format!("its data is in subfolders: name {}", inner.display()),
-                None => "expected .parquet, .csv, .tsv, .jsonl or .arrow files".into(),
+                None => "expected .parquet, .csv, .tsv, .jsonl or .arrow files. \
+                         For others, such as .csv.gz, use CREATE EXTERNAL TABLE"
+                    .into(),
             };
             bail!(cannot_read(path, cause));
         };

@@ -24,6 +24,7 @@ pub async fn listing_table(
     files: &[PathBuf],
     format: Arc<dyn FileFormat>,
     schema: Option<Schema>,
+    warnings: &mut Vec<String>,
 ) -> Result<ListingTable> {
     let url = |path: &Path| -> Result<_> {
         Ok(ListingTableUrl::parse(location(path)?)?.with_table_ref(TableReference::bare(name)))
@@ -37,6 +38,13 @@ pub async fn listing_table(
     let is_spelled_alike = files.iter().all(|file| file.extension() == files[0].extension());
     let mut partitions = Vec::new();
     if !is_spelled_alike || objects.len() != files.len() {
+        if path.is_dir() && files.iter().any(|file| file.parent() != Some(path)) {
+            warnings.push(format!(
+                "the KEY=VALUE folders of {name} give no columns, because {} has hidden data files \
+                 or several spellings of {extension}",
+                path.display()
+            ));
+        }
         options = options.with_file_extension("");
         urls = files.iter().map(|file| url(file)).collect::<Result<_>>()?;
         objects = list(state, &urls, "").await?;

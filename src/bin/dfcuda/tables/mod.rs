@@ -97,6 +97,6 @@ pub async fn open(
         Format::JsonLines => (Arc::new(JsonFormat::default()), None),
         Format::Arrow => (Arc::new(ArrowFormat), None),
     };
-    let table = listing_table(state, name, path, &files.paths, format, schema).await;
+    let table = listing_table(state, name, path, &files.paths, format, schema, &mut warnings).await;
     Ok(Table { provider: Arc::new(table.map_err(|error| cannot_read(path, error))?), warnings })
 }

@@ -137,7 +137,7 @@ impl Runner<'_> {
         }
         if checks.is_empty() {
             self.check_against_serial(&query, &answers).await?;
-            checks.push("serial");
+            checks.push("one thread");
         }
         Ok(Row { number: query.number, rows: answers[0].len(), tested, stock, checks })
     }

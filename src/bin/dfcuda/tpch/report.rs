@@ -125,7 +125,7 @@ impl Report {
         self.print(String::new())?;
         if self.compares {
             let mean = self.geometric_mean_speed_up();
-            self.print(format!("The geometric mean of the speed-ups is {mean:.1}x."))?;
+            self.print(format!("The geometric mean of the speed-ups is {}.", times(mean)))?;
         } else if self.engine != "datafusion" {
             self.print("Add --compare to time stock DataFusion too.".into())?;
         }
@@ -161,6 +161,10 @@ fn cpu_model() -> Option<String> {
     Some(model.trim().to_owned())
 }
 
+fn times(speed_up: f64) -> String {
+    format!("{speed_up:.*}x", if speed_up < 0.1 { 3 } else { 1 })
+}
+
 fn timed_line(
     name: &str,
     rows: &str,
@@ -172,7 +176,7 @@ fn timed_line(
     let millis = |time: Duration| format!("{:.1}", time.as_secs_f64() * 1e3);
     let stock = stock.map(|stock| {
         let speed_up = stock.div_duration_f64(median);
-        [millis(stock), bar(speed_up), format!("{speed_up:.1}x")]
+        [millis(stock), bar(speed_up), times(speed_up)]
     });
     line(name, rows, [first, median].map(millis), stock, note)
 }

@@ -13,7 +13,7 @@ const MOST_ENTRIES: usize = 1 << 16;
 
 impl Program {
     /// Replaces each such test by a read of its verdict, which a first stage writes.
-    pub(super) fn with_entry_tests(mut self) -> Self {
+    pub(super) fn with_dictionary_filters(mut self) -> Self {
         let mut stages = std::mem::take(&mut self.stages);
         let (mut tests, mut arrays) = (Vec::new(), Vec::new());
         let mut replacement = |expr: &Expr| {

@@ -1,0 +1,50 @@
+//! Ends a query at once if one of its stages could not be sent. Its readers would wait for that
+//! stage's plan, and then blame a time-out.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use datafusion::error::{DataFusionError, Result};
+use datafusion_distributed::TaskKey;
+use futures::stream::{self, BoxStream};
+use futures::{FutureExt, StreamExt};
+use tokio::sync::watch;
+
+/// A query's readers start within moments of its stages being sent.
+const MOST_KEPT: usize = 1024;
+
+#[derive(Clone, Debug, Default)]
+pub struct Refusals(watch::Sender<VecDeque<(TaskKey, Arc<DataFusionError>)>>);
+
+impl Refusals {
+    /// Returns the same error.
+    pub fn add(&self, task: TaskKey, error: DataFusionError) -> DataFusionError {
+        let error = Arc::new(error);
+        self.0.send_modify(|latest| {
+            latest.push_front((task, Arc::clone(&error)));
+            latest.truncate(MOST_KEPT);
+        });
+        DataFusionError::Shared(error)
+    }
+
+    /// `batches`, unless any task of the same query is refused before they end.
+    pub fn guard(
+        &self,
+        task: TaskKey,
+        mut batches: BoxStream<'static, Result<RecordBatch>>,
+    ) -> BoxStream<'static, Result<RecordBatch>> {
+        let mut latest = self.0.subscribe();
+        let refusal = async move {
+            let is_own = |(other, _): &&(TaskKey, _)| other.query_id == task.query_id;
+            let known = latest.wait_for(|known| known.iter().any(|entry| is_own(&entry))).await;
+            known.ok()?.iter().find(is_own).map(|(_, error)| Arc::clone(error))
+        };
+        let mut refusal = refusal.boxed().fuse();
+        let next = stream::poll_fn(move |context| match refusal.poll_unpin(context) {
+            std::task::Poll::Ready(Some(error)) => Some(Err(DataFusionError::Shared(error))).into(),
+            _ => batches.poll_next_unpin(context),
+        });
+        next.boxed()
+    }
+}
