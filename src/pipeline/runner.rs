@@ -102,6 +102,7 @@ pub(super) struct Run<'a, H: Host> {
     counted: Vec<(usize, u64)>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "a program has a few")]
 pub(super) enum Outcome<E> {
     /// For a while, a block stands here for a result that is in parts.
     Whole(Relation),
