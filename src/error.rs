@@ -30,7 +30,7 @@ pub enum Error {
     UnsupportedDevice(String),
     /// The device, or the limit set on it, had no room for an allocation.
     #[error(
-        "out of GPU memory: {requested} more bytes are needed, with {in_use} in use{}",
+        "out of GPU memory: {requested} more bytes are needed, with {in_use} of {budget} in use{}",
         after(progress)
     )]
     #[non_exhaustive]
@@ -39,6 +39,8 @@ pub enum Error {
         requested: usize,
         /// What this `Gpu` and its clones held at the time, in bytes.
         in_use: usize,
+        /// The limit set on it, or else what the card had free when it was opened, in bytes.
+        budget: usize,
         /// How far an insert got.
         progress: Option<Progress>,
     },

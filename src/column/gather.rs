@@ -7,7 +7,7 @@ use arrow::array::RecordBatch;
 use super::text;
 
 /// A row that is longer than this counts for several, which keeps chunks of such rows small.
-const ORDINARY_ROW_BYTES: usize = 256;
+pub(super) const ORDINARY_ROW_BYTES: usize = 256;
 const ORDINARY_VALUE_BYTES: usize = 8;
 
 pub struct Gatherer {

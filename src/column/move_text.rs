@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::args::MoveTextArgs;
+use crate::Result;
 use crate::device::{Buffer, Stream};
-use crate::{Error, Result};
 
 pub const MOVE_TEXT_SOURCE: &str = "#include \"dfcuda/column/move_text.cuh\"\n";
 
@@ -45,35 +45,63 @@ pub unsafe fn move_text_within(
     from: Range<u64>,
     most_bytes: usize,
 ) -> Result<Option<Buffer>> {
-    if columns.is_empty() || count == 0 {
-        return Buffer::new(stream, 0).map(Some);
-    }
-    let kernels = stream.gpu().module(MOVE_TEXT_SOURCE)?;
-    let run = |kernel, heap| {
-        let used = Buffer::zeroed::<u64>(stream)?;
-        for &Texts { addresses, lengths, stride } in columns {
-            let args = MoveTextArgs {
-                addresses,
-                lengths,
-                stride: stride as u64,
-                count: count as u64,
-                begin: from.start,
-                end: from.end,
-                heap,
-                used: used.address(),
-            };
-            // SAFETY: the caller's promise, and the heap has the size that measuring gave.
-            unsafe { kernels.launch(stream, kernel, count, &args) }?;
-        }
-        Ok::<_, Error>(used)
-    };
-    let bytes = run("measure_text", 0)?.read_one::<u64>()? as usize;
+    // SAFETY: the caller's promise.
+    let bytes = unsafe { measure_text(stream, columns, count, &from) }?;
     if bytes > most_bytes {
         return Ok(None);
     }
     let heap = Buffer::new(stream, bytes)?;
     if heap.len() > 0 {
-        run("move_text", heap.address())?;
+        // SAFETY: the caller's promise, and the heap has the size that measuring gave.
+        unsafe { launch("move_text", stream, columns, count, &from, heap.address()) }?;
     }
     Ok(Some(heap))
+}
+
+/// The size of the heap that [`move_text`] would make.
+///
+/// # Safety
+/// As for [`move_text`].
+pub unsafe fn measure_text(
+    stream: &Stream,
+    columns: &[Texts],
+    count: usize,
+    from: &Range<u64>,
+) -> Result<usize> {
+    if columns.is_empty() || count == 0 {
+        return Ok(0);
+    }
+    // SAFETY: the caller's promise, and this kernel has no use for a heap.
+    let used = unsafe { launch("measure_text", stream, columns, count, from, 0) }?;
+    Ok(used.read_one::<u64>()? as usize)
+}
+
+/// Returns the counter of the heap's bytes.
+///
+/// # Safety
+/// As for [`move_text`], and `heap` has room for what the kernel writes.
+unsafe fn launch(
+    kernel: &'static str,
+    stream: &Stream,
+    columns: &[Texts],
+    count: usize,
+    from: &Range<u64>,
+    heap: u64,
+) -> Result<Buffer> {
+    let (kernels, used) = (stream.gpu().module(MOVE_TEXT_SOURCE)?, Buffer::zeroed::<u64>(stream)?);
+    for &Texts { addresses, lengths, stride } in columns {
+        let args = MoveTextArgs {
+            addresses,
+            lengths,
+            stride: stride as u64,
+            count: count as u64,
+            begin: from.start,
+            end: from.end,
+            heap,
+            used: used.address(),
+        };
+        // SAFETY: the caller's promise.
+        unsafe { kernels.launch(stream, kernel, count, &args) }?;
+    }
+    Ok(used)
 }

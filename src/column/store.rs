@@ -4,7 +4,8 @@ use std::mem::offset_of;
 use std::ops::Range;
 
 use super::args::{Stored, Target, Text};
-use super::move_text::move_text_within;
+use super::gather::ORDINARY_ROW_BYTES;
+use super::move_text::{measure_text, move_text_within};
 use super::{ANY_ADDRESS, Texts, Type, move_text};
 use crate::device::{Buffer, Stream};
 use crate::{Error, Result};
@@ -119,6 +120,18 @@ impl RowStore {
         unsafe {
             move_text_within(&self.stream, &self.texts(&rows), rows.len(), ANY_ADDRESS, most_bytes)
         }
+    }
+
+    /// Whether these rows are too many, or their strings too long, for one chunk.
+    pub fn exceeds_a_chunk(&self, rows: &Range<usize>) -> Result<bool> {
+        let chunk_rows = self.stream.gpu().shape().chunk_rows;
+        if rows.len() > chunk_rows {
+            return Ok(true);
+        }
+        // SAFETY: as above.
+        let bytes =
+            unsafe { measure_text(&self.stream, &self.texts(rows), rows.len(), &ANY_ADDRESS) }?;
+        Ok(bytes > chunk_rows * ORDINARY_ROW_BYTES)
     }
 
     fn texts(&self, rows: &Range<usize>) -> Vec<Texts> {

@@ -95,7 +95,8 @@ impl Budget {
         bytes: usize,
         allocate: impl FnOnce() -> Result<Option<u64>>,
     ) -> Result<u64> {
-        let full = |in_use| Error::OutOfMemory { requested: bytes, in_use, progress: None };
+        let budget = self.capacity;
+        let full = |in_use| Error::OutOfMemory { requested: bytes, in_use, budget, progress: None };
         let grown = |used: usize| used.checked_add(bytes).filter(|&sum| sum <= self.limit);
         let before = self.in_use.fetch_update(Relaxed, Relaxed, grown).map_err(full)?;
         let address = allocate().and_then(|address| address.ok_or_else(|| full(before)));

@@ -31,10 +31,7 @@ impl<E: From<Error>> Filling<'_, E> {
         }
         let gpu = self.sink.stream.gpu().clone();
         self.spool = Some(Spool::new(&gpu, host, FAN_OUT, Rule::Hash { level: 0 }));
-        let (len, step) = (self.sink.rows.len(), gpu.shape().chunk_rows);
-        for first in (0..len).step_by(step) {
-            self.move_to_spool(first..len.min(first + step), host)?;
-        }
+        self.move_to_spool(0..self.sink.rows.len(), host)?;
         Ok(self.sink.discard_rows()?)
     }
 
@@ -55,11 +52,20 @@ impl<E: From<Error>> Filling<'_, E> {
         Ok(len)
     }
 
+    /// A chunk at a time, since a batch in a spool is never divided between blocks.
     fn move_to_spool(
         &mut self,
         rows: Range<usize>,
         host: &mut impl Host<Error = E>,
     ) -> Result<(), E> {
+        if rows.is_empty() {
+            return Ok(());
+        }
+        if rows.len() > 1 && self.sink.rows.exceeds_a_chunk(&rows)? {
+            let middle = rows.start.midpoint(rows.end);
+            self.move_to_spool(rows.start..middle, host)?;
+            return self.move_to_spool(middle..rows.end, host);
+        }
         let is_many = rows.len() * LOTS_PER_CHUNK >= self.sink.stream.gpu().shape().chunk_rows;
         let take = if is_many { HostRows::take_pinned } else { HostRows::take };
         let rows = self.download(take, rows, host)?;

@@ -87,6 +87,30 @@ async fn large_parts_are_cut_again_only_for_many_probe_rows() {
 }
 
 #[tokio::test]
+async fn a_few_probe_rows_leave_parts_free_to_be_cut_for_many() {
+    // The matches of the left join come first, and its unmatched rows after them.
+    let sql = "SELECT count(*), sum(a.value), sum(c.value) FROM range(50000) a JOIN
+               (range(90000) b LEFT JOIN range(900) c ON b.value = c.value) ON a.value = b.value";
+    let pair = Pair::on(tiny_gpu(), in_written_order());
+    assert!(check(&pair, sql).await.parts_spilled() > 5 * 16);
+}
+
+#[tokio::test]
+async fn long_strings_under_one_key_come_back_in_blocks_that_fit() {
+    let gpu = open(GpuOptions::default().with_memory_limit(4 << 20));
+    let long = |rows, key| {
+        format!("(SELECT {key} AS k, repeat('x', 3000) || value AS t FROM range({rows}))")
+    };
+    let (hot, other) = (long(3000, "value / 2990"), long(550, "value"));
+    let sql = format!(
+        "SELECT count(*), max(a.t), max(b.t) FROM {hot} a
+         JOIN ({other} b JOIN range(3) ON b.k = value) ON a.k = b.k"
+    );
+    let pair = Pair::on(gpu, in_written_order().with_batch_size(50));
+    check(&pair, &sql).await;
+}
+
+#[tokio::test]
 async fn a_join_of_one_partition_keeps_its_order() {
     let config = in_written_order().with_target_partitions(1);
     let short = skewed(Pair::on(tiny_gpu(), config.clone())).await;
@@ -259,5 +283,6 @@ async fn a_budget_too_small_for_one_launch_is_an_error() {
     let pair =
         filled(Pair::on(open(GpuOptions::default().with_memory_limit(1000)), in_written_order()));
     let error = Run::new(&pair.gpu, "SELECT k, max(text) FROM a GROUP BY k").await.err().unwrap();
-    assert!(error.to_string().contains("out of GPU memory"), "{error}");
+    let error = error.to_string();
+    assert!(error.contains("out of GPU memory") && error.contains("of 1000 in use"), "{error}");
 }

@@ -54,8 +54,7 @@ struct Leaf<E> {
     part: Part<E>,
     /// At least one.
     blocks: Vec<Block>,
-    /// Not if it is stuck, or has marks.
-    may_be_cut: bool,
+    is_stuck: bool,
 }
 
 /// Some consecutive batches.
@@ -71,8 +70,8 @@ impl Common {
     fn leaves<E>(&self, parts: Vec<Part<E>>) -> Vec<Tree<E>> {
         let total: usize = parts.iter().map(|part| part.bytes(self.row_bytes)).sum();
         let leaf = |part: Part<E>| {
-            let may_be_cut = part.bytes(self.row_bytes) as f64 <= STUCK_SHARE * total as f64;
-            Tree::Leaf(Leaf { blocks: self.blocks(&part), part, may_be_cut })
+            let is_stuck = part.bytes(self.row_bytes) as f64 > STUCK_SHARE * total as f64;
+            Tree::Leaf(Leaf { blocks: self.blocks(&part), part, is_stuck })
         };
         parts.into_iter().map(leaf).collect()
     }
@@ -99,7 +98,12 @@ impl<E> Leaf<E> {
         let repeated = (self.blocks.len() - 1) * probe.rows();
         let most =
             (CUT_COST * (self.part.rows() + probe.rows())).min(self.blocks.len() * block_bytes);
-        self.may_be_cut && repeated > most
+        repeated > most && !self.is_stuck && !self.has_marks()
+    }
+
+    /// Cutting would lose them.
+    fn has_marks(&self) -> bool {
+        self.blocks.iter().flat_map(|block| &block.marks).any(|&byte| byte != 0)
     }
 }
 
@@ -164,6 +168,9 @@ impl<'a, H: Host> Run<'a, H> {
         filling: &mut Filling<H::Error>,
     ) -> Result<(), H::Error> {
         for (tree, probe) in trees.iter_mut().zip(probes) {
+            if probe.rows() == 0 || filling.sink.is_closed() {
+                continue;
+            }
             if matches!(tree, Tree::Leaf(leaf) if leaf.is_worth_cutting_for(&probe, common.block_bytes))
                 && let Tree::Leaf(Leaf { part, blocks, .. }) =
                     mem::replace(tree, Tree::Cut(Vec::new()))
@@ -172,7 +179,6 @@ impl<'a, H: Host> Run<'a, H> {
                 *tree = Tree::Cut(common.leaves(self.split(part, count, Rule::Hash { level })?));
             }
             match tree {
-                _ if probe.rows() == 0 || filling.sink.is_closed() => {}
                 Tree::Leaf(leaf) => self.probe_leaf(split, common, leaf, probe, filling)?,
                 Tree::Cut(trees) => {
                     let rule = Rule::Hash { level: probe.level };
@@ -193,7 +199,6 @@ impl<'a, H: Host> Run<'a, H> {
         filling: &mut Filling<H::Error>,
     ) -> Result<(), H::Error> {
         let (gpu, mut blocks_left) = (self.stream.gpu().clone(), leaf.blocks.len());
-        leaf.may_be_cut = false;
         let carried = &split.before.columns;
         let types = data_types(&carried[..carried.len() - 1]);
         let marks_probes =
