@@ -1,7 +1,7 @@
 //! `--workers`, and what those say of themselves.
 
 use anyhow::{Result, ensure};
-use datafusion::prelude::SessionContext;
+use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_cuda::Gpu;
 use datafusion_distributed::{GetWorkerInfoRequest, get_distributed_channel_resolver};
 use futures::future::try_join_all;
@@ -9,6 +9,9 @@ use url::Url;
 
 /// Comes before the device's name in a worker's version.
 const ON: &str = " on ";
+/// Of a build side that goes whole to every worker.
+const BROADCAST_BYTES: usize = 64 << 20;
+const BROADCAST_ROWS: usize = 2 << 20;
 
 #[derive(clap::Args)]
 #[group(id = "cluster")]
@@ -24,6 +27,15 @@ fn parse_url(text: &str) -> Result<Url> {
     let url = Url::parse(&format!("{scheme}{}", text.trim()))?;
     ensure!(url.scheme() == "http", "expected http://HOST:PORT");
     Ok(url)
+}
+
+/// That spares the probe side its shuffle. DataFusion's own limits suit one process, where a
+/// shuffle costs little.
+pub fn with_larger_broadcasts(mut config: SessionConfig) -> SessionConfig {
+    let optimizer = &mut config.options_mut().optimizer;
+    optimizer.hash_join_single_partition_threshold = BROADCAST_BYTES;
+    optimizer.hash_join_single_partition_threshold_rows = BROADCAST_ROWS;
+    config
 }
 
 pub fn version_with(gpu: Option<&Gpu>) -> String {

@@ -124,6 +124,8 @@ impl Engine {
     pub fn session(&self, config: SessionConfig) -> SessionContext {
         let mut settings = GpuConfig::default();
         settings.mode = self.mode;
+        let config =
+            if self.workers.is_empty() { config } else { cluster::with_larger_broadcasts(config) };
         let builder = SessionStateBuilder::new().with_default_features();
         let builder = builder.with_config(config.with_option_extension(settings));
         let builder = match self.workers() {
