@@ -8,8 +8,9 @@ use url::form_urlencoded;
 use crate::GpuConfig;
 
 const HEADER: &str = "x-datafusion-cuda-settings";
-/// The others matter only to planning.
-const PREFIXES: [&str; 2] = ["gpu.", "datafusion.execution."];
+/// The others matter only to the coordinator.
+const PREFIXES: [&str; 3] =
+    ["gpu.", "datafusion.execution.", "datafusion.optimizer.join_reordering"];
 
 pub fn write(options: &ConfigOptions, headers: &mut HeaderMap) {
     let mut defaults = ConfigOptions::new();

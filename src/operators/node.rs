@@ -25,6 +25,7 @@ pub enum Operation {
         join: Join,
         host_filter: Option<Arc<HostFilter>>,
         dynamic_filter: Option<Arc<DynamicFilter>>,
+        may_reorder: bool,
     },
     Aggregate(Vec<Phase>),
     TopK(TopK),
@@ -52,7 +53,7 @@ impl Operation {
     }
 
     /// Whether it tells its input rows apart by their numbers, which only the host's rows have.
-    pub fn numbers_rows(&self) -> bool {
+    fn numbers_rows(&self) -> bool {
         self.picks_rows() || self.host_filter().is_some()
     }
 }
@@ -104,6 +105,19 @@ impl GpuNode {
     /// `None` for an operator whose rows are finished on the CPU.
     pub fn fusable(plan: &dyn ExecutionPlan) -> Option<&Self> {
         Self::of(plan).filter(|node| node.operator.operation.host_filter().is_none())
+    }
+
+    /// One of its inputs, if that runs in the same region.
+    pub(super) fn fused<'a>(&self, input: &'a dyn ExecutionPlan) -> Option<&'a Self> {
+        Self::fusable(input).filter(|_| !self.operator.operation.numbers_rows())
+    }
+
+    /// The plans whose rows its region uploads.
+    pub fn region_inputs(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        let inputs = self.inputs.iter();
+        inputs
+            .flat_map(|input| self.fused(input.as_ref()).map_or(vec![input], Self::region_inputs))
+            .collect()
     }
 
     /// Whether its last pipelines read nothing from the host, and so can run twice.

@@ -42,12 +42,11 @@ struct Lowering {
 
 impl Lowering {
     fn node(&mut self, node: &GpuNode) -> Result<Rows> {
-        let operation = &node.operator.operation;
-        let inputs = node.inputs.iter().map(|input| self.input(input, operation));
+        let inputs = node.inputs.iter().map(|input| self.input(input, node));
         let mut inputs = inputs.collect::<Result<Vec<_>>>()?.into_iter();
         let mut input = || inputs.next().expect("an operator has its inputs");
         let planner = &mut self.planner;
-        let result = match operation {
+        let result = match &node.operator.operation {
             Operation::Scan(scan) => {
                 let is_one_partition = node.properties.partitioning.partition_count() == 1;
                 planner.scan(
@@ -66,7 +65,7 @@ impl Lowering {
                     Phase::Group(grouping) => planner.aggregate(rows, grouping),
                 })
             }
-            Operation::Join { join, dynamic_filter, .. } => {
+            Operation::Join { join, dynamic_filter, may_reorder, .. } => {
                 let bounds = dynamic_filter.as_ref().map(|filter| {
                     self.dynamic_filters.push(Arc::clone(filter));
                     (
@@ -74,14 +73,14 @@ impl Lowering {
                         self.dynamic_filters.len() - 1,
                     )
                 });
-                planner.join(input(), input(), join, bounds)
+                planner.join(input(), input(), join, bounds, *may_reorder)
             }
         };
         Ok(planner.project(result, &node.operator.columns))
     }
 
-    fn input(&mut self, plan: &Arc<dyn ExecutionPlan>, parent: &Operation) -> Result<Rows> {
-        if let Some(node) = GpuNode::fusable(plan.as_ref()).filter(|_| !parent.numbers_rows()) {
+    fn input(&mut self, plan: &Arc<dyn ExecutionPlan>, parent: &GpuNode) -> Result<Rows> {
+        if let Some(node) = parent.fused(plan.as_ref()) {
             let mut rows = self.node(node)?;
             if node.counts_rows.load(Relaxed) {
                 rows.tally(self.tallied.len());
@@ -94,8 +93,10 @@ impl Lowering {
         let Some(types) = types.collect::<Option<Vec<_>>>() else {
             return internal_err!("{} has a column that the GPU cannot hold", plan.name());
         };
-        self.inputs.push(Input::new(Arc::clone(plan)));
-        Ok(self.planner.host(self.inputs.len() - 1, types))
+        let input = Input::new(Arc::clone(plan));
+        let rows = self.planner.host(self.inputs.len(), types, input.table_rows());
+        self.inputs.push(input);
+        Ok(rows)
     }
 }
 
@@ -116,11 +117,6 @@ impl Region {
         &self.program
     }
 
-    /// The plans whose rows it uploads.
-    pub fn inputs(&self) -> impl Iterator<Item = &Arc<dyn ExecutionPlan>> {
-        self.inputs.iter().map(|input| &input.plan)
-    }
-
     /// Returns the streams of `top`'s partitions. Dropping them all stops the run.
     pub fn start(
         self,
@@ -135,6 +131,7 @@ impl Region {
             storage: Storage::new(Arc::clone(&context), &top.metrics),
             context,
             inputs: self.inputs,
+            reading_order: self.program.inputs().collect(),
             dynamic_filters: self.dynamic_filters,
             output,
             metrics,

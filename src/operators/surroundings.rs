@@ -20,6 +20,8 @@ pub struct Surroundings {
     pub gpu: Gpu,
     pub context: Arc<TaskContext>,
     pub inputs: Vec<Input>,
+    /// The inputs' numbers, in the order that the program reads them.
+    pub reading_order: Vec<usize>,
     pub dynamic_filters: Vec<Arc<DynamicFilter>>,
     pub output: Output,
     pub storage: Arc<Storage>,
@@ -44,10 +46,11 @@ impl Host for Surroundings {
     /// While a long input is read, the next one starts, and uses the cores that are idle. After a
     /// short input it does not start early, since a few keys may prune most of it.
     fn next_chunk(&mut self, input: usize) -> Result<Option<WaitingChunk>> {
+        let mut later = self.reading_order.iter().skip_while(|&&other| other != input).skip(1);
         if self.inputs[input].is_long(&self.gpu)
-            && let Some(next) = self.inputs[input + 1..].iter_mut().find(|next| !next.has_ended())
+            && let Some(&next) = later.find(|&&next| !self.inputs[next].has_ended())
         {
-            next.start(&self.gpu, &self.context);
+            self.inputs[next].start(&self.gpu, &self.context);
         }
         block_on(async {
             tokio::select! {

@@ -24,6 +24,15 @@ impl Program {
         self.prelude.iter().map(|stage| (None, stage)).chain(numbered)
     }
 
+    /// The numbers of the host's inputs, in the order that it reads them.
+    pub fn inputs(&self) -> impl Iterator<Item = usize> {
+        let pipelines = self.all_stages().flat_map(|(_, stage)| &stage.pipelines);
+        pipelines.filter_map(|pipeline| match pipeline.source {
+            Source::Host(input) => Some(input),
+            _ => None,
+        })
+    }
+
     fn generate(&self, gpu: &Gpu) -> Vec<Vec<Kernel>> {
         let kernels = |(_, stage): (_, &Stage)| {
             stage.pipelines.iter().map(|pipeline| generate(stage, pipeline, gpu)).collect()

@@ -19,11 +19,13 @@ impl GpuHashJoinExec {
     ///
     /// It reads all partitions of both inputs, so they need no exchange, and it promises no
     /// partitioning. It keeps the order that `join` promises if there is one output partition.
-    /// If the GPU cannot run it, the error says why.
+    /// Where its inputs' sizes are known, it may build on the right one instead. If the GPU cannot
+    /// run it, the error says why.
     pub fn try_new(gpu: &Gpu, join: &HashJoinExec) -> Result<Self> {
         let partitions = join.properties().partitioning.partition_count();
         let keeps_order = partitions == 1 && join.maintains_input_order()[1];
-        node(gpu, join, keeps_order, || join::translate(join, keeps_order)).map(Self)
+        let may_reorder = true;
+        node(gpu, join, keeps_order, || join::translate(join, keeps_order, may_reorder)).map(Self)
     }
 }
 

@@ -21,6 +21,7 @@ use crate::pipeline::{Expr, Join, JoinKind, Keep};
 pub fn translate(
     exec: &HashJoinExec,
     keeps_order: bool,
+    may_reorder: bool,
 ) -> Supported<(Operator, [HostColumns<'_>; 2])> {
     check_columns(exec.left().schema().fields().len() + exec.right().schema().fields().len())?;
     check_keys_and_calls(exec.on().len())?;
@@ -91,6 +92,8 @@ pub fn translate(
         join,
         host_filter: host_filter.map(|filter| HostFilter::new(exec, filter, exec.schema()).into()),
         dynamic_filter: dynamic_filter::translate(exec)?.map(Arc::new),
+        // A limit may leave most of the probe side unread.
+        may_reorder: may_reorder && exec.fetch().is_none(),
     };
     let keys = exec.on().iter().flat_map(|(build, probe)| [build, probe]).cloned();
     Ok((

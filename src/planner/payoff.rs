@@ -39,14 +39,14 @@ pub fn check(gpu: &Gpu, original: &Plan, rewritten: &Plan) -> Supported<()> {
     if reads_resident_table(original) {
         return Ok(());
     }
-    let mut estimate = Estimate { gpu, sizes: Sizes::default(), kernels: Vec::new() };
-    let stock = estimate.time(original)?;
-    let ours = if stock > REGION + INPUT { estimate.time(rewritten)? } else { f64::INFINITY };
+    let mut estimate = Estimate { gpu, sizes: Sizes::default() };
+    let (stock, ours) = (estimate.time(original), estimate.time(rewritten));
     log::debug!("expecting {stock:.4} s on the CPU, and {ours:.4} s with the GPU");
-    let (gain, mut kernels) = (stock - ours, estimate.kernels);
+    let gain = stock - ours;
     if gain <= 0.0 {
         refuse!("the query has too little work to gain from the GPU");
     }
+    let mut kernels = kernel_sources(gpu, rewritten)?;
     kernels.sort_unstable();
     kernels.dedup();
     kernels.retain(|source| !gpu.has_compiled(source));
@@ -69,26 +69,32 @@ fn reads_resident_table(plan: &Plan) -> bool {
     plan.is::<GpuScanExec>() || plan.children().into_iter().any(reads_resident_table)
 }
 
+fn kernel_sources(gpu: &Gpu, plan: &Plan) -> Supported<Vec<String>> {
+    let (mut sources, below) = match GpuNode::of(plan.as_ref()) {
+        Some(top) => (Region::lower(top)?.program().sources(gpu), top.region_inputs()),
+        None => (Vec::new(), plan.children()),
+    };
+    for plan in below {
+        sources.extend(kernel_sources(gpu, plan)?);
+    }
+    Ok(sources)
+}
+
 struct Estimate<'a> {
     gpu: &'a Gpu,
     sizes: Sizes,
-    /// The sources of those that the plan needs.
-    kernels: Vec<String>,
 }
 
 impl Estimate<'_> {
     /// Of what the two plans may differ in: filters, joins, aggregates and uploads.
-    fn time(&mut self, plan: &Plan) -> Supported<f64> {
+    fn time(&mut self, plan: &Plan) -> f64 {
         let Some(top) = GpuNode::of(plan.as_ref()) else {
-            let below = plan.children().into_iter().map(|child| self.time(child));
-            let below = below.sum::<Supported<f64>>()?;
+            let below: f64 = plan.children().into_iter().map(|child| self.time(child)).sum();
             let cores = plan.children().into_iter().map(cores_for).fold(1.0, f64::max);
-            return Ok(below + self.cpu_work(plan) / cores);
+            return below + self.cpu_work(plan) / cores;
         };
-        let region = Region::lower(top)?;
-        self.kernels.extend(region.program().sources(self.gpu));
-        let inputs = region.inputs().map(|input| Ok(self.time(input)? + self.upload_time(input)));
-        Ok(REGION + inputs.sum::<Supported<f64>>()?)
+        let inputs = top.region_inputs().into_iter();
+        REGION + inputs.map(|input| self.time(input) + self.upload_time(input)).sum::<f64>()
     }
 
     fn cpu_work(&mut self, plan: &Plan) -> f64 {

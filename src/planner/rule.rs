@@ -78,7 +78,9 @@ impl GpuRule {
             return decline_all(plan, &config, &Refusal(format!("the GPU is lost: {cause}")));
         }
         let (stopped_early, left_over) = (StoppedEarly::find(&plan), LeftOver::find(&plan));
-        let rewriter = Rewriter { gpu, config: &config, stopped_early, left_over, stand_ins };
+        let may_reorder = options.optimizer.join_reordering;
+        let rewriter =
+            Rewriter { gpu, config: &config, may_reorder, stopped_early, left_over, stand_ins };
         let rewritten = rewriter.rewrite(&plan, demands)?;
         if Arc::ptr_eq(&rewritten, &plan) {
             return Ok(plan);
@@ -144,6 +146,7 @@ fn decline_all(plan: Plan, config: &GpuConfig, reason: &Refusal) -> Result<Plan>
 struct Rewriter<'a> {
     gpu: &'a Gpu,
     config: &'a GpuConfig,
+    may_reorder: bool,
     stopped_early: StoppedEarly,
     left_over: LeftOver,
     stand_ins: &'a StandIns,
@@ -237,7 +240,8 @@ impl Rewriter<'_> {
         demands.check_restorable(plan)?;
         match (plan.downcast_ref::<HashJoinExec>(), plan.downcast_ref::<AggregateExec>()) {
             (Some(join), _) if self.config.joins => {
-                let (operator, inputs) = join::translate(join, demands.keeps_order(plan))?;
+                let (operator, inputs) =
+                    join::translate(join, demands.keeps_order(plan), self.may_reorder)?;
                 Ok((operator, inputs.into()))
             }
             (_, Some(last)) if self.config.aggregates => {

@@ -82,7 +82,7 @@ impl Planner {
         let mut methods = vec![Some(Method::Hashed)];
         // Only a hash table tells the host that it is empty, which spares the probe side its faults
         // and its uploads.
-        if node.is_free() && probe.is_movable() {
+        if node.is_free() && !probe.can_fail && !probe.reads_host {
             let only_existence = keys.len() == 1 && join.filter.is_none();
             let has_payload = build.ids.iter().any(|&id| id != keys[0].0 && is_needed(id));
             let is_filter = join.kind == JoinKind::ProbeRows(Keep::Matched)

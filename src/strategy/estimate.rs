@@ -12,7 +12,11 @@ const COMPARISON_SHARE: f64 = 1.0 / 3.0;
 const PATTERN_SHARE: f64 = 0.1;
 const OTHER_SHARE: f64 = 0.5;
 /// Stands for an input of unknown size. Nothing is reordered around one.
-const HOST_ROWS: f64 = 1e7;
+const UNKNOWN_ROWS: f64 = 1e7;
+/// Host columns have no statistics. An equality on one is taken to keep one row in this many.
+pub const HOST_DISTINCT: f64 = 10.0;
+/// Groups for each input row, where the keys have no statistics.
+const HOST_GROUP_SHARE: f64 = 0.25;
 /// Each probe row tests a whole run, even one that the build side's filter drops.
 const LONGEST_SEARCHED_RUN: usize = 256;
 
@@ -25,6 +29,8 @@ pub struct Column {
 #[derive(Clone, Default)]
 pub struct Profile {
     pub rows: f64,
+    /// The rows that it would have if its tables had no filters.
+    pub unfiltered: f64,
     /// The rows of the source that its last pipeline reads.
     pub scanned: f64,
     /// Those of that source come first.
@@ -35,6 +41,7 @@ pub struct Profile {
     pub searchable: Vec<Id>,
     pub can_fail: bool,
     pub reads_host: bool,
+    pub has_unknown_input: bool,
 }
 
 impl Profile {
@@ -44,7 +51,7 @@ impl Profile {
 
     /// Whether its place in the order of joins may change.
     pub fn is_movable(&self) -> bool {
-        !self.can_fail && !self.reads_host
+        !self.can_fail && !self.has_unknown_input
     }
 }
 
@@ -62,18 +69,24 @@ impl Planner {
                 });
                 Profile {
                     rows: rows as f64,
+                    unfiltered: rows as f64,
                     scanned: rows as f64,
                     unique: unique.map(|(id, _)| vec![id]).collect(),
                     searchable: sorted.map(|(id, _)| id).collect(),
                     ..Profile::default()
                 }
             }
-            Node::Host { .. } => Profile {
-                rows: HOST_ROWS,
-                scanned: HOST_ROWS,
-                reads_host: true,
-                ..Profile::default()
-            },
+            Node::Host { rows: known, .. } => {
+                let rows = known.map_or(UNKNOWN_ROWS, |rows| rows as f64);
+                Profile {
+                    rows,
+                    unfiltered: rows,
+                    scanned: rows,
+                    reads_host: true,
+                    has_unknown_input: known.is_none(),
+                    ..Profile::default()
+                }
+            }
             Node::Filter(predicate) => {
                 Profile { rows: input().rows * self.share(predicate), ..input() }
             }
@@ -86,10 +99,14 @@ impl Planner {
                 Profile { rows, unique: Vec::new(), searchable: Vec::new(), ..input() }
             }
             Node::Aggregate(grouping) => {
-                let (rows, keys) =
-                    (self.groups(grouping, input().rows), &new_ids[..grouping.keys.len()]);
+                let keys = &new_ids[..grouping.keys.len()];
+                let rows = match input().reads_host && !keys.is_empty() {
+                    true => HOST_GROUP_SHARE * input().rows,
+                    false => self.groups(grouping, input().rows),
+                };
                 Profile {
                     rows,
+                    unfiltered: rows,
                     scanned: rows,
                     ids: Vec::new(),
                     unique: vec![keys.into()],
@@ -149,6 +166,7 @@ impl Planner {
                     rows: pairs
                         .max(least(build, kind.needs_build_rows()))
                         .max(least(probe, kind.needs_every_probe_row())),
+                    unfiltered: build.unfiltered.max(probe.unfiltered),
                     ids: [&probe.ids[..], &build_ids].concat(),
                     unique: sides
                         .iter()
@@ -167,13 +185,24 @@ impl Planner {
         Profile {
             can_fail: build.can_fail || probe.can_fail,
             reads_host: build.reads_host || probe.reads_host,
+            has_unknown_input: build.has_unknown_input || probe.has_unknown_input,
             ..profile
         }
     }
 
+    pub(super) fn pairs(&self, node: &JoinNode, build: &Profile, probe: &Profile) -> f64 {
+        let key_values = match build.reads_host || probe.reads_host {
+            // Without statistics, the keys are taken to be unique in the smaller table.
+            true => build.unfiltered.min(probe.unfiltered).max(1.0),
+            false => self.key_values(node),
+        };
+        let share = node.join.filter.as_ref().map_or(1.0, |filter| self.share(filter));
+        build.rows * probe.rows / key_values * share
+    }
+
     /// Several keys are seldom independent: together they have no more values than the smaller of
     /// their tables has rows.
-    pub(super) fn pairs(&self, node: &JoinNode, build: &Profile, probe: &Profile) -> f64 {
+    fn key_values(&self, node: &JoinNode) -> f64 {
         let domains = node.keys().map(|keys| self.domain(keys));
         let table_rows = |id: Id| {
             self.columns[id]
@@ -183,8 +212,7 @@ impl Planner {
         };
         let tables = node.keys().map(|(build, probe)| table_rows(build).min(table_rows(probe)));
         let bound = domains.clone().chain(tables).fold(1.0, f64::max);
-        let share = node.join.filter.as_ref().map_or(1.0, |filter| self.share(filter));
-        build.rows * probe.rows / domains.product::<f64>().min(bound) * share
+        domains.product::<f64>().min(bound)
     }
 
     /// How many values two columns that are joined have between them.

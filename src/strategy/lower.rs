@@ -46,7 +46,7 @@ impl Planner {
                 Node::Scan { rows, columns, keeps_order } => {
                     Flow::from_table(rows, &columns, keeps_order)
                 }
-                Node::Host { input, types } => Flow::from_host(input, &types),
+                Node::Host { input, types, .. } => Flow::from_host(input, &types),
                 _ => unreachable!("only a source has no input"),
             };
             return Lowered { flow, ids: new_ids };
@@ -94,7 +94,7 @@ impl Planner {
         below: &Ids,
         program: &mut Program,
     ) -> Lowered {
-        let JoinNode { join, bounds, choice } = node;
+        let JoinNode { join, bounds, choice, .. } = node;
         let keys = Vec::from_iter(node.keys());
         let mut key_sets = Vec::new();
         for &key in &choice.key_sets {

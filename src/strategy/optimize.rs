@@ -6,13 +6,14 @@ use super::estimate::Profile;
 use super::order::is_in_block;
 use super::plan::{Ids, JoinNode, Node, Plan};
 
-/// A semi join that keeps less than this share of its rows goes before the joins below it.
-const EARLY_SHARE: f64 = 0.5;
+/// Without statistics the estimates are rough, so DataFusion's sides stand unless they are far off.
+const SWAP_MARGIN: f64 = 2.0;
+/// The new build side may be this many times larger, if its filters turn out to drop nothing.
+const MOST_SWAP_LOSS: f64 = 8.0;
 
 impl Planner {
     /// `needed` has all the columns that anything above `plan` reads.
-    pub(super) fn optimize(&self, plan: Plan, needed: &Ids) -> Plan {
-        let mut plan = self.with_semi_join_first(plan);
+    pub(super) fn optimize(&self, mut plan: Plan, needed: &Ids) -> Plan {
         let tallied = std::mem::take(&mut plan.tallied);
         let mut best = match is_in_block(&plan) {
             true => self.order_block(plan, needed),
@@ -31,50 +32,34 @@ impl Planner {
         let mut inputs: Vec<_> =
             inputs.into_iter().map(|input| self.optimize(input, &below)).collect();
         if let (Node::Join(node), [first, second]) = (&mut node, &mut inputs[..]) {
-            let chosen = |mut node: JoinNode, build: &Profile, probe: &Profile| {
-                node.choice = self.choose(&node, build, probe, |id| needed.contains(&id));
-                (node.choice.cost + SCAN * probe.scanned, node)
-            };
-            let (cost, as_it_is) = chosen(node.clone(), &first.profile, &second.profile);
-            let may_swap =
-                node.is_free() && !first.profile.reads_host && second.profile.is_movable();
-            *node = match may_swap.then(|| chosen(node.mirrored(), &second.profile, &first.profile))
-            {
-                Some((other_cost, mirrored)) if other_cost < cost => {
-                    std::mem::swap(first, second);
-                    mirrored
-                }
-                _ => as_it_is,
-            };
+            if self.is_better_mirrored(node, &first.profile, &second.profile, needed) {
+                *node = node.mirrored();
+                std::mem::swap(first, second);
+            }
+            node.choice =
+                self.choose(node, &first.profile, &second.profile, |id| needed.contains(&id));
         }
         self.plan(node, inputs, new_ids)
     }
 
-    /// Turns a selective semi join of an inner join into an inner join of a semi join.
-    fn with_semi_join_first(&self, mut plan: Plan) -> Plan {
-        let reads = plan.node.needs(&Ids::new());
-        let Node::Join(semi) = &plan.node else { return plan };
-        let Some(kept) = semi.semi_side().filter(|_| semi.is_free() && plan.profile.is_movable())
-        else {
-            return plan;
+    fn is_better_mirrored(
+        &self,
+        node: &JoinNode,
+        build: &Profile,
+        probe: &Profile,
+        needed: &Ids,
+    ) -> bool {
+        if !node.may_move() || !probe.is_movable() || !build.is_movable() {
+            return false;
+        }
+        // Uploads take the same time either way, but a smaller build side needs less memory.
+        if build.reads_host || probe.reads_host {
+            return build.rows > SWAP_MARGIN * probe.rows
+                && probe.unfiltered <= MOST_SWAP_LOSS * build.unfiltered;
+        }
+        let cost = |node: &JoinNode, build, probe: &Profile| {
+            self.choose(node, build, probe, |id| needed.contains(&id)).cost + SCAN * probe.scanned
         };
-        let (rows, other) = (&plan.inputs[kept], &plan.inputs[1 - kept]);
-        let is_selective = plan.profile.rows < EARLY_SHARE * rows.profile.rows;
-        let suffices = |input: &Plan| {
-            reads.iter().all(|id| input.profile.ids.contains(id) || other.profile.ids.contains(id))
-        };
-        let is_join = matches!(rows.node, Node::Join(_)) && is_in_block(rows);
-        let Some(side) = rows.inputs.iter().position(suffices).filter(|_| is_selective && is_join)
-        else {
-            return plan;
-        };
-        let mut inner = plan.inputs.remove(kept);
-        plan.inputs.insert(kept, inner.inputs.remove(side));
-        inner.inputs.insert(side, self.with_semi_join_first(self.estimated_again(plan)));
-        self.estimated_again(inner)
-    }
-
-    fn estimated_again(&self, Plan { node, inputs, new_ids, tallied, .. }: Plan) -> Plan {
-        Plan { tallied, ..self.plan(node, inputs, new_ids) }
+        cost(&node.mirrored(), probe, build) < cost(node, build, probe)
     }
 }

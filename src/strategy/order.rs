@@ -15,8 +15,9 @@ type Subset = usize;
 /// Whether it is an inner join, or a filter of one, that can move freely.
 pub fn is_in_block(plan: &Plan) -> bool {
     plan.profile.is_movable()
+        && !plan.profile.reads_host
         && match &plan.node {
-            Node::Join(node) => node.is_inner() && node.is_free(),
+            Node::Join(node) => node.is_inner() && node.may_move(),
             Node::Filter(_) => is_in_block(&plan.inputs[0]),
             _ => false,
         }
@@ -196,6 +197,7 @@ impl Search<'_> {
         (!join.build_keys.is_empty()).then(|| JoinNode {
             join,
             bounds: None,
+            may_reorder: true,
             choice: Choice::default(),
         })
     }

@@ -24,7 +24,7 @@ pub struct Plan {
 
 pub enum Node {
     Scan { rows: usize, columns: Vec<Arc<ResidentColumn>>, keeps_order: bool },
-    Host { input: usize, types: Vec<Type> },
+    Host { input: usize, types: Vec<Type>, rows: Option<usize> },
     Filter(Expr),
     Compute(Vec<Expr>),
     Repeat(Vec<u64>),
@@ -39,6 +39,8 @@ pub struct JoinNode {
     pub join: Join,
     /// The keys whose bounds the host wants, and the number that it knows them by.
     pub bounds: Option<(Vec<usize>, usize)>,
+    /// If not, it keeps its sides and its place among other joins.
+    pub may_reorder: bool,
     pub choice: Choice,
 }
 
@@ -78,6 +80,10 @@ impl JoinNode {
         let Join { kind, nulls_match, keeps_order, lists_candidates, .. } = self.join;
         !(nulls_match || keeps_order || lists_candidates || kind == JoinKind::NotIn)
             && self.bounds.is_none()
+    }
+
+    pub fn may_move(&self) -> bool {
+        self.is_free() && self.may_reorder
     }
 
     pub fn is_inner(&self) -> bool {

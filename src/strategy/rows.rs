@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::cost::Choice;
-use super::estimate::Column;
+use super::estimate::{Column, HOST_DISTINCT};
 use super::plan::{JoinNode, Node, Plan};
 use crate::Gpu;
 use crate::column::{ResidentColumn, Type};
@@ -61,9 +61,10 @@ impl Planner {
         )
     }
 
-    pub fn host(&mut self, input: usize, types: Vec<Type>) -> Rows {
-        let exprs = self.new_columns(types.iter().map(|&ty| (ty, None, 1.0)));
-        self.rows(Node::Host { input, types }, Vec::new(), Vec::new(), exprs)
+    /// Give `rows` only for an input that may be read sooner or later than DataFusion would.
+    pub fn host(&mut self, input: usize, types: Vec<Type>, rows: Option<usize>) -> Rows {
+        let exprs = self.new_columns(types.iter().map(|&ty| (ty, None, HOST_DISTINCT)));
+        self.rows(Node::Host { input, types, rows }, Vec::new(), Vec::new(), exprs)
     }
 
     pub fn filter(&self, Rows { plan, columns }: Rows, predicate: &Expr) -> Rows {
@@ -126,13 +127,14 @@ impl Planner {
         self.rows(node, vec![plan], columns, Vec::new())
     }
 
-    /// The columns are those that `Program::join` gives. `bounds` is as `JoinNode` has it.
+    /// The columns are those that `Program::join` gives. The last two arguments are `JoinNode`'s.
     pub fn join(
         &mut self,
         build: Rows,
         probe: Rows,
         join: &Join,
         bounds: Option<(Vec<usize>, usize)>,
+        may_reorder: bool,
     ) -> Rows {
         let (build, build_keys) = self.with_keys(build, &join.build_keys);
         let (probe, probe_keys) = self.with_keys(probe, &join.probe_keys);
@@ -147,8 +149,10 @@ impl Planner {
             JoinKind::NotIn => (build.columns, Vec::new()),
         };
         let join = Join { build_keys, probe_keys, filter, ..*join };
-        let (node, new) =
-            (JoinNode { join, bounds, choice: Choice::default() }, self.new_columns(made));
+        let (node, new) = (
+            JoinNode { join, bounds, may_reorder, choice: Choice::default() },
+            self.new_columns(made),
+        );
         self.rows(Node::Join(node), vec![build.plan, probe.plan], columns, new)
     }
 
@@ -156,7 +160,8 @@ impl Planner {
     pub fn finish(self, Rows { plan, columns }: Rows) -> Program {
         let needed = columns.iter().map(id_of).collect();
         let mut program = Program::new(self.room);
-        let lowered = self.lower(self.optimize(plan, &needed), &needed, &mut program);
+        let plan = self.optimize(self.with_early_joins(plan), &needed);
+        let lowered = self.lower(plan, &needed, &mut program);
         program.output(lowered.select(&columns))
     }
 

@@ -4,8 +4,8 @@
 
 mod data;
 mod queries;
-mod resident;
-mod resident_data;
+mod tree_data;
+mod trees;
 
 use std::ops::Range;
 

@@ -1,6 +1,7 @@
-//! The ways of running a query that the statistics of cached tables allow, at their edges.
+//! The ways of running a query that the sizes and statistics of tables allow, at their edges.
 
 mod groups;
+mod host_joins;
 mod joins;
 mod like;
 mod literals;

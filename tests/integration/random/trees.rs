@@ -1,9 +1,9 @@
-//! Random trees of joins and aggregates over cached tables. Every node has the tables' columns.
+//! Random trees of joins and aggregates. Every node has the tables' columns.
 
 use datafusion::prelude::SessionConfig;
 use datafusion_cuda::GpuCacheExt;
 
-use super::{Dice, Memory, Outcome, agrees, check_cases, resident_data};
+use super::{Dice, Memory, Outcome, agrees, check_cases, tree_data};
 use crate::support::{Pair, gpu};
 
 const KEYS: [&str; 2] = ["a", "b"];
@@ -172,7 +172,7 @@ impl Writer<'_> {
     }
 }
 
-async fn check_case(memory: Memory, number: u64) -> Outcome {
+async fn check_case<const CACHES: bool>(memory: Memory, number: u64) -> Outcome {
     let dice = &mut Dice(number << 32);
     // A join of one partition may have to keep its order, and one batch makes one partition.
     let config =
@@ -182,8 +182,8 @@ async fn check_case(memory: Memory, number: u64) -> Outcome {
     let tables = 2 + dice.below(4);
     for table in 0..tables {
         let name = format!("t{table}");
-        pair.register(&name, vec![vec![resident_data::table(dice, table == 0)]]);
-        if table < 2 || !dice.one_in(6) {
+        pair.register(&name, vec![vec![tree_data::table(dice, table == 0)]]);
+        if CACHES && (table < 2 || !dice.one_in(6)) {
             let cached = pair.gpu.cache_on_gpu(&name).await;
             assert!(cached.is_ok() || matches!(memory, Memory::Short), "{cached:?}");
         }
@@ -196,10 +196,15 @@ async fn check_case(memory: Memory, number: u64) -> Outcome {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn queries_over_cached_tables_agree_with_stock() {
-    check_cases(Memory::Ample(gpu()), 0..40, check_case).await;
+    check_cases(Memory::Ample(gpu()), 0..40, check_case::<true>).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn short_memory_changes_no_answer_over_cached_tables() {
-    check_cases(Memory::Short, 0..20, check_case).await;
+    check_cases(Memory::Short, 0..20, check_case::<true>).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn queries_over_host_tables_agree_with_stock() {
+    check_cases(Memory::Ample(gpu()), 0..20, check_case::<false>).await;
 }
