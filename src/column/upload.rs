@@ -28,10 +28,14 @@ pub enum WaitingChunk {
 impl WaitingChunk {
     pub fn new(gpu: &Gpu, types: &[DataType], batches: &[RecordBatch]) -> Result<Self> {
         let staged = Chunk::stage(gpu, types, batches)?;
-        Ok(match gpu.budget().spare() < WAITING_ROOM_BYTES {
-            true => Self::OnHost(staged),
-            false => Self::OnDevice(staged.copy(&Stream::new(gpu)?)?),
+        Ok(match Self::fits_on_device(gpu) {
+            true => Self::OnDevice(staged.copy(&Stream::new(gpu)?)?),
+            false => Self::OnHost(staged),
         })
+    }
+
+    pub fn fits_on_device(gpu: &Gpu) -> bool {
+        gpu.budget().spare() >= WAITING_ROOM_BYTES
     }
 
     pub fn rows(&self) -> usize {

@@ -44,10 +44,12 @@ impl Host for Surroundings {
     }
 
     /// While a long input is read, the next one starts, and uses the cores that are idle. After a
-    /// short input it does not start early, since a few keys may prune most of it.
+    /// short input it does not start early, since a few keys may prune most of it. Nor does it if
+    /// its chunks would wait in pinned memory, which spilling needs.
     fn next_chunk(&mut self, input: usize) -> Result<Option<WaitingChunk>> {
         let mut later = self.reading_order.iter().skip_while(|&&other| other != input).skip(1);
         if self.inputs[input].is_long(&self.gpu)
+            && WaitingChunk::fits_on_device(&self.gpu)
             && let Some(&next) = later.find(|&&next| !self.inputs[next].has_ended())
         {
             self.inputs[next].start(&self.gpu, &self.context);

@@ -57,4 +57,5 @@ pub use keys::KeySet;
 pub use literal::{Literal, Scalar};
 pub use measures::Measure;
 pub use program::Program;
+pub use relation::INDEX_BYTES;
 pub use top_k::{SortKey, TopK};

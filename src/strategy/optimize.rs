@@ -5,11 +5,15 @@ use super::cost::SCAN;
 use super::estimate::Profile;
 use super::order::is_in_block;
 use super::plan::{Ids, JoinNode, Node, Plan};
+use crate::column::Type;
+use crate::pipeline::INDEX_BYTES;
 
 /// Without statistics the estimates are rough, so DataFusion's sides stand unless they are far off.
 const SWAP_MARGIN: f64 = 2.0;
 /// The new build side may be this many times larger, if its filters turn out to drop nothing.
 const MOST_SWAP_LOSS: f64 = 8.0;
+/// A guess at a string's length.
+const STRING_BYTES: usize = 32;
 
 impl Planner {
     /// `needed` has all the columns that anything above `plan` reads.
@@ -55,11 +59,19 @@ impl Planner {
         // Uploads take the same time either way, but a smaller build side needs less memory.
         if build.reads_host || probe.reads_host {
             return build.rows > SWAP_MARGIN * probe.rows
+                && self.build_bytes(build, needed) > self.build_bytes(probe, needed)
                 && probe.unfiltered <= MOST_SWAP_LOSS * build.unfiltered;
         }
         let cost = |node: &JoinNode, build, probe: &Profile| {
             self.choose(node, build, probe, |id| needed.contains(&id)).cost + SCAN * probe.scanned
         };
         cost(&node.mirrored(), probe, build) < cost(node, build, probe)
+    }
+
+    fn build_bytes(&self, side: &Profile, needed: &Ids) -> f64 {
+        let types =
+            side.ids.iter().filter(|id| needed.contains(id)).map(|&id| self.columns[id].expr.ty);
+        let payload = types.map(|ty| ty.bytes() + if ty == Type::Text { STRING_BYTES } else { 0 });
+        side.rows * (INDEX_BYTES + payload.sum::<usize>()) as f64
     }
 }

@@ -38,6 +38,16 @@ async fn every_kind_of_join_builds_on_its_well_filtered_side() {
 }
 
 #[tokio::test]
+async fn few_wide_rows_do_not_replace_more_narrow_ones() {
+    let pair = pair(SessionConfig::new().with_target_partitions(3)).await;
+    let texts = ["a", "b", "c", "d"].map(|name| format!("repeat('{name}', 30) || value AS {name}"));
+    let notes = format!("SELECT value AS id, {} FROM range(2000)", texts.join(", "));
+    pair.register("notes", vec![Run::new(&pair.stock, &notes).await.unwrap().batches]);
+    let sql = "SELECT notes.* FROM lines JOIN notes ON k = notes.id WHERE small < 2";
+    assert_eq!(pair.check(sql).await.parts_spilled(), 0);
+}
+
+#[tokio::test]
 async fn a_selective_semi_join_goes_first() {
     check_spills_only_as_written(&format!(
         "SELECT s.id, l.id FROM sales s JOIN lines l ON s.k = l.k
