@@ -46,6 +46,7 @@ pub fn coordinate(builder: SessionStateBuilder, workers: Vec<Url>) -> SessionSta
     let mut builder = builder
         .with_distributed_channel_resolver(Channels::default())
         .with_distributed_desired_task_count_handler(scans::task_count)
+        .with_distributed_scale_up_leaf_node_handler(scans::deal_files)
         .with_distributed_planner();
     let distributed = builder.query_planner().take().expect("it was just set");
     let planner = Arc::new(Coordinator { local, distributed });

@@ -1,14 +1,16 @@
-//! Decides over how many workers a file scan is spread.
+//! Decides over how many workers a file scan is spread, and what each reads.
 
 use std::sync::Arc;
 
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use datafusion_distributed::{
-    DesiredTaskCountEvent, DesiredTaskCountEventResponse, get_distributed_worker_resolver,
+    DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedLeafExec,
+    ScaleUpLeafNodeEvent, ScaleUpLeafNodeEventResponse, get_distributed_worker_resolver,
 };
 
 use crate::planner::files;
@@ -23,16 +25,39 @@ fn wants_all_workers(options: &ConfigOptions) -> bool {
 }
 
 /// Above one partition DataFusion puts operators that must see all rows, such as an aggregate in
-/// one step. `datafusion-distributed` would run those once in each task.
+/// one step. `datafusion-distributed` would run those once in each task. They may also rely on the
+/// partitions that a scan declares.
 pub fn task_count(event: DesiredTaskCountEvent) -> Option<Result<DesiredTaskCountEventResponse>> {
-    files(event.plan.as_ref())?;
-    if event.plan.output_partitioning().partition_count() < 2 {
+    let declares_partitions = files(event.plan.as_ref())?.output_partitioning.is_some();
+    if declares_partitions || event.plan.output_partitioning().partition_count() < 2 {
         return Some(Ok(DesiredTaskCountEventResponse::maximum(1)));
     }
     wants_all_workers(event.session_config.options()).then(|| {
         let urls = get_distributed_worker_resolver(event.session_config)?.get_urls()?;
         Ok(DesiredTaskCountEventResponse::desired(urls.len()))
     })
+}
+
+/// `datafusion-distributed` would split files that cannot be split, such as compressed ones, and
+/// fails on those with too few bytes for every partition.
+pub fn deal_files(event: ScaleUpLeafNodeEvent) -> Option<Result<ScaleUpLeafNodeEventResponse>> {
+    let (whole, tasks) = (files(event.plan.as_ref())?, event.task_count);
+    let partitions = event.plan.output_partitioning().partition_count();
+    let deal = || {
+        let order = event.plan.output_ordering().cloned();
+        let split = whole.file_source.repartitioned(partitions * tasks, 0, order, whole);
+        let split = split?.filter(|_| tasks > 1);
+        let groups = &split.as_ref().unwrap_or(whole).file_groups;
+        let scan_of = |task| {
+            let mut scan = whole.clone();
+            scan.file_groups = groups.iter().skip(task).step_by(tasks).cloned().collect();
+            scan.file_groups.resize_with(partitions, Default::default);
+            DataSourceExec::from_data_source(scan) as Plan
+        };
+        let leaf = DistributedLeafExec::try_new(Arc::clone(event.plan), (0..tasks).map(scan_of))?;
+        Ok(ScaleUpLeafNodeEventResponse::new(Arc::new(leaf)))
+    };
+    Some(deal())
 }
 
 /// Runs before DataFusion's own rules, so that they plan for several partitions.
