@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use datafusion::catalog::Session;
 use datafusion::common::display::{PlanType, StringifiedPlan};
 use datafusion::common::plan_err;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::context::QueryPlanner;
@@ -21,7 +21,9 @@ use datafusion_distributed::{
 use url::Url;
 
 use super::channels::Channels;
+use super::order::SortAfterShuffles;
 use super::scans::{self, SplitSmallFiles};
+use super::unsendable;
 use crate::planner::CountingPlanner;
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -42,6 +44,7 @@ pub fn coordinate(builder: SessionStateBuilder, workers: Vec<Url>) -> SessionSta
     }
     let rules = &mut builder.physical_optimizers().get_or_insert_default().rules;
     rules.insert(0, Arc::new(SplitSmallFiles));
+    rules.push(Arc::new(SortAfterShuffles));
     let local = CountingPlanner(builder.query_planner().clone());
     let mut builder = builder
         .with_distributed_channel_resolver(Channels::default())
@@ -65,6 +68,29 @@ struct Coordinator {
     distributed: Arc<dyn QueryPlanner + Send + Sync>,
 }
 
+impl Coordinator {
+    async fn plan(&self, logical: &LogicalPlan, session: &dyn Session) -> Result<Plan> {
+        let loss = match unsendable::in_query(logical)? {
+            Some(loss) => loss,
+            None => {
+                let plan = self.distributed.create_physical_plan(logical, session).await?;
+                if plan.exists(|node| Ok(reduces_grouping_sets(node)))? {
+                    return plan_err!(
+                        "distributed.partial_reduce gives wrong answers for grouping sets"
+                    );
+                }
+                let is_staged = plan.exists(|node| Ok(node.is::<DistributedExec>()))?;
+                match unsendable::in_plan(&plan).filter(|_| is_staged) {
+                    Some(loss) => loss,
+                    None => return Ok(plan),
+                }
+            }
+        };
+        log::info!("the query stays on the coordinator: workers cannot be sent {loss}");
+        self.local.create_physical_plan(logical, session).await
+    }
+}
+
 #[async_trait]
 impl QueryPlanner for Coordinator {
     async fn create_physical_plan(
@@ -72,33 +98,18 @@ impl QueryPlanner for Coordinator {
         logical: &LogicalPlan,
         session: &dyn Session,
     ) -> Result<Plan> {
-        if is_recursive(logical)? {
-            return self.local.create_physical_plan(logical, session).await;
-        }
-        let plan = self.distributed.create_physical_plan(logical, session).await?;
-        if plan.exists(|node| Ok(reduces_grouping_sets(node)))? {
-            return plan_err!("distributed.partial_reduce gives wrong answers for grouping sets");
-        }
+        let plan = self.plan(logical, session).await?;
         match (logical, plan.downcast_ref::<ExplainExec>()) {
             (LogicalPlan::Explain(explain), Some(shown))
                 if explain.explain_format == ExplainFormat::Indent =>
             {
-                let staged = self.distributed.create_physical_plan(&explain.plan, session).await;
+                let staged = self.plan(&explain.plan, session).await;
                 let staged = staged.ok().filter(|staged| staged.is::<DistributedExec>());
                 Ok(staged.map_or(Arc::clone(&plan), |staged| showing_stages(shown, &staged)))
             }
             _ => Ok(plan),
         }
     }
-}
-
-/// A work table cannot be sent to a worker.
-fn is_recursive(logical: &LogicalPlan) -> Result<bool> {
-    let search = logical.apply_with_subqueries(|node| match node {
-        LogicalPlan::RecursiveQuery(_) => Ok(TreeNodeRecursion::Stop),
-        _ => Ok(TreeNodeRecursion::Continue),
-    });
-    Ok(search? == TreeNodeRecursion::Stop)
 }
 
 fn reduces_grouping_sets(plan: &Plan) -> bool {

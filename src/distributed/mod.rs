@@ -4,10 +4,12 @@
 
 mod channels;
 mod coordinator;
+mod order;
 mod refusals;
 mod scans;
 mod settings;
 mod stage;
+mod unsendable;
 mod worker;
 
 pub(crate) use coordinator::{coordinate, is_coordinator};

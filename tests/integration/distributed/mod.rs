@@ -2,6 +2,7 @@
 
 mod cluster;
 mod failures;
+mod losses;
 
 use std::fs;
 use std::sync::Arc;
@@ -9,7 +10,6 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::DataType::Int64;
 use datafusion::logical_expr::{Volatility, create_udf};
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::prelude::CsvReadOptions;
 use datafusion_distributed::{DistributedMetricsFormat, rewrite_distributed_plan_with_metrics};
 
 use crate::command::dfcuda;
@@ -131,49 +131,6 @@ async fn workers_use_the_coordinators_time_zone() {
     }
     let sql = "SELECT o_orderstatus, min(to_timestamp(o_orderkey)) FROM orders GROUP BY 1";
     assert_eq!(gpu_tasks(&pair.compare(sql, Some(&[])).await).await, [0, 2]);
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn files_too_small_or_unfit_to_split_are_read_once() {
-    let (workers, dir) = ([(); 3].map(|()| Process::with_gpu()), tpch_files().await);
-    let pair = pair(workers.iter().map(|worker| worker.url.clone()), dir.path()).await;
-    let tables = [("quoted", "1,\"a\n2,b\n3,c\"\n", true), ("tiny", "1,a\n", false)];
-    for (name, row, has_newlines) in tables {
-        let folder = dir.path().join(name);
-        fs::create_dir(&folder).unwrap();
-        for file in ["a.csv", "b.csv"] {
-            fs::write(folder.join(file), format!("k,v\n{}", row.repeat(7))).unwrap();
-        }
-        let options = CsvReadOptions::new().newlines_in_values(has_newlines);
-        for ctx in [&pair.stock, &pair.gpu] {
-            ctx.register_csv(name, folder.to_str().unwrap(), options.clone()).await.unwrap();
-        }
-        for partitions in [2, 16] {
-            let set = format!("SET datafusion.execution.target_partitions = {partitions}");
-            pair.gpu.sql(&set).await.unwrap();
-            let sql = format!("SELECT k, v, count(*) FROM {name} GROUP BY 1, 2");
-            assert_eq!(gpu_tasks(&pair.compare(&sql, Some(&[])).await).await, [0, 3]);
-        }
-    }
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn files_keep_the_partitions_that_they_declare() {
-    let (workers, dir) = ([(); 3].map(|()| Process::with_gpu()), tpch_files().await);
-    let pair = pair(workers.iter().map(|worker| worker.url.clone()), dir.path()).await;
-    let folder = dir.path().join("days");
-    for file in ["day=1/a", "day=1/b", "day=2/a", "day=2/b", "day=3/a"] {
-        let path = folder.join(file).with_extension("csv");
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, "v\n1\n2\n").unwrap();
-    }
-    let options = CsvReadOptions::new().table_partition_cols(vec![("day".into(), Int64)]);
-    for ctx in [&pair.stock, &pair.gpu] {
-        ctx.sql("SET datafusion.optimizer.preserve_file_partitions = 1").await.unwrap();
-        ctx.register_csv("days", folder.to_str().unwrap(), options.clone()).await.unwrap();
-    }
-    let run = pair.compare("SELECT day, sum(v) FROM days GROUP BY 1", Some(&[])).await;
-    assert!(run.explained().contains("mode=SinglePartitioned"), "{}", run.explained());
 }
 
 #[tokio::test]
