@@ -98,7 +98,7 @@ template <class T> struct Max : Extreme<T, false> {};
 template <class T> struct Replace {
   static DFCUDA_FN T merge(T, T incoming) { return incoming; }
   static DFCUDA_FN void apply(T* at, T incoming) {
-    store_word(reinterpret_cast<Bits<T>*>(at), to_bits(incoming));
+    exchange_word(reinterpret_cast<Bits<T>*>(at), to_bits(incoming));
   }
 };
 

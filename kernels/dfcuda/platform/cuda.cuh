@@ -121,6 +121,9 @@ template <class T> DFCUDA_FN T fetch_or(T* at, T bits) { return atomicOr(at, bit
 template <class T> DFCUDA_FN T fetch_xor(T* at, T bits) { return atomicXor(at, bits); }
 template <class T> DFCUDA_FN T fetch_min(T* at, T value) { return atomicMin(at, value); }
 template <class T> DFCUDA_FN T fetch_max(T* at, T value) { return atomicMax(at, value); }
+template <class Word> DFCUDA_FN Word exchange_word(Word* at, Word word) {
+  return atomicExch(at, word);
+}
 template <class Word> DFCUDA_FN Word swap_word(Word* at, Word expected, Word desired) {
   return atomicCAS(at, expected, desired);
 }

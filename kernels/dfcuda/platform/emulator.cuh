@@ -131,6 +131,11 @@ template <class T> T fetch_max(T* at, T value) {
   *at = value > seen ? value : seen;
   return seen;
 }
+template <class Word> Word exchange_word(Word* at, Word word) {
+  const Word seen = load_word(at);
+  *at = word;
+  return seen;
+}
 template <class Word> Word swap_word(Word* at, Word expected, Word desired) {
   const Word seen = load_word(at);
   if (seen == expected)
