@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use super::backend::StreamId;
 use super::driver::{Code, Driver, written};
+use super::exit::before_exit;
 use super::loss::{Loss, kills_context};
 use crate::{Error, Result};
 
@@ -74,13 +75,15 @@ impl Context {
 
     /// Runs driver calls with the context current on this thread.
     pub fn call<T>(&self, call: impl FnOnce(&Driver) -> Result<T, Code>) -> Result<T> {
-        let bound = unsafe { (self.driver.cuCtxSetCurrent)(self.handle as _) }.result();
-        bound.and_then(|()| call(self.driver)).map_err(|code| {
-            let description = self.driver.describe(code);
-            if kills_context(code) || self.keeps_failing_with(code) {
-                self.loss.note(&description);
-            }
-            Error::Device(description)
+        before_exit(|| {
+            let bound = unsafe { (self.driver.cuCtxSetCurrent)(self.handle as _) }.result();
+            bound.and_then(|()| call(self.driver)).map_err(|code| {
+                let description = self.driver.describe(code);
+                if kills_context(code) || self.keeps_failing_with(code) {
+                    self.loss.note(&description);
+                }
+                Error::Device(description)
+            })
         })
     }
 
@@ -176,7 +179,8 @@ impl Drop for Context {
         }
         if self.owner.is_none() {
             // Not through `release`: a context that is lost must go too.
-            _ = unsafe { (self.driver.cuDevicePrimaryCtxRelease_v2)(self.device) };
+            let release = self.driver.cuDevicePrimaryCtxRelease_v2;
+            _ = before_exit(|| Ok(unsafe { release(self.device) }));
         }
     }
 }

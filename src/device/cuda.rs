@@ -13,7 +13,7 @@ use super::context::Context;
 use super::cubin::Cubin;
 use super::driver::{Code, Driver, written};
 use super::nvrtc::Nvrtc;
-use super::{args, nvrtc_search};
+use super::{args, exit, nvrtc_search};
 use crate::{Error, Result};
 
 const OLDEST_ARCHITECTURE: i32 = 75;
@@ -65,6 +65,7 @@ impl Cuda {
         }
         let nvrtc = nvrtc_search::find(context.driver.major_version()?, &[architecture])?;
         context.create_pool()?;
+        exit::register_handler();
         Ok(Self {
             shape: Self::read_shape(&context)?,
             compiler_identity: nvrtc.identity(architecture),

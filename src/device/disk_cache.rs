@@ -21,10 +21,6 @@ const SPARE_SHARE: u64 = 16;
 /// Of entries and half-written ones. The folder may hold other files, which are not ours to remove.
 const SUFFIX: &str = ".dfcuda";
 
-unsafe extern "C" {
-    safe fn geteuid() -> u32;
-}
-
 pub struct DiskCache {
     dir: PathBuf,
     /// Has digested the compiler's identity and every header.
@@ -42,7 +38,9 @@ impl DiskCache {
         for part in headers.chain([compiler_identity]) {
             toolchain.update(Sha256::digest(part));
         }
-        Self { dir, toolchain, most_bytes: MOST_BYTES, spare_bytes: Mutex::new(0), user: geteuid() }
+        // SAFETY: it has no precondition.
+        let user = unsafe { libc::geteuid() };
+        Self { dir, toolchain, most_bytes: MOST_BYTES, spare_bytes: Mutex::new(0), user }
     }
 
     pub fn has(&self, source: &str) -> bool {

@@ -11,6 +11,7 @@ mod disk_cache;
 mod driver;
 #[cfg(any(test, feature = "emulator"))]
 mod emulator;
+mod exit;
 #[cfg(feature = "testing")]
 mod faulty;
 mod gpu;

@@ -6,6 +6,7 @@ use std::ptr;
 
 use libloading::{Library, Symbol};
 
+use super::exit::before_exit;
 use super::{COMMON_OPTIONS, HEADERS};
 use crate::{Error, Result};
 
@@ -61,6 +62,10 @@ impl Nvrtc {
 
     /// Compiles to a cubin, which unlike PTX loads on any driver of the same major version.
     pub fn compile(&self, source: &str, architecture: i32) -> Result<Vec<u8>> {
+        before_exit(|| self.compile_program(source, architecture))
+    }
+
+    fn compile_program(&self, source: &str, architecture: i32) -> Result<Vec<u8>> {
         type Create = unsafe extern "C" fn(
             *mut Program,
             *const c_char,

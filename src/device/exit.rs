@@ -1,0 +1,101 @@
+//! The end of the process. `exit` destroys the state of the driver and of NVRTC, which crashes a
+//! thread that is still in them, such as that of a cancelled query. So it first waits for those.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
+
+use parking_lot::RwLock;
+
+use crate::{Error, Result};
+
+/// A kernel that never ends must not keep the process alive for ever.
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+
+static IS_EXITING: AtomicBool = AtomicBool::new(false);
+/// Read-locked during each call.
+static CALLS: RwLock<()> = RwLock::new(());
+
+/// Runs a call that `exit` must wait for. Once that has begun, it is an error.
+pub fn before_exit<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
+    let _in_call = CALLS.read_recursive();
+    if IS_EXITING.load(SeqCst) {
+        return Err(Error::Device("the process is exiting".into()));
+    }
+    call()
+}
+
+extern "C" fn finish_calls() {
+    if !IS_EXITING.swap(true, SeqCst) {
+        drop(CALLS.try_write_for(LONGEST_WAIT));
+    }
+}
+
+/// Precedes the exit handlers that are registered so far, whichever thread exits.
+pub fn register_handler() {
+    // SAFETY: the handler may run on any thread, at any time.
+    unsafe { libc::atexit(finish_calls) };
+}
+
+/// NVRTC registers more handlers as it compiles. Only the exiting thread's own destructors run
+/// before all of those, so the main thread gets one when the program is loaded.
+#[cfg(target_os = "linux")]
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = {
+    struct MainThread;
+
+    impl Drop for MainThread {
+        fn drop(&mut self) {
+            finish_calls();
+        }
+    }
+
+    thread_local!(static MAIN_THREAD: MainThread = const { MainThread });
+
+    extern "C" fn on_load() {
+        // SAFETY: neither has a precondition.
+        if unsafe { libc::gettid() == libc::getpid() } {
+            MAIN_THREAD.with(|_| ());
+        }
+    }
+    on_load
+};
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+    use std::{env, thread};
+
+    use super::*;
+    use crate::GpuOptions;
+
+    const DELAY: &str = "DFCUDA_TEST_EXIT_AFTER_MS";
+
+    /// In a child process, which ends while one thread compiles and another is in a slow call.
+    fn exit_while_busy(delay: Duration) {
+        let backend = GpuOptions::default().open_for_tests(0).0.backend.clone();
+        let source = "#include <dfcuda/table.cuh>";
+        thread::spawn(move || while backend.compile(source).is_ok() {});
+        let slow_call = move || {
+            thread::sleep(delay + Duration::from_millis(200));
+            println!("the call ended");
+            Ok(())
+        };
+        thread::spawn(move || before_exit(slow_call));
+        thread::sleep(delay);
+    }
+
+    #[test]
+    fn the_process_ends_after_calls_and_compilations() {
+        if let Ok(delay) = env::var(DELAY) {
+            return exit_while_busy(Duration::from_millis(delay.parse().unwrap()));
+        }
+        for delay in ["50", "100", "200", "400"] {
+            let mut child = Command::new(env::current_exe().unwrap());
+            let output = child.args(["device::exit::", "--nocapture"]).env(DELAY, delay).output();
+            let output = output.unwrap();
+            let has_ended = String::from_utf8_lossy(&output.stdout).contains("the call ended");
+            assert!(output.status.success() && has_ended, "{output:?}");
+        }
+    }
+}
