@@ -26,19 +26,23 @@ mod error;
 mod table;
 
 #[cfg(feature = "datafusion")]
+mod codegen;
+#[cfg(feature = "datafusion")]
 mod column;
 #[cfg(feature = "distributed")]
 mod distributed;
 #[cfg(feature = "datafusion")]
+mod ir;
+#[cfg(feature = "datafusion")]
 mod operators;
 #[cfg(feature = "datafusion")]
-mod pipeline;
+mod optimizer;
 #[cfg(feature = "datafusion")]
 mod planner;
 #[cfg(feature = "datafusion")]
-mod resident;
+mod runtime;
 #[cfg(feature = "datafusion")]
-mod strategy;
+mod session;
 #[cfg(feature = "datafusion")]
 pub mod strict;
 
@@ -56,11 +60,9 @@ pub use operators::{
     GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuProjectionExec, GpuScanExec, GpuTopKExec,
 };
 #[cfg(feature = "datafusion")]
-pub use planner::{
-    CpuReason, GpuConfig, GpuExt, GpuMode, GpuRule, GpuSessionStateBuilder, plan_with_cpu_reasons,
-};
+pub use planner::{CpuReason, GpuConfig, GpuMode, GpuRule, plan_with_cpu_reasons};
 #[cfg(feature = "datafusion")]
-pub use resident::{GpuCacheExt, ResidentTable};
+pub use session::{GpuCacheExt, GpuExt, GpuSessionStateBuilder, ResidentTable};
 pub use table::{
     BucketSlot, CapacityKind, Count, CustomReduction, Growth, HashFunction, HashTable,
     HashTableBuilder, Input, JoinKind, KeepFirst, Kernel, KernelArguments, Key, KeyIndex, Linear,

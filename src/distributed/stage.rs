@@ -22,7 +22,7 @@ use datafusion_distributed::{BroadcastExec, DistributedConfig};
 
 use crate::GpuRule;
 use crate::operators::GpuNode;
-use crate::planner::StandIns;
+use crate::planner::Replacements;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -44,14 +44,14 @@ fn rewrite_below_head(
         return replace_children_if_necessary(plan, vec![input]);
     }
     let needs_order = needs_order && !gives_one_row_each(&plan);
-    let (rewritten, stand_ins) = rule.rewrite(Arc::clone(&plan), options, needs_order)?;
+    let (rewritten, replacements) = rule.rewrite(Arc::clone(&plan), options, needs_order)?;
     if Arc::ptr_eq(&rewritten, &plan) {
         return Ok(plan);
     }
     if DistributedConfig::from_config_options(options)?.collect_metrics {
         GpuNode::count_rows_in(rewritten.as_ref());
     }
-    Ok(Arc::new(Facade { executed: rewritten, ..Facade::new(&plan, &stand_ins)? }))
+    Ok(Arc::new(Facade { executed: rewritten, ..Facade::new(&plan, &replacements)? }))
 }
 
 /// Its columns are constant in each partition, whoever makes them.
@@ -70,11 +70,11 @@ struct Facade {
 }
 
 impl Facade {
-    fn new(original: &Plan, stand_ins: &StandIns) -> Result<Self> {
-        let facade = |child| Ok(Arc::new(Self::new(child, stand_ins)?) as Plan);
+    fn new(original: &Plan, replacements: &Replacements) -> Result<Self> {
+        let facade = |child| Ok(Arc::new(Self::new(child, replacements)?) as Plan);
         let children = original.children().into_iter().map(facade).collect::<Result<_>>()?;
         let shape = replace_children_if_necessary(Arc::clone(original), children)?;
-        let measured = stand_ins.of(original);
+        let measured = replacements.of(original);
         Ok(Self { shape, executed: Arc::clone(&measured), measured })
     }
 }

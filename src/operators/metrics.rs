@@ -12,7 +12,7 @@ use datafusion::physical_plan::metrics::{
 };
 use parking_lot::Mutex;
 
-use crate::pipeline::Report;
+use crate::runtime::Report;
 
 pub struct RegionMetrics {
     set: ExecutionPlanMetricsSet,

@@ -3,6 +3,7 @@
 //! Neighbouring GPU operators are separate nodes, but only the top one executes: it lowers the
 //! whole connected region to one program.
 
+mod context;
 mod details;
 mod dynamic_filter;
 mod exec;
@@ -15,8 +16,7 @@ mod plan_regions;
 mod pool;
 mod region;
 mod scan;
-mod shelf;
-mod surroundings;
+mod spill_store;
 mod threads;
 mod uploader;
 

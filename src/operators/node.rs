@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use super::region::Region;
 use super::{Detail, DynamicFilter, HostFilter, PlanRegions, Scan};
 use crate::Gpu;
-use crate::pipeline::{Expr, Grouping, Join, JoinKind, Measure, TopK};
+use crate::ir::{Expr, Grouping, Join, JoinKind, Measure, TopK};
 
 #[derive(Debug)]
 pub enum Operation {

@@ -11,15 +11,15 @@ use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
+use super::context::ExecutionContext;
 use super::input::Input;
 use super::metrics::RegionMetrics;
 use super::output::Output;
-use super::shelf::Storage;
-use super::surroundings::Surroundings;
+use super::spill_store::Storage;
 use super::{DynamicFilter, GpuNode, Operation, Phase, threads};
 use crate::column::Type;
-use crate::pipeline::Program;
-use crate::strategy::{Planner, Rows};
+use crate::ir::Program;
+use crate::optimizer::{Planner, Rows};
 
 /// Rows of a table this small reach the host in their order, which costs a sort there.
 const MOST_ORDERED_ROWS: usize = 1 << 16;
@@ -30,14 +30,14 @@ pub struct Region {
     inputs: Vec<Input>,
     dynamic_filters: Vec<Arc<DynamicFilter>>,
     /// The metrics of the operators whose rows are counted, by their number.
-    tallied: Vec<ExecutionPlanMetricsSet>,
+    counted: Vec<ExecutionPlanMetricsSet>,
 }
 
 struct Lowering {
     planner: Planner,
     inputs: Vec<Input>,
     dynamic_filters: Vec<Arc<DynamicFilter>>,
-    tallied: Vec<ExecutionPlanMetricsSet>,
+    counted: Vec<ExecutionPlanMetricsSet>,
 }
 
 impl Lowering {
@@ -83,8 +83,8 @@ impl Lowering {
         if let Some(node) = parent.fused(plan.as_ref()) {
             let mut rows = self.node(node)?;
             if node.counts_rows.load(Relaxed) {
-                rows.tally(self.tallied.len());
-                self.tallied.push(node.metrics.clone());
+                rows.count_rows_as(self.counted.len());
+                self.counted.push(node.metrics.clone());
             }
             return Ok(rows);
         }
@@ -106,11 +106,11 @@ impl Region {
             planner: Planner::new(&top.gpu),
             inputs: Vec::new(),
             dynamic_filters: Vec::new(),
-            tallied: Vec::new(),
+            counted: Vec::new(),
         };
         let rows = lowering.node(top)?;
-        let Lowering { planner, inputs, dynamic_filters, tallied } = lowering;
-        Ok(Self { program: planner.finish(rows), inputs, dynamic_filters, tallied })
+        let Lowering { planner, inputs, dynamic_filters, counted } = lowering;
+        Ok(Self { program: planner.finish(rows), inputs, dynamic_filters, counted })
     }
 
     /// Of the kernels that `top`'s region will need.
@@ -126,8 +126,8 @@ impl Region {
     ) -> Result<Vec<SendableRecordBatchStream>> {
         self.dynamic_filters.iter().try_for_each(|filter| filter.withdraw())?;
         let (output, partitions) = Output::new(top, context.session_config().batch_size());
-        let (gpu, metrics) = (top.gpu.clone(), RegionMetrics::new(&top.metrics, self.tallied));
-        let mut host = Surroundings {
+        let (gpu, metrics) = (top.gpu.clone(), RegionMetrics::new(&top.metrics, self.counted));
+        let mut host = ExecutionContext {
             gpu: gpu.clone(),
             storage: Storage::new(Arc::clone(&context), &top.metrics),
             context,

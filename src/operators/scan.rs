@@ -14,7 +14,7 @@ use datafusion::physical_plan::{ExecutionPlan, Partitioning, PlanProperties};
 use super::{Detail, GpuNode, Operation, Operator};
 use crate::Gpu;
 use crate::column::ResidentColumn;
-use crate::pipeline::Expr;
+use crate::ir::Expr;
 
 #[derive(Debug)]
 pub struct Scan {

@@ -9,7 +9,7 @@ use datafusion::physical_expr::utils::collect_columns;
 use super::expr::{Typed, check_same_type};
 use super::refusal::{Supported, refuse};
 use crate::column::{Type, unpacked};
-use crate::pipeline::{Expr, Function};
+use crate::ir::{Expr, Function};
 use crate::strict::Checked;
 
 pub fn translate(binary: &BinaryExpr, left: Typed, right: Typed) -> Supported<Expr> {

@@ -7,7 +7,7 @@ use super::expr::Typed;
 use super::refusal::{Supported, refuse};
 use super::types::device_type;
 use crate::column::Type;
-use crate::pipeline::{Expr, Function};
+use crate::ir::{Expr, Function};
 
 pub fn translate(Typed { expr, data_type: from }: Typed, to: &DataType) -> Supported<Expr> {
     let ty = device_type(to)?;

@@ -6,9 +6,9 @@ use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
-use super::demands::gpu_properties;
 use super::host_columns::HostColumns;
 use super::refusal::{Supported, refuse};
+use super::required_properties::gpu_properties;
 use super::{aggregate, join};
 use crate::operators::{GpuNode, Operator};
 use crate::{Gpu, GpuAggregateExec, GpuHashJoinExec};

@@ -16,7 +16,7 @@ use super::refusal::{Supported, refuse};
 use super::types::device_type;
 use super::{arithmetic, cast, function, key, literal};
 use crate::column::{Type, is_opaque, unpacked};
-use crate::pipeline::{Expr, Function, Op};
+use crate::ir::{Expr, Function, Op};
 
 pub type Physical = Arc<dyn PhysicalExpr>;
 

@@ -11,7 +11,7 @@ use super::expr::{Translator, Typed};
 use super::refusal::{Supported, refuse};
 use super::{arithmetic, literal};
 use crate::column::Type;
-use crate::pipeline::{Expr, Function};
+use crate::ir::{Expr, Function};
 use crate::strict::Checked;
 
 pub fn translate(call: &ScalarFunctionExpr, translator: &mut Translator) -> Supported<Expr> {

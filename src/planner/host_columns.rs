@@ -16,7 +16,7 @@ use super::refusal::Supported;
 use super::row_wise;
 use super::rule::Plan;
 use super::types::{device_columns, device_type};
-use crate::pipeline::Expr;
+use crate::ir::Expr;
 
 /// One input of a GPU operator.
 pub struct HostColumns<'p> {

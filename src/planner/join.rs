@@ -15,8 +15,8 @@ use super::row_operators::select;
 use super::types::device_columns;
 use super::{dynamic_filter, key, row_wise};
 use crate::column::{Type, unpacked};
+use crate::ir::{Expr, Join, JoinKind, Keep};
 use crate::operators::{Detail, HostFilter, Operation, Operator};
-use crate::pipeline::{Expr, Join, JoinKind, Keep};
 
 pub fn translate(
     exec: &HashJoinExec,

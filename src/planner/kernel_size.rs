@@ -10,9 +10,9 @@ use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 
-use super::demands::skip_exchanges;
 use super::expr::Physical;
 use super::refusal::{Supported, refuse};
+use super::required_properties::skip_exchanges;
 use super::rule::Plan;
 
 /// Expressions are translated, generated and compiled by recursion.

@@ -11,7 +11,7 @@ use super::expr::Physical;
 use super::host_columns::HostColumns;
 use super::refusal::{Supported, refuse};
 use crate::column::{Type, unpacked};
-use crate::pipeline::Expr;
+use crate::ir::Expr;
 
 /// DataFusion folds -0.0 into 0.0 only outside a dictionary.
 pub fn keeps_zeros_apart(data_type: &DataType) -> bool {

@@ -1,7 +1,7 @@
 //! Translates LIKE. A pattern of plain text between percent signs becomes a search for its parts.
 
 use crate::column::Type;
-use crate::pipeline::{Expr, Function, Literal, Op, Scalar};
+use crate::ir::{Expr, Function, Literal, Op, Scalar};
 
 /// Each is a search that the kernel spells out.
 const MOST_PARTS: usize = 6;

@@ -12,7 +12,7 @@ use datafusion::physical_plan::ColumnarValue;
 
 use super::expr::Physical;
 use crate::column::{Type, to_plain};
-use crate::pipeline::{Literal, Scalar};
+use crate::ir::{Literal, Scalar};
 
 /// `None` for any other expression.
 pub fn translate(expr: &Physical) -> Option<Literal> {

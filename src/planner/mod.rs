@@ -6,7 +6,6 @@ mod arithmetic;
 mod cast;
 mod config;
 mod constructors;
-mod demands;
 mod dynamic_filter;
 mod expr;
 mod fallible;
@@ -18,26 +17,25 @@ mod key;
 mod like;
 mod limits;
 mod literal;
-mod payoff;
+mod offload_cost;
 mod reasons;
 pub(crate) mod refusal;
+mod replacements;
+mod required_properties;
 mod row_operators;
 mod row_wise;
 mod rule;
-mod session;
 mod size;
-mod stand_ins;
 mod top_k;
 mod types;
 
+pub(crate) use analyze::CountingPlanner;
 pub use config::{GpuConfig, GpuMode};
 pub use reasons::{CpuReason, plan_with_cpu_reasons};
 pub use rule::GpuRule;
-pub use session::{GpuExt, GpuSessionStateBuilder};
 #[cfg(feature = "distributed")]
 pub(crate) use {
-    analyze::CountingPlanner,
     reasons::{decline, is_any_join_or_aggregate},
+    replacements::Replacements,
     size::files,
-    stand_ins::StandIns,
 };

@@ -12,8 +12,8 @@ use super::kernel_size::{LeftOver, check_columns};
 use super::refusal::Supported;
 use super::rule::Plan;
 use super::types::device_columns;
+use crate::ir::Expr;
 use crate::operators::{Detail, Operation, Operator};
-use crate::pipeline::Expr;
 
 /// `None` for any other operator, and for one that the GPU cannot run.
 pub fn translate(plan: &Plan, left_over: &LeftOver) -> Option<Operator> {

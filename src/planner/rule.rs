@@ -14,15 +14,17 @@ use datafusion::physical_plan::{
     ExecutionPlan, ExecutionPlanProperties, replace_children_if_necessary,
 };
 
-use super::demands::{Demands, gpu_properties, skip_exchanges, skip_round_robin};
 use super::fallible::plan_may_fail;
 use super::host_columns::HostColumns;
 use super::kernel_size::LeftOver;
 use super::limits::StoppedEarly;
 use super::reasons::{decline, decline_untried};
 use super::refusal::{Refusal, Supported, refuse};
-use super::stand_ins::StandIns;
-use super::{GpuConfig, GpuMode, aggregate, join, payoff, row_operators, row_wise, top_k};
+use super::replacements::Replacements;
+use super::required_properties::{
+    RequiredProperties, gpu_properties, skip_exchanges, skip_round_robin,
+};
+use super::{GpuConfig, GpuMode, aggregate, join, offload_cost, row_operators, row_wise, top_k};
 use crate::Gpu;
 use crate::operators::{GpuNode, Operator, PlanRegions};
 
@@ -30,7 +32,7 @@ pub(super) type Plan = Arc<dyn ExecutionPlan>;
 
 /// Moves hash joins and aggregates to the GPU, with the filters and projections beside them.
 ///
-/// [`with_gpu`](super::GpuExt::with_gpu) adds it. In a rule list of your own it must come last;
+/// [`with_gpu`](crate::GpuExt::with_gpu) adds it. In a rule list of your own it must come last;
 /// it reads [`GpuConfig`] from the session, if that is registered.
 #[derive(Debug)]
 pub struct GpuRule {
@@ -43,7 +45,7 @@ impl GpuRule {
         Self { gpu: gpu.into() }
     }
 
-    /// For a plan whose reader relies on no partitioning. The stand-ins mean nothing if the plan
+    /// For a plan whose reader relies on no partitioning. The replacements mean nothing if the plan
     /// comes back as it was.
     #[cfg(feature = "distributed")]
     pub(crate) fn rewrite(
@@ -51,18 +53,19 @@ impl GpuRule {
         plan: Plan,
         options: &ConfigOptions,
         needs_order: bool,
-    ) -> Result<(Plan, StandIns)> {
-        let stand_ins = StandIns::default();
-        let plan = self.decide(plan, options, Demands::order_if(needs_order), &stand_ins)?;
-        Ok((plan, stand_ins))
+    ) -> Result<(Plan, Replacements)> {
+        let replacements = Replacements::default();
+        let plan =
+            self.decide(plan, options, RequiredProperties::order_if(needs_order), &replacements)?;
+        Ok((plan, replacements))
     }
 
     fn decide(
         &self,
         plan: Plan,
         options: &ConfigOptions,
-        demands: Demands,
-        stand_ins: &StandIns,
+        required: RequiredProperties,
+        replacements: &Replacements,
     ) -> Result<Plan> {
         let config = options.extensions.get::<GpuConfig>().cloned().unwrap_or_default();
         decline_untried(&plan, &config)?;
@@ -78,13 +81,13 @@ impl GpuRule {
         let (stopped_early, left_over) = (StoppedEarly::find(&plan), LeftOver::find(&plan));
         let may_reorder = options.optimizer.join_reordering;
         let rewriter =
-            Rewriter { gpu, config: &config, may_reorder, stopped_early, left_over, stand_ins };
-        let rewritten = rewriter.rewrite(&plan, demands)?;
+            Rewriter { gpu, config: &config, may_reorder, stopped_early, left_over, replacements };
+        let rewritten = rewriter.rewrite(&plan, required)?;
         if Arc::ptr_eq(&rewritten, &plan) {
             return Ok(plan);
         }
         if config.mode == GpuMode::Auto
-            && let Err(reason) = payoff::check(gpu, &plan, &rewritten)
+            && let Err(reason) = offload_cost::check(gpu, &plan, &rewritten)
         {
             return decline_all(plan, &config, &reason);
         }
@@ -102,8 +105,8 @@ impl GpuRule {
 
 impl PhysicalOptimizerRule for GpuRule {
     fn optimize(&self, plan: Plan, options: &ConfigOptions) -> Result<Plan> {
-        let demands = Demands::of_root(&plan);
-        self.decide(plan, options, demands, &StandIns::default())
+        let required = RequiredProperties::of_root(&plan);
+        self.decide(plan, options, required, &Replacements::default())
     }
 
     fn name(&self) -> &str {
@@ -135,25 +138,25 @@ struct Rewriter<'a> {
     may_reorder: bool,
     stopped_early: StoppedEarly,
     left_over: LeftOver,
-    stand_ins: &'a StandIns,
+    replacements: &'a Replacements,
 }
 
 impl Rewriter<'_> {
-    fn rewrite(&self, plan: &Plan, demands: Demands) -> Result<Plan> {
+    fn rewrite(&self, plan: &Plan, required: RequiredProperties) -> Result<Plan> {
         if is_join_or_aggregate(plan) {
-            let keeps_order = demands.keeps_order(plan);
-            match self.translate(plan, demands) {
+            let keeps_order = required.keeps_order(plan);
+            match self.translate(plan, required) {
                 Ok((operator, inputs)) => {
                     let picks_rows = operator.operation.picks_rows();
                     let inputs = inputs.into_iter().map(|columns| {
                         let input = match columns.input {
                             input if picks_rows || columns.needs_order => {
                                 let input = skip_round_robin(input);
-                                self.rewrite(input, Demands::of_root(input))?
+                                self.rewrite(input, RequiredProperties::of_root(input))?
                             }
                             // The CPU has work to do there, and needs its partitions.
                             input if !columns.is_empty() => {
-                                self.rewrite(input, Demands::order_if(keeps_order))?
+                                self.rewrite(input, RequiredProperties::order_if(keeps_order))?
                             }
                             input => self.rewrite_input(input, keeps_order)?,
                         };
@@ -161,13 +164,13 @@ impl Rewriter<'_> {
                     });
                     let node =
                         self.replace(plan, operator, inputs.collect::<Result<_>>()?, keeps_order);
-                    return demands.restore(node, plan);
+                    return required.restore(node, plan);
                 }
                 Err(reason) => decline(plan, self.config, &reason)?,
             }
         }
         let children = plan.children().into_iter();
-        let children = children.map(|child| self.rewrite(child, demands.on_children_of(plan)));
+        let children = children.map(|child| self.rewrite(child, required.on_children_of(plan)));
         let mut children: Vec<_> = children.collect::<Result<_>>()?;
         if let [child] = &mut children[..]
             && GpuNode::fusable(child.as_ref()).is_some_and(GpuNode::ends_on_device)
@@ -193,7 +196,7 @@ impl Rewriter<'_> {
             return Ok(rewritten);
         }
         match row_wise::operator(rewritten) {
-            Ok(operator) => Ok(self.stand_ins.add(plan, operator)),
+            Ok(operator) => Ok(self.replacements.add(plan, operator)),
             Err(reason) => decline_all(Arc::clone(plan), self.config, &reason),
         }
     }
@@ -202,37 +205,37 @@ impl Rewriter<'_> {
     fn rewrite_input(&self, plan: &Plan, keeps_order: bool) -> Result<Plan> {
         let keeps_order = keeps_order && !plan.is::<CoalescePartitionsExec>();
         let plan = if keeps_order { plan } else { skip_exchanges(plan) };
-        if self.config.mode == GpuMode::Auto && payoff::is_better_on_cpu(plan) {
-            return self.rewrite(plan, Demands::order_if(keeps_order));
+        if self.config.mode == GpuMode::Auto && offload_cost::is_better_on_cpu(plan) {
+            return self.rewrite(plan, RequiredProperties::order_if(keeps_order));
         }
         match row_operators::translate(plan, &self.left_over) {
             Some(operator) => {
                 let input = self.rewrite_input(plan.children()[0], keeps_order)?;
                 Ok(self.replace(plan, operator, vec![input], keeps_order))
             }
-            None => self.rewrite(plan, Demands::order_if(keeps_order)),
+            None => self.rewrite(plan, RequiredProperties::order_if(keeps_order)),
         }
     }
 
     fn translate<'p>(
         &self,
         plan: &'p Plan,
-        demands: Demands,
+        required: RequiredProperties,
     ) -> Supported<(Operator, Vec<HostColumns<'p>>)> {
         if plan.children().iter().any(|child| child.boundedness().is_unbounded()) {
             refuse!("its input is unbounded");
         }
         self.left_over.check(plan)?;
-        demands.check_restorable(plan)?;
+        required.check_restorable(plan)?;
         match (plan.downcast_ref::<HashJoinExec>(), plan.downcast_ref::<AggregateExec>()) {
             (Some(join), _) if self.config.joins => {
                 let (operator, inputs) =
-                    join::translate(join, demands.keeps_order(plan), self.may_reorder)?;
+                    join::translate(join, required.keeps_order(plan), self.may_reorder)?;
                 Ok((operator, inputs.into()))
             }
             (_, Some(last)) if self.config.aggregates => {
                 // The CPU gives such groups as it goes, in almost no memory.
-                if demands.needs_sort(plan) && self.config.mode != GpuMode::Require {
+                if required.needs_sort(plan) && self.config.mode != GpuMode::Require {
                     refuse!("its input is sorted, and its groups would have to be sorted again");
                 }
                 if self.stopped_early.contains(plan)
@@ -257,6 +260,6 @@ impl Rewriter<'_> {
     ) -> Plan {
         let properties = gpu_properties(original.as_ref(), keeps_order);
         let node = GpuNode::new(self.gpu.clone(), operator.into(), inputs, properties);
-        self.stand_ins.add(original, node.into_plan())
+        self.replacements.add(original, node.into_plan())
     }
 }

@@ -5,8 +5,8 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use super::expr::Translator;
 use super::rule::Plan;
 use super::types::device_columns;
+use crate::ir::{SortKey, TopK};
 use crate::operators::{Detail, Operation, Operator};
-use crate::pipeline::{SortKey, TopK};
 
 /// `None` unless `plan` is such a sort, and the GPU can rank its first key.
 pub fn translate(plan: &Plan) -> Option<Operator> {
@@ -21,7 +21,7 @@ pub fn translate(plan: &Plan) -> Option<Operator> {
             nulls_first: key.options.nulls_first,
         })
     });
-    let keys: Vec<_> = keys.take_while(|key| !key.value.facts.can_fail).collect();
+    let keys: Vec<_> = keys.take_while(|key| !key.value.properties.can_fail).collect();
     let ranked = &sort.expr()[..keys.len()];
     (!keys.is_empty()).then_some(Operator {
         operation: Operation::TopK(TopK { keys, k }),

@@ -5,7 +5,7 @@ use arrow::datatypes::{DataType, Schema};
 use super::kernel_size::check_columns;
 use super::refusal::{Refusal, Supported, refuse};
 use crate::column::Type;
-use crate::pipeline::Expr;
+use crate::ir::Expr;
 
 pub fn device_type(data_type: &DataType) -> Supported<Type> {
     Type::of(data_type).ok_or_else(|| Refusal(format!("the GPU has no {data_type} type")))

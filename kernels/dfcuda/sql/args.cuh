@@ -100,7 +100,7 @@ struct PipelineArgs {
   u32* suspended;
   u64 share_room;
   Status* status;
-  u64* tallies;
+  u64* counters;
   const u8* chunk;
   // Rows in the earlier chunks of this input.
   u64 rows_before;

@@ -9,7 +9,7 @@ use datafusion::physical_expr_common::physical_expr::is_volatile;
 
 use super::recipe::Recipe;
 use crate::column::Type;
-use crate::pipeline::Expr;
+use crate::ir::Expr;
 use crate::planner::expr::Physical;
 use crate::planner::host_columns::HostColumns;
 use crate::planner::refusal::{Supported, refuse};

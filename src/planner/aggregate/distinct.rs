@@ -3,8 +3,8 @@
 use super::call::Call;
 use super::numbered;
 use crate::column::Type;
+use crate::ir::{Expr, Grouping, intern};
 use crate::operators::Phase;
-use crate::pipeline::{Expr, Grouping, intern};
 use crate::planner::key::as_bits;
 
 /// Groups twice. First each row comes once for each distinct argument, which is then a further key,

@@ -4,7 +4,7 @@ use arrow::datatypes::Schema;
 use datafusion::physical_plan::aggregates::PhysicalGroupBy;
 
 use crate::column::Type;
-use crate::pipeline::{Expr, Function};
+use crate::ir::{Expr, Function};
 use crate::planner::refusal::{Supported, refuse};
 use crate::planner::types::device_type;
 

@@ -11,14 +11,14 @@ use datafusion::physical_plan::aggregates::{
     AggregateExec, AggregateInputMode, AggregateMode, AggregateOutputMode,
 };
 
-use super::demands::skip_exchanges;
 use super::fallible::plan_may_fail;
 use super::host_columns::HostColumns;
 use super::kernel_size::{check_keys_and_calls, check_variances};
 use super::key::for_grouping;
 use super::refusal::{Supported, refuse};
+use super::required_properties::skip_exchanges;
+use crate::ir::{Expr, Grouping};
 use crate::operators::{Detail, Operation, Operator, Phase};
-use crate::pipeline::{Expr, Grouping};
 use crate::strict::Opaque;
 use call::Call;
 use distinct::with_distinct;

@@ -17,7 +17,7 @@ use datafusion::functions_aggregate::variance::{VariancePopulation, VarianceSamp
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 
 use crate::column::{Type, is_opaque, unpacked};
-use crate::pipeline::{Expr, Function, Grouping, Literal, Measure, Op, Scalar};
+use crate::ir::{Expr, Function, Grouping, Literal, Measure, Op, Scalar};
 use crate::planner::arithmetic::{digits, power_of_ten};
 use crate::planner::cast::check_precision;
 use crate::planner::refusal::{Supported, refuse};

@@ -1,0 +1,26 @@
+//! What is to be computed: typed expressions, relational operators, and the pipelines that they are
+//! lowered to. It is data only, and launches nothing.
+
+mod aggregate;
+mod display;
+mod expr;
+mod function;
+mod interval;
+mod join;
+mod literal;
+mod program;
+mod properties;
+mod top_k;
+
+pub use aggregate::{Grouping, Measure};
+pub use expr::{Expr, Op, Variable, intern};
+pub use function::{Function, Kind, has_bit, set_bit};
+pub use interval::Interval;
+pub use join::{Join, JoinKind, Keep};
+pub use literal::{Literal, Scalar};
+pub use program::{
+    Accumulator, Addressing, INDEX_BYTES, Pipeline, Program, Reduction, RowCounter, Scratch,
+    ScratchId, Sink, Source, Stage, StageId, State, Step, bitmap_bytes,
+};
+pub use properties::ValueProperties;
+pub use top_k::{SortKey, TopK};

@@ -1,0 +1,258 @@
+//! What a region of GPU operators becomes: stages of pipelines, run in order.
+
+use super::expr::{Expr, Op, Variable};
+use super::properties::ValueProperties;
+use crate::column::Type;
+
+/// An index into [`Program::stages`].
+pub type StageId = usize;
+/// An index into [`Program::scratch`].
+pub type ScratchId = usize;
+
+#[derive(Default)]
+pub struct Program {
+    /// Runs first, and only for its effects.
+    pub prelude: Option<Stage>,
+    pub stages: Vec<Stage>,
+    pub scratch: Vec<Scratch>,
+    pub variables: usize,
+    /// The bytes that arrays and slots with a place for each key may still take.
+    pub room: usize,
+    /// What they have taken. They cannot spill, so a run waits until there is room for it.
+    pub claimed: usize,
+    /// For each join whose probe side is being described, the stage that it `needs`, if any.
+    pub open_joins: Vec<Option<StageId>>,
+}
+
+/// Memory that lasts from the first stage that uses it to the last.
+pub struct Scratch {
+    pub bytes: usize,
+    pub fill: Option<u8>,
+}
+
+/// Pipelines that fill one sink, one after another. The result stays on the device.
+pub struct Stage {
+    pub pipelines: Vec<Pipeline>,
+    /// The sink's columns: the stored row, or the keys of numbered groups.
+    pub columns: Vec<(Type, ValueProperties)>,
+    pub sink: Sink,
+}
+
+impl Stage {
+    pub fn addressing(&self) -> Option<Addressing> {
+        if let Sink::Aggregate(state) = &self.sink { Some(state.addressing) } else { None }
+    }
+
+    /// Whether its rows or groups are stored, so that a launch may find no room for one.
+    pub fn can_fill(&self) -> bool {
+        match &self.sink {
+            Sink::Aggregate(state) => state.addressing == Addressing::Numbered,
+            sink => !matches!(sink, Sink::Discard { .. }),
+        }
+    }
+
+    pub fn may_start_again(&self) -> bool {
+        matches!(self.addressing(), Some(Addressing::Hashed { .. }))
+    }
+}
+
+/// One kernel: each source row goes through the steps, and its `columns` to the sink.
+#[derive(Clone)]
+pub struct Pipeline {
+    pub source: Source,
+    pub steps: Vec<Step>,
+    pub columns: Vec<Expr>,
+    /// For an aggregate: what each accumulator takes in, over the columns that follow the keys.
+    pub inputs: Vec<Expr>,
+    /// Row numbers that sort the rows as one thread would make them; empty if no order is kept.
+    pub order: Vec<Expr>,
+    /// No more rows than this reach the sink.
+    pub most_rows: u64,
+    /// If one of these build sides matches nothing, the pipeline does not run. As on the CPU, its
+    /// expressions then cannot fail.
+    pub needs: Vec<StageId>,
+    /// Kept apart from the steps, so that counting changes no strategy.
+    pub counters: Vec<RowCounter>,
+}
+
+/// Counts as an operator's rows those that get past this many steps.
+#[derive(Clone, Copy)]
+pub struct RowCounter {
+    pub operator: usize,
+    pub steps: usize,
+}
+
+impl Pipeline {
+    pub fn new(source: Source, most_rows: u64, columns: Vec<Expr>) -> Self {
+        let (steps, inputs, order, needs, counters) = Default::default();
+        Self { source, columns, most_rows, steps, inputs, order, needs, counters }
+    }
+
+    pub fn in_order(self) -> Self {
+        Self { order: vec![Expr::leaf(Type::U64, Op::RowNumber)], ..self }
+    }
+
+    /// Evaluates a bound expression here, once. Left to where it is used, one that can fail would
+    /// see other rows than its operator does. Plain reads do wait until they are used.
+    pub fn compute(&mut self, expr: Expr) -> Expr {
+        if expr.is_read() {
+            return expr;
+        }
+        let result = Expr::standing_for(expr.ty, Op::Computed(self.steps.len()), expr.properties);
+        self.steps.push(Step::Compute(expr));
+        result
+    }
+
+    /// Binds and computes each expression.
+    pub fn compute_all(&mut self, exprs: &[Expr]) -> Vec<Expr> {
+        exprs.iter().map(|expr| self.compute(expr.bind(&self.columns))).collect()
+    }
+
+    /// Whether it gives one row for each source row, which can then go straight to its place.
+    pub fn is_row_for_row(&self) -> bool {
+        self.steps.iter().all(|step| matches!(step, Step::Compute(_)))
+    }
+
+    /// All that its kernel evaluates on a row, but for `inputs`.
+    pub fn exprs_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
+        self.steps.iter_mut().flat_map(Step::exprs_mut).chain(&mut self.columns)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Source {
+    /// The host's input with this number, in chunks. One partition's come in order.
+    Host(usize),
+    /// An earlier stage's rows, groups or slots.
+    Stage(StageId),
+    /// The rows of resident columns. Any expression that cannot fail is safe on all of them.
+    Table(usize),
+    /// This many rows with no columns.
+    Rows(usize),
+    /// Chunks of rows that had no room on the device.
+    Spilled,
+}
+
+#[derive(Clone)]
+pub enum Step {
+    Filter(Expr),
+    Compute(Expr),
+    /// A call that writes to scratch memory or to a join's notes. Running it twice does no harm.
+    Effect(Expr),
+    /// Repeats the later steps for each of these 64-bit numbers, which is the step's result.
+    Repeat(Vec<u64>),
+    /// Repeats the later steps for each of the `candidates` that the lambda `accepts`.
+    Probe {
+        row: Variable,
+        candidates: Expr,
+        accepts: Expr,
+        outer: bool,
+    },
+}
+
+impl Step {
+    pub fn is_loop(&self) -> bool {
+        matches!(self, Self::Probe { .. } | Self::Repeat(_))
+    }
+
+    /// The one that it evaluates first.
+    pub fn leading_expr(&self) -> Option<&Expr> {
+        match self {
+            Self::Filter(expr) | Self::Compute(expr) | Self::Effect(expr) => Some(expr),
+            Self::Probe { candidates, .. } => Some(candidates),
+            Self::Repeat(_) => None,
+        }
+    }
+
+    fn exprs_mut(&mut self) -> Vec<&mut Expr> {
+        match self {
+            Self::Filter(expr) | Self::Compute(expr) | Self::Effect(expr) => vec![expr],
+            Self::Probe { candidates, accepts, .. } => vec![candidates, accepts],
+            Self::Repeat(_) => Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub enum Sink {
+    /// Rows go to the host, sorted by their last `order_columns` columns, which are dropped.
+    Output { order_columns: usize },
+    /// Its one row goes to the host, for the join with this number: the bounds of its build keys.
+    Bounds(usize),
+    /// Rows are stored, and indexed by their last column: a packed key, or a hash.
+    Build,
+    /// The pipelines' columns are the keys, then the measures' arguments. The result's are
+    /// the stage's own, then [`State::columns`].
+    Aggregate(State),
+    /// The pipelines run only for their effects. Optional ones only save later work.
+    Discard { is_optional: bool },
+    /// Rows go to a partitioner.
+    Spill,
+}
+
+/// The accumulators of one group.
+#[derive(Clone)]
+pub struct State {
+    pub addressing: Addressing,
+    pub accumulators: Vec<Accumulator>,
+    /// The byte offset of each value that later stages read.
+    pub columns: Vec<usize>,
+    /// The byte offsets of the address and the length of each string.
+    pub texts: Vec<[usize; 2]>,
+    /// With padding, and with the key if that is hashed.
+    pub bytes: usize,
+    /// With this many groups, the rest of the input need not be read.
+    pub enough_groups: Option<usize>,
+}
+
+/// How a row finds its group's state.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Addressing {
+    /// There are no keys.
+    Single,
+    /// Groups are numbered as they come, and their keys are the sink's rows.
+    Numbered,
+    /// The packed key numbers one of this many slots.
+    Direct(usize),
+    /// The packed key is hashed to a slot. There are at most `most` groups, and `expected` is a
+    /// guess below 2^32.
+    Hashed { expected: usize, most: usize },
+}
+
+#[derive(Clone)]
+pub struct Accumulator {
+    pub reduction: Reduction,
+    pub offset: usize,
+}
+
+/// A reduction in `kernels/dfcuda/reduction.cuh` or `kernels/dfcuda/sql/`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reduction {
+    Sum(Type),
+    /// Holds two floats, whose sum is the result.
+    FloatSum,
+    Min(Type),
+    Max(Type),
+    BitOr,
+    BitXor,
+    /// Some value of the group's, which [`super::Op::Pivot`] sets and reads.
+    Pivot,
+}
+
+impl Reduction {
+    pub fn bytes(self) -> usize {
+        match self {
+            Self::FloatSum => 2 * Type::F64.bytes(),
+            Self::BitOr | Self::BitXor | Self::Pivot => Type::U64.bytes(),
+            Self::Sum(ty) | Self::Min(ty) | Self::Max(ty) => ty.bytes(),
+        }
+    }
+}
+
+/// What a build side's index takes for each row, at most.
+pub const INDEX_BYTES: usize = 48;
+
+/// Whole words, and at least one.
+pub fn bitmap_bytes(bits: usize) -> usize {
+    (bits / u32::BITS as usize + 1) * size_of::<u32>()
+}

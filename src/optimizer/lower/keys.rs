@@ -1,0 +1,138 @@
+//! What known ranges make of keys: words that pack several, and sets with a bit for each.
+
+use crate::column::Type;
+use crate::ir::{Expr, Function, Interval, Program, has_bit, set_bit};
+
+/// How far `key` is above the least of `range`, or NULL if it is outside.
+pub fn offset_within(ty: Type, key: Expr, range: Interval) -> Expr {
+    let [least, most] = [range.least, range.most].map(|bound| Expr::whole(key.ty, bound));
+    Function::OFFSET_WITHIN.call(ty, [key, least, most])
+}
+
+/// The key at this offset.
+pub fn key_at(ty: Type, offset: Expr, range: Interval) -> Expr {
+    Function::ADD
+        .call(Type::I128, [offset.converted(Type::I128), Expr::whole(Type::I128, range.least)])
+        .within(Some(range))
+        .converted(ty)
+}
+
+/// Lays keys side by side in a word, each as its offset in its range, with one more for NULL.
+pub struct Packing {
+    fields: Vec<Field>,
+    /// No word is greater.
+    pub greatest: u64,
+}
+
+struct Field {
+    ty: Type,
+    range: Interval,
+    null: Option<u64>,
+    shift: u32,
+    bits: u32,
+}
+
+pub fn word(number: u64) -> Expr {
+    Expr::number(Type::U64, number.into())
+}
+
+impl Packing {
+    /// `None` if the keys need more than 64 bits.
+    pub fn of(keys: &[Expr], holds_nulls: bool) -> Option<Self> {
+        let (mut fields, mut used, mut greatest) = (Vec::new(), 0, 0);
+        for key in keys {
+            let range = key.properties.range?;
+            let has_null = holds_nulls && key.properties.nullable;
+            let last = u64::try_from(range.spread()).ok()?.checked_add(has_null.into())?;
+            let bits = u64::BITS - last.leading_zeros();
+            let shift = if bits == 0 { 0 } else { used };
+            used += bits;
+            if used > u64::BITS {
+                return None;
+            }
+            greatest |= last << shift;
+            fields.push(Field { ty: key.ty, range, null: has_null.then_some(last), shift, bits });
+        }
+        Some(Self { fields, greatest })
+    }
+
+    /// For the keys that it was made of.
+    pub fn pack(&self, keys: &[Expr]) -> Expr {
+        self.combine(keys, |field, key| {
+            let wrapped = [key.clone().converted(Type::U64), word(field.range.least as u64)];
+            let offset = Function::SUBTRACT.call(Type::U64, wrapped);
+            match field.null {
+                Some(null) => offset.if_else(key.tested_for_value(), word(null)),
+                None => offset,
+            }
+        })
+    }
+
+    /// For any keys: NULL if one is NULL or out of its range.
+    pub fn pack_if_within(&self, keys: &[Expr]) -> Expr {
+        self.combine(keys, |field, key| offset_within(Type::U64, key, field.range))
+    }
+
+    fn combine(&self, keys: &[Expr], offset: impl Fn(&Field, Expr) -> Expr) -> Expr {
+        let placed = self.fields.iter().zip(keys).enumerate().map(|(at, (field, key))| {
+            let offset = offset(field, key.clone());
+            if at == 0 {
+                offset
+            } else {
+                Function::MULTIPLY.call(Type::U64, [offset, word(1 << field.shift)])
+            }
+        });
+        placed.reduce(|sum, next| Function::ADD.call(Type::U64, [sum, next])).unwrap_or(word(0))
+    }
+
+    pub fn unpack(&self, packed: &Expr) -> Vec<Expr> {
+        let unpack = |field: &Field| {
+            let mask = u64::MAX.checked_shr(u64::BITS - field.bits).unwrap_or(0);
+            let operands = [packed.clone(), word(field.shift.into()), word(mask)];
+            let offset = Function::BIT_FIELD.call(Type::U64, operands);
+            let key = key_at(field.ty, offset.clone(), field.range);
+            match field.null {
+                Some(null) => key.only_if(offset.less_than(word(null))),
+                None => key,
+            }
+        };
+        self.fields.iter().map(unpack).collect()
+    }
+}
+
+/// A bitmap of the keys that a join's build side has.
+#[derive(Clone, Debug)]
+pub struct RuntimeFilter {
+    pub bitmap: Expr,
+    pub range: Interval,
+}
+
+impl RuntimeFilter {
+    /// Kernels number the keys in 32 bits, and keep the last number for "no row".
+    pub const MOST_SPREAD: u128 = u32::MAX as u128 - 2;
+
+    pub fn len(&self) -> usize {
+        self.range.spread() as usize + 1
+    }
+
+    pub fn offset(&self, key: Expr) -> Expr {
+        offset_within(Type::U32, key, self.range)
+    }
+
+    /// An effect.
+    pub fn add(&self, key: Expr) -> Expr {
+        set_bit(&self.bitmap, self.offset(key))
+    }
+
+    pub fn contains(&self, key: Expr) -> Expr {
+        has_bit(&self.bitmap, self.offset(key))
+    }
+}
+
+impl Program {
+    /// For keys in `range`.
+    pub fn new_runtime_filter(&mut self, range: Interval) -> RuntimeFilter {
+        assert!(range.spread() <= RuntimeFilter::MOST_SPREAD);
+        RuntimeFilter { bitmap: self.new_bitmap(range.spread() as usize + 1), range }
+    }
+}

@@ -1,0 +1,236 @@
+//! Turns an aggregate's measures into accumulators, and the expressions that finish them.
+
+use std::cmp::Reverse;
+use std::mem::offset_of;
+
+use super::flow::Flow;
+use crate::column::Type;
+use crate::column::args::Text;
+use crate::ir::{
+    Accumulator, Addressing, Expr, Function, Interval, Measure, Op, Reduction, State,
+    ValueProperties, intern,
+};
+
+/// A slot that is no larger than this never straddles two of the card's memory sectors.
+const SECTOR_BYTES: usize = 32;
+
+/// Measures share their arguments and accumulators: `sum(x)` and `avg(x)` cost what one does.
+pub struct StateBuilder {
+    columns: Vec<Expr>,
+    most_rows: u64,
+    groups_have_rows: bool,
+    /// Over the flow's columns.
+    pub arguments: Vec<Expr>,
+    /// Each with its input, over the arguments.
+    pub accumulators: Vec<(Reduction, Expr)>,
+    /// What the measures' values are expressions over.
+    pub reads: Vec<(Place, Expr)>,
+    /// Where each string's address and length are.
+    texts: Vec<[Place; 2]>,
+}
+
+/// An accumulator and a byte offset in it.
+pub type Place = (usize, usize);
+
+impl StateBuilder {
+    pub fn new(flow: &Flow, groups_have_rows: bool) -> Self {
+        let (arguments, accumulators, reads, texts) = Default::default();
+        let (columns, most_rows) = (flow.columns(), flow.most_rows());
+        Self { columns, most_rows, groups_have_rows, arguments, accumulators, reads, texts }
+    }
+
+    /// Returns the measure's value for a group.
+    pub fn add(&mut self, measure: &Measure) -> Expr {
+        let (argument, value) = match measure {
+            Measure::CountRows => return self.count_rows(),
+            Measure::Count(argument) => {
+                let rows = self.count_rows();
+                let Some(nulls) = self.count_nulls(argument) else { return rows };
+                let range = rows.properties.range;
+                return Function::SUBTRACT.call(Type::I64, [rows, nulls]).within(range);
+            }
+            Measure::Sum(argument) => (argument, self.sum(argument)),
+            Measure::Min(argument) => (argument, self.extreme(Reduction::Min, argument)),
+            Measure::Max(argument) => (argument, self.extreme(Reduction::Max, argument)),
+            Measure::BitAnd(argument) => {
+                let invert = |bits| Function::INVERT_BITS.call(Type::U64, [bits]);
+                let input = invert(self.argument(argument));
+                (argument, invert(self.accumulate(Reduction::BitOr, input, 0)))
+            }
+            Measure::BitOr(argument) => (argument, self.reduce(Reduction::BitOr, argument)),
+            Measure::BitXor(argument) => (argument, self.reduce(Reduction::BitXor, argument)),
+            Measure::Pick { last, value, among } => {
+                let row = Expr::leaf(Type::U64, Op::RowNumber).only_if(among.clone());
+                let picked = self.pick(*last, &row, value);
+                return self.null_if_none(&row, picked);
+            }
+            Measure::SquaredDeviations { weight, value } => {
+                return self.squared_deviations(weight, value);
+            }
+        };
+        self.null_if_none(argument, value)
+    }
+
+    fn null_if_none(&mut self, argument: &Expr, value: Expr) -> Expr {
+        match self.count_nulls(argument) {
+            None if self.groups_have_rows => value,
+            nulls => value
+                .only_if(nulls.unwrap_or(Expr::number(Type::I64, 0)).less_than(self.count_rows())),
+        }
+    }
+
+    fn reduce(&mut self, reduction: Reduction, argument: &Expr) -> Expr {
+        let input = self.argument(argument);
+        self.accumulate(reduction, input, 0)
+    }
+
+    fn pick(&mut self, last: bool, row: &Expr, value: &Expr) -> Expr {
+        let reduction = if last { Reduction::Max } else { Reduction::Min }(Type::I128);
+        let operands = [self.argument(row), self.argument(value)];
+        let tags = &[Function::TAG_LOW, Function::TAG_HIGH][..value.ty.bytes().div_ceil(8)];
+        let tagged = |tag: &Function| (reduction, tag.call(Type::I128, operands.clone()));
+        let halves: Vec<_> =
+            tags.iter().map(|tag| intern(&mut self.accumulators, tagged(tag))).collect();
+        if value.ty == Type::Text {
+            intern(&mut self.texts, [(halves[0], 0), (halves[1], 0)]);
+        }
+        let halves: Vec<_> =
+            halves.into_iter().map(|half| self.read((half, 0), Type::I128)).collect();
+        Function::UNTAG.call(value.ty, halves)
+    }
+
+    fn squared_deviations(&mut self, weight: &Expr, value: &Expr) -> Expr {
+        let value = self.argument(value);
+        // Its input is always NULL, and only tells it from another argument's pivot.
+        let pivot = (Reduction::Pivot, value.clone().only_if(Expr::null(Type::Bool)));
+        let pivot =
+            Expr::new(Type::F64, Op::Pivot(intern(&mut self.accumulators, pivot)), [value.clone()]);
+        let operands =
+            [self.argument(weight), Function::SUBTRACT.call(Type::F64, [value.clone(), pivot])];
+        let [sum, squares] = [Function::WEIGHTED, Function::WEIGHTED_SQUARE].map(|term| {
+            self.accumulate(Reduction::FloatSum, term.call(Type::I128, operands.clone()), 0)
+        });
+        let [weight, _] = operands;
+        let weight =
+            self.accumulate(Reduction::Sum(Type::F64), weight.only_if(value.tested_for_value()), 0);
+
+        let any = Expr::float(0.0).less_than(weight.clone());
+        Function::SQUARED_DEVIATIONS
+            .call(Type::F64, [weight, sum, squares])
+            .if_else(any, Expr::float(0.0))
+    }
+
+    pub fn count_rows(&mut self) -> Expr {
+        self.count(|one| one)
+    }
+
+    /// Counting the NULLs, not the values, costs nothing for a row that has none.
+    fn count_nulls(&mut self, argument: &Expr) -> Option<Expr> {
+        let argument = self.argument(argument);
+        argument
+            .properties
+            .nullable
+            .then(|| self.count(|one| one.only_if(argument.tested_for_null())))
+    }
+
+    fn count(&mut self, input: impl FnOnce(Expr) -> Expr) -> Expr {
+        let ty = if self.most_rows <= i32::MAX as u64 { Type::I32 } else { Type::I64 };
+        self.add_up(input(Expr::leaf(ty, Op::One))).converted(Type::I64)
+    }
+
+    fn add_up(&mut self, input: Expr) -> Expr {
+        let range = input.properties.range.and_then(|range| range.summed(self.most_rows));
+        let range = range.filter(|range| range.fits(input.ty));
+        self.accumulate(Reduction::Sum(input.ty), input, 0).within(range)
+    }
+
+    fn sum(&mut self, argument: &Expr) -> Expr {
+        let input = self.argument(argument);
+        let total = input.properties.range.and_then(|range| range.summed(self.most_rows));
+        if input.ty == Type::I128 && total.is_some_and(|total| total.fits(Type::I64)) {
+            return self.add_up(input.converted(Type::I64)).converted(Type::I128);
+        }
+        if input.ty != Type::F64 {
+            return self.add_up(input);
+        }
+        let part = |offset| self.accumulate(Reduction::FloatSum, input.clone(), offset);
+        Function::ADD.call(Type::F64, [0, Type::F64.bytes()].map(part))
+    }
+
+    fn extreme(&mut self, reduction: fn(Type) -> Reduction, argument: &Expr) -> Expr {
+        let input = self.argument(argument);
+        let range = input.properties.range;
+        let ty = match argument.ty {
+            // There is no compare-and-swap narrower than 32 bits.
+            ty if ty.bytes() < 4 => Type::I32,
+            Type::I128 if range.is_some_and(|range| range.fits(Type::I64)) => Type::I64,
+            ty => ty,
+        };
+        let input = input.converted(ty);
+        let accumulator = intern(&mut self.accumulators, (reduction(ty), input));
+        if ty == Type::Text {
+            intern(&mut self.texts, [(accumulator, 0), (accumulator, offset_of!(Text, length))]);
+        }
+        self.read((accumulator, 0), ty).within(range).converted(argument.ty)
+    }
+
+    fn argument(&mut self, argument: &Expr) -> Expr {
+        let argument = argument.bind(&self.columns);
+        let (ty, properties) = (argument.ty, argument.properties);
+        Expr::standing_for(ty, Op::Column(intern(&mut self.arguments, argument)), properties)
+    }
+
+    /// Returns a read of the accumulator, `offset` bytes in.
+    fn accumulate(&mut self, reduction: Reduction, input: Expr, offset: usize) -> Expr {
+        let ty = input.ty;
+        let accumulator = intern(&mut self.accumulators, (reduction, input));
+        self.read((accumulator, offset), ty)
+    }
+
+    fn read(&mut self, place: Place, ty: Type) -> Expr {
+        let known = self.reads.iter().position(|read| read.0 == place).unwrap_or(self.reads.len());
+        let properties =
+            ValueProperties { range: Interval::of_type(ty), nullable: false, can_fail: false };
+        let read = Expr::standing_for(ty, Op::Column(known), properties);
+        self.reads.extend((known == self.reads.len()).then(|| (place, read.clone())));
+        read
+    }
+
+    /// Whether a row's inputs are all that its accumulators need, and they hold no pointer.
+    pub fn is_self_contained(&self) -> bool {
+        self.texts.is_empty()
+            && self.accumulators.iter().all(|(reduction, _)| *reduction != Reduction::Pivot)
+    }
+
+    /// Widest first, which aligns them all. A hashed key comes last, and so does its column.
+    pub fn lay_out(&self, addressing: Addressing, enough_groups: Option<usize>) -> State {
+        let unplaced = |&(reduction, _): &_| Accumulator { reduction, offset: 0 };
+        let mut accumulators: Vec<_> = self.accumulators.iter().map(unplaced).collect();
+        let mut by_width: Vec<_> = accumulators.iter_mut().collect();
+        by_width.sort_by_key(|accumulator| Reverse(accumulator.reduction.bytes()));
+        let alignment = by_width.first().map_or(1, |widest| widest.reduction.bytes());
+        let mut bytes = 0;
+        for accumulator in by_width {
+            accumulator.offset = bytes;
+            bytes += accumulator.reduction.bytes();
+        }
+        let key_bytes =
+            matches!(addressing, Addressing::Hashed { .. }).then_some(Type::U64.bytes());
+        let bytes = match (bytes + key_bytes.unwrap_or(0))
+            .next_multiple_of(alignment.max(key_bytes.unwrap_or(1)))
+        {
+            small @ 1..SECTOR_BYTES => small.next_power_of_two(),
+            bytes => bytes,
+        };
+        let offset_of = |(at, offset): Place| accumulators[at].offset + offset;
+        let reads = self.reads.iter().map(|&(place, _)| offset_of(place));
+        State {
+            addressing,
+            columns: reads.chain(key_bytes.map(|key_bytes| bytes - key_bytes)).collect(),
+            texts: self.texts.iter().map(|places| places.map(offset_of)).collect(),
+            bytes,
+            accumulators,
+            enough_groups,
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! What a plan promises of each partition: an order, columns that are constant there, and which
+//! keys it has. GPU operators need none of these and mostly give none, so what a CPU parent counted
+//! on is kept or restored. Where it cannot be, the operator stays on the CPU.
+//!
+//! Equalities, constraints and constants that all partitions share hold of the rows themselves, and
+//! so of whatever makes the same rows.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::TreeNode;
+use datafusion::error::Result;
+use datafusion::physical_expr::AcrossPartitions;
+use datafusion::physical_expr::expressions::UnKnownColumn;
+use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::analyze::AnalyzeExec;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::execution_plan::{
+    Boundedness, EmissionType, EvaluationType, SchedulingType,
+};
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec};
+use datafusion::physical_plan::limit::LocalLimitExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
+use datafusion::physical_plan::union::UnionExec;
+use datafusion::physical_plan::{
+    ExecutionPlan, ExecutionPlanProperties, Partitioning, PhysicalExpr, PlanProperties,
+};
+
+use super::refusal::{Supported, refuse};
+use super::rule::Plan;
+
+/// Which of a plan's promises the operators above it may rely on.
+#[derive(Clone, Copy)]
+pub struct RequiredProperties {
+    order: bool,
+    /// A column that is constant in each partition is sorted there, in either direction.
+    constants: bool,
+    partitioning: bool,
+}
+
+impl RequiredProperties {
+    pub fn order_if(order: bool) -> Self {
+        Self { order, constants: order, partitioning: false }
+    }
+
+    /// A query's ORDER BY may have left no trace but the order of its one partition.
+    pub fn of_root(plan: &Plan) -> Self {
+        Self::order_if(partitions(plan) == 1)
+    }
+
+    /// Reliance is not always declared, so an operator not named here is taken to need all.
+    pub fn on_children_of(self, plan: &Plan) -> Self {
+        if plan.is::<ProjectionExec>() || plan.is::<FilterExec>() || plan.is::<ScalarSubqueryExec>()
+        {
+            Self { order: self.order || plan.fetch().is_some(), ..self }
+        } else if plan.is::<SortExec>() {
+            Self { order: false, ..self }
+        } else if plan.is::<AnalyzeExec>() {
+            Self::of_root(plan.children()[0])
+        } else if is_exchange(plan) {
+            let merges = partitions(plan.children()[0]) > 1;
+            let is_used = self.order || merges || plan.fetch().is_some();
+            let order = is_used && plan.maintains_input_order()[0];
+            Self { order, constants: order && !merges_whole_sort(plan), partitioning: false }
+        } else {
+            let constants = self.constants || !only_passes_constants_on(plan);
+            Self { order: true, constants, partitioning: true }
+        }
+    }
+
+    /// Whether `join` must itself make its rows in DataFusion's order. Sorting them could not do
+    /// it: once a sort has been dropped as needless, its columns may have been dropped too, and
+    /// then no plan shows that an order is relied on. Merging several partitions takes the columns.
+    pub fn keeps_order(self, join: &Plan) -> bool {
+        join.is::<HashJoinExec>()
+            && join.maintains_input_order()[1]
+            && partitions(join) == 1
+            && (self.order || join.fetch().is_some())
+    }
+
+    /// Whether standing in for `original` takes a sort that the CPU does without.
+    pub fn needs_sort(self, original: &Plan) -> bool {
+        self.order && original.output_ordering().is_some() && !self.keeps_order(original)
+    }
+
+    pub fn check_restorable(self, original: &Plan) -> Supported<()> {
+        if partitions(original) == 1 {
+            return Ok(());
+        }
+        if self.partitioning && !can_route_again(original) {
+            refuse!("its parent relies on how its source is partitioned");
+        }
+        let properties = original.equivalence_properties();
+        let mut constants = properties.constants().into_iter().filter(|_| self.constants);
+        if let Some(constant) =
+            constants.find(|constant| constant.across_partitions == AcrossPartitions::Heterogeneous)
+        {
+            refuse!("its parent may rely on {} being constant in each partition", constant.expr);
+        }
+        // Two orders that agree within each partition need not agree across them.
+        let orders = properties.oeq_class().len();
+        if self.order && orders > 1 {
+            refuse!("its parent may rely on any of {orders} orders");
+        }
+        Ok(())
+    }
+
+    /// Makes `plan`, a GPU operator, stand in for `original`.
+    pub fn restore(self, mut plan: Plan, original: &Plan) -> Result<Plan> {
+        if let partitioning @ Partitioning::Hash(keys, 2..) = original.output_partitioning()
+            && self.partitioning
+            && !keys.iter().any(is_projected_away)
+        {
+            plan = Arc::new(RepartitionExec::try_new(plan, partitioning.clone())?);
+        }
+        if let Some(ordering) = original.output_ordering()
+            && self.needs_sort(original)
+        {
+            let sort = SortExec::new(ordering.clone(), plan).with_preserve_partitioning(true);
+            return Ok(Arc::new(sort.with_fetch(original.fetch())));
+        }
+        Ok(match original.fetch() {
+            Some(fetch) => Arc::new(LocalLimitExec::new(plan, fetch)),
+            None => plan,
+        })
+    }
+}
+
+fn partitions(plan: &Plan) -> usize {
+    plan.output_partitioning().partition_count()
+}
+
+/// DataFusion leaves out of a sort those of the merge's keys that are constant in each partition.
+fn merges_whole_sort(plan: &Plan) -> bool {
+    let merge = plan.downcast_ref::<SortPreservingMergeExec>();
+    let sort = plan.children()[0].downcast_ref::<SortExec>();
+    merge.zip(sort).is_some_and(|(merge, sort)| merge.expr() == sort.expr())
+}
+
+fn only_passes_constants_on(plan: &Plan) -> bool {
+    plan.is::<UnionExec>()
+        || plan.is::<HashJoinExec>()
+        || plan.is::<NestedLoopJoinExec>()
+        || plan.is::<CrossJoinExec>()
+}
+
+/// Whether a `RepartitionExec` would send each of the plan's keys where it is now. `Hash` says only
+/// that equal keys are together: Hive's file groups are called so too.
+fn can_route_again(plan: &Plan) -> bool {
+    let keys = match plan.output_partitioning() {
+        Partitioning::Hash(keys, _) => keys,
+        Partitioning::Range(_) => return false,
+        Partitioning::RoundRobinBatch(_) | Partitioning::UnknownPartitioning(_) => return true,
+    };
+    // A shuffle between workers routes by a multiple of its partitions, which comes to the same.
+    let is_routed = plan.is::<RepartitionExec>() || plan.name() == "NetworkShuffleExec";
+    if is_routed || keys.iter().any(is_projected_away) {
+        return true;
+    }
+    let renames_keys = plan.is::<ProjectionExec>()
+        || plan.is::<FilterExec>()
+        || plan.is::<AggregateExec>()
+        || plan.is::<HashJoinExec>();
+    let has_its_keys = |child: &&Plan| match child.output_partitioning() {
+        Partitioning::Hash(own, _) => renames_keys || own == keys,
+        _ => false,
+    };
+    let children = plan.children();
+    children.iter().any(has_its_keys) && children.into_iter().all(can_route_again)
+}
+
+fn is_projected_away(key: &Arc<dyn PhysicalExpr>) -> bool {
+    key.exists(|expr| Ok(expr.is::<UnKnownColumn>())).unwrap_or(true)
+}
+
+fn is_exchange(plan: &Plan) -> bool {
+    plan.is::<RepartitionExec>()
+        || plan.is::<CoalescePartitionsExec>()
+        || plan.is::<SortPreservingMergeExec>()
+}
+
+/// The first plan at or below `plan` that does more than move rows about.
+pub fn skip_exchanges(mut plan: &Plan) -> &Plan {
+    while (is_exchange(plan) || plan.is::<SortExec>()) && plan.fetch().is_none() {
+        plan = plan.children()[0];
+    }
+    plan
+}
+
+/// Steps over a repartition that promises nothing but a number of partitions.
+pub fn skip_round_robin(plan: &Plan) -> &Plan {
+    let exchange = plan.downcast_ref::<RepartitionExec>();
+    let is_round_robin = matches!(plan.output_partitioning(), Partitioning::RoundRobinBatch(_));
+    exchange.filter(|_| is_round_robin).map_or(plan, RepartitionExec::input)
+}
+
+/// What is still true of `original`'s rows once the GPU makes them.
+pub fn gpu_properties(original: &dyn ExecutionPlan, keeps_order: bool) -> Arc<PlanProperties> {
+    let mut equivalences = original.equivalence_properties().clone();
+    if !keeps_order {
+        equivalences.clear_orderings();
+    }
+    let count = original.output_partitioning().partition_count().max(1);
+    if count > 1 {
+        equivalences.clear_per_partition_constants();
+    }
+    let partitioning = Partitioning::UnknownPartitioning(count);
+    let properties =
+        PlanProperties::new(equivalences, partitioning, EmissionType::Both, Boundedness::Bounded)
+            .with_evaluation_type(EvaluationType::Eager)
+            .with_scheduling_type(SchedulingType::Cooperative);
+    Arc::new(properties)
+}

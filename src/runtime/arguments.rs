@@ -1,0 +1,70 @@
+//! Passes a kernel what its bindings declare.
+
+use bytemuck::cast_slice;
+
+use super::relation::Relation;
+use crate::Result;
+use crate::codegen::{Bindings, args};
+use crate::device::{Buffer, Stream};
+use crate::ir::{Literal, Scalar, ScratchId, StageId};
+
+/// The bytes that follow a launch's [`PipelineArgs`].
+pub struct Bound {
+    pub bytes: Vec<u8>,
+    _pointed_to: Option<Buffer>,
+}
+
+impl Bindings {
+    /// Also returns the heap of the literal strings.
+    pub fn bind<'r>(
+        &self,
+        stream: &Stream,
+        relation: impl Fn(StageId) -> &'r Relation,
+        scratch: impl Fn(ScratchId) -> u64,
+    ) -> Result<(Bound, Buffer)> {
+        let resident: Vec<_> = self.resident.iter().map(|column| column.reader().1).collect();
+        let stored: Vec<_> =
+            self.stored.iter().map(|&(stage, at)| relation(stage).columns[at]).collect();
+        let joins: Vec<_> = self.joins.iter().map(|&stage| relation(stage).join).collect();
+        let scratch: Vec<_> = self.scratch.iter().copied().map(scratch).collect();
+        let (literals, heap) = upload(stream, &self.literals)?;
+        let arrays: [&[u8]; 5] = [
+            cast_slice(&resident),
+            cast_slice(&stored),
+            cast_slice(&joins),
+            cast_slice(&scratch),
+            cast_slice(&literals),
+        ];
+        if self.fits_arguments() {
+            return Ok((Bound { bytes: arrays.concat(), _pointed_to: None }, heap));
+        }
+        let buffer = Buffer::from_slice(stream, &arrays.concat())?;
+        Ok((
+            Bound { bytes: buffer.address().to_ne_bytes().into(), _pointed_to: Some(buffer) },
+            heap,
+        ))
+    }
+}
+
+/// Returns the literals, and the heap of their strings.
+fn upload(stream: &Stream, literals: &[Literal]) -> Result<(Vec<args::Literal>, Buffer)> {
+    let scalars = literals.iter().map(Literal::resolve).collect::<Result<Vec<_>>>()?;
+    let texts = scalars.iter().filter_map(|scalar| match scalar {
+        Scalar::Text(text) => Some(text),
+        _ => None,
+    });
+    let heap = Buffer::from_slice(stream, &texts.flatten().copied().collect::<Vec<u8>>())?;
+    let mut next_text = heap.address();
+    let encode = |scalar: &Scalar| match scalar {
+        Scalar::Null => args::Literal::default(),
+        Scalar::Bits(bits) => {
+            args::Literal { low: *bits as u64, high: (bits >> 64) as u64, valid: 1 }
+        }
+        Scalar::Text(text) => {
+            let literal = args::Literal { low: next_text, high: text.len() as u64, valid: 1 };
+            next_text += literal.high;
+            literal
+        }
+    };
+    Ok((scalars.iter().map(encode).collect(), heap))
+}

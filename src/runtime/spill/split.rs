@@ -1,0 +1,110 @@
+//! Cuts a pipeline in two at a probe, so that its rows can wait on the host in between.
+
+use crate::column::Type;
+use crate::ir::{
+    Expr, Function, Op, Pipeline, RowCounter, Source, StageId, Step, ValueProperties, Variable,
+    intern,
+};
+
+pub struct Split {
+    pub build: StageId,
+    /// Its columns are what the rest needs of each row, and then the key that the index holds.
+    pub before: Pipeline,
+    /// Reads those columns, but has its steps' old numbers.
+    rest: Pipeline,
+    /// The old numbers of the rest's first step, and of the probe.
+    first: usize,
+    probe: usize,
+}
+
+/// The build side that `expr` looks up a key in, and that key.
+fn lookup(expr: &Expr) -> Option<(StageId, &Expr)> {
+    match (&expr.op, &expr.args[..]) {
+        (Op::Call(Function::HASHED_ROWS), [Expr { op: Op::Join(build), .. }, key]) => {
+            Some((*build, key))
+        }
+        _ => expr.args.iter().find_map(lookup),
+    }
+}
+
+impl Pipeline {
+    /// At its last probe of a build side that `is_chosen`.
+    pub fn split_at_probe(&self, is_chosen: impl Fn(StageId) -> bool) -> Option<Split> {
+        let (probe, (build, key)) =
+            self.steps.iter().enumerate().rev().find_map(|(at, step)| {
+                Some((at, lookup(step.leading_expr()?).filter(|&(build, _)| is_chosen(build))?))
+            })?;
+        let mentions_build = |step: &Step| {
+            step.leading_expr().is_some_and(|expr| expr.any(&mut |part| part.op == Op::Join(build)))
+        };
+        let first = self.steps.iter().position(mentions_build)?;
+        let (early, late) = self.steps.split_at(first);
+
+        let is_early_row = |variable: Variable| {
+            variable == Variable::SOURCE
+                || early
+                    .iter()
+                    .any(|step| matches!(step, Step::Probe { row, .. } if *row == variable))
+        };
+        let is_late = &mut |part: &Expr| match part.op {
+            Op::Computed(step) => step >= first,
+            Op::Row(variable) => !is_early_row(variable),
+            _ => false,
+        };
+        // Another join's block will have gone, so its columns travel. Resident ones are read late.
+        let mut carried = Vec::new();
+        let mut carry = |part: &Expr| {
+            use Op::{Computed, Row, RowNumber, Stored, Uploaded};
+            let is_value =
+                matches!(part.op, Uploaded(_) | RowNumber | Computed(_) | Row(_) | Stored { .. });
+            (is_value && !part.any(is_late)).then(|| {
+                Expr::standing_for(
+                    part.ty,
+                    Uploaded(intern(&mut carried, part.clone())),
+                    part.properties,
+                )
+            })
+        };
+        let mut rest = Pipeline { source: Source::Spilled, steps: late.into(), ..self.clone() };
+        rest.exprs_mut().for_each(|expr| *expr = expr.replace(&mut carry));
+
+        carried.push(key.clone());
+        let mut before = Pipeline::new(self.source, self.most_rows, carried);
+        before.steps = early.into();
+        before.counters.extend(rest.counters.extract_if(.., |counter| counter.steps <= first));
+        Some(Split { build, before, rest, first, probe })
+    }
+}
+
+impl Split {
+    pub fn probe_step(&self) -> &Step {
+        &self.rest.steps[self.probe - self.first]
+    }
+
+    /// Whether the probe has found a row, for the steps that are added after it.
+    pub fn has_match(&self) -> Expr {
+        let row = match self.probe_step() {
+            Step::Probe { row, .. } => Op::Row(*row),
+            _ => Op::Computed(self.probe),
+        };
+        let properties = ValueProperties { range: None, nullable: true, can_fail: false };
+        Expr::standing_for(Type::U32, row, properties).tested_for_value()
+    }
+
+    /// The second half, with these steps straight after the probe.
+    pub fn after(&self, added: Vec<Step>) -> Pipeline {
+        let (mut pipeline, shift) = (self.rest.clone(), added.len());
+        let place = self.probe - self.first + 1;
+        pipeline.steps.splice(place..place, added);
+        for RowCounter { steps, .. } in &mut pipeline.counters {
+            *steps = *steps - self.first + if *steps > self.probe { shift } else { 0 };
+        }
+        let mut renumber = |part: &Expr| {
+            let Op::Computed(old) = part.op else { return None };
+            let new = old - self.first + if old > self.probe { shift } else { 0 };
+            Some(Expr::standing_for(part.ty, Op::Computed(new), part.properties))
+        };
+        pipeline.exprs_mut().for_each(|expr| *expr = expr.replace(&mut renumber));
+        pipeline
+    }
+}

@@ -1,0 +1,174 @@
+//! The way in: `with_gpu`.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::catalog::{CatalogProviderList, TableFunction, TableProviderFactory};
+use datafusion::common::config::TableOptions;
+use datafusion::datasource::file_format::FileFormatFactory;
+use datafusion::execution::context::{FunctionFactory, QueryPlanner};
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::planner::ExprPlanner;
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
+use datafusion::optimizer::{AnalyzerRule, OptimizerRule};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::prelude::SessionConfig;
+
+use super::SessionGpu;
+use crate::Gpu;
+#[cfg(feature = "distributed")]
+use crate::distributed;
+use crate::planner::{CountingPlanner, GpuConfig, GpuRule};
+
+/// Adds [`with_gpu`](Self::with_gpu) to DataFusion's session builder.
+pub trait GpuExt: Into<SessionStateBuilder> {
+    /// Runs the session's hash joins and aggregates on `gpu`, and registers the `gpu.*` settings.
+    /// With `None`, everything stays on the CPU. A second call replaces the first.
+    ///
+    /// ```
+    /// use datafusion::execution::SessionStateBuilder;
+    /// use datafusion::prelude::SessionContext;
+    /// use datafusion_cuda::{Gpu, GpuExt};
+    ///
+    /// let gpu = Gpu::open(0).ok();
+    /// let state = SessionStateBuilder::new().with_default_features().with_gpu(gpu).build();
+    /// let ctx = SessionContext::new_with_state(state);
+    /// ```
+    fn with_gpu(self, gpu: impl Into<Option<Gpu>>) -> GpuSessionStateBuilder {
+        GpuSessionStateBuilder {
+            builder: self.into(),
+            gpu: gpu.into(),
+            #[cfg(feature = "distributed")]
+            workers: None,
+        }
+    }
+
+    /// Makes the session a `datafusion-distributed` coordinator for these workers, each a
+    /// [`GpuWorker`](crate::GpuWorker). They get its settings, and must see its files under the
+    /// same paths. [`WorkerCredentials`](crate::WorkerCredentials) says how it gets their secret.
+    ///
+    /// A coordinator uses no GPU of its own, even if it is given one. For workers that come and go,
+    /// convert the builder with `into`, and give it a `WorkerResolver`. Leave its `ChannelResolver`
+    /// in place: that carries the settings and the secret.
+    ///
+    /// ```
+    /// use datafusion::execution::SessionStateBuilder;
+    /// use datafusion::prelude::SessionContext;
+    /// use datafusion_cuda::GpuExt;
+    ///
+    /// let workers = ["http://127.0.0.1:7070".parse()?, "http://127.0.0.1:7071".parse()?];
+    /// let builder = SessionStateBuilder::new().with_default_features();
+    /// let ctx = SessionContext::new_with_state(builder.with_gpu_workers(workers).build());
+    /// # Ok::<(), url::ParseError>(())
+    /// ```
+    #[cfg(feature = "distributed")]
+    fn with_gpu_workers(
+        self,
+        workers: impl IntoIterator<Item = url::Url>,
+    ) -> GpuSessionStateBuilder {
+        GpuSessionStateBuilder {
+            workers: Some(workers.into_iter().collect()),
+            ..self.with_gpu(None)
+        }
+    }
+}
+
+impl GpuExt for SessionStateBuilder {}
+impl GpuExt for GpuSessionStateBuilder {}
+
+/// A `SessionStateBuilder` that adds the GPU when it builds.
+///
+/// It is a type of its own because DataFusion's `with_config` discards settings registered before
+/// it, and because the rule must come after all others. For a method that is not repeated here,
+/// call it before `with_gpu`, or convert with `into`.
+#[must_use]
+#[derive(Debug)]
+pub struct GpuSessionStateBuilder {
+    builder: SessionStateBuilder,
+    gpu: Option<Gpu>,
+    #[cfg(feature = "distributed")]
+    workers: Option<Vec<url::Url>>,
+}
+
+macro_rules! forward {
+    ($($method:ident($($argument:ident: $ty:ty),*);)*) => {$(
+        #[doc = concat!("As [`SessionStateBuilder::", stringify!($method), "`].")]
+        pub fn $method(self, $($argument: $ty),*) -> Self {
+            Self { builder: self.builder.$method($($argument),*), ..self }
+        }
+    )*};
+}
+
+impl GpuSessionStateBuilder {
+    forward! {
+        with_default_features();
+        with_config(config: SessionConfig);
+        with_runtime_env(runtime: Arc<RuntimeEnv>);
+        with_session_id(id: String);
+        with_catalog_list(catalogs: Arc<dyn CatalogProviderList>);
+        with_query_planner(planner: Arc<dyn QueryPlanner + Send + Sync>);
+        with_expr_planners(planners: Vec<Arc<dyn ExprPlanner>>);
+        with_analyzer_rule(rule: Arc<dyn AnalyzerRule + Send + Sync>);
+        with_analyzer_rules(rules: Vec<Arc<dyn AnalyzerRule + Send + Sync>>);
+        with_optimizer_rule(rule: Arc<dyn OptimizerRule + Send + Sync>);
+        with_optimizer_rules(rules: Vec<Arc<dyn OptimizerRule + Send + Sync>>);
+        with_physical_optimizer_rule(rule: Arc<dyn PhysicalOptimizerRule + Send + Sync>);
+        with_physical_optimizer_rules(rules: Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>>);
+        with_scalar_functions(functions: Vec<Arc<ScalarUDF>>);
+        with_aggregate_functions(functions: Vec<Arc<AggregateUDF>>);
+        with_window_functions(functions: Vec<Arc<WindowUDF>>);
+        with_table_functions(functions: HashMap<String, Arc<TableFunction>>);
+        with_function_factory(factory: Option<Arc<dyn FunctionFactory>>);
+        with_file_formats(formats: Vec<Arc<dyn FileFormatFactory>>);
+        with_table_options(options: TableOptions);
+        with_table_factory(key: String, factory: Arc<dyn TableProviderFactory>);
+    }
+
+    /// Builds the session's state.
+    pub fn build(self) -> SessionState {
+        SessionStateBuilder::from(self).build()
+    }
+}
+
+impl From<GpuSessionStateBuilder> for SessionStateBuilder {
+    fn from(own: GpuSessionStateBuilder) -> Self {
+        let mut builder = without_gpu(own.builder);
+        #[cfg(feature = "distributed")]
+        {
+            if let Some(workers) = own.workers {
+                builder = distributed::coordinate(builder, workers);
+            }
+            if builder.config().as_ref().is_some_and(distributed::is_coordinator) {
+                return builder;
+            }
+        }
+        if own.gpu.is_some() {
+            let planner = builder.query_planner();
+            *planner = Some(Arc::new(CountingPlanner(planner.take())));
+        }
+        let config = builder.config().get_or_insert_default();
+        config.set_extension(Arc::new(SessionGpu(own.gpu.clone())));
+        builder.with_physical_optimizer_rule(Arc::new(GpuRule::new(own.gpu)))
+    }
+}
+
+/// With the `gpu.*` settings, but no device or rule from an earlier call.
+fn without_gpu(mut builder: SessionStateBuilder) -> SessionStateBuilder {
+    let config = builder.config().get_or_insert_default();
+    config.set_extension(Arc::new(SessionGpu(None)));
+    let extensions = &mut config.options_mut().extensions;
+    if extensions.get::<GpuConfig>().is_none() {
+        extensions.insert(GpuConfig::default());
+    }
+    let rule = GpuRule::new(None);
+    let is_other =
+        |other: &Arc<dyn PhysicalOptimizerRule + Send + Sync>| other.name() != rule.name();
+    if let Some(optimizer) = builder.physical_optimizers() {
+        optimizer.rules.retain(is_other);
+    }
+    if let Some(appended) = builder.physical_optimizer_rules() {
+        appended.retain(is_other);
+    }
+    builder
+}
