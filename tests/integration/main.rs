@@ -13,6 +13,7 @@ mod expressions;
 mod faults;
 mod files;
 mod joins;
+mod layering;
 mod limits;
 mod memory;
 mod on_the_cpu;
