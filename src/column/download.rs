@@ -9,19 +9,17 @@ use super::{ANY_ADDRESS, RowStore};
 use crate::Result;
 use crate::device::Staging;
 
-impl HostRows {
-    /// The store's strings in these rows must not be read afterwards.
-    pub fn take(store: &mut RowStore, rows: Range<usize>) -> Result<Self> {
-        download(store, rows, Landing::Separate(Vec::new()))
-    }
-
-    /// As [`Self::take`] and several times faster, for many rows that will soon be dropped.
-    pub fn take_pinned(store: &mut RowStore, rows: Range<usize>) -> Result<Self> {
-        download(store, rows, Landing::Pinned(Staging::new(store.stream.gpu())?, Vec::new()))
-    }
+/// The store's strings in these rows must not be read afterwards.
+pub fn download(store: &mut RowStore, rows: Range<usize>) -> Result<HostRows> {
+    copy_rows(store, rows, Landing::Separate(Vec::new()))
 }
 
-fn download(store: &mut RowStore, rows: Range<usize>, mut landing: Landing) -> Result<HostRows> {
+/// As [`download`] and several times faster, for many rows that will soon be dropped.
+pub fn download_pinned(store: &mut RowStore, rows: Range<usize>) -> Result<HostRows> {
+    copy_rows(store, rows, Landing::Pinned(Staging::new(store.stream.gpu())?, Vec::new()))
+}
+
+fn copy_rows(store: &mut RowStore, rows: Range<usize>, mut landing: Landing) -> Result<HostRows> {
     let texts = store.texts(&rows, ANY_ADDRESS)?;
     let shares_strings = texts.heap_bytes() < texts.total_bytes();
     let strings = texts.run()?;

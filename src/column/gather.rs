@@ -16,25 +16,25 @@ pub fn chunk_bytes(chunk_rows: usize) -> usize {
 }
 
 #[derive(Default)]
-pub struct Gathered {
+pub struct ChunkBatches {
     pub batches: Vec<RecordBatch>,
     /// Roughly, with a copy of each string for each row.
     pub bytes: usize,
 }
 
-pub struct Gatherer {
-    open: Gathered,
+pub struct ChunkCoalescer {
+    open: ChunkBatches,
     room: usize,
     chunk_rows: usize,
 }
 
-impl Gatherer {
+impl ChunkCoalescer {
     pub fn new(chunk_rows: usize) -> Self {
-        Self { open: Gathered::default(), room: chunk_rows, chunk_rows }
+        Self { open: ChunkBatches::default(), room: chunk_rows, chunk_rows }
     }
 
     /// Returns the lists that the batch has filled.
-    pub fn push(&mut self, mut batch: RecordBatch) -> Vec<Gathered> {
+    pub fn push(&mut self, mut batch: RecordBatch) -> Vec<ChunkBatches> {
         let (rows, columns) = (batch.num_rows(), batch.columns().iter());
         let bytes: usize =
             columns.map(|array| rows * ORDINARY_VALUE_BYTES + text::total_length(array)).sum();
@@ -52,13 +52,13 @@ impl Gatherer {
             batch = batch.slice(taken, batch.num_rows() - taken);
             self.room = self.room.saturating_sub(taken * weight);
             if self.room == 0 {
-                full.extend(self.rest());
+                full.extend(self.flush());
             }
         }
         full
     }
 
-    pub fn rest(&mut self) -> Option<Gathered> {
+    pub fn flush(&mut self) -> Option<ChunkBatches> {
         self.room = self.chunk_rows;
         Some(mem::take(&mut self.open)).filter(|rest| !rest.batches.is_empty())
     }

@@ -22,7 +22,8 @@ pub mod args {
 }
 
 pub use batch::to_batch;
-pub use gather::{Gathered, Gatherer, chunk_bytes};
+pub use download::{download, download_pinned};
+pub use gather::{ChunkBatches, ChunkCoalescer, chunk_bytes};
 pub use host_rows::HostRows;
 pub use load::ColumnLoader;
 pub use move_text::{ANY_ADDRESS, MOVE_TEXT_SOURCE, TextMove, Texts};
@@ -31,4 +32,4 @@ pub use resident::{Encoding, ResidentColumn, Statistics};
 pub use store::RowStore;
 pub use text::total_length;
 pub use types::Type;
-pub use upload::{Chunk, WaitingChunk};
+pub use upload::{Chunk, PrefetchedChunk};

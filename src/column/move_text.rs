@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::args::{DistinctText, MoveTextArgs};
 use super::gather::ORDINARY_ROW_BYTES;
 use crate::Result;
-use crate::device::{Buffer, Stream};
+use crate::device::{Buffer, Module, Stream};
 
 pub const MOVE_TEXT_SOURCE: &str = "#include \"dfcuda/column/move_text.cuh\"\n";
 
@@ -107,7 +107,7 @@ impl TextMove {
 
     /// Returns the counter of the heap's bytes. Only `move_text` has a use for a heap.
     fn launch(&self, kernel: &'static str, strings: &Selection, heap: u64) -> Result<Buffer> {
-        let kernels = self.stream.gpu().module(MOVE_TEXT_SOURCE)?;
+        let kernels = Module::load(self.stream.gpu(), MOVE_TEXT_SOURCE)?;
         let used = Buffer::zeroed::<u64>(&self.stream)?;
         for &Texts { addresses, lengths, stride } in &strings.columns {
             let args = MoveTextArgs {

@@ -109,7 +109,7 @@ impl RowStore {
 
     /// Whether these rows are too many, or their strings too long, for one chunk.
     pub fn exceeds_a_chunk(&self, rows: &Range<usize>) -> Result<bool> {
-        let chunk_rows = self.stream.gpu().shape().chunk_rows;
+        let chunk_rows = self.stream.gpu().properties().chunk_rows;
         Ok(rows.len() > chunk_rows
             || self.texts(rows, ANY_ADDRESS)?.total_bytes() > chunk_bytes(chunk_rows))
     }
@@ -124,7 +124,7 @@ impl RowStore {
     pub fn is_worth_halving(&self, rows: &Range<usize>) -> Result<bool> {
         let bytes = |rows| self.texts(&rows, ANY_ADDRESS).map(|texts| texts.heap_bytes());
         let (whole, middle) = (bytes(rows.clone())?, rows.start.midpoint(rows.end));
-        Ok(whole > chunk_bytes(self.stream.gpu().shape().chunk_rows)
+        Ok(whole > chunk_bytes(self.stream.gpu().properties().chunk_rows)
             && rows.len() > 1
             && bytes(rows.start..middle)? + bytes(middle..rows.end)? < whole + whole / 2)
     }

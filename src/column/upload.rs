@@ -20,12 +20,12 @@ pub struct Chunk<Memory = Buffer> {
 }
 
 /// A chunk that was made ahead of its use.
-pub enum WaitingChunk {
+pub enum PrefetchedChunk {
     OnDevice(Chunk),
     OnHost(Chunk<Staging>),
 }
 
-impl WaitingChunk {
+impl PrefetchedChunk {
     pub fn new(gpu: &Gpu, types: &[DataType], batches: &[RecordBatch]) -> Result<Self> {
         let mut staged = Chunk::stage(gpu, types, batches)?;
         if !Self::fits_on_device(gpu) {
@@ -38,7 +38,7 @@ impl WaitingChunk {
     }
 
     pub fn fits_on_device(gpu: &Gpu) -> bool {
-        gpu.budget().spare() >= WAITING_ROOM_BYTES
+        gpu.budget().unreserved() >= WAITING_ROOM_BYTES
     }
 
     pub fn rows(&self) -> usize {

@@ -12,7 +12,7 @@ pub struct StreamId(pub usize);
 
 /// How much work fills a device.
 #[derive(Clone, Copy)]
-pub struct Shape {
+pub struct DeviceProperties {
     pub block_threads: usize,
     /// Kernels loop over their input, so no launch needs more blocks than this.
     pub max_blocks: usize,
@@ -31,7 +31,7 @@ pub struct Shape {
     pub free_bytes: usize,
 }
 
-impl Shape {
+impl DeviceProperties {
     /// With chunks and slices that suit this much memory.
     pub fn within(self, bytes: usize) -> Self {
         // A chunk of rows of 256 bytes then takes a quarter of a query's share.
@@ -63,9 +63,9 @@ pub struct Launch<'a> {
 /// Host and device memory share one address space, so an address is a plain number.
 pub trait Backend: Send + Sync {
     fn name(&self) -> &str;
-    fn shape(&self) -> Shape;
+    fn properties(&self) -> DeviceProperties;
     /// The error since which every call fails, if there has been one.
-    fn loss(&self) -> Option<&str>;
+    fn sticky_error(&self) -> Option<&str>;
 
     /// Streams last as long as the backend.
     fn create_stream(&self) -> Result<StreamId>;

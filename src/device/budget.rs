@@ -74,19 +74,19 @@ impl Budget {
     }
 
     /// The most for one block, or for one launch, of a query that starts now.
-    pub(super) fn block_bytes(&self) -> usize {
+    pub(super) fn batch_bytes(&self) -> usize {
         let (share, free) = (self.share(), self.capacity - self.in_use());
         free.clamp(share / MOST_SHRINKING, share) / 2
     }
 
     /// What is neither in use nor promised to a query.
-    pub fn spare(&self) -> usize {
+    pub fn unreserved(&self) -> usize {
         self.beyond_shares(self.runs.lock().queries.max(1))
     }
 
     /// What a query may take for one purpose: all that is spare, or a part of its share.
-    pub fn at_hand(&self) -> usize {
-        self.spare().max(self.block_bytes() / 2)
+    pub fn available_to_query(&self) -> usize {
+        self.unreserved().max(self.batch_bytes() / 2)
     }
 
     fn share(&self) -> usize {

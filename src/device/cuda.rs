@@ -8,7 +8,7 @@ use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 use cudarc::driver::{CudaContext, CudaStream};
 
 use super::OTHER_SHARED_BYTES;
-use super::backend::{Backend, Loaded, Shape, StreamId};
+use super::backend::{Backend, DeviceProperties, Loaded, StreamId};
 use super::context::Context;
 use super::cubin::Cubin;
 use super::driver::{Code, Driver, written};
@@ -28,7 +28,7 @@ const SLICE_ROWS: usize = 16 * CHUNK_ROWS;
 pub struct Cuda {
     context: Arc<Context>,
     name: String,
-    shape: Shape,
+    properties: DeviceProperties,
     nvrtc: Nvrtc,
     architecture: i32,
     compiler_identity: String,
@@ -67,7 +67,7 @@ impl Cuda {
         context.create_pool()?;
         exit::register_handler();
         Ok(Self {
-            shape: Self::read_shape(&context)?,
+            properties: Self::read_properties(&context)?,
             compiler_identity: nvrtc.identity(architecture),
             context: Arc::new(context),
             name,
@@ -85,12 +85,12 @@ impl Cuda {
         Ok(CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into())
     }
 
-    fn read_shape(context: &Context) -> Result<Shape> {
+    fn read_properties(context: &Context) -> Result<DeviceProperties> {
         let read = |attribute| context.attribute(attribute);
         let multiprocessors = read(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
         let shared = read(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR)?;
         let block_limit = read(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
-        Ok(Shape {
+        Ok(DeviceProperties {
             block_threads: args::CARD_BLOCK_THREADS as usize,
             max_blocks: multiprocessors * BLOCKS_PER_MULTIPROCESSOR,
             aggregate_threads: args::CARD_PIPELINE_THREADS as usize,
@@ -113,11 +113,11 @@ impl Backend for Cuda {
         &self.name
     }
 
-    fn shape(&self) -> Shape {
-        self.shape
+    fn properties(&self) -> DeviceProperties {
+        self.properties
     }
 
-    fn loss(&self) -> Option<&str> {
+    fn sticky_error(&self) -> Option<&str> {
         self.context.loss.cause()
     }
 

@@ -8,7 +8,7 @@ use cudarc::driver::CudaStream;
 use cudarc::driver::sys::CUresult;
 use parking_lot::Mutex;
 
-use super::backend::{Backend, Launch, Loaded, Shape, StreamId};
+use super::backend::{Backend, DeviceProperties, Launch, Loaded, StreamId};
 use super::driver::Code;
 use super::emulator::Emulator;
 use super::loss::{Loss, kills_context};
@@ -102,11 +102,11 @@ impl Backend for Faulty<Emulator> {
         self.inner.name()
     }
 
-    fn shape(&self) -> Shape {
-        self.inner.shape()
+    fn properties(&self) -> DeviceProperties {
+        self.inner.properties()
     }
 
-    fn loss(&self) -> Option<&str> {
+    fn sticky_error(&self) -> Option<&str> {
         self.state.loss.cause()
     }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use cudarc::driver::CudaContext;
 use parking_lot::Mutex;
 
-use super::backend::{Backend, Shape, StreamId};
+use super::backend::{Backend, DeviceProperties, StreamId};
 use super::background::Background;
 use super::budget::Budget;
 use super::cuda::Cuda;
@@ -23,11 +23,11 @@ pub struct Gpu(pub(super) Arc<Device>);
 
 pub(super) struct Device {
     background: Background,
-    kernels: Arc<KernelCache>,
+    pub kernels: Arc<KernelCache>,
     pub pinned: PinnedPool,
     pub idle_streams: Mutex<Vec<StreamId>>,
     pub budget: Arc<Budget>,
-    pub shape: Shape,
+    pub properties: DeviceProperties,
     hashes_collide: bool,
     pub backend: Arc<dyn Backend>,
 }
@@ -74,18 +74,14 @@ impl Gpu {
         self.0.background.wait();
     }
 
-    pub(crate) fn module(&self, source: &str) -> Result<Module> {
-        self.0.kernels.module(source)
-    }
-
-    /// Makes [`Self::module`] quick for each of `sources`, compiling them side by side.
+    /// Makes loading quick for each of `sources`, by compiling them in parallel.
     pub(crate) fn prepare_modules<'s>(&self, sources: &'s [String]) -> Result<LoadTimes<'s>> {
         self.0.kernels.prepare(sources, *CORES)
     }
 
     pub(crate) fn module_pair(&self, sources: &[String; 2]) -> Result<[Module; 2]> {
         self.prepare_modules(sources)?;
-        Ok([self.module(&sources[0])?, self.module(&sources[1])?])
+        Ok([Module::load(self, &sources[0])?, Module::load(self, &sources[1])?])
     }
 
     pub(crate) fn prepare_modules_in_background(&self, sources: Vec<String>) {
@@ -97,8 +93,8 @@ impl Gpu {
     }
 
     /// The error that has left the device unusable, if one has.
-    pub(crate) fn loss(&self) -> Option<&str> {
-        self.0.backend.loss()
+    pub(crate) fn sticky_error(&self) -> Option<&str> {
+        self.0.backend.sticky_error()
     }
 
     pub(crate) fn is(&self, other: &Self) -> bool {
@@ -115,11 +111,11 @@ impl Gpu {
 
     /// Whatever the budget. A table's chunks all stay, so smaller ones would save nothing.
     pub(crate) fn full_chunk_rows(&self) -> usize {
-        self.0.backend.shape().chunk_rows
+        self.0.backend.properties().chunk_rows
     }
 
-    pub(crate) fn shape(&self) -> Shape {
-        self.0.shape
+    pub(crate) fn properties(&self) -> DeviceProperties {
+        self.0.properties
     }
 }
 
@@ -191,14 +187,14 @@ impl GpuOptions {
 
     pub(super) fn finish(self, backend: Arc<dyn Backend>) -> Gpu {
         let disk = self.cache_dir().map(|dir| DiskCache::new(dir, backend.compiler_identity()));
-        let shape = backend.shape();
-        let budget = Budget::new(self.memory_limit.unwrap_or(usize::MAX), shape.free_bytes);
+        let properties = backend.properties();
+        let budget = Budget::new(self.memory_limit.unwrap_or(usize::MAX), properties.free_bytes);
         Gpu(Arc::new(Device {
             background: Background::default(),
             kernels: Arc::new(KernelCache::new(Arc::clone(&backend), disk)),
             pinned: PinnedPool::new(Arc::clone(&backend)),
             idle_streams: Mutex::default(),
-            shape: shape.within(budget.capacity()),
+            properties: properties.within(budget.capacity()),
             budget: Arc::new(budget),
             hashes_collide: self.hashes_collide,
             backend,
@@ -223,7 +219,7 @@ impl GpuOptions {
 impl Gpu {
     /// Lets small tests outgrow the L2 cache on any card.
     pub(crate) fn with_l2_bytes(mut self, bytes: usize) -> Self {
-        Arc::get_mut(&mut self.0).unwrap().shape.l2_bytes = bytes;
+        Arc::get_mut(&mut self.0).unwrap().properties.l2_bytes = bytes;
         self
     }
 }

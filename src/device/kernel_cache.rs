@@ -1,14 +1,16 @@
 //! Compiled kernels: from memory, else from disk, else from the compiler.
 
 use std::collections::HashMap;
+use std::panic::resume_unwind;
 use std::sync::Arc;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
 use super::backend::Backend;
 use super::disk_cache::DiskCache;
-use super::{HEADERS, Module, side_by_side};
+use super::{HEADERS, Module};
 use crate::Result;
 
 /// A loaded kernel takes host and device memory.
@@ -57,16 +59,22 @@ impl KernelCache {
         // NVRTC parses one source at a time, so those with most to do afterwards are popped first.
         missing.sort_by_cached_key(|&source| (bytes_with_headers(source), source));
         missing.dedup();
-        let workers = vec![(); threads.min(missing.len())];
+        let workers = threads.min(missing.len());
         let (queue, times) = (Mutex::new(missing), Mutex::new(LoadTimes::new()));
-        let load = |source: &'s String| {
+        let load = |source: &'s String| -> Result<()> {
             let start = Instant::now();
             self.module(source)?;
             times.lock().insert(source, start.elapsed());
             Ok(())
         };
-        let work = |(): &()| std::iter::from_fn(|| queue.lock().pop()).try_for_each(load);
-        side_by_side(&workers, work).into_iter().collect::<Result<()>>()?;
+        let work =
+            || -> Result<()> { std::iter::from_fn(|| queue.lock().pop()).try_for_each(load) };
+        // A compilation takes seconds, so it would starve the short jobs on the thread pool.
+        thread::scope(|scope| {
+            let others: Vec<_> = (1..workers).map(|_| scope.spawn(work)).collect();
+            let mut results = others.into_iter().map(|other| other.join());
+            work().and(results.try_for_each(|result| result.unwrap_or_else(|p| resume_unwind(p))))
+        })?;
         Ok(times.into_inner())
     }
 

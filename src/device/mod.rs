@@ -21,12 +21,12 @@ mod module;
 mod nvrtc;
 mod nvrtc_search;
 mod overflow;
-mod parallel;
 mod pinned;
 mod staging;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod threads;
 
 #[cfg_attr(not(feature = "emulator"), allow(dead_code))]
 pub(crate) mod args {
@@ -40,9 +40,9 @@ pub use faulty::FaultyGpu;
 pub use gpu::{Gpu, GpuOptions};
 pub(crate) use module::Module;
 pub(crate) use nvrtc::ALL_OF_CUDA;
-pub(crate) use parallel::{CORES, side_by_side};
 pub(crate) use staging::Staging;
 pub(crate) use stream::{Detour, Stream};
+pub(crate) use threads::{CORES, THREAD_POOL};
 
 /// What an aggregate's states leave of shared memory, for queues of rows and lengths of lists.
 pub(crate) const OTHER_SHARED_BYTES: usize = 34 << 10;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::Stream;
 use super::backend::{Grid, Launch, Loaded};
+use super::{Gpu, Stream};
 use crate::{Error, Result};
 
 impl Launch<'_> {
@@ -28,6 +28,11 @@ impl Launch<'_> {
 pub struct Module(pub(super) Arc<dyn Loaded>);
 
 impl Module {
+    /// Compiles `source`, unless the kernel cache has it.
+    pub fn load(gpu: &Gpu, source: &str) -> Result<Self> {
+        gpu.0.kernels.module(source)
+    }
+
     /// Queues `kernel` with enough threads for `items` items.
     ///
     /// # Safety
@@ -54,9 +59,9 @@ impl Module {
         shared_bytes: usize,
         args: &A,
     ) -> Result<()> {
-        let shape = stream.gpu().shape();
-        let blocks = items.div_ceil(shape.block_threads).min(shape.max_blocks);
-        let grid = Grid { blocks, block_threads: shape.block_threads, shared_bytes };
+        let properties = stream.gpu().properties();
+        let blocks = items.div_ceil(properties.block_threads).min(properties.max_blocks);
+        let grid = Grid { blocks, block_threads: properties.block_threads, shared_bytes };
         // SAFETY: the caller's promise.
         unsafe { self.launch_grid(stream, kernel, grid, args) }
     }

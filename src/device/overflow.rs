@@ -43,7 +43,7 @@ impl Overflow {
         if block.len() <= LARGEST_KEPT_BYTES {
             self.idle.lock().push(block);
         } else {
-            stream.settle();
+            stream.synchronize_or_log();
         }
     }
 

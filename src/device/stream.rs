@@ -23,7 +23,7 @@ struct Lease {
     /// Set if the stream is a caller's, and not from the pool.
     owner: Option<Arc<CudaStream>>,
     seat: Option<Seat>,
-    block_bytes: usize,
+    batch_bytes: usize,
     peak_memory: AtomicUsize,
     overflow: Overflow,
 }
@@ -61,14 +61,14 @@ impl Stream {
     }
 
     fn lease(gpu: &Gpu, id: StreamId, owner: Option<Arc<CudaStream>>, seat: Option<Seat>) -> Self {
-        let (gpu, block_bytes) = (gpu.clone(), gpu.budget().block_bytes());
+        let (gpu, batch_bytes) = (gpu.clone(), gpu.budget().batch_bytes());
         let (peak_memory, overflow) = Default::default();
-        Self(Arc::new(Lease { gpu, id, owner, seat, block_bytes, peak_memory, overflow }))
+        Self(Arc::new(Lease { gpu, id, owner, seat, batch_bytes, peak_memory, overflow }))
     }
 
     /// The most for one block, or for one launch. It never changes.
-    pub fn block_bytes(&self) -> usize {
-        self.0.block_bytes
+    pub fn batch_bytes(&self) -> usize {
+        self.0.batch_bytes
     }
 
     /// Of all its buffers so far that were on the host, for lack of room.
@@ -127,8 +127,8 @@ impl Stream {
     }
 
     /// Waits for its work, where there is no one to return an error to.
-    pub fn settle(&self) {
-        self.0.settle();
+    pub fn synchronize_or_log(&self) {
+        self.0.synchronize_or_log();
     }
 
     /// Until the result is dropped, work on this stream is ordered as if it were on `other`.
@@ -151,7 +151,7 @@ impl Stream {
 }
 
 impl Lease {
-    fn settle(&self) {
+    fn synchronize_or_log(&self) {
         if let Err(error) = self.gpu.0.backend.synchronize(self.id) {
             log::debug!("while waiting for a stream: {error}");
         }
@@ -161,7 +161,7 @@ impl Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         if self.overflow.total_bytes() > 0 {
-            self.settle();
+            self.synchronize_or_log();
         }
         if self.owner.is_none() {
             self.gpu.0.idle_streams.lock().push(self.id);

@@ -13,7 +13,7 @@ use super::output::Output;
 use super::spill_store::{HostSpillStore, Storage};
 use super::{DynamicFilter, PlanRegions};
 use crate::Gpu;
-use crate::column::{HostRows, WaitingChunk};
+use crate::column::{HostRows, PrefetchedChunk};
 use crate::runtime::{Host, Report, SpillStore};
 
 pub struct ExecutionContext {
@@ -51,10 +51,10 @@ impl Host for ExecutionContext {
     /// While a long input is read, the next one starts, and uses the cores that are idle. After a
     /// short input it does not start early, since a few keys may prune most of it. Nor does it if
     /// its chunks would wait in pinned memory, which spilling needs.
-    fn next_chunk(&mut self, input: usize) -> Result<Option<WaitingChunk>> {
+    fn next_chunk(&mut self, input: usize) -> Result<Option<PrefetchedChunk>> {
         let mut later = self.reading_order.iter().skip_while(|&&other| other != input).skip(1);
         if self.inputs[input].is_long(&self.gpu)
-            && WaitingChunk::fits_on_device(&self.gpu)
+            && PrefetchedChunk::fits_on_device(&self.gpu)
             && let Some(&next) = later.find(|&&next| !self.inputs[next].has_ended())
         {
             self.inputs[next].start(&self.gpu, &self.context);

@@ -18,7 +18,7 @@ use tokio::task::JoinError;
 
 use super::uploader::{Upload, Uploader};
 use crate::Gpu;
-use crate::column::{Gatherer, WaitingChunk};
+use crate::column::{ChunkCoalescer, PrefetchedChunk};
 
 pub struct Input {
     plan: Arc<dyn ExecutionPlan>,
@@ -56,7 +56,7 @@ impl Input {
     }
 
     pub fn is_long(&self, gpu: &Gpu) -> bool {
-        self.rows_read >= gpu.shape().chunk_rows
+        self.rows_read >= gpu.properties().chunk_rows
     }
 
     /// Whether its plan needs the CPU no more, though its chunks may still wait to be read.
@@ -73,7 +73,7 @@ impl Input {
         &mut self,
         gpu: &Gpu,
         context: &Arc<TaskContext>,
-    ) -> Result<Option<WaitingChunk>> {
+    ) -> Result<Option<PrefetchedChunk>> {
         let Running { uploads, partitions, failure } =
             self.running.get_or_insert_with(|| Running::new(&self.plan, gpu, context));
         loop {
@@ -101,7 +101,7 @@ impl Running {
         let mut partitions = JoinSet::new();
         for partition in 0..plan.output_partitioning().partition_count() {
             let (plan, context) = (Arc::clone(plan), Arc::clone(context));
-            let (uploader, chunk_rows) = (Arc::clone(&uploader), gpu.shape().chunk_rows);
+            let (uploader, chunk_rows) = (Arc::clone(&uploader), gpu.properties().chunk_rows);
             partitions.spawn(async move {
                 drain(plan.execute(partition, context)?, chunk_rows, uploader).await
             });
@@ -124,17 +124,17 @@ async fn drain(
     chunk_rows: usize,
     uploader: Arc<Uploader>,
 ) -> Result<()> {
-    let mut gatherer = Gatherer::new(chunk_rows);
+    let mut coalescer = ChunkCoalescer::new(chunk_rows);
     let ending = loop {
         let batch = match stream.try_next().await {
             Ok(Some(batch)) => batch,
             ending => break ending,
         };
-        for full in gatherer.push(batch) {
+        for full in coalescer.push(batch) {
             uploader.submit(full).await;
         }
     };
-    if let Some(rest) = gatherer.rest() {
+    if let Some(rest) = coalescer.flush() {
         uploader.submit(rest).await;
     }
     ending.map(drop)

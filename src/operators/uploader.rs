@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use super::pool::HostMemory;
-use crate::column::{Gathered, WaitingChunk};
+use crate::column::{ChunkBatches, PrefetchedChunk};
 use crate::device::CORES;
 use crate::{Gpu, Result};
 
@@ -21,7 +21,7 @@ const CHUNKS_PER_CORE: usize = 3;
 /// A chunk on its way.
 pub struct Upload {
     /// If its worker dies, waiting for it fails.
-    pub chunk: oneshot::Receiver<Result<WaitingChunk>>,
+    pub chunk: oneshot::Receiver<Result<PrefetchedChunk>>,
     _memory: Option<MemoryReservation>,
     _only_one: Option<OwnedSemaphorePermit>,
 }
@@ -40,7 +40,7 @@ pub struct Uploader {
 
 #[derive(Default)]
 struct Queue {
-    jobs: VecDeque<(Vec<RecordBatch>, oneshot::Sender<Result<WaitingChunk>>)>,
+    jobs: VecDeque<(Vec<RecordBatch>, oneshot::Sender<Result<PrefetchedChunk>>)>,
     workers: usize,
 }
 
@@ -61,7 +61,7 @@ impl Uploader {
     }
 
     /// Waits for room, but not for the upload.
-    pub async fn submit(self: &Arc<Self>, Gathered { batches, bytes }: Gathered) {
+    pub async fn submit(self: &Arc<Self>, ChunkBatches { batches, bytes }: ChunkBatches) {
         let memory = self.memory.try_reserve(bytes);
         let only_one = match memory {
             Some(_) => None,
@@ -91,7 +91,7 @@ impl Uploader {
             };
             drop(queue);
             if !done.is_closed() {
-                done.send(WaitingChunk::new(&self.gpu, &self.types, &batches)).ok();
+                done.send(PrefetchedChunk::new(&self.gpu, &self.types, &batches)).ok();
             }
         }
     }

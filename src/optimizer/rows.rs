@@ -36,7 +36,7 @@ type Made = (Type, Option<Interval>, f64);
 
 impl Planner {
     pub fn new(gpu: &Gpu) -> Self {
-        Self { columns: Vec::new(), room: gpu.budget().at_hand() }
+        Self { columns: Vec::new(), room: gpu.budget().available_to_query() }
     }
 
     pub fn scan(

@@ -107,7 +107,7 @@ impl Estimate<'_> {
 
     /// A core narrows each chunk, and no chunk spans two partitions.
     fn upload_time(&mut self, input: &Plan) -> f64 {
-        let chunks = (self.sizes.rows(input) / self.gpu.shape().chunk_rows as f64).ceil();
+        let chunks = (self.sizes.rows(input) / self.gpu.properties().chunk_rows as f64).ceil();
         let cores = chunks.min(*CORES as f64).max(cores_for(input));
         INPUT + self.sizes.bytes(input) * (UPLOAD / cores).max(FASTEST_UPLOAD)
     }

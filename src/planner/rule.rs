@@ -75,7 +75,7 @@ impl GpuRule {
         let Some(gpu) = &self.gpu else {
             return decline_all(plan, &config, &Refusal("the session has no GPU".into()));
         };
-        if let Some(cause) = gpu.loss() {
+        if let Some(cause) = gpu.sticky_error() {
             return decline_all(plan, &config, &Refusal(format!("the GPU is lost: {cause}")));
         }
         let (stopped_early, left_over) = (StoppedEarly::find(&plan), LeftOver::find(&plan));

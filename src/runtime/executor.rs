@@ -42,7 +42,7 @@ impl<'a, 's, H: Host> PipelineExecutor<'a, 's, H> {
     /// launches become. Returns the kernel's counters.
     pub fn drain(&mut self, supply: &mut SourceState<H::Error>) -> Result<Vec<u64>, H::Error> {
         let (slice, budget) = (self.filling.sink.slice_rows(), self.stream.gpu().budget());
-        let affordable = budget.spare().max(self.stream.block_bytes()) / CURSOR_BYTES;
+        let affordable = budget.unreserved().max(self.stream.batch_bytes()) / CURSOR_BYTES;
         let (shortest, longest) = match self.filling.sink.launch_rows() {
             Some(rows) => (rows, rows),
             None => (slice, affordable.clamp(slice, MOST_SLICES_PER_LAUNCH * slice)),
@@ -144,7 +144,7 @@ impl<'a, 's, H: Host> PipelineExecutor<'a, 's, H> {
 
     /// Whether the next longer range would fit, with room to spare.
     fn output_is_light(&self) -> Result<bool> {
-        let (sink, chunk_rows) = (&self.filling.sink, self.stream.gpu().shape().chunk_rows);
+        let (sink, chunk_rows) = (&self.filling.sink, self.stream.gpu().properties().chunk_rows);
         Ok(2 * RANGE_FACTOR * sink.rows.len() < sink.slice_rows()
             && 2 * RANGE_FACTOR * sink.rows.text_bytes()? < chunk_bytes(chunk_rows))
     }

@@ -8,7 +8,7 @@ use super::sink::OpenSink;
 use super::spill::FAN_OUT;
 use super::spill::{Partitioner, Rule};
 use crate::Error;
-use crate::column::{HostRows, RowStore};
+use crate::column::{HostRows, RowStore, download, download_pinned};
 use crate::ir::Sink;
 
 /// Fewer rows than this share of a chunk wait for more before they are dealt out to parts.
@@ -61,7 +61,7 @@ impl<E: From<Error>> Filling<'_, E> {
             self.emit(rows.start..middle, 0, host)?;
             return self.emit(middle..rows.end, 0, host);
         }
-        let rows = self.download(HostRows::take, rows, host)?.sorted_by_last(order_columns);
+        let rows = self.download(download, rows, host)?.sorted_by_last(order_columns);
         self.sink.stream.idle(|| host.emit(rows))
     }
 
@@ -79,8 +79,8 @@ impl<E: From<Error>> Filling<'_, E> {
             self.move_to_partitioner(rows.start..middle, host)?;
             return self.move_to_partitioner(middle..rows.end, host);
         }
-        let is_many = rows.len() * LOTS_PER_CHUNK >= self.sink.stream.gpu().shape().chunk_rows;
-        let take = if is_many { HostRows::take_pinned } else { HostRows::take };
+        let is_many = rows.len() * LOTS_PER_CHUNK >= self.sink.stream.gpu().properties().chunk_rows;
+        let take = if is_many { download_pinned } else { download };
         let rows = self.download(take, rows, host)?;
         let partitioner = self.partitioner.as_mut().expect("it has begun to spill");
         match is_many {

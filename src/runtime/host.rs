@@ -5,7 +5,7 @@ use std::time::Duration;
 use arrow::array::RecordBatch;
 
 use crate::Error;
-use crate::column::{HostRows, WaitingChunk};
+use crate::column::{HostRows, PrefetchedChunk};
 
 pub trait Host {
     type Error: From<Error> + 'static;
@@ -17,7 +17,7 @@ pub trait Host {
     /// Fails once no one waits for the result.
     fn ensure_wanted(&self) -> Result<(), Self::Error>;
     /// The next chunk of an input, or `None` at its end.
-    fn next_chunk(&mut self, input: usize) -> Result<Option<WaitingChunk>, Self::Error>;
+    fn next_chunk(&mut self, input: usize) -> Result<Option<PrefetchedChunk>, Self::Error>;
     fn emit(&mut self, rows: HostRows) -> Result<(), Self::Error>;
     /// The least and the greatest value of each key that the join with this number asked about.
     fn bounds(&mut self, join: usize, row: HostRows) -> Result<(), Self::Error>;

@@ -111,7 +111,7 @@ impl<'a> Launcher<'a> {
             self.status.write(&[fresh])?;
         }
         // No more shares once they have piled up behind a full sink.
-        let (chunk_rows, loops) = (self.stream.gpu().shape().chunk_rows, self.kernel.loops);
+        let (chunk_rows, loops) = (self.stream.gpu().properties().chunk_rows, self.kernel.loops);
         let may_share = loops > 0 && (work.resumed.is_none() || work.count <= chunk_rows);
         let share_room = if may_share { chunk_rows } else { 0 };
         let cursors = share_room + if sink.stage.can_fill() { work.count } else { 0 };

@@ -27,7 +27,7 @@ impl LocalStates {
             Addressing::Single => MOST_REPLICAS * entry_bytes,
             _ => usize::MAX,
         };
-        Self { budget: budget.min(stream.gpu().shape().shared_bytes), entry_bytes }
+        Self { budget: budget.min(stream.gpu().properties().shared_bytes), entry_bytes }
     }
 
     /// For the first groups, of which `len` exist so far. The fewer, the more replicas each gets.

@@ -28,7 +28,7 @@ pub struct Partitions {
 impl Partitions {
     /// Of slots that are better off without partitions.
     pub fn most_bytes_without(stream: &Stream) -> usize {
-        stream.gpu().shape().l2_bytes / CACHE_HALVES
+        stream.gpu().properties().l2_bytes / CACHE_HALVES
     }
 
     pub fn new(stream: &Stream, blocks: usize, rows: usize, row_bytes: usize) -> Result<Self> {
@@ -63,7 +63,7 @@ impl Partitions {
         args: &PipelineArgs,
     ) -> Result<()> {
         let (blocks, block_threads) =
-            (self.lengths.len() / size_of::<u32>(), stream.gpu().shape().block_threads);
+            (self.lengths.len() / size_of::<u32>(), stream.gpu().properties().block_threads);
         let grid = Grid { blocks, block_threads, shared_bytes: 0 };
         // SAFETY: that launch wrote each list's length, and as many rows.
         unsafe { kernels.launch_grid(stream, "drain_partitions", grid, args) }

@@ -14,8 +14,8 @@ use super::spill::GroupParts;
 use super::spill::{BuildParts, SPARE_SCRATCH};
 use super::supply::SourceState;
 use crate::codegen::{Kernel, generate};
-use crate::column::HostRows;
-use crate::device::{Buffer, Stream};
+use crate::column::download;
+use crate::device::{Buffer, Module, Stream};
 use crate::ir::{Pipeline, Program, Sink, Source, Stage, StageId};
 use crate::{Gpu, Result};
 
@@ -149,7 +149,7 @@ impl<H: Host> Run<'_, H> {
         })?;
         // There is no row if the probe side, which would use the bounds, is not to run.
         if let (Sink::Bounds(join), 1..) = (&stage.sink, filling.sink.rows.len()) {
-            self.host.bounds(*join, HostRows::take(&mut filling.sink.rows, 0..1)?)?;
+            self.host.bounds(*join, download(&mut filling.sink.rows, 0..1)?)?;
         }
         if matches!(stage.sink, Sink::Build) {
             filling.make_way(0, self.host)?;
@@ -254,7 +254,7 @@ impl<H: Host> Run<'_, H> {
 
     pub fn launcher<'k>(&mut self, kernel: &'k Kernel) -> Result<Launcher<'k>> {
         let start = Instant::now();
-        let module = self.stream.gpu().module(&kernel.source)?;
+        let module = Module::load(self.stream.gpu(), &kernel.source)?;
         self.host.report(Report::Compiled(start.elapsed()));
         let scratch =
             |id: usize| self.scratch[id].as_ref().expect("a planned kernel reads it").address();
@@ -328,7 +328,7 @@ impl<H: Host> Run<'_, H> {
 /// Resident columns are freed on other streams, so no kernel may outlast the program's hold on them.
 impl<H: Host> Drop for Run<'_, H> {
     fn drop(&mut self) {
-        self.stream.settle();
+        self.stream.synchronize_or_log();
         self.host.report(Report::Overflowed(self.stream.overflowed_bytes()));
     }
 }

@@ -35,7 +35,7 @@ pub struct Slots {
 
 fn guess_bytes(stream: &Stream) -> usize {
     let budget = stream.gpu().budget();
-    (budget.capacity() / GUESS_SHARE).min(MOST_GUESSED_BYTES).min(budget.at_hand())
+    (budget.capacity() / GUESS_SHARE).min(MOST_GUESSED_BYTES).min(budget.available_to_query())
 }
 
 impl Slots {
@@ -54,8 +54,8 @@ impl Slots {
         let (slots, (args, shared_bytes)) = match state.addressing {
             Addressing::Hashed { expected, most } => {
                 let (bytes, most) = (guess_bytes(stream), most.min(terms.most_rows));
-                let fewest = FEWEST_SLOTS.min(stream.gpu().shape().chunk_rows);
-                let cached = stream.gpu().shape().l2_bytes / SPARSE_SHARE / state.bytes;
+                let fewest = FEWEST_SLOTS.min(stream.gpu().properties().chunk_rows);
+                let cached = stream.gpu().properties().l2_bytes / SPARSE_SHARE / state.bytes;
                 let wanted =
                     cached.clamp(SLOTS_PER_GROUP * expected, SPARSE_SLOTS_PER_GROUP * expected);
                 // Longer probes cost less than partitions do.
@@ -74,7 +74,7 @@ impl Slots {
             }
             Addressing::Single | Addressing::Numbered => unreachable!("these groups have no slots"),
         };
-        let room = stream.gpu().budget().spare().max(stream.block_bytes());
+        let room = stream.gpu().budget().unreserved().max(stream.batch_bytes());
         let fits = slots < u32::MAX as usize && slots * state.bytes <= room;
         if terms.overflows > 0 && !fits {
             return Ok(None);

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::host::Host;
 use super::launcher::{SourceChunk, Work};
-use crate::column::{ANY_ADDRESS, Chunk, WaitingChunk};
+use crate::column::{ANY_ADDRESS, Chunk, PrefetchedChunk};
 use crate::device::Stream;
 
 pub struct SourceState<'a, E> {
@@ -21,7 +21,7 @@ pub struct SourceState<'a, E> {
 enum Origin<'a, E> {
     Rows(usize),
     Input(usize),
-    Chunks(Box<dyn Iterator<Item = Result<WaitingChunk, E>> + 'a>),
+    Chunks(Box<dyn Iterator<Item = Result<PrefetchedChunk, E>> + 'a>),
 }
 
 impl<'a, E: From<crate::Error>> SourceState<'a, E> {
@@ -34,7 +34,7 @@ impl<'a, E: From<crate::Error>> SourceState<'a, E> {
         Self::new(Origin::Input(number))
     }
 
-    pub fn chunks(chunks: impl Iterator<Item = Result<WaitingChunk, E>> + 'a) -> Self {
+    pub fn chunks(chunks: impl Iterator<Item = Result<PrefetchedChunk, E>> + 'a) -> Self {
         Self::new(Origin::Chunks(Box::new(chunks)))
     }
 

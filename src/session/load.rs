@@ -20,7 +20,7 @@ use parking_lot::RwLock;
 use tokio::sync::Semaphore;
 
 use crate::Gpu;
-use crate::column::{ColumnLoader, Gatherer, ResidentColumn};
+use crate::column::{ChunkCoalescer, ColumnLoader, ResidentColumn};
 use crate::device::CORES;
 use crate::device::Stream;
 use crate::operators::task_failed;
@@ -125,14 +125,14 @@ impl Loader {
         mut stream: SendableRecordBatchStream,
     ) -> Result<()> {
         let mut uploads = JoinSet::new();
-        let (mut gatherer, mut places) = (Gatherer::new(self.piece_rows), 0..);
+        let (mut coalescer, mut places) = (ChunkCoalescer::new(self.piece_rows), 0..);
         while let Some(batch) = stream.try_next().await? {
             self.count(batch.num_rows())?;
-            for (piece, place) in gatherer.push(batch).into_iter().zip(&mut places) {
+            for (piece, place) in coalescer.push(batch).into_iter().zip(&mut places) {
                 self.submit((partition, place), piece.batches, &mut uploads).await?;
             }
         }
-        if let Some(piece) = gatherer.rest() {
+        if let Some(piece) = coalescer.flush() {
             self.submit((partition, places.start), piece.batches, &mut uploads).await?;
         }
         join_all(&mut uploads).await

@@ -100,7 +100,7 @@ impl TableProvider for ResidentTable {
         limit: Option<usize>,
     ) -> Result<Plan> {
         let Snapshot { gpu, schema, rows, columns } = &self.snapshot;
-        if let Some(cause) = gpu.loss() {
+        if let Some(cause) = gpu.sticky_error() {
             return plan_err!(
                 "a cached table was lost with its GPU ({cause}), and must be loaded again after a \
                  restart. Until then, uncache it with uncache_from_gpu to read its source"

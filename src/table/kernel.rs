@@ -42,9 +42,12 @@ pub struct Kernel {
 impl Kernel {
     /// Compiles `source`, which has an `extern "C" __global__` function of this name.
     pub fn compile(gpu: &Gpu, source: &str, name: &str) -> Result<Self> {
-        let module = gpu.module(&format!(
-            "{ALL_OF_CUDA}#include \"dfcuda/platform.cuh\"\n#line 1\n{source}\nDFCUDA_EXPORT({name})\n"
-        ))?;
+        let module = Module::load(
+            gpu,
+            &format!(
+                "{ALL_OF_CUDA}#include \"dfcuda/platform.cuh\"\n#line 1\n{source}\nDFCUDA_EXPORT({name})\n"
+            ),
+        )?;
         Ok(Self { stream: Stream::new(gpu)?, module, source: source.into(), name: name.into() })
     }
 

@@ -179,7 +179,7 @@ impl<K: Pod> KeyIndex<K> {
     ) -> Result<()> {
         let (stream, mut done) = (self.stream().clone(), 0);
         while done < rows {
-            let size = (self.capacity() - self.len()).max(stream.gpu().shape().chunk_rows);
+            let size = (self.capacity() - self.len()).max(stream.gpu().properties().chunk_rows);
             let end = rows.min(done + size.min(NO_ROW as usize - self.len()).max(1));
             insert_in_pieces(&stream, done..end, row_bytes + SCRATCH_BYTES, |rows| {
                 insert(self, rows)

@@ -14,12 +14,15 @@ pub(super) fn kernels_for<T>(stream: &Stream) -> Result<Module> {
         return Err(Error::InvalidInput(message));
     }
     let word = align_of::<T>().min(8);
-    stream.gpu().module(&format!(
-        "#include \"dfcuda/bulk/wide_item.cuh\"\n\
+    Module::load(
+        stream.gpu(),
+        &format!(
+            "#include \"dfcuda/bulk/wide_item.cuh\"\n\
          namespace dfcuda {{ using Item = Wide<Unsigned<{word}>, {}>; }}\n\
          #include \"dfcuda/bulk/wide.cuh\"\n",
-        bytes / word
-    ))
+            bytes / word
+        ),
+    )
 }
 
 /// An array on the device with an item for each index.

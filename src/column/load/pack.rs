@@ -8,7 +8,7 @@ use super::SOURCE;
 use crate::Result;
 use crate::column::args::{ColumnPiece, PIECE_SHARED_BYTES, PieceArgs, PieceExtent};
 use crate::column::{Chunk, Encoding, ResidentColumn, Statistics, Type};
-use crate::device::{Buffer, Stream};
+use crate::device::{Buffer, Module, Stream};
 
 pub struct UploadedPiece {
     pub chunk: Chunk,
@@ -154,7 +154,8 @@ impl Pieces {
         let (stream, count) = (&self.stream, self.described.len());
         let pieces = Buffer::from_slice(stream, &self.described)?;
         let args = PieceArgs { pieces: pieces.address(), count: count as u64, ..args };
-        let (kernels, threads) = (stream.gpu().module(SOURCE)?, stream.gpu().shape().block_threads);
+        let (kernels, threads) =
+            (Module::load(stream.gpu(), SOURCE)?, stream.gpu().properties().block_threads);
         let shared = PIECE_SHARED_BYTES as usize;
         // SAFETY: the caller's promise, and the pieces are freed on this stream.
         unsafe { kernels.launch_with_shared(stream, kernel, count * threads, shared, &args) }

@@ -3,7 +3,7 @@
 use super::SOURCE;
 use crate::column::args::{SURVEY_REGISTERS, SurveyArgs, SurveyFindings};
 use crate::column::{Encoding, ResidentColumn, Type};
-use crate::device::{Buffer, Stream};
+use crate::device::{Buffer, Module, Stream};
 use crate::table::distinct_from_ranks;
 use crate::{Error, Result};
 
@@ -99,7 +99,7 @@ impl Survey<'_> {
             findings: findings.address(),
         };
         // SAFETY: the caller's promise, and the column has that many rows of that width.
-        unsafe { stream.gpu().module(SOURCE)?.launch(stream, kernel, column.rows, &args) }?;
+        unsafe { Module::load(stream.gpu(), SOURCE)?.launch(stream, kernel, column.rows, &args) }?;
         findings.read_one()
     }
 }

@@ -12,13 +12,13 @@ use cudarc::driver::CudaStream;
 use libloading::Library;
 
 use super::args;
-use super::backend::{Backend, Launch, Loaded, Shape, StreamId};
+use super::backend::{Backend, DeviceProperties, Launch, Loaded, StreamId};
 use crate::{Error, Result};
 use compiler::HostCompiler;
 use memory::GuardedMemory;
 
 /// Small, so that small tests span several blocks and chunks, and outgrow shared memory.
-const SHAPE: Shape = Shape {
+const PROPERTIES: DeviceProperties = DeviceProperties {
     block_threads: 32,
     max_blocks: 3,
     aggregate_threads: 32,
@@ -60,11 +60,11 @@ impl Backend for Emulator {
         "emulator"
     }
 
-    fn shape(&self) -> Shape {
-        SHAPE
+    fn properties(&self) -> DeviceProperties {
+        PROPERTIES
     }
 
-    fn loss(&self) -> Option<&str> {
+    fn sticky_error(&self) -> Option<&str> {
         None
     }
 

@@ -64,7 +64,7 @@ impl<'a> OpenSink<'a> {
         let types: Vec<_> = stage.columns.iter().map(|&(ty, _)| ty).collect();
         let (mut rows, mut states) = (RowStore::new(stream, &types)?, None);
         if let Sink::Aggregate(state) = &stage.sink {
-            let kernels = stream.gpu().module(source)?;
+            let kernels = Module::load(stream.gpu(), source)?;
             let opened = match state.addressing {
                 Addressing::Single => {
                     let mut groups = Groups::new(stream, state, false)?;

@@ -34,13 +34,13 @@ impl SinkLimits {
         Self { allowance: usize::MAX, most_rows: usize::MAX, overflows: 0, level: 0 };
 
     pub fn for_stage(stream: &Stream) -> Self {
-        let allowance = stream.block_bytes() / SMALL_STAGES_PER_BLOCK;
+        let allowance = stream.batch_bytes() / SMALL_STAGES_PER_BLOCK;
         Self { allowance, ..Self::UNLIMITED }
     }
 
     /// For the groups of one part.
     pub fn for_part(stream: &Stream, rows: usize, level: u32) -> Self {
-        let allowance = stream.block_bytes() / SLICES_PER_BLOCK;
+        let allowance = stream.batch_bytes() / SLICES_PER_BLOCK;
         Self { allowance, most_rows: rows, overflows: 0, level }
     }
 }
@@ -48,8 +48,8 @@ impl SinkLimits {
 impl OpenSink<'_> {
     /// The most rows or groups that it makes room for at once.
     pub fn slice_rows(&self) -> usize {
-        let rows = self.stream.block_bytes() / SLICES_PER_BLOCK / self.row_bytes();
-        rows.clamp(1, self.stream.gpu().shape().slice_rows)
+        let rows = self.stream.batch_bytes() / SLICES_PER_BLOCK / self.row_bytes();
+        rows.clamp(1, self.stream.gpu().properties().slice_rows)
     }
 
     /// The rows of each launch, for a sink that cannot fill.
@@ -61,15 +61,15 @@ impl OpenSink<'_> {
     }
 
     pub fn grid(&self, rows: usize) -> Grid {
-        let shape = self.stream.gpu().shape();
+        let properties = self.stream.gpu().properties();
         let (block_threads, busy_rows) = match self.stage.addressing() {
-            None | Some(Addressing::Single) => (shape.block_threads, rows),
+            None | Some(Addressing::Single) => (properties.block_threads, rows),
             Some(Addressing::Numbered) if !self.is_frozen => {
-                (shape.aggregate_threads, rows.min(self.slice_rows()))
+                (properties.aggregate_threads, rows.min(self.slice_rows()))
             }
-            Some(_) => (shape.aggregate_threads, rows),
+            Some(_) => (properties.aggregate_threads, rows),
         };
-        let wave = shape.max_blocks * shape.block_threads / block_threads;
+        let wave = properties.max_blocks * properties.block_threads / block_threads;
         let waves = (rows.div_ceil(block_threads) / ROWS_PER_THREAD / wave).clamp(1, MOST_WAVES);
         let blocks = busy_rows.div_ceil(block_threads).min(waves * wave);
         Grid { blocks, block_threads, shared_bytes: 0 }
@@ -83,7 +83,7 @@ impl OpenSink<'_> {
         if len * self.row_bytes() + index + heaps <= allowance || len < self.stage.pipelines.len() {
             return false;
         }
-        let (spare, beyond) = (self.stream.gpu().budget().spare(), self.beyond_limit(count));
+        let (spare, beyond) = (self.stream.gpu().budget().unreserved(), self.beyond_limit(count));
         let growth = self.growth_bytes(count.min(self.slice_rows()) + beyond);
         match self.stage.sink {
             Sink::Build => growth.saturating_add(index) >= spare,
@@ -107,7 +107,7 @@ impl OpenSink<'_> {
         let least = if self.is_numbered() { 1 } else { room };
         match self.growth_bytes(room + beyond) {
             0 => {}
-            growth if growth < self.stream.gpu().budget().spare() => {
+            growth if growth < self.stream.gpu().budget().unreserved() => {
                 self.rows.reserve(room + beyond)?
             }
             _ if len + least + beyond > self.rows.capacity() => {
@@ -122,13 +122,13 @@ impl OpenSink<'_> {
     pub fn clear_for_more(&mut self) -> Result<()> {
         let was_full = self.rows.len() == self.rows.capacity();
         self.rows.clear();
-        let chunk = self.stream.gpu().shape().chunk_rows.min(self.slice_rows());
+        let chunk = self.stream.gpu().properties().chunk_rows.min(self.slice_rows());
         self.rows.reserve(if was_full { chunk } else { 0 })
     }
 
     pub(super) fn give_up_slack(&mut self) -> Result<()> {
         let slack = (self.rows.capacity() - self.rows.len()) * self.rows.row_bytes();
-        match slack > self.stream.gpu().budget().spare() {
+        match slack > self.stream.gpu().budget().unreserved() {
             true => self.rows.set_capacity(self.rows.len()),
             false => Ok(()),
         }

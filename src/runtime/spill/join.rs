@@ -40,7 +40,7 @@ struct Common {
     loader: Loader,
     notes: Buffer,
     row_bytes: usize,
-    block_bytes: usize,
+    batch_bytes: usize,
 }
 
 enum Tree<E> {
@@ -77,7 +77,7 @@ impl Common {
     fn blocks<E>(&self, part: &SpillPartition<E>) -> Vec<Block> {
         let (mut blocks, mut last, mut bytes) = (Vec::new(), Block::default(), 0);
         for size in &part.sizes {
-            if bytes > 0 && bytes + size.bytes(self.row_bytes) > self.block_bytes {
+            if bytes > 0 && bytes + size.bytes(self.row_bytes) > self.batch_bytes {
                 blocks.push(mem::take(&mut last));
                 bytes = 0;
             }
@@ -92,10 +92,10 @@ impl Common {
 impl<E> Leaf<E> {
     /// Whether cutting both sides again moves fewer rows than sending these past every block, or
     /// their two bitmaps would take over a quarter of a block.
-    fn is_worth_cutting_for(&self, probe: &SpillPartition<E>, block_bytes: usize) -> bool {
+    fn is_worth_cutting_for(&self, probe: &SpillPartition<E>, batch_bytes: usize) -> bool {
         let repeated = (self.blocks.len() - 1) * probe.rows();
         let most =
-            (CUT_COST * (self.part.rows() + probe.rows())).min(self.blocks.len() * block_bytes);
+            (CUT_COST * (self.part.rows() + probe.rows())).min(self.blocks.len() * batch_bytes);
         repeated > most && !self.is_stuck && !self.has_marks()
     }
 
@@ -124,7 +124,7 @@ impl<'a, H: Host> Run<'a, H> {
             loader,
             notes: Buffer::zeroed::<ProbeNotes>(&self.stream)?,
             row_bytes: sink.rows.row_bytes() + INDEX_BYTES,
-            block_bytes: self.stream.block_bytes().max(1),
+            batch_bytes: self.stream.batch_bytes().max(1),
         };
         let parts = partitioner.expect("it has spilled").finish(self.host)?;
         let has_key = parts.iter().any(|part| part.has_key);
@@ -169,7 +169,7 @@ impl<'a, H: Host> Run<'a, H> {
             if probe.rows() == 0 || filling.sink.is_closed() {
                 continue;
             }
-            if matches!(tree, Tree::Leaf(leaf) if leaf.is_worth_cutting_for(&probe, common.block_bytes))
+            if matches!(tree, Tree::Leaf(leaf) if leaf.is_worth_cutting_for(&probe, common.batch_bytes))
                 && let Tree::Leaf(Leaf { part, blocks, .. }) =
                     mem::replace(tree, Tree::Cut(Vec::new()))
             {

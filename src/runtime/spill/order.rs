@@ -35,9 +35,9 @@ impl<H: Host> Run<'_, H> {
         count: usize,
     ) -> Result<(), H::Error> {
         let (mut least, mut most) = (u64::MAX, 0);
-        let shape = self.stream.gpu().shape();
-        let most_bytes = chunk_bytes(shape.chunk_rows.max(part.rows()));
-        if part.rows() > shape.slice_rows || part.bytes(0) > most_bytes {
+        let properties = self.stream.gpu().properties();
+        let most_bytes = chunk_bytes(properties.chunk_rows.max(part.rows()));
+        if part.rows() > properties.slice_rows || part.bytes(0) > most_bytes {
             for batch in part.batches()? {
                 for &number in batch?.column(column).as_primitive::<UInt64Type>().values() {
                     (least, most) = (least.min(number), most.max(number));

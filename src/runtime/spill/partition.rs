@@ -5,9 +5,10 @@ use std::iter;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
+use rayon::prelude::*;
 
-use crate::column::{Gatherer, WaitingChunk, total_length};
-use crate::device::{CORES, side_by_side};
+use crate::column::{ChunkCoalescer, PrefetchedChunk, total_length};
+use crate::device::{CORES, THREAD_POOL};
 use crate::runtime::host::{Batches, SpillStore};
 use crate::runtime::supply::SourceState;
 use crate::{Error, Gpu};
@@ -85,23 +86,25 @@ pub fn uploads<E: From<Error>>(
     types: &[DataType],
     batches: Batches<E>,
     blocks: Vec<usize>,
-) -> impl Iterator<Item = Result<(Vec<RecordBatch>, WaitingChunk), E>> {
+) -> impl Iterator<Item = Result<(Vec<RecordBatch>, PrefetchedChunk), E>> {
     let ends_block = blocks.into_iter().flat_map(|count| (1..=count).map(move |at| at == count));
     let mut batches = batches.zip(ends_block.chain(iter::repeat(false)));
-    let (mut gatherer, mut ready) = (Gatherer::new(gpu.shape().chunk_rows), VecDeque::new());
+    let (mut coalescer, mut ready) =
+        (ChunkCoalescer::new(gpu.properties().chunk_rows), VecDeque::new());
     let mut next = move || -> Result<_, E> {
         if ready.is_empty() {
             let mut lists = Vec::new();
             while lists.len() < *CORES {
                 let Some((batch, ends_block)) = batches.next() else {
-                    lists.extend(gatherer.rest());
+                    lists.extend(coalescer.flush());
                     break;
                 };
-                lists.extend(gatherer.push(batch?));
-                lists.extend(ends_block.then(|| gatherer.rest()).flatten());
+                lists.extend(coalescer.push(batch?));
+                lists.extend(ends_block.then(|| coalescer.flush()).flatten());
             }
-            let chunks = side_by_side(&lists, |list| WaitingChunk::new(&gpu, types, &list.batches));
-            let chunks = chunks.into_iter().collect::<Result<Vec<_>, _>>()?;
+            let chunks =
+                lists.par_iter().map(|list| PrefetchedChunk::new(&gpu, types, &list.batches));
+            let chunks = THREAD_POOL.install(|| chunks.collect::<Result<Vec<_>, Error>>())?;
             ready.extend(lists.into_iter().map(|list| list.batches).zip(chunks));
         }
         Ok(ready.pop_front())

@@ -12,7 +12,7 @@ use arrow::datatypes::{DataType, UInt64Type};
 use arrow::error::ArrowError;
 
 use super::partition::SpillPartition;
-use crate::column::{Gatherer, HostRows};
+use crate::column::{ChunkCoalescer, HostRows};
 use crate::device::CORES;
 use crate::runtime::host::{Host, Report};
 use crate::{Error, Gpu};
@@ -29,7 +29,7 @@ pub enum Rule {
 pub struct Partitioner<E> {
     parts: Vec<SpillPartition<E>>,
     rule: Rule,
-    gatherer: Gatherer,
+    coalescer: ChunkCoalescer,
     /// Each cuts some rows into a batch for each part, while the device makes more. Oldest first.
     cutters: VecDeque<JoinHandle<Result<Vec<RecordBatch>, ArrowError>>>,
 }
@@ -39,12 +39,12 @@ impl<E: From<Error>> Partitioner<E> {
         let level = if let Rule::Hash { level } = rule { level + 1 } else { 0 };
         let parts =
             (0..parts).map(|_| SpillPartition::new(host.new_spill_store(), level)).collect();
-        let gatherer = Gatherer::new(gpu.shape().chunk_rows);
-        Self { parts, rule, gatherer, cutters: VecDeque::new() }
+        let coalescer = ChunkCoalescer::new(gpu.properties().chunk_rows);
+        Self { parts, rule, coalescer, cutters: VecDeque::new() }
     }
 
     pub fn push(&mut self, batch: RecordBatch) -> Result<(), E> {
-        let full = self.gatherer.push(batch);
+        let full = self.coalescer.push(batch);
         full.into_iter().try_for_each(|full| self.cut(move || joined(&full.batches), None))
     }
 
@@ -66,7 +66,7 @@ impl<E: From<Error>> Partitioner<E> {
     }
 
     fn cut_gathered(&mut self) -> Result<(), E> {
-        self.gatherer.rest().map_or(Ok(()), |rest| self.cut(move || joined(&rest.batches), None))
+        self.coalescer.flush().map_or(Ok(()), |rest| self.cut(move || joined(&rest.batches), None))
     }
 
     /// Of all the batch's rows, or only of the `chosen`.

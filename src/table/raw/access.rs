@@ -17,7 +17,7 @@ impl RawTable {
     pub unsafe fn look_up(&self, keys: u64, count: usize, values: u64, found: u64) -> Result<()> {
         let args = LookupArgs { table: self.uncapped(), keys, count: count as u64, values, found };
         // Small blocks that end after one round keep the most reads under way.
-        let block_threads = self.stream.gpu().shape().block_threads / 2;
+        let block_threads = self.stream.gpu().properties().block_threads / 2;
         let threads =
             count * if self.layout.bucket_bytes > 32 { WIDE_BUCKET_LANES as usize } else { 1 };
         let blocks = threads.div_ceil(block_threads).min(i32::MAX as usize);

@@ -19,7 +19,7 @@ const LEAST_ROWS_PER_THREAD: usize = 8;
 impl RawTable {
     /// The rest of the cache is for the rows that stream past.
     fn most_combined_slots(&self) -> usize {
-        self.stream.gpu().shape().l2_bytes * 2 / 3 / self.layout.slot_bytes()
+        self.stream.gpu().properties().l2_bytes * 2 / 3 / self.layout.slot_bytes()
     }
 
     pub(super) fn most_combined_keys(&self) -> usize {
@@ -37,7 +37,7 @@ impl RawTable {
         in_order: bool,
     ) -> Result<bool> {
         let (stream, slot_bytes) = (&self.stream.clone(), self.layout.slot_bytes());
-        let kernels = stream.gpu().module(&self.layout.combine_source())?;
+        let kernels = Module::load(stream.gpu(), &self.layout.combine_source())?;
         let slots = self.most_combined_slots().min(2 * pairs.len());
         let memory = Buffer::filled(stream, (slots + 1) * slot_bytes, EMPTY_BYTE)?;
         let must_succeed = pairs.len() <= self.most_combined_keys();
@@ -86,12 +86,12 @@ impl RawTable {
         pairs: Pairs,
         combined: TableMemory,
     ) -> Result<usize> {
-        let shape = self.stream.gpu().shape();
-        let blocks = pairs.len().div_ceil(shape.bulk_threads * LEAST_ROWS_PER_THREAD);
+        let properties = self.stream.gpu().properties();
+        let blocks = pairs.len().div_ceil(properties.bulk_threads * LEAST_ROWS_PER_THREAD);
         let grid = Grid {
-            blocks: blocks.min(shape.multiprocessors * BLOCKS_PER_MULTIPROCESSOR),
-            block_threads: shape.bulk_threads,
-            shared_bytes: shape.bulk_threads * CACHE_BYTES as usize,
+            blocks: blocks.min(properties.multiprocessors * BLOCKS_PER_MULTIPROCESSOR),
+            block_threads: properties.bulk_threads,
+            shared_bytes: properties.bulk_threads * CACHE_BYTES as usize,
         };
         let distinct = Buffer::zeroed::<u64>(&self.stream)?;
         let args = CombineArgs {

@@ -130,7 +130,7 @@ impl RawTable {
     }
 
     pub fn access_kernels(&self) -> Result<Module> {
-        self.stream.gpu().module(&self.layout.access_source())
+        Module::load(self.stream.gpu(), &self.layout.access_source())
     }
 
     pub fn clear(&mut self) -> Result<()> {
@@ -218,7 +218,7 @@ impl RawTable {
 
     /// It needs no memory, but unlike moving it gets slow as the load nears 1.
     fn drop_tombstones(&mut self) -> Result<()> {
-        let kernels = self.stream.gpu().module(&self.layout.source(&["tombstones"]))?;
+        let kernels = Module::load(self.stream.gpu(), &self.layout.source(&["tombstones"]))?;
         for kernel in ["pull_back", "vacate"] {
             // SAFETY: the table has this layout.
             unsafe { kernels.launch(&self.stream, kernel, self.buckets, &self.uncapped()) }?;

@@ -35,7 +35,7 @@ impl<'a> Partitioner<'a> {
     pub fn new(table: &'a RawTable, rows: usize, overflow: Overflow) -> Result<Self> {
         let gpu = table.stream.gpu();
         let [pass_kernels, region_kernels] = gpu.module_pair(&table.layout.rebuild_sources())?;
-        let threads = gpu.shape().bulk_threads;
+        let threads = gpu.properties().bulk_threads;
         Ok(Self { table, pass_kernels, region_kernels, rows, overflow, threads })
     }
 

@@ -1,7 +1,7 @@
 //! Turns a count for each row into the offset where each row's items start.
 
 use crate::Result;
-use crate::device::{Buffer, Stream};
+use crate::device::{Buffer, Module, Stream};
 use crate::table::args::{SCAN_BYTES, ScanArgs};
 
 const SOURCE: &str = "#include \"dfcuda/bulk/prefix_sum.cuh\"\n";
@@ -16,11 +16,11 @@ pub struct Offsets {
 impl Offsets {
     /// Summing needs nothing more that could be lacking.
     pub fn new(stream: &Stream, rows: usize) -> Result<Self> {
-        stream.gpu().module(SOURCE)?;
+        Module::load(stream.gpu(), SOURCE)?;
         Ok(Self {
             stream: stream.clone(),
             numbers: Buffer::filled(stream, (rows + 1) * size_of::<u64>(), 0)?,
-            block_totals: Buffer::of::<u64>(stream, stream.gpu().shape().max_blocks)?,
+            block_totals: Buffer::of::<u64>(stream, stream.gpu().properties().max_blocks)?,
         })
     }
 
@@ -33,7 +33,7 @@ impl Offsets {
         let count = self.numbers.len() / size_of::<u64>();
         let block_totals = self.block_totals.address();
         let args = ScanArgs { numbers: self.address(), count: count as u64, block_totals };
-        let kernels = self.stream.gpu().module(SOURCE)?;
+        let kernels = Module::load(self.stream.gpu(), SOURCE)?;
         for kernel in ["total_spans", "scan_spans"] {
             // SAFETY: there is a total for each block that a launch can have.
             unsafe {

@@ -19,9 +19,12 @@ pub unsafe fn estimate_distinct(
     let [kernels, _] = stream.gpu().module_pair(&layout.rebuild_sources())?;
     let bytes = REGISTERS * size_of::<u32>();
     let registers = Buffer::filled(stream, bytes, 0)?;
-    let shape = stream.gpu().shape();
-    let grid =
-        Grid { blocks: shape.max_blocks, block_threads: shape.bulk_threads, shared_bytes: bytes };
+    let properties = stream.gpu().properties();
+    let grid = Grid {
+        blocks: properties.max_blocks,
+        block_threads: properties.bulk_threads,
+        shared_bytes: bytes,
+    };
     for &source in sources.iter().filter(|source| source.count > 0) {
         let args = SketchArgs { pairs: source.numbered_from(0), registers: registers.address() };
         // SAFETY: the caller's promise, and a block's shared memory holds a copy of the registers.

@@ -1,0 +1,26 @@
+//! The host's threads.
+
+use std::num::NonZero;
+use std::sync::LazyLock;
+use std::thread;
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+pub static CORES: LazyLock<usize> =
+    LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
+
+/// A thread for each core, for the short CPU jobs of all queries. It is not rayon's global pool,
+/// which the application may size and occupy as it likes.
+///
+/// A job must not compile a kernel, or wait for device memory or for another job: every query's
+/// jobs would queue behind it. Nor may it hold a lock across a rayon call, where its thread steals
+/// other jobs.
+pub static THREAD_POOL: LazyLock<ThreadPool> = LazyLock::new(|| {
+    ThreadPoolBuilder::new()
+        .num_threads(*CORES)
+        .thread_name(|index| format!("dfcuda-cpu-{index}"))
+        // Without a handler, a panic in a spawned job aborts the process.
+        .panic_handler(|_| log::error!("a job on the thread pool panicked"))
+        .build()
+        .expect("the system can start a thread for each core")
+});
