@@ -32,6 +32,8 @@ mod column;
 #[cfg(feature = "distributed")]
 mod distributed;
 #[cfg(feature = "datafusion")]
+mod functions;
+#[cfg(feature = "datafusion")]
 mod ir;
 #[cfg(feature = "datafusion")]
 mod operators;

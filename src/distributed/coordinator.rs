@@ -29,7 +29,7 @@ use super::proof;
 use super::scans::{self, SplitSmallFiles};
 use super::subqueries::HashScalarSubqueries;
 use crate::GpuConfig;
-use crate::planner::refusal::Refusal;
+use crate::functions::Refusal;
 use crate::planner::{CountingPlanner, decline, is_any_join_or_aggregate};
 
 type Plan = Arc<dyn ExecutionPlan>;

@@ -7,9 +7,9 @@ use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
 use super::host_columns::HostColumns;
-use super::refusal::{Supported, refuse};
 use super::required_properties::gpu_properties;
 use super::{aggregate, join};
+use crate::functions::{Supported, refuse};
 use crate::operators::{GpuNode, Operator};
 use crate::{Gpu, GpuAggregateExec, GpuHashJoinExec};
 

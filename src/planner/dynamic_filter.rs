@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use datafusion::common::NullEquality;
 use datafusion::common::tree_node::TreeNode;
+use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{Column, DynamicFilterPhysicalExpr};
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr};
 
-use super::expr::Physical;
-use super::fallible::has_expression;
-use super::refusal::Supported;
+use super::may_fail::has_expression;
 use crate::column::{is_opaque, unpacked};
+use crate::functions::Supported;
 use crate::operators::{BoundedKey, DynamicFilter};
 
 /// `None` unless something below the probe side listens, and some key has a useful range.
@@ -23,8 +23,8 @@ pub fn translate(exec: &HashJoinExec) -> Supported<Option<DynamicFilter>> {
     }) else {
         return Ok(None);
     };
-    let is_it = |expr: &Physical| Ok(expr.expression_id() == filter.expression_id());
-    let mentions_it = |expr: &Physical| expr.exists(is_it).unwrap_or(true);
+    let is_it = |expr: &PhysicalExprRef| Ok(expr.expression_id() == filter.expression_id());
+    let mentions_it = |expr: &PhysicalExprRef| expr.exists(is_it).unwrap_or(true);
     let is_heard = exec.right().exists(|plan| Ok(has_expression(plan.as_ref(), mentions_it)))?;
 
     let mut keys = Vec::new();

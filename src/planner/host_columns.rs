@@ -7,15 +7,16 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
+use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{Column, lit};
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_plan::projection::ProjectionExec;
 
-use super::expr::{Physical, Translator};
-use super::refusal::Supported;
-use super::row_wise;
+use super::expr::Translator;
 use super::rule::Plan;
-use super::types::{device_columns, device_type};
+use super::short_circuit;
+use super::types::device_columns;
+use crate::functions::{Supported, device_type};
 use crate::ir::Expr;
 
 /// One input of a GPU operator.
@@ -24,7 +25,7 @@ pub struct HostColumns<'p> {
     /// Whether a single partition's rows must come in DataFusion's order.
     pub needs_order: bool,
     schema: SchemaRef,
-    computed: Vec<Physical>,
+    computed: Vec<PhysicalExprRef>,
     /// The input's own columns that the GPU reads.
     read: HashSet<usize>,
     /// Of the expressions that the GPU evaluates.
@@ -61,7 +62,7 @@ impl<'p> HostColumns<'p> {
     }
 
     /// `None` if the GPU cannot evaluate it.
-    pub fn on_device(&mut self, expr: &Physical) -> Option<Expr> {
+    pub fn on_device(&mut self, expr: &PhysicalExprRef) -> Option<Expr> {
         let mut translator = Translator::new(&self.schema);
         translator.terms = self.terms;
         let translated = translator.translate(expr);
@@ -73,13 +74,13 @@ impl<'p> HostColumns<'p> {
         Some(translated)
     }
 
-    pub fn on_host(&mut self, expr: Physical) -> Supported<Expr> {
+    pub fn on_host(&mut self, expr: PhysicalExprRef) -> Supported<Expr> {
         let column = Expr::column(device_type(&expr.data_type(&self.schema)?)?, self.width());
-        self.computed.push(row_wise::expression(&expr)?);
+        self.computed.push(short_circuit::expression(&expr)?);
         Ok(column)
     }
 
-    pub fn anywhere(&mut self, expr: &Physical) -> Supported<Expr> {
+    pub fn anywhere(&mut self, expr: &PhysicalExprRef) -> Supported<Expr> {
         self.on_device(expr).map_or_else(|| self.on_host(Arc::clone(expr)), Ok)
     }
 

@@ -10,11 +10,11 @@ use datafusion::physical_plan::joins::utils::JoinFilter;
 use super::expr::{Translator, check_same_type};
 use super::host_columns::HostColumns;
 use super::kernel_size::{check_columns, check_keys_and_calls};
-use super::refusal::{Supported, refuse};
 use super::row_operators::select;
 use super::types::device_columns;
-use super::{dynamic_filter, key, row_wise};
+use super::{dynamic_filter, key, short_circuit};
 use crate::column::{Type, unpacked};
+use crate::functions::{Supported, refuse};
 use crate::ir::{Expr, Join, JoinKind, Keep};
 use crate::operators::{Detail, HostFilter, Operation, Operator};
 
@@ -49,7 +49,7 @@ pub fn translate(
     let on_device =
         on_device.inspect_err(|reason| log::info!("the CPU applies a join's filter: {reason}"));
     let host_filter = exec.filter().filter(|_| on_device.is_err());
-    let host_filter = host_filter.map(row_wise::join_filter).transpose()?;
+    let host_filter = host_filter.map(short_circuit::join_filter).transpose()?;
     let join = Join {
         kind: kind(exec)?,
         keeps_order,

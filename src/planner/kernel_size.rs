@@ -4,23 +4,18 @@
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{Column, InListExpr};
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 
-use super::expr::Physical;
-use super::refusal::{Supported, refuse};
+use super::expr::MAX_TERMS;
 use super::required_properties::skip_exchanges;
 use super::rule::Plan;
+use crate::functions::{Supported, refuse};
 
-/// Expressions are translated, generated and compiled by recursion.
-pub const MAX_DEPTH: usize = 100;
-/// Of all the expressions of one operator.
-pub const MAX_TERMS: usize = 1000;
-/// A 128-bit division is a lot of code.
-pub const WIDE_DIVISION_TERMS: usize = 10;
 const MAX_COLUMNS: usize = 256;
 const MAX_KEYS_AND_CALLS: usize = 128;
 /// Each has several accumulators of two floats.
@@ -103,7 +98,7 @@ fn operator_terms(plan: &Plan) -> usize {
 }
 
 /// The values of an IN list are data.
-fn terms(expr: &Physical) -> usize {
+fn terms(expr: &PhysicalExprRef) -> usize {
     let mut count = 0;
     let visited = expr.apply(|term| {
         let in_list = term.downcast_ref::<InListExpr>();

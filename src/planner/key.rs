@@ -4,19 +4,15 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
+use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::IsNotNullExpr;
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 
-use super::expr::Physical;
+use super::expr::keeps_zeros_apart;
 use super::host_columns::HostColumns;
-use super::refusal::{Supported, refuse};
-use crate::column::{Type, unpacked};
+use crate::column::Type;
+use crate::functions::{Supported, refuse};
 use crate::ir::Expr;
-
-/// DataFusion folds -0.0 into 0.0 only outside a dictionary.
-pub fn keeps_zeros_apart(data_type: &DataType) -> bool {
-    unpacked(data_type).is_floating() && !data_type.is_floating()
-}
 
 /// A key that tells a float's two zeros apart.
 pub fn as_bits(value: Expr) -> Expr {
@@ -31,7 +27,11 @@ pub fn for_grouping(value: Expr, data_type: &DataType) -> Expr {
     if keeps_zeros_apart(data_type) { as_bits(value) } else { value }
 }
 
-pub fn for_join(key: &Physical, data_type: &DataType, input: &mut HostColumns) -> Supported<Expr> {
+pub fn for_join(
+    key: &PhysicalExprRef,
+    data_type: &DataType,
+    input: &mut HostColumns,
+) -> Supported<Expr> {
     let value = for_grouping(input.anywhere(key)?, data_type);
     if !matches!(data_type, DataType::Union(..)) {
         return Ok(value);

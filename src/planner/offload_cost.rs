@@ -8,12 +8,12 @@ use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::HashJoinExec;
 
-use super::refusal::{Supported, refuse};
 use super::required_properties::skip_exchanges;
 use super::rule::Plan;
 use super::size::{Sizes, files};
 use crate::Gpu;
 use crate::device::CORES;
+use crate::functions::{Supported, refuse};
 use crate::operators::{GpuNode, GpuScanExec, Region, region_tops};
 
 /// One core's time for each row.

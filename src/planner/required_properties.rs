@@ -30,8 +30,8 @@ use datafusion::physical_plan::{
     ExecutionPlan, ExecutionPlanProperties, Partitioning, PhysicalExpr, PlanProperties,
 };
 
-use super::refusal::{Supported, refuse};
 use super::rule::Plan;
+use crate::functions::{Supported, refuse};
 
 /// Which of a plan's promises the operators above it may rely on.
 #[derive(Clone, Copy)]

@@ -9,9 +9,9 @@ use datafusion::physical_plan::projection::ProjectionExec;
 
 use super::expr::Translator;
 use super::kernel_size::{LeftOver, check_columns};
-use super::refusal::Supported;
 use super::rule::Plan;
 use super::types::device_columns;
+use crate::functions::Supported;
 use crate::ir::Expr;
 use crate::operators::{Detail, Operation, Operator};
 

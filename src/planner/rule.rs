@@ -14,18 +14,20 @@ use datafusion::physical_plan::{
     ExecutionPlan, ExecutionPlanProperties, replace_children_if_necessary,
 };
 
-use super::fallible::plan_may_fail;
 use super::host_columns::HostColumns;
 use super::kernel_size::LeftOver;
 use super::limits::StoppedEarly;
+use super::may_fail::plan_may_fail;
 use super::reasons::{decline, decline_untried};
-use super::refusal::{Refusal, Supported, refuse};
 use super::replacements::Replacements;
 use super::required_properties::{
     RequiredProperties, gpu_properties, skip_exchanges, skip_round_robin,
 };
-use super::{GpuConfig, GpuMode, aggregate, join, offload_cost, row_operators, row_wise, top_k};
+use super::{
+    GpuConfig, GpuMode, aggregate, join, offload_cost, row_operators, short_circuit, top_k,
+};
 use crate::Gpu;
+use crate::functions::{Refusal, Supported, refuse};
 use crate::operators::{GpuNode, Operator, PlanRegions};
 
 pub(super) type Plan = Arc<dyn ExecutionPlan>;
@@ -195,7 +197,7 @@ impl Rewriter<'_> {
         if Arc::ptr_eq(&rewritten, plan) {
             return Ok(rewritten);
         }
-        match row_wise::operator(rewritten) {
+        match short_circuit::operator(rewritten) {
             Ok(operator) => Ok(self.replacements.add(plan, operator)),
             Err(reason) => decline_all(Arc::clone(plan), self.config, &reason),
         }

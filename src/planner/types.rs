@@ -1,15 +1,10 @@
 //! The device's types for Arrow's.
 
-use arrow::datatypes::{DataType, Schema};
+use arrow::datatypes::Schema;
 
 use super::kernel_size::check_columns;
-use super::refusal::{Refusal, Supported, refuse};
-use crate::column::Type;
+use crate::functions::{Supported, device_type, refuse};
 use crate::ir::Expr;
-
-pub fn device_type(data_type: &DataType) -> Supported<Type> {
-    Type::of(data_type).ok_or_else(|| Refusal(format!("the GPU has no {data_type} type")))
-}
 
 /// An expression for each column of `schema`.
 pub fn device_columns(schema: &Schema) -> Supported<Vec<Expr>> {

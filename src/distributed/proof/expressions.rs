@@ -11,7 +11,7 @@ use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use datafusion::physical_plan::WindowExpr;
 
 use super::{Plan, same};
-use crate::planner::refusal::{Supported, refuse};
+use crate::functions::{Supported, refuse};
 
 type Expr = Arc<dyn PhysicalExpr>;
 

@@ -20,7 +20,7 @@ use datafusion_distributed::{DistributedConfig, DistributedLeafExec, NetworkBoun
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
-use crate::planner::refusal::{Supported, refuse};
+use crate::functions::{Supported, refuse};
 use round_trip::RoundTrip;
 use scans::Scans;
 

@@ -35,8 +35,8 @@ use super::expressions::{compare_aggregate, compare_all, compare_windows};
 use super::promises::is_split_union;
 use super::scans::Scans;
 use super::{Plan, same};
+use crate::functions::Supported;
 use crate::planner::files;
-use crate::planner::refusal::Supported;
 
 /// Not their inputs, nor what they [promise](super::promises).
 pub fn compare(original: &Plan, copy: &Plan, scans: &Scans) -> Supported<()> {

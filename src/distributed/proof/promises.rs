@@ -17,7 +17,7 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion_distributed::{NetworkBoundaryExt, NetworkCoalesceExec};
 
 use super::Plan;
-use crate::planner::refusal::{Supported, refuse};
+use crate::functions::{Supported, refuse};
 
 pub fn check(plan: &Plan, copy: Option<&Plan>, order_matters: bool) -> Supported<()> {
     for (input, required) in plan.children().into_iter().zip(plan.required_input_ordering()) {

@@ -16,7 +16,7 @@ use futures::{StreamExt, future, stream};
 use tonic::codegen::http::HeaderMap;
 
 use super::Plan;
-use crate::planner::refusal::{Supported, refuse};
+use crate::functions::{Supported, refuse};
 
 pub struct RoundTrip(SessionState);
 

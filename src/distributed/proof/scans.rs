@@ -13,7 +13,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{LogicalPlan, TableScan};
 
 use super::same;
-use crate::planner::refusal::{Supported, refuse};
+use crate::functions::{Supported, refuse};
 
 pub struct Scans {
     /// A JSON scan does not show whether it reads lines or an array, but its table does.

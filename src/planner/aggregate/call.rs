@@ -3,17 +3,16 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
+use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::expressions::CaseExpr;
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 
 use super::recipe::Recipe;
 use crate::column::Type;
+use crate::functions::{Supported, device_type, refuse};
 use crate::ir::Expr;
-use crate::planner::expr::Physical;
 use crate::planner::host_columns::HostColumns;
-use crate::planner::refusal::{Supported, refuse};
-use crate::planner::types::device_type;
 
 pub struct Call<'a> {
     pub aggregate: &'a AggregateFunctionExpr,
@@ -42,7 +41,7 @@ impl Call<'_> {
     /// Returns the argument and the filter. Only `count` has several, and asks if none is NULL.
     pub fn operands(
         &self,
-        filter: Option<&Physical>,
+        filter: Option<&PhysicalExprRef>,
         input: &mut HostColumns,
     ) -> Supported<(Expr, Option<Expr>)> {
         let mut values = Vec::new();

@@ -4,9 +4,8 @@ use arrow::datatypes::Schema;
 use datafusion::physical_plan::aggregates::PhysicalGroupBy;
 
 use crate::column::Type;
+use crate::functions::{Supported, device_type, refuse};
 use crate::ir::{Expr, Function};
-use crate::planner::refusal::{Supported, refuse};
-use crate::planner::types::device_type;
 
 pub struct GroupingSets {
     /// Each set's `__grouping_id`: a bit for each key that it lacks, the first key's highest, and

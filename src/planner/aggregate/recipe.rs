@@ -17,11 +17,9 @@ use datafusion::functions_aggregate::variance::{VariancePopulation, VarianceSamp
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 
 use crate::column::{Type, is_opaque, unpacked};
+use crate::functions::{Supported, device_type, refuse};
 use crate::ir::{Expr, Function, Grouping, Literal, Measure, Op, Scalar};
-use crate::planner::arithmetic::{digits, power_of_ten};
-use crate::planner::cast::check_precision;
-use crate::planner::refusal::{Supported, refuse};
-use crate::planner::types::device_type;
+use crate::planner::expr::{check_precision, digits, power_of_ten};
 use crate::strict::{CheckedSum, FloatExtreme};
 
 /// Above this precision DataFusion sums for an average in 256 bits.

@@ -7,10 +7,10 @@ use datafusion::functions::datetime::date_part::DatePartFunc;
 use datafusion::functions::unicode::substr::SubstrFunc;
 use datafusion::physical_expr::ScalarFunctionExpr;
 
-use super::expr::{Translator, Typed};
-use super::refusal::{Supported, refuse};
+use super::translator::{Translator, Typed};
 use super::{arithmetic, literal};
 use crate::column::Type;
+use crate::functions::{Supported, refuse};
 use crate::ir::{Expr, Function};
 use crate::strict::Checked;
 

@@ -1,24 +1,25 @@
 //! Translates DataFusion's physical expressions.
 
-use std::sync::Arc;
-
 use arrow::datatypes::{DataType, Schema};
 use datafusion::logical_expr::Operator;
-use datafusion::physical_expr::ScalarFunctionExpr;
 use datafusion::physical_expr::expressions::{
     BinaryExpr, CaseExpr, CastExpr, Column, InListExpr, IsNotNullExpr, IsNullExpr, LikeExpr,
     NegativeExpr, NotExpr,
 };
+use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
 use datafusion::physical_plan::PhysicalExpr;
 
-use super::kernel_size::{MAX_DEPTH, MAX_TERMS, WIDE_DIVISION_TERMS};
-use super::refusal::{Supported, refuse};
-use super::types::device_type;
-use super::{arithmetic, cast, function, key, literal};
+use super::{arithmetic, cast, function, like, literal};
 use crate::column::{Type, is_opaque, unpacked};
+use crate::functions::{Supported, device_type, refuse};
 use crate::ir::{Expr, Function, Op};
 
-pub type Physical = Arc<dyn PhysicalExpr>;
+/// Expressions are translated, generated and compiled by recursion.
+const MAX_DEPTH: usize = 100;
+/// Of all the expressions of one operator.
+pub const MAX_TERMS: usize = 1000;
+/// A 128-bit division is a lot of code.
+const WIDE_DIVISION_TERMS: usize = 10;
 
 /// An expression with the SQL type that its device type stands for.
 pub struct Typed {
@@ -38,11 +39,11 @@ impl<'a> Translator<'a> {
         Self { schema, depth: 0, terms: 0 }
     }
 
-    pub fn translate_all(&mut self, exprs: &[Physical]) -> Supported<Vec<Expr>> {
+    pub fn translate_all(&mut self, exprs: &[PhysicalExprRef]) -> Supported<Vec<Expr>> {
         exprs.iter().map(|expr| self.translate(expr)).collect()
     }
 
-    pub fn translate(&mut self, expr: &Physical) -> Supported<Expr> {
+    pub fn translate(&mut self, expr: &PhysicalExprRef) -> Supported<Expr> {
         if self.depth >= MAX_DEPTH {
             refuse!("an expression is over {MAX_DEPTH} deep");
         }
@@ -62,7 +63,7 @@ impl<'a> Translator<'a> {
     }
 
     /// For an operand that the kernel has twice. Nested, such operands double with each level.
-    pub fn typed_twice(&mut self, expr: &Physical) -> Supported<Typed> {
+    pub fn typed_twice(&mut self, expr: &PhysicalExprRef) -> Supported<Typed> {
         let before = self.terms;
         let typed = self.typed(expr)?;
         self.count_terms(self.terms - before)?;
@@ -70,7 +71,7 @@ impl<'a> Translator<'a> {
     }
 
     /// For the operands of one call that the kernel has as a call for each pair, one in another.
-    pub fn chain(&mut self, operands: &[Physical]) -> Supported<Vec<Typed>> {
+    pub fn chain(&mut self, operands: &[PhysicalExprRef]) -> Supported<Vec<Typed>> {
         let inner_calls = operands.len().saturating_sub(2);
         self.count_terms(inner_calls)?;
         self.depth += inner_calls;
@@ -80,9 +81,9 @@ impl<'a> Translator<'a> {
     }
 
     /// For an operand whose value is looked at, and not just passed on.
-    pub fn typed(&mut self, expr: &Physical) -> Supported<Typed> {
+    pub fn typed(&mut self, expr: &PhysicalExprRef) -> Supported<Typed> {
         let declared = expr.data_type(self.schema)?;
-        if key::keeps_zeros_apart(&declared) {
+        if keeps_zeros_apart(&declared) {
             refuse!("the GPU can only carry and group {declared}");
         }
         let data_type = unpacked(&declared).clone();
@@ -92,21 +93,21 @@ impl<'a> Translator<'a> {
         Ok(Typed { expr: self.translate(expr)?, data_type })
     }
 
-    pub fn text(&mut self, expr: &Physical) -> Supported<Expr> {
+    pub fn text(&mut self, expr: &PhysicalExprRef) -> Supported<Expr> {
         match self.typed(expr)? {
             text if text.data_type.is_string() => Ok(text.expr),
             _ => refuse!("{expr} is not a string"),
         }
     }
 
-    fn is_null(&mut self, expr: &Physical) -> Supported<Expr> {
+    fn is_null(&mut self, expr: &PhysicalExprRef) -> Supported<Expr> {
         if matches!(expr.data_type(self.schema)?, DataType::Union(..)) {
             refuse!("the GPU cannot see the NULLs of a union's members");
         }
         Ok(self.translate(expr)?.tested_for_null())
     }
 
-    fn dispatch(&mut self, expr: &Physical) -> Supported<Expr> {
+    fn dispatch(&mut self, expr: &PhysicalExprRef) -> Supported<Expr> {
         let ty = || device_type(&expr.data_type(self.schema)?);
         if let Some(column) = expr.downcast_ref::<Column>() {
             Ok(Expr::column(ty()?, column.index()))
@@ -129,7 +130,7 @@ impl<'a> Translator<'a> {
         } else if let Some(like) = expr.downcast_ref::<LikeExpr>().filter(|l| !l.case_insensitive())
         {
             let (text, pattern) = (self.text(like.expr())?, self.text(like.pattern())?);
-            Ok(invert_if(like.negated(), super::like::translate(text, pattern)))
+            Ok(invert_if(like.negated(), like::translate(text, pattern)))
         } else if let Some(cast) =
             expr.downcast_ref::<CastExpr>().filter(|c| !c.cast_options().safe)
         {
@@ -141,7 +142,7 @@ impl<'a> Translator<'a> {
         }
     }
 
-    fn truth(&mut self, expr: &Physical) -> Supported<Expr> {
+    fn truth(&mut self, expr: &PhysicalExprRef) -> Supported<Expr> {
         match self.typed(expr)? {
             truth if truth.data_type == DataType::Boolean => Ok(truth.expr),
             _ => refuse!("{expr} is not a boolean"),
@@ -191,7 +192,11 @@ impl<'a> Translator<'a> {
         Ok(Expr::new(ty, Op::Case, args))
     }
 
-    fn case_matches(&mut self, subject: &Physical, when: &Physical) -> Supported<Expr> {
+    fn case_matches(
+        &mut self,
+        subject: &PhysicalExprRef,
+        when: &PhysicalExprRef,
+    ) -> Supported<Expr> {
         let (subject, when) = (self.typed_twice(subject)?, self.typed(when)?);
         check_same_type(&subject.data_type, &when.data_type)?;
         if subject.data_type.is_floating() {
@@ -202,7 +207,7 @@ impl<'a> Translator<'a> {
         Ok(is_known.and(Function::EQUAL.call(Type::Bool, [subject.expr, when.expr])))
     }
 
-    fn case_result(&mut self, result: &Physical, data_type: &DataType) -> Supported<Expr> {
+    fn case_result(&mut self, result: &PhysicalExprRef, data_type: &DataType) -> Supported<Expr> {
         if literal::is_null(result) {
             return Ok(Expr::null(device_type(data_type)?));
         }
@@ -240,4 +245,9 @@ pub fn check_same_type(a: &DataType, b: &DataType) -> Supported<()> {
         refuse!("an expression mixes {a} and {b}");
     }
     Ok(())
+}
+
+/// DataFusion folds -0.0 into 0.0 only outside a dictionary.
+pub fn keeps_zeros_apart(data_type: &DataType) -> bool {
+    unpacked(data_type).is_floating() && !data_type.is_floating()
 }

@@ -8,26 +8,25 @@ use arrow::compute::{and_kleene, cast, or_kleene};
 use arrow::datatypes::{DataType, Schema};
 use datafusion::common::internal_err;
 use datafusion::error::Result;
+use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::{ColumnarValue, PhysicalExpr};
-
-use crate::planner::expr::Physical;
 
 /// Unlike a `CASE` with the same meaning, it evaluates each side once.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub struct Connective {
+pub struct ShortCircuitExpr {
     /// The value of one side that settles the result: false for `AND`, and true for `OR`.
     pub decisive: bool,
-    pub sides: [Physical; 2],
+    pub sides: [PhysicalExprRef; 2],
 }
 
-impl fmt::Display for Connective {
+impl fmt::Display for ShortCircuitExpr {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [left, right] = &self.sides;
         write!(f, "({left}) {} ({right})", if self.decisive { "OR ELSE" } else { "AND THEN" })
     }
 }
 
-impl PhysicalExpr for Connective {
+impl PhysicalExpr for ShortCircuitExpr {
     fn data_type(&self, _: &Schema) -> Result<DataType> {
         Ok(DataType::Boolean)
     }
@@ -54,11 +53,14 @@ impl PhysicalExpr for Connective {
         Ok(ColumnarValue::Array(Arc::new(combine(&left, &right)?)))
     }
 
-    fn children(&self) -> Vec<&Physical> {
+    fn children(&self) -> Vec<&PhysicalExprRef> {
         self.sides.iter().collect()
     }
 
-    fn with_new_children(self: Arc<Self>, children: Vec<Physical>) -> Result<Physical> {
+    fn with_new_children(
+        self: Arc<Self>,
+        children: Vec<PhysicalExprRef>,
+    ) -> Result<PhysicalExprRef> {
         match children.try_into() {
             Ok(sides) => Ok(Arc::new(Self { decisive: self.decisive, sides })),
             Err(_) => internal_err!("{self} has two sides"),

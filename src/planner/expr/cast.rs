@@ -3,10 +3,9 @@
 use arrow::datatypes::DataType;
 
 use super::arithmetic::{digits, narrowed, power_of_ten};
-use super::expr::Typed;
-use super::refusal::{Supported, refuse};
-use super::types::device_type;
+use super::translator::Typed;
 use crate::column::Type;
+use crate::functions::{Supported, device_type, refuse};
 use crate::ir::{Expr, Function};
 
 pub fn translate(Typed { expr, data_type: from }: Typed, to: &DataType) -> Supported<Expr> {

@@ -2,6 +2,7 @@
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::Operator;
+use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{
     BinaryExpr, CaseExpr, Column, DynamicFilterPhysicalExpr, InListExpr, IsNotNullExpr, IsNullExpr,
     LikeExpr, Literal, NotExpr,
@@ -9,9 +10,7 @@ use datafusion::physical_expr::expressions::{
 use datafusion::physical_expr::scalar_subquery::ScalarSubqueryExpr;
 use datafusion::physical_plan::ExecutionPlan;
 
-use super::expr::Physical;
-
-pub fn may_fail(expr: &Physical) -> bool {
+pub fn may_fail(expr: &PhysicalExprRef) -> bool {
     expr.exists(|term| Ok(!never_fails_itself(term))).unwrap_or(true)
 }
 
@@ -22,14 +21,14 @@ pub fn plan_may_fail(plan: &dyn ExecutionPlan) -> bool {
 }
 
 /// Whether one of the operator's own expressions passes `test`.
-pub fn has_expression(plan: &dyn ExecutionPlan, test: impl Fn(&Physical) -> bool) -> bool {
+pub fn has_expression(plan: &dyn ExecutionPlan, test: impl Fn(&PhysicalExprRef) -> bool) -> bool {
     let search = plan.apply_expressions(&mut |expr| {
         Ok(if test(expr) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
     });
     !matches!(search, Ok(TreeNodeRecursion::Continue))
 }
 
-fn never_fails_itself(term: &Physical) -> bool {
+fn never_fails_itself(term: &PhysicalExprRef) -> bool {
     use Operator::*;
     if let Some(binary) = term.downcast_ref::<BinaryExpr>() {
         return matches!(

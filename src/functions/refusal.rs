@@ -10,7 +10,7 @@ pub type Supported<T> = Result<T, Refusal>;
 
 macro_rules! refuse {
     ($($reason:tt)*) => {
-        return Err($crate::planner::refusal::Refusal(format!($($reason)*)))
+        return Err($crate::functions::Refusal(format!($($reason)*)))
     };
 }
 pub(crate) use refuse;

@@ -6,16 +6,15 @@ use arrow::array::{AsArray, RecordBatch};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Schema};
 use datafusion::common::ScalarValue;
-use datafusion::physical_expr::expressions;
 use datafusion::physical_expr::scalar_subquery::ScalarSubqueryExpr;
+use datafusion::physical_expr::{PhysicalExprRef, expressions};
 use datafusion::physical_plan::ColumnarValue;
 
-use super::expr::Physical;
 use crate::column::{Type, to_plain};
 use crate::ir::{Literal, Scalar};
 
 /// `None` for any other expression.
-pub fn translate(expr: &Physical) -> Option<Literal> {
+pub fn translate(expr: &PhysicalExprRef) -> Option<Literal> {
     if !expr.is::<ScalarSubqueryExpr>() {
         return known(expr);
     }
@@ -27,15 +26,15 @@ pub fn translate(expr: &Physical) -> Option<Literal> {
     })))
 }
 
-pub fn known(expr: &Physical) -> Option<Literal> {
+pub fn known(expr: &PhysicalExprRef) -> Option<Literal> {
     scalar(value(expr)?).map(Literal::Known)
 }
 
-pub fn value(expr: &Physical) -> Option<&ScalarValue> {
+pub fn value(expr: &PhysicalExprRef) -> Option<&ScalarValue> {
     expr.downcast_ref().map(expressions::Literal::value)
 }
 
-pub fn is_null(expr: &Physical) -> bool {
+pub fn is_null(expr: &PhysicalExprRef) -> bool {
     value(expr).is_some_and(ScalarValue::is_null)
 }
 

@@ -6,9 +6,9 @@ use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::{BinaryExpr, CaseExpr, NegativeExpr};
 use datafusion::physical_expr::utils::collect_columns;
 
-use super::expr::{Typed, check_same_type};
-use super::refusal::{Supported, refuse};
+use super::translator::{Typed, check_same_type};
 use crate::column::{Type, unpacked};
+use crate::functions::{Supported, refuse};
 use crate::ir::{Expr, Function};
 use crate::strict::Checked;
 

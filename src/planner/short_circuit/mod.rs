@@ -1,7 +1,7 @@
 //! Whether DataFusion's `AND` and `OR` skip their right side depends on the batch, and the CPU gets
 //! other batches beside a GPU operator. Skipping row by row fails on no row that DataFusion spares.
 
-mod connective;
+mod expr;
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::BinaryExpr;
-use datafusion::physical_expr::{conjunction_opt, split_conjunction};
+use datafusion::physical_expr::{PhysicalExprRef, conjunction_opt, split_conjunction};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
@@ -17,16 +17,15 @@ use datafusion::physical_plan::joins::utils::JoinFilter;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
 use datafusion::physical_plan::projection::ProjectionExec;
 
-use super::expr::Physical;
-use super::fallible::{has_expression, may_fail};
-use super::refusal::{Supported, refuse};
+use super::may_fail::{has_expression, may_fail};
 use super::rule::Plan;
-use connective::Connective;
+use crate::functions::{Supported, refuse};
+use expr::ShortCircuitExpr;
 
-pub fn expression(expr: &Physical) -> Result<Physical> {
+pub fn expression(expr: &PhysicalExprRef) -> Result<PhysicalExprRef> {
     let replace = |term| {
         Ok(match replacement(&term) {
-            Some(connective) => Transformed::yes(Arc::new(connective) as Physical),
+            Some(replaced) => Transformed::yes(Arc::new(replaced) as PhysicalExprRef),
             None => Transformed::no(term),
         })
     };
@@ -52,15 +51,15 @@ pub fn operator(plan: Plan) -> Supported<Plan> {
     }
 }
 
-fn replacement(term: &Physical) -> Option<Connective> {
+fn replacement(term: &PhysicalExprRef) -> Option<ShortCircuitExpr> {
     let binary = term.downcast_ref::<BinaryExpr>()?;
-    (binary.op().is_logic_operator() && may_fail(binary.right())).then(|| Connective {
+    (binary.op().is_logic_operator() && may_fail(binary.right())).then(|| ShortCircuitExpr {
         decisive: *binary.op() == Operator::Or,
         sides: [binary.left(), binary.right()].map(Arc::clone),
     })
 }
 
-fn depends_on_batches(expr: &Physical) -> bool {
+fn depends_on_batches(expr: &PhysicalExprRef) -> bool {
     expr.exists(|term| Ok(replacement(term).is_some())).unwrap_or(true)
 }
 
@@ -97,7 +96,7 @@ fn rebuild(plan: &Plan) -> Result<Option<Plan>> {
 /// `AND`. So a second filter, which every row passes, states them again.
 fn filter(exec: &FilterExec) -> Result<FilterExec> {
     let predicate = expression(exec.predicate())?;
-    let is_equality = |term: &&Physical| {
+    let is_equality = |term: &&PhysicalExprRef| {
         let binary = term.downcast_ref::<BinaryExpr>();
         binary.is_some_and(|binary| *binary.op() == Operator::Eq) && !is_volatile(term)
     };
