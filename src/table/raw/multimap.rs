@@ -90,7 +90,7 @@ impl RawMultimap {
     }
 
     pub fn kernels(&self) -> Result<Module> {
-        self.first_rows.stream().gpu().module(&source(self.first_rows.layout()))
+        Module::load(self.first_rows.stream().gpu(), &source(self.first_rows.layout()))
     }
 
     pub fn is_empty(&self) -> bool {
