@@ -21,6 +21,9 @@
 // The device layer has parts that only the SQL operators use.
 #![cfg_attr(not(feature = "datafusion"), allow(dead_code, unused_imports))]
 
+#[cfg(feature = "datafusion")]
+use datafusion::execution::SessionStateBuilder;
+
 mod device;
 mod error;
 mod table;
@@ -62,15 +65,67 @@ pub use operators::{
     GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuProjectionExec, GpuScanExec, GpuTopKExec,
 };
 #[cfg(feature = "datafusion")]
-pub use planner::{CpuReason, GpuConfig, GpuMode, GpuRule, plan_with_cpu_reasons};
+pub use planner::{CpuReason, GpuConfig, GpuMode, GpuRule};
 #[cfg(feature = "datafusion")]
-pub use session::{GpuCacheExt, GpuExt, GpuSessionStateBuilder, ResidentTable};
+pub use session::{GpuCacheExt, GpuSessionStateBuilder, ResidentTable, plan_with_cpu_reasons};
 pub use table::{
     BucketSlot, CapacityKind, Count, CustomReduction, Growth, HashFunction, HashTable,
     HashTableBuilder, Input, JoinKind, KeepFirst, Kernel, KernelArguments, Key, KeyIndex, Linear,
     Matches, Max, Min, Multimap, NO_ROW, Output, Policy, Reduction, Replace, RobinHood, Sum,
     TableView, Value, WideReduction, WideTable,
 };
+
+/// Adds [`with_gpu`](Self::with_gpu) to DataFusion's session builder.
+#[cfg(feature = "datafusion")]
+pub trait GpuExt: Into<SessionStateBuilder> {
+    /// Runs the session's hash joins and aggregates on `gpu`, and registers the `gpu.*` settings.
+    /// With `None`, everything stays on the CPU. A second call replaces the first.
+    ///
+    /// ```
+    /// use datafusion::execution::SessionStateBuilder;
+    /// use datafusion::prelude::SessionContext;
+    /// use datafusion_cuda::{Gpu, GpuExt};
+    ///
+    /// let gpu = Gpu::open(0).ok();
+    /// let state = SessionStateBuilder::new().with_default_features().with_gpu(gpu).build();
+    /// let ctx = SessionContext::new_with_state(state);
+    /// ```
+    fn with_gpu(self, gpu: impl Into<Option<Gpu>>) -> GpuSessionStateBuilder {
+        GpuSessionStateBuilder { builder: self.into(), gpu: gpu.into(), cluster: None }
+    }
+
+    /// Makes the session a `datafusion-distributed` coordinator for these workers, each a
+    /// [`GpuWorker`]. They get its settings, and must see its files under the
+    /// same paths. [`WorkerCredentials`] says how it gets their secret.
+    ///
+    /// A coordinator uses no GPU of its own, even if it is given one. For workers that come and go,
+    /// convert the builder with `into`, and give it a `WorkerResolver`. Leave its `ChannelResolver`
+    /// in place: that carries the settings and the secret.
+    ///
+    /// ```
+    /// use datafusion::execution::SessionStateBuilder;
+    /// use datafusion::prelude::SessionContext;
+    /// use datafusion_cuda::GpuExt;
+    ///
+    /// let workers = ["http://127.0.0.1:7070".parse()?, "http://127.0.0.1:7071".parse()?];
+    /// let builder = SessionStateBuilder::new().with_default_features();
+    /// let ctx = SessionContext::new_with_state(builder.with_gpu_workers(workers).build());
+    /// # Ok::<(), url::ParseError>(())
+    /// ```
+    #[cfg(feature = "distributed")]
+    fn with_gpu_workers(
+        self,
+        workers: impl IntoIterator<Item = url::Url>,
+    ) -> GpuSessionStateBuilder {
+        let workers = distributed::FixedWorkers(workers.into_iter().collect());
+        GpuSessionStateBuilder { cluster: Some(Box::new(workers)), ..self.with_gpu(None) }
+    }
+}
+
+#[cfg(feature = "datafusion")]
+impl GpuExt for SessionStateBuilder {}
+#[cfg(feature = "datafusion")]
+impl GpuExt for GpuSessionStateBuilder {}
 
 #[cfg(all(doctest, feature = "datafusion"))]
 #[doc = include_str!("../README.md")]

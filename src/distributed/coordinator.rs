@@ -16,7 +16,6 @@ use datafusion::physical_optimizer::join_selection::JoinSelection;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::explain::ExplainExec;
-use datafusion::prelude::SessionConfig;
 use datafusion_distributed::{
     DistributedExec, DistributedExt, NetworkBoundaryExt, SessionStateBuilderExt, WorkerResolver,
     display_plan_ascii,
@@ -31,13 +30,15 @@ use super::subqueries::HashScalarSubqueries;
 use crate::GpuConfig;
 use crate::functions::Refusal;
 use crate::planner::{CountingPlanner, decline, is_any_join_or_aggregate};
+use crate::session::{Cluster, is_coordinator};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
 const STAYS: &str = "the query runs on the coordinator";
 const NOTHING_TO_SPREAD: &str = "it reads no files that are split among two or more workers";
 
-struct FixedWorkers(Vec<Url>);
+#[derive(Debug)]
+pub struct FixedWorkers(pub Vec<Url>);
 
 impl WorkerResolver for FixedWorkers {
     fn get_urls(&self) -> Result<Vec<Url>> {
@@ -45,9 +46,14 @@ impl WorkerResolver for FixedWorkers {
     }
 }
 
-/// A second call only replaces the workers.
-pub fn coordinate(builder: SessionStateBuilder, workers: Vec<Url>) -> SessionStateBuilder {
-    let mut builder = builder.with_distributed_worker_resolver(FixedWorkers(workers));
+impl Cluster for FixedWorkers {
+    fn coordinate(self: Box<Self>, builder: SessionStateBuilder) -> SessionStateBuilder {
+        with_coordinator(builder.with_distributed_worker_resolver(*self))
+    }
+}
+
+/// A second call changes nothing.
+fn with_coordinator(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     if builder.config().as_ref().is_some_and(is_coordinator) {
         return builder;
     }
@@ -65,13 +71,7 @@ pub fn coordinate(builder: SessionStateBuilder, workers: Vec<Url>) -> SessionSta
         .with_distributed_scale_up_leaf_node_handler(scans::deal_files)
         .with_distributed_planner();
     let distributed = builder.query_planner().take().expect("it was just set");
-    let planner = Arc::new(Coordinator { local, distributed });
-    builder.config().get_or_insert_default().set_extension(Arc::clone(&planner));
-    builder.with_query_planner(planner)
-}
-
-pub fn is_coordinator(config: &SessionConfig) -> bool {
-    config.get_extension::<Coordinator>().is_some()
+    builder.with_query_planner(Arc::new(Coordinator { local, distributed }))
 }
 
 /// Sends workers only what is [proven](proof) to reach them whole, and has `EXPLAIN` show it.
@@ -147,8 +147,7 @@ impl QueryPlanner for Coordinator {
 
 /// Declines the joins and aggregates that no worker is sent, since a coordinator uses no GPU.
 fn decline_own_part(plan: &Plan, reason: Option<&Refusal>, session: &dyn Session) -> Result<()> {
-    let config =
-        session.config_options().extensions.get::<GpuConfig>().cloned().unwrap_or_default();
+    let config = GpuConfig::of(session.config_options());
     let reason = match reason {
         Some(reason) => format!("{STAYS}: {reason}"),
         None => "it runs in one task, which is the coordinator's".into(),

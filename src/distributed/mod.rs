@@ -14,6 +14,6 @@ mod stage;
 mod subqueries;
 mod worker;
 
-pub(crate) use coordinator::{coordinate, is_coordinator};
+pub(crate) use coordinator::FixedWorkers;
 pub use credentials::WorkerCredentials;
 pub use worker::GpuWorker;

@@ -9,7 +9,7 @@ use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 
-use super::rule::Plan;
+use super::physical::PlanRef;
 use crate::operators::GpuNode;
 
 /// Wraps the session's own planner, if it has one.
@@ -22,7 +22,7 @@ impl QueryPlanner for CountingPlanner {
         &self,
         logical: &LogicalPlan,
         session: &dyn Session,
-    ) -> Result<Plan> {
+    ) -> Result<PlanRef> {
         let plan = match &self.0 {
             Some(own) => own.create_physical_plan(logical, session).await?,
             None => {

@@ -4,11 +4,13 @@ use std::any::Any;
 use std::fmt;
 use std::str::FromStr;
 
-use datafusion::common::config::{ConfigEntry, ConfigExtension, ConfigField, ExtensionOptions};
+use datafusion::common::config::{
+    ConfigEntry, ConfigExtension, ConfigField, ConfigOptions, ExtensionOptions,
+};
 use datafusion::common::config_err;
 use datafusion::error::{DataFusionError, Result};
 
-use super::reasons::ReasonLog;
+use super::cpu_reason::ReasonLog;
 
 /// When to use the GPU: the `gpu.mode` setting.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -59,7 +61,15 @@ pub struct GpuConfig {
     pub joins: bool,
     /// Whether hash aggregates may run on the GPU.
     pub aggregates: bool,
-    pub(super) reasons: Option<ReasonLog>,
+    /// It is here because a rule sees nothing of a session but its settings.
+    pub(crate) reasons: Option<ReasonLog>,
+}
+
+impl GpuConfig {
+    /// The defaults, if the settings are not registered.
+    pub(crate) fn of(options: &ConfigOptions) -> Self {
+        options.extensions.get::<Self>().cloned().unwrap_or_default()
+    }
 }
 
 impl Default for GpuConfig {

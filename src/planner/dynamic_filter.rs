@@ -10,7 +10,7 @@ use datafusion::physical_expr::expressions::{Column, DynamicFilterPhysicalExpr};
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr};
 
-use super::may_fail::has_expression;
+use super::physical::has_expression;
 use crate::column::{is_opaque, unpacked};
 use crate::functions::Supported;
 use crate::operators::{BoundedKey, DynamicFilter};

@@ -4,24 +4,26 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::physical_expr::PhysicalExprRef;
-use datafusion::physical_expr::expressions::{Column, lit};
+use datafusion::physical_expr::expressions::{Column, IsNotNullExpr, lit};
 use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::projection::ProjectionExec;
 
 use super::expr::Translator;
-use super::rule::Plan;
+use super::key::for_grouping;
+use super::physical::PlanRef;
 use super::short_circuit;
 use super::types::device_columns;
-use crate::functions::{Supported, device_type};
+use crate::functions::{Supported, device_type, refuse};
 use crate::ir::Expr;
 
 /// One input of a GPU operator.
 pub struct HostColumns<'p> {
-    pub input: &'p Plan,
+    pub input: &'p PlanRef,
     /// Whether a single partition's rows must come in DataFusion's order.
     pub needs_order: bool,
     schema: SchemaRef,
@@ -33,7 +35,7 @@ pub struct HostColumns<'p> {
 }
 
 impl<'p> HostColumns<'p> {
-    pub fn new(input: &'p Plan) -> Supported<Self> {
+    pub fn new(input: &'p PlanRef) -> Supported<Self> {
         let schema = input.schema();
         device_columns(&schema)?;
         Ok(Self {
@@ -84,8 +86,20 @@ impl<'p> HostColumns<'p> {
         self.on_device(expr).map_or_else(|| self.on_host(Arc::clone(expr)), Ok)
     }
 
+    pub fn join_key(&mut self, key: &PhysicalExprRef, data_type: &DataType) -> Supported<Expr> {
+        let value = for_grouping(self.anywhere(key)?, data_type);
+        if !matches!(data_type, DataType::Union(..)) {
+            return Ok(value);
+        }
+        if is_volatile(key) {
+            refuse!("{key} would be evaluated twice");
+        }
+        // The NULL of each of a union's members is a group of its own, but to a join all are NULL.
+        Ok(value.only_if(self.on_host(Arc::new(IsNotNullExpr::new(Arc::clone(key))))?))
+    }
+
     /// Puts the projection, if one is needed, on what stands in for the input.
-    pub fn add_to(self, input: Plan) -> Result<Plan> {
+    pub fn add_to(self, input: PlanRef) -> Result<PlanRef> {
         if self.is_empty() {
             return Ok(input);
         }

@@ -7,12 +7,12 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::joins::utils::JoinFilter;
 
-use super::expr::{Translator, check_same_type};
+use super::expr::{Translator, check_same_type, keeps_zeros_apart};
 use super::host_columns::HostColumns;
 use super::kernel_size::{check_columns, check_keys_and_calls};
 use super::row_operators::select;
 use super::types::device_columns;
-use super::{dynamic_filter, key, short_circuit};
+use super::{dynamic_filter, short_circuit};
 use crate::column::{Type, unpacked};
 use crate::functions::{Supported, refuse};
 use crate::ir::{Expr, Join, JoinKind, Keep};
@@ -30,12 +30,12 @@ pub fn translate(
     for (build, probe) in exec.on() {
         let types =
             [build.data_type(&exec.left().schema())?, probe.data_type(&exec.right().schema())?];
-        if key::keeps_zeros_apart(&types[0]) != key::keeps_zeros_apart(&types[1]) {
+        if keeps_zeros_apart(&types[0]) != keeps_zeros_apart(&types[1]) {
             refuse!("a key mixes {} and {}", types[0], types[1]);
         }
         check_same_type(unpacked(&types[0]), unpacked(&types[1]))?;
-        build_keys.push(key::for_join(build, &types[0], &mut left)?);
-        probe_keys.push(key::for_join(probe, &types[1], &mut right)?);
+        build_keys.push(left.join_key(build, &types[0])?);
+        probe_keys.push(right.join_key(probe, &types[1])?);
     }
 
     // In the operation's result, each side's computed columns follow its own.

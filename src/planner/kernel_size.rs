@@ -12,8 +12,7 @@ use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 
 use super::expr::MAX_TERMS;
-use super::required_properties::skip_exchanges;
-use super::rule::Plan;
+use super::physical::{PlanRef, skip_exchanges};
 use crate::functions::{Supported, refuse};
 
 const MAX_COLUMNS: usize = 256;
@@ -51,10 +50,10 @@ pub fn check_variances(count: usize) -> Supported<()> {
 
 /// The operators that have no room in the kernel of those above them.
 #[derive(Default)]
-pub struct LeftOver(Vec<Plan>);
+pub struct Oversized(Vec<PlanRef>);
 
-impl LeftOver {
-    pub fn find(root: &Plan) -> Self {
+impl Oversized {
+    pub fn find(root: &PlanRef) -> Self {
         let (mut found, mut open) = (Self::default(), vec![(root, 0)]);
         while let Some((plan, above)) = open.pop() {
             let mut fused = if plan.is::<HashJoinExec>() {
@@ -75,7 +74,7 @@ impl LeftOver {
         found
     }
 
-    pub fn check(&self, plan: &Plan) -> Supported<()> {
+    pub fn check(&self, plan: &PlanRef) -> Supported<()> {
         if self.0.iter().any(|found| Arc::ptr_eq(found, plan)) {
             refuse!(
                 "with the operators above it, its kernel would have over {MAX_FUSED_TERMS} terms"
@@ -86,7 +85,7 @@ impl LeftOver {
 }
 
 /// The CPU computes what is beyond the operator's own limit.
-fn operator_terms(plan: &Plan) -> usize {
+fn operator_terms(plan: &PlanRef) -> usize {
     let mut sum = 0;
     let visited = plan.apply_expressions(&mut |expr| {
         if !expr.is::<Column>() {

@@ -1,6 +1,6 @@
 //! Whether an expression could fail on some row. In doubt, it could.
 
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{
@@ -10,6 +10,8 @@ use datafusion::physical_expr::expressions::{
 use datafusion::physical_expr::scalar_subquery::ScalarSubqueryExpr;
 use datafusion::physical_plan::ExecutionPlan;
 
+use super::physical::has_expression;
+
 pub fn may_fail(expr: &PhysicalExprRef) -> bool {
     expr.exists(|term| Ok(!never_fails_itself(term))).unwrap_or(true)
 }
@@ -18,14 +20,6 @@ pub fn may_fail(expr: &PhysicalExprRef) -> bool {
 pub fn plan_may_fail(plan: &dyn ExecutionPlan) -> bool {
     has_expression(plan, may_fail)
         || plan.children().iter().any(|child| plan_may_fail(child.as_ref()))
-}
-
-/// Whether one of the operator's own expressions passes `test`.
-pub fn has_expression(plan: &dyn ExecutionPlan, test: impl Fn(&PhysicalExprRef) -> bool) -> bool {
-    let search = plan.apply_expressions(&mut |expr| {
-        Ok(if test(expr) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
-    });
-    !matches!(search, Ok(TreeNodeRecursion::Continue))
 }
 
 fn never_fails_itself(term: &PhysicalExprRef) -> bool {

@@ -4,18 +4,22 @@ mod aggregate;
 mod analyze;
 mod config;
 mod constructors;
+mod cpu_reason;
 mod dynamic_filter;
+mod early_exit;
 mod expr;
+mod fallback;
 mod host_columns;
 mod join;
 mod kernel_size;
 mod key;
-mod limits;
 mod may_fail;
+mod offload;
 mod offload_cost;
-mod reasons;
+mod physical;
 mod replacements;
 mod required_properties;
+mod rewrite;
 mod row_operators;
 mod rule;
 mod short_circuit;
@@ -25,11 +29,11 @@ mod types;
 
 pub(crate) use analyze::CountingPlanner;
 pub use config::{GpuConfig, GpuMode};
-pub use reasons::{CpuReason, plan_with_cpu_reasons};
+pub use cpu_reason::CpuReason;
+pub(crate) use cpu_reason::ReasonLog;
 pub use rule::GpuRule;
 #[cfg(feature = "distributed")]
 pub(crate) use {
-    reasons::{decline, is_any_join_or_aggregate},
+    fallback::decline, offload::is_any_join_or_aggregate, physical::files,
     replacements::Replacements,
-    size::files,
 };

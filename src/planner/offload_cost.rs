@@ -8,9 +8,8 @@ use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::HashJoinExec;
 
-use super::required_properties::skip_exchanges;
-use super::rule::Plan;
-use super::size::{Sizes, files};
+use super::physical::{PlanRef, files, skip_exchanges};
+use super::size::Sizes;
 use crate::Gpu;
 use crate::device::CORES;
 use crate::functions::{Supported, refuse};
@@ -35,7 +34,7 @@ const COMPILE: f64 = 0.7;
 
 /// Passes if `rewritten` should take the place of `original`. If it only lacks its kernels for
 /// that, they are compiled for the next time.
-pub fn check(gpu: &Gpu, original: &Plan, rewritten: &Plan) -> Supported<()> {
+pub fn check(gpu: &Gpu, original: &PlanRef, rewritten: &PlanRef) -> Supported<()> {
     if reads_resident_table(original) {
         return Ok(());
     }
@@ -62,13 +61,13 @@ pub fn check(gpu: &Gpu, original: &Plan, rewritten: &Plan) -> Supported<()> {
 
 /// A batch just read from a file is still in its core's cache. Filtering it there costs less than
 /// uploading the rows that would be dropped.
-pub fn is_better_on_cpu(plan: &Plan) -> bool {
+pub fn is_better_on_cpu(plan: &PlanRef) -> bool {
     let filter = plan.downcast_ref::<FilterExec>();
     filter.is_some_and(|filter| files(skip_exchanges(filter.input()).as_ref()).is_some())
 }
 
 /// The CPU would have to download such a table first.
-fn reads_resident_table(plan: &Plan) -> bool {
+fn reads_resident_table(plan: &PlanRef) -> bool {
     plan.is::<GpuScanExec>() || plan.children().into_iter().any(reads_resident_table)
 }
 
@@ -79,7 +78,7 @@ struct Estimate<'a> {
 
 impl Estimate<'_> {
     /// Of what the two plans may differ in: filters, joins, aggregates and uploads.
-    fn time(&mut self, plan: &Plan) -> f64 {
+    fn time(&mut self, plan: &PlanRef) -> f64 {
         let Some(top) = GpuNode::of(plan.as_ref()) else {
             let below: f64 = plan.children().into_iter().map(|child| self.time(child)).sum();
             let cores = plan.children().into_iter().map(cores_for).fold(1.0, f64::max);
@@ -89,7 +88,7 @@ impl Estimate<'_> {
         REGION + inputs.map(|input| self.time(input) + self.upload_time(input)).sum::<f64>()
     }
 
-    fn cpu_work(&mut self, plan: &Plan) -> f64 {
+    fn cpu_work(&mut self, plan: &PlanRef) -> f64 {
         let sizes = &mut self.sizes;
         if let Some(filter) = plan.downcast_ref::<FilterExec>() {
             let terms = split_conjunction(filter.predicate()).len() as f64;
@@ -106,13 +105,13 @@ impl Estimate<'_> {
     }
 
     /// A core narrows each chunk, and no chunk spans two partitions.
-    fn upload_time(&mut self, input: &Plan) -> f64 {
+    fn upload_time(&mut self, input: &PlanRef) -> f64 {
         let chunks = (self.sizes.rows(input) / self.gpu.properties().chunk_rows as f64).ceil();
         let cores = chunks.min(*CORES as f64).max(cores_for(input));
         INPUT + self.sizes.bytes(input) * (UPLOAD / cores).max(FASTEST_UPLOAD)
     }
 }
 
-fn cores_for(plan: &Plan) -> f64 {
+fn cores_for(plan: &PlanRef) -> f64 {
     plan.output_partitioning().partition_count().clamp(1, *CORES) as f64
 }

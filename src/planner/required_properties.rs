@@ -13,7 +13,6 @@ use datafusion::physical_expr::AcrossPartitions;
 use datafusion::physical_expr::expressions::UnKnownColumn;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::analyze::AnalyzeExec;
-use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::execution_plan::{
     Boundedness, EmissionType, EvaluationType, SchedulingType,
 };
@@ -30,7 +29,7 @@ use datafusion::physical_plan::{
     ExecutionPlan, ExecutionPlanProperties, Partitioning, PhysicalExpr, PlanProperties,
 };
 
-use super::rule::Plan;
+use super::physical::{PlanRef, is_exchange, partitions};
 use crate::functions::{Supported, refuse};
 
 /// Which of a plan's promises the operators above it may rely on.
@@ -48,12 +47,12 @@ impl RequiredProperties {
     }
 
     /// A query's ORDER BY may have left no trace but the order of its one partition.
-    pub fn of_root(plan: &Plan) -> Self {
+    pub fn of_root(plan: &PlanRef) -> Self {
         Self::order_if(partitions(plan) == 1)
     }
 
     /// Reliance is not always declared, so an operator not named here is taken to need all.
-    pub fn on_children_of(self, plan: &Plan) -> Self {
+    pub fn on_children_of(self, plan: &PlanRef) -> Self {
         if plan.is::<ProjectionExec>() || plan.is::<FilterExec>() || plan.is::<ScalarSubqueryExec>()
         {
             Self { order: self.order || plan.fetch().is_some(), ..self }
@@ -75,7 +74,7 @@ impl RequiredProperties {
     /// Whether `join` must itself make its rows in DataFusion's order. Sorting them could not do
     /// it: once a sort has been dropped as needless, its columns may have been dropped too, and
     /// then no plan shows that an order is relied on. Merging several partitions takes the columns.
-    pub fn keeps_order(self, join: &Plan) -> bool {
+    pub fn keeps_order(self, join: &PlanRef) -> bool {
         join.is::<HashJoinExec>()
             && join.maintains_input_order()[1]
             && partitions(join) == 1
@@ -83,11 +82,11 @@ impl RequiredProperties {
     }
 
     /// Whether standing in for `original` takes a sort that the CPU does without.
-    pub fn needs_sort(self, original: &Plan) -> bool {
+    pub fn needs_sort(self, original: &PlanRef) -> bool {
         self.order && original.output_ordering().is_some() && !self.keeps_order(original)
     }
 
-    pub fn check_restorable(self, original: &Plan) -> Supported<()> {
+    pub fn check_restorable(self, original: &PlanRef) -> Supported<()> {
         if partitions(original) == 1 {
             return Ok(());
         }
@@ -110,7 +109,7 @@ impl RequiredProperties {
     }
 
     /// Makes `plan`, a GPU operator, stand in for `original`.
-    pub fn restore(self, mut plan: Plan, original: &Plan) -> Result<Plan> {
+    pub fn restore(self, mut plan: PlanRef, original: &PlanRef) -> Result<PlanRef> {
         if let partitioning @ Partitioning::Hash(keys, 2..) = original.output_partitioning()
             && self.partitioning
             && !keys.iter().any(is_projected_away)
@@ -130,18 +129,14 @@ impl RequiredProperties {
     }
 }
 
-fn partitions(plan: &Plan) -> usize {
-    plan.output_partitioning().partition_count()
-}
-
 /// DataFusion leaves out of a sort those of the merge's keys that are constant in each partition.
-fn merges_whole_sort(plan: &Plan) -> bool {
+fn merges_whole_sort(plan: &PlanRef) -> bool {
     let merge = plan.downcast_ref::<SortPreservingMergeExec>();
     let sort = plan.children()[0].downcast_ref::<SortExec>();
     merge.zip(sort).is_some_and(|(merge, sort)| merge.expr() == sort.expr())
 }
 
-fn only_passes_constants_on(plan: &Plan) -> bool {
+fn only_passes_constants_on(plan: &PlanRef) -> bool {
     plan.is::<UnionExec>()
         || plan.is::<HashJoinExec>()
         || plan.is::<NestedLoopJoinExec>()
@@ -150,7 +145,7 @@ fn only_passes_constants_on(plan: &Plan) -> bool {
 
 /// Whether a `RepartitionExec` would send each of the plan's keys where it is now. `Hash` says only
 /// that equal keys are together: Hive's file groups are called so too.
-fn can_route_again(plan: &Plan) -> bool {
+fn can_route_again(plan: &PlanRef) -> bool {
     let keys = match plan.output_partitioning() {
         Partitioning::Hash(keys, _) => keys,
         Partitioning::Range(_) => return false,
@@ -165,7 +160,7 @@ fn can_route_again(plan: &Plan) -> bool {
         || plan.is::<FilterExec>()
         || plan.is::<AggregateExec>()
         || plan.is::<HashJoinExec>();
-    let has_its_keys = |child: &&Plan| match child.output_partitioning() {
+    let has_its_keys = |child: &&PlanRef| match child.output_partitioning() {
         Partitioning::Hash(own, _) => renames_keys || own == keys,
         _ => false,
     };
@@ -175,27 +170,6 @@ fn can_route_again(plan: &Plan) -> bool {
 
 fn is_projected_away(key: &Arc<dyn PhysicalExpr>) -> bool {
     key.exists(|expr| Ok(expr.is::<UnKnownColumn>())).unwrap_or(true)
-}
-
-fn is_exchange(plan: &Plan) -> bool {
-    plan.is::<RepartitionExec>()
-        || plan.is::<CoalescePartitionsExec>()
-        || plan.is::<SortPreservingMergeExec>()
-}
-
-/// The first plan at or below `plan` that does more than move rows about.
-pub fn skip_exchanges(mut plan: &Plan) -> &Plan {
-    while (is_exchange(plan) || plan.is::<SortExec>()) && plan.fetch().is_none() {
-        plan = plan.children()[0];
-    }
-    plan
-}
-
-/// Steps over a repartition that promises nothing but a number of partitions.
-pub fn skip_round_robin(plan: &Plan) -> &Plan {
-    let exchange = plan.downcast_ref::<RepartitionExec>();
-    let is_round_robin = matches!(plan.output_partitioning(), Partitioning::RoundRobinBatch(_));
-    exchange.filter(|_| is_round_robin).map_or(plan, RepartitionExec::input)
 }
 
 /// What is still true of `original`'s rows once the GPU makes them.

@@ -8,20 +8,20 @@ use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 
 use super::expr::Translator;
-use super::kernel_size::{LeftOver, check_columns};
-use super::rule::Plan;
+use super::kernel_size::{Oversized, check_columns};
+use super::physical::PlanRef;
 use super::types::device_columns;
 use crate::functions::Supported;
 use crate::ir::Expr;
 use crate::operators::{Detail, Operation, Operator};
 
 /// `None` for any other operator, and for one that the GPU cannot run.
-pub fn translate(plan: &Plan, left_over: &LeftOver) -> Option<Operator> {
+pub fn translate(plan: &PlanRef, oversized: &Oversized) -> Option<Operator> {
     let operator = match plan.downcast_ref::<FilterExec>() {
         Some(exec) => plan.fetch().is_none().then(|| filter(exec))?,
         None => projection(plan.downcast_ref()?),
     };
-    let operator = left_over.check(plan).and(operator);
+    let operator = oversized.check(plan).and(operator);
     operator.inspect_err(|reason| log::info!("{} stays on the CPU: {reason}", plan.name())).ok()
 }
 

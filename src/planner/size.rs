@@ -5,8 +5,6 @@ use std::collections::HashMap;
 
 use arrow::datatypes::Schema;
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::datasource::physical_plan::FileScanConfig;
-use datafusion::datasource::source::DataSourceExec;
 use datafusion::physical_expr::split_conjunction;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::AggregateExec;
@@ -14,7 +12,7 @@ use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 
-use super::rule::Plan;
+use super::physical::{PlanRef, files};
 use crate::operators::{GpuAggregateExec, GpuFilterExec, GpuHashJoinExec};
 
 /// Of the rows that pass each term of a filter.
@@ -39,18 +37,18 @@ struct Size {
 pub struct Sizes(HashMap<*const (), Size>);
 
 impl Sizes {
-    pub fn rows(&mut self, plan: &Plan) -> f64 {
+    pub fn rows(&mut self, plan: &PlanRef) -> f64 {
         let Size { unfiltered, share } = self.size(plan);
         unfiltered * share
     }
 
-    pub fn bytes(&mut self, plan: &Plan) -> f64 {
+    pub fn bytes(&mut self, plan: &PlanRef) -> f64 {
         self.rows(plan) * row_bytes(&plan.schema())
     }
 
     /// A join is taken to find one row of its smaller input for each row of the larger.
-    fn size(&mut self, plan: &Plan) -> Size {
-        let address = Plan::as_ptr(plan).cast();
+    fn size(&mut self, plan: &PlanRef) -> Size {
+        let address = PlanRef::as_ptr(plan).cast();
         if let Some(&size) = self.0.get(&address) {
             return size;
         }
@@ -79,7 +77,7 @@ fn row_bytes(schema: &Schema) -> f64 {
     widths.map(|width| width.unwrap_or(VARIABLE_BYTES)).sum::<usize>() as f64
 }
 
-fn filter_share(plan: &Plan) -> f64 {
+fn filter_share(plan: &PlanRef) -> f64 {
     let mut terms = 0;
     if plan.is::<FilterExec>() || plan.is::<GpuFilterExec>() {
         let mut count = |predicate: &_| {
@@ -91,7 +89,7 @@ fn filter_share(plan: &Plan) -> f64 {
     TERM_SHARE.powi(terms)
 }
 
-fn group_share(plan: &Plan) -> f64 {
+fn group_share(plan: &PlanRef) -> f64 {
     if plan.is::<AggregateExec>() {
         GROUP_SHARE
     } else if plan.is::<GpuAggregateExec>() {
@@ -110,8 +108,4 @@ fn source_rows(plan: &dyn ExecutionPlan) -> f64 {
         Some(sizes.sum::<u64>() as f64 / FILE_BYTES_PER_ROW)
     };
     counted.or_else(by_file_size).unwrap_or(UNKNOWN_ROWS)
-}
-
-pub fn files(plan: &dyn ExecutionPlan) -> Option<&FileScanConfig> {
-    plan.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref()
 }

@@ -3,13 +3,13 @@
 use datafusion::physical_plan::sorts::sort::SortExec;
 
 use super::expr::Translator;
-use super::rule::Plan;
+use super::physical::PlanRef;
 use super::types::device_columns;
 use crate::ir::{SortKey, TopK};
 use crate::operators::{Detail, Operation, Operator};
 
 /// `None` unless `plan` is such a sort, and the GPU can rank its first key.
-pub fn translate(plan: &Plan) -> Option<Operator> {
+pub fn translate(plan: &PlanRef) -> Option<Operator> {
     let sort = plan.downcast_ref::<SortExec>()?;
     let k = sort.fetch().filter(|k| (1..=TopK::MOST_ROWS).contains(k))?;
     let schema = sort.input().schema();

@@ -1,6 +1,7 @@
-//! The way in: `with_gpu`.
+//! The builder that `with_gpu` returns.
 
 use std::collections::HashMap;
+use std::fmt::Debug;
 use std::sync::Arc;
 
 use datafusion::catalog::{CatalogProviderList, TableFunction, TableProviderFactory};
@@ -15,67 +16,15 @@ use datafusion::optimizer::{AnalyzerRule, OptimizerRule};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::prelude::SessionConfig;
 
-use super::SessionGpu;
+use super::extensions::{Coordinates, SessionGpu, is_coordinator};
 use crate::Gpu;
-#[cfg(feature = "distributed")]
-use crate::distributed;
 use crate::planner::{CountingPlanner, GpuConfig, GpuRule};
 
-/// Adds [`with_gpu`](Self::with_gpu) to DataFusion's session builder.
-pub trait GpuExt: Into<SessionStateBuilder> {
-    /// Runs the session's hash joins and aggregates on `gpu`, and registers the `gpu.*` settings.
-    /// With `None`, everything stays on the CPU. A second call replaces the first.
-    ///
-    /// ```
-    /// use datafusion::execution::SessionStateBuilder;
-    /// use datafusion::prelude::SessionContext;
-    /// use datafusion_cuda::{Gpu, GpuExt};
-    ///
-    /// let gpu = Gpu::open(0).ok();
-    /// let state = SessionStateBuilder::new().with_default_features().with_gpu(gpu).build();
-    /// let ctx = SessionContext::new_with_state(state);
-    /// ```
-    fn with_gpu(self, gpu: impl Into<Option<Gpu>>) -> GpuSessionStateBuilder {
-        GpuSessionStateBuilder {
-            builder: self.into(),
-            gpu: gpu.into(),
-            #[cfg(feature = "distributed")]
-            workers: None,
-        }
-    }
-
-    /// Makes the session a `datafusion-distributed` coordinator for these workers, each a
-    /// [`GpuWorker`](crate::GpuWorker). They get its settings, and must see its files under the
-    /// same paths. [`WorkerCredentials`](crate::WorkerCredentials) says how it gets their secret.
-    ///
-    /// A coordinator uses no GPU of its own, even if it is given one. For workers that come and go,
-    /// convert the builder with `into`, and give it a `WorkerResolver`. Leave its `ChannelResolver`
-    /// in place: that carries the settings and the secret.
-    ///
-    /// ```
-    /// use datafusion::execution::SessionStateBuilder;
-    /// use datafusion::prelude::SessionContext;
-    /// use datafusion_cuda::GpuExt;
-    ///
-    /// let workers = ["http://127.0.0.1:7070".parse()?, "http://127.0.0.1:7071".parse()?];
-    /// let builder = SessionStateBuilder::new().with_default_features();
-    /// let ctx = SessionContext::new_with_state(builder.with_gpu_workers(workers).build());
-    /// # Ok::<(), url::ParseError>(())
-    /// ```
-    #[cfg(feature = "distributed")]
-    fn with_gpu_workers(
-        self,
-        workers: impl IntoIterator<Item = url::Url>,
-    ) -> GpuSessionStateBuilder {
-        GpuSessionStateBuilder {
-            workers: Some(workers.into_iter().collect()),
-            ..self.with_gpu(None)
-        }
-    }
+/// The workers that run a coordinator's queries.
+pub trait Cluster: Debug + Send + Sync {
+    /// Has the session plan for these workers, in place of any others.
+    fn coordinate(self: Box<Self>, builder: SessionStateBuilder) -> SessionStateBuilder;
 }
-
-impl GpuExt for SessionStateBuilder {}
-impl GpuExt for GpuSessionStateBuilder {}
 
 /// A `SessionStateBuilder` that adds the GPU when it builds.
 ///
@@ -85,10 +34,9 @@ impl GpuExt for GpuSessionStateBuilder {}
 #[must_use]
 #[derive(Debug)]
 pub struct GpuSessionStateBuilder {
-    builder: SessionStateBuilder,
-    gpu: Option<Gpu>,
-    #[cfg(feature = "distributed")]
-    workers: Option<Vec<url::Url>>,
+    pub(crate) builder: SessionStateBuilder,
+    pub(crate) gpu: Option<Gpu>,
+    pub(crate) cluster: Option<Box<dyn Cluster>>,
 }
 
 macro_rules! forward {
@@ -134,14 +82,12 @@ impl GpuSessionStateBuilder {
 impl From<GpuSessionStateBuilder> for SessionStateBuilder {
     fn from(own: GpuSessionStateBuilder) -> Self {
         let mut builder = without_gpu(own.builder);
-        #[cfg(feature = "distributed")]
-        {
-            if let Some(workers) = own.workers {
-                builder = distributed::coordinate(builder, workers);
-            }
-            if builder.config().as_ref().is_some_and(distributed::is_coordinator) {
-                return builder;
-            }
+        if let Some(cluster) = own.cluster {
+            builder = cluster.coordinate(builder);
+            builder.config().get_or_insert_default().set_extension(Arc::new(Coordinates));
+        }
+        if builder.config().as_ref().is_some_and(is_coordinator) {
+            return builder;
         }
         if own.gpu.is_some() {
             let planner = builder.query_planner();
@@ -161,9 +107,8 @@ fn without_gpu(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     if extensions.get::<GpuConfig>().is_none() {
         extensions.insert(GpuConfig::default());
     }
-    let rule = GpuRule::new(None);
     let is_other =
-        |other: &Arc<dyn PhysicalOptimizerRule + Send + Sync>| other.name() != rule.name();
+        |other: &Arc<dyn PhysicalOptimizerRule + Send + Sync>| other.name() != GpuRule::NAME;
     if let Some(optimizer) = builder.physical_optimizers() {
         optimizer.rules.retain(is_other);
     }

@@ -1,4 +1,4 @@
-//! The way in: `cache_on_gpu`.
+//! `cache_on_gpu`, and the session's other methods for cached tables.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -13,12 +13,9 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::prelude::{DataFrame, SessionContext};
 
-use super::ResidentTable;
+use super::extensions::SessionGpu;
 use super::load::load;
-use crate::Gpu;
-
-/// What `with_gpu` was given, as an extension of the session's configuration.
-pub struct SessionGpu(pub Option<Gpu>);
+use super::table::ResidentTable;
 
 /// Keeps a session's tables on its GPU, so that queries need not upload them.
 ///

@@ -1,12 +1,16 @@
-//! The way in: extensions of DataFusion's session, and the tables that it keeps on the GPU.
+//! Extensions of DataFusion's session, and the tables that it keeps on the GPU.
 
 mod builder;
 mod cache;
+mod cpu_reasons;
+mod extensions;
 mod load;
 mod statistics;
 mod table;
 
-pub use builder::{GpuExt, GpuSessionStateBuilder};
+pub use builder::GpuSessionStateBuilder;
 pub use cache::GpuCacheExt;
-pub(crate) use cache::SessionGpu;
+pub use cpu_reasons::plan_with_cpu_reasons;
 pub use table::ResidentTable;
+#[cfg(feature = "distributed")]
+pub(crate) use {builder::Cluster, extensions::is_coordinator};

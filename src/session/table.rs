@@ -14,7 +14,7 @@ use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::coop::CooperativeExec;
 
-use super::SessionGpu;
+use super::extensions::SessionGpu;
 use super::load::Snapshot;
 use super::statistics::column_statistics;
 use crate::operators::Scan;

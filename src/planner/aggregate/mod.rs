@@ -15,7 +15,7 @@ use super::host_columns::HostColumns;
 use super::kernel_size::{check_keys_and_calls, check_variances};
 use super::key::for_grouping;
 use super::may_fail::plan_may_fail;
-use super::required_properties::skip_exchanges;
+use super::physical::skip_exchanges;
 use crate::functions::{Supported, refuse};
 use crate::ir::{Expr, Grouping};
 use crate::operators::{Detail, Operation, Operator, Phase};

@@ -17,8 +17,8 @@ use datafusion::physical_plan::joins::utils::JoinFilter;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
 use datafusion::physical_plan::projection::ProjectionExec;
 
-use super::may_fail::{has_expression, may_fail};
-use super::rule::Plan;
+use super::may_fail::may_fail;
+use super::physical::{PlanRef, has_expression};
 use crate::functions::{Supported, refuse};
 use expr::ShortCircuitExpr;
 
@@ -38,7 +38,7 @@ pub fn join_filter(filter: &JoinFilter) -> Result<JoinFilter> {
 }
 
 /// For a CPU operator with a GPU operator somewhere below it.
-pub fn operator(plan: Plan) -> Supported<Plan> {
+pub fn operator(plan: PlanRef) -> Supported<PlanRef> {
     if !has_expression(plan.as_ref(), depends_on_batches) {
         return Ok(plan);
     }
@@ -64,7 +64,7 @@ fn depends_on_batches(expr: &PhysicalExprRef) -> bool {
 }
 
 /// `None` if the operator's expressions cannot be replaced.
-fn rebuild(plan: &Plan) -> Result<Option<Plan>> {
+fn rebuild(plan: &PlanRef) -> Result<Option<PlanRef>> {
     Ok(Some(if let Some(exec) = plan.downcast_ref::<FilterExec>() {
         Arc::new(filter(exec)?)
     } else if let Some(exec) = plan.downcast_ref::<ProjectionExec>() {

@@ -9,23 +9,23 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, InputOrderMode};
 
 use super::aggregate::enough_groups;
-use super::rule::Plan;
+use super::physical::PlanRef;
 
 #[derive(Default)]
-pub struct StoppedEarly(Vec<Plan>);
+pub struct EarlyExits(Vec<PlanRef>);
 
-impl StoppedEarly {
-    pub fn find(root: &Plan) -> Self {
+impl EarlyExits {
+    pub fn find(root: &PlanRef) -> Self {
         let mut found = Self::default();
         found.visit(root, false);
         found
     }
 
-    pub fn contains(&self, plan: &Plan) -> bool {
+    pub fn contains(&self, plan: &PlanRef) -> bool {
         self.0.iter().any(|found| Arc::ptr_eq(found, plan))
     }
 
-    fn visit(&mut self, plan: &Plan, is_under_limit: bool) {
+    fn visit(&mut self, plan: &PlanRef, is_under_limit: bool) {
         let mut is_limited = is_under_limit || plan.fetch().is_some();
         if let Some(aggregate) = plan.downcast_ref::<AggregateExec>() {
             is_limited &= *aggregate.input_order_mode() != InputOrderMode::Linear;

@@ -1,0 +1,161 @@
+//! The pass that puts GPU operators in the place of DataFusion's.
+//!
+//! Each join or aggregate that the GPU can run starts a region. The region then grows down over the
+//! filters and projections that feed it, and up over those that read it.
+
+use std::sync::Arc;
+
+use datafusion::common::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::{ExecutionPlanProperties, replace_children_if_necessary};
+
+use super::config::{GpuConfig, GpuMode};
+use super::early_exit::EarlyExits;
+use super::fallback::Fallbacks;
+use super::host_columns::HostColumns;
+use super::kernel_size::Oversized;
+use super::offload::{Context, Offload, as_offloadable, is_offloadable};
+use super::physical::{PlanRef, skip_exchanges, skip_round_robin};
+use super::replacements::Replacements;
+use super::required_properties::{RequiredProperties, gpu_properties};
+use super::{offload_cost, row_operators, short_circuit, top_k};
+use crate::Gpu;
+use crate::functions::{Supported, refuse};
+use crate::operators::{GpuNode, Operator};
+
+pub struct Rewriter<'a> {
+    pub gpu: &'a Gpu,
+    pub config: &'a GpuConfig,
+    pub options: &'a ConfigOptions,
+    pub early_exits: EarlyExits,
+    pub oversized: Oversized,
+    pub fallbacks: &'a mut Fallbacks,
+    pub replacements: &'a mut Replacements,
+}
+
+impl Rewriter<'_> {
+    /// Returns `plan` itself if nothing in it moves.
+    pub fn rewrite(&mut self, plan: &PlanRef, required: RequiredProperties) -> Result<PlanRef> {
+        match as_offloadable(plan).map(|exec| self.translate(exec, plan, required)) {
+            Some(Ok((operator, inputs))) => return self.offload(plan, operator, inputs, required),
+            Some(Err(reason)) => self.fallbacks.add(plan, &reason),
+            None => {}
+        }
+        let children = plan.children().into_iter();
+        let children = children.map(|child| self.rewrite(child, required.on_children_of(plan)));
+        let mut children: Vec<_> = children.collect::<Result<_>>()?;
+        if let [child] = &mut children[..] {
+            *child = self.add_top_k(plan, child);
+            if let Some(fused) = self.fuse_above(plan, skip_round_robin(child)) {
+                return Ok(fused);
+            }
+        }
+        self.keep_on_cpu(plan, children)
+    }
+
+    fn translate<'p>(
+        &self,
+        exec: &'p dyn Offload,
+        plan: &PlanRef,
+        required: RequiredProperties,
+    ) -> Supported<(Operator, Vec<HostColumns<'p>>)> {
+        if plan.children().iter().any(|child| child.boundedness().is_unbounded()) {
+            refuse!("its input is unbounded");
+        }
+        self.oversized.check(plan)?;
+        required.check_restorable(plan)?;
+        exec.translate(&Context {
+            config: self.config,
+            may_reorder: self.options.optimizer.join_reordering,
+            keeps_order: required.keeps_order(plan),
+            needs_sort: required.needs_sort(plan),
+            may_exit_early: self.early_exits.contains(plan),
+        })
+    }
+
+    fn offload(
+        &mut self,
+        plan: &PlanRef,
+        operator: Operator,
+        inputs: Vec<HostColumns>,
+        required: RequiredProperties,
+    ) -> Result<PlanRef> {
+        let keeps_order = required.keeps_order(plan);
+        let picks_rows = operator.operation.picks_rows();
+        let inputs = inputs.into_iter().map(|columns| {
+            let input = match columns.input {
+                input if picks_rows || columns.needs_order => {
+                    let input = skip_round_robin(input);
+                    self.rewrite(input, RequiredProperties::of_root(input))?
+                }
+                // The CPU has work to do there, and needs its partitions.
+                input if !columns.is_empty() => {
+                    self.rewrite(input, RequiredProperties::order_if(keeps_order))?
+                }
+                input => self.fuse_below(input, keeps_order)?,
+            };
+            columns.add_to(input)
+        });
+        let inputs = inputs.collect::<Result<_>>()?;
+        required.restore(self.replace(plan, operator, inputs, keeps_order), plan)
+    }
+
+    /// Rewrites a GPU operator's input: drops its exchanges, and fuses its filters and projections.
+    fn fuse_below(&mut self, plan: &PlanRef, keeps_order: bool) -> Result<PlanRef> {
+        let keeps_order = keeps_order && !plan.is::<CoalescePartitionsExec>();
+        let plan = if keeps_order { plan } else { skip_exchanges(plan) };
+        let stays = self.config.mode == GpuMode::Auto && offload_cost::is_better_on_cpu(plan);
+        if !stays && let Some(operator) = row_operators::translate(plan, &self.oversized) {
+            let input = self.fuse_below(plan.children()[0], keeps_order)?;
+            return Ok(self.replace(plan, operator, vec![input], keeps_order));
+        }
+        self.rewrite(plan, RequiredProperties::order_if(keeps_order))
+    }
+
+    /// `None` unless `plan` is a filter or projection that can join the region of `input`.
+    fn fuse_above(&mut self, plan: &PlanRef, input: &PlanRef) -> Option<PlanRef> {
+        GpuNode::fusable(input.as_ref())?;
+        let operator = row_operators::translate(plan, &self.oversized)?;
+        let keeps_order = input.output_ordering().is_some();
+        Some(self.replace(plan, operator, vec![Arc::clone(input)], keeps_order))
+    }
+
+    /// Ends the region of `input` with a top-k, if `parent` is a sort with a limit.
+    fn add_top_k(&mut self, parent: &PlanRef, input: &PlanRef) -> PlanRef {
+        if GpuNode::fusable(input.as_ref()).is_some_and(GpuNode::ends_on_device)
+            && let Some(operator) = top_k::translate(parent)
+        {
+            let keeps_order = input.output_ordering().is_some();
+            return self.replace(input, operator, vec![Arc::clone(input)], keeps_order);
+        }
+        Arc::clone(input)
+    }
+
+    /// If `plan` could fail on the batches that its new children give, it keeps its old ones.
+    fn keep_on_cpu(&mut self, plan: &PlanRef, children: Vec<PlanRef>) -> Result<PlanRef> {
+        let rewritten = replace_children_if_necessary(Arc::clone(plan), children)?;
+        if Arc::ptr_eq(&rewritten, plan) {
+            return Ok(rewritten);
+        }
+        Ok(match short_circuit::operator(rewritten) {
+            Ok(operator) => self.replacements.add(plan, operator),
+            Err(reason) => {
+                self.fallbacks.add_all(plan, is_offloadable, &reason);
+                Arc::clone(plan)
+            }
+        })
+    }
+
+    fn replace(
+        &mut self,
+        original: &PlanRef,
+        operator: Operator,
+        inputs: Vec<PlanRef>,
+        keeps_order: bool,
+    ) -> PlanRef {
+        let properties = gpu_properties(original.as_ref(), keeps_order);
+        let node = GpuNode::new(self.gpu.clone(), operator.into(), inputs, properties);
+        self.replacements.add(original, node.into_plan())
+    }
+}
