@@ -1,30 +1,46 @@
-//! What a join computes.
+//! What a join computes, and which columns it gives.
 
 use super::expr::Expr;
+use crate::column::Type;
 
 #[derive(Clone, Debug)]
 pub struct Join {
     pub kind: JoinKind,
     pub build_keys: Vec<Expr>,
     pub probe_keys: Vec<Expr>,
+    /// Over the build columns, then the probe columns.
+    pub filter: Option<Expr>,
     pub nulls_match: bool,
     /// Rows come in probe order, and one probe row's in build order. Only for a kind whose rows all
     /// come from probe rows.
     pub keeps_order: bool,
-    /// Over the build columns, then the probe columns.
-    pub filter: Option<Expr>,
-    /// The host applies the filter.
+    /// It gives candidates, from which the host makes the result by applying a filter of its own.
+    ///
+    /// First come the pairs with equal keys, in probe order, and among them the probe rows with no
+    /// such pair if the kind needs those. Then come all the build rows, if it needs them. Both sides
+    /// must come straight from the host.
     pub lists_candidates: bool,
+    /// If not, it keeps its sides and its place among other joins.
+    pub may_reorder: bool,
+    pub bounds: Option<KeyBounds>,
+}
+
+/// Asks for the least and greatest value of some build keys, for a dynamic filter on the host.
+#[derive(Clone, Debug)]
+pub struct KeyBounds {
+    /// Positions among the join's keys.
+    pub keys: Vec<usize>,
+    /// The filter's number in its region.
+    pub filter: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum JoinKind {
-    /// Build columns, then probe columns, for each match and for the unmatched rows asked for.
-    Pairs {
-        unmatched_build: bool,
-        unmatched_probe: bool,
-    },
+    /// An inner or outer join: each match, and the unmatched rows asked for.
+    Pairs { unmatched_build: bool, unmatched_probe: bool },
+    /// A semi, anti or mark join that gives build rows.
     BuildRows(Keep),
+    /// A semi, anti or mark join that gives probe rows.
     ProbeRows(Keep),
     /// The build rows for which `key NOT IN (the probe keys)` is true.
     NotIn,
@@ -38,20 +54,114 @@ pub enum Keep {
     Marked,
 }
 
+/// A join's output columns: the build side's, then the probe side's, then those that it adds.
+#[derive(Clone, Copy)]
+pub struct JoinLayout {
+    pub has_build: bool,
+    pub has_probe: bool,
+    pub added: &'static [Type],
+}
+
+impl JoinLayout {
+    /// The pair, and the number of its row on each side, which is NULL if there is none.
+    pub const CANDIDATES: Self = Self { has_build: true, has_probe: true, added: &[Type::U64; 2] };
+
+    /// Given an item for each column of each part, returns one for each output column.
+    pub fn arrange<T>(
+        self,
+        build: impl IntoIterator<Item = T>,
+        probe: impl IntoIterator<Item = T>,
+        added: impl IntoIterator<Item = T>,
+    ) -> Vec<T> {
+        let build = build.into_iter().filter(|_| self.has_build);
+        build.chain(probe.into_iter().filter(|_| self.has_probe)).chain(added).collect()
+    }
+}
+
+impl Join {
+    /// A join with no filter and no special demand.
+    pub fn new(kind: JoinKind, build_keys: Vec<Expr>, probe_keys: Vec<Expr>) -> Self {
+        Self {
+            kind,
+            build_keys,
+            probe_keys,
+            filter: None,
+            nulls_match: false,
+            keeps_order: false,
+            lists_candidates: false,
+            may_reorder: true,
+            bounds: None,
+        }
+    }
+
+    pub fn layout(&self) -> JoinLayout {
+        if self.lists_candidates { JoinLayout::CANDIDATES } else { self.kind.layout() }
+    }
+
+    /// Whether it is an ordinary equi-join, whose row order and sides nothing outside relies on.
+    pub fn is_plain(&self) -> bool {
+        !(self.nulls_match || self.keeps_order || self.lists_candidates)
+            && self.kind != JoinKind::NotIn
+            && self.bounds.is_none()
+    }
+
+    pub fn may_move(&self) -> bool {
+        self.is_plain() && self.may_reorder
+    }
+
+    pub fn is_inner(&self) -> bool {
+        self.kind == JoinKind::INNER
+    }
+
+    /// For a semi join, the input whose rows it keeps.
+    pub fn semi_side(&self) -> Option<usize> {
+        let kinds = [JoinKind::BuildRows(Keep::Matched), JoinKind::ProbeRows(Keep::Matched)];
+        kinds.iter().position(|&kind| kind == self.kind)
+    }
+}
+
 impl JoinKind {
     pub const INNER: Self = Self::Pairs { unmatched_build: false, unmatched_probe: false };
 
-    /// Whether some results come from what is known of a build row once all probing is done.
+    pub fn layout(self) -> JoinLayout {
+        let is_marked = [self.build_rows(), self.probe_rows()].contains(&Some(Keep::Marked));
+        JoinLayout {
+            has_build: !matches!(self, Self::ProbeRows(_)),
+            has_probe: matches!(self, Self::Pairs { .. } | Self::ProbeRows(_)),
+            added: if is_marked { &[Type::Bool] } else { &[] },
+        }
+    }
+
+    /// The build rows that it gives with no partner. They are known only once all probing is done.
+    pub fn build_rows(self) -> Option<Keep> {
+        match self {
+            Self::Pairs { unmatched_build: true, .. } | Self::NotIn => Some(Keep::Unmatched),
+            Self::BuildRows(keep) => Some(keep),
+            _ => None,
+        }
+    }
+
+    /// The probe rows that it gives with no partner.
+    pub fn probe_rows(self) -> Option<Keep> {
+        match self {
+            Self::Pairs { unmatched_probe: true, .. } => Some(Keep::Unmatched),
+            Self::ProbeRows(keep) => Some(keep),
+            _ => None,
+        }
+    }
+
     pub fn needs_build_rows(self) -> bool {
-        matches!(self, Self::Pairs { unmatched_build: true, .. } | Self::BuildRows(_) | Self::NotIn)
+        self.build_rows().is_some()
     }
 
     /// Whether a probe row with no match can give a result.
     pub fn needs_every_probe_row(self) -> bool {
-        use Keep::{Marked, Unmatched};
-        matches!(
-            self,
-            Self::Pairs { unmatched_probe: true, .. } | Self::ProbeRows(Unmatched | Marked)
-        )
+        self.probe_rows().is_some_and(|keep| keep.keeps(false))
+    }
+}
+
+impl Keep {
+    pub fn keeps(self, is_matched: bool) -> bool {
+        self == Self::Marked || is_matched == (self == Self::Matched)
     }
 }

@@ -15,13 +15,8 @@ pub struct Program {
     pub prelude: Option<Stage>,
     pub stages: Vec<Stage>,
     pub scratch: Vec<Scratch>,
-    pub variables: usize,
-    /// The bytes that arrays and slots with a place for each key may still take.
-    pub room: usize,
-    /// What they have taken. They cannot spill, so a run waits until there is room for it.
+    /// The bytes of its perfect hash tables. They cannot spill, so a run waits until they fit.
     pub claimed: usize,
-    /// For each join whose probe side is being described, the stage that it `needs`, if any.
-    pub open_joins: Vec<Option<StageId>>,
 }
 
 /// Memory that lasts from the first stage that uses it to the last.
@@ -131,6 +126,13 @@ pub enum Source {
     Rows(usize),
     /// Chunks of rows that had no room on the device.
     Spilled,
+}
+
+impl Source {
+    /// Whether its rows pass through the device once, in chunks, and so cannot be read again.
+    pub fn is_streamed(self) -> bool {
+        matches!(self, Self::Host(_))
+    }
 }
 
 #[derive(Clone)]

@@ -14,10 +14,11 @@ use datafusion::physical_plan::{
     apply_expression_roots,
 };
 
-use super::{GpuNode, Operation};
+use super::{GpuNode, scan};
+use crate::ir::Node;
 
 macro_rules! plan_nodes {
-    ($($(#[$doc:meta])* $name:ident for $operation:pat,)*) => {
+    ($($(#[$doc:meta])* $name:ident for $first_node:pat,)*) => {
         $(
             $(#[$doc])*
             #[derive(Debug)]
@@ -70,8 +71,8 @@ macro_rules! plan_nodes {
                 }
 
                 fn statistics_from_inputs(&self, _: &[Arc<Statistics>], args: &StatisticsArgs) -> Result<Arc<Statistics>> {
-                    Ok(Arc::new(match (&self.0.operator.operation, args.partition()) {
-                        (Operation::Scan(scan), None) => scan.statistics(&self.schema()),
+                    Ok(Arc::new(match (&self.0.operator.nodes[0], args.partition()) {
+                        (Node::Scan(node), None) => scan::statistics(node, &self.schema()),
                         _ => Statistics::new_unknown(&self.schema()),
                     }))
                 }
@@ -84,8 +85,8 @@ macro_rules! plan_nodes {
 
         impl GpuNode {
             pub(crate) fn into_plan(self) -> Arc<dyn ExecutionPlan> {
-                match self.operator.operation {
-                    $($operation => Arc::new($name(self)),)*
+                match self.operator.nodes[0] {
+                    $($first_node => Arc::new($name(self)),)*
                 }
             }
 
@@ -104,26 +105,26 @@ plan_nodes! {
     /// ```text
     /// input -> find the key's group -> accumulate  ||  groups -> finish -> parent
     /// ```
-    GpuAggregateExec for Operation::Aggregate(_),
+    GpuAggregateExec for Node::Aggregate(_) | Node::Repeat(_),
 
     /// A hash join on the GPU. The first child builds, and the second streams past it.
     ///
     /// ```text
     /// left -> store -> index  ||  right -> probe -> parent  ||  unmatched left rows -> parent
     /// ```
-    GpuHashJoinExec for Operation::Join { .. },
+    GpuHashJoinExec for Node::Join(_),
 
     /// A filter, fused into the kernel of a neighbouring GPU operator.
-    GpuFilterExec for Operation::Filter(_),
+    GpuFilterExec for Node::Filter(_),
 
     /// A projection, fused into the kernel of a neighbouring GPU operator.
-    GpuProjectionExec for Operation::Project,
+    GpuProjectionExec for Node::Project(_),
 
     /// Reads a table that is cached on the GPU. Its rows reach the host only for a CPU operator.
-    GpuScanExec for Operation::Scan(_),
+    GpuScanExec for Node::Scan(_),
 
     /// Drops nearly all the rows that a sort with a limit, above it, would drop.
-    GpuTopKExec for Operation::TopK(_),
+    GpuTopKExec for Node::TopK(_),
 }
 
 impl GpuNode {

@@ -6,21 +6,23 @@ use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array, UInt64Array, new_null_array,
 };
 use arrow::compute::{concat, take};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use arrow::error::ArrowError;
+use datafusion::common::JoinSide;
 use datafusion::common::cast::as_boolean_array;
-use datafusion::common::{JoinSide, JoinType};
 use datafusion::error::Result;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::joins::utils::JoinFilter;
 
 use crate::column::to_batch;
+use crate::ir::{JoinKind, JoinLayout, Keep};
 
 #[derive(Debug)]
 pub struct HostFilter {
     filter: JoinFilter,
-    join_type: JoinType,
-    /// As `Program::list_candidates` lists them.
+    kind: JoinKind,
+    /// Of the rows that the GPU gives: see [`JoinLayout::CANDIDATES`].
     pub candidates: SchemaRef,
     build_width: usize,
     /// A column of the candidates for each of the output's, or `None` for the mark.
@@ -29,27 +31,25 @@ pub struct HostFilter {
 }
 
 impl HostFilter {
-    pub fn new(join: &HashJoinExec, filter: JoinFilter, output: SchemaRef) -> Self {
-        let (build, probe) = (join.left().schema(), join.right().schema());
-        let (build_width, width) =
-            (build.fields().len(), build.fields().len() + probe.fields().len());
-        let sides = build.fields().iter().chain(probe.fields());
-        let sides = sides.map(|field| field.as_ref().clone().with_nullable(true));
+    pub fn new(join: &HashJoinExec, kind: JoinKind, filter: JoinFilter) -> Self {
+        let [build, probe] = [join.left(), join.right()].map(|side| {
+            let nullable = |field: &FieldRef| field.as_ref().clone().with_nullable(true);
+            Vec::from_iter(side.schema().fields().iter().map(nullable))
+        });
+        let (layout, build_width) = (kind.layout(), build.len());
+        let columns = layout.arrange(
+            (0..build_width).map(Some),
+            (build_width..build_width + probe.len()).map(Some),
+            layout.added.iter().map(|_| None),
+        );
+        let columns = match join.projection.as_deref() {
+            Some(projection) => projection.iter().map(|&at| columns[at]).collect(),
+            None => columns,
+        };
         let numbers =
             ["build row", "probe row"].map(|name| Field::new(name, DataType::UInt64, true));
-        use JoinType::*;
-        let shown = match join.join_type() {
-            Inner | Left | Right | Full => 0..width,
-            LeftSemi | LeftAnti | LeftMark => 0..build_width,
-            RightSemi | RightAnti | RightMark => build_width..width,
-        };
-        let column = |at| Some(shown.start + at).filter(|column| shown.contains(column));
-        let columns = match join.projection.as_deref() {
-            Some(projection) => projection.iter().copied().map(column).collect(),
-            None => (0..output.fields().len()).map(column).collect(),
-        };
-        let candidates = Arc::new(Schema::new(sides.chain(numbers).collect::<Vec<_>>()));
-        Self { filter, join_type: *join.join_type(), candidates, build_width, columns, output }
+        let candidates = Schema::new(JoinLayout::CANDIDATES.arrange(build, probe, numbers)).into();
+        Self { filter, kind, candidates, build_width, columns, output: join.schema() }
     }
 
     /// For each of these rows of the batch, whether it passes.
@@ -103,7 +103,6 @@ impl Sieve {
 
     /// `next` is the batch after this one, if a probe row's candidates may go on there.
     pub fn sift(&mut self, batch: &RecordBatch, next: Option<&RecordBatch>) -> Result<RecordBatch> {
-        use JoinType::*;
         let [build, probe] = row_numbers(batch);
         let is_pair = |&row: &u32| build.is_valid(row as usize) && probe.is_valid(row as usize);
         let pairs = UInt32Array::from_iter_values((0..batch.num_rows() as u32).filter(is_pair));
@@ -112,37 +111,31 @@ impl Sieve {
         let after = next.and_then(|next| row_numbers(next)[1].iter().next().flatten());
         let next_probes = probe.iter().skip(1).chain([after]);
 
-        let (join_type, mut kept) = (self.filter.join_type, Vec::new());
+        let (kind, mut kept) = (self.filter.kind, Vec::new());
         for (row, ((build, probe), next_probe)) in
             (0..).zip(build.iter().zip(probe).zip(next_probes))
         {
-            let mut keep_if = |wanted: bool, has_build_side, matched| {
-                kept.extend(wanted.then_some(Kept { row, has_build_side, matched }));
+            // Of a row that the join may give with no partner.
+            let alone = |keep: Option<Keep>, has_build_side, matched| {
+                keep?.keeps(matched).then_some(Kept { row, has_build_side, matched })
             };
             match (build.map(|build| build as usize), probe) {
                 (Some(build), None) => {
                     let matched = self.build_matched.get(build) == Some(&true);
-                    keep_if(
-                        join_type == LeftMark || matched == (join_type == LeftSemi),
-                        true,
-                        matched,
-                    );
+                    kept.extend(alone(kind.build_rows(), true, matched));
                 }
                 (Some(build), Some(_)) if passes.next().flatten() == Some(true) => {
                     self.build_matched.resize(self.build_matched.len().max(build + 1), false);
                     (self.build_matched[build], self.probe_matched) = (true, true);
-                    keep_if(matches!(join_type, Inner | Left | Right | Full), true, true);
+                    if let JoinKind::Pairs { .. } = kind {
+                        kept.push(Kept { row, has_build_side: true, matched: true });
+                    }
                 }
                 _ => {}
             }
             if probe.is_some() && probe != next_probe {
                 let matched = std::mem::take(&mut self.probe_matched);
-                let wanted = match join_type {
-                    Right | Full | RightAnti => !matched,
-                    RightSemi => matched,
-                    other => other == RightMark,
-                };
-                keep_if(wanted, false, matched);
+                kept.extend(alone(kind.probe_rows(), false, matched));
             }
         }
         self.gather(batch, &kept)

@@ -27,7 +27,7 @@ pub use exec::{
 };
 pub(crate) use host_filter::HostFilter;
 pub(crate) use input::task_failed;
-pub(crate) use node::{GpuNode, Operation, Operator, Phase};
+pub(crate) use node::{GpuNode, Operator};
 pub(crate) use plan_regions::{PlanRegions, region_tops};
 pub(crate) use region::Region;
-pub(crate) use scan::Scan;
+pub(crate) use scan::cached_scan;

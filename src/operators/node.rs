@@ -12,62 +12,37 @@ use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr, PlanProperties};
 use parking_lot::Mutex;
 
 use super::region::Region;
-use super::{Detail, DynamicFilter, HostFilter, PlanRegions, Scan};
+use super::{Detail, DynamicFilter, HostFilter, PlanRegions};
 use crate::Gpu;
-use crate::ir::{Expr, Grouping, Join, JoinKind, Measure, TopK};
-
-#[derive(Debug)]
-pub enum Operation {
-    Scan(Scan),
-    Project,
-    Filter(Expr),
-    Join {
-        join: Join,
-        host_filter: Option<Arc<HostFilter>>,
-        dynamic_filter: Option<Arc<DynamicFilter>>,
-        may_reorder: bool,
-    },
-    Aggregate(Vec<Phase>),
-    TopK(TopK),
-}
-
-/// A part of an aggregate, over the result of the one before.
-#[derive(Debug)]
-pub enum Phase {
-    Project(Vec<Expr>),
-    /// As `Flow::repeat`.
-    Repeat(Vec<u64>),
-    Group(Grouping),
-}
-
-impl Operation {
-    /// Whether it keeps a group's first or last row, and so sees the order of its input.
-    pub fn picks_rows(&self) -> bool {
-        let picks = |measure: &Measure| matches!(measure, Measure::Pick { .. });
-        let in_phase = |phase: &Phase| matches!(phase, Phase::Group(grouping) if grouping.measures.iter().any(picks));
-        matches!(self, Self::Aggregate(phases) if phases.iter().any(in_phase))
-    }
-
-    pub fn host_filter(&self) -> Option<&Arc<HostFilter>> {
-        if let Self::Join { host_filter, .. } = self { host_filter.as_ref() } else { None }
-    }
-
-    /// Whether it tells its input rows apart by their numbers, which only the host's rows have.
-    fn numbers_rows(&self) -> bool {
-        self.picks_rows() || self.host_filter().is_some()
-    }
-}
+use crate::ir::{Measure, Node};
 
 /// An operator, apart from its inputs.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Operator {
-    pub operation: Operation,
-    /// The output, over the operation's result.
-    pub columns: Vec<Expr>,
+    /// A chain, never empty: the first node reads the operator's inputs, and each other the one before.
+    pub nodes: Vec<Node>,
+    /// For a join that only lists candidates, what makes its rows of those.
+    pub host_filter: Option<Arc<HostFilter>>,
+    /// What a join tells the bounds of its build keys.
+    pub dynamic_filter: Option<Arc<DynamicFilter>>,
     /// The names and values that `EXPLAIN` shows.
     pub details: Vec<(&'static str, Detail)>,
     /// DataFusion's own form of the expressions, for rules that visit them.
     pub expressions: Vec<Arc<dyn PhysicalExpr>>,
+}
+
+impl Operator {
+    /// Whether it keeps a group's first or last row, and so sees the order of its input.
+    pub fn picks_rows(&self) -> bool {
+        let picks = |measure: &Measure| matches!(measure, Measure::Pick { .. });
+        let mut nodes = self.nodes.iter();
+        nodes.any(|node| matches!(node, Node::Aggregate(group) if group.measures.iter().any(picks)))
+    }
+
+    /// Whether it tells its input rows apart by their numbers, which only the host's rows have.
+    fn numbers_rows(&self) -> bool {
+        self.picks_rows() || self.host_filter.is_some()
+    }
 }
 
 /// Reads all partitions of its inputs, and spreads its rows over its own partitions at will.
@@ -106,12 +81,12 @@ impl GpuNode {
 
     /// `None` for an operator whose rows are finished on the CPU.
     pub fn fusable(plan: &dyn ExecutionPlan) -> Option<&Self> {
-        Self::of(plan).filter(|node| node.operator.operation.host_filter().is_none())
+        Self::of(plan).filter(|node| node.operator.host_filter.is_none())
     }
 
     /// One of its inputs, if that runs in the same region.
     pub(super) fn fused<'a>(&self, input: &'a dyn ExecutionPlan) -> Option<&'a Self> {
-        Self::fusable(input).filter(|_| !self.operator.operation.numbers_rows())
+        Self::fusable(input).filter(|_| !self.operator.numbers_rows())
     }
 
     /// The plans whose rows its region uploads.
@@ -124,18 +99,13 @@ impl GpuNode {
 
     /// Whether its last pipelines read nothing from the host, and so can run twice.
     pub fn ends_on_device(&self) -> bool {
-        let operation = &self.operator.operation;
-        match operation {
-            Operation::Scan(_) | Operation::Aggregate(_) => true,
-            Operation::Join { join, .. }
-                if matches!(join.kind, JoinKind::BuildRows(_) | JoinKind::NotIn) =>
-            {
-                true
-            }
-            _ => (self.inputs.last())
-                .and_then(|input| Self::fusable(input.as_ref()))
-                .is_some_and(Self::ends_on_device),
-        }
+        let starts_pipeline = |node: &Node| match node {
+            Node::Scan(_) | Node::Aggregate(_) => true,
+            Node::Join(join) => !join.kind.layout().has_probe,
+            _ => false,
+        };
+        let input = self.inputs.last().and_then(|input| Self::fusable(input.as_ref()));
+        self.operator.nodes.iter().any(starts_pipeline) || input.is_some_and(Self::ends_on_device)
     }
 
     /// The first partition asked for starts the run for all. Another run starts only once all have

@@ -48,7 +48,7 @@ impl Output {
         let count = top.properties.partitioning.partition_count();
         let (senders, receivers) = (0..count).map(channel).unzip();
         let schema = Arc::clone(top.properties.eq_properties.schema());
-        let sieve = top.operator.operation.host_filter().cloned().map(Sieve::new);
+        let sieve = top.operator.host_filter.clone().map(Sieve::new);
         let sent = Arc::clone(sieve.as_ref().map_or(&schema, |sieve| &sieve.filter.candidates));
         (Self { senders, schema: sent, batch_size, sieve }, Partitions { schema, receivers })
     }

@@ -16,13 +16,10 @@ use super::input::Input;
 use super::metrics::RegionMetrics;
 use super::output::Output;
 use super::spill_store::Storage;
-use super::{DynamicFilter, GpuNode, Operation, Phase, threads};
+use super::{DynamicFilter, GpuNode, scan, threads};
 use crate::column::Type;
-use crate::ir::Program;
-use crate::optimizer::{Planner, Rows};
-
-/// Rows of a table this small reach the host in their order, which costs a sort there.
-const MOST_ORDERED_ROWS: usize = 1 << 16;
+use crate::ir::{KeyBounds, Node, Plan, Program, Scan};
+use crate::optimizer::optimize;
 
 pub struct Region {
     program: Program,
@@ -33,84 +30,56 @@ pub struct Region {
     counted: Vec<ExecutionPlanMetricsSet>,
 }
 
-struct Lowering {
-    planner: Planner,
+/// Puts a region's operators together as one plan, and numbers what that plan refers to.
+#[derive(Default)]
+struct PlanBuilder {
     inputs: Vec<Input>,
     dynamic_filters: Vec<Arc<DynamicFilter>>,
     counted: Vec<ExecutionPlanMetricsSet>,
 }
 
-impl Lowering {
-    fn node(&mut self, node: &GpuNode) -> Result<Rows> {
-        let inputs = node.inputs.iter().map(|input| self.input(input, node));
-        let mut inputs = inputs.collect::<Result<Vec<_>>>()?.into_iter();
-        let mut input = || inputs.next().expect("an operator has its inputs");
-        let planner = &mut self.planner;
-        let result = match &node.operator.operation {
-            Operation::Scan(scan) => {
-                let is_one_partition = node.properties.partitioning.partition_count() == 1;
-                planner.scan(
-                    scan.rows,
-                    &scan.columns,
-                    is_one_partition || scan.rows <= MOST_ORDERED_ROWS,
-                )
-            }
-            Operation::Project => input(),
-            Operation::Filter(predicate) => planner.filter(input(), predicate),
-            Operation::TopK(top) => planner.top_k(input(), top),
-            Operation::Aggregate(phases) => {
-                phases.iter().fold(input(), |rows, phase| match phase {
-                    Phase::Project(columns) => planner.project(rows, columns),
-                    Phase::Repeat(numbers) => planner.repeat(rows, numbers),
-                    Phase::Group(grouping) => planner.aggregate(rows, grouping),
-                })
-            }
-            Operation::Join { join, dynamic_filter, may_reorder, .. } => {
-                let bounds = dynamic_filter.as_ref().map(|filter| {
-                    self.dynamic_filters.push(Arc::clone(filter));
-                    (
-                        filter.keys.iter().map(|key| key.position).collect(),
-                        self.dynamic_filters.len() - 1,
-                    )
-                });
-                planner.join(input(), input(), join, bounds, *may_reorder)
-            }
-        };
-        Ok(planner.project(result, &node.operator.columns))
+impl PlanBuilder {
+    fn operator(&mut self, gpu_node: &GpuNode) -> Result<Plan> {
+        let inputs = gpu_node.inputs.iter().map(|input| self.input(input, gpu_node));
+        let inputs = inputs.collect::<Result<_>>()?;
+        let mut nodes = gpu_node.operator.nodes.iter().cloned();
+        let mut first = nodes.next().expect("an operator has a node");
+        if let (Node::Join(join), Some(filter)) = (&mut first, &gpu_node.operator.dynamic_filter) {
+            let keys = filter.keys.iter().map(|key| key.position).collect();
+            join.bounds = Some(KeyBounds { keys, filter: self.dynamic_filters.len() });
+            self.dynamic_filters.push(Arc::clone(filter));
+        }
+        Ok(nodes.fold(Plan::new(first, inputs), |input, node| Plan::new(node, vec![input])))
     }
 
-    fn input(&mut self, plan: &Arc<dyn ExecutionPlan>, parent: &GpuNode) -> Result<Rows> {
-        if let Some(node) = parent.fused(plan.as_ref()) {
-            let mut rows = self.node(node)?;
+    fn input(&mut self, input: &Arc<dyn ExecutionPlan>, parent: &GpuNode) -> Result<Plan> {
+        if let Some(node) = parent.fused(input.as_ref()) {
+            let mut plan = self.operator(node)?;
             if node.counts_rows.load(Relaxed) {
-                rows.count_rows_as(self.counted.len());
+                plan.counted.push(self.counted.len());
                 self.counted.push(node.metrics.clone());
             }
-            return Ok(rows);
+            return Ok(plan);
         }
-        let schema = plan.schema();
+        let schema = input.schema();
         let types = schema.fields().iter().map(|field| Type::of(field.data_type()));
         let Some(types) = types.collect::<Option<Vec<_>>>() else {
-            return internal_err!("{} has a column that the GPU cannot hold", plan.name());
+            return internal_err!("{} has a column that the GPU cannot hold", input.name());
         };
-        let input = Input::new(Arc::clone(plan));
-        let rows = self.planner.host(self.inputs.len(), types, input.table_rows());
+        let input = Input::new(Arc::clone(input));
+        let scan = Scan::host(scan::name(&schema), self.inputs.len(), &types, input.table_rows());
         self.inputs.push(input);
-        Ok(rows)
+        Ok(Plan::new(Node::Scan(scan), Vec::new()))
     }
 }
 
 impl Region {
     pub fn lower(top: &GpuNode) -> Result<Self> {
-        let mut lowering = Lowering {
-            planner: Planner::new(&top.gpu),
-            inputs: Vec::new(),
-            dynamic_filters: Vec::new(),
-            counted: Vec::new(),
-        };
-        let rows = lowering.node(top)?;
-        let Lowering { planner, inputs, dynamic_filters, counted } = lowering;
-        Ok(Self { program: planner.finish(rows), inputs, dynamic_filters, counted })
+        let mut builder = PlanBuilder::default();
+        let optimized = optimize(builder.operator(top)?, top.gpu.budget().available_to_query());
+        optimized.join_order.inspect(|order| log::debug!("the join order is {order}"));
+        let PlanBuilder { inputs, dynamic_filters, counted } = builder;
+        Ok(Self { program: optimized.program, inputs, dynamic_filters, counted })
     }
 
     /// Of the kernels that `top`'s region will need.

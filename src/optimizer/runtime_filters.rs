@@ -1,70 +1,88 @@
-//! Moves the test of a build side's key set down to the scans that the probe key comes from.
+//! Gives joins the bitmaps of their build keys, and pushes the test of each down the probe side, to
+//! the scans that the probe key comes from.
 
-use super::lower::keys::RuntimeFilter;
-use super::plan::{Id, Node, Plan};
-use super::rows::Planner;
-use crate::ir::{Expr, JoinKind};
+use super::bound_plan::{BoundPlan, exactly};
+use super::builder::ProgramBuilder;
+use super::columns::{Columns, Id, key_ids};
+use super::estimate::key_selectivity;
+use super::keys::RuntimeFilter;
+use crate::ir::{Join, JoinKind, Node};
 
-impl Planner {
-    /// Keeps exactly the rows whose column `id` is in `set`, which should be about `share` of them.
-    pub(super) fn filter_by_set(
-        &self,
-        mut plan: Plan,
-        id: Id,
-        set: &RuntimeFilter,
-        share: f64,
-    ) -> Plan {
-        let sources = sources_of(&plan, id);
-        let rows = plan.estimate.rows * share;
-        if sources.iter().all(Option::is_none) {
-            plan = self.filtered(plan, set.contains(self.columns[id].expr.clone()));
-        } else {
-            let filtered = |(input, source): (Plan, Option<Id>)| match source {
-                Some(id) => self.filter_by_set(input, id, set, share),
-                None => input,
-            };
-            plan.inputs = plan.inputs.into_iter().zip(sources).map(filtered).collect();
+pub fn add_runtime_filters(
+    mut plan: BoundPlan,
+    columns: &Columns,
+    builder: &mut ProgramBuilder,
+) -> BoundPlan {
+    if let (Node::Join(join), Some(strategy)) = (&plan.node, &mut plan.strategy) {
+        let [build, mut probe] = exactly(plan.inputs);
+        let keys = Vec::from_iter(key_ids(join));
+        for &key in &strategy.bitmap_keys {
+            let range = join.build_keys[key].properties.range.expect("a dense key has a range");
+            let filter = RuntimeFilter::new(range, builder);
+            if strategy.filters_probe {
+                let selectivity = key_selectivity(keys[key], &build.estimate, columns);
+                probe = push_down(probe, keys[key].1, &filter, selectivity, columns);
+            }
+            strategy.bitmaps.push(filter);
         }
-        plan.estimate.rows = rows;
-        plan
+        plan.inputs = vec![build, probe];
     }
+    let inputs = plan.inputs.into_iter().map(|input| add_runtime_filters(input, columns, builder));
+    BoundPlan { inputs: inputs.collect(), ..plan }
 }
 
-/// For each input, a column that can be filtered instead of the plan's `id`.
-fn sources_of(plan: &Plan, id: Id) -> [Option<Id>; 2] {
-    let own = |input: usize| plan.inputs[input].estimate.ids.contains(&id).then_some(id);
+/// Keeps exactly the rows whose column `id` passes `filter`.
+fn push_down(
+    mut plan: BoundPlan,
+    id: Id,
+    filter: &RuntimeFilter,
+    selectivity: f64,
+    columns: &Columns,
+) -> BoundPlan {
+    let rows = plan.estimate.size.rows * selectivity;
+    let targets = Vec::from_iter((0..plan.inputs.len()).map(|input| target(&plan, input, id)));
+    if targets.iter().all(Option::is_none) {
+        plan = plan.filter(filter.contains(columns[id].expr.clone()), columns);
+    } else {
+        let filtered = |(input, target)| match target {
+            Some(id) => push_down(input, id, filter, selectivity, columns),
+            None => input,
+        };
+        plan.inputs = plan.inputs.into_iter().zip(targets).map(filtered).collect();
+    }
+    plan.estimate.size.rows = rows;
+    plan
+}
+
+/// The column of one of the plan's inputs that can be filtered instead of its own column `id`.
+fn target(plan: &BoundPlan, input: usize, id: Id) -> Option<Id> {
+    let passed_on = plan.inputs[input].estimate.ids.contains(&id).then_some(id);
     match &plan.node {
-        Node::Scan { .. } | Node::Host { .. } | Node::TopK(_) => [None; 2],
+        Node::Scan(_) | Node::TopK(_) => None,
         // Below a scan's own filters it would come first, and they are cheaper.
-        Node::Filter(_) if is_filtered_scan(plan) => [None; 2],
-        Node::Filter(_) | Node::Compute(_) | Node::Repeat(_) => [own(0), None],
-        Node::Aggregate(grouping)
-            if grouping.seeds.is_empty() && grouping.enough_groups.is_none() =>
-        {
-            let key = plan.new_ids.iter().zip(&grouping.keys).find(|(new, _)| **new == id);
-            [key.map(|(_, key)| key).and_then(Expr::as_column), None]
+        Node::Filter(_) if is_filtered_scan(plan) => None,
+        Node::Filter(_) | Node::Project(_) | Node::Repeat(_) => passed_on,
+        Node::Aggregate(grouping) => {
+            let (_, key) = plan.new_ids.iter().zip(&grouping.keys).find(|(new, _)| **new == id)?;
+            key.as_column()
+                .filter(|_| grouping.seeds.is_empty() && grouping.enough_groups.is_none())
         }
-        Node::Aggregate(_) => [None; 2],
-        Node::Join(node) if node.join.lists_candidates => [None; 2],
-        Node::Join(node) if node.is_inner() || node.semi_side().is_some() => {
-            match node.keys().find(|&(build, probe)| id == build || id == probe) {
-                Some((build, probe)) => [Some(build), Some(probe)],
-                None => [own(0), own(1)],
-            }
+        Node::Join(Join { lists_candidates: true, .. }) => None,
+        // The keys of a match are equal, so a filter on one holds for the other too.
+        Node::Join(join) if join.is_inner() || join.semi_side().is_some() => {
+            let mut keys = key_ids(join).map(<[Id; 2]>::from);
+            keys.find(|pair| pair.contains(&id)).map(|pair| pair[input]).or(passed_on)
         }
-        Node::Join(node) => match node.join.kind {
-            JoinKind::BuildRows(_)
-            | JoinKind::NotIn
-            | JoinKind::Pairs { unmatched_probe: false, .. } => [own(0), None],
-            JoinKind::ProbeRows(_) | JoinKind::Pairs { unmatched_build: false, .. } => {
-                [None, own(1)]
-            }
-            JoinKind::Pairs { .. } => [None; 2],
-        },
+        // Dropping a row of one side must not leave a row of the other unmatched.
+        Node::Join(Join { kind: JoinKind::Pairs { unmatched_build, unmatched_probe }, .. }) => {
+            passed_on.filter(|_| ![unmatched_probe, unmatched_build][input])
+        }
+        // Its output has the columns of only one side.
+        Node::Join(_) => passed_on,
     }
 }
 
-fn is_filtered_scan(plan: &Plan) -> bool {
+fn is_filtered_scan(plan: &BoundPlan) -> bool {
     match plan.node {
         Node::Filter(_) => is_filtered_scan(&plan.inputs[0]),
         _ => plan.inputs.is_empty(),

@@ -11,12 +11,11 @@ use super::expr::{Translator, check_same_type, keeps_zeros_apart};
 use super::host_columns::HostColumns;
 use super::kernel_size::{check_columns, check_keys_and_calls};
 use super::row_operators::select;
-use super::types::device_columns;
 use super::{dynamic_filter, short_circuit};
-use crate::column::{Type, unpacked};
+use crate::column::unpacked;
 use crate::functions::{Supported, refuse};
-use crate::ir::{Expr, Join, JoinKind, Keep};
-use crate::operators::{Detail, HostFilter, Operation, Operator};
+use crate::ir::{Expr, Join, JoinKind, Keep, Node};
+use crate::operators::{Detail, HostFilter, Operator};
 
 pub fn translate(
     exec: &HashJoinExec,
@@ -38,7 +37,7 @@ pub fn translate(
         probe_keys.push(right.join_key(probe, &types[1])?);
     }
 
-    // In the operation's result, each side's computed columns follow its own.
+    // A filter reads the left columns, then the right. Those that the CPU computes follow each side's.
     let after =
         |first: usize| move |(at, column): (usize, Expr)| Expr::column(column.ty, first + at);
     let sides = [
@@ -51,32 +50,21 @@ pub fn translate(
     let host_filter = exec.filter().filter(|_| on_device.is_err());
     let host_filter = host_filter.map(short_circuit::join_filter).transpose()?;
     let join = Join {
-        kind: kind(exec)?,
-        keeps_order,
-        build_keys,
-        probe_keys,
-        nulls_match: exec.null_equality() == NullEquality::NullEqualsNull,
         filter: on_device.unwrap_or_default(),
+        nulls_match: exec.null_equality() == NullEquality::NullEqualsNull,
+        keeps_order,
         lists_candidates: host_filter.is_some(),
+        // A limit may leave most of the probe side unread.
+        may_reorder: may_reorder && exec.fetch().is_none(),
+        ..Join::new(kind(exec)?, build_keys, probe_keys)
     };
 
-    let columns = match join.kind {
-        _ if join.lists_candidates => {
-            let numbers =
-                [0, 1].map(|at| Expr::column(Type::U64, left.width() + right.width() + at));
-            [&sides[0][..], &sides[1], &numbers].concat()
-        }
-        JoinKind::Pairs { .. } => select(sides.concat(), exec.projection.as_deref()),
-        kind => {
-            let (mut columns, mark) = match kind {
-                JoinKind::ProbeRows(_) => (device_columns(&exec.right().schema())?, right.width()),
-                _ => (sides[0].clone(), left.width()),
-            };
-            let is_marked = columns.len() < exec.join_schema().fields().len();
-            columns.extend(is_marked.then(|| Expr::column(Type::Bool, mark)));
-            select(columns, exec.projection.as_deref())
-        }
-    };
+    // The columns that the CPU computed go no further. A host filter applies the projection itself.
+    let own = |side: usize, width| (0..width).map(|at| Some(sides[side].get(at)?.ty)).collect();
+    let (build, probe): (Vec<_>, Vec<_>) = (own(0, left.width()), own(1, right.width()));
+    let types = join.layout().arrange(build, probe, join.layout().added.iter().copied().map(Some));
+    let columns = (0..).zip(types).filter_map(|(at, ty)| Some(Expr::column(ty?, at))).collect();
+    let output = select(columns, exec.projection.as_deref().filter(|_| !join.lists_candidates));
     let filter = exec.filter().map(|filter| Arc::clone(filter.expression()));
 
     let mut details = vec![
@@ -88,18 +76,15 @@ pub fn translate(
     details.extend(keeps_order.then(|| ("keeps_order", Detail::text(true))));
     details.extend(exec.null_aware.then(|| ("null_aware", Detail::text(true))));
     details.extend(join.lists_candidates.then(|| ("filter_on_cpu", Detail::text(true))));
-    let operation = Operation::Join {
-        join,
-        host_filter: host_filter.map(|filter| HostFilter::new(exec, filter, exec.schema()).into()),
-        dynamic_filter: dynamic_filter::translate(exec)?.map(Arc::new),
-        // A limit may leave most of the probe side unread.
-        may_reorder: may_reorder && exec.fetch().is_none(),
-    };
     let keys = exec.on().iter().flat_map(|(build, probe)| [build, probe]).cloned();
-    Ok((
-        Operator { operation, columns, details, expressions: keys.chain(filter).collect() },
-        [left, right],
-    ))
+    let operator = Operator {
+        host_filter: host_filter.map(|filter| HostFilter::new(exec, join.kind, filter).into()),
+        dynamic_filter: dynamic_filter::translate(exec)?.map(Arc::new),
+        nodes: vec![Node::Join(join), output],
+        details,
+        expressions: keys.chain(filter).collect(),
+    };
+    Ok((operator, [left, right]))
 }
 
 fn kind(exec: &HashJoinExec) -> Supported<JoinKind> {

@@ -82,7 +82,7 @@ impl Rewriter<'_> {
         required: RequiredProperties,
     ) -> Result<PlanRef> {
         let keeps_order = required.keeps_order(plan);
-        let picks_rows = operator.operation.picks_rows();
+        let picks_rows = operator.picks_rows();
         let inputs = inputs.into_iter().map(|columns| {
             let input = match columns.input {
                 input if picks_rows || columns.needs_order => {

@@ -12,8 +12,8 @@ use super::kernel_size::{Oversized, check_columns};
 use super::physical::PlanRef;
 use super::types::device_columns;
 use crate::functions::Supported;
-use crate::ir::Expr;
-use crate::operators::{Detail, Operation, Operator};
+use crate::ir::{Expr, Node};
+use crate::operators::{Detail, Operator};
 
 /// `None` for any other operator, and for one that the GPU cannot run.
 pub fn translate(plan: &PlanRef, oversized: &Oversized) -> Option<Operator> {
@@ -32,10 +32,13 @@ fn filter(exec: &FilterExec) -> Supported<Operator> {
     let predicate =
         conjunction(terms.filter(|term| !term.is::<DynamicFilterPhysicalExpr>()).cloned());
     Ok(Operator {
-        operation: Operation::Filter(Translator::new(&schema).translate(&predicate)?),
-        columns: select(device_columns(&schema)?, exec.projection().as_deref()),
+        nodes: vec![
+            Node::Filter(Translator::new(&schema).translate(&predicate)?),
+            select(device_columns(&schema)?, exec.projection().as_deref()),
+        ],
         details: vec![("predicate", Detail::Expr(Arc::clone(&predicate)))],
         expressions: vec![predicate],
+        ..Operator::default()
     })
 }
 
@@ -44,26 +47,19 @@ fn projection(exec: &ProjectionExec) -> Supported<Operator> {
     device_columns(&schema)?;
     check_columns(exec.expr().len())?;
     let expressions: Vec<_> = exec.expr().iter().map(|item| Arc::clone(&item.expr)).collect();
+    let named = exec.expr().iter().map(|item| (Arc::clone(&item.expr), item.alias.clone()));
     Ok(Operator {
-        operation: Operation::Project,
-        columns: Translator::new(&schema).translate_all(&expressions)?,
-        details: vec![(
-            "expr",
-            Detail::Columns(
-                exec.expr()
-                    .iter()
-                    .map(|item| (Arc::clone(&item.expr), item.alias.clone()))
-                    .collect(),
-            ),
-        )],
+        nodes: vec![Node::Project(Translator::new(&schema).translate_all(&expressions)?)],
+        details: vec![("expr", Detail::Columns(named.collect()))],
         expressions,
+        ..Operator::default()
     })
 }
 
-/// Applies an operator's own projection.
-pub fn select(columns: Vec<Expr>, projection: Option<&[usize]>) -> Vec<Expr> {
-    match projection {
+/// The node that applies an operator's own projection to these columns.
+pub fn select(columns: Vec<Expr>, projection: Option<&[usize]>) -> Node {
+    Node::Project(match projection {
         Some(indices) => indices.iter().map(|&index| columns[index].clone()).collect(),
         None => columns,
-    }
+    })
 }

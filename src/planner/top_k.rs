@@ -4,9 +4,8 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 
 use super::expr::Translator;
 use super::physical::PlanRef;
-use super::types::device_columns;
-use crate::ir::{SortKey, TopK};
-use crate::operators::{Detail, Operation, Operator};
+use crate::ir::{Node, SortKey, TopK};
+use crate::operators::{Detail, Operator};
 
 /// `None` unless `plan` is such a sort, and the GPU can rank its first key.
 pub fn translate(plan: &PlanRef) -> Option<Operator> {
@@ -24,12 +23,12 @@ pub fn translate(plan: &PlanRef) -> Option<Operator> {
     let keys: Vec<_> = keys.take_while(|key| !key.value.properties.can_fail).collect();
     let ranked = &sort.expr()[..keys.len()];
     (!keys.is_empty()).then_some(Operator {
-        operation: Operation::TopK(TopK { keys, k }),
-        columns: device_columns(&schema).ok()?,
+        nodes: vec![Node::TopK(TopK { keys, k })],
         details: vec![
             ("k", Detail::text(k)),
             ("expr", Detail::Names(ranked.iter().map(ToString::to_string).collect())),
         ],
         expressions: ranked.iter().map(|key| key.expr.clone()).collect(),
+        ..Operator::default()
     })
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::mem::offset_of;
 
-use super::flow::Flow;
+use super::pipelines::Pipelines;
 use crate::column::Type;
 use crate::column::args::Text;
 use crate::ir::{
@@ -19,7 +19,7 @@ pub struct StateBuilder {
     columns: Vec<Expr>,
     most_rows: u64,
     groups_have_rows: bool,
-    /// Over the flow's columns.
+    /// Over the input's columns.
     pub arguments: Vec<Expr>,
     /// Each with its input, over the arguments.
     pub accumulators: Vec<(Reduction, Expr)>,
@@ -33,9 +33,9 @@ pub struct StateBuilder {
 pub type Place = (usize, usize);
 
 impl StateBuilder {
-    pub fn new(flow: &Flow, groups_have_rows: bool) -> Self {
+    pub fn new(input: &Pipelines, groups_have_rows: bool) -> Self {
         let (arguments, accumulators, reads, texts) = Default::default();
-        let (columns, most_rows) = (flow.columns(), flow.most_rows());
+        let (columns, most_rows) = (input.columns(), input.most_rows());
         Self { columns, most_rows, groups_have_rows, arguments, accumulators, reads, texts }
     }
 

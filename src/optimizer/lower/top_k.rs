@@ -1,72 +1,73 @@
 //! Drops the rows that cannot be among the first k of a sort.
 
-use super::flow::{Flow, source_row};
-use super::keys::{Packing, word};
+use super::pipelines::Pipelines;
 use crate::column::Type;
-use crate::ir::{Expr, Function, Pipeline, Program, Sink, SortKey, Source, TopK, Variable};
+use crate::ir::{Expr, Function, Pipeline, Sink, SortKey, Source, TopK, Variable, source_row};
+use crate::optimizer::builder::ProgramBuilder;
+use crate::optimizer::keys::{Packing, word};
 
 /// With this many buckets for each row wanted, few of those rows share one.
 const BUCKETS_PER_ROW: usize = 8;
 const FEWEST_BUCKETS: usize = 1024;
 
-impl Program {
-    /// Keeps the first k rows, and a few more. It runs `flow` twice, so rows that stream from the
-    /// host all pass.
-    pub fn top_k(&mut self, flow: Flow, TopK { keys, k }: &TopK) -> Flow {
-        if !flow.is_repeatable() {
-            return flow;
-        }
-        let rank = rank(keys, &flow.columns());
-        let count = (k * BUCKETS_PER_ROW).max(FEWEST_BUCKETS).next_power_of_two();
-        let minima = self.new_scratch(count * size_of::<u64>(), Some(u8::MAX));
-        let threshold = self.new_scratch(size_of::<u64>(), Some(0));
-
-        let operands = [minima.clone(), Expr::count(count), Variable::SOURCE.row(), rank.clone()];
-        let mut noted = flow.clone().effect(&Function::NOTE_RANK.call(Type::Bool, operands));
-        noted.pipelines.iter_mut().for_each(|pipeline| pipeline.counters.clear());
-        // Without its minima, every row passes.
-        self.store(noted.project(&[]), Sink::Discard { is_optional: true });
-
-        let buckets = Flow::from(Pipeline::new(Source::Rows(count), count as u64, Vec::new()));
-        let operands =
-            [threshold.clone(), minima, Expr::count(count), source_row(count), Expr::count(*k)];
-        self.run_for_effects(buckets.effect(&Function::RAISE_THRESHOLD.call(Type::Bool, operands)));
-
-        let threshold = Function::GET.call(Type::U64, [threshold, Expr::count(0)]);
-        flow.filter(&threshold.less_than(rank).inverted())
+/// Keeps the first k rows, and a few more. It runs `input` twice, so rows that stream from the
+/// host all pass.
+pub fn top_k(input: Pipelines, TopK { keys, k }: &TopK, builder: &mut ProgramBuilder) -> Pipelines {
+    if !input.is_repeatable() {
+        return input;
     }
+    let rank = rank(keys, &input.columns());
+    let count = (k * BUCKETS_PER_ROW).max(FEWEST_BUCKETS).next_power_of_two();
+    let minima = builder.new_scratch(count * size_of::<u64>(), Some(u8::MAX));
+    let threshold = builder.new_scratch(size_of::<u64>(), Some(0));
+
+    let operands = [minima.clone(), Expr::count(count), Variable::SOURCE.row(), rank.clone()];
+    let mut noted = input.clone().effect(&Function::NOTE_RANK.call(Type::Bool, operands));
+    noted.0.iter_mut().for_each(|pipeline| pipeline.counters.clear());
+    // Without its minima, every row passes.
+    builder.add_stage(noted.project(&[]).into_stage(Sink::Discard { is_optional: true }));
+
+    let buckets = Pipelines::from(Pipeline::new(Source::Rows(count), count as u64, Vec::new()));
+    let operands =
+        [threshold.clone(), minima, Expr::count(count), source_row(count), Expr::count(*k)];
+    let raise = Function::RAISE_THRESHOLD.call(Type::Bool, operands);
+    builder.add_stage(buckets.effect(&raise).into_effects());
+
+    let threshold = Function::GET.call(Type::U64, [threshold, Expr::count(0)]);
+    input.filter(&threshold.less_than(rank).inverted())
 }
 
 /// A word that is no greater for a row that sorts earlier: the leading keys side by side if their
 /// ranges allow, and else what fits of the first.
 fn rank(keys: &[SortKey], columns: &[Expr]) -> Expr {
     let values: Vec<_> = keys.iter().map(|key| key.value.bind(columns)).collect();
-    let placed = |key: &SortKey, value: &Expr, ordinal: Expr, last: u64| {
+    let directed = |key: &SortKey, value: &Expr, ordinal: Expr, last: u64| {
         let reversed = Function::SUBTRACT.call(Type::U64, [word(last), ordinal.clone()]);
         let of_null = word(if key.nulls_first { 0 } else { last });
         if key.descending { reversed } else { ordinal }
             .if_else(value.clone().tested_for_value(), of_null)
     };
 
-    // Each key has a place for NULL at either end.
-    let (mut packed, mut room) = (None, u64::MAX);
+    // Each key has a code for NULL at either end.
+    let (mut packed, mut unused) = (None, u64::MAX);
     for (key, value) in keys.iter().zip(&values) {
         let value_packing = Packing::of(std::slice::from_ref(value), false);
         let Some(packing) =
-            value_packing.filter(|packing| packing.greatest < room.saturating_sub(2))
+            value_packing.filter(|packing| packing.greatest < unused.saturating_sub(2))
         else {
             break;
         };
-        let places = packing.greatest + 3;
+        let codes = packing.greatest + 3;
         let ordinal =
             Function::ADD.call(Type::U64, [packing.pack(std::slice::from_ref(value)), word(1)]);
-        let earlier = Function::MULTIPLY.call(Type::U64, [packed.unwrap_or(word(0)), word(places)]);
-        packed =
-            Some(Function::ADD.call(Type::U64, [earlier, placed(key, value, ordinal, places - 1)]));
-        room /= places;
+        let earlier = Function::MULTIPLY.call(Type::U64, [packed.unwrap_or(word(0)), word(codes)]);
+        packed = Some(
+            Function::ADD.call(Type::U64, [earlier, directed(key, value, ordinal, codes - 1)]),
+        );
+        unused /= codes;
     }
     packed.unwrap_or_else(|| {
-        placed(
+        directed(
             &keys[0],
             &values[0],
             Function::ORDINAL.call(Type::U64, [values[0].clone()]),

@@ -18,7 +18,7 @@ pub struct Call<'a> {
     pub aggregate: &'a AggregateFunctionExpr,
     pub recipe: Recipe,
     pub input: DataType,
-    /// Over the columns that the phases so far give.
+    /// Over the columns that the nodes so far give.
     pub state: Vec<Expr>,
 }
 

@@ -3,8 +3,7 @@
 use super::call::Call;
 use super::numbered;
 use crate::column::Type;
-use crate::ir::{Expr, Grouping, intern};
-use crate::operators::Phase;
+use crate::ir::{Expr, Grouping, Node, intern};
 use crate::planner::key::as_bits;
 
 /// Groups twice. First each row comes once for each distinct argument, which is then a further key,
@@ -14,7 +13,7 @@ pub fn with_distinct(
     width: usize,
     calls: &mut [Call],
     operands: Vec<(Expr, Option<Expr>)>,
-) -> [Phase; 4] {
+) -> [Node; 4] {
     let is_turn =
         |turn: usize| Expr::column(Type::U64, width).equals(Expr::number(Type::U64, turn as u128));
     let mut distinct = Vec::new();
@@ -50,9 +49,9 @@ pub fn with_distinct(
         };
     }
     [
-        Phase::Repeat((0..turn_count as u64).collect()),
-        Phase::Group(inner),
-        Phase::Project(between),
-        Phase::Group(outer),
+        Node::Repeat((0..turn_count as u64).collect()),
+        Node::Aggregate(inner),
+        Node::Project(between),
+        Node::Aggregate(outer),
     ]
 }

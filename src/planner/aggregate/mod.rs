@@ -17,8 +17,8 @@ use super::key::for_grouping;
 use super::may_fail::plan_may_fail;
 use super::physical::skip_exchanges;
 use crate::functions::{Supported, refuse};
-use crate::ir::{Expr, Grouping};
-use crate::operators::{Detail, Operation, Operator, Phase};
+use crate::ir::{Expr, Grouping, Node};
+use crate::operators::{Detail, Operator};
 use crate::strict::Opaque;
 use call::Call;
 use distinct::with_distinct;
@@ -79,7 +79,7 @@ pub fn translate<'p>(
     let is_variance = |call: &&Call| matches!(call.recipe, Recipe::Variance { .. });
     check_variances(calls.iter().filter(is_variance).count())?;
 
-    let mut phases = match first.mode().input_mode() {
+    let mut nodes = match first.mode().input_mode() {
         AggregateInputMode::Raw => {
             expressions
                 .extend(first.aggr_expr().iter().flat_map(|aggregate| aggregate.expressions()));
@@ -88,7 +88,7 @@ pub fn translate<'p>(
         }
         AggregateInputMode::Partial => from_states(keys, &mut calls, &mut input)?,
     };
-    let Some(Phase::Group(grouping)) = phases.last_mut() else {
+    let Some(Node::Aggregate(grouping)) = nodes.last_mut() else {
         unreachable!("an aggregate ends by grouping");
     };
     grouping.enough_groups = enough_groups(first);
@@ -133,7 +133,8 @@ pub fn translate<'p>(
         "aggr",
         Detail::Names(calls.iter().map(|call| call.aggregate.name().into()).collect()),
     ));
-    Ok((Operator { operation: Operation::Aggregate(phases), columns, details, expressions }, input))
+    nodes.push(Node::Project(columns));
+    Ok((Operator { nodes, details, expressions, ..Operator::default() }, input))
 }
 
 /// A column for each expression, from `first` on.
@@ -145,7 +146,7 @@ fn from_states(
     keys: Vec<Expr>,
     calls: &mut [Call],
     input: &mut HostColumns,
-) -> Supported<Vec<Phase>> {
+) -> Supported<Vec<Node>> {
     let mut columns = input.read_all()?.into_iter().skip(keys.len());
     let mut grouping = Grouping { keys, ..Grouping::default() };
     for call in calls {
@@ -156,7 +157,7 @@ fn from_states(
         }
         call.state = call.recipe.merge(&state, &mut grouping);
     }
-    Ok(vec![Phase::Group(grouping)])
+    Ok(vec![Node::Aggregate(grouping)])
 }
 
 fn from_rows(
@@ -164,13 +165,13 @@ fn from_rows(
     keys: Vec<Expr>,
     calls: &mut [Call],
     input: &mut HostColumns,
-) -> Supported<Vec<Phase>> {
+) -> Supported<Vec<Node>> {
     let operands = calls
         .iter()
         .zip(exec.filter_expr())
         .map(|(call, filter)| call.operands(filter.as_ref(), input));
     let operands: Vec<_> = operands.collect::<Supported<_>>()?;
-    let (mut phases, mut width) = (Vec::new(), input.width());
+    let (mut nodes, mut width) = (Vec::new(), input.width());
     let mut grouping = Grouping { keys, ..Grouping::default() };
     if exec.group_expr().has_grouping_set() {
         let sets = grouping_sets::translate(
@@ -180,16 +181,16 @@ fn from_rows(
             width,
         )?;
         (grouping.keys, grouping.seeds) = (sets.keys, sets.seeds);
-        phases.push(Phase::Repeat(sets.ids));
+        nodes.push(Node::Repeat(sets.ids));
         width += 1;
     }
     if calls.iter().any(Call::is_distinct) {
-        phases.extend(with_distinct(grouping, width, calls, operands));
-        return Ok(phases);
+        nodes.extend(with_distinct(grouping, width, calls, operands));
+        return Ok(nodes);
     }
     for (call, (value, filter)) in calls.iter_mut().zip(operands) {
         call.state = call.recipe.accumulate(value, filter, &mut grouping);
     }
-    phases.push(Phase::Group(grouping));
-    Ok(phases)
+    nodes.push(Node::Aggregate(grouping));
+    Ok(nodes)
 }

@@ -1,9 +1,34 @@
-//! What known ranges make of keys: words that pack several, and sets with a bit for each.
+//! What known ranges make of keys: narrower types, words that pack several, bitmaps and searches.
 
-use crate::column::Type;
-use crate::ir::{Expr, Function, Interval, Program, has_bit, set_bit};
+use std::sync::Arc;
 
-/// How far `key` is above the least of `range`, or NULL if it is outside.
+use super::builder::ProgramBuilder;
+use crate::column::{ResidentColumn, Type};
+use crate::ir::{Expr, Function, Interval, Op, Source, Variable, has_bit, set_bit};
+
+/// The type in which a value with this range is stored. A computed value is narrowed less than a
+/// cached one: a literal may change its range, and should seldom change a kernel.
+pub fn stored_type(ty: Type, range: Option<Interval>, is_resident: bool) -> Type {
+    let fits = |narrow| range.is_some_and(|range| range.fits(narrow));
+    match ty {
+        Type::I64 | Type::I128 if is_resident && fits(Type::I32) => Type::I32,
+        Type::I128 if fits(Type::I64) => Type::I64,
+        _ => ty,
+    }
+}
+
+/// The sorted column that `key` reads, and its longest run of equal values, if `source` is a scan
+/// of all of it.
+pub fn sorted_column(source: Source, key: &Expr) -> Option<(&Arc<ResidentColumn>, usize)> {
+    let Op::Fetch(column) = &key.op else { return None };
+    let is_scanned =
+        key.args[0].op == Op::Row(Variable::SOURCE) && source == Source::Table(column.rows);
+    let has_offsets = key.properties.range?.spread() <= u64::MAX.into();
+    (is_scanned && has_offsets && column.rows > 0)
+        .then_some((column, column.statistics.longest_run?))
+}
+
+/// The offset of `key` from the least value of `range`, or NULL if it is outside.
 pub fn offset_within(ty: Type, key: Expr, range: Interval) -> Expr {
     let [least, most] = [range.least, range.most].map(|bound| Expr::whole(key.ty, bound));
     Function::OFFSET_WITHIN.call(ty, [key, least, most])
@@ -103,13 +128,19 @@ impl Packing {
 /// A bitmap of the keys that a join's build side has.
 #[derive(Clone, Debug)]
 pub struct RuntimeFilter {
-    pub bitmap: Expr,
+    pub bits: Expr,
     pub range: Interval,
 }
 
 impl RuntimeFilter {
     /// Kernels number the keys in 32 bits, and keep the last number for "no row".
     pub const MOST_SPREAD: u128 = u32::MAX as u128 - 2;
+
+    /// For keys in `range`.
+    pub fn new(range: Interval, builder: &mut ProgramBuilder) -> Self {
+        assert!(range.spread() <= Self::MOST_SPREAD);
+        Self { bits: builder.new_bitmap(range.spread() as usize + 1), range }
+    }
 
     pub fn len(&self) -> usize {
         self.range.spread() as usize + 1
@@ -119,20 +150,12 @@ impl RuntimeFilter {
         offset_within(Type::U32, key, self.range)
     }
 
-    /// An effect.
+    /// The effect that adds `key`.
     pub fn add(&self, key: Expr) -> Expr {
-        set_bit(&self.bitmap, self.offset(key))
+        set_bit(&self.bits, self.offset(key))
     }
 
     pub fn contains(&self, key: Expr) -> Expr {
-        has_bit(&self.bitmap, self.offset(key))
-    }
-}
-
-impl Program {
-    /// For keys in `range`.
-    pub fn new_runtime_filter(&mut self, range: Interval) -> RuntimeFilter {
-        assert!(range.spread() <= RuntimeFilter::MOST_SPREAD);
-        RuntimeFilter { bitmap: self.new_bitmap(range.spread() as usize + 1), range }
+        has_bit(&self.bits, self.offset(key))
     }
 }

@@ -1,0 +1,64 @@
+//! The leaves of a plan. Each kind of source is a constructor, which says what is known of it.
+
+use std::sync::Arc;
+
+use super::expr::{Expr, Op, Variable};
+use super::interval::Interval;
+use super::program::Source;
+use super::properties::ValueProperties;
+use crate::column::{Encoding, ResidentColumn, Statistics, Type};
+
+#[derive(Clone, Debug)]
+pub struct Scan {
+    /// What the join order calls it in `EXPLAIN`.
+    pub name: String,
+    pub source: Source,
+    /// How a pipeline reads each column from the source.
+    pub columns: Vec<Expr>,
+    /// `None` also if the scan must not run sooner or later than DataFusion would run it.
+    pub rows: Option<usize>,
+    /// One for each column.
+    pub statistics: Option<Vec<Statistics>>,
+    /// Whether its rows reach the host in their order, unless a later node gives that up.
+    pub keeps_order: bool,
+}
+
+impl Scan {
+    /// Of the batches of a CPU plan, which is the region's input with this number.
+    pub fn host(name: String, input: usize, types: &[Type], rows: Option<usize>) -> Self {
+        let columns = (0..).zip(types).map(|(at, &ty)| Expr::leaf(ty, Op::Uploaded(at))).collect();
+        let source = Source::Host(input);
+        Self { name, source, columns, rows, statistics: None, keeps_order: true }
+    }
+
+    /// Of the first `rows` rows of a cached table's columns.
+    pub fn cached(
+        name: String,
+        columns: &[Arc<ResidentColumn>],
+        rows: usize,
+        keeps_order: bool,
+    ) -> Self {
+        Self {
+            name,
+            source: Source::Table(rows),
+            columns: columns.iter().map(|column| fetch(column, source_row(rows))).collect(),
+            rows: Some(rows),
+            statistics: Some(columns.iter().map(|column| column.statistics.clone()).collect()),
+            keeps_order,
+        }
+    }
+}
+
+/// The current row of a source that has this many.
+pub fn source_row(rows: usize) -> Expr {
+    let row = Variable::SOURCE.row();
+    let properties = ValueProperties { range: Some(Interval::below(rows)), ..row.properties };
+    Expr::standing_for(row.ty, row.op, properties)
+}
+
+fn fetch(column: &Arc<ResidentColumn>, row: Expr) -> Expr {
+    match &column.encoding {
+        Encoding::Dictionary { codes, entries } => fetch(entries, fetch(codes, row)),
+        _ => Expr::new(column.ty, Op::Fetch(Arc::clone(column)), [row]),
+    }
+}

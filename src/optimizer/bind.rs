@@ -1,0 +1,116 @@
+//! Gives each column an id, and has expressions name columns by id instead of by position.
+
+use super::bound_plan::{BoundPlan, exactly};
+use super::cardinality::DEFAULT_DISTINCT;
+use super::columns::{Columns, id_of};
+use crate::column::Type;
+use crate::ir::{Expr, Grouping, Interval, Join, Measure, Node, Op, Plan, Scan};
+
+/// A plan, and a reference to the column at each position of its output.
+type Bound = (BoundPlan, Vec<Expr>);
+
+pub fn bind(Plan { node, inputs, counted }: Plan, columns: &mut Columns) -> Bound {
+    let inputs: Vec<_> = inputs.into_iter().map(|input| bind(input, columns)).collect();
+    let (mut plan, output) = bind_node(node, inputs, columns);
+    plan.counted.extend(counted);
+    (plan, output)
+}
+
+fn bind_node(mut node: Node, inputs: Vec<Bound>, columns: &mut Columns) -> Bound {
+    if let Node::Join(join) = node {
+        return bind_join(join, exactly(inputs), columns);
+    }
+    let (inputs, outputs): (Vec<_>, Vec<_>) = inputs.into_iter().unzip();
+    let mut output = outputs.concat();
+    node.exprs_mut().into_iter().for_each(|expr| *expr = expr.bind(&output));
+    let new = match &node {
+        Node::Project(exprs) => {
+            let [input] = exactly(inputs);
+            return project(input, exprs.clone(), columns);
+        }
+        Node::Scan(scan) => scan_columns(scan, columns),
+        Node::Repeat(numbers) => {
+            vec![columns.add(Type::U64, None, numbers.len() as f64).expr.clone()]
+        }
+        Node::Aggregate(grouping) => {
+            output.clear();
+            aggregate_columns(grouping, inputs[0].estimate.size.rows, columns)
+        }
+        Node::Filter(_) | Node::TopK(_) | Node::Join(_) => Vec::new(),
+    };
+    let plan = BoundPlan::new(node, inputs, new.iter().map(id_of).collect(), columns);
+    (plan, [output, new].concat())
+}
+
+/// Needs a node only for those of `exprs` that are not plain columns.
+fn project(input: BoundPlan, mut exprs: Vec<Expr>, columns: &mut Columns) -> Bound {
+    let (mut computed, mut new_ids) = (Vec::new(), Vec::new());
+    for expr in exprs.iter_mut().filter(|expr| expr.as_column().is_none()) {
+        let new = columns.add_computed(expr);
+        new_ids.push(id_of(&new));
+        computed.push(std::mem::replace(expr, new));
+    }
+    if computed.is_empty() {
+        return (input, exprs);
+    }
+    (BoundPlan::new(Node::Project(computed), vec![input], new_ids, columns), exprs)
+}
+
+fn bind_join(mut join: Join, sides: [Bound; 2], columns: &mut Columns) -> Bound {
+    let [(build, build_output), (probe, probe_output)] = sides;
+    let mut with_keys = |side, output: &[Expr], keys: &mut Vec<Expr>| {
+        let (side, plain) = project(side, keys.iter().map(|k| k.bind(output)).collect(), columns);
+        *keys = plain;
+        side
+    };
+    let build = with_keys(build, &build_output, &mut join.build_keys);
+    let probe = with_keys(probe, &probe_output, &mut join.probe_keys);
+    join.filter =
+        join.filter.map(|filter| filter.bind(&[&build_output[..], &probe_output].concat()));
+
+    let layout = join.layout();
+    let added = layout.added.iter().map(|&ty| columns.add(ty, None, 2.0).expr.clone());
+    let added: Vec<_> = added.collect();
+    let new_ids = added.iter().map(id_of).collect();
+    let plan = BoundPlan::new(Node::Join(join), vec![build, probe], new_ids, columns);
+    (plan, layout.arrange(build_output, probe_output, added))
+}
+
+fn scan_columns(scan: &Scan, columns: &mut Columns) -> Vec<Expr> {
+    let add = |(at, read): (usize, &Expr)| {
+        let statistics = scan.statistics.as_ref().map(|all| &all[at]);
+        let range = statistics.and_then(|known| known.range.as_ref()).map(Interval::from);
+        let distinct = statistics.map_or(DEFAULT_DISTINCT, |known| known.distinct as f64);
+        let column = columns.add(read.ty, range, distinct);
+        column.table_rows = scan.rows.map_or(distinct, |rows| rows as f64);
+        if let Op::Fetch(resident) = &read.op {
+            column.resident = Some(resident.clone());
+        }
+        column.expr.clone()
+    };
+    scan.columns.iter().enumerate().map(add).collect()
+}
+
+fn aggregate_columns(grouping: &Grouping, input_rows: f64, columns: &mut Columns) -> Vec<Expr> {
+    let groups = columns.groups(grouping, input_rows);
+    let like = |value: &Expr| (value.ty, value.properties.range, columns.distinct(value));
+    // A seed's key may lie outside the range of the rows' keys.
+    let keys =
+        grouping.keys.iter().map(like).map(|(ty, range, distinct)| {
+            (ty, range.filter(|_| grouping.seeds.is_empty()), distinct)
+        });
+    let measures = grouping.measures.iter().map(|measure| match measure {
+        Measure::CountRows | Measure::Count(_) => {
+            (Type::I64, Some(Interval::new(0, i64::MAX.into())), groups)
+        }
+        Measure::Sum(value) => {
+            let range = value.properties.range.and_then(|range| range.summed(u64::MAX));
+            (value.ty, range.filter(|range| range.fits(value.ty)), groups)
+        }
+        Measure::Min(value) | Measure::Max(value) | Measure::Pick { value, .. } => like(value),
+        Measure::BitAnd(_) | Measure::BitOr(_) | Measure::BitXor(_) => (Type::U64, None, groups),
+        Measure::SquaredDeviations { .. } => (Type::F64, None, groups),
+    });
+    let new: Vec<_> = keys.chain(measures).collect();
+    new.into_iter().map(|(ty, range, n)| columns.add(ty, range, n).expr.clone()).collect()
+}

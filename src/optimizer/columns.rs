@@ -1,0 +1,96 @@
+//! The columns of a bound plan. Each has one id in the whole tree, so that nodes can move.
+
+use std::collections::BTreeSet;
+use std::ops::Index;
+use std::sync::Arc;
+
+use super::cardinality::selectivity;
+use crate::column::{ResidentColumn, Type};
+use crate::ir::{Expr, Grouping, Interval, Join, Op, ValueProperties};
+
+pub type Id = usize;
+pub type Ids = BTreeSet<Id>;
+
+pub struct Column {
+    /// A reference to it.
+    pub expr: Expr,
+    pub distinct: f64,
+    /// The rows of its table, if it is scanned. For a computed column, its distinct values.
+    pub table_rows: f64,
+    /// What it is fetched from, if it is scanned from a cached table.
+    pub resident: Option<Arc<ResidentColumn>>,
+}
+
+#[derive(Default)]
+pub struct Columns(Vec<Column>);
+
+impl Index<Id> for Columns {
+    type Output = Column;
+
+    fn index(&self, id: Id) -> &Column {
+        &self.0[id]
+    }
+}
+
+impl Columns {
+    pub fn add(&mut self, ty: Type, range: Option<Interval>, distinct: f64) -> &mut Column {
+        // Further up, an outer join may have made it NULL.
+        let range = range.or(Interval::of_type(ty));
+        let properties = ValueProperties { range, nullable: true, can_fail: false };
+        let (id, distinct) = (self.0.len(), distinct.max(1.0));
+        let expr = Expr::standing_for(ty, Op::Column(id), properties);
+        self.0.push(Column { expr, distinct, table_rows: distinct, resident: None });
+        &mut self.0[id]
+    }
+
+    /// Adds a column that holds values of `expr`, and returns a reference to it.
+    pub fn add_computed(&mut self, expr: &Expr) -> Expr {
+        self.add(expr.ty, expr.properties.range, self.distinct(expr)).expr.clone()
+    }
+
+    pub fn distinct(&self, expr: &Expr) -> f64 {
+        let combinations: f64 = ids_in(expr).into_iter().map(|id| self[id].distinct).product();
+        let range = expr.properties.range;
+        range.map_or(combinations, |range| combinations.min(range.spread() as f64 + 1.0))
+    }
+
+    pub fn selectivity(&self, test: &Expr) -> f64 {
+        selectivity(test, &|expr| self.distinct(expr))
+    }
+
+    pub fn groups(&self, grouping: &Grouping, rows: f64) -> f64 {
+        grouping.keys.iter().map(|key| self.distinct(key)).product::<f64>().min(rows.max(1.0))
+    }
+
+    /// How many values two joined columns have between them.
+    pub fn domain(&self, (a, b): (Id, Id)) -> f64 {
+        self[a].distinct.max(self[b].distinct)
+    }
+
+    /// The same for all of a join's keys. They are seldom independent: together they have no more
+    /// values than the smaller of their tables has rows.
+    pub fn key_domain(&self, join: &Join) -> f64 {
+        let domains = key_ids(join).map(|keys| self.domain(keys));
+        let tables = key_ids(join).map(|(a, b)| self[a].table_rows.min(self[b].table_rows));
+        let bound = domains.clone().chain(tables).fold(1.0, f64::max);
+        domains.product::<f64>().min(bound)
+    }
+}
+
+pub fn id_of(column: &Expr) -> Id {
+    column.as_column().expect("it is a plain column")
+}
+
+pub fn ids_in(expr: &Expr) -> Ids {
+    let mut ids = Ids::new();
+    expr.any(&mut |part| {
+        ids.extend(part.as_column());
+        false
+    });
+    ids
+}
+
+/// For each key of a bound join: the build side's column, and the probe side's.
+pub fn key_ids(join: &Join) -> impl Iterator<Item = (Id, Id)> + Clone {
+    join.build_keys.iter().map(id_of).zip(join.probe_keys.iter().map(id_of))
+}

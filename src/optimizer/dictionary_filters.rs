@@ -1,0 +1,76 @@
+//! Evaluates a test of a dictionary's strings once for each entry, and not for each row.
+
+use std::sync::Arc;
+
+use super::builder::ProgramBuilder;
+use crate::column::{ResidentColumn, Type};
+use crate::ir::{
+    Expr, Function, Kind, Literal, Op, Pipeline, Sink, Source, Stage, Step, intern, source_row,
+};
+
+/// The results for this many entries stay in a multiprocessor's cache.
+const MOST_ENTRIES: usize = 1 << 16;
+
+/// Replaces each such test by a read of its result, which a first stage writes.
+pub fn precompute_dictionary_filters(builder: &mut ProgramBuilder) {
+    let mut stages = std::mem::take(&mut builder.program.stages);
+    let (mut tests, mut arrays) = (Vec::new(), Vec::new());
+    let mut replacement = |expr: &Expr| {
+        let (entries, code) = tested_entry(expr)?;
+        let on_entry = &mut |part: &Expr| (*part == code).then(|| source_row(entries.rows));
+        let known = intern(&mut tests, (entries.rows, expr.replace(on_entry)));
+        if known == arrays.len() {
+            arrays.push(builder.new_scratch(entries.rows, None));
+        }
+        Some(Function::GET.call(Type::Bool, [arrays[known].clone(), code]))
+    };
+    for pipeline in stages.iter_mut().flat_map(|stage| &mut stage.pipelines) {
+        pipeline.exprs_mut().for_each(|expr| *expr = expr.replace(&mut replacement));
+    }
+    builder.program.stages = stages;
+
+    let Some(rows) = tests.iter().map(|&(entries, _)| entries).max() else {
+        return;
+    };
+    let mut pipeline = Pipeline::new(Source::Rows(rows), rows as u64, Vec::new());
+    for ((entries, test), array) in tests.into_iter().zip(arrays) {
+        let entry = source_row(rows).only_if(source_row(rows).less_than(Expr::count(entries)));
+        let put = Function::PUT.call(Type::Bool, [array, entry.clone(), test.at(&entry)]);
+        pipeline.steps.push(Step::Effect(put));
+    }
+    builder.program.prelude = Some(Stage {
+        pipelines: vec![pipeline],
+        columns: Vec::new(),
+        sink: Sink::Discard { is_optional: false },
+    });
+}
+
+/// The entries and the code, if `expr` is a test that is NULL exactly if that one code is.
+fn tested_entry(expr: &Expr) -> Option<(Arc<ResidentColumn>, Expr)> {
+    if expr.ty != Type::Bool || expr.properties.can_fail {
+        return None;
+    }
+    let read = only_read(expr)?;
+    let Op::Fetch(entries) = &read.op else { return None };
+    let is_dictionary = (1..=MOST_ENTRIES).contains(&entries.rows) && entries.statistics.nulls == 0;
+    is_dictionary.then(|| (Arc::clone(entries), read.args[0].clone()))
+}
+
+/// The one resident string that `expr` is a strict function of, beside literals that are not NULL.
+fn only_read(expr: &Expr) -> Option<&Expr> {
+    let is_constant = |arg: &&Expr| matches!(arg.op, Op::Literal(_)) && !arg.properties.nullable;
+    let takes_constants = match &expr.op {
+        Op::Fetch(_) => return (expr.ty == Type::Text).then_some(expr),
+        Op::Call(function) => function.kind == Kind::Strict || *function == Function::SUBSTRING,
+        Op::InList(list) if list.iter().all(Literal::is_value) => true,
+        Op::And | Op::Or => false,
+        _ => return None,
+    };
+    if matches!(expr.op, Op::Call(_)) && !takes_constants {
+        return None;
+    }
+    let mut reads =
+        expr.args.iter().filter(|arg| !(takes_constants && is_constant(arg))).map(only_read);
+    let first = reads.next()??;
+    reads.all(|other| other == Some(first)).then_some(first)
+}

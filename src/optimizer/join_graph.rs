@@ -1,0 +1,221 @@
+//! Finds the cheapest order for connected inner joins, by dynamic programming over the subsets of
+//! their relations (DPsub). It considers bushy trees, but no cross products.
+
+use std::iter;
+
+use super::bound_plan::BoundPlan;
+use super::columns::{Columns, Id, Ids, ids_in, key_ids};
+use super::estimate::Estimate;
+use super::join_method::{CostModel, JoinMethod, JoinStrategy, SCAN};
+use crate::ir::{Expr, Join, JoinKind, Node};
+
+/// The search takes time in 3 to this power. Beyond it, a subtree counts as one relation.
+const MOST_RELATIONS: usize = 9;
+
+/// A bit for each relation.
+type Subset = usize;
+
+/// Whether it is an inner join, or a filter of one, that can move freely.
+pub fn is_reorderable(plan: &BoundPlan) -> bool {
+    plan.estimate.is_movable()
+        && !plan.estimate.lacks_statistics
+        && match &plan.node {
+            Node::Join(join) => join.is_inner() && join.may_move(),
+            Node::Filter(_) => is_reorderable(&plan.inputs[0]),
+            _ => false,
+        }
+}
+
+/// What connects the relations. Each item comes with the relations whose columns it reads.
+pub struct JoinGraph {
+    /// Equivalence classes: columns that the joins make equal.
+    classes: Vec<(Ids, Subset)>,
+    predicates: Vec<(Expr, Ids, Subset)>,
+    /// An operator's rows are counted where its relations meet.
+    counted: Vec<(usize, Subset)>,
+}
+
+/// The best plan for a subset.
+struct Best {
+    estimate: Estimate,
+    /// Without the scan of its last pipeline's source.
+    cost: f64,
+    /// Of all its joins' perfect hash tables.
+    bytes: usize,
+    /// `None` for a single relation.
+    split: Option<Split>,
+}
+
+struct Split {
+    build: Subset,
+    join: Join,
+    strategy: JoinStrategy,
+}
+
+impl JoinGraph {
+    /// Takes a reorderable plan apart, into the graph and its relations.
+    pub fn extract(plan: BoundPlan, columns: &Columns) -> (Self, Vec<BoundPlan>) {
+        let (mut relations, mut open) = (Vec::new(), vec![plan]);
+        let (mut classes, mut predicates, mut counted) = (Vec::new(), Vec::new(), Vec::new());
+        while let Some(plan) = open.pop() {
+            if !is_reorderable(&plan) || relations.len() + open.len() + 2 > MOST_RELATIONS {
+                relations.push(plan);
+                continue;
+            }
+            counted.extend(plan.counted.iter().map(|&operator| (operator, plan.reads.clone())));
+            let predicate = match plan.node {
+                Node::Join(join) => {
+                    key_ids(&join).for_each(|keys| equate(&mut classes, keys));
+                    join.filter
+                }
+                Node::Filter(predicate) => Some(predicate),
+                _ => unreachable!("only joins and filters are reorderable"),
+            };
+            predicates.extend(predicate.into_iter().flat_map(Expr::conjuncts));
+            open.extend(plan.inputs);
+        }
+        // Each join equates one pair from a class, so a relation's own members must be equal already.
+        for relation in &relations {
+            for class in &classes {
+                let members = class.iter().filter(|id| relation.estimate.ids.contains(id));
+                let members = members.map(|&id| columns[id].expr.clone());
+                predicates.extend(members.clone().zip(members.skip(1)).map(|(a, b)| a.equals(b)));
+            }
+        }
+
+        let owners = |ids: &Ids| -> Subset {
+            let has_any =
+                |&at: &usize| relations[at].estimate.ids.iter().any(|id| ids.contains(id));
+            (0..relations.len()).filter(has_any).map(|at| 1 << at).sum()
+        };
+        // A predicate that reads no column goes to the first relation.
+        let placed = |predicate: Expr| {
+            let ids = ids_in(&predicate);
+            let subset = owners(&ids).max(1);
+            (predicate, ids, subset)
+        };
+        let graph = Self {
+            classes: classes.iter().map(|class| (class.clone(), owners(class))).collect(),
+            predicates: predicates.into_iter().map(placed).collect(),
+            counted: counted.iter().map(|(operator, ids)| (*operator, owners(ids))).collect(),
+        };
+        (graph, relations)
+    }
+
+    /// The columns that its keys and predicates read.
+    pub fn reads(&self) -> Ids {
+        self.readers().flat_map(|(ids, _)| ids).copied().collect()
+    }
+
+    fn readers(&self) -> impl Iterator<Item = (&Ids, Subset)> {
+        let predicates = self.predicates.iter().map(|(_, ids, subset)| (ids, *subset));
+        self.classes.iter().map(|(ids, subset)| (ids, *subset)).chain(predicates)
+    }
+
+    /// Joins the relations, which are in the order that [`Self::extract`] gave.
+    pub fn best_plan(
+        mut self,
+        relations: Vec<BoundPlan>,
+        needed: &Ids,
+        model: &mut CostModel,
+    ) -> BoundPlan {
+        let all = (1 << relations.len()) - 1;
+        let mut best = Vec::from_iter((0..=all).map(|_| None));
+        let mut filtered = Vec::new();
+        for (at, relation) in relations.into_iter().enumerate() {
+            let own = self.predicates.iter().filter(|(.., subset)| *subset == 1 << at);
+            let plan =
+                own.fold(relation, |plan, (own, ..)| plan.filter(own.clone(), model.columns));
+            let estimate = plan.estimate.clone();
+            best[1 << at] = Some(Best { estimate, cost: 0.0, bytes: 0, split: None });
+            filtered.push(Some(plan));
+        }
+        for subset in (1..=all).filter(|subset: &Subset| !subset.is_power_of_two()) {
+            best[subset] = self.best_split(subset, &best, needed, *model);
+        }
+        self.build_tree(all, &mut best, &mut filtered, model)
+    }
+
+    /// `None` if no keys connect the subset.
+    fn best_split(
+        &self,
+        subset: Subset,
+        best: &[Option<Best>],
+        needed: &Ids,
+        model: CostModel,
+    ) -> Option<Best> {
+        let parts = iter::successors(Some(subset), |&part| (part > 0).then(|| (part - 1) & subset));
+        let splits = parts.filter_map(|part| {
+            let (build, probe) = (best[part].as_ref()?, best[subset - part].as_ref()?);
+            // A split that takes off a single relation always fits.
+            let reserved = model.reserved + build.bytes + probe.bytes;
+            let model = (reserved <= model.memory).then_some(CostModel { reserved, ..model })?;
+            let sides = [(part, &build.estimate), (subset - part, &probe.estimate)];
+            let join = self.join(sides, model.columns)?;
+            let is_needed = |id| {
+                needed.contains(&id)
+                    || self.readers().any(|(ids, owners)| owners & !part != 0 && ids.contains(&id))
+            };
+            let strategy = model.choose(&join, &build.estimate, &probe.estimate, is_needed);
+            let cost = build.cost + probe.cost + strategy.cost;
+            Some((cost, build, probe, Split { build: part, join, strategy }))
+        });
+        let total = |(cost, _, probe, _): &(f64, _, &Best, _)| cost + SCAN * probe.estimate.scanned;
+        let (cost, build, probe, split) = splits.min_by(|a, b| total(a).total_cmp(&total(b)))?;
+        let estimate = match split.strategy.method {
+            JoinMethod::Bitmap => Estimate::of_bitmap_join,
+            _ => Estimate::of_join,
+        }(&split.join, &build.estimate, &probe.estimate, model.columns);
+        let bytes = build.bytes + probe.bytes + split.strategy.bytes;
+        Some(Best { estimate, cost, bytes, split: Some(split) })
+    }
+
+    /// The join of a build side and a probe side, if any key connects them.
+    fn join(&self, sides: [(Subset, &Estimate); 2], columns: &Columns) -> Option<Join> {
+        let [(build_set, build), (probe_set, probe)] = sides;
+        let crosses = |subset: Subset| subset & build_set != 0 && subset & probe_set != 0;
+        let key = |(class, _): &(Ids, Subset)| {
+            let own = build.ids.iter().copied().filter(|id| class.contains(id));
+            let own =
+                own.max_by_key(|&id| (build.sorted.contains(&id), build.is_unique_in(&[id])))?;
+            let other = *probe.ids.iter().find(|id| class.contains(id))?;
+            Some((columns[own].expr.clone(), columns[other].expr.clone()))
+        };
+        let keys = self.classes.iter().filter(|(_, subset)| crosses(*subset)).map(key);
+        let (build_keys, probe_keys): (Vec<_>, Vec<_>) = keys.collect::<Option<_>>()?;
+        let is_due = |subset: Subset| crosses(subset) && subset & !(build_set | probe_set) == 0;
+        let due = self.predicates.iter().filter(|(.., subset)| is_due(*subset));
+        (!build_keys.is_empty()).then(|| Join {
+            filter: due.map(|(predicate, ..)| predicate.clone()).reduce(Expr::and),
+            ..Join::new(JoinKind::INNER, build_keys, probe_keys)
+        })
+    }
+
+    fn build_tree(
+        &mut self,
+        subset: Subset,
+        best: &mut [Option<Best>],
+        relations: &mut [Option<BoundPlan>],
+        model: &mut CostModel,
+    ) -> BoundPlan {
+        let mut plan = match best[subset].take().expect("the graph is connected").split {
+            None => relations[subset.ilog2() as usize].take().expect("each relation is used once"),
+            Some(Split { build, join, strategy }) => {
+                let sides = [build, subset - build];
+                let sides = sides.map(|side| self.build_tree(side, best, relations, model));
+                model.reserved += strategy.bytes;
+                BoundPlan::join(join, strategy, sides, Vec::new(), model.columns)
+            }
+        };
+        let met = self.counted.extract_if(.., |(_, owners)| *owners & !subset == 0);
+        plan.counted.extend(met.map(|(operator, _)| operator));
+        plan
+    }
+}
+
+/// Merges the classes of two columns.
+fn equate(classes: &mut Vec<Ids>, (a, b): (Id, Id)) {
+    let merged = classes.extract_if(.., |class| class.contains(&a) || class.contains(&b));
+    let class = merged.flatten().chain([a, b]).collect();
+    classes.push(class);
+}

@@ -1,0 +1,94 @@
+//! Gives each join its place, its sides and its strategy.
+//!
+//! Connected inner joins of tables with statistics are ordered together, as a [`JoinGraph`]. Any
+//! other join stays where it is, and may only swap its sides.
+
+use std::mem;
+
+use super::bound_plan::{BoundPlan, exactly};
+use super::columns::{Columns, Ids};
+use super::estimate::Estimate;
+use super::join_graph::{JoinGraph, is_reorderable};
+use super::join_method::{CostModel, SCAN};
+use crate::column::Type;
+use crate::ir::{INDEX_BYTES, Join, JoinKind, Node};
+
+/// Without statistics the estimates are rough, so DataFusion's sides stand unless they are far off.
+const SWAP_MARGIN: f64 = 2.0;
+/// The new build side may be this many times larger, if its filters turn out to drop nothing.
+const MOST_SWAP_LOSS: f64 = 8.0;
+/// A guess at a string's length.
+const STRING_BYTES: usize = 32;
+
+/// `needed` has all the columns that anything above `plan` reads.
+pub fn order_joins(mut plan: BoundPlan, needed: &Ids, model: &mut CostModel) -> BoundPlan {
+    let counted = mem::take(&mut plan.counted);
+    let mut best = if is_reorderable(&plan) {
+        let (graph, relations) = JoinGraph::extract(plan, model.columns);
+        let below = &graph.reads() | needed;
+        let relations = relations.into_iter().map(|relation| order_joins(relation, &below, model));
+        graph.best_plan(relations.collect(), needed, model)
+    } else {
+        order_below(plan, needed, model)
+    };
+    best.counted.extend(counted);
+    best
+}
+
+/// For a node that stays where it is.
+fn order_below(plan: BoundPlan, needed: &Ids, model: &mut CostModel) -> BoundPlan {
+    let below = plan.needed_below(needed);
+    let inputs = plan.inputs.into_iter().map(|input| order_joins(input, &below, model)).collect();
+    let Node::Join(mut join) = plan.node else {
+        return BoundPlan::new(plan.node, inputs, plan.new_ids, model.columns);
+    };
+    let [mut build, mut probe] = exactly(inputs);
+    if is_better_swapped(&join, &build.estimate, &probe.estimate, needed, model) {
+        (join, build, probe) = (swapped(&join), probe, build);
+    }
+    let strategy = model.choose(&join, &build.estimate, &probe.estimate, |id| needed.contains(&id));
+    model.reserved += strategy.bytes;
+    BoundPlan::join(join, strategy, [build, probe], plan.new_ids, model.columns)
+}
+
+fn is_better_swapped(
+    join: &Join,
+    build: &Estimate,
+    probe: &Estimate,
+    needed: &Ids,
+    model: &CostModel,
+) -> bool {
+    if !join.may_move() || !probe.is_movable() || !build.is_movable() {
+        return false;
+    }
+    // Uploads take the same time either way, but a smaller build side needs less memory.
+    if build.lacks_statistics || probe.lacks_statistics {
+        let bytes = |side| hash_table_bytes(side, needed, model.columns);
+        return build.size.rows > SWAP_MARGIN * probe.size.rows
+            && bytes(build) > bytes(probe)
+            && probe.size.unfiltered <= MOST_SWAP_LOSS * build.size.unfiltered;
+    }
+    let cost = |join: &Join, build, probe: &Estimate| {
+        model.choose(join, build, probe, |id| needed.contains(&id)).cost + SCAN * probe.scanned
+    };
+    cost(&swapped(join), probe, build) < cost(join, build, probe)
+}
+
+fn hash_table_bytes(side: &Estimate, needed: &Ids, columns: &Columns) -> f64 {
+    let types = side.ids.iter().filter(|id| needed.contains(id)).map(|&id| columns[id].expr.ty);
+    let payload = types.map(|ty| ty.bytes() + if ty == Type::Text { STRING_BYTES } else { 0 });
+    side.size.rows * (INDEX_BYTES + payload.sum::<usize>()) as f64
+}
+
+fn swapped(join: &Join) -> Join {
+    let kind = match join.kind {
+        JoinKind::Pairs { unmatched_build, unmatched_probe } => {
+            JoinKind::Pairs { unmatched_build: unmatched_probe, unmatched_probe: unmatched_build }
+        }
+        JoinKind::BuildRows(keep) => JoinKind::ProbeRows(keep),
+        JoinKind::ProbeRows(keep) => JoinKind::BuildRows(keep),
+        JoinKind::NotIn => unreachable!("NOT IN keeps its sides"),
+    };
+    let join = join.clone();
+    Join { kind, build_keys: join.probe_keys, probe_keys: join.build_keys, ..join }
+}

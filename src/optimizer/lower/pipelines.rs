@@ -1,0 +1,127 @@
+//! Pipelines that are still open, and the operators that only extend them.
+
+use crate::column::Type;
+use crate::ir::{
+    Expr, Interval, Op, Pipeline, RowCounter, Scan, Sink, Stage, Step, ValueProperties,
+};
+
+/// Together they give one relation, so their columns have the same types. There is more than one
+/// after an outer join, whose unmatched build rows follow the matches.
+#[derive(Clone)]
+pub struct Pipelines(pub Vec<Pipeline>);
+
+impl From<Pipeline> for Pipelines {
+    fn from(pipeline: Pipeline) -> Self {
+        Self(vec![pipeline])
+    }
+}
+
+impl Pipelines {
+    pub fn scan(Scan { source, columns, rows, keeps_order, .. }: Scan) -> Self {
+        // The size of a streamed source is only a hint, and no kernel may rely on it.
+        let most_rows = rows.filter(|_| !source.is_streamed()).map_or(u64::MAX, |rows| rows as u64);
+        let pipeline = Pipeline::new(source, most_rows, columns);
+        if keeps_order { pipeline.in_order() } else { pipeline }.into()
+    }
+
+    pub fn filter(mut self, predicate: &Expr) -> Self {
+        for pipeline in &mut self.0 {
+            let terms = predicate.bind(&pipeline.columns).conjuncts();
+            pipeline.steps.extend(terms.into_iter().map(Step::Filter));
+        }
+        self
+    }
+
+    pub fn effect(mut self, call: &Expr) -> Self {
+        for pipeline in &mut self.0 {
+            pipeline.steps.push(Step::Effect(call.bind(&pipeline.columns)));
+        }
+        self
+    }
+
+    pub fn project(mut self, exprs: &[Expr]) -> Self {
+        for pipeline in &mut self.0 {
+            let compute = |expr: &Expr| match expr.bind(&pipeline.columns) {
+                // A cached string stays a fetch, so that a build side can store its row's number.
+                Expr { ty: Type::Text, op: op @ Op::Fetch(_), mut args, .. } => {
+                    Expr::new(Type::Text, op, [pipeline.compute(args.remove(0))])
+                }
+                expr => pipeline.compute(expr),
+            };
+            pipeline.columns = exprs.iter().map(compute).collect();
+        }
+        self
+    }
+
+    pub fn add_columns(self, exprs: Vec<Expr>) -> Self {
+        let columns = [self.columns(), exprs].concat();
+        self.project(&columns)
+    }
+
+    /// Has the rows reported as those of the operators with these numbers.
+    pub fn count_rows_as(mut self, operators: &[usize]) -> Self {
+        for Pipeline { steps, counters, .. } in &mut self.0 {
+            let counter = |&operator| RowCounter { operator, steps: steps.len() };
+            counters.extend(operators.iter().map(counter));
+        }
+        self
+    }
+
+    /// Repeats each row once for each of `numbers`, which becomes the last column.
+    pub fn repeat(mut self, numbers: &[u64]) -> Self {
+        let ranges = numbers.iter().map(|&number| Interval::new(number.into(), number.into()));
+        let range = ranges.reduce(Interval::hull);
+        let properties = ValueProperties { range, nullable: false, can_fail: false };
+        for pipeline in &mut self.0 {
+            let number = Op::Computed(pipeline.steps.len());
+            pipeline.columns.push(Expr::standing_for(Type::U64, number, properties));
+            pipeline.steps.push(Step::Repeat(numbers.into()));
+            pipeline.most_rows = pipeline.most_rows.saturating_mul(numbers.len() as u64);
+        }
+        self
+    }
+
+    /// Makes the row numbers that give the order into last columns, and returns how many there are.
+    pub fn expose_order(&mut self) -> usize {
+        let count = self.0[0].order.len();
+        self.0.iter_mut().for_each(|pipeline| pipeline.columns.append(&mut pipeline.order));
+        count
+    }
+
+    /// A reference to each column, with the properties that hold in all the pipelines.
+    pub fn columns(&self) -> Vec<Expr> {
+        let column = |(index, first): (usize, &Expr)| {
+            let all = self.0.iter().map(|pipeline| pipeline.columns[index].properties);
+            let properties = all.fold(first.properties, ValueProperties::or);
+            Expr::standing_for(first.ty, Op::Column(index), properties)
+        };
+        self.0[0].columns.iter().enumerate().map(column).collect()
+    }
+
+    pub fn most_rows(&self) -> u64 {
+        self.0.iter().fold(0, |sum, pipeline| sum.saturating_add(pipeline.most_rows))
+    }
+
+    /// Whether all the rows come from the device, so that the pipelines can run again.
+    pub fn is_repeatable(&self) -> bool {
+        !self.0.iter().any(|pipeline| pipeline.source.is_streamed())
+    }
+
+    /// A stage that gives all the columns to `sink`.
+    pub fn into_stage(self, sink: Sink) -> Stage {
+        let columns = self.columns().iter().map(|column| (column.ty, column.properties)).collect();
+        Stage { pipelines: self.0, columns, sink }
+    }
+
+    /// A stage that runs only for its effects.
+    pub fn into_effects(self) -> Stage {
+        self.project(&[]).into_stage(Sink::Discard { is_optional: false })
+    }
+
+    /// A stage that sends the rows to the host.
+    pub fn into_output(mut self) -> Stage {
+        let stays_in_order = matches!(&self.0[..], [only] if only.is_row_for_row());
+        let order_columns = if stays_in_order { 0 } else { self.expose_order() };
+        self.into_stage(Sink::Output { order_columns })
+    }
+}
