@@ -3,7 +3,7 @@
 use super::expr::Expr;
 use crate::column::Type;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Join {
     pub kind: JoinKind,
     pub build_keys: Vec<Expr>,
@@ -79,21 +79,6 @@ impl JoinLayout {
 }
 
 impl Join {
-    /// A join with no filter and no special demand.
-    pub fn new(kind: JoinKind, build_keys: Vec<Expr>, probe_keys: Vec<Expr>) -> Self {
-        Self {
-            kind,
-            build_keys,
-            probe_keys,
-            filter: None,
-            nulls_match: false,
-            keeps_order: false,
-            lists_candidates: false,
-            may_reorder: true,
-            bounds: None,
-        }
-    }
-
     pub fn layout(&self) -> JoinLayout {
         if self.lists_candidates { JoinLayout::CANDIDATES } else { self.kind.layout() }
     }
@@ -117,6 +102,12 @@ impl Join {
     pub fn semi_side(&self) -> Option<usize> {
         let kinds = [JoinKind::BuildRows(Keep::Matched), JoinKind::ProbeRows(Keep::Matched)];
         kinds.iter().position(|&kind| kind == self.kind)
+    }
+}
+
+impl Default for JoinKind {
+    fn default() -> Self {
+        Self::INNER
     }
 }
 

@@ -12,7 +12,6 @@ mod plan;
 mod program;
 mod properties;
 mod scan;
-mod top_k;
 
 pub use aggregate::{Grouping, Measure};
 pub use expr::{Expr, Op, Variable, intern};
@@ -20,11 +19,10 @@ pub use function::{Function, Kind, has_bit, set_bit};
 pub use interval::Interval;
 pub use join::{Join, JoinKind, JoinLayout, Keep, KeyBounds};
 pub use literal::{Literal, Scalar};
-pub use plan::{Node, Plan};
+pub use plan::{Node, Plan, SortKey, TopK};
 pub use program::{
     Accumulator, Addressing, INDEX_BYTES, Pipeline, Program, Reduction, RowCounter, Scratch,
     ScratchId, Sink, Source, Stage, StageId, State, Step, bitmap_bytes,
 };
 pub use properties::ValueProperties;
 pub use scan::{Scan, source_row};
-pub use top_k::{SortKey, TopK};

@@ -5,7 +5,6 @@ use super::aggregate::Grouping;
 use super::expr::Expr;
 use super::join::Join;
 use super::scan::Scan;
-use super::top_k::TopK;
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -50,4 +49,18 @@ impl Node {
             }
         }
     }
+}
+
+/// Keeps the first `k` rows of a sort, in any order, and may keep more.
+#[derive(Clone, Debug)]
+pub struct TopK {
+    pub keys: Vec<SortKey>,
+    pub k: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct SortKey {
+    pub value: Expr,
+    pub descending: bool,
+    pub nulls_first: bool,
 }

@@ -15,17 +15,17 @@ pub struct ProgramBuilder {
 }
 
 impl ProgramBuilder {
-    pub fn new(memory: usize) -> Self {
-        Self { program: Program::default(), memory, variables: 0, open_joins: Vec::new() }
+    /// The joins have `reserved` some of the memory already.
+    pub fn new(memory: usize, reserved: usize) -> Self {
+        let program = Program { claimed: reserved, ..Program::default() };
+        Self { program, memory, variables: 0, open_joins: Vec::new() }
     }
 
-    /// Whether a perfect hash table of this size still fits.
-    pub fn can_reserve(&self, bytes: usize) -> bool {
-        bytes <= self.memory - self.program.claimed
-    }
-
-    pub fn reserve(&mut self, bytes: usize) {
-        self.program.claimed += bytes;
+    /// Takes memory for a perfect hash table, if enough is left.
+    pub fn try_reserve(&mut self, bytes: usize) -> bool {
+        let fits = bytes <= self.memory - self.program.claimed;
+        self.program.claimed += if fits { bytes } else { 0 };
+        fits
     }
 
     pub fn add_stage(&mut self, mut stage: Stage) -> StageId {

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use super::builder::ProgramBuilder;
+use super::lower::Pipelines;
 use crate::column::{ResidentColumn, Type};
-use crate::ir::{
-    Expr, Function, Kind, Literal, Op, Pipeline, Sink, Source, Stage, Step, intern, source_row,
-};
+use crate::ir::{Expr, Function, Kind, Literal, Op, Pipeline, Source, Step, intern, source_row};
 
 /// The results for this many entries stay in a multiprocessor's cache.
 const MOST_ENTRIES: usize = 1 << 16;
@@ -38,11 +37,7 @@ pub fn precompute_dictionary_filters(builder: &mut ProgramBuilder) {
         let put = Function::PUT.call(Type::Bool, [array, entry.clone(), test.at(&entry)]);
         pipeline.steps.push(Step::Effect(put));
     }
-    builder.program.prelude = Some(Stage {
-        pipelines: vec![pipeline],
-        columns: Vec::new(),
-        sink: Sink::Discard { is_optional: false },
-    });
+    builder.program.prelude = Some(Pipelines::from(pipeline).into_effects());
 }
 
 /// The entries and the code, if `expr` is a test that is NULL exactly if that one code is.

@@ -189,6 +189,7 @@ pub fn matching_pairs(join: &Join, build: &Estimate, probe: &Estimate, columns: 
 }
 
 /// The fraction of the probe side's values of a key that the build side has.
-pub fn key_selectivity(keys: (Id, Id), build: &Estimate, columns: &Columns) -> f64 {
+pub fn key_selectivity(join: &Join, key: usize, build: &Estimate, columns: &Columns) -> f64 {
+    let keys = key_ids(join).nth(key).expect("it is a key");
     build.size.rows.min(columns[keys.0].distinct) / columns.domain(keys)
 }

@@ -7,7 +7,7 @@ use super::bound_plan::BoundPlan;
 use super::columns::{Columns, Id, Ids, ids_in, key_ids};
 use super::estimate::Estimate;
 use super::join_method::{CostModel, JoinMethod, JoinStrategy, SCAN};
-use crate::ir::{Expr, Join, JoinKind, Node};
+use crate::ir::{Expr, Join, Node};
 
 /// The search takes time in 3 to this power. Beyond it, a subtree counts as one relation.
 const MOST_RELATIONS: usize = 9;
@@ -102,12 +102,8 @@ impl JoinGraph {
         (graph, relations)
     }
 
-    /// The columns that its keys and predicates read.
-    pub fn reads(&self) -> Ids {
-        self.readers().flat_map(|(ids, _)| ids).copied().collect()
-    }
-
-    fn readers(&self) -> impl Iterator<Item = (&Ids, Subset)> {
+    /// The columns that each class and predicate reads, and their relations.
+    pub fn readers(&self) -> impl Iterator<Item = (&Ids, Subset)> {
         let predicates = self.predicates.iter().map(|(_, ids, subset)| (ids, *subset));
         self.classes.iter().map(|(ids, subset)| (ids, *subset)).chain(predicates)
     }
@@ -185,10 +181,9 @@ impl JoinGraph {
         let (build_keys, probe_keys): (Vec<_>, Vec<_>) = keys.collect::<Option<_>>()?;
         let is_due = |subset: Subset| crosses(subset) && subset & !(build_set | probe_set) == 0;
         let due = self.predicates.iter().filter(|(.., subset)| is_due(*subset));
-        (!build_keys.is_empty()).then(|| Join {
-            filter: due.map(|(predicate, ..)| predicate.clone()).reduce(Expr::and),
-            ..Join::new(JoinKind::INNER, build_keys, probe_keys)
-        })
+        let filter = due.map(|(predicate, ..)| predicate.clone()).reduce(Expr::and);
+        let join = Join { build_keys, probe_keys, filter, may_reorder: true, ..Join::default() };
+        (!join.build_keys.is_empty()).then_some(join)
     }
 
     fn build_tree(

@@ -2,7 +2,7 @@
 //!
 //! Costs are roughly picoseconds of a large card's time.
 
-use super::columns::{Columns, Id, ids_in, key_ids};
+use super::columns::{Columns, Id, id_of, ids_in};
 use super::estimate::{Estimate, key_selectivity, matching_pairs};
 use super::keys::{RuntimeFilter, stored_type};
 use crate::column::{Encoding, Type};
@@ -90,16 +90,15 @@ impl CostModel<'_> {
         probe: &Estimate,
         is_needed: impl Fn(Id) -> bool,
     ) -> JoinStrategy {
-        let (build_keys, probe_keys) = key_ids(join).unzip();
-        let is_unique = !join.nulls_match && build.is_unique_in(Vec::as_slice(&build_keys));
-        let sides = Sides { model: self, join, build, probe, build_keys, probe_keys, is_unique };
+        let build_keys = Vec::from_iter(join.build_keys.iter().map(id_of));
+        let is_unique = !join.nulls_match && build.is_unique_in(&build_keys);
+        let sides = &Sides { model: self, join, build, probe, build_keys, is_unique };
         let useful = sides.useful_filters();
         let strategies = sides.methods(is_needed).into_iter().flat_map(|(method, bytes)| {
             // A hash join always takes its filters, which may also spare an aggregate on the probe
             // side most of its groups.
             let unfiltered = (method != JoinMethod::Hash).then(Vec::new);
             let filters = [useful.clone()].into_iter().chain(unfiltered);
-            let sides = &sides;
             filters.map(move |filters| sides.strategy(method, bytes, filters))
         });
         strategies.min_by(|a, b| a.cost.total_cmp(&b.cost)).expect("any join can be hashed")
@@ -113,7 +112,6 @@ struct Sides<'a> {
     build: &'a Estimate,
     probe: &'a Estimate,
     build_keys: Vec<Id>,
-    probe_keys: Vec<Id>,
     is_unique: bool,
 }
 
@@ -121,11 +119,8 @@ impl Sides<'_> {
     /// The keys whose bitmap would drop most probe rows.
     fn useful_filters(&self) -> Vec<usize> {
         let Join { kind, nulls_match, lists_candidates, .. } = *self.join;
-        if kind.needs_every_probe_row()
-            || kind == JoinKind::NotIn
-            || nulls_match
-            || lists_candidates
-        {
+        let may_drop_rows = !kind.needs_every_probe_row() && kind != JoinKind::NotIn;
+        if !may_drop_rows || nulls_match || lists_candidates {
             return Vec::new();
         }
         let is_useful = |&key: &usize| {
@@ -156,15 +151,9 @@ impl Sides<'_> {
                 || only_tests && self.is_dense(key, BITS_PER_KEY);
             // A row whose key is NULL has no slot, so it could not be found again as unmatched.
             let holds_all_rows = !join.kind.needs_build_rows() || build.not_null.contains(id);
-            if has_slots
-                && holds_all_rows
-                && let Some(bytes) = self.array_bytes(key, &is_needed)
-            {
-                methods.push((JoinMethod::PerfectHash(key), bytes));
-            }
-            if build.sorted.contains(id) {
-                methods.push((JoinMethod::Search(key), 0));
-            }
+            let bytes = (has_slots && holds_all_rows).then(|| self.array_bytes(key, &is_needed));
+            methods.extend(bytes.flatten().map(|bytes| (JoinMethod::PerfectHash(key), bytes)));
+            methods.extend(build.sorted.contains(id).then_some((JoinMethod::Search(key), 0)));
         }
         methods
     }
@@ -254,7 +243,6 @@ impl Sides<'_> {
     }
 
     fn selectivity(&self, key: usize) -> f64 {
-        let keys = (self.build_keys[key], self.probe_keys[key]);
-        key_selectivity(keys, self.build, self.model.columns)
+        key_selectivity(self.join, key, self.build, self.model.columns)
     }
 }

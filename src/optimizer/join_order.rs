@@ -25,7 +25,7 @@ pub fn order_joins(mut plan: BoundPlan, needed: &Ids, model: &mut CostModel) -> 
     let counted = mem::take(&mut plan.counted);
     let mut best = if is_reorderable(&plan) {
         let (graph, relations) = JoinGraph::extract(plan, model.columns);
-        let below = &graph.reads() | needed;
+        let below = graph.readers().flat_map(|(ids, _)| ids).chain(needed).copied().collect();
         let relations = relations.into_iter().map(|relation| order_joins(relation, &below, model));
         graph.best_plan(relations.collect(), needed, model)
     } else {

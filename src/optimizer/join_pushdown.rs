@@ -17,7 +17,7 @@ pub fn push_down_joins(mut plan: BoundPlan, columns: &Columns) -> BoundPlan {
 }
 
 fn push_down(mut plan: BoundPlan, columns: &Columns) -> BoundPlan {
-    let Some(Target { input, side }) = target(&plan) else { return plan };
+    let Some((input, side)) = target(&plan) else { return plan };
     let estimated_again = |plan: BoundPlan| BoundPlan {
         counted: plan.counted,
         ..BoundPlan::new(plan.node, plan.inputs, plan.new_ids, columns)
@@ -28,15 +28,8 @@ fn push_down(mut plan: BoundPlan, columns: &Columns) -> BoundPlan {
     estimated_again(inner)
 }
 
-/// Where a join goes.
-struct Target {
-    /// Its input that is an inner join.
-    input: usize,
-    /// The side of that one to join first.
-    side: usize,
-}
-
-fn target(plan: &BoundPlan) -> Option<Target> {
+/// Where a join goes: its input that is an inner join, and the side of that one to join first.
+fn target(plan: &BoundPlan) -> Option<(usize, usize)> {
     let (Node::Join(join), [build, probe]) = (&plan.node, &plan.inputs[..]) else { return None };
     let input = match join.semi_side() {
         Some(side) => side,
@@ -55,7 +48,7 @@ fn target(plan: &BoundPlan) -> Option<Target> {
         plan.reads.iter().all(|id| side.estimate.ids.contains(id) || other.ids.contains(id))
             && (!plan.estimate.lacks_statistics || is_safe_guess(join, other, [inner, side]))
     };
-    inner.inputs.iter().position(suffices).filter(|_| is_wanted).map(|side| Target { input, side })
+    inner.inputs.iter().position(suffices).filter(|_| is_wanted).map(|side| (input, side))
 }
 
 /// Without statistics the join may drop nothing, so `other` must be small beside what it joins, both

@@ -25,12 +25,11 @@ pub fn optimize(plan: Plan, memory: usize) -> Optimized {
     let mut columns = Columns::default();
     let (plan, output) = bind(plan, &mut columns);
     let needed = output.iter().map(id_of).collect();
-    let mut builder = ProgramBuilder::new(memory);
 
     let plan = push_down_joins(plan, &columns);
     let mut model = CostModel { columns: &columns, memory, reserved: 0 };
     let plan = order_joins(plan, &needed, &mut model);
-    builder.reserve(model.reserved);
+    let mut builder = ProgramBuilder::new(memory, model.reserved);
     let plan = add_runtime_filters(plan, &columns, &mut builder);
 
     let join_order = has_join(&plan).then(|| describe_joins(&plan));

@@ -3,7 +3,7 @@
 
 use super::bound_plan::{BoundPlan, exactly};
 use super::builder::ProgramBuilder;
-use super::columns::{Columns, Id, key_ids};
+use super::columns::{Columns, Id, id_of, key_ids};
 use super::estimate::key_selectivity;
 use super::keys::RuntimeFilter;
 use crate::ir::{Join, JoinKind, Node};
@@ -15,13 +15,13 @@ pub fn add_runtime_filters(
 ) -> BoundPlan {
     if let (Node::Join(join), Some(strategy)) = (&plan.node, &mut plan.strategy) {
         let [build, mut probe] = exactly(plan.inputs);
-        let keys = Vec::from_iter(key_ids(join));
         for &key in &strategy.bitmap_keys {
             let range = join.build_keys[key].properties.range.expect("a dense key has a range");
             let filter = RuntimeFilter::new(range, builder);
             if strategy.filters_probe {
-                let selectivity = key_selectivity(keys[key], &build.estimate, columns);
-                probe = push_down(probe, keys[key].1, &filter, selectivity, columns);
+                let selectivity = key_selectivity(join, key, &build.estimate, columns);
+                probe =
+                    push_down(probe, id_of(&join.probe_keys[key]), &filter, selectivity, columns);
             }
             strategy.bitmaps.push(filter);
         }

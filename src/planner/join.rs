@@ -37,26 +37,24 @@ pub fn translate(
         probe_keys.push(right.join_key(probe, &types[1])?);
     }
 
-    // A filter reads the left columns, then the right. Those that the CPU computes follow each side's.
-    let after =
-        |first: usize| move |(at, column): (usize, Expr)| Expr::column(column.ty, first + at);
-    let sides = [
-        left.read_all()?,
-        right.read_all()?.into_iter().enumerate().map(after(left.width())).collect(),
-    ];
-    let on_device = exec.filter().map(|filter| translate_filter(filter, &sides)).transpose();
+    let sides = [left.read_all()?, right.read_all()?];
+    let on_device =
+        exec.filter().map(|filter| translate_filter(filter, &sides, left.width())).transpose();
     let on_device =
         on_device.inspect_err(|reason| log::info!("the CPU applies a join's filter: {reason}"));
     let host_filter = exec.filter().filter(|_| on_device.is_err());
     let host_filter = host_filter.map(short_circuit::join_filter).transpose()?;
     let join = Join {
+        kind: kind(exec)?,
+        build_keys,
+        probe_keys,
         filter: on_device.unwrap_or_default(),
         nulls_match: exec.null_equality() == NullEquality::NullEqualsNull,
         keeps_order,
         lists_candidates: host_filter.is_some(),
         // A limit may leave most of the probe side unread.
         may_reorder: may_reorder && exec.fetch().is_none(),
-        ..Join::new(kind(exec)?, build_keys, probe_keys)
+        bounds: None,
     };
 
     // The columns that the CPU computed go no further. A host filter applies the projection itself.
@@ -111,11 +109,15 @@ fn kind(exec: &HashJoinExec) -> Supported<JoinKind> {
     })
 }
 
-/// A filter has a schema of its own. The result is over the left columns, then the right.
-fn translate_filter(filter: &JoinFilter, [left, right]: &[Vec<Expr>; 2]) -> Supported<Expr> {
+/// A filter has a schema of its own. The result is over the `left_width` left columns, then the right.
+fn translate_filter(
+    filter: &JoinFilter,
+    sides: &[Vec<Expr>; 2],
+    left_width: usize,
+) -> Supported<Expr> {
     let columns = filter.column_indices().iter().map(|column| match column.side {
-        JoinSide::Left => Ok(left[column.index].clone()),
-        JoinSide::Right => Ok(right[column.index].clone()),
+        JoinSide::Left => Ok(sides[0][column.index].clone()),
+        JoinSide::Right => Ok(Expr::column(sides[1][column.index].ty, left_width + column.index)),
         JoinSide::None => refuse!("its filter reads the join's own mark"),
     });
     let columns = columns.collect::<Supported<Vec<_>>>()?;

@@ -92,10 +92,9 @@ fn accumulate(
         pipeline.inputs.clone_from(&inputs);
     }
     for seed in seeds {
-        stored_keys
-            .iter_mut()
-            .zip(seed)
-            .for_each(|(key, seed)| key.properties = key.properties.or(seed.properties));
+        for (key, value) in stored_keys.iter_mut().zip(seed) {
+            key.properties = key.properties.or(value.properties);
+        }
         let inputs = inputs.iter().map(|value| Expr::null(value.ty)).collect();
         let seed = Pipeline::new(Source::Rows(1), 1, seed.clone());
         input.0.insert(0, Pipeline { inputs, ..seed });
@@ -199,12 +198,10 @@ fn slots_for(
     let expected = expected_groups.min(most).min(u32::MAX as usize);
     let hashed = Addressing::Hashed { expected, most };
     let is_dense = keys <= (DIRECT_SLOTS_PER_GROUP * expected).max(FREE_DIRECT_SLOTS);
-    let bytes = || keys * state.lay_out(hashed, None).bytes;
-    if !is_dense || keys >= u32::MAX as usize || !builder.can_reserve(bytes()) {
-        return hashed;
-    }
-    builder.reserve(bytes());
-    Addressing::Direct(keys)
+    let is_perfect = is_dense
+        && keys < u32::MAX as usize
+        && builder.try_reserve(keys * state.lay_out(hashed, None).bytes);
+    if is_perfect { Addressing::Direct(keys) } else { hashed }
 }
 
 /// The columns as expressions of the source's row alone, if the steps only compute.

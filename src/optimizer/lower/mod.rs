@@ -12,4 +12,5 @@ mod pipelines;
 mod plan;
 mod top_k;
 
+pub use pipelines::Pipelines;
 pub use plan::lower;

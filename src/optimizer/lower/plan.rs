@@ -62,7 +62,7 @@ impl Lowering<'_> {
         Lowered { pipelines: pipelines.count_rows_as(&counted), ids: [ids, new_ids].concat() }
     }
 
-    /// For any node but a join. Here and there, the result lacks the ids of the node's new columns.
+    /// For any node but a join. The result lacks the ids of the node's new columns, as does a join's.
     fn node(&mut self, mut node: Node, inputs: Vec<BoundPlan>, below: &Ids) -> Lowered {
         let input_rows: f64 = inputs.iter().map(|input| input.estimate.size.rows).sum();
         let groups = match &node {

@@ -76,6 +76,24 @@ async fn a_unique_build_side_keeps_its_unmatched_null_key() {
 }
 
 #[tokio::test]
+async fn a_perfect_hash_table_holds_cached_strings_but_no_computed_ones() {
+    let names = "SELECT value * 7 % 20 AS id, 'n' || nullif(value % 5, 2) AS name FROM range(20)";
+    let keys = "SELECT value * 11 % 50 AS k, value % 20 AS w FROM range(50)";
+    let pair = cached(&[("facts", FACTS), ("keys", keys), ("names", names)]).await;
+    pair.gpu.sql("SET datafusion.optimizer.join_reordering = false").await.unwrap();
+    for (rows, direct_probes) in [
+        ("SELECT k, name FROM names JOIN keys ON id = w", 2),
+        ("SELECT k, min(name) AS name FROM names JOIN keys ON id = w GROUP BY k", 1),
+    ] {
+        let sql = format!("SELECT name, v FROM ({rows}) d JOIN facts f ON d.k = f.k");
+        assert!(pair.check(&sql).await.rows() > 0);
+        let analyzed =
+            Run::new(&pair.gpu, &format!("EXPLAIN ANALYZE {sql}")).await.unwrap().table();
+        assert_eq!(analyzed.matches("direct probe").count(), direct_probes, "{analyzed}");
+    }
+}
+
+#[tokio::test]
 async fn an_outer_join_with_a_single_row_has_many_rows() {
     let keys = "SELECT value AS k, value % 4 AS w FROM range(50)";
     let pair = cached(&[("facts", FACTS), ("keys", keys)]).await;
