@@ -9,7 +9,8 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_cuda::{Gpu, GpuConfig, GpuExt, GpuMode, GpuOptions, strict};
 use url::Url;
 
-use crate::{cluster, note};
+use crate::cluster;
+use crate::messages::note;
 
 const LEAST_GPU_MEMORY: ByteSize = ByteSize::mb(1);
 

@@ -3,14 +3,13 @@
 mod cluster;
 mod doctor;
 mod engine;
+mod messages;
 mod sql;
 mod tables;
 mod tpch;
 mod worker;
 
-use std::fmt::Display;
-use std::io::{self, Write};
-use std::{panic, process, thread};
+use std::{io, panic, process, thread};
 
 use clap::{Parser, Subcommand};
 use datafusion_cuda::strict::STACK_BYTES;
@@ -47,11 +46,6 @@ enum Command {
     Worker(worker::Args),
 }
 
-/// Writes a line to standard error. Unlike `eprintln!`, it does not panic on a closed pipe.
-fn note(line: impl Display) {
-    writeln!(io::stderr(), "{line}").ok();
-}
-
 async fn run(cli: Cli) -> anyhow::Result<()> {
     let engine = async |workers| engine::Engine::open(&cli.engine, workers).await;
     match cli.command {
@@ -66,7 +60,7 @@ async fn run_and_report(cli: Cli) {
     let is_closed_pipe = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
     match run(cli).await {
         Err(error) if !error.downcast_ref().is_some_and(is_closed_pipe) => {
-            note(format!("error: {}", tables::with_advice(error)));
+            messages::report(error);
             // Shutting the runtime down would make a failed query's tasks panic.
             process::exit(1);
         }

@@ -8,8 +8,9 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow};
 use datafusion_cuda::GpuWorker;
 
+use crate::cluster;
 use crate::engine::Engine;
-use crate::{cluster, note};
+use crate::messages::{cannot_read, warn};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,14 +40,12 @@ pub async fn run(engine: &Engine, Args { listen, tls_cert, tls_key }: Args) -> R
     let version = cluster::version_with(gpu);
     let mut worker = GpuWorker::new(gpu.cloned()).with_version(&version);
     if let Some((certificate, key)) = tls_cert.zip(tls_key) {
-        let read = |path: PathBuf| {
-            fs::read(&path).map_err(|error| anyhow!("cannot read {}: {error}", path.display()))
-        };
+        let read = |path: PathBuf| fs::read(&path).map_err(|error| cannot_read(&path, error));
         worker = worker.with_tls(read(certificate)?, read(key)?);
     }
     let (url, serving) = worker.listen(listen)?;
     if url.scheme() == "http" && !listen.ip().is_loopback() {
-        note("warning: without --tls-cert, the secret and the rows cross the network in the clear");
+        warn("without --tls-cert, the secret and the rows cross the network in the clear");
     }
     writeln!(io::stdout(), "Listening on {} ({version})", url.origin().ascii_serialization())?;
     Ok(serving.await?)

@@ -17,9 +17,10 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_cuda::strict::Statement;
 use datafusion_cuda::{GpuCacheExt, plan_with_cpu_reasons};
 
+use crate::cluster;
 use crate::engine::Engine;
+use crate::messages::{cannot_read, note};
 use crate::tables::{self, Tables};
-use crate::{cluster, note};
 use names::Names;
 use output::Format;
 
@@ -83,7 +84,7 @@ pub async fn run(engine: &Engine, mut args: Args) -> Result<()> {
 fn read_statements(args: &Args) -> Result<String> {
     match (&args.command, &args.file) {
         (Some(text), _) => Ok(text.clone()),
-        (_, Some(path)) => fs::read_to_string(path).map_err(|e| tables::cannot_read(path, e)),
+        (_, Some(path)) => fs::read_to_string(path).map_err(|e| cannot_read(path, e)),
         _ => {
             if io::stdin().is_terminal() {
                 note("Type SQL statements, and then Ctrl-D to run them.");

@@ -8,18 +8,17 @@ use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::datasource::file_format::FileFormat;
 use datafusion::datasource::file_format::arrow::ArrowFormat;
 use datafusion::datasource::file_format::parquet::ParquetFormat;
-use datafusion::datasource::listing::ListingTableUrl;
+use datafusion::datasource::listing::{ListingOptions, ListingTableUrl};
 use datafusion::error::DataFusionError;
 use datafusion::execution::SessionState;
 use datafusion::object_store::ObjectStoreExt;
 use datafusion::prelude::SessionContext;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::format::{Format, is_zero_bytes};
-use super::listing::Listing;
-use super::{cannot_read, location};
+use super::files::{Files, SEPARATE_TABLES, location};
+use super::format::{Format, is_empty};
+use crate::messages::cannot_read;
 
-const SEPARATE: &str = "Give it a table of its own, and join the two with UNION ALL BY NAME";
 /// Words of the errors that a damaged page gives. Those from workers are only text.
 const SIGNS_OF_DAMAGE: [&str; 6] =
     ["Parquet", "Ipc error", "Io error", "Invalid argument error", "External error", "panicked"];
@@ -32,10 +31,16 @@ pub fn reader(state: &SessionState, format: Format) -> Arc<dyn FileFormat> {
 }
 
 /// The columns of all the files.
-pub async fn schema(state: &SessionState, format: Format, paths: &[PathBuf]) -> Result<SchemaRef> {
+pub async fn schema(state: &SessionState, files: &Files) -> Result<SchemaRef> {
+    let &Files { format, ref paths, .. } = files;
     let reader = reader(state, format);
-    let mut schemas = stream::iter(paths.iter().filter(|path| !is_zero_bytes(path)))
-        .map(async |path| (path, schema_of(state, &*reader, path).await))
+    let infer = async |path: &Path| -> Result<SchemaRef> {
+        let url = ListingTableUrl::parse(location(path)?)?;
+        let store = state.runtime_env().object_store(&url)?;
+        Ok(reader.infer_schema(state, &store, &[store.head(url.prefix()).await?]).await?)
+    };
+    let mut schemas = stream::iter(paths.iter().filter(|path| !is_empty(path)))
+        .map(async |path| (path, infer(path).await))
         .buffered(state.config_options().execution.meta_fetch_concurrency.get());
     let mut merged = None;
     while let Some((path, schema)) = schemas.next().await {
@@ -43,21 +48,10 @@ pub async fn schema(state: &SessionState, format: Format, paths: &[PathBuf]) -> 
         merged = Some(match merged {
             None => schema,
             Some(before) => merge(format, before, schema)
-                .map_err(|error| cannot_read(path, format!("{error}. {SEPARATE}")))?,
+                .map_err(|error| cannot_read(path, format!("{error}. {SEPARATE_TABLES}")))?,
         });
     }
     merged.ok_or_else(|| cannot_read(&paths[0], "it is empty"))
-}
-
-async fn schema_of(
-    state: &SessionState,
-    reader: &dyn FileFormat,
-    path: &Path,
-) -> Result<SchemaRef> {
-    let url = ListingTableUrl::parse(location(path)?)?;
-    let store = state.runtime_env().object_store(&url)?;
-    let object = store.head(url.prefix()).await?;
-    Ok(reader.infer_schema(state, &store, &[object]).await?)
 }
 
 fn merge(format: Format, before: SchemaRef, next: SchemaRef) -> Result<SchemaRef> {
@@ -93,18 +87,17 @@ fn damaged(path: &Path, error: &anyhow::Error) -> anyhow::Error {
 }
 
 /// DataFusion does not say which file has a damaged page, so this reads each in turn.
-pub async fn find_damage(
-    error: &anyhow::Error,
-    files: &[(Format, PathBuf)],
-) -> Option<anyhow::Error> {
+pub async fn find_damage(error: &anyhow::Error, tables: &[Files]) -> Option<anyhow::Error> {
     let message = error.to_string();
     if !SIGNS_OF_DAMAGE.iter().any(|sign| message.contains(sign)) {
         return None;
     }
-    for (format, path) in files.iter().filter(|(_, path)| !is_zero_bytes(path)) {
-        let read = tokio::spawn(read_whole(*format, path.clone())).await;
-        if let Err(error) = read.unwrap_or_else(|panic| Err(anyhow!(panic))) {
-            return Some(damaged(path, &error));
+    for Files { format, paths, .. } in tables {
+        for path in paths.iter().filter(|path| !is_empty(path)) {
+            let read = tokio::spawn(read_whole(*format, path.clone())).await;
+            if let Err(error) = read.unwrap_or_else(|panic| Err(anyhow!(panic))) {
+                return Some(damaged(path, &error));
+            }
         }
     }
     None
@@ -112,11 +105,9 @@ pub async fn find_damage(
 
 async fn read_whole(format: Format, path: PathBuf) -> Result<()> {
     let ctx = SessionContext::new();
-    let state = &ctx.state();
-    let format = reader(state, format);
-    let schema = schema_of(state, &*format, &path).await?;
-    let table = Listing { state, name: "damaged", format, schema }.of_files(&[path])?;
-    let mut batches = ctx.read_table(table)?.execute_stream().await?;
+    let options = ListingOptions::new(reader(&ctx.state(), format)).with_file_extension("");
+    ctx.register_listing_table("file", location(&path)?, options, None, None).await?;
+    let mut batches = ctx.table("file").await?.execute_stream().await?;
     while batches.try_next().await?.is_some() {}
     Ok(())
 }

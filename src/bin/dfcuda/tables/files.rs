@@ -1,14 +1,18 @@
 //! Finds the files that make a table. None that could be data is left out.
 
+use std::borrow::Cow;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use url::Url;
 
-use super::cannot_read;
-use super::format::{Format, is_beside_data, stem};
+use super::format::{Format, is_auxiliary, stem};
+use crate::messages::cannot_read;
 
 pub const KNOWN_FORMATS: &str = "expected .parquet, .csv, .tsv, .json, .jsonl, .arrow or .feather";
+pub const SEPARATE_TABLES: &str =
+    "Give it a table of its own, and join the two with UNION ALL BY NAME";
 
 pub struct Files {
     pub format: Format,
@@ -41,11 +45,25 @@ impl Files {
             if format_of(other)? != format {
                 let cause =
                     format!("{} has another format than {}", other.display(), first.display());
-                bail!(unclear(path, first, &cause));
+                bail!(suggest_pattern(path, first, &cause));
             }
         }
         Ok(Self { format, root: root.into(), paths })
     }
+
+    /// The names of the folders between the root and `file`.
+    pub fn folders_of<'a>(&self, file: &'a Path) -> impl Iterator<Item = Cow<'a, str>> + use<'a> {
+        let folders = file.parent().and_then(|parent| parent.strip_prefix(&self.root).ok());
+        folders.into_iter().flatten().map(|name| name.to_string_lossy())
+    }
+}
+
+/// `path` as a URL, because DataFusion takes `[`, `*` and `?` in a path for a pattern.
+pub fn location(path: &Path) -> Result<String> {
+    let path = std::path::absolute(path)?;
+    let url =
+        if path.is_dir() { Url::from_directory_path(&path) } else { Url::from_file_path(&path) };
+    Ok(url.map_err(|()| cannot_read(&path, "it has no URL"))?.into())
 }
 
 fn matching(pattern: &Path) -> Result<Vec<PathBuf>> {
@@ -53,11 +71,11 @@ fn matching(pattern: &Path) -> Result<Vec<PathBuf>> {
         glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
     let mut paths: Vec<_> =
         glob::glob_with(&pattern.to_string_lossy(), options)?.collect::<Result<_, _>>()?;
-    paths.retain(|path| !path.is_dir() && (Format::of(path).is_some() || !is_beside_data(path)));
+    paths.retain(|path| !path.is_dir() && (Format::of(path).is_some() || !is_auxiliary(path)));
     Ok(paths)
 }
 
-/// Its data files, and those of its partitions, which are subfolders named KEY=VALUE.
+/// A folder's data files, and those of its partitions, which are subfolders named KEY=VALUE.
 fn in_folder(folder: &Path) -> Result<Vec<PathBuf>> {
     let (mut files, mut strays) = (Vec::new(), Vec::new());
     let mut waiting = vec![folder.to_owned()];
@@ -65,7 +83,7 @@ fn in_folder(folder: &Path) -> Result<Vec<PathBuf>> {
         if !next.is_dir() {
             match Format::of(&next) {
                 Some(_) => files.push(next),
-                None => strays.extend((!is_beside_data(&next)).then_some(next)),
+                None => strays.extend((!is_auxiliary(&next)).then_some(next)),
             }
         } else if next == folder || is_partition(&next) {
             waiting.extend(entries(&next)?.into_iter().rev());
@@ -79,11 +97,11 @@ fn in_folder(folder: &Path) -> Result<Vec<PathBuf>> {
         None => "has no known format",
     };
     let cause = format!("{} {cause}, and may or may not belong to the table", stray.display());
-    bail!(unclear(folder, files.first().unwrap_or(stray), &cause))
+    bail!(suggest_pattern(folder, files.first().unwrap_or(stray), &cause))
 }
 
-/// An error whose way out is a pattern for the files that are like `example`.
-pub fn unclear(folder: &Path, example: &Path, cause: &str) -> anyhow::Error {
+/// An error that suggests a pattern for the files that are like `example`.
+pub fn suggest_pattern(folder: &Path, example: &Path, cause: &str) -> anyhow::Error {
     let Ok(inner) = example.strip_prefix(folder) else { return cannot_read(folder, cause) };
     let mut pattern = PathBuf::from(glob::Pattern::escape(&folder.to_string_lossy()));
     pattern.extend(inner.iter().map(|_| "*"));
@@ -92,7 +110,7 @@ pub fn unclear(folder: &Path, example: &Path, cause: &str) -> anyhow::Error {
     cannot_read(folder, format!("{cause}. {remedy}"))
 }
 
-/// At or under `path`.
+/// The first data file at or under `path`.
 pub fn first_data_file(path: &Path) -> Option<PathBuf> {
     if !path.is_dir() {
         return Format::of(path).map(|_| path.into());
@@ -100,7 +118,7 @@ pub fn first_data_file(path: &Path) -> Option<PathBuf> {
     entries(path).ok()?.iter().find_map(|entry| first_data_file(entry))
 }
 
-/// In order, and without hidden files.
+/// A folder's entries in order, without the hidden ones.
 pub fn entries(dir: &Path) -> Result<Vec<PathBuf>> {
     let listed = fs::read_dir(dir).and_then(|entries| entries.map(|e| Ok(e?.path())).collect());
     let mut paths: Vec<PathBuf> = listed.map_err(|error| cannot_read(dir, error))?;

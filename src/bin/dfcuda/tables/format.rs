@@ -6,12 +6,12 @@ use std::path::Path;
 
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
 
-/// Of what is kept beside data, and is none.
-const OTHER_EXTENSIONS: [&str; 20] = [
+/// Files with these extensions or stems are kept beside data, and hold none.
+const AUXILIARY_EXTENSIONS: [&str; 20] = [
     "crc", "docx", "html", "ini", "ipynb", "jpg", "log", "md", "md5", "pdf", "png", "py", "rst",
     "sh", "sha256", "sql", "svg", "toml", "yaml", "yml",
 ];
-const OTHER_STEMS: [&str; 4] = ["readme", "license", "notes", "thumbs"];
+const AUXILIARY_STEMS: [&str; 4] = ["readme", "license", "notes", "thumbs"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {
@@ -31,15 +31,19 @@ impl Format {
             "parquet" | "parq" | "pq" => Some(Self::Parquet),
             "arrow" | "arrows" | "feather" | "ipc" => Some(Self::Arrow),
             // As Hive and Athena name theirs. Spark's `_metadata` starts alike, and has no rows.
-            "" if !is_beside_data(file) && starts_with(file, b"PAR1") => Some(Self::Parquet),
+            "" if !is_auxiliary(file) && starts_with(file, b"PAR1") => Some(Self::Parquet),
             _ => None,
         }
     }
 
-    /// Of a file that was asked for by name, or by a pattern.
+    /// A file that was asked for by name or by a pattern may have a vaguer extension.
     pub fn of_named(file: &Path) -> Option<Self> {
         let is_text = matches!(&*extension(uncompressed(file)), "txt" | "dat");
         Self::of(file).or(is_text.then_some(Self::Csv))
+    }
+
+    pub fn is_binary(self) -> bool {
+        matches!(self, Self::Parquet | Self::Arrow)
     }
 }
 
@@ -77,14 +81,14 @@ pub fn has_tabs(file: &Path) -> bool {
 }
 
 /// Whether a file of no known format is surely not data: a note, a script or a marker.
-pub fn is_beside_data(file: &Path) -> bool {
+pub fn is_auxiliary(file: &Path) -> bool {
     let stem = stem(file).to_lowercase();
     stem.starts_with(['_', '~'])
-        || OTHER_STEMS.contains(&&*stem)
-        || OTHER_EXTENSIONS.contains(&&*extension(file))
-        || is_zero_bytes(file)
+        || AUXILIARY_STEMS.contains(&&*stem)
+        || AUXILIARY_EXTENSIONS.contains(&&*extension(file))
+        || is_empty(file)
 }
 
-pub fn is_zero_bytes(file: &Path) -> bool {
+pub fn is_empty(file: &Path) -> bool {
     file.metadata().is_ok_and(|metadata| metadata.len() == 0)
 }

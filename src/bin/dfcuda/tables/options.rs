@@ -2,10 +2,28 @@
 
 use std::collections::HashSet;
 
-use super::delimited::TotalRows;
-use super::values::{Column, Conventions, DateOrder, DecimalMark, Values};
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum DateOrder {
+    Dmy,
+    Mdy,
+    Ymd,
+}
 
-#[derive(Default, clap::Args)]
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum DecimalMark {
+    #[value(alias = ".")]
+    Point,
+    #[value(alias = ",")]
+    Comma,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum TotalRows {
+    Keep,
+    Skip,
+}
+
+#[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Files that could be read in two ways")]
 pub struct Options {
     /// What separates the fields of .csv files: one character, or \t for a tab [default: detected]
@@ -16,10 +34,10 @@ pub struct Options {
     pub header_line: Option<usize>,
     /// The order of day, month and year in dates such as 01/02/2024
     #[arg(long, value_enum, value_name = "ORDER")]
-    date_order: Option<DateOrder>,
+    pub date_order: Option<DateOrder>,
     /// The decimal mark of numbers such as 1,234
     #[arg(long, value_enum, value_name = "MARK")]
-    decimal_mark: Option<DecimalMark>,
+    pub decimal_mark: Option<DecimalMark>,
     /// What to do with rows labelled Total [default: skip those that are the others' sum]
     #[arg(long, value_enum, value_name = "ACTION")]
     pub total_rows: Option<TotalRows>,
@@ -40,29 +58,7 @@ fn parse_delimiter(argument: &str) -> Result<u8, &'static str> {
 }
 
 impl Options {
-    pub fn flags(&self) -> String {
-        let Self {
-            delimiter,
-            header_line,
-            date_order,
-            decimal_mark,
-            total_rows,
-            text,
-            quoted_names: _,
-        } = self;
-        format!("{:?}", (delimiter, header_line, date_order, decimal_mark, total_rows, text))
-    }
-
     pub fn is_text(&self, column: &str) -> bool {
         self.text.iter().any(|name| name.eq_ignore_ascii_case(column))
-    }
-
-    pub fn conventions(&self, delimiter: Option<u8>) -> Conventions {
-        let Self { date_order, decimal_mark, .. } = *self;
-        Conventions { date_order, decimal_mark, learned_mark: None, delimiter }
-    }
-
-    pub fn column(&self, name: &str, values: &Values, conventions: Conventions) -> Column {
-        if self.is_text(name) { Column::text() } else { values.column(conventions) }
     }
 }

@@ -1,109 +1,114 @@
-//! The columns that folders named KEY=VALUE give, as Hive writes them.
+//! Hive partitioning: the columns that folders named KEY=VALUE give.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use datafusion::arrow::datatypes::{DataType, Schema};
-use datafusion::common::ScalarValue;
+use datafusion::catalog::TableProvider;
+use datafusion::common::{ScalarValue, TableReference};
+use datafusion::datasource::{ViewTable, provider_as_source};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Union, lit};
 use url::form_urlencoded;
 
-use super::Options;
-use super::doubts::DoubtfulColumn;
-use super::files::{Files, unclear};
-use super::values::{Place, Values};
+use super::files::{Files, suggest_pattern};
+use super::options::Options;
+use super::types::{ColumnStats, Position, TextFallback, TypeDetector};
 
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
-/// The files of one folder.
-pub struct Partition {
-    pub paths: Vec<PathBuf>,
-    /// One for each key.
-    pub values: Vec<ScalarValue>,
-}
-
-pub struct Partitions {
+pub struct Partitions<'a> {
     pub keys: Vec<(String, DataType)>,
-    pub all: Vec<Partition>,
-    pub doubts: Vec<DoubtfulColumn>,
+    /// Each folder's files, and its value of each key.
+    folders: Vec<(&'a [PathBuf], Vec<Expr>)>,
     /// Whether DataFusion can prune them. For `k = 1.5` it looks only in the folder `k=1.5`, and so
     /// would miss `k=1.50`.
     pub are_canonical: bool,
 }
 
-impl Partitions {
-    /// Keys that the files repeat in `schema` are left out.
-    pub fn of(files: &Files, schema: &Schema, options: &Options) -> Result<Self> {
-        let is_in_files =
-            |key: &str| schema.fields().iter().any(|field| field.name().eq_ignore_ascii_case(key));
-        let folders: Vec<_> = files.paths.chunk_by(|a, b| a.parent() == b.parent()).collect();
-        let mut pairs: Vec<_> = folders.iter().map(|paths| pairs(&files.root, &paths[0])).collect();
-        let depth = pairs[0].len();
-        pairs.iter_mut().for_each(|pairs| pairs.retain(|(key, _)| !is_in_files(key)));
-        let keys = |at: usize| pairs[at].iter().map(|(key, _)| key).collect::<Vec<_>>();
-        if let Some(other) = (1..pairs.len()).find(|&at| keys(at) != keys(0)) {
-            let [first, other] = [0, other].map(|at| (&folders[at][0], keys(at)));
-            let cause = format!(
-                "{} has the keys {:?}, and {} has {:?}",
-                first.0.display(),
-                first.1,
-                other.0.display(),
-                other.1
-            );
-            let deeper = if first.1.len() > other.1.len() { first.0 } else { other.0 };
-            bail!(unclear(&files.root, deeper, &cause));
+impl<'a> Partitions<'a> {
+    /// A key's type comes from its values, as a CSV column's does. Keys that the files repeat in
+    /// `schema` are left out.
+    pub fn of(
+        files: &'a Files,
+        schema: &Schema,
+        options: &Options,
+        fallbacks: &mut Vec<TextFallback>,
+    ) -> Result<Self> {
+        let mut folders: Vec<_> = (files.paths.chunk_by(|a, b| a.parent() == b.parent()))
+            .map(|paths| (paths, Vec::new()))
+            .collect();
+        let paths: Vec<_> = folders.iter().map(|&(paths, _)| &paths[0]).collect();
+        let is_new =
+            |key: &str| !schema.fields().iter().any(|f| f.name().eq_ignore_ascii_case(key));
+        let pair = |name: &str| name.split_once('=').map(|(k, v)| (k.to_owned(), v.to_owned()));
+        let pairs = |path| files.folders_of(path).filter_map(|name| pair(&name));
+        let (keys, spellings): (Vec<Vec<_>>, Vec<Vec<_>>) =
+            paths.iter().map(|path| pairs(path).filter(|(key, _)| is_new(key)).unzip()).unzip();
+        if let Some(other) = keys.iter().position(|other| *other != keys[0]) {
+            let [first, second] =
+                [0, other].map(|at| format!("{} has the keys {:?}", paths[at].display(), keys[at]));
+            let deeper = paths[if keys[0].len() > keys[other].len() { 0 } else { other }];
+            bail!(suggest_pattern(&files.root, deeper, &format!("{first}, and {second}")));
         }
 
-        let partition =
-            |paths: &&[PathBuf]| Partition { paths: paths.to_vec(), values: Vec::new() };
-        let all = folders.iter().map(partition).collect();
-        let are_canonical = pairs[0].is_empty() || pairs[0].len() == depth;
-        let mut partitions = Self { keys: Vec::new(), all, doubts: Vec::new(), are_canonical };
-        for (at, key) in keys(0).into_iter().enumerate() {
-            let spellings: Vec<_> = pairs.iter().map(|pairs| &*pairs[at].1).collect();
-            partitions.add_key(key, &spellings, options)?;
+        let mut are_canonical = keys[0].is_empty() || keys[0].len() == pairs(paths[0]).count();
+        let locate = |at: Position| format!("{}: its path", paths[at.file].display());
+        let (detector, mut typed_keys) = (TypeDetector::new(options, &locate), Vec::new());
+        for (at, key) in keys[0].iter().enumerate() {
+            let texts: Vec<_> =
+                spellings.iter().map(|values| percent_decode(&values[at])).collect();
+            let mut stats = ColumnStats::default();
+            for (file, text) in texts.iter().enumerate().filter(|(_, text)| *text != NULL) {
+                stats.add(text, Position { file, offset: 0 });
+            }
+            let column = detector.detect(key, &stats);
+            let data_type =
+                if column.data_type.is_null() { DataType::Utf8 } else { column.data_type };
+            for (folder, text) in texts.iter().enumerate() {
+                let value = match column.format.normalize(text) {
+                    _ if text == NULL => ScalarValue::try_new_null(&data_type)?,
+                    _ if data_type == DataType::Utf8 => ScalarValue::from(&**text),
+                    Some(normal) => ScalarValue::try_from_string(normal.into(), &data_type)?,
+                    None => ScalarValue::try_new_null(&data_type)?,
+                };
+                are_canonical &=
+                    text == NULL || !value.is_null() && value.to_string() == spellings[folder][at];
+                folders[folder].1.push(lit(value).alias(key));
+            }
+            typed_keys.push((key.into(), data_type));
+            fallbacks.extend(column.fallback);
         }
-        Ok(partitions)
+        Ok(Self { keys: typed_keys, folders, are_canonical })
     }
 
-    /// Its type comes from its values, as a CSV column's does.
-    fn add_key(&mut self, key: &str, spellings: &[&str], options: &Options) -> Result<()> {
-        let texts: Vec<_> = spellings.iter().map(|spelled| unescape(spelled)).collect();
-        let mut values = Values::default();
-        for (file, text) in texts.iter().enumerate().filter(|(_, text)| *text != NULL) {
-            values.add(text, Place { file, offset: 0 });
+    /// The union of a table for each folder, with its keys as constants, by which filters prune it.
+    pub fn union(
+        &self,
+        name: &TableReference,
+        table_of: impl Fn(&[PathBuf]) -> Result<Arc<dyn TableProvider>>,
+    ) -> Result<Arc<dyn TableProvider>> {
+        if self.keys.is_empty() {
+            let mut paths: Vec<_> = self.folders.iter().flat_map(|all| all.0.to_vec()).collect();
+            paths.sort();
+            return table_of(&paths);
         }
-        let column = options.column(key, &values, options.conventions(None));
-        if let Some(doubt) = &column.doubt {
-            let path = self.all[doubt.example.place.file].paths[0].display();
-            self.doubts.push(DoubtfulColumn::new(key, &format!("{path}: its path"), doubt));
+        let mut inputs = Vec::new();
+        for (paths, keys) in &self.folders {
+            let scan =
+                LogicalPlanBuilder::scan(name.clone(), provider_as_source(table_of(paths)?), None)?;
+            let columns = scan.schema().columns().into_iter().map(Expr::Column).chain(keys.clone());
+            inputs.push(Arc::new(scan.project(columns)?.build()?));
         }
-        let data_type = if column.data_type.is_null() { DataType::Utf8 } else { column.data_type };
-        for ((partition, text), spelled) in self.all.iter_mut().zip(&texts).zip(spellings) {
-            let plain = if data_type == DataType::Utf8 {
-                Some(text.into())
-            } else {
-                column.form.plain(text)
-            };
-            let value = match plain.filter(|_| text != NULL) {
-                Some(plain) => ScalarValue::try_from_string(plain.into_owned(), &data_type)?,
-                None => ScalarValue::try_new_null(&data_type)?,
-            };
-            self.are_canonical &= text == NULL || !value.is_null() && value.to_string() == *spelled;
-            partition.values.push(value);
-        }
-        self.keys.push((key.into(), data_type));
-        Ok(())
+        let plan = match &inputs[..] {
+            [only] => only.as_ref().clone(),
+            _ => LogicalPlan::Union(Union::try_new_with_loose_types(inputs)?),
+        };
+        Ok(Arc::new(ViewTable::new(plan, None)))
     }
 }
 
-fn pairs(root: &Path, file: &Path) -> Vec<(String, String)> {
-    let folders = file.parent().and_then(|parent| parent.strip_prefix(root).ok());
-    let pair = |name: &str| name.split_once('=').map(|(key, value)| (key.into(), value.into()));
-    folders.into_iter().flatten().filter_map(|name| pair(&name.to_string_lossy())).collect()
-}
-
-/// Undoes percent-encoding.
-fn unescape(text: &str) -> String {
+fn percent_decode(text: &str) -> String {
     // This decoder would also split at `&` and make a space of `+`.
     let escaped = format!("={}", text.replace('&', "%26").replace('+', "%2B"));
     form_urlencoded::parse(escaped.as_bytes()).map(|(_, value)| value).collect()

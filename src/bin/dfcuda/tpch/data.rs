@@ -16,6 +16,7 @@ use tempfile::TempDir;
 use super::columns::ReadColumns;
 use super::generate::{self, BATCH_ROWS, TABLES};
 use super::{Args, queries, write};
+use crate::messages::cannot_read;
 use crate::tables;
 
 const SUPPLIERS_PER_SCALE: f64 = 10_000.0;
@@ -150,7 +151,7 @@ fn find_table(dir: &Path, name: &str) -> Option<PathBuf> {
 }
 
 fn find_tables(dir: &Path) -> Result<Vec<PathBuf>> {
-    fs::read_dir(dir).map_err(|error| tables::cannot_read(dir, error))?;
+    fs::read_dir(dir).map_err(|error| cannot_read(dir, error))?;
     let find = |name: &str| find_table(dir, name);
     let missing: Vec<_> = TABLES.into_iter().filter(|name| find(name).is_none()).collect();
     if !missing.is_empty() {
@@ -172,7 +173,7 @@ async fn read(ctx: &SessionContext, name: &str, path: &Path, place: Place) -> Re
     let scan = loader.table(name).await?.create_physical_plan().await?;
     let schema = scan.schema();
     let partitions = collect_partitioned(scan, loader.task_ctx()).await;
-    let partitions = partitions.map_err(|error| tables::cannot_read(path, error))?;
+    let partitions = partitions.map_err(|error| cannot_read(path, error))?;
     ctx.register_table(name, Arc::new(MemTable::try_new(schema, partitions)?))?;
     Ok(())
 }

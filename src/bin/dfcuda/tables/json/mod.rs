@@ -1,113 +1,103 @@
 //! Tables of JSON objects: one a line, or in an array, on any number of lines.
 
-mod shape;
+mod parser;
 
+use std::mem;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{DataType, Field, SchemaRef};
 use datafusion::arrow::json::ReaderBuilder;
-use datafusion::datasource::file_format::FileFormat;
-use datafusion::datasource::file_format::json::JsonFormat;
 
-use super::text::{self, Clean, Cursor, Decode, Extent, Source, Stop, Survey, Surveyed};
-use super::values::Place;
-use super::{Options, cannot_read};
-use shape::{Parser, Shape, by_name};
+use super::options::Options;
+use super::text::{
+    Chunk, Cursor, Inferred, ParseError, Sampling, Source, TextFile, TextSchema, read_chunks,
+};
+use super::types::{Position, TypeDetector};
+use crate::messages::cannot_read;
+use parser::{JsonType, Parser, sorted_by_name};
 
-pub async fn survey(paths: &[PathBuf], options: &Options, extent: Extent) -> Result<Surveyed> {
-    let open = |path: &PathBuf| Source::new(path).map_err(|error| cannot_read(path, error));
-    let files = paths.iter().map(|path| Ok(Arc::new(JsonFile(open(path)?))));
-    let files = files.collect::<Result<Vec<_>>>()?;
-    let (mut all, mut open_arrays) = (Findings::default(), vec![0; files.len()]);
-    let add = |file: usize, findings: Findings| {
-        all.is_untidy |= findings.is_untidy;
-        open_arrays[file] += findings.open_arrays;
-        all.shape.merge(findings.shape, "").or_else(|error| {
+pub fn infer(paths: &[PathBuf], options: &Options, sampling: Sampling) -> Result<Inferred> {
+    let files: Vec<_> =
+        paths.iter().map(|p| Source::open(p).map(JsonFile)).collect::<Result<_>>()?;
+    let (mut all, mut open_arrays) = (JsonStats::default(), vec![0; files.len()]);
+    let merge = |file: usize, stats: JsonStats| {
+        all.needs_cleaning |= stats.needs_cleaning;
+        open_arrays[file] += stats.open_arrays;
+        all.rows.merge(stats.rows, "").or_else(|conflict| {
             // Only a parser that knows the earlier rows can tell the line.
-            let mut cursor = files[file].0.cursor(files[file].start()..u64::MAX)?;
-            let mut again = Findings { shape: all.shape.outline(), ..Findings::default() };
-            while again.next(file, &mut cursor)?.is_some() {}
-            Err(error)
+            let JsonFile(source) = &files[file];
+            mem::take(&mut all).read(file, &mut source.cursor(source.start..u64::MAX)?)?;
+            Err(conflict)
         })
     };
-    let chunks = text::survey(&files, extent, add).await?;
-    if let Some(file) = open_arrays.iter().position(|&open| open != 0 && extent == Extent::Whole) {
+    let ranges =
+        read_chunks(&files, sampling, |at, text| JsonStats::default().read(at, text), merge)?;
+    if let Some(file) = open_arrays.iter().position(|&open| open != 0 && sampling == Sampling::Full)
+    {
         bail!(cannot_read(&paths[file], "its [ and ] do not match: it may be cut short"));
     }
 
-    let is_clean = !all.is_untidy
-        && !all.shape.has_mixed_scalars()
-        && files.iter().all(|file| file.0.size.is_some() && file.0.start == 0);
-    let (mut fields, mut doubts, mut has_forced_text) = (Vec::new(), Vec::new(), false);
-    let Shape::Object(columns) = all.shape else { bail!(cannot_read(&paths[0], "it is empty")) };
-    for (name, shape) in columns {
-        let mut data_type = shape.data_type();
-        if let Shape::Scalar(scalars) = shape {
+    let mut is_clean = !all.needs_cleaning
+        && !all.rows.has_mixed_scalars()
+        && files.iter().all(|JsonFile(source)| source.size.is_some() && source.start == 0);
+    let JsonType::Object(columns) = all.rows else { bail!(cannot_read(&paths[0], "it is empty")) };
+    let locate = |at: Position| files[at.file].0.describe(at.offset);
+    let (mut fields, mut fallbacks) = (Vec::new(), Vec::new());
+    for (name, column) in columns {
+        let mut data_type = column.data_type();
+        if let JsonType::Scalar(scalars) = column {
             if options.is_text(&name) {
-                has_forced_text |= data_type != DataType::Utf8;
+                is_clean &= data_type == DataType::Utf8;
                 data_type = DataType::Utf8;
             } else if data_type == DataType::Utf8 {
-                doubts.extend(scalars.values.doubt().map(|doubt| (name.clone(), doubt)));
+                fallbacks
+                    .extend(TypeDetector::new(options, &locate).check_text(&name, &scalars.stats));
             }
         }
         fields.push(Field::new(name, data_type, true));
     }
-    let fields = by_name(fields);
-    Ok(Surveyed {
-        schema: Arc::new(Schema::new(fields.clone())),
-        clean: (is_clean && !has_forced_text).then_some(Clean { fields, has_line_breaks: false }),
-        decoder: Arc::new(Decoder(files)),
-        chunks,
-        doubts,
-        warnings: Vec::new(),
-    })
+    let schema = TextSchema { fields: sorted_by_name(fields), has_line_breaks: false };
+    Ok(Inferred { schema, is_clean, chunks: Chunk::all(files, ranges), fallbacks })
 }
-
-/// DataFusion's own, and its schema.
-pub fn reader(clean: Clean) -> (Arc<dyn FileFormat>, SchemaRef) {
-    (Arc::new(JsonFormat::default()), Arc::new(Schema::new(clean.fields)))
-}
-
-#[derive(Debug)]
-struct JsonFile(Source);
 
 #[derive(Default)]
-struct Findings {
-    shape: Shape,
+struct JsonStats {
+    rows: JsonType,
     /// Arrow needs objects on one line each, with nothing but spaces between them.
-    is_untidy: bool,
-    /// Those around objects, less those that have ended.
+    needs_cleaning: bool,
+    /// How many arrays of rows have started, less those that have ended.
     open_arrays: i64,
 }
 
-impl Findings {
-    /// An object, or a piece of what lies between objects.
-    fn next<'a>(&mut self, file: usize, cursor: &'a mut Cursor) -> Result<Option<&'a str>> {
-        let piece = cursor.next(|text, offset| self.parse(text, Place { file, offset }))?;
-        Ok(piece.map(|(text, _)| text))
+impl JsonStats {
+    /// Adds the cursor's records. `file` is the number of its file in the table.
+    fn read(mut self, file: usize, cursor: &mut Cursor) -> Result<Self> {
+        while cursor.next(|text, offset| self.parse(text, Position { file, offset }))?.is_some() {}
+        Ok(self)
     }
 
-    fn parse(&mut self, text: &str, place: Place) -> Result<usize, Stop> {
-        const MORE: Stop = Stop::Unfinished(0, "is not JSON");
-        let mut parser = Parser::new(text, place);
+    /// Takes an object, or a piece of what lies between objects, and returns its length.
+    fn parse(&mut self, text: &str, position: Position) -> Result<usize, ParseError> {
+        const MORE: ParseError = ParseError::Incomplete(0, "is not JSON");
+        let mut parser = Parser::new(text, position);
         match text.as_bytes() {
             [b'{', ..] => {
-                parser.value(&mut self.shape, "", 0)?;
-                self.is_untidy |= parser.has_line_breaks;
+                parser.value(&mut self.rows, "", 0)?;
+                self.needs_cleaning |= parser.has_line_breaks;
                 Ok(parser.at)
             }
             [b' ' | b'\t' | b'\r' | b'\n', ..] => Ok(1),
             &[mark @ (b'[' | b',' | b']'), ..] => {
-                self.is_untidy = true;
+                self.needs_cleaning = true;
                 self.open_arrays += i64::from(mark == b'[') - i64::from(mark == b']');
                 Ok(1)
             }
             // A comment, or a Markdown code fence.
             [b'/', b'/', ..] | [b'`', b'`', ..] => {
-                self.is_untidy = true;
+                self.needs_cleaning = true;
                 text.find(['\r', '\n']).ok_or(MORE)
             }
             [] | [b'/' | b'`'] => Err(MORE),
@@ -116,49 +106,26 @@ impl Findings {
     }
 }
 
-impl Survey for JsonFile {
-    type Findings = Findings;
+#[derive(Debug)]
+struct JsonFile(Source);
 
+impl TextFile for JsonFile {
     fn source(&self) -> &Source {
         &self.0
     }
 
-    fn start(&self) -> u64 {
-        self.0.start
-    }
-
-    fn survey(&self, file: usize, cursor: &mut Cursor) -> Result<Findings> {
-        let mut findings = Findings::default();
-        while findings.next(file, cursor)?.is_some() {}
-        Ok(findings)
-    }
-}
-
-#[derive(Debug)]
-struct Decoder(Vec<Arc<JsonFile>>);
-
-impl Decode for Decoder {
-    fn source(&self, file: usize) -> &Source {
-        &self.0[file].0
-    }
-
-    fn decode(
-        &self,
-        file: usize,
-        cursor: &mut Cursor,
-        schema: &SchemaRef,
-        most_rows: usize,
-    ) -> Result<Option<RecordBatch>> {
-        let builder = ReaderBuilder::new(Arc::clone(schema)).with_batch_size(most_rows);
+    fn decode(&self, cursor: &mut Cursor, schema: &SchemaRef, limit: usize) -> Result<RecordBatch> {
+        let builder = ReaderBuilder::new(Arc::clone(schema)).with_batch_size(limit);
         let mut decoder = builder.with_coerce_primitive(true).build_decoder()?;
-        let mut findings = Findings::default();
-        while decoder.len() < most_rows
-            && let Some(piece) = findings.next(file, cursor)?
+        let mut stats = JsonStats::default();
+        while decoder.len() < limit
+            && let Some((piece, _)) =
+                cursor.next(|text, _| stats.parse(text, Position::default()))?
         {
             if piece.starts_with('{') {
                 decoder.decode(piece.as_bytes())?;
             }
         }
-        Ok(decoder.flush()?)
+        Ok(decoder.flush()?.unwrap_or_else(|| RecordBatch::new_empty(Arc::clone(schema))))
     }
 }

@@ -1,4 +1,4 @@
-//! Remembers that a table's files are clean, so that later runs read them only once.
+//! Remembers the schema of a table whose files are clean, so that later runs read them only once.
 
 use std::fmt::Write;
 use std::fs::{self, DirBuilder};
@@ -13,27 +13,27 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
-use super::Clean;
-use crate::tables::Options;
+use super::infer::TextSchema;
+use crate::tables::options::Options;
 
-/// Less is surveyed in no time.
+/// Inference over less takes no time.
 const FEWEST_BYTES: u64 = 1 << 20;
 /// A file's times are coarse, so one that has just changed could change again and keep them.
 const SETTLING_SECONDS: i64 = 2;
 
 pub struct CacheEntry {
     path: PathBuf,
-    /// A digest of all that a survey depends on: the files, the flags and this program.
+    /// A digest of all that inference depends on: the files, the flags and this program.
     stamp: String,
 }
 
 impl CacheEntry {
-    /// To be taken before the survey, during which the files may change.
+    /// Call this before inference, during which the files may change.
     pub fn of(paths: &[PathBuf], options: &Options) -> Option<Self> {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).ok()?.as_secs() as i64;
         let built = env::current_exe().and_then(|program| program.metadata()?.modified()).ok()?;
-        let (mut names, mut stamp) = (String::new(), format!("{built:?} {}", options.flags()));
-        let mut bytes = 0;
+        let flags = Options { quoted_names: Default::default(), ..options.clone() };
+        let (mut names, mut stamp, mut bytes) = (String::new(), format!("{built:?} {flags:?}"), 0);
         for path in paths {
             let file = path.metadata().ok().filter(|file| file.ctime() + SETTLING_SECONDS < now)?;
             // No program can set the time of the last change, as it can that of the last write.
@@ -46,26 +46,22 @@ impl CacheEntry {
         (bytes >= FEWEST_BYTES).then(|| Self { path, stamp: digest(&stamp) })
     }
 
-    pub fn get(&self) -> Option<Clean> {
+    pub fn get(&self) -> Option<TextSchema> {
         let (stamp, columns, has_line_breaks): (String, String, bool) =
             serde_json::from_slice(&fs::read(&self.path).ok()?).ok()?;
-        match columns.parse().ok()? {
-            DataType::Struct(fields) if stamp == self.stamp => {
-                Some(Clean { fields, has_line_breaks })
-            }
-            _ => None,
-        }
+        let DataType::Struct(fields) = columns.parse().ok()? else { return None };
+        (stamp == self.stamp).then_some(TextSchema { fields, has_line_breaks })
     }
 
-    pub fn put(&self, clean: &Clean) -> io::Result<()> {
-        let columns = DataType::Struct(clean.fields.clone());
+    pub fn put(&self, schema: &TextSchema) -> io::Result<()> {
+        let columns = DataType::Struct(schema.fields.clone());
         let text = columns.to_string();
         // Arrow does not parse back every name that it prints.
         let parses_back = text.parse().is_ok_and(|parsed: DataType| parsed == columns);
         let Some(dir) = self.path.parent().filter(|_| parses_back) else { return Ok(()) };
         DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
         let file = NamedTempFile::new_in(dir)?;
-        fs::write(&file, json!([self.stamp, text, clean.has_line_breaks]).to_string())?;
+        fs::write(&file, json!([self.stamp, text, schema.has_line_breaks]).to_string())?;
         file.persist(&self.path)?;
         Ok(())
     }

@@ -1,7 +1,7 @@
-//! Scans surveyed files that DataFusion's own readers would refuse or misread.
+//! Scans the files that are not clean: DataFusion's own readers would refuse or misread them.
 
 use std::fmt::Debug;
-use std::iter;
+use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -14,30 +14,42 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
-use futures::stream;
 
-use super::{Chunk, Cursor, Source};
+use super::source::{Cursor, Source};
 
-pub trait Decode: Debug + Send + Sync {
-    fn source(&self, file: usize) -> &Source;
+pub trait TextFile: Debug + Send + Sync + 'static {
+    fn source(&self) -> &Source;
 
-    /// Up to `rows` more rows, with the columns that `schema` names.
+    /// Up to `limit` more rows, with the columns that `schema` names. At the end, there are none.
     fn decode(
         &self,
-        file: usize,
         cursor: &mut Cursor,
         schema: &SchemaRef,
-        rows: usize,
-    ) -> anyhow::Result<Option<RecordBatch>>;
+        limit: usize,
+    ) -> anyhow::Result<RecordBatch>;
+}
+
+/// Whole records of one file.
+#[derive(Clone, Debug)]
+pub struct Chunk {
+    pub file: Arc<dyn TextFile>,
+    range: Range<u64>,
+}
+
+impl Chunk {
+    /// Each of `ranges` comes with the number of its file.
+    pub fn all(files: Vec<impl TextFile>, ranges: Vec<(usize, Range<u64>)>) -> Vec<Self> {
+        let files: Vec<_> = files.into_iter().map(Arc::new).collect();
+        ranges.into_iter().map(|(at, range)| Self { file: files[at].clone(), range }).collect()
+    }
 }
 
 #[derive(Debug)]
 pub struct TextTable {
     pub schema: SchemaRef,
-    pub decoder: Arc<dyn Decode>,
-    /// `None` if only the start of the table was surveyed.
+    /// `None` if inference read only the start of the table.
     pub chunks: Option<Vec<Chunk>>,
 }
 
@@ -70,8 +82,7 @@ impl TableProvider for TextTable {
         let is_small = bytes < state.config_options().optimizer.repartition_file_min_size as u64;
         let count = if is_small { 1 } else { state.config().target_partitions() };
         let partition = |chunks: &[Chunk]| -> Arc<dyn PartitionStream> {
-            let (schema, decoder) = (Arc::clone(&schema), Arc::clone(&self.decoder));
-            Arc::new(Partition { schema, decoder, chunks: chunks.into() })
+            Arc::new(Partition { schema: Arc::clone(&schema), chunks: chunks.into() })
         };
         let partitions = chunks.chunks(chunks.len().div_ceil(count)).map(partition).collect();
         Ok(Arc::new(StreamingTableExec::try_new(schema, partitions, None, [], false, limit)?))
@@ -81,7 +92,6 @@ impl TableProvider for TextTable {
 #[derive(Debug)]
 struct Partition {
     schema: SchemaRef,
-    decoder: Arc<dyn Decode>,
     chunks: Vec<Chunk>,
 }
 
@@ -91,21 +101,23 @@ impl PartitionStream for Partition {
     }
 
     fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let (schema, decoder) = (Arc::clone(&self.schema), Arc::clone(&self.decoder));
-        let rows = context.session_config().batch_size();
-        let batches = self.chunks.clone().into_iter().flat_map(move |Chunk { file, range }| {
-            let (schema, decoder) = (Arc::clone(&schema), Arc::clone(&decoder));
-            let mut cursor = Some(decoder.source(file).cursor(range));
-            iter::from_fn(move || {
-                let batch = cursor.take()?.and_then(|mut open| {
-                    let batch = decoder.decode(file, &mut open, &schema, rows)?;
-                    cursor = Some(Ok(open));
-                    Ok(batch)
-                });
-                let locate = |error| exec_datafusion_err!("{}", decoder.source(file).locate(error));
-                batch.map_err(locate).transpose()
-            })
+        let (schema, chunks) = (Arc::clone(&self.schema), self.chunks.clone());
+        let mut stream = RecordBatchReceiverStreamBuilder::new(Arc::clone(&schema), 2);
+        let (sender, limit) = (stream.tx(), context.session_config().batch_size());
+        stream.spawn_blocking(move || {
+            for Chunk { file, range } in chunks {
+                let locate = |error| exec_datafusion_err!("{}", file.source().locate(error));
+                let mut cursor = file.source().cursor(range).map_err(locate)?;
+                while let batch = file.decode(&mut cursor, &schema, limit).map_err(locate)?
+                    && batch.num_rows() > 0
+                {
+                    if sender.blocking_send(Ok(batch)).is_err() {
+                        return Ok(());
+                    }
+                }
+            }
+            Ok(())
         });
-        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), stream::iter(batches)))
+        stream.build()
     }
 }

@@ -7,54 +7,51 @@ use std::mem;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use crate::tables::{cannot_read, format};
+use crate::messages::cannot_read;
+use crate::tables::format;
 
 const BLOCK_BYTES: usize = 1 << 17;
 /// Bounds the memory that an unclosed quote takes.
 const LONGEST_RECORD: usize = 256 << 20;
 
-/// It has a byte's offset, since finding its line means reading the file again.
+/// An error at a byte's offset. [`Source::locate`] finds its line, by reading the file again.
 #[derive(Debug, thiserror::Error)]
-#[error("{cause}")]
-pub struct Fault {
-    offset: u64,
-    /// Continues "line 2".
-    cause: String,
+#[error("{1}")]
+struct LineError(u64, String);
+
+/// `cause` continues a sentence that starts "line 2".
+pub fn error_at(offset: u64, cause: impl Display) -> anyhow::Error {
+    LineError(offset, cause.to_string()).into()
 }
 
-impl Fault {
-    pub fn at(offset: u64, cause: impl Display) -> anyhow::Error {
-        Self { offset, cause: cause.to_string() }.into()
-    }
-}
-
-/// Why a parser found no record. Offsets count from the record's start.
-pub enum Stop {
-    /// More text is needed. If there is none, this is a fault.
-    Unfinished(usize, &'static str),
-    Fault(usize, String),
+/// Why a parser found no record: an offset from the record's start, and a cause for [`error_at`].
+pub enum ParseError {
+    /// More text is needed. It is an error only at the end of the file.
+    Incomplete(usize, &'static str),
+    Invalid(usize, String),
 }
 
 #[derive(Debug)]
 pub struct Source {
     pub path: PathBuf,
-    /// The offset after any byte-order mark.
+    /// The offset of the first record, after any byte-order mark and any header that has been found.
     pub start: u64,
     /// `None` if it is compressed or UTF-16. Then offsets count decoded bytes, and it is one chunk.
     pub size: Option<u64>,
 }
 
 impl Source {
-    pub fn new(path: &Path) -> Result<Self> {
-        let (file, mut mark) = (File::open(path)?, Vec::new());
-        (&file).take(3).read_to_end(&mut mark)?;
+    pub fn open(path: &Path) -> Result<Self> {
+        let mut mark = Vec::new();
+        let read = File::open(path).and_then(|file| file.take(3).read_to_end(&mut mark));
+        let size = read.and(path.metadata()).map_err(|error| cannot_read(path, error))?.len();
         let is_utf16 = matches!(mark[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
         let is_plain = !is_utf16 && !format::compression(path).is_compressed();
         let start = if mark == "\u{feff}".as_bytes() { 3 } else { 0 };
-        Ok(Self { path: path.into(), start, size: is_plain.then_some(file.metadata()?.len()) })
+        Ok(Self { path: path.into(), start, size: is_plain.then_some(size) })
     }
 
     fn bytes_from(&self, offset: u64) -> Result<Box<dyn BufRead + Send>> {
@@ -70,20 +67,23 @@ impl Source {
         Ok(Box::new(text))
     }
 
-    /// Over the records that start in `range`, of which one starts it.
+    /// A cursor over the records that start in `range`. The first must be at its start.
     pub fn cursor(&self, range: Range<u64>) -> Result<Cursor> {
         let input = Some(self.bytes_from(range.start)?);
         Ok(Cursor { input, text: String::new(), used: 0, offset: range.start, end: range.end })
     }
 
     /// Where the first line in `range` starts, or else its end.
-    pub fn first_line_in(&self, range: Range<u64>) -> Result<u64> {
+    pub fn first_line_in(&self, range: &Range<u64>) -> Result<u64> {
+        if range.start == self.start {
+            return Ok(self.start);
+        }
         let mut bytes = self.bytes_from(range.start - 1)?.take(range.end - range.start + 1);
         Ok(range.start - 1 + bytes.skip_until(b'\n')? as u64)
     }
 
-    /// As an editor numbers it.
-    pub fn line_at(&self, offset: u64) -> Result<u64> {
+    /// The line of a byte, as an editor numbers it.
+    fn line_at(&self, offset: u64) -> Result<u64> {
         let (mut line, mut previous) = (1, 0);
         let mut bytes = self.bytes_from(0)?.take(offset);
         while let block @ [_, ..] = bytes.fill_buf()? {
@@ -97,10 +97,18 @@ impl Source {
         Ok(line)
     }
 
-    /// Names the file, and the line of a `Fault`.
+    /// The file's name, and the line of a byte.
+    pub fn describe(&self, offset: u64) -> String {
+        let line = self.line_at(offset).map(|line| format!(": line {line}"));
+        format!("{}{}", self.path.display(), line.unwrap_or_default())
+    }
+
+    /// Adds the file's name to an error, and the line to one from [`error_at`].
     pub fn locate(&self, error: anyhow::Error) -> anyhow::Error {
-        match error.downcast_ref().and_then(|fault: &Fault| self.line_at(fault.offset).ok()) {
-            Some(line) => cannot_read(&self.path, format!("line {line} {error}")),
+        match error.downcast_ref() {
+            Some(LineError(offset, cause)) => {
+                anyhow!("cannot read {} {cause}", self.describe(*offset))
+            }
             None => cannot_read(&self.path, error),
         }
     }
@@ -111,7 +119,7 @@ pub struct Cursor {
     input: Option<Box<dyn BufRead + Send>>,
     text: String,
     used: usize,
-    /// Of the next record.
+    /// Where the next record starts in the file.
     pub offset: u64,
     end: u64,
 }
@@ -122,29 +130,32 @@ impl Cursor {
     #[inline]
     pub fn next(
         &mut self,
-        mut parse: impl FnMut(&str, u64) -> Result<usize, Stop>,
+        mut parse: impl FnMut(&str, u64) -> Result<usize, ParseError>,
     ) -> Result<Option<(&str, u64)>> {
         while self.offset < self.end {
             let (rest, offset) = (&self.text[self.used..], self.offset);
             if rest.is_empty() && self.input.is_none() {
                 break;
             }
-            match parse(rest, offset) {
+            let (at, cause) = match parse(rest, offset) {
                 Ok(length) => {
                     self.used += length;
                     self.offset += length as u64;
                     return Ok(Some((&self.text[self.used - length..self.used], offset)));
                 }
-                Err(Stop::Fault(at, cause)) => return Err(Fault::at(offset + at as u64, cause)),
-                Err(Stop::Unfinished(at, cause)) if self.input.is_none() => {
-                    return Err(Fault::at(offset + at as u64, cause));
+                Err(ParseError::Invalid(at, cause)) => (at, cause),
+                Err(ParseError::Incomplete(at, cause)) if self.input.is_none() => {
+                    (at, cause.into())
                 }
-                Err(Stop::Unfinished(at, cause)) if rest.len() > LONGEST_RECORD => {
-                    let cause = format!("starts a row of over 256 MiB, or {cause}");
-                    return Err(Fault::at(offset + at as u64, cause));
+                Err(ParseError::Incomplete(at, cause)) if rest.len() > LONGEST_RECORD => {
+                    (at, format!("starts a row of over 256 MiB, or {cause}"))
                 }
-                Err(Stop::Unfinished(..)) => self.read_more()?,
-            }
+                Err(ParseError::Incomplete(..)) => {
+                    self.read_more()?;
+                    continue;
+                }
+            };
+            return Err(error_at(offset + at as u64, cause));
         }
         Ok(None)
     }
@@ -169,7 +180,7 @@ impl Cursor {
         }
         self.text = String::from_utf8(bytes).map_err(|error| {
             let offset = self.offset + error.utf8_error().valid_up_to() as u64;
-            Fault::at(offset, "is in another encoding: save it as UTF-8")
+            error_at(offset, "is in another encoding: save it as UTF-8")
         })?;
         Ok(())
     }

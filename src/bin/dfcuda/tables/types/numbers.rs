@@ -2,20 +2,14 @@
 
 use datafusion::arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType};
 
+use crate::tables::options::DecimalMark;
+
 const CURRENCIES: [char; 5] = ['$', '€', '£', '¥', '₹'];
 /// Not the plain space, which also groups the digits of telephone and account numbers.
 const GROUP_MARKS: [char; 4] = ['\u{a0}', '\u{202f}', '\'', '’'];
 const SHORTEST_TELEPHONE_NUMBER: usize = 8;
 
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum DecimalMark {
-    #[value(alias = ".")]
-    Point,
-    #[value(alias = ",")]
-    Comma,
-}
-
-/// What it takes to hold some numbers.
+/// The digits and notations of some numbers, which decide the type that holds them all.
 #[derive(Clone, Copy, Default)]
 pub struct Digits {
     whole: usize,
@@ -30,7 +24,7 @@ pub struct Digits {
 }
 
 impl Digits {
-    /// Of a number in the form that Arrow parses.
+    /// `None` unless `text` is a number in the form that Arrow parses.
     #[inline]
     pub fn of(text: &str) -> Option<Self> {
         let count = |bytes: &[u8]| bytes.iter().take_while(|byte| byte.is_ascii_digit()).count();
@@ -68,7 +62,7 @@ impl Digits {
         self.has_leading_zero |= other.has_leading_zero;
     }
 
-    /// Text where a number would make one key of two, such as `007` and `7`.
+    /// The type is text where a number would make one key of two, such as `007` and `7`.
     pub fn data_type(self) -> DataType {
         let fits_decimal = self.whole + self.scale <= DECIMAL128_MAX_PRECISION.into();
         let decimal = DataType::Decimal128(DECIMAL128_MAX_PRECISION, self.scale as i8);
@@ -85,7 +79,7 @@ impl Digits {
 }
 
 /// `text` in the form that Arrow parses, if it is a number with that decimal mark.
-pub fn plain(text: &str, mark: DecimalMark) -> Option<String> {
+pub fn normalize(text: &str, mark: DecimalMark) -> Option<String> {
     let (is_negative, text) = without_sign(without_currency(text))?;
     let (is_negative_within, text) = without_sign(without_currency(text))?;
     let (point, group) = if mark == DecimalMark::Point { ('.', ',') } else { (',', '.') };
@@ -93,7 +87,7 @@ pub fn plain(text: &str, mark: DecimalMark) -> Option<String> {
     if is_negative && is_negative_within || text.starts_with('-') {
         return None;
     }
-    let mut plain = String::from(if is_negative || is_negative_within { "-" } else { "" });
+    let mut normal = String::from(if is_negative || is_negative_within { "-" } else { "" });
     let is_separator = |letter| letter == group || GROUP_MARKS.contains(&letter);
     let is_grouped = whole.contains(is_separator);
     for (index, digits) in whole.split(is_separator).enumerate() {
@@ -104,10 +98,10 @@ pub fn plain(text: &str, mark: DecimalMark) -> Option<String> {
         if is_grouped && !(is_group && digits.bytes().all(|byte| byte.is_ascii_digit())) {
             return None;
         }
-        plain += digits;
+        normal += digits;
     }
-    plain += &fraction.replacen(point, ".", 1);
-    Digits::of(&plain).map(|_| plain)
+    normal += &fraction.replacen(point, ".", 1);
+    Digits::of(&normal).map(|_| normal)
 }
 
 fn without_currency(text: &str) -> &str {
@@ -140,65 +134,66 @@ pub fn is_quantity(text: &str) -> bool {
     let before_unit = || text.rsplit_once(' ').filter(|(_, unit)| is_unit(unit)).map(|cut| cut.0);
     let number = text.strip_suffix('%').or_else(before_unit).map(str::trim_end);
     number.is_some_and(|number| {
-        plain(number, DecimalMark::Point).or_else(|| plain(number, DecimalMark::Comma)).is_some()
+        normalize(number, DecimalMark::Point)
+            .or_else(|| normalize(number, DecimalMark::Comma))
+            .is_some()
     })
 }
 
 /// A column's numbers under one decimal mark.
 #[derive(Clone, Copy, Default)]
-pub struct Reading {
+pub struct Candidate {
     pub digits: Digits,
     pub is_ruled_out: bool,
     /// Arrow would not parse some as they stand.
-    pub is_rewritten: bool,
+    pub needs_normalizing: bool,
 }
 
-impl Reading {
+impl Candidate {
     pub fn has_fractions(&self) -> bool {
         !self.is_ruled_out && self.digits.has_point
     }
 }
 
 #[derive(Clone, Default)]
-pub struct Numbers {
-    pub point: Reading,
-    pub comma: Reading,
+pub struct NumberStats {
+    point: Candidate,
+    comma: Candidate,
     /// Some value is another number under each mark, as `1,234` is.
     pub marks_differ: bool,
     /// A bit for each of `CURRENCIES`.
     currencies: u8,
-    /// Otherwise they may be labels, such as `(1)`.
+    /// Numbers that are all in brackets may be labels, such as `(1)`.
     has_unbracketed: bool,
 }
 
-impl Numbers {
-    /// Whether `text` is a number as Arrow parses them.
+impl NumberStats {
+    /// Adds `text` if it is a number as Arrow parses them, and says whether it is.
     #[inline]
-    pub fn add_plain(&mut self, text: &str) -> bool {
+    pub fn add_normal(&mut self, text: &str) -> bool {
         let Some(digits) = Digits::of(text) else { return false };
         self.has_unbracketed = true;
         self.point.digits.merge(digits);
-        if self.comma.is_ruled_out {
-            return true;
+        match (self.comma.is_ruled_out, digits.has_point) {
+            (true, _) => {}
+            (false, false) => self.comma.digits.merge(digits),
+            (false, true) => return self.add(text),
         }
-        if !digits.has_point {
-            self.comma.digits.merge(digits);
-            return true;
-        }
-        self.add(text)
+        true
     }
 
-    /// Whether `text` is a number in any form.
+    /// As `add_normal`, for a number in any form.
     pub fn add(&mut self, text: &str) -> bool {
-        let (point, comma) = (plain(text, DecimalMark::Point), plain(text, DecimalMark::Comma));
+        let (point, comma) =
+            (normalize(text, DecimalMark::Point), normalize(text, DecimalMark::Comma));
         if point.is_none() && comma.is_none() {
             return false;
         }
         self.marks_differ |= point != comma;
-        for (reading, plain) in [(&mut self.point, point), (&mut self.comma, comma)] {
-            reading.is_ruled_out |= plain.is_none();
-            reading.is_rewritten |= plain.as_deref() != Some(text);
-            reading.digits.merge(plain.as_deref().and_then(Digits::of).unwrap_or_default());
+        for (candidate, normal) in [(&mut self.point, point), (&mut self.comma, comma)] {
+            candidate.is_ruled_out |= normal.is_none();
+            candidate.needs_normalizing |= normal.as_deref() != Some(text);
+            candidate.digits.merge(normal.as_deref().and_then(Digits::of).unwrap_or_default());
         }
         if let Some(currency) = CURRENCIES.iter().position(|&sign| text.contains(sign)) {
             self.currencies |= 1 << currency;
@@ -208,17 +203,17 @@ impl Numbers {
     }
 
     pub fn merge(&mut self, other: &Self) {
-        for (reading, other) in [(&mut self.point, other.point), (&mut self.comma, other.comma)] {
-            reading.digits.merge(other.digits);
-            reading.is_ruled_out |= other.is_ruled_out;
-            reading.is_rewritten |= other.is_rewritten;
+        for (candidate, other) in [(&mut self.point, other.point), (&mut self.comma, other.comma)] {
+            candidate.digits.merge(other.digits);
+            candidate.is_ruled_out |= other.is_ruled_out;
+            candidate.needs_normalizing |= other.needs_normalizing;
         }
         self.marks_differ |= other.marks_differ;
         self.currencies |= other.currencies;
         self.has_unbracketed |= other.has_unbracketed;
     }
 
-    pub fn under(&self, mark: DecimalMark) -> Reading {
+    pub fn under(&self, mark: DecimalMark) -> Candidate {
         if mark == DecimalMark::Point { self.point } else { self.comma }
     }
 
@@ -235,9 +230,9 @@ impl Numbers {
 
     /// Whether they are bare digits of one width, such as postcodes, which sort rightly as text.
     pub fn are_codes(&self) -> bool {
-        let Reading { digits, is_rewritten, .. } = self.point;
+        let Candidate { digits, needs_normalizing, .. } = self.point;
         digits.has_leading_zero
             && digits.widths.is_power_of_two()
-            && !(digits.is_negative || digits.has_point || digits.is_float || is_rewritten)
+            && !(digits.is_negative || digits.has_point || digits.is_float || needs_normalizing)
     }
 }

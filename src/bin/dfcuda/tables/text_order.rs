@@ -1,4 +1,4 @@
-//! Refuses to order by a column of figures that had to be read as text, where 9 comes after 10.
+//! Refuses to order by a column of numbers or dates that had to be read as text, where 9 comes after 10.
 
 use std::collections::HashMap;
 
@@ -10,73 +10,51 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Distinct, Expr, LogicalPlan, Operator, SortExpr, TableScan};
 use datafusion::optimizer::AnalyzerRule;
 
-use super::values::Doubt;
-
 const ORDERING_FUNCTIONS: [&str; 4] = ["min", "max", "least", "greatest"];
 
-pub struct DoubtfulColumn {
-    pub name: String,
-    /// The place, the value and the way out.
-    pub message: String,
-    pub is_ambiguous: bool,
-}
-
-impl DoubtfulColumn {
-    pub fn new(name: &str, place: &str, doubt: &Doubt) -> Self {
-        let Doubt { example, cause, remedy, is_ambiguous } = doubt;
-        let message = format!(
-            "{place} has {:?} in {name:?}, which {cause}. {remedy}. \
-             To take the column as text, give --text {name:?}",
-            example.text
-        );
-        Self { name: name.into(), message, is_ambiguous: *is_ambiguous }
-    }
-}
-
-/// What is wrong with each such column, by its table's name and its own.
+/// Holds the message for each such column, by its table's name and its own.
 #[derive(Debug, Default)]
-pub struct Doubts(pub HashMap<(String, String), String>);
+pub struct RefuseTextOrder(pub HashMap<(String, String), String>);
 
-impl AnalyzerRule for Doubts {
+impl AnalyzerRule for RefuseTextOrder {
     fn name(&self) -> &str {
-        "doubtful_columns"
+        "refuse_text_order"
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
         plan.apply_with_subqueries(|node| {
             let check = |operands: Vec<&Expr>| match operands
                 .into_iter()
-                .find_map(|operand| self.about_operand(node, operand))
+                .find_map(|operand| self.trace_operand(node, operand))
             {
-                Some(doubt) => plan_err!("cannot order or compare figures as text: {doubt}"),
+                Some(message) => plan_err!("cannot order or compare figures as text: {message}"),
                 None => Ok(TreeNodeRecursion::Continue),
             };
-            check(match node {
-                LogicalPlan::Sort(sort) => keys(&sort.expr).collect(),
-                LogicalPlan::Distinct(Distinct::On(on)) => {
-                    on.sort_expr.iter().flat_map(|sort| keys(sort)).collect()
-                }
-                _ => Vec::new(),
-            })?;
+            let order = match node {
+                LogicalPlan::Sort(sort) => Some(&sort.expr),
+                LogicalPlan::Distinct(Distinct::On(on)) => on.sort_expr.as_ref(),
+                _ => None,
+            };
+            check(order.into_iter().flatten().map(|key| &key.expr).collect())?;
             node.apply_expressions(|expr| expr.apply(|expr| check(ordered_operands(expr))))
         })?;
         Ok(plan)
     }
 }
 
-impl Doubts {
-    /// About an expression of `node`, if it is just a column of an input.
-    fn about_operand(&self, node: &LogicalPlan, operand: &Expr) -> Option<&String> {
+impl RefuseTextOrder {
+    /// Follows an expression of `node` down to its table, if it is just a column all the way.
+    fn trace_operand(&self, node: &LogicalPlan, operand: &Expr) -> Option<&String> {
         match operand {
-            Expr::Alias(alias) => self.about_operand(node, &alias.expr),
+            Expr::Alias(alias) => self.trace_operand(node, &alias.expr),
             Expr::Column(column) => node.inputs().into_iter().find_map(|input| {
-                self.about_output(input, input.schema().maybe_index_of_column(column)?)
+                self.trace_output(input, input.schema().maybe_index_of_column(column)?)
             }),
             _ => None,
         }
     }
 
-    fn about_output(&self, node: &LogicalPlan, index: usize) -> Option<&String> {
+    fn trace_output(&self, node: &LogicalPlan, index: usize) -> Option<&String> {
         let (table, field) = node.schema().qualified_field(index);
         let in_table =
             |scan: &TableScan| self.0.get(&(scan.table_name.table().into(), field.name().clone()));
@@ -88,25 +66,21 @@ impl Doubts {
                 LogicalPlan::TableScan(scan)
                     if scan.source.schema().index_of(field.name()).is_err() =>
                 {
-                    in_table(scan).or_else(|| self.about_operand(node, &projection.expr[index]))
+                    in_table(scan).or_else(|| self.trace_operand(node, &projection.expr[index]))
                 }
-                _ => self.about_operand(node, &projection.expr[index]),
+                _ => self.trace_operand(node, &projection.expr[index]),
             },
             LogicalPlan::SubqueryAlias(_) | LogicalPlan::Union(_) => {
-                node.inputs().into_iter().find_map(|input| self.about_output(input, index))
+                node.inputs().into_iter().find_map(|input| self.trace_output(input, index))
             }
-            _ => self.about_operand(node, &Expr::Column(Column::from((table, field)))),
+            _ => self.trace_operand(node, &Expr::Column(Column::from((table, field)))),
         }
     }
 }
 
-fn keys(order: &[SortExpr]) -> impl Iterator<Item = &Expr> {
-    order.iter().map(|key| &key.expr)
-}
-
 fn ordered_operands(expr: &Expr) -> Vec<&Expr> {
     use Operator::{Gt, GtEq, Lt, LtEq};
-    let (name, arguments, order): (_, _, &[_]) = match expr {
+    let (name, arguments, order): (_, _, &[SortExpr]) = match expr {
         Expr::BinaryExpr(binary) if matches!(binary.op, Lt | LtEq | Gt | GtEq) => {
             return vec![&binary.left, &binary.right];
         }
@@ -118,5 +92,6 @@ fn ordered_operands(expr: &Expr) -> Vec<&Expr> {
         Expr::WindowFunction(call) => (call.fun.name(), &call.params.args, &call.params.order_by),
         _ => return Vec::new(),
     };
-    arguments.iter().filter(|_| ORDERING_FUNCTIONS.contains(&name)).chain(keys(order)).collect()
+    let arguments = arguments.iter().filter(|_| ORDERING_FUNCTIONS.contains(&name));
+    arguments.chain(order.iter().map(|key| &key.expr)).collect()
 }

@@ -1,28 +1,21 @@
-//! Finds the type of a column of text from all of its values.
+//! Classifies a column's values, and gathers what its type depends on.
 
-mod column;
-mod dates;
-mod numbers;
-
-pub use column::{Column, Conventions, Doubt, Form};
-pub use dates::DateOrder;
-use dates::Dates;
-use numbers::Numbers;
-pub use numbers::{DecimalMark, Digits, plain as plain_number};
+use super::dates::{self, DateStats};
+use super::numbers::{self, NumberStats};
 
 /// No number or date is longer.
-const LONGEST_FIGURE: usize = 64;
+const LONGEST_TYPED_VALUE: usize = 64;
 
 /// A byte of one of a table's files.
 #[derive(Clone, Copy, Default)]
-pub struct Place {
+pub struct Position {
     pub file: usize,
     pub offset: u64,
 }
 
 #[derive(Clone)]
 pub struct Example {
-    pub place: Place,
+    pub position: Position,
     pub text: String,
 }
 
@@ -34,47 +27,47 @@ pub enum Kind {
     Date,
     /// A number with a unit.
     Quantity,
-    Word,
+    Text,
 }
 
 impl Kind {
     pub fn of(text: &str) -> Self {
-        Values::default().add(text, Place::default())
+        ColumnStats::default().add(text, Position::default())
     }
 }
 
-/// What is known of the values seen so far.
 #[derive(Clone, Default)]
-pub struct Values {
-    /// Of each `Kind`. Empty values do not count.
+pub struct ColumnStats {
+    /// The number of values of each `Kind`, and the first of them. Empty values do not count.
     counts: [u64; 6],
     examples: [Option<Example>; 6],
     /// The first number that is not the same under both decimal marks.
-    marked_number: Option<Example>,
-    numbers: Numbers,
-    dates: Dates,
-    has_padding: bool,
+    pub(super) ambiguous_number: Option<Example>,
+    pub(super) numbers: Numbers,
+    pub(super) dates: DateStats,
+    pub(super) has_padding: bool,
 }
 
-impl Values {
+impl ColumnStats {
     #[inline]
-    pub fn add(&mut self, text: &str, place: Place) -> Kind {
+    pub fn add(&mut self, text: &str, position: Position) -> Kind {
         let Some(first) = text.bytes().next() else { return Kind::Missing };
-        let kind = if self.numbers.add_plain(text) {
+        let kind = if self.numbers.add_normal(text) {
             Kind::Number
-        } else if first.is_ascii_digit() && self.dates.add_plain(text) {
+        } else if first.is_ascii_digit() && self.dates.add_normal(text) {
             Kind::Date
         } else if first.is_ascii_alphabetic() && text.len() > 9 && !ends_like_a_date(text) {
-            Kind::Word
+            Kind::Text
         } else {
             self.add_unusual(text)
         };
-        let example = || Some(Example { place, text: text.chars().take(LONGEST_FIGURE).collect() });
+        let example =
+            || Some(Example { position, text: text.chars().take(LONGEST_TYPED_VALUE).collect() });
         if self.counts[kind as usize] == 0 {
             self.examples[kind as usize] = example();
         }
-        if self.numbers.marks_differ && self.marked_number.is_none() {
-            self.marked_number = example();
+        if self.numbers.marks_differ && self.ambiguous_number.is_none() {
+            self.ambiguous_number = example();
         }
         self.counts[kind as usize] += 1;
         kind
@@ -88,41 +81,52 @@ impl Values {
             Kind::Missing
         } else if text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false") {
             Kind::Boolean
-        } else if is_padded && self.numbers.add_plain(text) {
+        } else if is_padded && self.numbers.add_normal(text) {
             Kind::Number
-        } else if text.len() > LONGEST_FIGURE || !text.bytes().any(|byte| byte.is_ascii_digit()) {
-            Kind::Word
+        } else if text.len() > LONGEST_TYPED_VALUE
+            || !text.bytes().any(|byte| byte.is_ascii_digit())
+        {
+            Kind::Text
         } else if text.as_bytes()[0].is_ascii_alphabetic() {
             let is_date = dates::starts_with_month(text) && self.dates.add(text);
-            if is_date { Kind::Date } else { Kind::Word }
-        } else if is_padded && self.dates.add_plain(text) || self.dates.add(text) {
+            if is_date { Kind::Date } else { Kind::Text }
+        } else if is_padded && self.dates.add_normal(text) || self.dates.add(text) {
             Kind::Date
         } else if numbers::may_be_number(text) && self.numbers.add(text) {
             Kind::Number
         } else if numbers::is_quantity(text) {
             Kind::Quantity
         } else {
-            Kind::Word
+            Kind::Text
         }
     }
 
-    /// `later` are of rows after these.
+    /// `later` must describe rows that come after these.
     pub fn merge(&mut self, later: Self) {
         self.numbers.merge(&later.numbers);
         self.dates.merge(&later.dates);
         self.has_padding |= later.has_padding;
-        self.marked_number = self.marked_number.take().or(later.marked_number);
+        self.ambiguous_number = self.ambiguous_number.take().or(later.ambiguous_number);
         for (kind, example) in later.examples.into_iter().enumerate() {
             self.counts[kind] += later.counts[kind];
             self.examples[kind] = self.examples[kind].take().or(example);
         }
     }
 
-    fn count(&self, kind: Kind) -> u64 {
+    /// The first value of the first of `kinds` that has any.
+    pub(super) fn example(&self, kinds: &[Kind]) -> Option<&Example> {
+        kinds.iter().find_map(|&kind| self.examples[kind as usize].as_ref())
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.counts == [0; 6]
+    }
+
+    pub(super) fn count(&self, kind: Kind) -> u64 {
         self.counts[kind as usize]
     }
 
-    fn present(&self) -> u64 {
+    pub(super) fn present(&self) -> u64 {
         self.counts.iter().sum::<u64>() - self.count(Kind::Missing)
     }
 
@@ -145,19 +149,7 @@ fn ends_like_a_date(text: &str) -> bool {
 }
 
 /// These stand for NULL, except in a column of text.
-fn is_missing(text: &str) -> bool {
-    matches!(
-        text,
-        "" | "NA"
-            | "N/A"
-            | "n/a"
-            | "#N/A"
-            | "<NA>"
-            | "NULL"
-            | "null"
-            | "None"
-            | "NaT"
-            | r"\N"
-            | "-"
-    )
+pub fn is_missing(text: &str) -> bool {
+    ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", "NaT", r"\N", "-"]
+        .contains(&text)
 }

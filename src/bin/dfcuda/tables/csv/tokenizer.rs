@@ -5,7 +5,7 @@ use std::borrow::Cow;
 
 use anyhow::Result;
 
-use crate::tables::text::{Cursor, Stop};
+use crate::tables::text::{Cursor, ParseError};
 
 const UNCLOSED: &str = "opens a quote that is never closed. \
     Close it, or put the value in quotes and double each quote inside it";
@@ -25,7 +25,8 @@ struct Span {
 }
 
 pub struct Record<'a> {
-    text: &'a str,
+    /// The whole record, with its line break.
+    pub text: &'a str,
     spans: &'a [Span],
     pub offset: u64,
 }
@@ -35,10 +36,15 @@ impl<'a> Record<'a> {
         self.spans.len()
     }
 
-    /// With its quotes still doubled, which changes no value's type. Empty past the last.
+    /// A field with its quotes still doubled, which changes no type. Past the last, it is empty.
     #[inline]
     pub fn raw(&self, index: usize) -> &'a str {
         self.spans.get(index).map_or("", |span| &self.text[span.start..span.end])
+    }
+
+    #[inline]
+    pub fn trimmed(&self, index: usize) -> &'a str {
+        self.raw(index).trim_ascii()
     }
 
     pub fn field(&self, index: usize) -> Cow<'a, str> {
@@ -51,7 +57,7 @@ impl<'a> Record<'a> {
     /// The first field that has more than spaces, without them.
     #[inline]
     pub fn first_value(&self) -> Option<&'a str> {
-        (0..self.len()).map(|index| self.raw(index).trim_ascii()).find(|text| !text.is_empty())
+        (0..self.len()).map(|index| self.trimmed(index)).find(|text| !text.is_empty())
     }
 
     /// Whether its several fields have nothing but dashes, as a rule or for no units.
@@ -60,21 +66,9 @@ impl<'a> Record<'a> {
         let is_dashes = |index| self.raw(index).bytes().all(|byte| matches!(byte, b'-' | b' '));
         self.len() > 1 && (0..self.len()).all(is_dashes)
     }
-
-    pub fn is_empty_line(&self) -> bool {
-        self.text.starts_with(['\r', '\n'])
-    }
-
-    pub fn starts_with_quote(&self) -> bool {
-        self.text.starts_with('"')
-    }
-
-    pub fn end(&self) -> u64 {
-        self.offset + self.text.len() as u64
-    }
 }
 
-pub struct Splitter {
+pub struct Tokenizer {
     dialect: Dialect,
     spans: Vec<Span>,
     /// Some value has had a line break.
@@ -83,7 +77,7 @@ pub struct Splitter {
     pub has_loose_quotes: bool,
 }
 
-impl Splitter {
+impl Tokenizer {
     pub fn new(dialect: Dialect) -> Self {
         Self { dialect, spans: Vec::new(), has_line_breaks: false, has_loose_quotes: false }
     }
@@ -94,7 +88,7 @@ impl Splitter {
         Ok(record.map(|(text, offset)| Record { text, spans: &self.spans, offset }))
     }
 
-    fn split(&mut self, bytes: &[u8]) -> Result<usize, Stop> {
+    fn split(&mut self, bytes: &[u8]) -> Result<usize, ParseError> {
         let Dialect { delimiter, is_padded } = self.dialect;
         self.spans.clear();
         let mut start = 0;
@@ -110,11 +104,10 @@ impl Splitter {
                 Some(field) => field,
                 None => {
                     let after = find(bytes, start, [delimiter, b'\n', b'\r']);
-                    let after = after.ok_or(Stop::Unfinished(0, "has no line break"))?;
-                    let mut end = after;
-                    while is_padded && end > start && bytes[end - 1] == b' ' {
-                        end -= 1;
-                    }
+                    let after = after.ok_or(ParseError::Incomplete(0, "has no line break"))?;
+                    let padding =
+                        if is_padded { spaces(bytes[start..after].iter().rev()) } else { 0 };
+                    let end = after - padding;
                     (Span { start, end, has_doubled_quotes: false }, after)
                 }
             };
@@ -128,12 +121,12 @@ impl Splitter {
 
     /// The field that a quote at `open` starts, and where its delimiter is. `None` if the quotes are
     /// part of the text, as in `"Big" Joe`.
-    fn quoted(&mut self, bytes: &[u8], open: usize) -> Result<Option<(Span, usize)>, Stop> {
+    fn quoted(&mut self, bytes: &[u8], open: usize) -> Result<Option<(Span, usize)>, ParseError> {
         let mut span = Span { start: open + 1, end: open + 1, has_doubled_quotes: false };
         let mut has_line_break = false;
         loop {
             let next = find(bytes, span.end, [b'"', b'\n', b'\r']);
-            span.end = next.ok_or(Stop::Unfinished(open, UNCLOSED))?;
+            span.end = next.ok_or(ParseError::Incomplete(open, UNCLOSED))?;
             match bytes[span.end..] {
                 [b'"', b'"', ..] => (span.has_doubled_quotes, span.end) = (true, span.end + 2),
                 [b'"', ..] => break,
@@ -143,7 +136,7 @@ impl Splitter {
         let delimiter = self.dialect.delimiter;
         let padding = if delimiter == b' ' { 0 } else { spaces(&bytes[span.end + 1..]) };
         let after = span.end + 1 + padding;
-        let next = *bytes.get(after).ok_or(Stop::Unfinished(open, UNCLOSED))?;
+        let next = *bytes.get(after).ok_or(ParseError::Incomplete(open, UNCLOSED))?;
         let is_closed = [delimiter, b'\n', b'\r'].contains(&next);
         self.has_line_breaks |= has_line_break;
         self.has_loose_quotes |= !is_closed || padding > 0;
@@ -151,17 +144,17 @@ impl Splitter {
         if is_closed {
             Ok(Some((span, after)))
         } else if inside.ends_with(b"\\") {
-            Err(Stop::Fault(span.end, r#"has \" inside quotes. Write it as """#.into()))
+            Err(ParseError::Invalid(span.end, r#"has \" inside quotes. Write it as """#.into()))
         } else if has_line_break || inside.contains(&delimiter) {
-            Err(Stop::Fault(open, UNCLOSED.into()))
+            Err(ParseError::Invalid(open, UNCLOSED.into()))
         } else {
             Ok(None)
         }
     }
 }
 
-fn spaces(bytes: &[u8]) -> usize {
-    bytes.iter().take_while(|&&byte| byte == b' ').count()
+fn spaces<'a>(bytes: impl IntoIterator<Item = &'a u8>) -> usize {
+    bytes.into_iter().take_while(|&&byte| byte == b' ').count()
 }
 
 /// The first of `wanted` from `start` on. It tests eight bytes at a time.

@@ -5,21 +5,21 @@ use std::borrow::Cow;
 use anyhow::{Result, bail};
 use datafusion::arrow::datatypes::{DataType, Field, Fields};
 
-use crate::tables::text::Stop;
-use crate::tables::values::{Digits, Place, Values};
+use crate::tables::text::ParseError;
+use crate::tables::types::{ColumnStats, Digits, Position};
 
 const DEEPEST: usize = 64;
-const CUT_SHORT: Stop =
-    Stop::Unfinished(0, "starts an object that never ends: it may be cut short");
+const CUT_SHORT: ParseError =
+    ParseError::Incomplete(0, "starts an object that never ends: it may be cut short");
 
-/// Of all the values that one field has had.
+/// The type of all the values that one field has had.
 #[derive(Default)]
-pub enum Shape {
+pub enum JsonType {
     #[default]
     Null,
     Scalar(Box<Scalars>),
-    List(Box<Shape>),
-    Object(Vec<(String, Shape)>),
+    List(Box<JsonType>),
+    Object(Vec<(String, JsonType)>),
 }
 
 #[derive(Default)]
@@ -27,8 +27,8 @@ pub struct Scalars {
     has_booleans: bool,
     has_strings: bool,
     numbers: Option<Digits>,
-    /// Their text, whether or not in quotes.
-    pub values: Values,
+    /// Describes their text, whether or not it is in quotes.
+    pub stats: ColumnStats,
 }
 
 impl Scalars {
@@ -40,23 +40,23 @@ impl Scalars {
     }
 }
 
-impl Shape {
+impl JsonType {
     pub fn merge(&mut self, later: Self, name: &str) -> Result<()> {
         match (self, later) {
             (_, Self::Null) => {}
-            (shape @ Self::Null, later) => *shape = later,
+            (known @ Self::Null, later) => *known = later,
             (Self::Scalar(scalars), Self::Scalar(later)) => {
                 scalars.has_booleans |= later.has_booleans;
                 scalars.has_strings |= later.has_strings;
                 if let Some(digits) = later.numbers {
                     scalars.numbers.get_or_insert_default().merge(digits);
                 }
-                scalars.values.merge(later.values);
+                scalars.stats.merge(later.stats);
             }
             (Self::List(items), Self::List(later)) => items.merge(*later, name)?,
             (Self::Object(fields), Self::Object(later)) => {
-                for (expected, (name, shape)) in later.into_iter().enumerate() {
-                    field(fields, &name, expected).merge(shape, &name)?;
+                for (expected, (name, known)) in later.into_iter().enumerate() {
+                    field(fields, &name, expected).merge(known, &name)?;
                 }
             }
             _ => bail!(conflict(name)),
@@ -64,24 +64,12 @@ impl Shape {
         Ok(())
     }
 
-    /// The same kinds of value, with none counted.
-    pub fn outline(&self) -> Self {
-        match self {
-            Self::Null => Self::Null,
-            Self::Scalar(_) => Self::Scalar(Box::default()),
-            Self::List(items) => Self::List(Box::new(items.outline())),
-            Self::Object(fields) => {
-                Self::Object(fields.iter().map(|(name, s)| (name.clone(), s.outline())).collect())
-            }
-        }
-    }
-
     pub fn has_mixed_scalars(&self) -> bool {
         match self {
             Self::Null => false,
             Self::Scalar(scalars) => scalars.are_mixed(),
             Self::List(items) => items.has_mixed_scalars(),
-            Self::Object(fields) => fields.iter().any(|(_, shape)| shape.has_mixed_scalars()),
+            Self::Object(fields) => fields.iter().any(|(_, known)| known.has_mixed_scalars()),
         }
     }
 
@@ -93,15 +81,15 @@ impl Shape {
             Self::List(items) => DataType::new_list(items.data_type(), true),
             Self::Object(fields) => {
                 let field =
-                    |(name, shape): &(String, Self)| Field::new(name, shape.data_type(), true);
-                DataType::Struct(by_name(fields.iter().map(field).collect()))
+                    |(name, known): &(String, Self)| Field::new(name, known.data_type(), true);
+                DataType::Struct(sorted_by_name(fields.iter().map(field).collect()))
             }
         }
     }
 }
 
 /// The keys of an object have no order of their own.
-pub fn by_name(mut fields: Vec<Field>) -> Fields {
+pub fn sorted_by_name(mut fields: Vec<Field>) -> Fields {
     fields.sort_by(|a, b| a.name().cmp(b.name()));
     fields.into()
 }
@@ -114,10 +102,14 @@ fn conflict(name: &str) -> String {
 }
 
 /// Objects mostly have their keys in one order, so `expected` is tried first.
-fn field<'a>(fields: &'a mut Vec<(String, Shape)>, name: &str, expected: usize) -> &'a mut Shape {
+fn field<'a>(
+    fields: &'a mut Vec<(String, JsonType)>,
+    name: &str,
+    expected: usize,
+) -> &'a mut JsonType {
     let mut places = (expected..fields.len()).chain(0..expected.min(fields.len()));
     let at = places.find(|&at| fields[at].0 == name).unwrap_or_else(|| {
-        fields.push((name.into(), Shape::Null));
+        fields.push((name.into(), JsonType::Null));
         fields.len() - 1
     });
     &mut fields[at].1
@@ -125,55 +117,63 @@ fn field<'a>(fields: &'a mut Vec<(String, Shape)>, name: &str, expected: usize) 
 
 pub struct Parser<'a> {
     text: &'a str,
-    place: Place,
-    /// How much it has read.
+    position: Position,
+    /// How many bytes have been read.
     pub at: usize,
     pub has_line_breaks: bool,
 }
 
 impl<'a> Parser<'a> {
-    pub fn new(text: &'a str, place: Place) -> Self {
-        Self { text, place, at: 0, has_line_breaks: false }
+    pub fn new(text: &'a str, position: Position) -> Self {
+        Self { text, position, at: 0, has_line_breaks: false }
     }
 
-    /// Adds a value of the field `name` to `shape`.
-    pub fn value(&mut self, shape: &mut Shape, name: &str, depth: usize) -> Result<(), Stop> {
+    /// Adds a value of the field `name` to `known`.
+    pub fn value(
+        &mut self,
+        known: &mut JsonType,
+        name: &str,
+        depth: usize,
+    ) -> Result<(), ParseError> {
         let first = self.peek()?;
         if depth > DEEPEST {
-            return Err(Stop::Fault(self.at, format!("is nested over {DEEPEST} levels deep")));
+            return Err(ParseError::Invalid(
+                self.at,
+                format!("is nested over {DEEPEST} levels deep"),
+            ));
         }
         if first == b'n' && self.word()? == "null" {
             self.at += "null".len();
             return Ok(());
         }
-        if let Shape::Null = shape {
-            *shape = match first {
-                b'{' => Shape::Object(Vec::new()),
-                b'[' => Shape::List(Box::default()),
-                _ => Shape::Scalar(Box::default()),
+        if let JsonType::Null = known {
+            *known = match first {
+                b'{' => JsonType::Object(Vec::new()),
+                b'[' => JsonType::List(Box::default()),
+                _ => JsonType::Scalar(Box::default()),
             };
         }
-        match (first, shape) {
-            (b'{', Shape::Object(fields)) => self.items(b'}', |parser, index| {
+        match (first, known) {
+            (b'{', JsonType::Object(fields)) => self.items(b'}', |parser, index| {
                 let key = parser.string()?;
                 parser.expect(b':')?;
                 parser.value(field(fields, &key, index), &key, depth + 1)
             }),
-            (b'[', Shape::List(items)) => {
+            (b'[', JsonType::List(items)) => {
                 self.items(b']', |parser, _| parser.value(items, name, depth + 1))
             }
-            (first, Shape::Scalar(scalars)) if !matches!(first, b'{' | b'[') => {
+            (first, JsonType::Scalar(scalars)) if !matches!(first, b'{' | b'[') => {
                 self.scalar(first, scalars, depth == 1)
             }
-            _ => Err(Stop::Fault(self.at, conflict(name))),
+            _ => Err(ParseError::Invalid(self.at, conflict(name))),
         }
     }
 
     fn items(
         &mut self,
         close: u8,
-        mut item: impl FnMut(&mut Self, usize) -> Result<(), Stop>,
-    ) -> Result<(), Stop> {
+        mut item: impl FnMut(&mut Self, usize) -> Result<(), ParseError>,
+    ) -> Result<(), ParseError> {
         self.at += 1;
         let mut count = 0;
         while self.peek()? != close {
@@ -187,7 +187,12 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn scalar(&mut self, first: u8, scalars: &mut Scalars, is_column: bool) -> Result<(), Stop> {
+    fn scalar(
+        &mut self,
+        first: u8,
+        scalars: &mut Scalars,
+        is_column: bool,
+    ) -> Result<(), ParseError> {
         let text = if first == b'"' {
             scalars.has_strings = true;
             self.string()?
@@ -203,12 +208,12 @@ impl<'a> Parser<'a> {
             word.into()
         };
         if is_column {
-            scalars.values.add(&text, self.place);
+            scalars.stats.add(&text, self.position);
         }
         Ok(())
     }
 
-    fn string(&mut self) -> Result<Cow<'a, str>, Stop> {
+    fn string(&mut self) -> Result<Cow<'a, str>, ParseError> {
         self.expect(b'"')?;
         let (bytes, start, mut has_escapes) = (self.text.as_bytes(), self.at, false);
         loop {
@@ -218,19 +223,24 @@ impl<'a> Parser<'a> {
             match bytes[self.at - 1] {
                 b'"' => break,
                 b'\\' => (has_escapes, self.at) = (true, self.at + 1),
-                _ => return Err(Stop::Fault(start, "opens a quote that is never closed".into())),
+                _ => {
+                    return Err(ParseError::Invalid(
+                        start,
+                        "opens a quote that is never closed".into(),
+                    ));
+                }
             }
         }
         if !has_escapes {
             return Ok(self.text[start..self.at - 1].into());
         }
         let unescaped = serde_json::from_str::<String>(&self.text[start - 1..self.at]);
-        let fault = |_| Stop::Fault(start, r"has an invalid escape. Write \ as \\".into());
+        let fault = |_| ParseError::Invalid(start, r"has an invalid escape. Write \ as \\".into());
         Ok(unescaped.map_err(fault)?.into())
     }
 
     /// The number or keyword that comes next.
-    fn word(&self) -> Result<&'a str, Stop> {
+    fn word(&self) -> Result<&'a str, ParseError> {
         let rest = &self.text[self.at..];
         let is_past = |byte: u8| !byte.is_ascii_alphanumeric() && !b"+-.".contains(&byte);
         Ok(&rest[..rest.bytes().position(is_past).ok_or(CUT_SHORT)?])
@@ -238,7 +248,7 @@ impl<'a> Parser<'a> {
 
     /// The next byte that is not a space.
     #[inline]
-    fn peek(&mut self) -> Result<u8, Stop> {
+    fn peek(&mut self) -> Result<u8, ParseError> {
         loop {
             match *self.text.as_bytes().get(self.at).ok_or(CUT_SHORT)? {
                 b'\n' => self.has_line_breaks = true,
@@ -250,7 +260,7 @@ impl<'a> Parser<'a> {
     }
 
     #[inline]
-    fn expect(&mut self, byte: u8) -> Result<(), Stop> {
+    fn expect(&mut self, byte: u8) -> Result<(), ParseError> {
         if self.peek()? != byte {
             return Err(self.unexpected(&format!("{:?}", char::from(byte))));
         }
@@ -258,9 +268,12 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    pub fn unexpected(&self, expected: &str) -> Stop {
+    pub fn unexpected(&self, expected: &str) -> ParseError {
         let line = self.text[self.at..].lines().next().unwrap_or_default();
         let found: String = line.chars().take(20).collect();
-        Stop::Fault(self.at, format!("is not JSON: it has {found:?} in place of {expected}"))
+        ParseError::Invalid(
+            self.at,
+            format!("is not JSON: it has {found:?} in place of {expected}"),
+        )
     }
 }

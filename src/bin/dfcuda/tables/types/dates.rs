@@ -4,15 +4,10 @@ use chrono::{Datelike, Month, NaiveDate, NaiveTime, Timelike, Utc};
 use datafusion::arrow::compute::kernels::cast_utils::string_to_datetime;
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 
+use crate::tables::options::DateOrder;
+
 const TIME_FORMATS: [&str; 4] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p"];
 const ORDERS: [DateOrder; 3] = [DateOrder::Dmy, DateOrder::Mdy, DateOrder::Ymd];
-
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum DateOrder {
-    Dmy,
-    Mdy,
-    Ymd,
-}
 
 /// The year of a date or timestamp in the form that Arrow parses.
 #[inline]
@@ -33,7 +28,7 @@ fn iso_year(text: &str) -> Option<i32> {
 }
 
 /// `text` in the form that Arrow parses, if it is a date or timestamp in that order.
-pub fn plain(text: &str, order: DateOrder) -> Option<String> {
+pub fn normalize(text: &str, order: DateOrder) -> Option<String> {
     if iso_year(text).is_some() {
         return Some(text.into());
     }
@@ -90,24 +85,26 @@ fn parse_date(text: &str, order: DateOrder) -> Option<NaiveDate> {
 }
 
 #[derive(Clone, Default)]
-pub struct Dates {
-    /// Of a second's fraction, if any has a time.
+pub struct DateStats {
+    /// The most digits in a second's fraction, if any value has a time.
     decimals: Option<usize>,
     /// Some year is out of reach of 64 bits of nanoseconds.
     has_far_year: bool,
     /// Arrow would not parse some as they stand.
-    pub is_rewritten: bool,
+    pub needs_normalizing: bool,
+    /// For each order, whether some value is no date in it.
     is_ruled_out: [bool; 3],
-    /// Taken only if asked for: month first for `01.02.2024`, and year first for `31/01/24`.
+    /// An unusual order is taken only if asked for: month first for `01.02.2024`, or year first for
+    /// `31/01/24`.
     is_unusual: [bool; 3],
     /// Whether two orders give some value different dates.
     differ: [[bool; 3]; 3],
 }
 
-impl Dates {
-    /// Whether `text` is a date or timestamp as Arrow parses them.
+impl DateStats {
+    /// Adds `text` if it is a date or timestamp as Arrow parses them, and says whether it is.
     #[inline]
-    pub fn add_plain(&mut self, text: &str) -> bool {
+    pub fn add_normal(&mut self, text: &str) -> bool {
         let Some(year) = iso_year(text) else { return false };
         let decimals = text.as_bytes().get(19..).map(|rest| match rest {
             [b'.', rest @ ..] => rest.iter().take_while(|byte| byte.is_ascii_digit()).count(),
@@ -117,7 +114,7 @@ impl Dates {
         true
     }
 
-    /// Whether `text` is one in another form.
+    /// As `add_normal`, for the other forms.
     pub fn add(&mut self, text: &str) -> bool {
         let Some((date, time)) = split_time(text) else { return false };
         let dates = ORDERS.map(|order| parse_date(date, order));
@@ -126,7 +123,7 @@ impl Dates {
             time.nanosecond().is_multiple_of(10u32.pow(9 - decimals as u32))
         };
         self.widen(year, time.and_then(|time| (0..=9).find(|&digits| is_exact(time, digits))));
-        self.is_rewritten = true;
+        self.needs_normalizing = true;
         let [dmy, mdy, ymd] = dates;
         let has_dotted_year = date.rsplit_once('.').is_some_and(|(_, year)| year.len() == 4);
         self.is_unusual[DateOrder::Mdy as usize] |= has_dotted_year && mdy != dmy;
@@ -149,7 +146,7 @@ impl Dates {
         };
         self.decimals = self.decimals.max(other.decimals);
         self.has_far_year |= other.has_far_year;
-        self.is_rewritten |= other.is_rewritten;
+        self.needs_normalizing |= other.needs_normalizing;
         either(&mut self.is_ruled_out, &other.is_ruled_out);
         either(&mut self.is_unusual, &other.is_unusual);
         either(self.differ.as_flattened_mut(), other.differ.as_flattened());
@@ -159,7 +156,7 @@ impl Dates {
         self.is_ruled_out.contains(&false)
     }
 
-    /// The usual ones that fit every value, less any that gives the same dates as the first.
+    /// The usual orders that fit every value, less any that gives the same dates as the first.
     pub fn orders(&self, preferred: Option<DateOrder>) -> Vec<DateOrder> {
         let fits = |&order: &DateOrder| !self.is_ruled_out[order as usize];
         if let Some(order) = preferred.filter(fits) {
@@ -173,7 +170,7 @@ impl Dates {
         orders
     }
 
-    /// Text where no timestamp holds them exactly.
+    /// The type is text where no timestamp holds them exactly.
     pub fn data_type(&self) -> DataType {
         let unit = match self.decimals {
             None => return DataType::Date32,
