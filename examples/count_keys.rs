@@ -9,7 +9,7 @@ fn main() -> Result<()> {
 }
 
 /// Of the last two digits of the first 100,000 squares. Ties go to the greater key.
-pub fn most_common(gpu: &Gpu) -> Result<(u64, u32)> {
+fn most_common(gpu: &Gpu) -> Result<(u64, u32)> {
     let keys: Vec<u64> = (0..100_000).map(|n| n * n % 100).collect();
 
     let mut counts = HashTable::<u64, u32, Count>::with_capacity(gpu, 100)?;
@@ -18,4 +18,11 @@ pub fn most_common(gpu: &Gpu) -> Result<(u64, u32)> {
     let (keys, counts) = counts.entries()?;
     let entries = keys.values().iter().copied().zip(counts.values().iter().copied());
     Ok(entries.max_by_key(|&(key, count)| (count, key)).unwrap_or_default())
+}
+
+#[cfg(feature = "testing")]
+#[test]
+fn counting_keys() {
+    let gpu = datafusion_cuda::GpuOptions::default().open_for_tests(7);
+    assert_eq!(most_common(&gpu).unwrap(), (25, 10_000));
 }

@@ -19,7 +19,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 }
 
 /// Returns a probe row and a build row for each match.
-pub fn join(
+fn join(
     stream: &Arc<CudaStream>,
     build: &[i64],
     probe: &[i64],
@@ -39,4 +39,18 @@ pub fn join(
         pairs.extend(probe_rows.into_iter().zip(stream.clone_dtoh(&build_rows.slice(..count))?));
     }
     Ok(pairs)
+}
+
+#[cfg(feature = "testing")]
+#[test]
+fn joining_the_callers_buffers() {
+    if datafusion_cuda::GpuOptions::default().open_for_tests(7).name() == "emulator" {
+        return eprintln!("skipped: the emulator has no cudarc buffers");
+    }
+    let stream = CudaContext::new(0).unwrap().new_stream().unwrap();
+    assert_eq!(join(&stream, &[30, 10, 20], &[10, 10, 40, 30]).unwrap(), [(0, 1), (1, 1), (3, 0)]);
+
+    let mut pairs = join(&stream, &[7; 400], &[7; 500]).unwrap();
+    pairs.sort_unstable();
+    assert!(pairs.into_iter().eq((0..500).flat_map(|probe| (0..400).map(move |row| (probe, row)))));
 }

@@ -37,7 +37,7 @@ fn main() -> Result<()> {
 }
 
 /// Returns the steps for each key, and how many keys the cache took.
-pub fn collatz_steps(gpu: &Gpu, keys: &[u64]) -> Result<(Vec<u32>, usize)> {
+fn collatz_steps(gpu: &Gpu, keys: &[u64]) -> Result<(Vec<u32>, usize)> {
     let mut cache = HashTable::<u64, u32, KeepFirst, Linear>::with_capacity(gpu, 1000)?;
     let source = cache.cuda_declaration("Cache") + SOURCE;
     let fill = Kernel::compile(gpu, &source, "fill")?;
@@ -54,4 +54,17 @@ pub fn collatz_steps(gpu: &Gpu, keys: &[u64]) -> Result<(Vec<u32>, usize)> {
         arguments.input(&results).output(&mut steps).launch(4, 128)?;
     }
     Ok((steps, cache.len()))
+}
+
+#[cfg(feature = "testing")]
+#[test]
+fn a_cache_in_a_kernel() {
+    let gpu = datafusion_cuda::GpuOptions::default().open_for_tests(7);
+    let found = collatz_steps(&gpu, &[27, 97, 27, 1, 97, 27]).unwrap();
+    assert_eq!(found, (vec![111, 118, 111, 0, 118, 111], 3));
+
+    let more_than_fit: Vec<u64> = (1..=1500).collect();
+    let (steps, cached) = collatz_steps(&gpu, &more_than_fit).unwrap();
+    assert!((1000..1010).contains(&cached));
+    assert!((1..=750).all(|key| steps[2 * key - 1] == steps[key - 1] + 1));
 }

@@ -28,7 +28,7 @@ fn scan(batch: RecordBatch) -> Result<Arc<dyn ExecutionPlan>> {
 }
 
 /// DataFusion's own operators describe the work. The join's rows stay on the device.
-pub fn sales_by_city(gpu: &Gpu) -> Result<Arc<dyn ExecutionPlan>> {
+fn sales_by_city(gpu: &Gpu) -> Result<Arc<dyn ExecutionPlan>> {
     let shops =
         scan(record_batch!(("id", Int32, [1, 2, 3]), ("city", Utf8, ["Oslo", "Lima", "Oslo"]))?)?;
     let sales =
@@ -45,4 +45,17 @@ pub fn sales_by_city(gpu: &Gpu) -> Result<Arc<dyn ExecutionPlan>> {
     let aggregate =
         AggregateExec::try_new(AggregateMode::Single, keys, vec![sum], vec![None], join, schema)?;
     Ok(Arc::new(GpuAggregateExec::try_new(gpu, &aggregate)?))
+}
+
+#[cfg(feature = "testing")]
+#[tokio::test]
+async fn a_plan_built_by_hand() {
+    let gpu = datafusion_cuda::GpuOptions::default().open_for_tests(7);
+    let plan = sales_by_city(&gpu).unwrap();
+    let rows = collect(Arc::clone(&plan), Arc::default()).await.unwrap();
+    let expected =
+        ["+------+-------+", "| city | total |", "+------+-------+", "| Lima | 5     |", "| Oslo | 60    |", "+------+-------+"];
+    datafusion::assert_batches_sorted_eq!(expected, &rows);
+    assert_eq!([plan.name(), plan.children()[0].name()], ["GpuAggregateExec", "GpuHashJoinExec"]);
+    assert!(plan.metrics().unwrap().sum_by_name("kernel_launches").unwrap().as_usize() > 0);
 }

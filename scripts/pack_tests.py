@@ -27,7 +27,7 @@ def refuse_compiled_paths() -> None:
 def copy_binaries(folder: Path, cargo_options: list[str]) -> None:
     built = cargo("test", "--no-run", "--message-format=json-render-diagnostics", *cargo_options)
     for artifact in map(json.loads, built.splitlines()):
-        if not artifact.get("executable") or artifact["target"]["kind"] == ["example"]:
+        if not artifact.get("executable"):
             continue
         kind = "tests" if artifact["profile"]["test"] else "bin"
         copy = folder / kind / artifact["target"]["name"]

@@ -26,6 +26,8 @@ use datafusion::execution::SessionStateBuilder;
 
 mod device;
 mod error;
+#[doc(hidden)]
+pub mod harness;
 mod table;
 
 #[cfg(feature = "datafusion")]

@@ -2,8 +2,6 @@
 
 mod cases;
 mod data;
-#[path = "../../src/bin/dfcuda/tpch/provenance.rs"]
-mod provenance;
 mod report;
 mod values;
 

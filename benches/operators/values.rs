@@ -1,4 +1,4 @@
-//! Each row's values, as functions of its number. duckdb_operators.py has the same in SQL, which
+//! Each row's values, as functions of its number. time_duckdb.py has the same in SQL, which
 //! cannot wrap around, so all are made of 32-bit steps.
 
 use crate::cases::{Case, Operator};

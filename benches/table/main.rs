@@ -5,9 +5,6 @@ mod card;
 mod cases;
 mod ceilings;
 mod cuco;
-#[allow(dead_code, reason = "no CPU engine runs here")]
-#[path = "../../src/bin/dfcuda/tpch/provenance.rs"]
-mod provenance;
 mod report;
 
 use std::path::PathBuf;

@@ -1,13 +1,11 @@
 //! Prints each case as a row of a Markdown table, and appends it as JSON Lines.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::Write;
 
 use anyhow::Result;
+use datafusion_cuda::harness::ResultsFile;
 
 use crate::cuco::Best;
-use crate::provenance::commit;
 use crate::{Card, Flags};
 
 pub struct Measured {
@@ -20,15 +18,14 @@ pub struct Measured {
 
 pub struct Report {
     peer: HashMap<String, Best>,
-    json: Option<File>,
+    json: ResultsFile,
     device: String,
-    commit: Option<String>,
 }
 
 impl Report {
     pub fn start(card: &Card, flags: &Flags, peer: HashMap<String, Best>) -> Result<Self> {
-        let append = |path| File::options().create(true).append(true).open(path);
-        let (json, device) = (flags.json.as_ref().map(append).transpose()?, card.gpu.name().into());
+        let json = ResultsFile::open(flags.json.as_deref(), "table")?;
+        let device = card.gpu.name().into();
         println!(
             "{device}, 2^{} slots. Rates are in billions of rows a second.\n",
             flags.log2_slots
@@ -37,7 +34,7 @@ impl Report {
             "| Case | ms | Rate | cuCollections | Its setting | Ratio | Peak MiB | Bytes a key |"
         );
         println!("|---|--:|--:|--:|---|--:|--:|--:|");
-        Ok(Self { peer, json, device, commit: commit() })
+        Ok(Self { peer, json, device })
     }
 
     pub fn add(&mut self, case: &str, measured: Measured) -> Result<()> {
@@ -53,15 +50,9 @@ impl Report {
         let milliseconds = seconds * 1e3;
         println!("| {case} | {milliseconds:.3} | {:.1} | {compared} | {peak} |", rate(seconds));
 
-        let engines = [("gpu", Some(seconds)), ("cuco", peer.map(|peer| peer.seconds))];
-        for (engine, seconds) in engines {
-            if let (Some(file), Some(seconds)) = (&mut self.json, seconds) {
-                let line = serde_json::json!({
-                    "suite": "table", "case": case, "engine": engine, "seconds": seconds,
-                    "device": self.device, "commit": self.commit,
-                });
-                writeln!(file, "{line}")?;
-            }
+        self.json.add(case, "gpu", &self.device, seconds)?;
+        if let Some(peer) = peer {
+            self.json.add(case, "cuco", &self.device, peer.seconds)?;
         }
         Ok(())
     }

@@ -5,8 +5,7 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use crate::runner::bar::{AXIS, bar};
-use crate::runner::generate::TABLES;
+use crate::tpch::TABLES;
 use crate::support::DEVICE;
 
 pub struct Output {
@@ -181,20 +180,6 @@ fn tpch_writes_tables_and_reads_them_back_with_decimal_or_double_columns() {
 
     fs::remove_file(dir.join("decimal/orders.parquet")).unwrap();
     assert!(dfcuda(dir, &[], &["tpch", "--dir", "decimal"]).stderr.contains("lacks orders:"));
-}
-
-#[test]
-fn a_bar_ends_under_its_speed_up() {
-    assert_eq!(AXIS, "  1x  4x  16x 64x ");
-    let bars = [
-        (0.01, "░░                "),
-        (0.9, " ░                "),
-        (1.0, "                  "),
-        (1.2, "  ▌               "),
-        (16.0, "  ████████        "),
-        (f64::INFINITY, "  ████████████████"),
-    ];
-    assert_eq!(bars.map(|(speed_up, _)| bar(speed_up)), bars.map(|(_, expected)| expected));
 }
 
 #[test]

@@ -7,7 +7,6 @@ mod concurrency;
 mod device;
 mod distributed;
 mod doctor;
-mod examples;
 mod explain;
 mod expressions;
 mod faults;
@@ -34,11 +33,3 @@ mod tables;
 mod tpch;
 mod types;
 mod uploads;
-
-#[path = "../../src/bin/dfcuda/tpch"]
-mod runner {
-    pub mod answers;
-    pub mod bar;
-    pub mod generate;
-    pub mod queries;
-}

@@ -11,8 +11,7 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_plan::{ExecutionPlan, collect, displayable};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_cuda::{Gpu, GpuConfig, GpuExt, GpuMode, GpuOptions, HashTable, Sum};
-
-use crate::runner::answers::Answer;
+use datafusion_cuda::harness::Answer;
 
 /// `cuda` or `emulator`. `DFCUDA_DEVICE=cuda` makes a missing GPU a failure.
 pub static DEVICE: LazyLock<String> = LazyLock::new(|| {

@@ -1,24 +1,73 @@
-use std::sync::Arc;
+//! TPC-H, on the tables and queries that `dfcuda tpch --write-dir` saves.
+
+use std::fs::{self, File};
+use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::{ArrayRef, Float64Array, RecordBatch, StringArray};
+use datafusion::parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use datafusion::prelude::SessionConfig;
 use datafusion_cuda::GpuCacheExt;
+use datafusion_cuda::harness::Answer;
+use tempfile::TempDir;
 
-use crate::runner::answers::Answer;
-use crate::runner::generate::{self, SCALES, TABLES};
-use crate::runner::queries::{self, Query};
+use crate::command::dfcuda;
 use crate::support::{Pair, config, metric};
 
+pub const TABLES: [&str; 8] =
+    ["region", "nation", "supplier", "customer", "part", "partsupp", "orders", "lineitem"];
 /// The smallest round scale at which no query's answer is empty or NULL.
-const SCALE: f64 = 0.02;
+pub const SCALE: &str = "0.02";
+pub const SMALLEST_SCALE: &str = "0.001";
+
+pub fn write(scale: &str) -> TempDir {
+    let dir = TempDir::new().unwrap();
+    let args = ["tpch", "--scale", scale, "--query", "6", "--runs", "1", "--mode", "off"];
+    let written = dfcuda(dir.path(), &[], &[&args[..], &["--write-dir", "."]].concat());
+    assert!(written.succeeded, "{}", written.stderr);
+    dir
+}
+
+/// Gives both sessions the tables in memory, all but the two smallest in two partitions.
+pub fn register(pair: &Pair, scale: &str) {
+    let dir = write(scale);
+    for name in TABLES {
+        let file = File::open(dir.path().join(format!("{name}.parquet"))).unwrap();
+        let reader = ParquetRecordBatchReaderBuilder::try_new(file).unwrap();
+        let rows = reader.metadata().file_metadata().num_rows() as usize;
+        let batches = reader.with_batch_size(rows.div_ceil(2).max(25)).build().unwrap();
+        pair.register(name, batches.map(|batch| vec![batch.unwrap()]).collect());
+    }
+}
+
+/// Q6 needs exact decimals.
+pub fn with_decimal_literals(config: SessionConfig) -> SessionConfig {
+    config.set_bool("datafusion.sql_parser.parse_float_as_decimal", true)
+}
+
+pub fn query(number: u8) -> &'static str {
+    static QUERIES: LazyLock<Vec<String>> = LazyLock::new(|| {
+        let dir = write(SMALLEST_SCALE);
+        let read = |number| fs::read_to_string(dir.path().join(format!("q{number}.sql"))).unwrap();
+        // Q11's threshold for scale 1 leaves it rows at any scale.
+        (1..=22).map(|number| read(number).replace("0.1000000000", "0.0001000000")).collect()
+    });
+    &QUERIES[usize::from(number) - 1]
+}
+
+/// The columns of a query's `ORDER BY`, if rows can tie on them.
+pub fn sorted_by(number: u8) -> Option<&'static [usize]> {
+    match number {
+        3 => Some(&[1, 2]),
+        10 => Some(&[2]),
+        11 => Some(&[1]),
+        18 => Some(&[3, 4]),
+        _ => None,
+    }
+}
 
 fn tables() -> Pair {
-    assert!(SCALES.contains(&SCALE));
-    let pair = Pair::with_config(
-        queries::session_config().with_target_partitions(config().target_partitions()),
-    );
-    for name in TABLES {
-        pair.register(name, generate::table(name, SCALE).unwrap().1);
-    }
+    let pair = Pair::with_config(with_decimal_literals(config()));
+    register(&pair, SCALE);
     pair
 }
 
@@ -27,9 +76,7 @@ async fn check_all_22(pair: &Pair) -> usize {
     let mut uploaded = 0;
     pair.gpu.sql("SET gpu.mode = 'require'").await.unwrap();
     for number in 1..=22 {
-        // Q11's threshold for scale 1 leaves it rows at this scale.
-        let query = Query::new(number, 1.0);
-        let run = pair.compare(&query.sql, query.sorted_by()).await;
+        let run = pair.compare(query(number), sorted_by(number)).await;
         run.assert_on_gpu();
         assert!(!run.has("FilterExec"), "Q{number}\n{}", run.explained());
         let has_values =
@@ -73,13 +120,4 @@ fn the_checker_allows_rounding_and_ties_and_nothing_else() {
     assert!(!agrees(&[("c", 2.0), ("a", 1.0), ("b", 1.0)]));
     assert!(!agrees(&[("a", 1.0), ("a", 1.0), ("c", 2.0)]));
     assert!(!agrees(&[("a", 1.0), ("b", 1.0)]));
-}
-
-#[test]
-fn the_official_check_has_tpchs_tolerances() {
-    let first_of_q11 = &Query::new(11, 1.0).official_answer()[..1];
-    let agrees = |key, value| answer(&[(key, value)], None).check_official(first_of_q11).is_ok();
-    assert!(agrees("129760 ", 17_538_456.86 + 99.0));
-    assert!(!agrees("129760", 17_538_456.86 + 101.0));
-    assert!(!agrees("129860", 17_538_456.86));
 }

@@ -10,9 +10,7 @@ use datafusion_cuda::{GpuExt, GpuWorker};
 use tempfile::TempDir;
 use url::Url;
 
-use crate::command::dfcuda;
-use crate::runner::generate::TABLES;
-use crate::runner::queries;
+use crate::tpch::{self, TABLES};
 use crate::support::{DEVICE, Pair};
 
 /// A `dfcuda worker`, which is killed when this is dropped.
@@ -55,13 +53,9 @@ pub fn serve(worker: GpuWorker) -> Url {
     url
 }
 
-/// At the smallest round scale at which no query's answer is empty. Each table has several row
-/// groups, so that every task has rows.
+/// Each table has several row groups, so that every task has rows.
 pub async fn tpch_files() -> TempDir {
-    let (whole, dir) = (TempDir::new().unwrap(), TempDir::new().unwrap());
-    let args = ["tpch", "--scale", "0.02", "--query", "6", "--runs", "1", "--mode", "off"];
-    let written = dfcuda(whole.path(), &[], &[&args[..], &["--write-dir", "."]].concat());
-    assert!(written.succeeded, "{}", written.stderr);
+    let (whole, dir) = (tpch::write(tpch::SCALE), TempDir::new().unwrap());
     let ctx = with_tables(SessionContext::new(), whole.path()).await;
     for name in TABLES {
         let rows = ctx.table(name).await.unwrap().count().await.unwrap().div_ceil(12);
@@ -83,7 +77,7 @@ async fn with_tables(ctx: SessionContext, dir: &Path) -> SessionContext {
 
 /// One stock process, and a coordinator in `always` mode that shuffles all but the smallest joins.
 pub async fn pair(workers: impl IntoIterator<Item = Url>, dir: &Path) -> Pair {
-    let config: SessionConfig = queries::session_config()
+    let config = tpch::with_decimal_literals(SessionConfig::new())
         .with_target_partitions(2)
         .set_usize("datafusion.optimizer.hash_join_single_partition_threshold", 16 << 10)
         .set_usize("datafusion.optimizer.hash_join_single_partition_threshold_rows", 500);

@@ -16,7 +16,7 @@ use datafusion_cuda::plan_with_cpu_reasons;
 use datafusion_distributed::{DistributedMetricsFormat, rewrite_distributed_plan_with_metrics};
 
 use crate::command::dfcuda;
-use crate::runner::queries::Query;
+use crate::tpch;
 use crate::support::{Pair, Run, metric};
 use cluster::{Process, pair, tpch_files};
 
@@ -40,9 +40,7 @@ async fn gpu_tasks(run: &Run) -> [usize; 2] {
 }
 
 async fn check_query(pair: &Pair, number: u8) -> [usize; 2] {
-    // Q11's threshold for scale 1 leaves it rows at this scale.
-    let query = Query::new(number, 1.0);
-    let run = pair.compare(&query.sql, query.sorted_by()).await;
+    let run = pair.compare(tpch::query(number), tpch::sorted_by(number)).await;
     assert!(run.rows() > 0, "Q{number} is empty");
     gpu_tasks(&run).await
 }
@@ -78,7 +76,7 @@ async fn workers_with_and_without_a_gpu_share_a_query() {
     assert_eq!(check_query(&pair, 3).await, [0, 0]);
 
     pair.gpu.sql("SET gpu.mode = 'require'").await.unwrap();
-    let error = Run::new(&pair.gpu, &Query::new(1, 1.0).sql).await.err().unwrap().to_string();
+    let error = Run::new(&pair.gpu, tpch::query(1)).await.err().unwrap().to_string();
     assert!(error.contains(workers[1].url.as_str()) && error.contains("no GPU"), "{error}");
 }
 

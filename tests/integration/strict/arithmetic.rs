@@ -2,9 +2,8 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_cuda::GpuCacheExt;
 
 use super::{assert_fails, assert_rows, run, session, with_tables};
-use crate::runner::generate::{self, TABLES};
-use crate::runner::queries::{self, Query};
-use crate::support::{self, Run, gpu};
+use crate::tpch;
+use crate::support::{self, Pair, Run, gpu};
 
 const NUMBERS: &str = "
     CREATE TABLE t (k INT, a SMALLINT, b SMALLINT, i INT, u TINYINT UNSIGNED, big BIGINT,
@@ -211,19 +210,12 @@ async fn a_cached_tables_narrower_arithmetic_gives_the_same_answer() {
 
 #[tokio::test]
 async fn tpch_keeps_its_plans() {
-    let config = || -> SessionConfig { queries::session_config().with_target_partitions(2) };
+    let config = || tpch::with_decimal_literals(SessionConfig::new().with_target_partitions(2));
     let (strict, plain) = (session(Some(gpu()), config()), support::session(gpu(), config()));
-    for name in TABLES {
-        let (schema, batches) = generate::table(name, 0.001).unwrap();
-        let table = datafusion::catalog::MemTable::try_new(schema, batches).unwrap();
-        let table = std::sync::Arc::new(table);
-        for ctx in [&strict, &plain] {
-            ctx.register_table(name, table.clone()).unwrap();
-        }
-    }
+    tpch::register(&Pair { stock: plain.clone(), gpu: strict.clone() }, tpch::SMALLEST_SCALE);
     for number in 1..=22 {
         let explained = async |ctx: &SessionContext| {
-            let frame = ctx.sql(&Query::new(number, 1.0).sql).await.unwrap();
+            let frame = ctx.sql(tpch::query(number)).await.unwrap();
             Run { plan: frame.create_physical_plan().await.unwrap(), batches: vec![] }.explained()
         };
         assert_eq!(explained(&strict).await, explained(&plain).await, "Q{number}");

@@ -16,3 +16,17 @@ pub fn bar(speed_up: f64) -> String {
     let faster = "█".repeat(eighths / 8) + EIGHTHS[eighths % 8];
     format!("{slower:>SLOWER_CELLS$}{faster:<FASTER_CELLS$}")
 }
+
+#[test]
+fn a_bar_ends_under_its_speed_up() {
+    assert_eq!(AXIS, "  1x  4x  16x 64x ");
+    let bars = [
+        (0.01, "░░                "),
+        (0.9, " ░                "),
+        (1.0, "                  "),
+        (1.2, "  ▌               "),
+        (16.0, "  ████████        "),
+        (f64::INFINITY, "  ████████████████"),
+    ];
+    assert_eq!(bars.map(|(speed_up, _)| bar(speed_up)), bars.map(|(_, expected)| expected));
+}

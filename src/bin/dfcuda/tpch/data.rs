@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{fmt, fs};
+use std::fs;
 
 use anyhow::{Result, anyhow, bail};
 use datafusion::catalog::{MemTable, TableProvider};
@@ -15,7 +15,8 @@ use tempfile::TempDir;
 
 use super::columns::ReadColumns;
 use super::generate::{self, BATCH_ROWS, TABLES};
-use super::{Args, queries, write};
+use super::args::{Args, Storage};
+use super::{queries, write};
 use crate::messages::cannot_read;
 use crate::tables;
 
@@ -23,30 +24,10 @@ const SUPPLIERS_PER_SCALE: f64 = 10_000.0;
 /// As Arrow, the tables take about 2 GB for each unit of scale.
 const LARGEST_SCALE_IN_MEMORY: f64 = 20.0;
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Place {
-    /// The columns that the queries read, cached on the GPU beforehand
-    Resident,
-    /// Arrow batches in ordinary memory, uploaded for each query
-    Host,
-    /// Parquet files, read for each query
-    Parquet,
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Resident => "resident",
-            Self::Host => "host",
-            Self::Parquet => "parquet",
-        })
-    }
-}
-
 /// The tables as stock DataFusion reads them.
 pub struct Data {
     /// Never `Resident`.
-    pub place: Place,
+    pub storage: Storage,
     pub scale: f64,
     pub has_official_answers: bool,
     tables: Vec<(&'static str, Arc<dyn TableProvider>)>,
@@ -72,16 +53,16 @@ impl Data {
             None => args.scale,
         };
         let is_large = scale > LARGEST_SCALE_IN_MEMORY;
-        let by_size = if is_large { Place::Parquet } else { Place::Host };
-        let place = match args.data {
-            Some(Place::Resident) => args.stock_data.unwrap_or(by_size),
-            Some(place) => place,
-            None if files.is_some() => Place::Parquet,
-            None => Place::Host,
+        let by_size = if is_large { Storage::Parquet } else { Storage::Host };
+        let storage = match args.data {
+            Some(Storage::Resident) => args.stock_data.unwrap_or(by_size),
+            Some(storage) => storage,
+            None if files.is_some() => Storage::Parquet,
+            None => Storage::Host,
         };
-        let streams = place == Place::Parquet && (is_large || cached.is_some());
+        let streams = storage == Storage::Parquet && (is_large || cached.is_some());
 
-        let needs_scratch = place == Place::Parquet && files.is_none() && args.write_dir.is_none();
+        let needs_scratch = storage == Storage::Parquet && files.is_none() && args.write_dir.is_none();
         let scratch = needs_scratch.then(TempDir::new).transpose()?;
         let write_dir = args.write_dir.as_deref().or(scratch.as_ref().map(TempDir::path));
         let cannot_write =
@@ -99,19 +80,19 @@ impl Data {
             };
             progress.set_message(format!("loading {name}"));
             match (&files, write_dir) {
-                (Some(files), _) => read(ctx, name, &files[index], place).await?,
+                (Some(files), _) => read(ctx, name, &files[index], storage).await?,
                 (None, Some(dir)) if streams => {
                     let parts = dir.join(name);
                     write::parts(&parts, name, scale, columns.as_deref())
                         .map_err(|error| cannot_write(dir, error))?;
                     tables::register(ctx, name, &parts).await?;
                 }
-                (None, _) => make(ctx, name, scale, write_dir, place).await?,
+                (None, _) => make(ctx, name, scale, write_dir, storage).await?,
             }
             tables.push((name, ctx.table_provider(name).await?));
         }
         let has_official_answers = files.is_none() && scale == 1.0;
-        Ok(Self { place, scale, has_official_answers, tables, _scratch: scratch })
+        Ok(Self { storage, scale, has_official_answers, tables, _scratch: scratch })
     }
 
     pub fn share_with(&self, ctx: SessionContext) -> Result<SessionContext> {
@@ -161,8 +142,8 @@ fn find_tables(dir: &Path) -> Result<Vec<PathBuf>> {
     Ok(TABLES.into_iter().filter_map(find).collect())
 }
 
-async fn read(ctx: &SessionContext, name: &str, path: &Path, place: Place) -> Result<()> {
-    if place == Place::Parquet {
+async fn read(ctx: &SessionContext, name: &str, path: &Path, storage: Storage) -> Result<()> {
+    if storage == Storage::Parquet {
         return tables::register(ctx, name, path).await;
     }
     // So that the rows keep the order of the files.
@@ -183,13 +164,13 @@ async fn make(
     name: &str,
     scale: f64,
     write_dir: Option<&Path>,
-    place: Place,
+    storage: Storage,
 ) -> Result<()> {
     let (schema, partitions) = generate::table(name, scale)?;
     if let Some(dir) = write_dir {
         let path = dir.join(format!("{name}.parquet"));
         write::one_file(&path, name, &partitions).await?;
-        if place == Place::Parquet {
+        if storage == Storage::Parquet {
             return tables::register(ctx, name, &path).await;
         }
     }

@@ -7,10 +7,10 @@ use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::{ExecutionPlan, collect};
 use datafusion::prelude::SessionContext;
 use datafusion_cuda::Gpu;
+use datafusion_cuda::harness::Answer;
 use datafusion_distributed::DistributedMetricsFormat::Aggregated;
 use datafusion_distributed::rewrite_distributed_plan_with_metrics;
 
-use super::answers::Answer;
 use super::queries::Query;
 
 pub struct Timing {

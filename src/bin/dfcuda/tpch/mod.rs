@@ -1,84 +1,38 @@
 //! `dfcuda tpch`: runs, checks and times the TPC-H queries.
 
-mod answers;
+mod args;
 mod bar;
 mod columns;
 mod data;
 mod generate;
 mod measure;
-mod provenance;
+mod official;
 mod queries;
 mod report;
 mod write;
 
-use std::num::NonZero;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_cuda::Gpu;
+use datafusion_cuda::harness::Answer;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::cluster;
 use crate::engine::Engine;
-use answers::Answer;
+pub use args::Args;
+use args::Storage;
 use columns::ReadColumns;
-use data::{Data, Place};
+use data::Data;
 use measure::Timing;
 use queries::Query;
 use report::{Report, Row};
 
-#[derive(clap::Args)]
-pub struct Args {
-    /// The scale factor of the data to generate; 1 is about 1 GB
-    #[arg(long, value_name = "N", default_value_t = 1.0, value_parser = parse_scale, conflicts_with = "dir")]
-    scale: f64,
-    /// Run only this query; may be repeated
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=22))]
-    query: Vec<u8>,
-    /// Where the queries find the tables [default: host, or parquet with --dir or --workers]
-    #[arg(long, value_enum)]
-    data: Option<Place>,
-    /// With resident data, what is cached from and what stock DataFusion reads: host or parquet
-    /// [default: host up to scale 20, then parquet]
-    #[arg(long, value_name = "DATA", value_parser = parse_stock_place)]
-    stock_data: Option<Place>,
-    /// Read the eight tables from DIR, each a NAME.parquet file or a NAME folder
-    #[arg(long)]
-    dir: Option<PathBuf>,
-    /// Save the generated tables as Parquet, and the queries as SQL, in this folder
-    #[arg(long, value_name = "DIR", conflicts_with = "dir")]
-    write_dir: Option<PathBuf>,
-    /// Timed runs of each query after its first; their median is reported
-    #[arg(long, value_name = "N", default_value = "3")]
-    runs: NonZero<usize>,
-    /// Also time stock DataFusion, on all cores
-    #[arg(long)]
-    compare: bool,
-    /// Append the times to FILE as JSON Lines
-    #[arg(long, value_name = "FILE")]
-    json: Option<PathBuf>,
-    #[command(flatten)]
-    pub cluster: cluster::Args,
-}
-
-fn parse_scale(text: &str) -> Result<f64, String> {
-    let range = generate::SCALES;
-    let scale = text.parse().ok().filter(|scale| range.contains(scale));
-    scale.ok_or_else(|| format!("expected a number from {} to {}", range.start(), range.end()))
-}
-
-fn parse_stock_place(text: &str) -> Result<Place, &'static str> {
-    let mut places = [Place::Host, Place::Parquet].into_iter();
-    places.find(|place| place.to_string() == text).ok_or("expected host or parquet")
-}
-
 pub async fn run(engine: &Engine, mut args: Args) -> Result<()> {
-    if engine.workers() > 0 && *args.data.get_or_insert(Place::Parquet) != Place::Parquet {
+    if engine.workers() > 0 && *args.data.get_or_insert(Storage::Parquet) != Storage::Parquet {
         bail!("--workers needs --data parquet: workers read files");
     }
-    let is_resident = args.data == Some(Place::Resident);
+    let is_resident = args.data == Some(Storage::Resident);
     if args.stock_data.is_some() && !is_resident {
         bail!("--stock-data needs --data resident");
     }
@@ -131,15 +85,15 @@ impl Runner<'_> {
             checks.push("stock");
         }
         if self.data.has_official_answers {
-            let official = query.official_answer();
-            answers.iter().try_for_each(|answer| answer.check_official(&official))?;
+            let rows = official::rows(query.number);
+            answers.iter().try_for_each(|answer| official::check(answer, &rows))?;
             checks.push("official");
         }
         if checks.is_empty() {
             self.check_against_serial(&query, &answers).await?;
             checks.push("one thread");
         }
-        Ok(Row { number: query.number, rows: answers[0].len(), tested, stock, checks })
+        Ok(Row { number: query.number, rows: answers[0].num_rows(), tested, stock, checks })
     }
 
     /// Stock float sums vary from run to run, which can even empty a result that compares two of

@@ -1,7 +1,7 @@
 //! The 22 queries: the TPC's templates, from the `tpchgen` crate, with its validation parameters.
 
 use datafusion::prelude::SessionConfig;
-use tpchgen::q_and_a::{answers_sf1, queries};
+use tpchgen::q_and_a::queries;
 
 pub struct Query {
     pub number: u8,
@@ -68,18 +68,6 @@ impl Query {
     /// As `Answer::new` takes it.
     pub fn sorted_by(&self) -> Option<&[usize]> {
         Some(self.tie_columns).filter(|columns| !columns.is_empty())
-    }
-
-    /// The rows for scale 1, trimmed.
-    pub fn official_answer(&self) -> Vec<Vec<String>> {
-        let table = answers_sf1::answer(self.number.into()).unwrap_or_default();
-        let fields = |line: &str| line.split('|').map(|field| field.trim().to_owned()).collect();
-        let mut rows: Vec<Vec<String>> = table.trim().lines().skip(1).map(fields).collect();
-        if self.number == 11 {
-            // tpchgen's copy has lost the last two digits of every part key: 129760 reads 1297.
-            rows.iter_mut().for_each(|row| row[0] += "??");
-        }
-        rows
     }
 }
 

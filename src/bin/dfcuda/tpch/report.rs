@@ -1,19 +1,19 @@
 //! Prints the table of times, and appends them as JSON Lines.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs;
 use std::io::{self, Write};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use bytesize::ByteSize;
 use datafusion_cuda::Gpu;
+use datafusion_cuda::harness::{ResultsFile, cpu_cores};
 use indicatif::ProgressBar;
 
-use super::Args;
+use super::args::{Args, Storage};
 use super::bar::{AXIS, bar};
-use super::data::{Cached, Data, Place};
+use super::data::{Cached, Data};
 use super::measure::Timing;
-use super::provenance::{commit, cores};
 use crate::engine::Engine;
 
 pub struct Row {
@@ -32,7 +32,7 @@ pub struct Report {
     device: String,
     gpu: Option<Gpu>,
     compares: bool,
-    json: Option<(File, Option<String>)>,
+    json: ResultsFile,
     /// What the JSON's cases start with, for the tested engine and for stock DataFusion.
     case_prefixes: [String; 2],
     rows: Vec<Row>,
@@ -41,45 +41,41 @@ pub struct Report {
 impl Report {
     pub fn new(engine: &Engine, args: &Args, progress: ProgressBar) -> Result<Self> {
         let (name, mut device) = match engine.active_devices() {
-            [] => ("datafusion", cores()),
+            [] => ("datafusion", cpu_cores()),
             all if all.iter().any(|name| name == "emulator") => ("emulator", all.join(", ")),
             cards => ("gpu", cards.join(", ")),
         };
         if let workers @ 1.. = engine.workers() {
             device += &format!(" ({workers} worker{})", if workers == 1 { "" } else { "s" });
         }
-        let json = args.json.as_ref().map(|path| {
-            let file = OpenOptions::new().append(true).create(true).open(path);
-            file.map_err(|error| anyhow!("cannot write {}: {error}", path.display()))
-        });
         Ok(Self {
             progress,
             engine: name,
             device,
             gpu: engine.active_gpu().cloned(),
             compares: args.compare && engine.differs_from_stock(),
-            json: json.transpose()?.map(|file| (file, commit())),
+            json: ResultsFile::open(args.json.as_deref(), "tpch")?,
             case_prefixes: Default::default(),
             rows: Vec::new(),
         })
     }
 
     pub fn begin(&mut self, data: &Data, cached: Option<Cached>) -> Result<()> {
-        let place = if cached.is_some() { Place::Resident } else { data.place };
-        self.case_prefixes = [place, data.place].map(|place| format!("sf{}/{place}", data.scale));
+        let storage = if cached.is_some() { Storage::Resident } else { data.storage };
+        self.case_prefixes = [storage, data.storage].map(|storage| format!("sf{}/{storage}", data.scale));
         let peer = match (self.compares, &cached) {
             (false, _) => String::new(),
             (true, None) => ", against stock DataFusion".into(),
-            (true, Some(_)) => format!(", against stock DataFusion with {} data", data.place),
+            (true, Some(_)) => format!(", against stock DataFusion with {} data", data.storage),
         };
-        self.print(format!("TPC-H scale {}, {place} data{peer}", data.scale))?;
+        self.print(format!("TPC-H scale {}, {storage} data{peer}", data.scale))?;
         let uses_gpu = self.engine != "datafusion";
         self.print(format!("GPU: {}", if uses_gpu { &self.device } else { "none in use" }))?;
         let model = cpu_model().map(|model| format!("{model}, ")).unwrap_or_default();
-        self.print(format!("CPU: {model}{}", cores()))?;
+        self.print(format!("CPU: {model}{}", cpu_cores()))?;
         if let Some(Cached { time, device_bytes }) = cached {
             let (size, seconds) = (ByteSize(device_bytes as u64), time.as_secs_f64());
-            self.print(format!("Cached {size} from {} data in {seconds:.2} s.", data.place))?;
+            self.print(format!("Cached {size} from {} data in {seconds:.2} s.", data.storage))?;
         }
         let stock = self.compares.then(|| ["stock ms", AXIS, "speed-up"].map(String::from));
         self.print(String::new())?;
@@ -90,28 +86,12 @@ impl Report {
     pub fn add(&mut self, row: Row) -> Result<()> {
         let (name, rows) = (format!("Q{}", row.number), row.rows.to_string());
         let stock = row.stock.as_ref().map(|stock| stock.median);
-        self.print(timed_line(
-            &name,
-            &rows,
-            row.tested.first,
-            row.tested.median,
-            stock,
-            &row.checks.join(", "),
-        ))?;
-        if let Some((file, commit)) = &mut self.json {
-            let tested = (self.engine, self.device.clone(), row.tested.median);
-            let engines = [tested].into_iter().chain(stock.map(|t| ("datafusion", cores(), t)));
-            for ((engine, device, time), prefix) in engines.zip(&self.case_prefixes) {
-                let record = serde_json::json!({
-                    "suite": "tpch",
-                    "case": format!("{prefix}/q{}", row.number),
-                    "engine": engine,
-                    "seconds": time.as_secs_f64(),
-                    "device": device,
-                    "commit": commit,
-                });
-                writeln!(file, "{record}")?;
-            }
+        let Timing { first, median, .. } = row.tested;
+        self.print(timed_line(&name, &rows, first, median, stock, &row.checks.join(", ")))?;
+        let cases = self.case_prefixes.each_ref().map(|start| format!("{start}/q{}", row.number));
+        self.json.add(&cases[0], self.engine, &self.device, median.as_secs_f64())?;
+        if let Some(stock) = stock {
+            self.json.add(&cases[1], "datafusion", &cpu_cores(), stock.as_secs_f64())?;
         }
         self.rows.push(row);
         Ok(())

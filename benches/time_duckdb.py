@@ -1,4 +1,4 @@
-"""Times DuckDB, in memory, on the cases and values of `cargo bench --bench operators`.
+"""Times DuckDB on the cases of `dfcuda tpch` or of `cargo bench --bench operators`.
 
 Needs `pip install duckdb`.
 """
@@ -9,11 +9,16 @@ import os
 import statistics
 import subprocess
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 import duckdb
+
+TABLES = ("region", "nation", "supplier", "customer", "part", "partsupp", "orders", "lineitem")
+QUERIES = range(1, 23)
+SUPPLIERS_PER_SCALE = 10_000
 
 CHECKSUM_PRIME = 65_521
 NAMED_GROUPS = (4, 1000, 1_000_000, 25_000_000)
@@ -35,11 +40,13 @@ CREATE MACRO row_value(n) AS (bits(n, {VALUE}) >> 12)::BIGINT;
 CREATE MACRO key_weight(n) AS (bits(n, {WEIGHT}) >> 22)::BIGINT;
 """
 
-Answer = list[int]
+Answer = list[tuple[object, ...]]
+# A case's name, its SQL, and its answer if that is known. Its tables last until the next is taken.
+Query = tuple[str, str, Answer | None]
 
 
 @dataclass(frozen=True)
-class Case:
+class OperatorCase:
     is_join: bool
     rows: int
     keys: int
@@ -75,20 +82,20 @@ class Case:
         return drawn if self.is_join else f"if(i < {self.keys}, i, {drawn})"
 
 
-def chosen_cases(rows: int, patterns: list[str] | None) -> list[Case]:
-    cases = [Case(False, rows, keys) for keys in NAMED_GROUPS] + [Case(True, rows, rows // 4)]
+def chosen_cases(rows: int, patterns: list[str] | None) -> list[OperatorCase]:
+    cases = [OperatorCase(False, rows, keys) for keys in NAMED_GROUPS] + [OperatorCase(True, rows, rows // 4)]
     if patterns:
         variants = [
-            Case(case.is_join, rows, case.keys, has_strings, is_zipf)
+            OperatorCase(case.is_join, rows, case.keys, has_strings, is_zipf)
             for case in cases[1:]
             for has_strings, is_zipf in ((False, True), (True, False), (True, True))
         ]
-        cases += [Case(False, rows, keys) for keys in SWEPT_GROUPS if keys not in NAMED_GROUPS]
+        cases += [OperatorCase(False, rows, keys) for keys in SWEPT_GROUPS if keys not in NAMED_GROUPS]
         cases = [c for c in cases + variants if any(fnmatchcase(c.name, p) for p in patterns)]
     return [case for case in cases if case.keys <= rows]
 
 
-def generate(connection: duckdb.DuckDBPyConnection, case: Case) -> Answer:
+def generate(connection: duckdb.DuckDBPyConnection, case: OperatorCase) -> Answer:
     """Makes the tables. The answer comes from the keys' numbers, and never from the keys."""
     key = "string_key" if case.has_strings else "integer_key"
     connection.execute(f"""
@@ -105,10 +112,43 @@ def generate(connection: duckdb.DuckDBPyConnection, case: Case) -> Answer:
     return run(connection, by_number)[1]
 
 
+def operators(connection: duckdb.DuckDBPyConnection, args: argparse.Namespace) -> Iterator[Query]:
+    if not 4 <= args.rows < 1 << 32:
+        raise SystemExit("--rows must be from 4 to 2^32 - 1")
+    if not (cases := chosen_cases(args.rows, args.case)):
+        raise SystemExit(f"no case matches, at {args.rows} rows")
+    connection.execute(MACROS)
+    # A table is scanned on all cores, and range() on one.
+    connection.execute(f"CREATE TABLE numbers AS SELECT range AS i FROM range({args.rows})")
+    return ((case.name, case.sql, generate(connection, case)) for case in cases)
+
+
+def tpch(connection: duckdb.DuckDBPyConnection, args: argparse.Namespace) -> Iterator[Query]:
+    # A table is one file, or a folder of parts.
+    files = {
+        table: sorted(args.dir.glob(f"{table}.parquet")) or sorted(args.dir.glob(f"{table}/*.parquet"))
+        for table in TABLES
+    }
+    queries = [args.dir / f"q{number}.sql" for number in args.query or QUERIES]
+    missing = [table for table in TABLES if not files[table]]
+    missing += [query.name for query in queries if not query.exists()]
+    if missing:
+        raise SystemExit(f"{args.dir} lacks {', '.join(missing)}")
+    for table, parts in files.items():
+        rows = connection.read_parquet([str(part) for part in parts])
+        if args.data == "host":
+            rows.create(table)
+        else:
+            rows.create_view(table)
+    scale = len(connection.table("supplier")) / SUPPLIERS_PER_SCALE
+    return ((f"sf{scale:g}/{args.data}/{query.stem}", query.read_text(), None) for query in queries)
+
+
 def run(connection: duckdb.DuckDBPyConnection, sql: str) -> tuple[float, Answer]:
+    """Returns the seconds and the rows, which become Python objects after the clock stops."""
     start = time.perf_counter()
-    [row] = connection.execute(sql).fetchall()
-    return time.perf_counter() - start, list(row)
+    result = connection.sql(sql).materialize()
+    return time.perf_counter() - start, result.fetchall()
 
 
 def commit() -> str | None:
@@ -121,48 +161,58 @@ def commit() -> str | None:
 
 
 def parse_args() -> argparse.Namespace:
+    common = argparse.ArgumentParser(add_help=False)
+    common.add_argument("--runs", type=int, default=3, help="timed runs after the first")
+    common.add_argument("--json", type=Path, help="append the times to this file as JSON Lines")
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
+    suites = parser.add_subparsers(dest="suite", required=True)
+
+    add = suites.add_parser("tpch", parents=[common]).add_argument
+    add("--dir", type=Path, required=True, help="what `dfcuda tpch --write-dir` wrote")
+    add(
+        "--data",
+        choices=("host", "parquet"),
+        default="host",
+        help="load the tables into memory first (the default), or read the files for each query",
+    )
+    add("--query", type=int, action="append", choices=QUERIES, metavar="N")
+
+    add = suites.add_parser("operators", parents=[common]).add_argument
+    add(
         "--case",
         action="append",
         metavar="PATTERN",
         help="such as groupby/1000 or 'join/*'; may be repeated (default: the five named cases)",
     )
-    parser.add_argument("--rows", type=int, default=100_000_000, help="to group or to probe with")
-    parser.add_argument("--runs", type=int, default=3, help="timed runs after the first")
-    parser.add_argument("--json", type=Path, help="append the times to this file as JSON Lines")
+    add("--rows", type=int, default=100_000_000, help="to group or to probe with")
+
     args = parser.parse_args()
-    if args.runs < 1 or not 4 <= args.rows < 1 << 32:
-        parser.error("--runs must be at least 1, and --rows from 4 to 2^32 - 1")
-    args.cases = chosen_cases(args.rows, args.case)
-    if not args.cases:
-        parser.error(f"no case matches, at {args.rows} rows")
+    if args.runs < 1:
+        parser.error("--runs must be at least 1")
     return args
 
 
 def main() -> None:
-    args = parse_args()
-    connection = duckdb.connect()
-    connection.execute(MACROS)
-    # A table is scanned on all cores, and range() on one.
-    connection.execute(f"CREATE TABLE numbers AS SELECT range AS i FROM range({args.rows})")
+    args, connection = parse_args(), duckdb.connect()
+    queries = (tpch if args.suite == "tpch" else operators)(connection, args)
     [(threads,)] = connection.sql("SELECT current_setting('threads')").fetchall()
     device = f"{threads} CPU cores"
-    print(f"{args.rows} rows, DuckDB {duckdb.__version__} on {device}.\n")
-    print("| Case | Engine | First ms | Median ms | Checked answer |\n|---|---|--:|--:|---|")
+    print(f"DuckDB {duckdb.__version__} on {device}.\n")
+    print("| Case | First ms | Median ms | Rows | Checked answer |\n|---|--:|--:|--:|---|")
 
-    for case in args.cases:
-        expected = generate(connection, case)
-        times, answers = zip(*(run(connection, case.sql) for _ in range(args.runs + 1)))
-        if wrong := [answer for answer in answers if answer != expected]:
-            raise SystemExit(f"{case.name}: the answer is {wrong[0]}, not {expected}")
+    total = 0.0
+    for case, sql, expected in queries:
+        times, answers = zip(*(run(connection, sql) for _ in range(args.runs + 1)))
+        if wrong := [answer for answer in answers if expected not in (None, answer)]:
+            raise SystemExit(f"{case}: the answer is {wrong[0]}, not {expected}")
         median = statistics.median(times[1:])
+        total += median
         timing = f"{times[0] * 1e3:.2f} | {median * 1e3:.2f}"
-        print(f"| {case.name} | duckdb | {timing} | {expected} |", flush=True)
+        print(f"| {case} | {timing} | {len(answers[0])} | {expected or ''} |", flush=True)
         if args.json:
             record = {
-                "suite": "operators",
-                "case": case.name,
+                "suite": args.suite,
+                "case": case,
                 "engine": "duckdb",
                 "seconds": median,
                 "device": device,
@@ -170,6 +220,7 @@ def main() -> None:
             }
             with args.json.open("a") as file:
                 print(json.dumps(record), file=file)
+    print(f"| total | | {total * 1e3:.2f} | | |")
 
 
 if __name__ == "__main__":

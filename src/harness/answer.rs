@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::fmt;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Float64Type, Schema};
@@ -13,7 +13,7 @@ use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 const ROUNDING: f64 = 1e-9;
 
 #[derive(Debug)]
-enum Cell {
+pub enum Cell {
     Null,
     Float(f64),
     /// Any other value, as Arrow prints it: in full.
@@ -49,7 +49,7 @@ impl Answer {
         Ok(Self { types: schema.fields().iter().map(|f| f.data_type().clone()).collect(), rows })
     }
 
-    pub fn len(&self) -> usize {
+    pub fn num_rows(&self) -> usize {
         self.rows.len()
     }
 
@@ -57,25 +57,19 @@ impl Answer {
         self.types.iter().any(DataType::is_floating)
     }
 
-    /// Exactly, but for the rounding of floats.
+    /// Compares exactly, but for the rounding of floats.
     pub fn check(&self, expected: &Self) -> Result<()> {
         ensure!(self.types == expected.types, "types {:?}, not {:?}", self.types, expected.types);
         self.check_rows(&expected.rows, Cell::agrees)
     }
 
-    /// Against the TPC's published answer, whose numbers have two decimals. A final `??` stands for
-    /// two digits that are not known.
-    pub fn check_official(&self, rows: &[Vec<String>]) -> Result<()> {
-        let checked = self.check_rows(rows, |cell, official| cell.rounds_to(official));
-        checked.or_else(|difference| bail!("the answer is not the official one: {difference}"))
-    }
-
-    fn check_rows<T: fmt::Debug>(
+    /// Compares cell by cell, in order.
+    pub fn check_rows<T: fmt::Debug>(
         &self,
         expected: &[Vec<T>],
         agrees: impl Fn(&Cell, &T) -> bool,
     ) -> Result<()> {
-        ensure!(self.len() == expected.len(), "{} rows, not {}", self.len(), expected.len());
+        ensure!(self.rows.len() == expected.len(), "{} rows, not {}", self.rows.len(), expected.len());
         for (number, (row, expected)) in (1..).zip(self.rows.iter().zip(expected)) {
             let is_same =
                 row.len() == expected.len() && row.iter().zip(expected).all(|(a, b)| agrees(a, b));
@@ -100,7 +94,7 @@ fn cells(column: &ArrayRef) -> Result<Vec<Cell>> {
     Ok((0..column.len()).map(cell).collect())
 }
 
-/// By the exact columns first, so that rounding rarely decides the order.
+/// Compares the exact columns first, so that rounding rarely decides the order.
 fn compare_rows(a: &[Cell], b: &[Cell]) -> Ordering {
     fn exact(cell: &Cell) -> Option<&str> {
         if let Cell::Exact(text) = cell { Some(text) } else { None }
@@ -119,27 +113,6 @@ impl Cell {
                 a.to_bits() == b.to_bits() || ((a - b) / a.abs().max(b.abs())).abs() <= ROUNDING
             }
             _ => false,
-        }
-    }
-
-    /// A value with more decimals than the official one was computed, and TPC-H lets a sum be off
-    /// by 100 and a ratio by 1%, after rounding to cents. Both limits are applied to both.
-    fn rounds_to(&self, official: &str) -> bool {
-        let text = match self {
-            Self::Null => return false,
-            Self::Float(float) => format!("{float:.6}"),
-            Self::Exact(text) => text.trim().to_owned(),
-        };
-        let decimals = |number: &str| number.split_once('.').map_or(0, |(_, digits)| digits.len());
-        match (text.parse::<f64>(), official.parse::<f64>()) {
-            (Ok(ours), Ok(theirs)) if decimals(&text) > 2 => {
-                ((ours * 100.0).round() / 100.0 - theirs).abs() <= (theirs.abs() / 100.0).min(100.0)
-            }
-            (Ok(ours), Ok(theirs)) => ours == theirs,
-            _ if official.ends_with("??") => {
-                text.get(..text.len().saturating_sub(2)) == official.strip_suffix("??")
-            }
-            _ => text == official,
         }
     }
 }
