@@ -83,14 +83,18 @@ class OperatorCase:
 
 
 def chosen_cases(rows: int, patterns: list[str] | None) -> list[OperatorCase]:
-    cases = [OperatorCase(False, rows, keys) for keys in NAMED_GROUPS] + [OperatorCase(True, rows, rows // 4)]
+    cases = [OperatorCase(False, rows, keys) for keys in NAMED_GROUPS] + [
+        OperatorCase(True, rows, rows // 4)
+    ]
     if patterns:
         variants = [
             OperatorCase(case.is_join, rows, case.keys, has_strings, is_zipf)
             for case in cases[1:]
             for has_strings, is_zipf in ((False, True), (True, False), (True, True))
         ]
-        cases += [OperatorCase(False, rows, keys) for keys in SWEPT_GROUPS if keys not in NAMED_GROUPS]
+        cases += [
+            OperatorCase(False, rows, keys) for keys in SWEPT_GROUPS if keys not in NAMED_GROUPS
+        ]
         cases = [c for c in cases + variants if any(fnmatchcase(c.name, p) for p in patterns)]
     return [case for case in cases if case.keys <= rows]
 
@@ -126,7 +130,8 @@ def operators(connection: duckdb.DuckDBPyConnection, args: argparse.Namespace) -
 def tpch(connection: duckdb.DuckDBPyConnection, args: argparse.Namespace) -> Iterator[Query]:
     # A table is one file, or a folder of parts.
     files = {
-        table: sorted(args.dir.glob(f"{table}.parquet")) or sorted(args.dir.glob(f"{table}/*.parquet"))
+        table: sorted(args.dir.glob(f"{table}.parquet"))
+        or sorted(args.dir.glob(f"{table}/*.parquet"))
         for table in TABLES
     }
     queries = [args.dir / f"q{number}.sql" for number in args.query or QUERIES]

@@ -53,8 +53,14 @@ async fn a_plan_built_by_hand() {
     let gpu = datafusion_cuda::GpuOptions::default().open_for_tests(7);
     let plan = sales_by_city(&gpu).unwrap();
     let rows = collect(Arc::clone(&plan), Arc::default()).await.unwrap();
-    let expected =
-        ["+------+-------+", "| city | total |", "+------+-------+", "| Lima | 5     |", "| Oslo | 60    |", "+------+-------+"];
+    let expected = [
+        "+------+-------+",
+        "| city | total |",
+        "+------+-------+",
+        "| Lima | 5     |",
+        "| Oslo | 60    |",
+        "+------+-------+",
+    ];
     datafusion::assert_batches_sorted_eq!(expected, &rows);
     assert_eq!([plan.name(), plan.children()[0].name()], ["GpuAggregateExec", "GpuHashJoinExec"]);
     assert!(plan.metrics().unwrap().sum_by_name("kernel_launches").unwrap().as_usize() > 0);

@@ -202,10 +202,11 @@ impl GpuOptions {
     }
 }
 
-#[cfg(test)]
+#[cfg(any(test, feature = "testing"))]
 impl GpuOptions {
     /// A real GPU if there is one, else the emulator. `DFCUDA_DEVICE` insists on either.
-    pub(crate) fn open_for_tests(self, seed: u64) -> Gpu {
+    #[doc(hidden)]
+    pub fn open_for_tests(self, seed: u64) -> Gpu {
         match std::env::var("DFCUDA_DEVICE").as_deref() {
             Ok("cuda") => self.open(0),
             Ok("emulator") => self.emulate(seed),

@@ -28,27 +28,27 @@ use tonic::codegen::http::{HeaderMap, Request, Response};
 use tonic::transport::{self, Channel, Endpoint};
 use url::{Host, Url};
 
-use super::refusals::Refusals;
+use super::send_errors::SendErrors;
 use super::{WorkerCredentials, settings};
 
 const PING_INTERVAL: Duration = Duration::from_secs(1);
-/// For a connection, or for the answer to a ping.
-pub const PATIENCE: Duration = Duration::from_secs(7);
+/// The longest wait for a connection, or for the answer to a ping.
+pub const TIMEOUT: Duration = Duration::from_secs(7);
 /// The most that HTTP/2 allows, so that streams which no one reads yet cannot stall the others.
 const CONNECTION_WINDOW: u32 = i32::MAX as u32;
 
-/// Each connects when it is first used, and again after a failure.
+/// A channel to each worker, which connects when it is first used, and again after a failure.
 #[derive(Clone, Debug)]
 pub struct Channels {
-    /// With `None`, the environment's.
+    /// With `None`, they come from the environment.
     credentials: Option<WorkerCredentials>,
     open: Arc<Mutex<HashMap<Url, Connection>>>,
-    refusals: Refusals,
+    send_errors: SendErrors,
 }
 
 impl Channels {
     pub fn new(credentials: Option<WorkerCredentials>) -> Self {
-        Self { credentials, open: Arc::default(), refusals: Refusals::default() }
+        Self { credentials, open: Arc::default(), send_errors: SendErrors::default() }
     }
 
     fn connect(&self, url: &Url) -> Result<Connection> {
@@ -63,9 +63,9 @@ impl Channels {
         });
         let channel = endpoint
             .map_err(|error| config_datafusion_err!("worker {url}: {error:?}"))?
-            .connect_timeout(PATIENCE)
+            .connect_timeout(TIMEOUT)
             .http2_keep_alive_interval(PING_INTERVAL)
-            .keep_alive_timeout(PATIENCE)
+            .keep_alive_timeout(TIMEOUT)
             .initial_connection_window_size(CONNECTION_WINDOW)
             .connect_lazy();
         Ok(Connection { channel, credentials })
@@ -80,7 +80,7 @@ impl ChannelResolver for Channels {
             Entry::Vacant(place) => place.insert(self.connect(url)?).clone(),
         };
         let inner = create_worker_client(BoxCloneSyncChannel::new(connection));
-        Ok(Box::new(Client { url: url.clone(), inner, refusals: self.refusals.clone() }))
+        Ok(Box::new(Client { url: url.clone(), inner, send_errors: self.send_errors.clone() }))
     }
 }
 
@@ -109,11 +109,11 @@ impl Service<Request<Body>> for Connection {
 struct Client {
     url: Url,
     inner: Box<dyn WorkerChannel>,
-    refusals: Refusals,
+    send_errors: SendErrors,
 }
 
 impl Client {
-    fn blame(&self) -> impl Fn(DataFusionError) -> DataFusionError + use<> {
+    fn name_worker(&self) -> impl Fn(DataFusionError) -> DataFusionError + use<> {
         let context = format!("worker {} failed", self.url);
         move |error| error.context(&context)
     }
@@ -136,9 +136,9 @@ impl WorkerChannel for Client {
             MaybeEncoded::Encoded(_) => 0,
         };
         let replies = self.inner.coordinator_channel(headers, request, messages, metrics, context);
-        let replies = replies.await.map_err(self.blame());
-        let replies = replies.map_err(|error| self.refusals.add(task, error))?;
-        Ok(ending_with_metrics(replies.map_err(self.blame()).boxed(), operators))
+        let replies = replies.await.map_err(self.name_worker());
+        let replies = replies.map_err(|error| self.send_errors.add(task, error))?;
+        Ok(ending_with_metrics(replies.map_err(self.name_worker()).boxed(), operators))
     }
 
     async fn execute_task(
@@ -150,9 +150,9 @@ impl WorkerChannel for Client {
     ) -> Result<Vec<BoxStream<'static, Result<RecordBatch>>>> {
         let task = request.task_key;
         let streams = self.inner.execute_task(headers, request, metrics, context).await;
-        let streams = streams.map_err(self.blame())?.into_iter();
+        let streams = streams.map_err(self.name_worker())?.into_iter();
         Ok(streams
-            .map(|stream| self.refusals.guard(task, stream.map_err(self.blame()).boxed()))
+            .map(|stream| self.send_errors.guard(task, stream.map_err(self.name_worker()).boxed()))
             .collect())
     }
 
@@ -160,7 +160,7 @@ impl WorkerChannel for Client {
         &mut self,
         request: GetWorkerInfoRequest,
     ) -> Result<GetWorkerInfoResponse> {
-        self.inner.get_worker_info(request).await.map_err(self.blame())
+        self.inner.get_worker_info(request).await.map_err(self.name_worker())
     }
 }
 

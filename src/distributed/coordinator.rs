@@ -23,10 +23,10 @@ use datafusion_distributed::{
 use url::Url;
 
 use super::channels::Channels;
-use super::order::SortAfterShuffles;
-use super::proof;
 use super::scans::{self, SplitSmallFiles};
+use super::shuffles::SortAfterShuffles;
 use super::subqueries::HashScalarSubqueries;
+use super::verify::verify;
 use crate::GpuConfig;
 use crate::functions::Refusal;
 use crate::planner::{CountingPlanner, decline, is_any_join_or_aggregate};
@@ -68,13 +68,13 @@ fn with_coordinator(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     let mut builder = builder
         .with_distributed_channel_resolver(Channels::new(credentials.map(Arc::unwrap_or_clone)))
         .with_distributed_desired_task_count_handler(scans::task_count)
-        .with_distributed_scale_up_leaf_node_handler(scans::deal_files)
+        .with_distributed_scale_up_leaf_node_handler(scans::assign_files)
         .with_distributed_planner();
     let distributed = builder.query_planner().take().expect("it was just set");
     builder.with_query_planner(Arc::new(Coordinator { local, distributed }))
 }
 
-/// Sends workers only what is [proven](proof) to reach them whole, and has `EXPLAIN` show it.
+/// Sends workers only what is [verified](verify()) to reach them whole, and has `EXPLAIN` show it.
 #[derive(Debug)]
 struct Coordinator {
     local: CountingPlanner,
@@ -101,7 +101,7 @@ impl Coordinator {
                     "distributed.partial_reduce gives wrong answers for grouping sets"
                 );
             }
-            Ok(plan) => match proof::prove(&plan, logical, session).await {
+            Ok(plan) => match verify(&plan, logical, session).await {
                 Ok(()) => return Ok((plan, None)),
                 Err(reason) => reason,
             },

@@ -87,19 +87,19 @@ impl WorkerCredentials {
         headers.extend(self.bearer.clone().map(|bearer| (AUTHORIZATION, bearer)));
     }
 
-    /// The call goes on without the secret.
+    /// Checks a call's secret, and removes it.
     pub(super) fn admit(&self, mut call: Request<()>) -> Result<Request<()>, Status> {
         let presented = call.metadata_mut().remove(AUTHORIZATION.as_str());
         let Some(own) = &self.bearer else { return Ok(call) };
         // Digests have one length, so the time does not tell the secret's.
         let is_own = |other: &[u8]| Sha256::digest(own)[..].ct_eq(&Sha256::digest(other)).into();
-        let fault = match presented {
+        let cause = match presented {
             Some(presented) if is_own(presented.as_bytes()) => return Ok(call),
             Some(_) => "has another secret",
             None => "needs a secret",
         };
         Err(Status::unauthenticated(format!(
-            "this worker {fault}: give the coordinator and every worker the same {SECRET} or \
+            "this worker {cause}: give the coordinator and every worker the same {SECRET} or \
              {SECRET_FILE}"
         )))
     }

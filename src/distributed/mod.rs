@@ -5,13 +5,13 @@
 mod channels;
 mod coordinator;
 mod credentials;
-mod order;
-mod proof;
-mod refusals;
 mod scans;
+mod send_errors;
 mod settings;
+mod shuffles;
 mod stage;
 mod subqueries;
+mod verify;
 mod worker;
 
 pub(crate) use coordinator::FixedWorkers;

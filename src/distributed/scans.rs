@@ -18,15 +18,15 @@ use crate::{GpuConfig, GpuMode};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-/// Otherwise a query over small files stays on the coordinator, and so off every GPU.
+/// Whether even small files are spread. On the coordinator, their query would use no GPU.
 pub fn wants_all_workers(options: &ConfigOptions) -> bool {
     let mode = options.extensions.get::<GpuConfig>().map(|config| config.mode);
     matches!(mode, Some(GpuMode::Always | GpuMode::Require))
 }
 
-/// Above one partition DataFusion puts operators that must see all rows, such as an aggregate in
-/// one step. `datafusion-distributed` would run those once in each task. They may also rely on the
-/// partitions that a scan declares.
+/// Keeps some scans in one task. Above a scan of one partition, DataFusion puts operators that must
+/// see all rows, such as an aggregate in one step, and `datafusion-distributed` would run those once
+/// in each task. Operators may also rely on the partitions that a scan declares.
 pub fn task_count(event: DesiredTaskCountEvent) -> Option<Result<DesiredTaskCountEventResponse>> {
     let declares_partitions = files(event.plan.as_ref())?.output_partitioning.is_some();
     if declares_partitions || event.plan.output_partitioning().partition_count() < 2 {
@@ -40,10 +40,10 @@ pub fn task_count(event: DesiredTaskCountEvent) -> Option<Result<DesiredTaskCoun
 
 /// `datafusion-distributed` would split files that cannot be split, such as compressed ones, and
 /// fails on those with too few bytes for every partition.
-pub fn deal_files(event: ScaleUpLeafNodeEvent) -> Option<Result<ScaleUpLeafNodeEventResponse>> {
+pub fn assign_files(event: ScaleUpLeafNodeEvent) -> Option<Result<ScaleUpLeafNodeEventResponse>> {
     let (whole, tasks) = (files(event.plan.as_ref())?, event.task_count);
     let partitions = event.plan.output_partitioning().partition_count();
-    let deal = || {
+    let assign = || {
         let order = event.plan.output_ordering().cloned();
         let split = whole.file_source.repartitioned(partitions * tasks, 0, order, whole);
         let split = split?.filter(|_| tasks > 1);
@@ -57,7 +57,7 @@ pub fn deal_files(event: ScaleUpLeafNodeEvent) -> Option<Result<ScaleUpLeafNodeE
         let leaf = DistributedLeafExec::try_new(Arc::clone(event.plan), (0..tasks).map(scan_of))?;
         Ok(ScaleUpLeafNodeEventResponse::new(Arc::new(leaf)))
     };
-    Some(deal())
+    Some(assign())
 }
 
 /// Runs before DataFusion's own rules, so that they plan for several partitions.

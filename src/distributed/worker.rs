@@ -19,12 +19,12 @@ use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Identity, Server, ServerTlsConfig};
 use url::Url;
 
-use super::channels::{Channels, PATIENCE};
+use super::channels::{Channels, TIMEOUT};
 use super::credentials::{SECRET, SECRET_FILE};
 use super::{WorkerCredentials, settings, stage};
 use crate::{Gpu, GpuRule, strict};
 
-/// So that the queries of a coordinator that has gone silent end too.
+/// Pings end the queries of a coordinator that has gone silent.
 const PING_INTERVAL: Duration = Duration::from_secs(5);
 
 type Extend = Box<dyn Fn(SessionStateBuilder) -> SessionStateBuilder + Send + Sync>;
@@ -101,7 +101,7 @@ impl GpuWorker {
         let scheme = if self.identity.is_some() { "https" } else { "http" };
         let mut server = Server::builder().http2_keepalive_interval(Some(PING_INTERVAL));
         if let Some(identity) = self.identity {
-            let tls = ServerTlsConfig::new().identity(identity).timeout(PATIENCE);
+            let tls = ServerTlsConfig::new().identity(identity).timeout(TIMEOUT);
             server = server.tls_config(tls).map_err(|error| {
                 config_datafusion_err!("TLS needs a certificate and its key in PEM: {error:?}")
             })?;

@@ -69,7 +69,12 @@ impl Answer {
         expected: &[Vec<T>],
         agrees: impl Fn(&Cell, &T) -> bool,
     ) -> Result<()> {
-        ensure!(self.rows.len() == expected.len(), "{} rows, not {}", self.rows.len(), expected.len());
+        ensure!(
+            self.rows.len() == expected.len(),
+            "{} rows, not {}",
+            self.rows.len(),
+            expected.len()
+        );
         for (number, (row, expected)) in (1..).zip(self.rows.iter().zip(expected)) {
             let is_same =
                 row.len() == expected.len() && row.iter().zip(expected).all(|(a, b)| agrees(a, b));

@@ -41,7 +41,8 @@ pub fn cpu_cores() -> String {
 fn commit() -> Option<String> {
     env::var("DFCUDA_COMMIT").ok().or_else(|| {
         let args = ["-C", env!("CARGO_MANIFEST_DIR"), "rev-parse", "--short", "HEAD"];
-        let git = Command::new("git").args(args).output().ok().filter(|git| git.status.success())?;
+        let git =
+            Command::new("git").args(args).output().ok().filter(|git| git.status.success())?;
         Some(String::from_utf8_lossy(&git.stdout).trim().to_owned())
     })
 }

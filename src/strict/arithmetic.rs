@@ -17,7 +17,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr_common::datum::apply;
 
-/// Its arguments have one integer type. `a + b + c` is one call, so that a long sum is not deep.
+/// An operator on arguments of one integer type. `a + b + c` is one call, so that it is not deep.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Checked {
     Add,
@@ -116,8 +116,8 @@ impl ScalarUDFImpl for Checked {
         }
     }
 
-    /// The operator's, so that no column needs an alias. One would keep `count(DISTINCT a + b)`
-    /// from being planned as two aggregates.
+    /// A call is named as its operator is, so that no column needs an alias. An alias would keep
+    /// `count(DISTINCT a + b)` from being planned as two aggregates.
     fn schema_name(&self, args: &[Expr]) -> Result<String> {
         let names = Vec::from_iter(args.iter().map(|arg| arg.schema_name().to_string()));
         Ok(match self.operator() {

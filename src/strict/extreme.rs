@@ -18,9 +18,9 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr::NullState;
 
-use super::sum::null_unless;
+use super::aggregate::{apply_filter, delegate_names_and_types};
 
-/// It has the names, types and state of DataFusion's own, which it holds.
+/// Wraps DataFusion's `min` or `max`, and keeps its names, types and state.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct FloatExtreme(pub Arc<AggregateUDF>);
 
@@ -37,50 +37,28 @@ impl FloatExtreme {
         self.is_descending() == Some(true)
     }
 
-    fn extremes<T: ArrowPrimitiveType + Send>(&self) -> Box<dyn GroupsAccumulator> {
+    fn accumulator_of<T: ArrowPrimitiveType + Send>(&self) -> Box<dyn GroupsAccumulator> {
         let (better, worst) = match self.is_max() {
             true => (Ordering::Greater, T::Native::MIN_TOTAL_ORDER),
             false => (Ordering::Less, T::Native::MAX_TOTAL_ORDER),
         };
-        Box::new(Extremes::<T> { better, worst, best: Vec::new(), seen: NullState::new() })
+        Box::new(MinMaxAccumulator::<T> { better, worst, best: Vec::new(), seen: NullState::new() })
     }
 }
 
 impl AggregateUDFImpl for FloatExtreme {
+    delegate_names_and_types!();
+
     fn name(&self) -> &str {
         if self.is_max() { "float_max" } else { "float_min" }
-    }
-
-    fn schema_name(&self, params: &AggregateFunctionParams) -> Result<String> {
-        self.0.schema_name(params)
-    }
-
-    fn human_display(&self, params: &AggregateFunctionParams) -> Result<String> {
-        self.0.human_display(params)
-    }
-
-    fn signature(&self) -> &Signature {
-        self.0.signature()
     }
 
     fn coerce_types(&self, arg_types: &[DataType]) -> Result<Vec<DataType>> {
         self.0.coerce_types(arg_types)
     }
 
-    fn return_type(&self, arg_types: &[DataType]) -> Result<DataType> {
-        self.0.return_type(arg_types)
-    }
-
     fn is_descending(&self) -> Option<bool> {
         self.0.is_descending()
-    }
-
-    fn reverse_expr(&self) -> ReversedUDAF {
-        ReversedUDAF::Identical
-    }
-
-    fn order_sensitivity(&self) -> AggregateOrderSensitivity {
-        AggregateOrderSensitivity::Insensitive
     }
 
     fn state_fields(&self, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {
@@ -100,16 +78,15 @@ impl AggregateUDFImpl for FloatExtreme {
         args: AccumulatorArgs,
     ) -> Result<Box<dyn GroupsAccumulator>> {
         match args.return_type() {
-            DataType::Float16 => Ok(self.extremes::<Float16Type>()),
-            DataType::Float32 => Ok(self.extremes::<Float32Type>()),
-            DataType::Float64 => Ok(self.extremes::<Float64Type>()),
+            DataType::Float16 => Ok(self.accumulator_of::<Float16Type>()),
+            DataType::Float32 => Ok(self.accumulator_of::<Float32Type>()),
+            DataType::Float64 => Ok(self.accumulator_of::<Float64Type>()),
             other => plan_err!("{} does not take {other}", self.name()),
         }
     }
 }
 
-/// Of all groups.
-struct Extremes<T: ArrowPrimitiveType> {
+struct MinMaxAccumulator<T: ArrowPrimitiveType> {
     /// How a value compares with one that it replaces.
     better: Ordering,
     worst: T::Native,
@@ -117,7 +94,7 @@ struct Extremes<T: ArrowPrimitiveType> {
     seen: NullState,
 }
 
-impl<T: ArrowPrimitiveType + Send> GroupsAccumulator for Extremes<T> {
+impl<T: ArrowPrimitiveType + Send> GroupsAccumulator for MinMaxAccumulator<T> {
     fn update_batch(
         &mut self,
         values: &[ArrayRef],
@@ -144,7 +121,7 @@ impl<T: ArrowPrimitiveType + Send> GroupsAccumulator for Extremes<T> {
         values: &[ArrayRef],
         filter: Option<&BooleanArray>,
     ) -> Result<Vec<ArrayRef>> {
-        Ok(vec![null_unless(Arc::clone(&values[0]), filter)?])
+        Ok(vec![apply_filter(Arc::clone(&values[0]), filter)?])
     }
 
     fn state(&mut self, groups: EmitTo) -> Result<Vec<ArrayRef>> {

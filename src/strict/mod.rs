@@ -19,6 +19,7 @@
 //! [`configure`] adds the first five, which hold for data frames too. The rest need SQL that goes
 //! through `Statement`, from the `cli` feature.
 
+mod aggregate;
 mod arithmetic;
 mod extreme;
 mod grouping_sets;
@@ -39,7 +40,7 @@ pub(crate) use grouping_sets::Opaque;
 pub use sql::{STACK_BYTES, Statement};
 pub(crate) use sum::CheckedSum;
 
-/// Mends arithmetic, aggregates and top-k: on the CPU, on a GPU and on workers.
+/// Fixes arithmetic, aggregates and top-k: on the CPU, on a GPU and on workers.
 ///
 /// ```
 /// use datafusion::execution::SessionStateBuilder;
@@ -56,7 +57,7 @@ pub fn configure(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     rules.push(Arc::new(top_k::RestoreTopKKeys));
     with_functions(builder)
         .with_analyzer_rule(Arc::new(rules::CheckArithmetic))
-        .with_optimizer_rule(Arc::new(rules::MendAggregates))
+        .with_optimizer_rule(Arc::new(rules::FixAggregates))
 }
 
 /// A plan names its functions, and whoever decodes it must know them.

@@ -1,4 +1,4 @@
-//! Puts the mended functions into a plan.
+//! Puts the fixed functions into a plan.
 
 use std::sync::Arc;
 
@@ -9,7 +9,6 @@ use datafusion::common::{Column, DFSchema};
 use datafusion::error::Result;
 use datafusion::functions_aggregate::average::Avg;
 use datafusion::functions_aggregate::sum::Sum;
-use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
@@ -19,7 +18,7 @@ use datafusion::optimizer::{AnalyzerRule, ApplyOrder, OptimizerConfig, Optimizer
 
 use super::{Checked, CheckedSum, FloatExtreme};
 
-/// It runs once types are settled, and before constants are folded.
+/// Makes integer operators checked. It runs once types are settled, and before constants are folded.
 #[derive(Debug)]
 pub struct CheckArithmetic;
 
@@ -29,17 +28,19 @@ impl AnalyzerRule for CheckArithmetic {
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        plan.transform_up_with_subqueries(|node| rewrite_terms(node, check_operator)).data()
+        plan.transform_up_with_subqueries(|node| rewrite_subexpressions(node, check_operator))
+            .data()
     }
 }
 
-/// It runs last, because DataFusion's rule for `DISTINCT` arguments knows functions by their names.
+/// Replaces `sum`, `avg`, `min` and `max` where they can be wrong. It runs last, because
+/// DataFusion's rule for `DISTINCT` arguments knows functions by their names.
 #[derive(Debug)]
-pub struct MendAggregates;
+pub struct FixAggregates;
 
-impl OptimizerRule for MendAggregates {
+impl OptimizerRule for FixAggregates {
     fn name(&self) -> &str {
-        "mend_aggregates"
+        "fix_aggregates"
     }
 
     fn apply_order(&self) -> Option<ApplyOrder> {
@@ -56,20 +57,21 @@ impl OptimizerRule for MendAggregates {
             LogicalPlan::Window(_) => false,
             _ => return Ok(Transformed::no(node)),
         };
-        let mended = rewrite_terms(node, |term, schema| mend_call(term, schema, has_groups))?;
-        if mended.transformed { mended.map_data(with_types_kept) } else { Ok(mended) }
+        let fixed =
+            rewrite_subexpressions(node, |expr, schema| fix_call(expr, schema, has_groups))?;
+        if fixed.transformed { fixed.map_data(with_types_kept) } else { Ok(fixed) }
     }
 }
 
-/// From the leaves up.
-fn rewrite_terms(
+/// Rewrites each of the node's expressions from its leaves up.
+fn rewrite_subexpressions(
     node: LogicalPlan,
     rewrite: impl Fn(Expr, &DFSchema) -> Result<Transformed<Expr>>,
 ) -> Result<Transformed<LogicalPlan>> {
-    rewrite_expressions(node, |expr, schema| expr.transform_up(|term| rewrite(term, schema)))
+    rewrite_expressions(node, |expr, schema| expr.transform_up(|expr| rewrite(expr, schema)))
 }
 
-/// The node's columns keep their names.
+/// Rewrites the node's expressions, and keeps the names of its columns.
 pub fn rewrite_expressions(
     node: LogicalPlan,
     rewrite: impl Fn(Expr, &DFSchema) -> Result<Transformed<Expr>>,
@@ -91,13 +93,13 @@ pub fn rewrite_expressions(
     })
 }
 
-fn check_operator(term: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+fn check_operator(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let is_integer = |operand: &Expr| match operand {
         // Asking each link of a long chain for its type would take cubic time.
         Expr::ScalarFunction(call) if call.func.inner().is::<Checked>() => Ok(true),
         _ => operand.get_type(schema).map(|data_type| data_type.is_integer()),
     };
-    let (checked, operands) = match term {
+    let (checked, operands) = match expr {
         Expr::Negative(operand) if is_integer(&operand)? => (Checked::Negate, vec![*operand]),
         Expr::BinaryExpr(binary) => {
             let checked = Checked::ALL.into_iter().find(|one| one.operator() == Some(binary.op));
@@ -108,12 +110,9 @@ fn check_operator(term: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
                 _ => return Ok(Transformed::no(Expr::BinaryExpr(binary))),
             }
         }
-        _ => return Ok(Transformed::no(term)),
+        _ => return Ok(Transformed::no(expr)),
     };
-    Ok(Transformed::yes(Expr::ScalarFunction(ScalarFunction::new_udf(
-        checked.function(),
-        operands,
-    ))))
+    Ok(Transformed::yes(checked.function().call(operands)))
 }
 
 fn chain(checked: Checked, BinaryExpr { left, right, .. }: BinaryExpr) -> Vec<Expr> {
@@ -125,16 +124,16 @@ fn chain(checked: Checked, BinaryExpr { left, right, .. }: BinaryExpr) -> Vec<Ex
     operands
 }
 
-fn mend_call(mut term: Expr, schema: &DFSchema, has_groups: bool) -> Result<Transformed<Expr>> {
-    let (function, args) = match &mut term {
+fn fix_call(mut expr: Expr, schema: &DFSchema, has_groups: bool) -> Result<Transformed<Expr>> {
+    let (function, args) = match &mut expr {
         Expr::AggregateFunction(call) => (&mut call.func, &mut call.params.args),
         Expr::WindowFunction(call) => match &mut call.fun {
             WindowFunctionDefinition::AggregateUDF(function) => (function, &mut call.params.args),
-            WindowFunctionDefinition::WindowUDF(_) => return Ok(Transformed::no(term)),
+            WindowFunctionDefinition::WindowUDF(_) => return Ok(Transformed::no(expr)),
         },
-        _ => return Ok(Transformed::no(term)),
+        _ => return Ok(Transformed::no(expr)),
     };
-    let [argument] = &mut args[..] else { return Ok(Transformed::no(term)) };
+    let [argument] = &mut args[..] else { return Ok(Transformed::no(expr)) };
     let input = argument.get_type(schema)?;
     let extreme = FloatExtreme::both().into_iter().find(|extreme| extreme.0 == *function);
     if function.inner().is::<Sum>() && CheckedSum::is_needed_for(&input) {
@@ -145,19 +144,19 @@ fn mend_call(mut term: Expr, schema: &DFSchema, has_groups: bool) -> Result<Tran
     } else if let Some(extreme) = extreme.filter(|_| has_groups && input.is_floating()) {
         *function = extreme.function();
     } else {
-        return Ok(Transformed::no(term));
+        return Ok(Transformed::no(expr));
     }
-    Ok(Transformed::yes(term))
+    Ok(Transformed::yes(expr))
 }
 
 /// Casts the averages of durations back from decimals.
 fn with_types_kept(node: LogicalPlan) -> Result<LogicalPlan> {
-    let promised = Arc::clone(node.schema());
+    let declared = Arc::clone(node.schema());
     let node = node.recompute_schema()?;
-    if node.schema().logically_equivalent_names_and_types(&promised) {
+    if node.schema().logically_equivalent_names_and_types(&declared) {
         return Ok(node);
     }
-    let columns = promised.iter().zip(node.schema().fields()).map(|((table, field), given)| {
+    let columns = declared.iter().zip(node.schema().fields()).map(|((table, field), given)| {
         let column = Expr::Column(Column::from((table, field)));
         if given.data_type() == field.data_type() {
             return column;

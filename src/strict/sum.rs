@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 
 use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, BooleanArray};
 use arrow::array::{Decimal128Array, PrimitiveArray};
-use arrow::compute::{nullif, prep_null_mask_filter, sum_checked};
+use arrow::compute::sum_checked;
 use arrow::datatypes::{self as types, DataType, Decimal128Type, Field, FieldRef, TimeUnit};
 use arrow::error::ArrowError;
 use datafusion::common::utils::SingleRowListArrayBuilder;
@@ -22,11 +22,13 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr::NullState;
 
-const TOTAL: DataType = DataType::Decimal128(38, 0);
+use super::aggregate::{apply_filter, delegate_names_and_types};
+
+const WIDE: DataType = DataType::Decimal128(38, 0);
 /// No number of rows makes decimals of this precision overflow 128 bits.
 const SAFE_PRECISION: u8 = 19;
 
-/// It has the names and types of DataFusion's own.
+/// Wraps DataFusion's `sum`, and keeps its names and types.
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub struct CheckedSum(Sum);
 
@@ -43,46 +45,29 @@ impl CheckedSum {
 }
 
 impl AggregateUDFImpl for CheckedSum {
+    delegate_names_and_types!();
+
     fn name(&self) -> &str {
         "checked_sum"
-    }
-
-    fn schema_name(&self, params: &AggregateFunctionParams) -> Result<String> {
-        self.0.schema_name(params)
-    }
-
-    fn human_display(&self, params: &AggregateFunctionParams) -> Result<String> {
-        self.0.human_display(params)
     }
 
     fn window_function_schema_name(&self, params: &WindowFunctionParams) -> Result<String> {
         self.0.window_function_schema_name(params)
     }
 
-    fn signature(&self) -> &Signature {
-        self.0.signature()
-    }
-
-    fn return_type(&self, arg_types: &[DataType]) -> Result<DataType> {
-        self.0.return_type(arg_types)
-    }
-
-    fn reverse_expr(&self) -> ReversedUDAF {
-        ReversedUDAF::Identical
-    }
-
-    fn order_sensitivity(&self) -> AggregateOrderSensitivity {
-        AggregateOrderSensitivity::Insensitive
-    }
-
     fn state_fields(&self, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {
-        let state = if args.is_distinct { DataType::new_list(TOTAL, true) } else { TOTAL };
+        let state = if args.is_distinct { DataType::new_list(WIDE, true) } else { WIDE };
         Ok(vec![Field::new(format_state_name(args.name, "sum"), state, true).into()])
     }
 
     fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         let (summand, distinct) = (Summand::of(args.return_type())?, args.is_distinct);
-        Ok(Box::new(Total { summand, sum: 0, count: 0, distinct: distinct.then(HashMap::new) }))
+        Ok(Box::new(SumAccumulator {
+            summand,
+            sum: 0,
+            count: 0,
+            distinct: distinct.then(HashMap::new),
+        }))
     }
 
     fn groups_accumulator_supported(&self, args: AccumulatorArgs) -> bool {
@@ -94,7 +79,7 @@ impl AggregateUDFImpl for CheckedSum {
         args: AccumulatorArgs,
     ) -> Result<Box<dyn GroupsAccumulator>> {
         let summand = Summand::of(args.return_type())?;
-        Ok(Box::new(Totals { summand, sums: Vec::new(), seen: NullState::new() }))
+        Ok(Box::new(SumGroupsAccumulator { summand, sums: Vec::new(), seen: NullState::new() }))
     }
 }
 
@@ -117,14 +102,12 @@ impl Summand {
                 widen: |values| values.as_primitive().clone(),
                 ..Self::new::<Decimal128Type>(result)
             },
-            DataType::Duration(TimeUnit::Second) => Self::new::<types::DurationSecondType>,
-            DataType::Duration(TimeUnit::Millisecond) => {
-                Self::new::<types::DurationMillisecondType>
-            }
-            DataType::Duration(TimeUnit::Microsecond) => {
-                Self::new::<types::DurationMicrosecondType>
-            }
-            DataType::Duration(TimeUnit::Nanosecond) => Self::new::<types::DurationNanosecondType>,
+            DataType::Duration(unit) => match unit {
+                TimeUnit::Second => Self::new::<types::DurationSecondType>,
+                TimeUnit::Millisecond => Self::new::<types::DurationMillisecondType>,
+                TimeUnit::Microsecond => Self::new::<types::DurationMicrosecondType>,
+                TimeUnit::Nanosecond => Self::new::<types::DurationNanosecondType>,
+            },
             other => return plan_err!("checked_sum does not take {other}"),
         };
         Ok(new(result.clone()))
@@ -136,7 +119,7 @@ impl Summand {
     }
 
     fn widen(&self, values: &dyn Array) -> Decimal128Array {
-        (self.widen)(values).with_data_type(TOTAL)
+        (self.widen)(values).with_data_type(WIDE)
     }
 
     fn narrow(&self, sums: &Decimal128Array) -> Result<ArrayRef> {
@@ -164,25 +147,18 @@ fn too_large(result: &DataType) -> ArrowError {
     ArrowError::ArithmeticOverflow(format!("a sum is too large for {result}"))
 }
 
-/// Makes NULL the values that `filter` does not keep.
-pub(super) fn null_unless(values: ArrayRef, filter: Option<&BooleanArray>) -> Result<ArrayRef> {
-    let Some(filter) = filter else { return Ok(values) };
-    let kept = filter.nulls().map_or_else(|| filter.clone(), |_| prep_null_mask_filter(filter));
-    Ok(nullif(&values, &arrow::compute::not(&kept)?)?)
-}
-
-/// Of one group or window.
+/// The sum of one group or window.
 #[derive(Debug)]
-struct Total {
+struct SumAccumulator {
     summand: Summand,
     sum: i128,
-    /// Of the values that are not NULL.
+    /// How many values are not NULL.
     count: i64,
     /// With `DISTINCT`: how often each value is among them.
     distinct: Option<HashMap<i128, i64>>,
 }
 
-impl Total {
+impl SumAccumulator {
     /// With a `sign` of -1, it takes the values out again.
     fn add(&mut self, values: &Decimal128Array, sign: i64) -> Result<()> {
         self.count += sign * (values.len() - values.null_count()) as i64;
@@ -210,11 +186,11 @@ impl Total {
     }
 
     fn sum(&self) -> Decimal128Array {
-        Decimal128Array::from(vec![(self.count > 0).then_some(self.sum)]).with_data_type(TOTAL)
+        Decimal128Array::from(vec![(self.count > 0).then_some(self.sum)]).with_data_type(WIDE)
     }
 }
 
-impl Accumulator for Total {
+impl Accumulator for SumAccumulator {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
         self.add(&self.summand.widen(&values[0]), 1)
     }
@@ -232,7 +208,7 @@ impl Accumulator for Total {
             return Ok(vec![ScalarValue::try_from_array(&self.sum(), 0)?]);
         };
         let values = Decimal128Array::from_iter_values(distinct.keys().copied());
-        let list = SingleRowListArrayBuilder::new(Arc::new(values.with_data_type(TOTAL)));
+        let list = SingleRowListArrayBuilder::new(Arc::new(values.with_data_type(WIDE)));
         Ok(vec![list.build_list_scalar()])
     }
 
@@ -255,14 +231,13 @@ impl Accumulator for Total {
     }
 }
 
-/// Of all groups.
-struct Totals {
+struct SumGroupsAccumulator {
     summand: Summand,
     sums: Vec<i128>,
     seen: NullState,
 }
 
-impl Totals {
+impl SumGroupsAccumulator {
     fn add(
         &mut self,
         values: &Decimal128Array,
@@ -282,11 +257,11 @@ impl Totals {
 
     fn take(&mut self, groups: EmitTo) -> Decimal128Array {
         let sums = groups.take_needed(&mut self.sums);
-        Decimal128Array::new(sums.into(), self.seen.build(groups)).with_data_type(TOTAL)
+        Decimal128Array::new(sums.into(), self.seen.build(groups)).with_data_type(WIDE)
     }
 }
 
-impl GroupsAccumulator for Totals {
+impl GroupsAccumulator for SumGroupsAccumulator {
     fn update_batch(
         &mut self,
         values: &[ArrayRef],
@@ -306,7 +281,7 @@ impl GroupsAccumulator for Totals {
         values: &[ArrayRef],
         filter: Option<&BooleanArray>,
     ) -> Result<Vec<ArrayRef>> {
-        Ok(vec![null_unless(Arc::new(self.summand.widen(&values[0])), filter)?])
+        Ok(vec![apply_filter(Arc::new(self.summand.widen(&values[0])), filter)?])
     }
 
     fn state(&mut self, groups: EmitTo) -> Result<Vec<ArrayRef>> {

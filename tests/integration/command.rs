@@ -5,8 +5,8 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use crate::tpch::TABLES;
 use crate::support::DEVICE;
+use crate::tpch::TABLES;
 
 pub struct Output {
     pub succeeded: bool,

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use datafusion::error::{DataFusionError, Result};
 use datafusion::physical_plan::{ExecutionPlan, collect, execute_stream};
-use datafusion_cuda::harness::Answer;
 use datafusion_cuda::cudarc::driver::sys::CUresult;
+use datafusion_cuda::harness::Answer;
 use datafusion_cuda::{FaultyGpu, GpuCacheExt, GpuOptions};
 use futures::StreamExt;
 

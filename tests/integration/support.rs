@@ -10,8 +10,8 @@ use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_plan::{ExecutionPlan, collect, displayable};
 use datafusion::prelude::{SessionConfig, SessionContext};
-use datafusion_cuda::{Gpu, GpuConfig, GpuExt, GpuMode, GpuOptions, HashTable, Sum};
 use datafusion_cuda::harness::Answer;
+use datafusion_cuda::{Gpu, GpuConfig, GpuExt, GpuMode, GpuOptions, HashTable, Sum};
 
 /// `cuda` or `emulator`. `DFCUDA_DEVICE=cuda` makes a missing GPU a failure.
 pub static DEVICE: LazyLock<String> = LazyLock::new(|| {

@@ -11,17 +11,17 @@ use datafusion::sql::sqlparser::ast::{
     Statement, TableAlias, TableFactor, VisitorMut,
 };
 
-use super::Flow;
+use super::visit::Flow;
 
 /// The aggregates whose result would change with `DISTINCT`, but which never look for it.
-const BLIND_TO_DISTINCT: [&str; 5] =
+const IGNORE_DISTINCT: [&str; 5] =
     ["approx_percentile_cont", "corr", "covar", "nth_value", "regr_"];
 
 const SAMPLE: &str = "TABLESAMPLE. For a tenth of the rows, use WHERE random() < 0.1";
 
 pub struct Clauses<'a>(pub &'a SessionState);
 
-/// Stops at the first that is present.
+/// Refuses the first of `clauses` that is present.
 fn refuse<const N: usize>(clauses: [(bool, &str); N]) -> Flow {
     let found = clauses.into_iter().find(|(is_present, _)| *is_present);
     found
@@ -208,12 +208,12 @@ impl Clauses<'_> {
             || self.0.higher_order_functions().contains_key(&name)
             || name.starts_with("unnest");
         let is_window = over.is_some() && self.0.window_functions().contains_key(&name);
-        let is_blind = BLIND_TO_DISTINCT.iter().any(|start| name.starts_with(start));
+        let ignores_distinct = IGNORE_DISTINCT.iter().any(|start| name.starts_with(start));
         let with = |clause: &str| format!("{name} with {clause}");
         refuse([
             (*parameters != FunctionArguments::None, &with("two lists of arguments")),
             (matches!(args, FunctionArguments::Subquery(_)), &with("a query as its argument")),
-            (is_distinct && (is_scalar || is_window || is_blind), &with("DISTINCT")),
+            (is_distinct && (is_scalar || is_window || ignores_distinct), &with("DISTINCT")),
             (filter.is_some() && (is_scalar || is_window), &with("FILTER")),
             (is_scalar && over.is_some(), &with("OVER")),
             (is_scalar && is_ordered, &with("ORDER BY")),

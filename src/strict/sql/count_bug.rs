@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::common::plan_err;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
-use datafusion::logical_expr::expr::{Exists, InSubquery};
+use datafusion::logical_expr::expr::Exists;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection, Subquery, lit};
 
 use crate::strict::rules::rewrite_expressions;
@@ -15,16 +15,14 @@ pub fn use_scalar_subqueries(node: LogicalPlan) -> Result<Transformed<LogicalPla
     rewrite_expressions(node, |expr, _| expr.transform_up(rewrite))
 }
 
-fn rewrite(term: Expr) -> Result<Transformed<Expr>> {
-    let (subquery, value, negated) = match &term {
+fn rewrite(expr: Expr) -> Result<Transformed<Expr>> {
+    let (subquery, value, negated) = match &expr {
         Expr::Exists(Exists { subquery, negated }) => (subquery, None, *negated),
-        Expr::InSubquery(InSubquery { expr, subquery, negated }) => {
-            (subquery, Some(expr), *negated)
-        }
-        _ => return Ok(Transformed::no(term)),
+        Expr::InSubquery(test) => (&test.subquery, Some(&test.expr), test.negated),
+        _ => return Ok(Transformed::no(expr)),
     };
     if subquery.outer_ref_columns.is_empty() || !subquery.subquery.exists(loses_a_row)? {
-        return Ok(Transformed::no(term));
+        return Ok(Transformed::no(expr));
     }
     let Some((selected, having, aggregate)) = clauses(&subquery.subquery) else {
         return plan_err!(
@@ -32,8 +30,8 @@ fn rewrite(term: Expr) -> Result<Transformed<Expr>> {
              FROM, WHERE and HAVING. Write it as a comparison with a scalar subquery"
         );
     };
-    let scalar = |expr: &Expr| -> Result<Expr> {
-        let plan = Projection::try_new(vec![expr.clone()], Arc::clone(aggregate))?;
+    let scalar = |column: &Expr| -> Result<Expr> {
+        let plan = Projection::try_new(vec![column.clone()], Arc::clone(aggregate))?;
         let plan = Arc::new(LogicalPlan::Projection(plan));
         Ok(Expr::ScalarSubquery(Subquery { subquery: plan, ..subquery.clone() }))
     };

@@ -8,14 +8,14 @@ use datafusion::error::DataFusionError;
 use datafusion::sql::sqlparser::ast::{self, ObjectName, Query, SetExpr, TableFactor, VisitorMut};
 use datafusion::sql::sqlparser::parser::ParserError;
 
-use super::Flow;
+use super::visit::Flow;
 
 const MAX_DEPTH: usize = 1000;
 /// Tables, `SELECT`s and the like in a statement's text.
 const MAX_PARTS: usize = 1000;
 
 /// The parser has a limit of its own on what it parses by recursion.
-pub fn explain(error: DataFusionError) -> DataFusionError {
+pub fn reword_parser_limit(error: DataFusionError) -> DataFusionError {
     match error.find_root() {
         DataFusionError::SQL(cause, _) if **cause == ParserError::RecursionLimitExceeded => {
             plan_datafusion_err!(
@@ -30,7 +30,7 @@ pub fn explain(error: DataFusionError) -> DataFusionError {
 #[derive(Default)]
 pub struct Depth {
     depth: usize,
-    /// Those of the statement so far, or of the `WITH` query that is being visited.
+    /// The parts of the statement so far, or of the `WITH` query that is being visited.
     parts: usize,
     /// Each `WITH` query that is yet to be left, and the count from before it.
     open: HashMap<*const Query, (String, usize)>,

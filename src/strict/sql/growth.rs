@@ -10,7 +10,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Case, Expr, ExprSchemable, LogicalPlan};
 use datafusion::sql::sqlparser::ast::{self, VisitorMut};
 
-use super::Flow;
+use super::visit::Flow;
 
 /// Views are written out in a plan, so the limits on a statement's text do not bound it.
 const MAX_OPERATORS: usize = 10_000;
@@ -99,8 +99,8 @@ fn expanded_terms(expr: &Expr, node: &LogicalPlan, columns: &Columns) -> Result<
 
 /// How often the optimizer writes the operand with this index.
 fn times_written(expr: &Expr, operand: usize, node: &LogicalPlan) -> usize {
-    // A choice between truths becomes AND and OR.
-    let is_truth = || {
+    // A choice between booleans becomes AND and OR.
+    let is_boolean = || {
         let mut types = node.inputs().into_iter().flat_map(|input| expr.get_type(input.schema()));
         types.next().is_none_or(|data_type| data_type == DataType::Boolean)
     };
@@ -110,13 +110,13 @@ fn times_written(expr: &Expr, operand: usize, node: &LogicalPlan) -> usize {
             test.list.len().max(1)
         }
         (Expr::Case(Case { expr: None, when_then_expr: branches, .. }), _)
-            if operand.is_multiple_of(2) && operand / 2 < branches.len() && is_truth() =>
+            if operand.is_multiple_of(2) && operand / 2 < branches.len() && is_boolean() =>
         {
             branches.len().min(2) + 1
         }
         (Expr::ScalarFunction(call), _) => match call.name() {
             "coalesce" | "nvl" if operand + 1 < call.args.len() => 2,
-            "nvl2" if operand == 0 && is_truth() => 2,
+            "nvl2" if operand == 0 && is_boolean() => 2,
             _ => 1,
         },
         _ => 1,
@@ -135,8 +135,8 @@ impl<'a> AliasedCalls<'a> {
         Self { state, depth: 0 }
     }
 
-    /// The function's own name.
-    fn behind(&self, expr: &ast::Expr) -> Option<&'a str> {
+    /// The function's own name, if `expr` calls it by an alias.
+    fn canonical_name(&self, expr: &ast::Expr) -> Option<&'a str> {
         let ast::Expr::Function(call) = expr else { return None };
         let written = call.name.to_string().to_lowercase();
         Some(self.state.scalar_functions().get(&written)?.name()).filter(|name| *name != written)
@@ -147,7 +147,7 @@ impl VisitorMut for AliasedCalls<'_> {
     type Break = DataFusionError;
 
     fn pre_visit_expr(&mut self, expr: &mut ast::Expr) -> Flow {
-        let Some(name) = self.behind(expr) else { return Flow::Continue(()) };
+        let Some(name) = self.canonical_name(expr) else { return Flow::Continue(()) };
         self.depth += 1;
         if self.depth > MAX_ALIASED_CALLS {
             return Flow::Break(plan_datafusion_err!(
@@ -158,7 +158,7 @@ impl VisitorMut for AliasedCalls<'_> {
     }
 
     fn post_visit_expr(&mut self, expr: &mut ast::Expr) -> Flow {
-        self.depth -= usize::from(self.behind(expr).is_some());
+        self.depth -= usize::from(self.canonical_name(expr).is_some());
         Flow::Continue(())
     }
 }

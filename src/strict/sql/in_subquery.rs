@@ -14,9 +14,9 @@ use datafusion::logical_expr::{
 
 use crate::strict::rules::rewrite_expressions;
 
-/// Where a term is in its expression.
+/// Where an `IN` stands in its expression, which decides whether NULL can pass for false.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Place {
+enum Position {
     /// Under nothing but a condition's `AND`s.
     Conjunct,
     /// Elsewhere, but NULL still has the effect of false.
@@ -26,32 +26,32 @@ enum Place {
 
 pub fn respect_nulls(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let is_condition = matches!(node, LogicalPlan::Filter(_) | LogicalPlan::Join(_));
-    let place = if is_condition { Place::Conjunct } else { Place::Value };
-    rewrite_expressions(node, |expr, schema| rewrite(expr, place, schema))
+    let position = if is_condition { Position::Conjunct } else { Position::Value };
+    rewrite_expressions(node, |expr, schema| rewrite(expr, position, schema))
 }
 
-fn rewrite(term: Expr, place: Place, schema: &DFSchema) -> Result<Transformed<Expr>> {
-    let below = match &term {
-        Expr::BinaryExpr(binary) if binary.op == Operator::And => place,
-        Expr::BinaryExpr(binary) if binary.op == Operator::Or => place.max(Place::Test),
-        Expr::IsTrue(_) => Place::Test,
-        _ => Place::Value,
+fn rewrite(expr: Expr, position: Position, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let below = match &expr {
+        Expr::BinaryExpr(binary) if binary.op == Operator::And => position,
+        Expr::BinaryExpr(binary) if binary.op == Operator::Or => position.max(Position::Test),
+        Expr::IsTrue(_) => Position::Test,
+        _ => Position::Value,
     };
-    let term = term.map_children(|operand| rewrite(operand, below, schema))?;
-    term.transform_data(|term| match &term {
-        Expr::InSubquery(test) if term.nullable(schema)? && !is_planned_right(test, place) => {
+    let expr = expr.map_children(|operand| rewrite(operand, below, schema))?;
+    expr.transform_data(|expr| match &expr {
+        Expr::InSubquery(test) if expr.nullable(schema)? && !is_planned_right(test, position) => {
             Ok(Transformed::yes(three_valued(test.clone())?))
         }
-        _ => Ok(Transformed::no(term)),
+        _ => Ok(Transformed::no(expr)),
     })
 }
 
-fn is_planned_right(test: &InSubquery, place: Place) -> bool {
+fn is_planned_right(test: &InSubquery, position: Position) -> bool {
     if !test.negated {
-        return place != Place::Value;
+        return position != Position::Value;
     }
-    // The null-aware anti join. It needs a column for its key, and has no place for a correlation.
-    place == Place::Conjunct
+    // The null-aware anti join. It needs a column for its key, and cannot hold a correlation.
+    position == Position::Conjunct
         && matches!(*test.expr, Expr::Column(_))
         && test.subquery.outer_ref_columns.is_empty()
 }

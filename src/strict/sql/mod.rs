@@ -1,4 +1,4 @@
-//! What must be mended or refused between SQL's text and its plan.
+//! What must be fixed or refused between SQL's text and its plan.
 
 mod clauses;
 mod count_bug;
@@ -7,22 +7,23 @@ mod growth;
 mod in_subquery;
 mod operands;
 mod set_operations;
+mod visit;
 mod windows;
 mod writes;
 
-use std::ops::ControlFlow;
 use std::{panic, thread};
 
 use datafusion::common::Constraints;
 use datafusion::common::tree_node::TransformedResult;
-use datafusion::error::{DataFusionError, Result};
+use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{DdlStatement, LogicalPlan};
-use datafusion::sql::parser::{self, CopyToSource, DFParserBuilder};
-use datafusion::sql::sqlparser::ast::{VisitMut, VisitorMut};
+use datafusion::sql::parser::{self, DFParserBuilder};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::Tokenizer;
+
+use visit::visit;
 
 /// The stack that threads need to plan and run any [`Statement`]. Give it to the runtime's threads,
 /// and to the one that blocks on it. Only what a query touches of it takes memory.
@@ -60,12 +61,10 @@ impl Statement {
             thread::Builder::new().stack_size(STACK_BYTES + tokens.len() * STACK_BYTES_PER_TOKEN);
         let parse = || {
             let statements = DFParserBuilder::new(tokens).build()?.parse_statements();
-            let checked = |statement| {
-                let mut statement = Self(statement);
-                statement.visit(&mut depth::Depth::default())?;
-                Ok(statement)
+            let checked = |mut statement| {
+                visit(&mut statement, &mut depth::Depth::default()).map(|()| Self(statement))
             };
-            statements.map_err(depth::explain)?.into_iter().map(checked).collect()
+            statements.map_err(depth::reword_parser_limit)?.into_iter().map(checked).collect()
         };
         thread::scope(|scope| {
             parser.spawn_scoped(scope, parse)?.join().unwrap_or_else(|e| panic::resume_unwind(e))
@@ -75,9 +74,9 @@ impl Statement {
     /// The plan to give to `SessionContext::execute_logical_plan`. The statements before this one
     /// must have run.
     pub async fn plan(mut self, state: &SessionState) -> Result<LogicalPlan> {
-        self.visit(&mut windows::NamedWindows::new(state))?;
-        self.visit(&mut growth::AliasedCalls::new(state))?;
-        self.visit(&mut clauses::Clauses(state))?;
+        visit(&mut self.0, &mut windows::NamedWindows::new(state))?;
+        visit(&mut self.0, &mut growth::AliasedCalls::new(state))?;
+        visit(&mut self.0, &mut clauses::Clauses(state))?;
         let plan = operands::plan(self.0, state).await?;
         growth::check(&plan)?;
         let plan = plan.transform_up_with_subqueries(|node| {
@@ -89,10 +88,6 @@ impl Statement {
         let plan =
             plan.data.transform_up_with_subqueries(set_operations::count_duplicates).data()?;
         writes::check(without_constraints(plan), state).await
-    }
-
-    fn visit(&mut self, visitor: &mut impl VisitorMut<Break = DataFusionError>) -> Result<()> {
-        visit(&mut self.0, visitor).break_value().map_or(Ok(()), Err)
     }
 }
 
@@ -108,27 +103,4 @@ fn without_constraints(mut plan: LogicalPlan) -> LogicalPlan {
         _ => {}
     }
     plan
-}
-
-/// What a visitor returns.
-type Flow = ControlFlow<DataFusionError>;
-
-fn visit(
-    statement: &mut parser::Statement,
-    visitor: &mut impl VisitorMut<Break = DataFusionError>,
-) -> Flow {
-    match statement {
-        parser::Statement::Statement(statement) => statement.visit(visitor),
-        parser::Statement::Explain(explain) => visit(&mut explain.statement, visitor),
-        parser::Statement::CopyTo(copy) => match &mut copy.source {
-            CopyToSource::Query(query) => query.visit(visitor),
-            CopyToSource::Relation(_) => Flow::Continue(()),
-        },
-        parser::Statement::CreateExternalTable(table) => {
-            table.columns.visit(visitor)?;
-            table.constraints.visit(visitor)?;
-            table.order_exprs.visit(visitor)
-        }
-        parser::Statement::Reset(_) => Flow::Continue(()),
-    }
 }

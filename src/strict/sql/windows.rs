@@ -1,4 +1,4 @@
-//! Writes out named windows. DataFusion ignores the `w` of `OVER (w ORDER BY x)`, and all of
+//! Inlines named windows. DataFusion ignores the `w` of `OVER (w ORDER BY x)`, and all of
 //! `OVER w` outside the select list.
 
 use datafusion::common::plan_datafusion_err;
@@ -10,11 +10,11 @@ use datafusion::sql::sqlparser::ast::{
     WindowSpec, WindowType,
 };
 
-use super::Flow;
+use super::visit::Flow;
 
 pub struct NamedWindows {
     normalizer: IdentNormalizer,
-    /// The windows of each query that is being visited, written out.
+    /// The windows of each query that is being visited, inlined.
     scopes: Vec<Vec<(String, WindowSpec)>>,
 }
 
@@ -30,7 +30,7 @@ impl NamedWindows {
         for NamedWindowDefinition(name, window) in definitions {
             let window = match window {
                 NamedWindowExpr::NamedWindow(base) => self.find(base)?,
-                NamedWindowExpr::WindowSpec(window) => self.written_out(window)?,
+                NamedWindowExpr::WindowSpec(window) => self.inline(window)?,
             };
             let name = self.normalizer.normalize(name.clone());
             self.scopes.last_mut().expect("it was just entered").push((name, window));
@@ -51,7 +51,7 @@ impl NamedWindows {
         Ok(found.1.clone())
     }
 
-    fn written_out(&self, window: &WindowSpec) -> Result<WindowSpec> {
+    fn inline(&self, window: &WindowSpec) -> Result<WindowSpec> {
         let Some(name) = &window.window_name else { return Ok(window.clone()) };
         let mut base = self.find(name)?;
         let overrides = !window.partition_by.is_empty()
@@ -94,12 +94,12 @@ impl VisitorMut for NamedWindows {
         self.leave()
     }
 
-    /// After its parts, so that a window that names itself is not written out for ever.
+    /// After its parts, so that a window that names itself is not inlined for ever.
     fn post_visit_expr(&mut self, expr: &mut Expr) -> Flow {
         let Expr::Function(call) = expr else { return Flow::Continue(()) };
         let window = match &call.over {
             Some(WindowType::NamedWindow(name)) => self.find(name),
-            Some(WindowType::WindowSpec(window)) => self.written_out(window),
+            Some(WindowType::WindowSpec(window)) => self.inline(window),
             None => return Flow::Continue(()),
         };
         flow(window.map(|window| call.over = Some(WindowType::WindowSpec(window))))

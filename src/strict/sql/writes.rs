@@ -22,7 +22,7 @@ pub async fn check(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPla
     match run {
         LogicalPlan::Copy(copy) => check_target(copy, state).await?,
         LogicalPlan::Dml(DmlStatement { op: WriteOp::Delete | WriteOp::Update, .. }) => {
-            check_choice_of_rows(&state.optimize(run)?)?;
+            check_row_filter(&state.optimize(run)?)?;
         }
         _ => {}
     }
@@ -58,7 +58,7 @@ async fn check_target(copy: &CopyTo, state: &SessionState) -> Result<()> {
 }
 
 /// DataFusion hands the table only the plain filters of this plan. With none, all rows are chosen.
-fn check_choice_of_rows(optimized: &LogicalPlan) -> Result<()> {
+fn check_row_filter(optimized: &LogicalPlan) -> Result<()> {
     use LogicalPlan::{Dml, Filter, Projection, SubqueryAlias, TableScan};
     let is_ignored = |node: &LogicalPlan| {
         Ok(match node {

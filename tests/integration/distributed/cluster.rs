@@ -10,8 +10,8 @@ use datafusion_cuda::{GpuExt, GpuWorker};
 use tempfile::TempDir;
 use url::Url;
 
-use crate::tpch::{self, TABLES};
 use crate::support::{DEVICE, Pair};
+use crate::tpch::{self, TABLES};
 
 /// A `dfcuda worker`, which is killed when this is dropped.
 pub struct Process {

@@ -16,8 +16,8 @@ use datafusion_cuda::plan_with_cpu_reasons;
 use datafusion_distributed::{DistributedMetricsFormat, rewrite_distributed_plan_with_metrics};
 
 use crate::command::dfcuda;
-use crate::tpch;
 use crate::support::{Pair, Run, metric};
+use crate::tpch;
 use cluster::{Process, pair, tpch_files};
 
 async fn with_workers_metrics(run: &Run) -> Arc<dyn ExecutionPlan> {

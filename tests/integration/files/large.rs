@@ -1,4 +1,4 @@
-//! Files that are surveyed in several chunks, and scanned in several partitions.
+//! Files whose schema is inferred in several chunks, and scanned in several partitions.
 
 use super::*;
 
@@ -60,7 +60,7 @@ fn clean_files_are_scanned_by_datafusion() {
 }
 
 #[test]
-fn a_clean_file_is_surveyed_once_until_it_changes() {
+fn a_clean_file_is_checked_once_until_it_changes() {
     let text = format!("Key,note\n{}", format!("107,{}\n", "x".repeat(100)).repeat(11_000));
     let (dir, cache) = (csv(&text), tempfile::tempdir().unwrap());
     let least = |flags: &[&str], column: &str| {
@@ -73,7 +73,7 @@ fn a_clean_file_is_surveyed_once_until_it_changes() {
     std::thread::sleep(std::time::Duration::from_secs(3));
     assert_eq!(least(&[], "key"), "y,k\nInt64,107\n");
 
-    // Only a run that skips the survey takes this type.
+    // Only a run that skips inference takes this type.
     let entry = fs::read_dir(cache.path().join("tables")).unwrap().next().unwrap().unwrap().path();
     let marked = fs::read_to_string(&entry).unwrap().replace("Int64", "Int32");
     fs::write(&entry, &marked).unwrap();

@@ -2,8 +2,8 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_cuda::GpuCacheExt;
 
 use super::{assert_fails, assert_rows, run, session, with_tables};
-use crate::tpch;
 use crate::support::{self, Pair, Run, gpu};
+use crate::tpch;
 
 const NUMBERS: &str = "
     CREATE TABLE t (k INT, a SMALLINT, b SMALLINT, i INT, u TINYINT UNSIGNED, big BIGINT,

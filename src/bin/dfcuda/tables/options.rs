@@ -43,7 +43,7 @@ pub struct Options {
     pub total_rows: Option<TotalRows>,
     /// Read columns of this name as text, just as typed; may be repeated
     #[arg(long, value_name = "COLUMN")]
-    text: Vec<String>,
+    pub text: Vec<String>,
     /// Column names that keep their spelling.
     #[arg(skip)]
     pub quoted_names: HashSet<String>,

@@ -1,9 +1,9 @@
 //! Finds or makes the eight tables, and puts them where the queries are to read them.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::fs;
 
 use anyhow::{Result, anyhow, bail};
 use datafusion::catalog::{MemTable, TableProvider};
@@ -13,9 +13,9 @@ use datafusion_cuda::GpuCacheExt;
 use indicatif::ProgressBar;
 use tempfile::TempDir;
 
+use super::args::{Args, Storage};
 use super::columns::ReadColumns;
 use super::generate::{self, BATCH_ROWS, TABLES};
-use super::args::{Args, Storage};
 use super::{queries, write};
 use crate::messages::cannot_read;
 use crate::tables;
@@ -62,7 +62,8 @@ impl Data {
         };
         let streams = storage == Storage::Parquet && (is_large || cached.is_some());
 
-        let needs_scratch = storage == Storage::Parquet && files.is_none() && args.write_dir.is_none();
+        let needs_scratch =
+            storage == Storage::Parquet && files.is_none() && args.write_dir.is_none();
         let scratch = needs_scratch.then(TempDir::new).transpose()?;
         let write_dir = args.write_dir.as_deref().or(scratch.as_ref().map(TempDir::path));
         let cannot_write =

@@ -21,26 +21,26 @@ pub fn check(answer: &Answer, rows: &[Vec<String>]) -> Result<()> {
     checked.map_err(|difference| anyhow!("the answer is not the official one: {difference}"))
 }
 
-    /// A value with more decimals than the official one was computed, and TPC-H lets a sum be off
-    /// by 100 and a ratio by 1%, after rounding to cents. Both limits are applied to both.
-    fn rounds_to(cell: &Cell, official: &str) -> bool {
-        let text = match cell {
-            Cell::Null => return false,
-            Cell::Float(float) => format!("{float:.6}"),
-            Cell::Exact(text) => text.trim().to_owned(),
-        };
-        let decimals = |number: &str| number.split_once('.').map_or(0, |(_, digits)| digits.len());
-        match (text.parse::<f64>(), official.parse::<f64>()) {
-            (Ok(ours), Ok(theirs)) if decimals(&text) > 2 => {
-                ((ours * 100.0).round() / 100.0 - theirs).abs() <= (theirs.abs() / 100.0).min(100.0)
-            }
-            (Ok(ours), Ok(theirs)) => ours == theirs,
-            _ if official.ends_with("??") => {
-                text.get(..text.len().saturating_sub(2)) == official.strip_suffix("??")
-            }
-            _ => text == official,
+/// A value with more decimals than the official one was computed, and TPC-H lets a sum be off
+/// by 100 and a ratio by 1%, after rounding to cents. Both limits are applied to both.
+fn rounds_to(cell: &Cell, official: &str) -> bool {
+    let text = match cell {
+        Cell::Null => return false,
+        Cell::Float(float) => format!("{float:.6}"),
+        Cell::Exact(text) => text.trim().to_owned(),
+    };
+    let decimals = |number: &str| number.split_once('.').map_or(0, |(_, digits)| digits.len());
+    match (text.parse::<f64>(), official.parse::<f64>()) {
+        (Ok(ours), Ok(theirs)) if decimals(&text) > 2 => {
+            ((ours * 100.0).round() / 100.0 - theirs).abs() <= (theirs.abs() / 100.0).min(100.0)
         }
+        (Ok(ours), Ok(theirs)) => ours == theirs,
+        _ if official.ends_with("??") => {
+            text.get(..text.len().saturating_sub(2)) == official.strip_suffix("??")
+        }
+        _ => text == official,
     }
+}
 
 #[test]
 fn the_check_has_tpchs_tolerances() {

@@ -62,7 +62,8 @@ impl Report {
 
     pub fn begin(&mut self, data: &Data, cached: Option<Cached>) -> Result<()> {
         let storage = if cached.is_some() { Storage::Resident } else { data.storage };
-        self.case_prefixes = [storage, data.storage].map(|storage| format!("sf{}/{storage}", data.scale));
+        self.case_prefixes =
+            [storage, data.storage].map(|storage| format!("sf{}/{storage}", data.scale));
         let peer = match (self.compares, &cached) {
             (false, _) => String::new(),
             (true, None) => ", against stock DataFusion".into(),

@@ -5,7 +5,8 @@ use std::borrow::Cow;
 
 use anyhow::Result;
 
-use crate::tables::text::{Cursor, ParseError};
+use crate::tables::text::ParseError::{Incomplete, Invalid};
+use crate::tables::text::{Cursor, Parsed};
 
 const UNCLOSED: &str = "opens a quote that is never closed. \
     Close it, or put the value in quotes and double each quote inside it";
@@ -88,7 +89,7 @@ impl Tokenizer {
         Ok(record.map(|(text, offset)| Record { text, spans: &self.spans, offset }))
     }
 
-    fn split(&mut self, bytes: &[u8]) -> Result<usize, ParseError> {
+    fn split(&mut self, bytes: &[u8]) -> Parsed<usize> {
         let Dialect { delimiter, is_padded } = self.dialect;
         self.spans.clear();
         let mut start = 0;
@@ -104,7 +105,7 @@ impl Tokenizer {
                 Some(field) => field,
                 None => {
                     let after = find(bytes, start, [delimiter, b'\n', b'\r']);
-                    let after = after.ok_or(ParseError::Incomplete(0, "has no line break"))?;
+                    let after = after.ok_or(Incomplete(0, "has no line break"))?;
                     let padding =
                         if is_padded { spaces(bytes[start..after].iter().rev()) } else { 0 };
                     let end = after - padding;
@@ -121,12 +122,12 @@ impl Tokenizer {
 
     /// The field that a quote at `open` starts, and where its delimiter is. `None` if the quotes are
     /// part of the text, as in `"Big" Joe`.
-    fn quoted(&mut self, bytes: &[u8], open: usize) -> Result<Option<(Span, usize)>, ParseError> {
+    fn quoted(&mut self, bytes: &[u8], open: usize) -> Parsed<Option<(Span, usize)>> {
         let mut span = Span { start: open + 1, end: open + 1, has_doubled_quotes: false };
         let mut has_line_break = false;
         loop {
             let next = find(bytes, span.end, [b'"', b'\n', b'\r']);
-            span.end = next.ok_or(ParseError::Incomplete(open, UNCLOSED))?;
+            span.end = next.ok_or(Incomplete(open, UNCLOSED))?;
             match bytes[span.end..] {
                 [b'"', b'"', ..] => (span.has_doubled_quotes, span.end) = (true, span.end + 2),
                 [b'"', ..] => break,
@@ -136,7 +137,7 @@ impl Tokenizer {
         let delimiter = self.dialect.delimiter;
         let padding = if delimiter == b' ' { 0 } else { spaces(&bytes[span.end + 1..]) };
         let after = span.end + 1 + padding;
-        let next = *bytes.get(after).ok_or(ParseError::Incomplete(open, UNCLOSED))?;
+        let next = *bytes.get(after).ok_or(Incomplete(open, UNCLOSED))?;
         let is_closed = [delimiter, b'\n', b'\r'].contains(&next);
         self.has_line_breaks |= has_line_break;
         self.has_loose_quotes |= !is_closed || padding > 0;
@@ -144,9 +145,9 @@ impl Tokenizer {
         if is_closed {
             Ok(Some((span, after)))
         } else if inside.ends_with(b"\\") {
-            Err(ParseError::Invalid(span.end, r#"has \" inside quotes. Write it as """#.into()))
+            Err(Invalid(span.end, r#"has \" inside quotes. Write it as """#.into()))
         } else if has_line_break || inside.contains(&delimiter) {
-            Err(ParseError::Invalid(open, UNCLOSED.into()))
+            Err(Invalid(open, UNCLOSED.into()))
         } else {
             Ok(None)
         }

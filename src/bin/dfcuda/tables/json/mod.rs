@@ -13,7 +13,8 @@ use datafusion::arrow::json::ReaderBuilder;
 
 use super::options::Options;
 use super::text::{
-    Chunk, Cursor, Inferred, ParseError, Sampling, Source, TextFile, TextSchema, read_chunks,
+    Chunk, Cursor, Inferred, ParseError, Parsed, Sampling, Source, TextFile, TextSchema,
+    read_chunks,
 };
 use super::types::{Position, TypeDetector};
 use crate::messages::cannot_read;
@@ -80,7 +81,7 @@ impl JsonStats {
     }
 
     /// Takes an object, or a piece of what lies between objects, and returns its length.
-    fn parse(&mut self, text: &str, position: Position) -> Result<usize, ParseError> {
+    fn parse(&mut self, text: &str, position: Position) -> Parsed<usize> {
         const MORE: ParseError = ParseError::Incomplete(0, "is not JSON");
         let mut parser = Parser::new(text, position);
         match text.as_bytes() {

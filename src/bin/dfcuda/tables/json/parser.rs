@@ -5,12 +5,15 @@ use std::borrow::Cow;
 use anyhow::{Result, bail};
 use datafusion::arrow::datatypes::{DataType, Field, Fields};
 
-use crate::tables::text::ParseError;
+use crate::tables::text::ParseError::{self, Incomplete, Invalid};
+use crate::tables::text::Parsed;
 use crate::tables::types::{ColumnStats, Digits, Position};
 
 const DEEPEST: usize = 64;
 const CUT_SHORT: ParseError =
-    ParseError::Incomplete(0, "starts an object that never ends: it may be cut short");
+    Incomplete(0, "starts an object that never ends: it may be cut short");
+
+type Members = Vec<(String, JsonType)>;
 
 /// The type of all the values that one field has had.
 #[derive(Default)]
@@ -19,7 +22,7 @@ pub enum JsonType {
     Null,
     Scalar(Box<Scalars>),
     List(Box<JsonType>),
-    Object(Vec<(String, JsonType)>),
+    Object(Members),
 }
 
 #[derive(Default)]
@@ -102,11 +105,7 @@ fn conflict(name: &str) -> String {
 }
 
 /// Objects mostly have their keys in one order, so `expected` is tried first.
-fn field<'a>(
-    fields: &'a mut Vec<(String, JsonType)>,
-    name: &str,
-    expected: usize,
-) -> &'a mut JsonType {
+fn field<'a>(fields: &'a mut Members, name: &str, expected: usize) -> &'a mut JsonType {
     let mut places = (expected..fields.len()).chain(0..expected.min(fields.len()));
     let at = places.find(|&at| fields[at].0 == name).unwrap_or_else(|| {
         fields.push((name.into(), JsonType::Null));
@@ -129,18 +128,10 @@ impl<'a> Parser<'a> {
     }
 
     /// Adds a value of the field `name` to `known`.
-    pub fn value(
-        &mut self,
-        known: &mut JsonType,
-        name: &str,
-        depth: usize,
-    ) -> Result<(), ParseError> {
+    pub fn value(&mut self, known: &mut JsonType, name: &str, depth: usize) -> Parsed<()> {
         let first = self.peek()?;
         if depth > DEEPEST {
-            return Err(ParseError::Invalid(
-                self.at,
-                format!("is nested over {DEEPEST} levels deep"),
-            ));
+            return Err(Invalid(self.at, format!("is nested over {DEEPEST} levels deep")));
         }
         if first == b'n' && self.word()? == "null" {
             self.at += "null".len();
@@ -165,15 +156,15 @@ impl<'a> Parser<'a> {
             (first, JsonType::Scalar(scalars)) if !matches!(first, b'{' | b'[') => {
                 self.scalar(first, scalars, depth == 1)
             }
-            _ => Err(ParseError::Invalid(self.at, conflict(name))),
+            _ => Err(Invalid(self.at, conflict(name))),
         }
     }
 
     fn items(
         &mut self,
         close: u8,
-        mut item: impl FnMut(&mut Self, usize) -> Result<(), ParseError>,
-    ) -> Result<(), ParseError> {
+        mut item: impl FnMut(&mut Self, usize) -> Parsed<()>,
+    ) -> Parsed<()> {
         self.at += 1;
         let mut count = 0;
         while self.peek()? != close {
@@ -187,12 +178,7 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn scalar(
-        &mut self,
-        first: u8,
-        scalars: &mut Scalars,
-        is_column: bool,
-    ) -> Result<(), ParseError> {
+    fn scalar(&mut self, first: u8, scalars: &mut Scalars, is_column: bool) -> Parsed<()> {
         let text = if first == b'"' {
             scalars.has_strings = true;
             self.string()?
@@ -213,7 +199,7 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn string(&mut self) -> Result<Cow<'a, str>, ParseError> {
+    fn string(&mut self) -> Parsed<Cow<'a, str>> {
         self.expect(b'"')?;
         let (bytes, start, mut has_escapes) = (self.text.as_bytes(), self.at, false);
         loop {
@@ -224,10 +210,7 @@ impl<'a> Parser<'a> {
                 b'"' => break,
                 b'\\' => (has_escapes, self.at) = (true, self.at + 1),
                 _ => {
-                    return Err(ParseError::Invalid(
-                        start,
-                        "opens a quote that is never closed".into(),
-                    ));
+                    return Err(Invalid(start, "opens a quote that is never closed".into()));
                 }
             }
         }
@@ -235,12 +218,12 @@ impl<'a> Parser<'a> {
             return Ok(self.text[start..self.at - 1].into());
         }
         let unescaped = serde_json::from_str::<String>(&self.text[start - 1..self.at]);
-        let fault = |_| ParseError::Invalid(start, r"has an invalid escape. Write \ as \\".into());
-        Ok(unescaped.map_err(fault)?.into())
+        let invalid = |_| Invalid(start, r"has an invalid escape. Write \ as \\".into());
+        Ok(unescaped.map_err(invalid)?.into())
     }
 
     /// The number or keyword that comes next.
-    fn word(&self) -> Result<&'a str, ParseError> {
+    fn word(&self) -> Parsed<&'a str> {
         let rest = &self.text[self.at..];
         let is_past = |byte: u8| !byte.is_ascii_alphanumeric() && !b"+-.".contains(&byte);
         Ok(&rest[..rest.bytes().position(is_past).ok_or(CUT_SHORT)?])
@@ -248,7 +231,7 @@ impl<'a> Parser<'a> {
 
     /// The next byte that is not a space.
     #[inline]
-    fn peek(&mut self) -> Result<u8, ParseError> {
+    fn peek(&mut self) -> Parsed<u8> {
         loop {
             match *self.text.as_bytes().get(self.at).ok_or(CUT_SHORT)? {
                 b'\n' => self.has_line_breaks = true,
@@ -260,7 +243,7 @@ impl<'a> Parser<'a> {
     }
 
     #[inline]
-    fn expect(&mut self, byte: u8) -> Result<(), ParseError> {
+    fn expect(&mut self, byte: u8) -> Parsed<()> {
         if self.peek()? != byte {
             return Err(self.unexpected(&format!("{:?}", char::from(byte))));
         }
@@ -271,9 +254,6 @@ impl<'a> Parser<'a> {
     pub fn unexpected(&self, expected: &str) -> ParseError {
         let line = self.text[self.at..].lines().next().unwrap_or_default();
         let found: String = line.chars().take(20).collect();
-        ParseError::Invalid(
-            self.at,
-            format!("is not JSON: it has {found:?} in place of {expected}"),
-        )
+        Invalid(self.at, format!("is not JSON: it has {found:?} in place of {expected}"))
     }
 }

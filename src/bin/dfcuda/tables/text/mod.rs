@@ -8,4 +8,4 @@ mod source;
 pub use cache::CacheEntry;
 pub use infer::{Inferred, Sampling, TextSchema, read_chunks};
 pub use scan::{Chunk, TextFile, TextTable};
-pub use source::{Cursor, ParseError, Source, error_at};
+pub use source::{Cursor, ParseError, Parsed, Source, error_at};

@@ -34,6 +34,8 @@ pub enum ParseError {
     Invalid(usize, String),
 }
 
+pub type Parsed<T> = Result<T, ParseError>;
+
 #[derive(Debug)]
 pub struct Source {
     pub path: PathBuf,
@@ -130,7 +132,7 @@ impl Cursor {
     #[inline]
     pub fn next(
         &mut self,
-        mut parse: impl FnMut(&str, u64) -> Result<usize, ParseError>,
+        mut parse: impl FnMut(&str, u64) -> Parsed<usize>,
     ) -> Result<Option<(&str, u64)>> {
         while self.offset < self.end {
             let (rest, offset) = (&self.text[self.used..], self.offset);

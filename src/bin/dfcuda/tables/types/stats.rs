@@ -43,7 +43,7 @@ pub struct ColumnStats {
     examples: [Option<Example>; 6],
     /// The first number that is not the same under both decimal marks.
     pub(super) ambiguous_number: Option<Example>,
-    pub(super) numbers: Numbers,
+    pub(super) numbers: NumberStats,
     pub(super) dates: DateStats,
     pub(super) has_padding: bool,
 }

@@ -10,12 +10,12 @@ use datafusion::physical_expr::window::{PlainAggregateWindowExpr, SlidingAggrega
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use datafusion::physical_plan::WindowExpr;
 
-use super::{Plan, same};
+use super::round_trip::{Plan, same};
 use crate::functions::{Supported, refuse};
 
 type Expr = Arc<dyn PhysicalExpr>;
 
-/// All that the two operators evaluate.
+/// Compares all that the two operators evaluate.
 pub fn compare_all(original: &Plan, copy: &Plan) -> Supported<()> {
     let [own, copied] = [listed(original)?, listed(copy)?];
     compare_each(own.iter().collect(), copied.iter().collect())

@@ -12,15 +12,15 @@ use datafusion::datasource::source_as_provider;
 use datafusion::error::Result;
 use datafusion::logical_expr::{LogicalPlan, TableScan};
 
-use super::same;
+use super::round_trip::same;
 use crate::functions::{Supported, refuse};
 
-pub struct Scans {
+pub struct ScanComparer {
     /// A JSON scan does not show whether it reads lines or an array, but its table does.
     json_is_in_lines: bool,
 }
 
-impl Scans {
+impl ScanComparer {
     pub fn of(logical: &LogicalPlan) -> Result<Self> {
         let mut tables = Vec::new();
         logical.apply_with_subqueries(|node| {

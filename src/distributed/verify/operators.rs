@@ -32,14 +32,14 @@ use datafusion::physical_plan::{
 use datafusion_distributed::{BroadcastExec, NetworkBoundaryExt};
 
 use super::expressions::{compare_aggregate, compare_all, compare_windows};
-use super::promises::is_split_union;
-use super::scans::Scans;
-use super::{Plan, same};
+use super::ordering::is_split_union;
+use super::round_trip::{Plan, same};
+use super::scans::ScanComparer;
 use crate::functions::Supported;
 use crate::planner::files;
 
-/// Not their inputs, nor what they [promise](super::promises).
-pub fn compare(original: &Plan, copy: &Plan, scans: &Scans) -> Supported<()> {
+/// Compares neither their inputs nor their [ordering](super::ordering).
+pub fn compare(original: &Plan, copy: &Plan, scans: &ScanComparer) -> Supported<()> {
     let kind = |plan: &Plan| ((plan.as_ref() as &dyn Any).type_id(), plan.children().len());
     let partitions = |plan: &Plan| plan.output_partitioning().partition_count();
     same("its kind", kind(original), kind(copy))?;

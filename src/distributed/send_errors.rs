@@ -15,10 +15,10 @@ use tokio::sync::watch;
 const MOST_KEPT: usize = 1024;
 
 #[derive(Clone, Debug, Default)]
-pub struct Refusals(watch::Sender<VecDeque<(TaskKey, Arc<DataFusionError>)>>);
+pub struct SendErrors(watch::Sender<VecDeque<(TaskKey, Arc<DataFusionError>)>>);
 
-impl Refusals {
-    /// Returns the same error.
+impl SendErrors {
+    /// Records `error`, and returns it.
     pub fn add(&self, task: TaskKey, error: DataFusionError) -> DataFusionError {
         let error = Arc::new(error);
         self.0.send_modify(|latest| {
@@ -28,20 +28,20 @@ impl Refusals {
         DataFusionError::Shared(error)
     }
 
-    /// `batches`, unless any task of the same query is refused before they end.
+    /// Passes `batches` on, but fails as soon as any task of the same query cannot be sent.
     pub fn guard(
         &self,
         task: TaskKey,
         mut batches: BoxStream<'static, Result<RecordBatch>>,
     ) -> BoxStream<'static, Result<RecordBatch>> {
         let mut latest = self.0.subscribe();
-        let refusal = async move {
+        let failure = async move {
             let is_own = |(other, _): &&(TaskKey, _)| other.query_id == task.query_id;
             let known = latest.wait_for(|known| known.iter().any(|entry| is_own(&entry))).await;
             known.ok()?.iter().find(is_own).map(|(_, error)| Arc::clone(error))
         };
-        let mut refusal = refusal.boxed().fuse();
-        let next = stream::poll_fn(move |context| match refusal.poll_unpin(context) {
+        let mut failure = failure.boxed().fuse();
+        let next = stream::poll_fn(move |context| match failure.poll_unpin(context) {
             std::task::Poll::Ready(Some(error)) => Some(Err(DataFusionError::Shared(error))).into(),
             _ => batches.poll_next_unpin(context),
         });

@@ -1,4 +1,4 @@
-//! What a plan promises of each partition: orders, and columns that are constant there. DataFusion
+//! Checks a plan's ordering: the sort orders and the constant columns of each partition. DataFusion
 //! has dropped sorts on the strength of these, but they are not encoded. A worker infers them anew,
 //! and keeps only those that it knows of.
 //!
@@ -16,7 +16,7 @@ use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion_distributed::{NetworkBoundaryExt, NetworkCoalesceExec};
 
-use super::Plan;
+use super::round_trip::Plan;
 use crate::functions::{Supported, refuse};
 
 pub fn check(plan: &Plan, copy: Option<&Plan>, order_matters: bool) -> Supported<()> {
@@ -28,7 +28,7 @@ pub fn check(plan: &Plan, copy: Option<&Plan>, order_matters: bool) -> Supported
             refuse!("its input would lose its order");
         }
     }
-    if !order_matters || !makes_promises(plan) {
+    if !order_matters || !has_order_or_constants(plan) {
         return Ok(());
     }
     let senders = plan.as_network_boundary().map_or(0, |edge| edge.input_stage().task_count());
@@ -37,17 +37,17 @@ pub fn check(plan: &Plan, copy: Option<&Plan>, order_matters: bool) -> Supported
     }
     // These make their rows in any order that they believe they may, on a GPU or a CPU.
     if let Some(copy) = copy.filter(|_| plan.is::<HashJoinExec>() || plan.is::<AggregateExec>())
-        && (!are_known(plan, copy) || rests_on_split_union(plan))
+        && (!is_preserved_by(plan, copy) || rests_on_split_union(plan))
     {
         refuse!("they would not know of the order or the constants that the query relies on");
     }
     Ok(())
 }
 
-/// Whether the promises of the input `at` matter, given whether the operator's own do.
+/// Whether the ordering of the input `at` matters, given whether the operator's own does.
 pub fn rely_on_input(plan: &Plan, at: usize, order_matters: bool, is_on_worker: bool) -> bool {
     let is_exchange = plan.is::<RepartitionExec>() || plan.is::<CoalescePartitionsExec>();
-    if is_exchange && !makes_promises(plan) && partitions(plan.children()[0]) > 1 {
+    if is_exchange && !has_order_or_constants(plan) && partitions(plan.children()[0]) > 1 {
         return false;
     }
     // A worker's sort or aggregate goes by what the worker knows. The coordinator's believe the plan.
@@ -63,25 +63,26 @@ pub fn rely_on_input(plan: &Plan, at: usize, order_matters: bool, is_on_worker: 
     }
 }
 
-/// Whether `other` makes every promise that `plan` does.
-pub fn are_known(plan: &Plan, other: &Plan) -> bool {
+/// Whether `other` has every order and constant that `plan` has.
+pub fn is_preserved_by(plan: &Plan, other: &Plan) -> bool {
     let known = other.equivalence_properties();
     let mut orders = plan.equivalence_properties().oeq_class().iter();
     orders.all(|order| known.ordering_satisfy(order.clone()).unwrap_or(false))
         && constants(plan).all(|constant| known.is_expr_constant(&constant.expr).is_some())
 }
 
-/// Each task runs some of its inputs, and gets blanks that promise nothing in place of the others.
+/// Each task runs some of its inputs, and gets empty ones with no ordering in place of the others.
 pub fn is_split_union(plan: &Plan) -> bool {
     plan.name() == "ChildrenIsolatorUnionExec"
 }
 
 fn rests_on_split_union(plan: &Plan) -> bool {
-    let passes_on = makes_promises(plan) && !plan.is::<SortExec>() && !plan.is_network_boundary();
+    let passes_on =
+        has_order_or_constants(plan) && !plan.is::<SortExec>() && !plan.is_network_boundary();
     passes_on && (is_split_union(plan) || plan.children().into_iter().any(rests_on_split_union))
 }
 
-fn makes_promises(plan: &Plan) -> bool {
+fn has_order_or_constants(plan: &Plan) -> bool {
     plan.output_ordering().is_some() || constants(plan).next().is_some()
 }
 

@@ -12,7 +12,8 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitio
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-/// Between workers, rows arrive in any order. It runs after DataFusion's own rules.
+/// Sorts after each ordered shuffle, since rows from workers arrive in any order. It runs after
+/// DataFusion's own rules.
 #[derive(Debug)]
 pub struct SortAfterShuffles;
 
@@ -30,7 +31,7 @@ impl PhysicalOptimizerRule for SortAfterShuffles {
     }
 }
 
-/// One sort cannot restore them all.
+/// One sort cannot restore several orders.
 fn has_several_orders(plan: &Plan) -> bool {
     plan.equivalence_properties().oeq_class().len() > 1
 }

@@ -1,12 +1,12 @@
-//! Proves that a plan's stages will mean on a worker what they mean here.
+//! Verifies that a plan's stages will mean on a worker what they mean here.
 //!
 //! DataFusion's encoding silently drops what it has no field for, and a worker knows nothing of the
 //! rows that come from another stage. So each stage is encoded, decoded, and compared with its copy.
-//! A query that fails the proof runs on the coordinator.
+//! A query that fails the comparison runs on the coordinator.
 
 mod expressions;
 mod operators;
-mod promises;
+mod ordering;
 mod round_trip;
 mod scans;
 
@@ -14,40 +14,30 @@ use std::sync::Arc;
 
 use datafusion::catalog::Session;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion_distributed::{DistributedConfig, DistributedLeafExec, NetworkBoundaryExt};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use crate::functions::{Supported, refuse};
-use round_trip::RoundTrip;
-use scans::Scans;
+use round_trip::{Plan, RoundTrip};
+use scans::ScanComparer;
 
-type Plan = Arc<dyn ExecutionPlan>;
-
-/// Refuses unless the original and its copy agree.
-fn same<T: PartialEq>(what: &str, original: T, copy: T) -> Supported<()> {
-    if original != copy {
-        refuse!("it would lose {what}");
-    }
-    Ok(())
-}
-
-pub async fn prove(staged: &Plan, logical: &LogicalPlan, session: &dyn Session) -> Supported<()> {
+pub async fn verify(staged: &Plan, logical: &LogicalPlan, session: &dyn Session) -> Supported<()> {
     if DistributedConfig::from_session_config(session.config())?.dynamic_task_count {
         refuse!("distributed.dynamic_task_count makes stages too late for them to be checked");
     }
-    let proof = Proof { round_trip: RoundTrip::new(session)?, scans: Scans::of(logical)? };
-    proof.walk(staged, None, true).await
+    let verifier =
+        Verifier { round_trip: RoundTrip::new(session)?, scans: ScanComparer::of(logical)? };
+    verifier.walk(staged, None, true).await
 }
 
-struct Proof {
+struct Verifier {
     round_trip: RoundTrip,
-    scans: Scans,
+    scans: ScanComparer,
 }
 
-impl Proof {
+impl Verifier {
     /// The coordinator's own operators have no `copy`.
     fn walk<'a>(
         &'a self,
@@ -59,7 +49,7 @@ impl Proof {
             if let Some(leaf) = plan.downcast_ref::<DistributedLeafExec>() {
                 for part in leaf.variants().iter().filter(|_| copy.is_some()) {
                     self.walk(part, Some(self.round_trip.copy(part).await?), order_matters).await?;
-                    if order_matters && !promises::are_known(leaf.original(), part) {
+                    if order_matters && !ordering::is_preserved_by(leaf.original(), part) {
                         refuse!("a scan would lose its order when it is split");
                     }
                 }
@@ -74,7 +64,7 @@ impl Proof {
                     None if plan.is_network_boundary() => Some(self.round_trip.copy(input).await?),
                     None => None,
                 };
-                let matters = promises::rely_on_input(plan, at, order_matters, copy.is_some());
+                let matters = ordering::rely_on_input(plan, at, order_matters, copy.is_some());
                 self.walk(input, input_copy, matters).await?;
             }
             Ok(())
@@ -89,7 +79,7 @@ impl Proof {
         if let Some(copy) = copy {
             operators::compare(plan, copy, &self.scans)?;
         }
-        promises::check(plan, copy, order_matters)
+        ordering::check(plan, copy, order_matters)
     }
 }
 

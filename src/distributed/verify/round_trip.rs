@@ -8,6 +8,7 @@ use datafusion::common::internal_err;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion_distributed::{
     DistributedExt, DistributedLeafExec, MaybeEncoded, SetPlanRequest, TaskKey, Worker,
     WorkerPlanRewriteEvent, WorkerQueryContext,
@@ -15,8 +16,17 @@ use datafusion_distributed::{
 use futures::{StreamExt, future, stream};
 use tonic::codegen::http::HeaderMap;
 
-use super::Plan;
 use crate::functions::{Supported, refuse};
+
+pub type Plan = Arc<dyn ExecutionPlan>;
+
+/// Refuses unless the original and its copy agree.
+pub fn same<T: PartialEq>(what: &str, original: T, copy: T) -> Supported<()> {
+    if original != copy {
+        refuse!("it would lose {what}");
+    }
+    Ok(())
+}
 
 pub struct RoundTrip(SessionState);
 
@@ -47,7 +57,7 @@ impl RoundTrip {
         Ok(Self(state))
     }
 
-    /// What the first task of each stage gets.
+    /// Returns `plan` as the first task of its stage would decode it.
     pub async fn copy(&self, plan: &Plan) -> Supported<Plan> {
         let first_part = |node: Plan| {
             let leaf = node.downcast_ref::<DistributedLeafExec>();

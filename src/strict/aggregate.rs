@@ -1,0 +1,43 @@
+//! What the replacements of DataFusion's aggregates share.
+
+use arrow::array::{Array, ArrayRef, BooleanArray};
+use arrow::compute::{not, nullif, prep_null_mask_filter};
+use datafusion::error::Result;
+
+/// The methods of `AggregateUDFImpl` by which a wrapper takes the names and types of the function
+/// in `self.0`. Its result must not depend on the order of the rows.
+macro_rules! delegate_names_and_types {
+    () => {
+        fn schema_name(&self, params: &AggregateFunctionParams) -> Result<String> {
+            self.0.schema_name(params)
+        }
+
+        fn human_display(&self, params: &AggregateFunctionParams) -> Result<String> {
+            self.0.human_display(params)
+        }
+
+        fn signature(&self) -> &Signature {
+            self.0.signature()
+        }
+
+        fn return_type(&self, arg_types: &[DataType]) -> Result<DataType> {
+            self.0.return_type(arg_types)
+        }
+
+        fn reverse_expr(&self) -> ReversedUDAF {
+            ReversedUDAF::Identical
+        }
+
+        fn order_sensitivity(&self) -> AggregateOrderSensitivity {
+            AggregateOrderSensitivity::Insensitive
+        }
+    };
+}
+pub(super) use delegate_names_and_types;
+
+/// Makes NULL the values that `filter` does not keep.
+pub fn apply_filter(values: ArrayRef, filter: Option<&BooleanArray>) -> Result<ArrayRef> {
+    let Some(filter) = filter else { return Ok(values) };
+    let kept = filter.nulls().map_or_else(|| filter.clone(), |_| prep_null_mask_filter(filter));
+    Ok(nullif(&values, &not(&kept)?)?)
+}
