@@ -55,7 +55,7 @@ pub enum Error {
         /// How far the insert got.
         progress: Option<Progress>,
     },
-    /// A table could not take pairs that a user's kernel set aside. All its other pairs are in.
+    /// A table could not take pairs that a user's kernel left in the overflow buffer. The others are in.
     #[error("{} pairs were not inserted in argument {argument}: {cause}", keys.len() + dropped)]
     #[non_exhaustive]
     NotAbsorbed {
@@ -117,7 +117,7 @@ impl Error {
         }
     }
 
-    pub(crate) fn is_lack_of_room(&self) -> bool {
+    pub(crate) fn is_out_of_space(&self) -> bool {
         matches!(self, Self::OutOfMemory { .. } | Self::TableFull { .. })
     }
 
@@ -129,10 +129,10 @@ impl Error {
         self
     }
 
-    /// Restates the failure of a part that began at row `start`, for the whole of `rows` rows.
-    pub(crate) fn in_part_from(mut self, start: usize, rows: usize) -> Self {
+    /// Restates the failure of a batch that began at row `start`, for the whole of `rows` rows.
+    pub(crate) fn in_batch_from(mut self, start: usize, rows: usize) -> Self {
         if let Self::OutOfMemory { progress, .. } | Self::TableFull { progress, .. } = &mut self {
-            let inserted = start + progress.map_or(0, |part| part.inserted);
+            let inserted = start + progress.map_or(0, |batch| batch.inserted);
             *progress = Some(Progress { inserted, not_inserted: rows - inserted });
         }
         self

@@ -22,8 +22,8 @@ template <class Table> class Owner {
 public:
   // An empty table of at least `slots` slots, cleared on `stream`.
   explicit Owner(u64 slots, cudaStream_t stream = nullptr) {
-    if (slots / Table::Buckets::SLOTS > MOST_BUCKETS ||
-        (buckets = Table::buckets_for(slots)) > MOST_BUCKETS)
+    if (slots / Table::Buckets::SLOTS > MAX_BUCKETS ||
+        (buckets = Table::buckets_for(slots)) > MAX_BUCKETS)
       throw std::length_error("a table has fewer than 2^32 buckets");
     void* address;
     check(cudaMalloc(&address, Table::bytes_for(buckets)));

@@ -1,35 +1,21 @@
-//! Arrow columns on the device: upload, narrow encodings, strings, storage and download.
+//! Arrow columns on the device.
 
-mod batch;
-mod dictionary;
+pub mod args;
 mod download;
-mod gather;
-mod host_rows;
-mod load;
 mod move_text;
-mod narrow;
 mod plain;
-mod read_ahead;
 mod repack;
 mod resident;
+mod size;
 mod store;
-mod text;
 mod types;
 mod upload;
 
-pub mod args {
-    include!(concat!(env!("OUT_DIR"), "/column_args.rs"));
-}
-
-pub use batch::to_batch;
-pub use download::{download, download_pinned};
-pub use gather::{ChunkBatches, ChunkCoalescer, chunk_bytes};
-pub use host_rows::HostRows;
-pub use load::ColumnLoader;
+pub use download::{HostRows, download, download_pinned, to_batch};
 pub use move_text::{ANY_ADDRESS, MOVE_TEXT_SOURCE, TextMove, Texts};
-pub use plain::{from_plain, is_opaque, plain_type, to_plain, unpacked};
-pub use resident::{Encoding, ResidentColumn, Statistics};
+pub use plain::to_plain;
+pub use resident::{ColumnLoader, Encoding, ResidentColumn, Statistics};
+pub use size::{chunk_bytes, total_length};
 pub use store::RowStore;
-pub use text::total_length;
-pub use types::Type;
-pub use upload::{Chunk, PrefetchedChunk};
+pub use types::{Type, is_opaque, unpacked};
+pub use upload::{Chunk, ChunkBatches, ChunkCoalescer, PrefetchedChunk};

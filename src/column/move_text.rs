@@ -4,13 +4,13 @@ use std::mem::offset_of;
 use std::ops::Range;
 
 use super::args::{DistinctText, MoveTextArgs};
-use super::gather::ORDINARY_ROW_BYTES;
-use crate::Result;
+use super::size::ORDINARY_ROW_BYTES;
 use crate::device::{Buffer, Module, Stream};
+use crate::error::Result;
 
 pub const MOVE_TEXT_SOURCE: &str = "#include \"dfcuda/column/move_text.cuh\"\n";
 
-/// Wherever a string may lie. A NULL one points to neither end.
+/// Selects every string but the NULLs, whose address is 0.
 pub const ANY_ADDRESS: Range<u64> = 1..u64::MAX;
 
 /// Where the first string's address and length are. The others' follow, `stride` bytes apart.
@@ -40,7 +40,7 @@ pub struct TextMove {
 }
 
 impl TextMove {
-    /// Of those of each column's first `count` strings that lie within `from`.
+    /// Measures those of each column's first `count` strings that lie within `from`.
     ///
     /// # Safety
     /// The columns have that many strings, on `stream`. They and their bytes outlive the result.

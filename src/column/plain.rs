@@ -11,55 +11,10 @@ use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
 use arrow::row::{RowConverter, Rows, SortField};
 
-use super::Type;
-use super::repack::{has_room, member_types, repack};
+use super::repack::repack;
+use super::types::is_opaque;
 
 type Result<T> = std::result::Result<T, ArrowError>;
-
-/// A dictionary's value type, and any other type itself.
-pub fn unpacked(data_type: &DataType) -> &DataType {
-    match data_type {
-        DataType::Dictionary(_, values) => unpacked(values),
-        other => other,
-    }
-}
-
-/// Whether the device knows its values only as bytes in the row format.
-pub fn is_opaque(data_type: &DataType) -> bool {
-    let data_type = unpacked(data_type);
-    Type::of_plain(data_type).is_none() && !matches!(data_type, DataType::Null | DataType::Float16)
-}
-
-/// Whether batches of the type can be put together once each has dictionaries of its own. Arrow
-/// merges only those of primitives and plain strings, and else needs keys for all their values.
-fn dictionaries_come_back(data_type: &DataType) -> bool {
-    use DataType::*;
-    let Dictionary(keys, values) = data_type else {
-        return member_types(data_type).into_iter().all(dictionaries_come_back);
-    };
-    match **values {
-        Boolean | Utf8 | LargeUtf8 | Binary | LargeBinary => true,
-        // Arrow's `take` makes no NULL of these for a NULL key.
-        Union(..) | RunEndEncoded(..) => false,
-        _ => values.is_primitive() || has_room(keys) && dictionaries_come_back(values),
-    }
-}
-
-/// `None` for the few types that could not be converted back.
-pub fn plain_type(data_type: &DataType) -> Option<DataType> {
-    if !dictionaries_come_back(data_type) {
-        return None;
-    }
-    Some(match unpacked(data_type) {
-        DataType::Null => DataType::Boolean,
-        DataType::Float16 => DataType::Float32,
-        opaque if is_opaque(opaque) => {
-            let has_rows = RowConverter::supports_fields(&[SortField::new(opaque.clone())]);
-            return has_rows.then_some(DataType::BinaryView);
-        }
-        plain => plain.clone(),
-    })
-}
 
 fn converter(data_type: &DataType) -> Result<RowConverter> {
     RowConverter::new(vec![SortField::new(data_type.clone())])
@@ -101,7 +56,7 @@ pub fn to_plain(array: &ArrayRef) -> Result<ArrayRef> {
     }
 }
 
-/// `array` has the [`plain_type`] of `data_type`.
+/// `array` has the [plain type](super::types::plain_type) of `data_type`.
 pub fn from_plain(array: ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
     match data_type {
         DataType::Dictionary(_, values) => repack(from_plain(array, values)?, data_type),

@@ -4,9 +4,11 @@ use std::mem::offset_of;
 use std::ops::Range;
 
 use super::args::{Stored, Target, Text};
-use super::{ANY_ADDRESS, TextMove, Texts, Type, chunk_bytes};
+use super::move_text::{ANY_ADDRESS, TextMove, Texts};
+use super::size::chunk_bytes;
+use super::types::Type;
 use crate::device::{Buffer, Stream};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// Kernels number rows in 32 bits, and keep the last number for "no row".
 pub(super) const MAX_ROWS: usize = u32::MAX as usize - 1;
@@ -77,7 +79,7 @@ impl RowStore {
         Some(if needed <= self.capacity { self.capacity } else { grown })
     }
 
-    /// Makes room for `more` rows after those stored.
+    /// Grows to hold `more` rows after those stored.
     pub fn reserve(&mut self, more: usize) -> Result<()> {
         self.set_capacity(self.capacity_for(more).unwrap_or(usize::MAX))
     }

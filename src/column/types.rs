@@ -1,6 +1,7 @@
 //! How Arrow's types are held on the device.
 
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType};
+use arrow::row::{RowConverter, SortField};
 
 /// A kernel's type for a value. What it means (a date, a decimal's scale) is the planner's affair.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,7 +24,7 @@ pub enum Type {
 impl Type {
     /// `None` for a type that the device cannot hold in any form.
     pub fn of(data_type: &DataType) -> Option<Self> {
-        Self::of_plain(&super::plain_type(data_type)?)
+        Self::of_plain(&plain_type(data_type)?)
     }
 
     /// `None` for a type that must be converted first.
@@ -93,4 +94,69 @@ impl Type {
             Self::Text => "Text",
         }
     }
+}
+
+/// A dictionary's value type, and any other type itself.
+pub fn unpacked(data_type: &DataType) -> &DataType {
+    match data_type {
+        DataType::Dictionary(_, values) => unpacked(values),
+        other => other,
+    }
+}
+
+/// Whether the device knows its values only as bytes in the row format.
+pub fn is_opaque(data_type: &DataType) -> bool {
+    let data_type = unpacked(data_type);
+    Type::of_plain(data_type).is_none() && !matches!(data_type, DataType::Null | DataType::Float16)
+}
+
+/// Whether batches of the type can be put together once each has dictionaries of its own. Arrow
+/// merges only those of primitives and plain strings, and else needs keys for all their values.
+fn dictionaries_round_trip(data_type: &DataType) -> bool {
+    use DataType::*;
+    let Dictionary(keys, values) = data_type else {
+        return member_types(data_type).into_iter().all(dictionaries_round_trip);
+    };
+    match **values {
+        Boolean | Utf8 | LargeUtf8 | Binary | LargeBinary => true,
+        // Arrow's `take` makes no NULL of these for a NULL key.
+        Union(..) | RunEndEncoded(..) => false,
+        _ => values.is_primitive() || has_wide_keys(keys) && dictionaries_round_trip(values),
+    }
+}
+
+/// The Arrow type that values of `data_type` are converted to for the device. `None` for the few
+/// types that could not be converted back.
+pub fn plain_type(data_type: &DataType) -> Option<DataType> {
+    if !dictionaries_round_trip(data_type) {
+        return None;
+    }
+    Some(match unpacked(data_type) {
+        DataType::Null => DataType::Boolean,
+        DataType::Float16 => DataType::Float32,
+        opaque if is_opaque(opaque) => {
+            let has_rows = RowConverter::supports_fields(&[SortField::new(opaque.clone())]);
+            return has_rows.then_some(DataType::BinaryView);
+        }
+        plain => plain.clone(),
+    })
+}
+
+/// Whether keys of this type can number every row, so that a dictionary may repeat its values.
+pub fn has_wide_keys(keys: &DataType) -> bool {
+    keys.primitive_width() >= Some(4)
+}
+
+/// The types of a nested array's children, in order.
+pub fn member_types(data_type: &DataType) -> Vec<&DataType> {
+    use DataType::*;
+    let fields = match data_type {
+        List(item) | LargeList(item) | ListView(item) | LargeListView(item) => vec![item],
+        FixedSizeList(item, _) | Map(item, _) => vec![item],
+        RunEndEncoded(ends, item) => vec![ends, item],
+        Struct(fields) => fields.iter().collect(),
+        Union(fields, _) => fields.iter().map(|(_, field)| field).collect(),
+        _ => Vec::new(),
+    };
+    fields.into_iter().map(|field| field.data_type()).collect()
 }

@@ -2,20 +2,20 @@
 
 use bytemuck::Pod;
 
-use super::stream::{Memory, Stream};
-use crate::Result;
+use super::stream::{Allocation, Stream};
+use crate::error::Result;
 
 /// Allocated, copied and freed in the order of one stream, so it may be dropped while kernels on
 /// that stream still use it.
 pub struct Buffer {
     stream: Stream,
     /// `None` if it is empty.
-    memory: Option<Memory>,
+    memory: Option<Allocation>,
     len: usize,
 }
 
 impl Buffer {
-    /// Room for `count` items.
+    /// An uninitialised buffer of `count` items.
     pub fn of<T>(stream: &Stream, count: usize) -> Result<Self> {
         Self::new(stream, count.saturating_mul(size_of::<T>()))
     }
@@ -45,8 +45,8 @@ impl Buffer {
 
     pub fn address(&self) -> u64 {
         match &self.memory {
-            Some(Memory::Device(address)) => *address,
-            Some(Memory::Host(block)) => block.address(),
+            Some(Allocation::Device(address)) => *address,
+            Some(Allocation::Host(pinned)) => pinned.address(),
             None => 0,
         }
     }
@@ -104,7 +104,7 @@ impl Buffer {
     }
 
     /// # Safety
-    /// `address` is device memory with room for `bytes`, on this stream.
+    /// `address` is device memory of at least `bytes` bytes, on this stream.
     pub unsafe fn copy_to(&self, address: u64, bytes: usize) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { self.copy(address, self.address(), bytes) }

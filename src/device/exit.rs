@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use parking_lot::RwLock;
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// A kernel that never ends must not keep the process alive for ever.
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
+const MAX_WAIT: Duration = Duration::from_secs(60);
 
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
 /// Read-locked during each call.
@@ -26,7 +26,7 @@ pub fn before_exit<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
 
 extern "C" fn finish_calls() {
     if !IS_EXITING.swap(true, SeqCst) {
-        drop(CALLS.try_write_for(LONGEST_WAIT));
+        drop(CALLS.try_write_for(MAX_WAIT));
     }
 }
 
@@ -67,15 +67,15 @@ mod tests {
     use std::{env, thread};
 
     use super::*;
-    use crate::GpuOptions;
+    use crate::device::GpuOptions;
 
     const DELAY: &str = "DFCUDA_TEST_EXIT_AFTER_MS";
 
     /// In a child process, which ends while one thread compiles and another is in a slow call.
     fn exit_while_busy(delay: Duration) {
-        let backend = GpuOptions::default().open_for_tests(0).0.backend.clone();
+        let gpu = GpuOptions::default().open_for_tests(0);
         let source = "#include <dfcuda/table.cuh>";
-        thread::spawn(move || while backend.compile(source).is_ok() {});
+        thread::spawn(move || while gpu.0.kernels.compiler.compile(source).is_ok() {});
         let slow_call = move || {
             thread::sleep(delay + Duration::from_millis(200));
             println!("the call ended");

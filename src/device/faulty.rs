@@ -8,12 +8,13 @@ use cudarc::driver::CudaStream;
 use cudarc::driver::sys::CUresult;
 use parking_lot::Mutex;
 
-use super::backend::{Backend, DeviceProperties, Launch, Loaded, StreamId};
-use super::driver::Code;
-use super::emulator::Emulator;
-use super::loss::{Loss, kills_context};
-use super::{Gpu, GpuOptions};
-use crate::{Error, Result};
+use super::backend::cuda::driver::Code;
+use super::backend::cuda::sticky_error::{StickyError, is_sticky};
+use super::backend::emulator::Emulator;
+use super::backend::{Backend, DeviceProperties, Launch, LoadedModule, StreamId};
+use super::compile::{Compiler, HostCompiler};
+use super::gpu::{Gpu, GpuOptions};
+use crate::error::{Error, Result};
 
 /// Given a call's name, the error that the driver gives for it, if any.
 type Script = Box<dyn FnMut(&'static str) -> Option<CUresult> + Send>;
@@ -28,7 +29,7 @@ pub struct FaultyGpu {
 #[derive(Default)]
 struct State {
     script: Mutex<Option<Script>>,
-    loss: Loss,
+    sticky_error: StickyError,
     /// The size of each device or pinned allocation, by address.
     live: Mutex<HashMap<u64, usize>>,
 }
@@ -36,8 +37,9 @@ struct State {
 impl FaultyGpu {
     pub fn new(options: GpuOptions) -> Result<Self> {
         let state = Arc::<State>::default();
-        let backend = Faulty { inner: Emulator::new(0)?, state: Arc::clone(&state) };
-        Ok(Self { gpu: options.finish(Arc::new(backend)), state })
+        let backend = Faulty { inner: Emulator::new(0), state: Arc::clone(&state) };
+        let compiler = Faulty { inner: HostCompiler::find()?, state: Arc::clone(&state) };
+        Ok(Self { gpu: options.finish(Arc::new(backend), Arc::new(compiler)), state })
     }
 
     pub fn set_script(
@@ -60,7 +62,7 @@ impl FaultyGpu {
 
 impl State {
     fn fault(&self, call: &'static str) -> Option<CUresult> {
-        match self.loss.cause() {
+        match self.sticky_error.get() {
             Some(_) => Some(CUresult::CUDA_ERROR_LAUNCH_FAILED),
             None => self.script.lock().as_mut()?(call),
         }
@@ -68,8 +70,8 @@ impl State {
 
     fn error(&self, call: &str, code: CUresult) -> Error {
         let description = format!("an injected fault in {call} ({code:?})");
-        if kills_context(Code(code as u32)) {
-            self.loss.note(&description);
+        if is_sticky(Code(code as u32)) {
+            self.sticky_error.set(&description);
         }
         Error::Device(description)
     }
@@ -78,7 +80,7 @@ impl State {
         self.fault(call).map_or(Ok(()), |code| Err(self.error(call, code)))
     }
 
-    fn has_room(&self, call: &'static str) -> Result<bool> {
+    fn has_memory(&self, call: &'static str) -> Result<bool> {
         match self.fault(call) {
             None => Ok(true),
             Some(CUresult::CUDA_ERROR_OUT_OF_MEMORY) => Ok(false),
@@ -107,7 +109,7 @@ impl Backend for Faulty<Emulator> {
     }
 
     fn sticky_error(&self) -> Option<&str> {
-        self.state.loss.cause()
+        self.state.sticky_error.get()
     }
 
     fn create_stream(&self) -> Result<StreamId> {
@@ -130,7 +132,7 @@ impl Backend for Faulty<Emulator> {
     }
 
     fn allocate(&self, stream: StreamId, bytes: usize) -> Result<Option<u64>> {
-        if !self.state.has_room("allocate")? {
+        if !self.state.has_memory("allocate")? {
             return Ok(None);
         }
         let address = self.inner.allocate(stream, bytes)?;
@@ -144,7 +146,7 @@ impl Backend for Faulty<Emulator> {
     }
 
     fn allocate_pinned(&self, bytes: usize) -> Result<Option<NonNull<u8>>> {
-        if !self.state.has_room("allocate_pinned")? {
+        if !self.state.has_memory("allocate_pinned")? {
             return Ok(None);
         }
         let memory = self.inner.allocate_pinned(bytes)?;
@@ -167,23 +169,25 @@ impl Backend for Faulty<Emulator> {
         unsafe { self.inner.fill(stream, to, byte, bytes) }
     }
 
-    fn compiler_identity(&self) -> &str {
-        self.inner.compiler_identity()
-    }
-
-    fn compile(&self, source: &str) -> Result<Vec<u8>> {
-        self.state.check("compile")?;
-        self.inner.compile(source)
-    }
-
-    unsafe fn load(&self, image: &[u8]) -> Result<Box<dyn Loaded>> {
+    unsafe fn load(&self, image: &[u8]) -> Result<Box<dyn LoadedModule>> {
         self.state.check("load")?;
         let inner = unsafe { self.inner.load(image) }?;
         Ok(Box::new(Faulty { inner, state: Arc::clone(&self.state) }))
     }
 }
 
-impl Loaded for Faulty<Box<dyn Loaded>> {
+impl Compiler for Faulty<HostCompiler> {
+    fn identity(&self) -> String {
+        self.inner.identity()
+    }
+
+    fn compile(&self, source: &str) -> Result<Vec<u8>> {
+        self.state.check("compile")?;
+        self.inner.compile(source)
+    }
+}
+
+impl LoadedModule for Faulty<Box<dyn LoadedModule>> {
     unsafe fn launch(&self, stream: StreamId, launch: &Launch) -> Result<()> {
         self.state.check("launch")?;
         // SAFETY: the caller's promise.

@@ -7,27 +7,28 @@ use std::sync::Arc;
 use cudarc::driver::CudaContext;
 use parking_lot::Mutex;
 
+use super::backend::cuda::Cuda;
 use super::backend::{Backend, DeviceProperties, StreamId};
-use super::background::Background;
-use super::budget::Budget;
-use super::cuda::Cuda;
-use super::disk_cache::DiskCache;
-use super::kernel_cache::{KernelCache, LoadTimes};
-use super::pinned::PinnedPool;
-use super::{CORES, Module};
-use crate::Result;
+use super::compile::{
+    BackgroundCompiler, Compiler, KernelCache, LoadTimes, NvrtcCompiler, find_nvrtc,
+};
+use super::exit;
+use super::memory::{Budget, PinnedPool};
+use super::threads::CORES;
+use crate::error::Result;
 
 /// One GPU. Clones share its memory limit and its compiled kernels.
 #[derive(Clone)]
 pub struct Gpu(pub(super) Arc<Device>);
 
 pub(super) struct Device {
-    background: Background,
+    background: BackgroundCompiler,
     pub kernels: Arc<KernelCache>,
     pub pinned: PinnedPool,
     pub idle_streams: Mutex<Vec<StreamId>>,
     pub budget: Arc<Budget>,
     pub properties: DeviceProperties,
+    compiler_name: String,
     hashes_collide: bool,
     pub backend: Arc<dyn Backend>,
 }
@@ -58,7 +59,7 @@ impl Gpu {
 
     /// The name and version of what compiles the kernels, for people to read.
     pub fn compiler(&self) -> &str {
-        self.0.backend.compiler_identity().lines().next().unwrap_or_default()
+        &self.0.compiler_name
     }
 
     /// The most device memory, in bytes, that this `Gpu` and its clones have had in use at once.
@@ -77,11 +78,6 @@ impl Gpu {
     /// Makes loading quick for each of `sources`, by compiling them in parallel.
     pub(crate) fn prepare_modules<'s>(&self, sources: &'s [String]) -> Result<LoadTimes<'s>> {
         self.0.kernels.prepare(sources, *CORES)
-    }
-
-    pub(crate) fn module_pair(&self, sources: &[String; 2]) -> Result<[Module; 2]> {
-        self.prepare_modules(sources)?;
-        Ok([Module::load(self, &sources[0])?, Module::load(self, &sources[1])?])
     }
 
     pub(crate) fn prepare_modules_in_background(&self, sources: Vec<String>) {
@@ -109,7 +105,8 @@ impl Gpu {
         self.0.hashes_collide
     }
 
-    /// Whatever the budget. A table's chunks all stay, so smaller ones would save nothing.
+    /// The rows of a chunk under any budget. A cached table keeps all its chunks, so smaller ones
+    /// would save nothing.
     pub(crate) fn full_chunk_rows(&self) -> usize {
         self.0.backend.properties().chunk_rows
     }
@@ -137,7 +134,7 @@ impl GpuOptions {
     /// The most device memory to have in use at once. By default, all that the card has free, but
     /// for a little that is left to the driver.
     ///
-    /// A join or aggregate that outgrows it is done in parts, through host memory.
+    /// A join or aggregate that outgrows it spills to host memory.
     #[must_use]
     pub fn with_memory_limit(mut self, bytes: usize) -> Self {
         self.memory_limit = Some(bytes);
@@ -171,30 +168,38 @@ impl GpuOptions {
 
     /// As [`Gpu::open`].
     pub fn open(self, ordinal: usize) -> Result<Gpu> {
-        Ok(self.finish(Arc::new(Cuda::open(ordinal)?)))
+        self.finish_cuda(Cuda::open(ordinal)?)
     }
 
     /// As [`Gpu::from_context`].
     pub fn adopt(self, context: Arc<CudaContext>) -> Result<Gpu> {
-        Ok(self.finish(Arc::new(Cuda::adopt(context)?)))
+        self.finish_cuda(Cuda::adopt(context)?)
     }
 
     /// As [`Gpu::emulator`]. The seed decides the order in which a kernel's threads run.
     #[cfg(any(test, feature = "emulator"))]
     pub fn emulate(self, seed: u64) -> Result<Gpu> {
-        Ok(self.finish(Arc::new(super::emulator::Emulator::new(seed)?)))
+        let compiler = super::compile::HostCompiler::find()?;
+        Ok(self.finish(Arc::new(super::backend::emulator::Emulator::new(seed)), Arc::new(compiler)))
     }
 
-    pub(super) fn finish(self, backend: Arc<dyn Backend>) -> Gpu {
-        let disk = self.cache_dir().map(|dir| DiskCache::new(dir, backend.compiler_identity()));
+    fn finish_cuda(self, cuda: Cuda) -> Result<Gpu> {
+        let architecture = cuda.architecture;
+        let nvrtc = Arc::new(find_nvrtc(cuda.driver_major, &[architecture])?);
+        exit::register_handler();
+        Ok(self.finish(Arc::new(cuda), Arc::new(NvrtcCompiler { nvrtc, architecture })))
+    }
+
+    pub(super) fn finish(self, backend: Arc<dyn Backend>, compiler: Arc<dyn Compiler>) -> Gpu {
         let properties = backend.properties();
         let budget = Budget::new(self.memory_limit.unwrap_or(usize::MAX), properties.free_bytes);
         Gpu(Arc::new(Device {
-            background: Background::default(),
-            kernels: Arc::new(KernelCache::new(Arc::clone(&backend), disk)),
+            background: BackgroundCompiler::default(),
+            compiler_name: compiler.identity().lines().next().unwrap_or_default().into(),
+            kernels: Arc::new(KernelCache::new(Arc::clone(&backend), compiler, self.cache_dir())),
             pinned: PinnedPool::new(Arc::clone(&backend)),
             idle_streams: Mutex::default(),
-            properties: properties.within(budget.capacity()),
+            properties: properties.for_budget(budget.capacity()),
             budget: Arc::new(budget),
             hashes_collide: self.hashes_collide,
             backend,

@@ -4,33 +4,19 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::backend::{Grid, Launch, Loaded};
-use super::{Gpu, Stream};
-use crate::{Error, Result};
-
-impl Launch<'_> {
-    /// `limit` is the device's for one block.
-    pub(super) fn check_shared_memory(&self, static_bytes: usize, limit: usize) -> Result<()> {
-        let (kernel, dynamic_bytes) = (self.kernel, self.grid.shared_bytes);
-        let left = limit.saturating_sub(static_bytes);
-        if dynamic_bytes <= left {
-            return Ok(());
-        }
-        Err(Error::InvalidInput(format!(
-            "{kernel} asks for {static_bytes} bytes of static and {dynamic_bytes} of dynamic shared \
-             memory, and this GPU gives a block {limit}. Ask for at most {left} dynamic bytes"
-        )))
-    }
-}
+use super::backend::{Grid, Launch, LoadedModule};
+use super::gpu::Gpu;
+use super::stream::Stream;
+use crate::error::Result;
 
 /// The kernels of one source text.
 #[derive(Clone)]
-pub struct Module(pub(super) Arc<dyn Loaded>);
+pub struct Module(Arc<dyn LoadedModule>);
 
 impl Module {
     /// Compiles `source`, unless the kernel cache has it.
     pub fn load(gpu: &Gpu, source: &str) -> Result<Self> {
-        gpu.0.kernels.module(source)
+        gpu.0.kernels.module(source).map(Self)
     }
 
     /// Queues `kernel` with enough threads for `items` items.

@@ -9,9 +9,9 @@ use arrow::buffer::Buffer;
 use bytemuck::Pod;
 use parking_lot::Mutex;
 
-use super::Gpu;
-use super::pinned::Block;
-use crate::Result;
+use super::gpu::Gpu;
+use super::memory::HostBuffer;
+use crate::error::Result;
 
 /// Suits every value that a kernel reads.
 const ALIGNMENT: usize = 16;
@@ -19,13 +19,13 @@ const ALIGNMENT: usize = 16;
 /// A growable byte vector, in pinned memory while the pool has any.
 pub struct Staging {
     gpu: Gpu,
-    block: Block,
+    memory: HostBuffer,
     len: usize,
 }
 
 impl Staging {
     pub fn new(gpu: &Gpu) -> Result<Self> {
-        Ok(Self { gpu: gpu.clone(), block: gpu.0.pinned.take_any()?, len: 0 })
+        Ok(Self { gpu: gpu.clone(), memory: gpu.0.pinned.acquire_any()?, len: 0 })
     }
 
     pub fn len(&self) -> usize {
@@ -36,7 +36,7 @@ impl Staging {
         self.len = self.len.min(len);
     }
 
-    /// Adds aligned room for `count` values, with stale contents, and returns its position.
+    /// Adds `count` aligned values with stale contents, and returns their position.
     pub fn reserve<T: Pod>(&mut self, count: usize) -> Result<usize> {
         let position = self.len.next_multiple_of(ALIGNMENT);
         self.grow_to(position + count * size_of::<T>())?;
@@ -59,23 +59,23 @@ impl Staging {
 
     pub fn slice<T: Pod>(&mut self, position: usize, count: usize) -> &mut [T] {
         bytemuck::cast_slice_mut(
-            &mut self.block.bytes()[position..position + count * size_of::<T>()],
+            &mut self.memory.bytes()[position..position + count * size_of::<T>()],
         )
     }
 
     /// The memory goes back to its pool with the buffer's last slice.
     pub fn into_arrow(mut self) -> Buffer {
-        let (start, len) = (NonNull::from(self.block.bytes()).cast(), self.len);
+        let (start, len) = (NonNull::from(self.memory.bytes()).cast(), self.len);
         let owner = Arc::new(AssertUnwindSafe(Mutex::new(self)));
-        // SAFETY: a block's bytes do not move with it, and nothing can reach it to change them.
+        // SAFETY: the bytes do not move with their owner, and nothing can reach it to change them.
         unsafe { Buffer::from_custom_allocation(start, len, owner) }
     }
 
     fn grow_to(&mut self, len: usize) -> Result<()> {
-        if self.block.bytes().len() < len {
-            let mut larger = self.gpu.0.pinned.take(len.next_power_of_two())?;
+        if self.memory.bytes().len() < len {
+            let mut larger = self.gpu.0.pinned.acquire(len.next_power_of_two())?;
             larger.bytes()[..self.len].copy_from_slice(self.slice(0, self.len));
-            self.block = larger;
+            self.memory = larger;
         }
         self.len = len;
         Ok(())
@@ -84,6 +84,6 @@ impl Staging {
 
 impl Drop for Staging {
     fn drop(&mut self) {
-        self.gpu.0.pinned.give_back(mem::replace(&mut self.block, Block::Pageable(Vec::new())));
+        self.gpu.0.pinned.release(mem::replace(&mut self.memory, HostBuffer::Pageable(Vec::new())));
     }
 }

@@ -6,30 +6,28 @@ use std::time::Duration;
 
 use cudarc::driver::CudaStream;
 
-use super::Gpu;
 use super::backend::{Backend, StreamId};
-use super::budget::Seat;
-use super::overflow::Overflow;
-use super::pinned::Pinned;
-use crate::{Error, Result};
+use super::gpu::Gpu;
+use super::memory::{AdmissionPermit, HostOverflow, Pinned};
+use crate::error::{Error, Result};
 
-/// Clones name the same queue. The last one returns it to the device's pool.
+/// Clones share one stream. The last one returns it to the device's pool.
 #[derive(Clone)]
-pub struct Stream(Arc<Lease>);
+pub struct Stream(Arc<Inner>);
 
-struct Lease {
+struct Inner {
     gpu: Gpu,
     id: StreamId,
     /// Set if the stream is a caller's, and not from the pool.
     owner: Option<Arc<CudaStream>>,
-    seat: Option<Seat>,
+    permit: Option<AdmissionPermit>,
     batch_bytes: usize,
     peak_memory: AtomicUsize,
-    overflow: Overflow,
+    overflow: HostOverflow,
 }
 
 /// Where a buffer's bytes are.
-pub(super) enum Memory {
+pub(super) enum Allocation {
     Device(u64),
     Host(Box<Pinned>),
 }
@@ -39,39 +37,51 @@ impl Stream {
         Self::from_pool(gpu, None)
     }
 
-    /// Waits its turn for the memory that a query needs, telling `waited`, whose error ends that.
-    /// Allocations that find no room then wait for other queries, or overflow to the host.
+    /// Waits until the query is admitted. `waited` is told of each wait, and cancels by failing.
+    ///
+    /// When memory is short, this stream's allocations wait for other queries, and then overflow
+    /// to the host.
     pub fn for_query<E: From<Error>>(
         gpu: &Gpu,
         query: usize,
-        claim: usize,
+        planned_bytes: usize,
         waited: impl FnMut(Duration) -> Result<(), E>,
     ) -> Result<Self, E> {
-        Ok(Self::from_pool(gpu, Some(gpu.0.budget.seat(query, claim, waited)?))?)
+        Ok(Self::from_pool(gpu, Some(gpu.0.budget.admit(query, planned_bytes, waited)?))?)
     }
 
-    fn from_pool(gpu: &Gpu, seat: Option<Seat>) -> Result<Self> {
+    fn from_pool(gpu: &Gpu, permit: Option<AdmissionPermit>) -> Result<Self> {
         let idle = gpu.0.idle_streams.lock().pop();
         let id = idle.map_or_else(|| gpu.0.backend.create_stream(), Ok)?;
-        Ok(Self::lease(gpu, id, None, seat))
+        Ok(Self::with_id(gpu, id, None, permit))
     }
 
     pub fn adopt(gpu: &Gpu, stream: &Arc<CudaStream>) -> Result<Self> {
-        Ok(Self::lease(gpu, gpu.0.backend.identify_stream(stream)?, Some(Arc::clone(stream)), None))
+        Ok(Self::with_id(
+            gpu,
+            gpu.0.backend.identify_stream(stream)?,
+            Some(Arc::clone(stream)),
+            None,
+        ))
     }
 
-    fn lease(gpu: &Gpu, id: StreamId, owner: Option<Arc<CudaStream>>, seat: Option<Seat>) -> Self {
+    fn with_id(
+        gpu: &Gpu,
+        id: StreamId,
+        owner: Option<Arc<CudaStream>>,
+        permit: Option<AdmissionPermit>,
+    ) -> Self {
         let (gpu, batch_bytes) = (gpu.clone(), gpu.budget().batch_bytes());
         let (peak_memory, overflow) = Default::default();
-        Self(Arc::new(Lease { gpu, id, owner, seat, batch_bytes, peak_memory, overflow }))
+        Self(Arc::new(Inner { gpu, id, owner, permit, batch_bytes, peak_memory, overflow }))
     }
 
-    /// The most for one block, or for one launch. It never changes.
+    /// The most for one launch, or for one batch of spilled rows. It never changes.
     pub fn batch_bytes(&self) -> usize {
         self.0.batch_bytes
     }
 
-    /// Of all its buffers so far that were on the host, for lack of room.
+    /// The bytes of all its buffers so far that overflowed to the host.
     pub fn overflowed_bytes(&self) -> usize {
         self.0.overflow.total_bytes()
     }
@@ -82,38 +92,44 @@ impl Stream {
         self.0.peak_memory.swap(0, Relaxed).max(self.gpu().budget().in_use())
     }
 
-    /// Waits for the host, during which queries that wait their turn may start.
+    /// Runs a wait for the host. If it lasts, queued queries are admitted anyway.
     pub fn idle<T>(&self, wait: impl FnOnce() -> T) -> T {
-        match &self.0.seat {
-            Some(seat) => seat.idle(wait),
+        match &self.0.permit {
+            Some(permit) => permit.idle(wait),
             None => wait(),
         }
     }
 
-    pub(super) fn allocate(&self, bytes: usize) -> Result<Memory> {
+    pub(super) fn allocate(&self, bytes: usize) -> Result<Allocation> {
         // Kernels may read the whole word that a buffer's last byte is in.
         let words = bytes.checked_next_multiple_of(size_of::<u64>()).unwrap_or(bytes);
-        let budget = self.gpu().budget();
-        let allocate = || budget.take(bytes, || self.backend().allocate(self.id(), words));
-        let address = self.0.seat.as_ref().map_or_else(allocate, |seat| seat.insist(allocate));
+        let (budget, allocate) =
+            (self.gpu().budget(), || self.backend().allocate(self.id(), words));
+        let address = match &self.0.permit {
+            Some(permit) => permit.allocate(bytes, allocate),
+            None => budget.allocate(bytes, allocate),
+        };
         self.0.peak_memory.fetch_max(budget.in_use(), Relaxed);
         match address {
-            Err(full @ Error::OutOfMemory { .. }) if self.0.seat.is_some() => {
-                Ok(Memory::Host(self.0.overflow.take(self, words)?.ok_or(full)?.into()))
+            Err(full @ Error::OutOfMemory { .. }) if self.0.permit.is_some() => {
+                let pinned = self.0.overflow.allocate(&self.gpu().0.pinned, budget, words)?;
+                Ok(Allocation::Host(pinned.ok_or(full)?.into()))
             }
-            address => address.map(Memory::Device),
+            address => address.map(Allocation::Device),
         }
     }
 
     /// # Safety
     /// `memory` came from `allocate(bytes)`, and only work already on this stream still uses it.
-    pub(super) unsafe fn free(&self, memory: Memory, bytes: usize) {
+    pub(super) unsafe fn free(&self, memory: Allocation, bytes: usize) {
         match memory {
-            Memory::Host(block) => self.0.overflow.give_back(self, *block),
-            Memory::Device(address) => {
+            Allocation::Host(pinned) => {
+                self.0.overflow.free(self.gpu().budget(), *pinned, || self.synchronize_or_log())
+            }
+            Allocation::Device(address) => {
                 // SAFETY: the caller's promise.
                 unsafe { self.backend().free(self.id(), address) };
-                self.gpu().budget().give_back(bytes);
+                self.gpu().budget().free(bytes);
             }
         }
     }
@@ -132,9 +148,9 @@ impl Stream {
     }
 
     /// Until the result is dropped, work on this stream is ordered as if it were on `other`.
-    pub fn stand_in_for(&self, other: &Stream) -> Result<Detour> {
+    pub fn order_with(&self, other: &Stream) -> Result<StreamOrderGuard> {
         other.precede(self)?;
-        Ok(Detour { on: self.clone(), from: other.clone() })
+        Ok(StreamOrderGuard { stream: self.clone(), other: other.clone() })
     }
 
     fn precede(&self, later: &Stream) -> Result<()> {
@@ -150,7 +166,7 @@ impl Stream {
     }
 }
 
-impl Lease {
+impl Inner {
     fn synchronize_or_log(&self) {
         if let Err(error) = self.gpu.0.backend.synchronize(self.id) {
             log::debug!("while waiting for a stream: {error}");
@@ -158,7 +174,7 @@ impl Lease {
     }
 }
 
-impl Drop for Lease {
+impl Drop for Inner {
     fn drop(&mut self) {
         if self.overflow.total_bytes() > 0 {
             self.synchronize_or_log();
@@ -169,16 +185,18 @@ impl Drop for Lease {
     }
 }
 
+/// When dropped, makes `other` wait for the work that is on `stream` by then.
 #[must_use]
-pub struct Detour {
-    on: Stream,
-    from: Stream,
+pub struct StreamOrderGuard {
+    stream: Stream,
+    other: Stream,
 }
 
-impl Drop for Detour {
+impl Drop for StreamOrderGuard {
     fn drop(&mut self) {
         // Waiting on the host gives the same order. If that fails too, the context is dead.
-        if let Err(error) = self.on.precede(&self.from).or_else(|_| self.on.synchronize()) {
+        if let Err(error) = self.stream.precede(&self.other).or_else(|_| self.stream.synchronize())
+        {
             log::debug!("while ordering two streams: {error}");
         }
     }

@@ -12,8 +12,8 @@ use cudarc::driver::{
     CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtr, DevicePtrMut, DeviceSlice, SyncOnDrop,
 };
 
-use crate::device::{Buffer, Detour, Stream};
-use crate::{Error, Result};
+use crate::device::{Buffer, Stream, StreamOrderGuard};
+use crate::error::{Error, Result};
 
 mod sealed {
     use super::{Arc, CudaStream, NullBuffer, SyncOnDrop};
@@ -26,12 +26,12 @@ mod sealed {
         pub _access: SyncOnDrop<'a>,
     }
 
-    pub enum Place<'a, Host> {
+    pub enum Location<'a, Host> {
         Host(Host),
         Device(OnDevice<'a>),
     }
 
-    pub type Source<'a, T> = Place<'a, (&'a [T], Option<&'a NullBuffer>)>;
+    pub type Source<'a, T> = Location<'a, (&'a [T], Option<&'a NullBuffer>)>;
 
     pub trait Readable<T> {
         #[doc(hidden)]
@@ -40,11 +40,11 @@ mod sealed {
 
     pub trait Writable<T> {
         #[doc(hidden)]
-        fn target(&mut self) -> Place<'_, &mut [T]>;
+        fn target(&mut self) -> Location<'_, &mut [T]>;
     }
 }
 
-use sealed::{OnDevice, Place, Readable, Source, Writable};
+use sealed::{Location, OnDevice, Readable, Source, Writable};
 
 /// What a bulk call reads: a slice, array or `Vec` of `T`, an Arrow array, or a cudarc buffer.
 ///
@@ -64,12 +64,12 @@ macro_rules! on_host {
     ($([$($generics:tt)*] $type:ty),*) => {$(
         impl<$($generics)*> Readable<T> for $type {
             fn source(&self) -> Source<'_, T> {
-                Place::Host((self, None))
+                Location::Host((self, None))
             }
         }
         impl<$($generics)*> Writable<T> for $type {
-            fn target(&mut self) -> Place<'_, &mut [T]> {
-                Place::Host(self)
+            fn target(&mut self) -> Location<'_, &mut [T]> {
+                Location::Host(self)
             }
         }
     )*};
@@ -81,7 +81,7 @@ macro_rules! in_arrow {
     ($($native:ty: $array:ty),*) => {$(
         impl Readable<$native> for $array {
             fn source(&self) -> Source<'_, $native> {
-                Place::Host((self.values(), self.nulls().filter(|nulls| nulls.null_count() > 0)))
+                Location::Host((self.values(), self.nulls().filter(|nulls| nulls.null_count() > 0)))
             }
         }
     )*};
@@ -101,17 +101,17 @@ macro_rules! on_device {
             fn source(&self) -> Source<'_, T> {
                 let stream = DeviceSlice::stream(self);
                 let (address, _access) = self.device_ptr(stream);
-                Place::Device(OnDevice { address, len: self.len(), stream, _access })
+                Location::Device(OnDevice { address, len: self.len(), stream, _access })
             }
         })*
         $(impl<T> Writable<T> for $write {
-            fn target(&mut self) -> Place<'_, &mut [T]> {
+            fn target(&mut self) -> Location<'_, &mut [T]> {
                 // SAFETY: taking the address does not touch the buffer's handle on its stream,
                 // and the result borrows the buffer.
                 let stream = unsafe { &*std::ptr::from_ref(DeviceSlice::stream(self)) };
                 let len = self.len();
                 let (address, _access) = self.device_ptr_mut(stream);
-                Place::Device(OnDevice { address, len, stream, _access })
+                Location::Device(OnDevice { address, len, stream, _access })
             }
         })*
     };
@@ -121,14 +121,14 @@ on_device!(read: CudaSlice<T>, CudaView<'_, T>, CudaViewMut<'_, T>; write: CudaS
 /// A caller's device buffer, for use on a stream of ours.
 struct Borrowed<'a> {
     /// Dropped first, so that the buffer's stream waits before cudarc records the use.
-    _detour: Detour,
+    _order: StreamOrderGuard,
     buffer: OnDevice<'a>,
 }
 
 impl<'a> Borrowed<'a> {
     fn new(stream: &Stream, buffer: OnDevice<'a>) -> Result<Self> {
         Ok(Self {
-            _detour: stream.stand_in_for(&Stream::adopt(stream.gpu(), buffer.stream)?)?,
+            _order: stream.order_with(&Stream::adopt(stream.gpu(), buffer.stream)?)?,
             buffer,
         })
     }
@@ -153,8 +153,8 @@ pub(super) struct Rows {
 impl<'a, T: Pod> Reader<'a, T> {
     pub fn new(stream: &Stream, input: &'a (impl Input<T> + ?Sized)) -> Result<Self> {
         let ((host, nulls), device) = match input.source() {
-            Place::Host(host) => (host, None),
-            Place::Device(buffer) => ((&[][..], None), Some(Borrowed::new(stream, buffer)?)),
+            Location::Host(host) => (host, None),
+            Location::Device(buffer) => ((&[][..], None), Some(Borrowed::new(stream, buffer)?)),
         };
         Ok(Self { stream: stream.clone(), host, nulls, device })
     }
@@ -226,15 +226,15 @@ pub(super) struct Target {
 }
 
 impl<'a, T: Pod> Writer<'a, T> {
-    /// The output must have room for `count` items.
+    /// The output must be able to hold `count` items.
     pub fn new(
         stream: &Stream,
         output: &'a mut (impl Output<T> + ?Sized),
         count: usize,
     ) -> Result<Self> {
         let (host, device) = match output.target() {
-            Place::Host(host) => (host, None),
-            Place::Device(buffer) => (&mut [][..], Some(Borrowed::new(stream, buffer)?)),
+            Location::Host(host) => (host, None),
+            Location::Device(buffer) => (&mut [][..], Some(Borrowed::new(stream, buffer)?)),
         };
         let writer = Self { stream: stream.clone(), host, device };
         match writer.len() {
@@ -282,7 +282,7 @@ impl<'a, T: Pod> Writer<'a, T> {
     ) -> Result<()> {
         let writer = Self::new(stream, output, count)?;
         match &writer.device {
-            // SAFETY: it has the room, and is on the source's stream.
+            // SAFETY: it is long enough, and is on the source's stream.
             Some(device) => unsafe {
                 source.copy_to(device.buffer.address, count * size_of::<T>())
             },

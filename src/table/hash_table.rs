@@ -1,7 +1,8 @@
-//! The typed front of the table.
+//! The typed front of the table, and its builder.
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::BooleanArray;
@@ -9,13 +10,17 @@ use arrow::buffer::{BooleanBuffer, NullBuffer};
 use cudarc::driver::CudaStream;
 
 use super::args::Pairs;
-use super::data::{Reader, Writer};
-use super::memory::{in_pieces, insert_in_pieces};
-use super::parameters::sealed::Rule;
-use super::raw::RawTable;
-use super::{Count, HashTableBuilder, Input, Key, Output, Policy, Reduction, RobinHood, Value};
-use crate::device::Stream;
-use crate::{Gpu, Result};
+use super::data::{Input, Output, Reader, Writer};
+use super::memory::{in_batches, insert_in_batches};
+use super::parameters::sealed::ReductionKind;
+use super::parameters::{
+    CapacityKind, Count, Growth, HashFunction, Key, Policy, Reduction, RobinHood, Value,
+};
+use super::raw::{Layout, RawTable, insert};
+use super::slot::{BucketSlot, read_buckets};
+use super::view::TableView;
+use crate::device::{Gpu, Stream};
+use crate::error::{Error, Result};
 
 /// A hash table on the GPU that reduces the values given for each key to one. It grows by itself.
 ///
@@ -42,11 +47,14 @@ impl<K: Key, V: Value, R: Reduction, P: Policy> HashTable<K, V, R, P> {
 
     /// For a table with another hash, load, layout, growth or stream than the usual.
     pub fn builder() -> HashTableBuilder<K, V, R, P> {
-        HashTableBuilder::new()
-    }
-
-    pub(super) fn from_raw(raw: RawTable) -> Self {
-        Self { raw, parameters: PhantomData }
+        HashTableBuilder {
+            layout: Layout::of::<K, V, R, P>(),
+            keys: 0,
+            bucket_bytes: None,
+            capacity_kind: None,
+            stream: None,
+            parameters: PhantomData,
+        }
     }
 
     /// The number of distinct keys.
@@ -69,7 +77,7 @@ impl<K: Key, V: Value, R: Reduction, P: Policy> HashTable<K, V, R, P> {
     /// Keys may move, so slot indices from before are void.
     pub fn reserve(&mut self, additional: usize) -> Result<()> {
         self.raw.reserve(self.len().saturating_add(additional))?;
-        self.raw.unpin();
+        self.raw.invalidate_indices();
         Ok(())
     }
 
@@ -80,14 +88,14 @@ impl<K: Key, V: Value, R: Reduction, P: Policy> HashTable<K, V, R, P> {
 
     /// As [`Self::clear`], in the order of `stream`.
     pub fn clear_on(&mut self, stream: &Arc<CudaStream>) -> Result<()> {
-        let _detour = self.stream().stand_in_for(&Stream::adopt(self.stream().gpu(), stream)?)?;
+        let _order = self.stream().order_with(&Stream::adopt(self.stream().gpu(), stream)?)?;
         self.clear()
     }
 
     /// Reduces each value into its key. A NULL key is an error; a pair with a NULL value is skipped.
     ///
     /// If the table cannot grow, its earlier contents remain, with the first rows of this call.
-    /// [`Error::progress`](crate::Error::progress) says how many.
+    /// [`Error::progress`] says how many.
     pub fn insert(
         &mut self,
         keys: &(impl Input<K> + ?Sized),
@@ -100,16 +108,16 @@ impl<K: Key, V: Value, R: Reduction, P: Policy> HashTable<K, V, R, P> {
 
     fn insert_rows(&mut self, keys: &Reader<K>, values: Option<&Reader<V>>) -> Result<()> {
         let row_bytes = keys.row_bytes() + values.map_or(0, Reader::row_bytes);
-        insert_in_pieces(&self.stream().clone(), 0..keys.len(), row_bytes, |rows| {
+        insert_in_batches(&self.stream().clone(), 0..keys.len(), row_bytes, |rows| {
             let keys = keys.rows(rows.clone())?;
             let values = values.map(|values| values.rows(rows.clone())).transpose()?;
             let mut pairs = Pairs::of_ones(keys.address, rows.len());
             if let Some(values) = &values {
-                pairs.values = if R::RULE == Rule::Count { 0 } else { values.address };
+                pairs.values = if R::KIND == ReductionKind::Count { 0 } else { values.address };
                 pairs.validity = values.validity.address();
             }
             // SAFETY: the rows are of the table's types, and on its stream.
-            unsafe { self.raw.insert(pairs) }
+            unsafe { insert(&mut self.raw, pairs) }
         })
     }
 
@@ -164,11 +172,11 @@ impl<K: Key, V: Value, R: Reduction, P: Policy> HashTable<K, V, R, P> {
         let mut found = Writer::new(self.stream(), found, keys.len())?;
         let row_bytes =
             keys.row_bytes() + found.row_bytes() + values.as_ref().map_or(0, Writer::row_bytes);
-        in_pieces(self.stream(), 0..keys.len(), row_bytes, |rows| {
+        in_batches(self.stream(), 0..keys.len(), row_bytes, |rows| {
             let (keys, found_to) = (keys.rows(rows.clone())?, found.rows(rows.clone())?);
             let values_to = values.as_ref().map(|values| values.rows(rows.clone())).transpose()?;
             let values_at = values_to.as_ref().map_or(0, |target| target.address);
-            // SAFETY: each has room for the rows, in items of its type, on the table's stream.
+            // SAFETY: each can hold the rows, in items of its type, on the table's stream.
             unsafe { self.raw.look_up(keys.address, rows.len(), values_at, found_to.address) }?;
             values.as_mut().zip(values_to).map_or(Ok(()), |(values, to)| values.finish(to))?;
             found.finish(found_to)
@@ -178,7 +186,7 @@ impl<K: Key, V: Value, R: Reduction, P: Policy> HashTable<K, V, R, P> {
     /// Removes the keys, and returns how many of them were in the table. A NULL key is an error.
     pub fn erase(&mut self, keys: &(impl Input<K> + ?Sized)) -> Result<usize> {
         let (keys, mut erased) = (Reader::keys(self.stream(), keys)?, 0);
-        in_pieces(&self.stream().clone(), 0..keys.len(), keys.row_bytes(), |rows| {
+        in_batches(&self.stream().clone(), 0..keys.len(), keys.row_bytes(), |rows| {
             let keys = keys.rows(rows.clone())?;
             // SAFETY: the rows are keys of the table's type, on its stream.
             erased += unsafe { self.raw.erase(keys.address, rows.len()) }?;
@@ -203,14 +211,50 @@ impl<K: Key, V: Value, R: Reduction, P: Policy> HashTable<K, V, R, P> {
         let mut keys = Writer::new(self.stream(), keys, self.len())?;
         let mut values = Writer::new(self.stream(), values, self.len())?;
         let (row_bytes, mut listed) = (keys.row_bytes() + values.row_bytes(), 0);
-        in_pieces(self.stream(), 0..self.slot_count(), row_bytes, |slots| {
+        in_batches(self.stream(), 0..self.slot_count(), row_bytes, |slots| {
             let rows = listed..self.len().min(listed + slots.len());
             let (keys_to, values_to) = (keys.rows(rows.clone())?, values.rows(rows)?);
-            // SAFETY: each has room for all that the slots can hold, on the table's stream.
+            // SAFETY: each can hold all that the slots can hold, on the table's stream.
             listed += unsafe { self.raw.list_entries(slots, keys_to.address, values_to.address) }?;
             keys.finish(keys_to)?;
             values.finish(values_to)
         })
+    }
+
+    /// CUDA C++ that includes the headers, and gives the type of this table's views this name.
+    pub fn cuda_declaration(&self, name: &str) -> String {
+        format!(
+            "#include \"dfcuda/table.cuh\"\n#include \"dfcuda/table/borrowed.cuh\"\n\
+             namespace dfcuda::declared_{name} {{\n{}}}\n\
+             using {name} = dfcuda::Borrowed<dfcuda::declared_{name}::Table>;\n",
+            self.raw.layout().declaration()
+        )
+    }
+
+    /// Borrows the table for one launch, in which `insert` is called at most `inserts` times.
+    ///
+    /// The launch has an overflow buffer for that many pairs. Those that the table has no room for
+    /// go there, and the table grows and takes them in when the kernel has ended.
+    pub fn view(&mut self, inserts: usize) -> TableView<'_> {
+        TableView::new::<K, V>(&mut self.raw, inserts)
+    }
+
+    /// The number of buckets.
+    pub fn bucket_count(&self) -> usize {
+        self.raw.buckets()
+    }
+
+    /// The bound of the slot indices that a kernel gets.
+    ///
+    /// Slots are numbered through the buckets. One more, the last, is for the key whose bits are
+    /// all ones, if that is as wide as the value.
+    pub fn slot_count(&self) -> usize {
+        self.raw.slot_count()
+    }
+
+    /// The slots of each of these buckets.
+    pub fn read_buckets(&self, buckets: Range<usize>) -> Result<Vec<Vec<BucketSlot<K, V>>>> {
+        read_buckets(&self.raw, buckets)
     }
 
     fn stream(&self) -> &Stream {
@@ -232,5 +276,106 @@ fn to_bits(bytes: &[u8]) -> BooleanBuffer {
 impl<K, V, R, P> fmt::Debug for HashTable<K, V, R, P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("HashTable").field("len", &self.raw.len()).finish_non_exhaustive()
+    }
+}
+
+/// Makes a [`HashTable`]. It comes from [`HashTable::builder`].
+///
+/// ```no_run
+/// use datafusion_cuda::{CapacityKind, Gpu, Growth, HashTable, Max};
+///
+/// let table = HashTable::<u32, f32, Max>::builder()
+///     .with_capacity(1_000_000)
+///     .with_capacity_kind(CapacityKind::Prime)
+///     .with_load(0.9)
+///     .with_growth(Growth::Fixed)
+///     .build(&Gpu::open(0)?)?;
+/// # Ok::<(), datafusion_cuda::Error>(())
+/// ```
+#[must_use]
+pub struct HashTableBuilder<K, V, R, P = RobinHood> {
+    layout: Layout,
+    keys: usize,
+    bucket_bytes: Option<usize>,
+    capacity_kind: Option<CapacityKind>,
+    stream: Option<Arc<CudaStream>>,
+    parameters: PhantomData<(K, V, R, P)>,
+}
+
+impl<K: Key, V: Value, R: Reduction, P: Policy> HashTableBuilder<K, V, R, P> {
+    /// The number of distinct keys to have room for from the start.
+    pub fn with_capacity(mut self, keys: usize) -> Self {
+        self.keys = keys;
+        self
+    }
+
+    /// By default [`HashFunction::MURMUR`].
+    pub fn with_hash(mut self, hash: HashFunction) -> Self {
+        self.layout.hash = hash;
+        self
+    }
+
+    /// By default [`CapacityKind::AnySize`] under the default hash, and `Prime` under any other.
+    pub fn with_capacity_kind(mut self, kind: CapacityKind) -> Self {
+        self.capacity_kind = Some(kind);
+        self
+    }
+
+    /// The fraction of the slots that may be in use: above 0 and at most 1. By default 0.75.
+    pub fn with_load(mut self, load: f64) -> Self {
+        self.layout.load = load;
+        self
+    }
+
+    /// 32, 64 or 128. By default 32, but 128 for a 64-bit key or value at a load above 0.8.
+    pub fn with_bucket_bytes(mut self, bytes: usize) -> Self {
+        self.bucket_bytes = Some(bytes);
+        self
+    }
+
+    /// How many buckets from its home a key may lie; by default 1,024. When one has to go further,
+    /// a table that is at least half full grows, and any other doubles its cap.
+    pub fn with_probe_cap(mut self, buckets: usize) -> Self {
+        self.layout.probe_cap = buckets;
+        self
+    }
+
+    /// By default a factor of 2.
+    pub fn with_growth(mut self, growth: Growth) -> Self {
+        self.layout.growth = growth;
+        self
+    }
+
+    /// Does all the table's work on this stream, and not on one of its own.
+    pub fn with_stream(mut self, stream: Arc<CudaStream>) -> Self {
+        self.stream = Some(stream);
+        self
+    }
+
+    /// Allocates the table, empty.
+    pub fn build(mut self, gpu: &Gpu) -> Result<HashTable<K, V, R, P>> {
+        // With two slots to a bucket, a crowded table's probes take too many reads.
+        let is_crowded = self.layout.slot_bytes() == 16 && self.layout.load > 0.8;
+        self.layout.bucket_bytes = self.bucket_bytes.unwrap_or(if is_crowded { 128 } else { 32 });
+        let is_strong = self.layout.hash == HashFunction::MURMUR;
+        let usual_kind = if is_strong { CapacityKind::AnySize } else { CapacityKind::Prime };
+        self.layout.capacity_kind = self.capacity_kind.unwrap_or(usual_kind);
+        self.layout.validate().map_err(Error::InvalidInput)?;
+        let stream = match &self.stream {
+            Some(stream) => Stream::adopt(gpu, stream)?,
+            None => Stream::new(gpu)?,
+        };
+        // Every insert needs these, and a faulty expression should be reported here.
+        gpu.prepare_modules(&[self.layout.access_source(), self.layout.combine_source()])?;
+        Ok(HashTable {
+            raw: RawTable::new(&stream, self.layout, self.keys)?,
+            parameters: PhantomData,
+        })
+    }
+}
+
+impl<K, V, R, P> fmt::Debug for HashTableBuilder<K, V, R, P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HashTableBuilder").field("capacity", &self.keys).finish_non_exhaustive()
     }
 }

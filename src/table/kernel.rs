@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::data::{Reader, Writer};
-use super::view::Lent;
-use super::{Input, Output, TableView};
-use crate::device::{ALL_OF_CUDA, Grid, Module, Stream};
-use crate::{Error, Gpu, Result};
+use super::data::{Input, Output, Reader, Writer};
+use super::view::{BorrowedView, TableView};
+use crate::device::{ALL_OF_CUDA, Gpu, Grid, Module, Stream};
+use crate::error::{Error, Result};
 
 /// A kernel of your own, compiled against the table's headers and cached like the library's.
 ///
@@ -17,7 +16,7 @@ use crate::{Error, Gpu, Result};
 /// use datafusion_cuda::{Gpu, HashTable, Kernel, Sum};
 ///
 /// const SOURCE: &str = r#"
-/// extern "C" __global__ void tally(Table table, const unsigned* keys, unsigned count) {
+/// extern "C" __global__ void count_digits(Table table, const unsigned* keys, unsigned count) {
 ///   const unsigned row = blockIdx.x * blockDim.x + threadIdx.x;
 ///   if (row < count)
 ///     table.insert(keys[row] % 10, 1);
@@ -25,7 +24,7 @@ use crate::{Error, Gpu, Result};
 ///
 /// let gpu = Gpu::open(0)?;
 /// let mut table = HashTable::<u32, u32, Sum>::with_capacity(&gpu, 10)?;
-/// let kernel = Kernel::compile(&gpu, &(table.cuda_declaration("Table") + SOURCE), "tally")?;
+/// let kernel = Kernel::compile(&gpu, &(table.cuda_declaration("Table") + SOURCE), "count_digits")?;
 /// let arguments = kernel.arguments().view(table.view(3)).input(&[17u32, 27, 8]).value(3u32);
 /// // SAFETY: these are the kernel's arguments, and it reads three keys.
 /// unsafe { arguments.launch(1, 32) }?;
@@ -42,12 +41,8 @@ pub struct Kernel {
 impl Kernel {
     /// Compiles `source`, which has an `extern "C" __global__` function of this name.
     pub fn compile(gpu: &Gpu, source: &str, name: &str) -> Result<Self> {
-        let module = Module::load(
-            gpu,
-            &format!(
-                "{ALL_OF_CUDA}#include \"dfcuda/platform.cuh\"\n#line 1\n{source}\nDFCUDA_EXPORT({name})\n"
-            ),
-        )?;
+        let prelude = format!("{ALL_OF_CUDA}#include \"dfcuda/platform.cuh\"\n#line 1");
+        let module = Module::load(gpu, &format!("{prelude}\n{source}\nDFCUDA_EXPORT({name})\n"))?;
         Ok(Self { stream: Stream::new(gpu)?, module, source: source.into(), name: name.into() })
     }
 
@@ -56,7 +51,7 @@ impl Kernel {
         KernelArguments {
             kernel: self,
             bytes: Vec::new(),
-            afterwards: Vec::new(),
+            finishers: Vec::new(),
             shared_bytes: 0,
             error: None,
         }
@@ -70,14 +65,14 @@ impl fmt::Debug for Kernel {
 }
 
 /// Holds an argument's memory until the kernel is queued, and then brings its results back.
-type Afterwards<'a> = Box<dyn FnOnce() -> Result<()> + 'a>;
+type Finisher<'a> = Box<dyn FnOnce() -> Result<()> + 'a>;
 
 /// A [`Kernel`]'s arguments, in order. An error in one of them is returned by [`Self::launch`].
 #[must_use]
 pub struct KernelArguments<'a> {
     kernel: &'a Kernel,
     bytes: Vec<Vec<u8>>,
-    afterwards: Vec<Afterwards<'a>>,
+    finishers: Vec<Finisher<'a>>,
     shared_bytes: usize,
     error: Option<Error>,
 }
@@ -97,11 +92,11 @@ impl<'a> KernelArguments<'a> {
                 return Err(Error::InvalidInput(message.into()));
             }
             let table_stream = view.table.stream().clone();
-            let lent = Lent::new(view)?;
-            let detour = kernel.stream.stand_in_for(&table_stream)?;
-            Ok((lent.loan(), move || {
-                drop(detour);
-                lent.absorb(position)
+            let borrowed = BorrowedView::new(view)?;
+            let order = kernel.stream.order_with(&table_stream)?;
+            Ok((borrowed.args(), move || {
+                drop(order);
+                borrowed.absorb(position)
             }))
         })
     }
@@ -146,7 +141,7 @@ impl<'a> KernelArguments<'a> {
     /// The arguments match the kernel's parameters, the kernel stays within their bounds, and it
     /// keeps to the phases of each table's policy.
     pub unsafe fn launch(self, blocks: u32, block_threads: u32) -> Result<()> {
-        let Self { kernel, bytes, afterwards, shared_bytes, error } = self;
+        let Self { kernel, bytes, finishers, shared_bytes, error } = self;
         error.map_or(Ok(()), Err)?;
         if !(1..=1024).contains(&block_threads) {
             let message = format!("a block has 1 to 1024 threads, not {block_threads}");
@@ -155,11 +150,11 @@ impl<'a> KernelArguments<'a> {
         let grid =
             Grid { blocks: blocks as usize, block_threads: block_threads as usize, shared_bytes };
         let arguments: Vec<&[u8]> = bytes.iter().map(Vec::as_slice).collect();
-        // SAFETY: the caller's promise, and `afterwards` keeps the arguments' memory.
+        // SAFETY: the caller's promise, and `finishers` keeps the arguments' memory.
         unsafe { kernel.module.launch_arguments(&kernel.stream, &kernel.name, grid, &arguments) }?;
         // One table's failure must not keep another from taking in what the kernel did.
         let mut errors: Vec<_> =
-            afterwards.into_iter().filter_map(|finish| finish().err()).collect();
+            finishers.into_iter().filter_map(|finish| finish().err()).collect();
         if errors.len() > 1 {
             Err(Error::Several(errors))
         } else {
@@ -172,9 +167,9 @@ impl<'a> KernelArguments<'a> {
         prepare: impl FnOnce(&Kernel) -> Result<(A, F)>,
     ) -> Self {
         match prepare(self.kernel) {
-            Ok((argument, afterwards)) => {
+            Ok((argument, finisher)) => {
                 self.bytes.push(bytemuck::bytes_of(&argument).into());
-                self.afterwards.push(Box::new(afterwards));
+                self.finishers.push(Box::new(finisher));
             }
             Err(error) => _ = self.error.get_or_insert(error),
         }

@@ -9,13 +9,14 @@ use arrow::buffer::NullBuffer;
 use bytemuck::Pod;
 
 use super::args::{Changes, WideKeyArgs};
-use super::data::{Reader, Writer};
-use super::memory::{free_bytes, grow, in_pieces, insert_in_pieces, out_of_memory};
+use super::data::{Input, Output, Reader, Writer};
+use super::memory::{grow, in_batches, insert_in_batches};
+use super::multimap::NO_ROW;
+use super::parameters::Growth;
 use super::raw::{Layout, Offsets, RawTable};
 use super::store::{Store, kernels_for};
-use super::{Growth, Input, NO_ROW, Output};
-use crate::device::{Buffer, Module, Stream};
-use crate::{Error, Gpu, Result};
+use crate::device::{Buffer, Gpu, Module, Stream};
+use crate::error::{Error, Result};
 
 /// The scratch memory for each row of an insert.
 const SCRATCH_BYTES: usize = 2 * size_of::<u64>();
@@ -95,10 +96,10 @@ impl<K: Pod> KeyIndex<K> {
     ) -> Result<()> {
         let keys = Reader::keys(self.stream(), keys)?;
         let mut indices = Writer::new(self.stream(), indices, keys.len())?;
-        self.insert_in_pieces(keys.len(), keys.row_bytes() + indices.row_bytes(), |index, rows| {
+        self.insert_in_batches(keys.len(), keys.row_bytes() + indices.row_bytes(), |index, rows| {
             let target = indices.rows(rows.clone())?;
-            // SAFETY: the target has room for these rows.
-            unsafe { index.insert_piece(&keys, rows, target.address) }?;
+            // SAFETY: the target can hold these rows.
+            unsafe { index.insert_batch(&keys, rows, target.address) }?;
             indices.finish(target)
         })
     }
@@ -119,9 +120,9 @@ impl<K: Pod> KeyIndex<K> {
     ) -> Result<()> {
         let keys = Reader::keys(self.stream(), keys)?;
         let mut indices = Writer::new(self.stream(), indices, keys.len())?;
-        in_pieces(self.stream(), 0..keys.len(), keys.row_bytes() + indices.row_bytes(), |rows| {
+        in_batches(self.stream(), 0..keys.len(), keys.row_bytes() + indices.row_bytes(), |rows| {
             let target = indices.rows(rows.clone())?;
-            // SAFETY: the target has room for these rows.
+            // SAFETY: the target can hold these rows.
             unsafe { self.find(&keys, rows, target.address) }?;
             indices.finish(target)
         })
@@ -141,13 +142,13 @@ impl<K: Pod> KeyIndex<K> {
         self.table.stream()
     }
 
-    /// The number of keys that the table and every store have room for.
+    /// The number of keys that the table and every store can hold.
     fn capacity(&self) -> usize {
         self.stores.iter().map(Store::capacity).fold(self.table.capacity(), usize::min)
     }
 
     /// The table and the stores grow together, so that none takes the memory that another needs.
-    fn make_room(&mut self, new: usize) -> Result<()> {
+    fn grow_for(&mut self, new: usize) -> Result<()> {
         let (len, capacity) = (self.len(), self.capacity());
         if len + new <= capacity {
             return Ok(());
@@ -159,9 +160,11 @@ impl<K: Pod> KeyIndex<K> {
         // One at a time, each is there twice while it moves.
         let sizes = self.stores.iter().map(|store| store.memory.len());
         let largest = sizes.fold(self.table.bytes(), usize::max);
-        let affordable = free_bytes(self.stream()).saturating_sub(largest) / key_bytes;
+        let budget = self.stream().gpu().budget();
+        let affordable = budget.free_bytes().saturating_sub(largest) / key_bytes;
         if len + new - capacity > affordable {
-            return Err(out_of_memory(self.stream(), largest + (len + new - capacity) * key_bytes));
+            let needed = largest + (len + new - capacity) * key_bytes;
+            return Err(budget.out_of_memory(needed, budget.in_use()));
         }
         grow(len + new, capacity + capacity.min(affordable), |capacity| {
             self.stores.iter_mut().try_for_each(|store| store.reserve(capacity, len))?;
@@ -169,9 +172,9 @@ impl<K: Pod> KeyIndex<K> {
         })
     }
 
-    /// A piece asks for room as if all its keys were new, so it is about as large as the room is.
+    /// A batch reserves as if all its keys were new, so it is sized by the remaining capacity.
     /// `insert` needs `row_bytes` of its own for each row.
-    pub(super) fn insert_in_pieces(
+    pub(super) fn insert_in_batches(
         &mut self,
         rows: usize,
         row_bytes: usize,
@@ -181,10 +184,10 @@ impl<K: Pod> KeyIndex<K> {
         while done < rows {
             let size = (self.capacity() - self.len()).max(stream.gpu().properties().chunk_rows);
             let end = rows.min(done + size.min(NO_ROW as usize - self.len()).max(1));
-            insert_in_pieces(&stream, done..end, row_bytes + SCRATCH_BYTES, |rows| {
+            insert_in_batches(&stream, done..end, row_bytes + SCRATCH_BYTES, |rows| {
                 insert(self, rows)
             })
-            .map_err(|error| error.in_part_from(done, rows))?;
+            .map_err(|error| error.in_batch_from(done, rows))?;
             done = end;
         }
         Ok(())
@@ -193,8 +196,8 @@ impl<K: Pod> KeyIndex<K> {
     /// Inserts all these rows or none.
     ///
     /// # Safety
-    /// `indices` has room for the rows, on this stream.
-    pub(super) unsafe fn insert_piece(
+    /// `indices` can hold the rows, on this stream.
+    pub(super) unsafe fn insert_batch(
         &mut self,
         keys: &Reader<K>,
         rows: Range<usize>,
@@ -206,10 +209,10 @@ impl<K: Pod> KeyIndex<K> {
             return Err(Error::TableFull { capacity: NO_ROW as usize, reason, progress: None });
         }
         let keys = keys.rows(rows)?;
-        match self.make_room(count) {
+        match self.grow_for(count) {
             // SAFETY: there are that many keys.
             Err(Error::OutOfMemory { .. }) => {
-                self.make_room(unsafe { self.count_absent(keys.address, count) }?)
+                self.grow_for(unsafe { self.count_absent(keys.address, count) }?)
             }
             outcome => outcome,
         }?;
@@ -220,7 +223,7 @@ impl<K: Pod> KeyIndex<K> {
             firsts: firsts.address(),
             ..self.args(keys.address, count, indices)
         };
-        // SAFETY: the table and the store have room for the new keys, and the scratch for each row.
+        // SAFETY: the table and the store can hold the new keys, and the scratch has an item for each row.
         let run = |kernel| unsafe { self.kernels.launch(stream, kernel, count, &args) };
         run("claim_keys")?;
         run("mark_firsts")?;
@@ -242,7 +245,7 @@ impl<K: Pod> KeyIndex<K> {
     }
 
     /// # Safety
-    /// `indices` has room for the rows, on this stream.
+    /// `indices` can hold the rows, on this stream.
     pub(super) unsafe fn find(
         &self,
         keys: &Reader<K>,

@@ -2,7 +2,7 @@
 //!
 //! `raw` has the one table, with its types erased. The other files are typed fronts for it.
 
-mod builder;
+pub(crate) mod args;
 mod data;
 mod hash_table;
 mod kernel;
@@ -18,14 +18,8 @@ mod tests;
 mod view;
 mod wide_table;
 
-pub(crate) mod args {
-    include!(concat!(env!("OUT_DIR"), "/table_args.rs"));
-    include!(concat!(env!("OUT_DIR"), "/bulk_args.rs"));
-}
-
-pub use builder::HashTableBuilder;
 pub use data::{Input, Output};
-pub use hash_table::HashTable;
+pub use hash_table::{HashTable, HashTableBuilder};
 pub use kernel::{Kernel, KernelArguments};
 pub use key_index::KeyIndex;
 pub use multimap::{JoinKind, Matches, Multimap, NO_ROW};

@@ -5,12 +5,12 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use super::args::{Pairs, ProbeArgs};
-use super::data::{Reader, Writer};
-use super::memory::in_pieces;
+use super::data::{Input, Output, Reader, Writer};
+use super::memory::in_batches;
+use super::parameters::Key;
 use super::raw::{Offsets, RawMultimap};
-use super::{Input, Key, Output};
-use crate::device::{Buffer, Stream};
-use crate::{Error, Gpu, Result};
+use crate::device::{Buffer, Gpu, Stream};
+use crate::error::{Error, Result};
 
 /// The build row of a result that has none, and the index of a key that has none.
 pub const NO_ROW: u32 = u32::MAX;
@@ -60,17 +60,17 @@ fn checked_rows<K: Key>(keys: &Reader<K>) -> Result<usize> {
     }
 }
 
-/// Gives `take` these rows on the device, with their numbers as values.
-fn for_each_piece<K: Key>(
+/// Gives `consume` these rows on the device, with their numbers as values.
+fn for_each_batch<K: Key>(
     stream: &Stream,
     keys: &Reader<K>,
     rows: Range<usize>,
-    mut take: impl FnMut(Pairs) -> Result<()>,
+    mut consume: impl FnMut(Pairs) -> Result<()>,
 ) -> Result<()> {
-    in_pieces(stream, rows, keys.row_bytes(), |rows| {
+    in_batches(stream, rows, keys.row_bytes(), |rows| {
         let keys = keys.rows(rows.clone())?;
         let pairs = Pairs::of_ones(keys.address, rows.len()).numbered_from(rows.start as u64);
-        take(Pairs { validity: keys.validity.address(), ..pairs })
+        consume(Pairs { validity: keys.validity.address(), ..pairs })
     })
 }
 
@@ -88,8 +88,8 @@ impl<K: Key> Multimap<K> {
             // Slower: the keys are copied twice, and the table grows for those that are distinct.
             // SAFETY: as above.
             Err(Error::OutOfMemory { .. }) => unsafe {
-                RawMultimap::build_from::<K>(&stream, count, 0, |take| {
-                    for_each_piece(&stream, &keys, 0..count, take)
+                RawMultimap::build_from::<K>(&stream, count, 0, |consume| {
+                    for_each_batch(&stream, &keys, 0..count, consume)
                 })
             },
             built => built,
@@ -101,7 +101,7 @@ impl<K: Key> Multimap<K> {
     pub fn count(&self, keys: &(impl Input<K> + ?Sized), kind: JoinKind) -> Result<u64> {
         let stream = self.raw.first_rows.stream();
         let (keys, mut total) = (Reader::new(stream, keys)?, 0);
-        in_pieces(stream, 0..checked_rows(&keys)?, PROBE_ROW_BYTES, |rows| {
+        in_batches(stream, 0..checked_rows(&keys)?, PROBE_ROW_BYTES, |rows| {
             total += self.probe_rows(&keys, rows, kind)?.remaining();
             Ok(())
         })?;
@@ -123,7 +123,7 @@ impl<K: Key> Multimap<K> {
         let stream = self.raw.first_rows.stream();
         let first_row = Buffer::of::<u32>(stream, rows.len())?;
         let mut offsets = Offsets::new(stream, rows.len())?;
-        let (most_if_matched, if_unmatched) = match kind {
+        let (max_if_matched, if_unmatched) = match kind {
             JoinKind::Inner => (u64::MAX, 0),
             JoinKind::Left => (u64::MAX, 1),
             JoinKind::Semi => (1, 0),
@@ -134,11 +134,11 @@ impl<K: Key> Multimap<K> {
             probes: Pairs::of_ones(0, rows.len()),
             first_row: first_row.address(),
             offsets: offsets.address(),
-            most_if_matched,
+            max_if_matched,
             if_unmatched,
             ..ProbeArgs::default()
         };
-        for_each_piece(stream, keys, rows.clone(), |probes| {
+        for_each_batch(stream, keys, rows.clone(), |probes| {
             let skipped = probes.first_value - rows.start as u64;
             let first_row = args.first_row + skipped * size_of::<u32>() as u64;
             let offsets = args.offsets + skipped * size_of::<u64>() as u64;
@@ -184,11 +184,11 @@ impl Matches<'_> {
     ) -> Result<usize> {
         let stream = self.map.first_rows.stream();
         // With no room at all, a loop that retrieves until the end would never get there.
-        let least = usize::from(self.remaining() > 0);
-        let mut probe_rows = Writer::new(stream, probe_rows, least)?;
-        let mut build_rows = Writer::new(stream, build_rows, least)?;
+        let min_len = usize::from(self.remaining() > 0);
+        let mut probe_rows = Writer::new(stream, probe_rows, min_len)?;
+        let mut build_rows = Writer::new(stream, build_rows, min_len)?;
         let count = self.remaining().min(probe_rows.len().min(build_rows.len()) as u64) as usize;
-        in_pieces(stream, 0..count, probe_rows.row_bytes() + build_rows.row_bytes(), |rows| {
+        in_batches(stream, 0..count, probe_rows.row_bytes() + build_rows.row_bytes(), |rows| {
             let (probe_to, build_to) =
                 (probe_rows.rows(rows.clone())?, build_rows.rows(rows.clone())?);
             let args = ProbeArgs {
@@ -198,7 +198,7 @@ impl Matches<'_> {
                 build_rows: build_to.address,
                 ..self.args
             };
-            // SAFETY: these results exist, and both targets have room. The probe keys are not read.
+            // SAFETY: these results exist, and both targets are long enough. The probe keys are not read.
             unsafe { self.map.kernels()?.launch(stream, "retrieve", rows.len(), &args) }?;
             probe_rows.finish(probe_to)?;
             build_rows.finish(build_to)

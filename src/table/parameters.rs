@@ -18,7 +18,7 @@ pub(super) mod sealed {
     }
 
     #[derive(Clone, Copy, PartialEq)]
-    pub enum Rule {
+    pub enum ReductionKind {
         Sum,
         Min,
         Max,
@@ -30,7 +30,7 @@ pub(super) mod sealed {
 
     pub trait Reduces {
         #[doc(hidden)]
-        const RULE: Rule;
+        const KIND: ReductionKind;
     }
 
     pub trait Probes {
@@ -41,7 +41,7 @@ pub(super) mod sealed {
     pub trait PicksRow: Reduces {}
 }
 
-use sealed::{Element, PicksRow, Probes, Reduces, Rule};
+use sealed::{Element, PicksRow, Probes, Reduces, ReductionKind};
 
 /// A type that a table can hold as its keys: `i32`, `i64`, `u32` or `u64`. No key is reserved.
 pub trait Key: Element<Self::Array> {
@@ -110,7 +110,7 @@ pub unsafe trait CustomReduction {
 }
 
 impl<R: CustomReduction> Reduces for R {
-    const RULE: Rule = Rule::Expression(R::EXPRESSION);
+    const KIND: ReductionKind = ReductionKind::Expression(R::EXPRESSION);
 }
 
 /// Where a key goes when its bucket is full: [`RobinHood`] or [`Linear`].
@@ -128,19 +128,19 @@ macro_rules! markers {
         }
     )*};
 }
-markers!(Reduces, RULE: Rule {
+markers!(Reduces, KIND: ReductionKind {
     /// Adds the values. Integers wrap, and a float sum's rounding may differ from run to run.
-    Sum = Rule::Sum;
+    Sum = ReductionKind::Sum;
     /// Keeps the least value. Floats follow [`f64::total_cmp`].
-    Min = Rule::Min;
+    Min = ReductionKind::Min;
     /// Keeps the greatest value. Floats follow [`f64::total_cmp`].
-    Max = Rule::Max;
+    Max = ReductionKind::Max;
     /// Counts the values.
-    Count = Rule::Count;
+    Count = ReductionKind::Count;
     /// Keeps the last value in input order.
-    Replace = Rule::Replace;
+    Replace = ReductionKind::Replace;
     /// Keeps the first value in input order.
-    KeepFirst = Rule::KeepFirst;
+    KeepFirst = ReductionKind::KeepFirst;
 });
 markers!(Probes, KEYS_MOVE: bool {
     /// Keys far from home displace keys near it: short probes and early misses at high load.

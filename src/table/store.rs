@@ -1,28 +1,26 @@
-//! Where wide keys and values lie.
+//! The arrays that hold wide keys and values.
 
 use crate::device::{Buffer, Module, Stream};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// One thread compares or copies a whole item.
-const MOST_ITEM_BYTES: usize = 1024;
+const MAX_ITEM_BYTES: usize = 1024;
 
 /// The kernels for items of this type's size.
 pub(super) fn kernels_for<T>(stream: &Stream) -> Result<Module> {
-    let (bytes, most) = (size_of::<T>(), MOST_ITEM_BYTES);
-    if !(1..=most).contains(&bytes) {
-        let message = format!("a wide key or value takes 1 to {most} bytes, not {bytes}");
+    let (bytes, max) = (size_of::<T>(), MAX_ITEM_BYTES);
+    if !(1..=max).contains(&bytes) {
+        let message = format!("a wide key or value takes 1 to {max} bytes, not {bytes}");
         return Err(Error::InvalidInput(message));
     }
     let word = align_of::<T>().min(8);
-    Module::load(
-        stream.gpu(),
-        &format!(
-            "#include \"dfcuda/bulk/wide_item.cuh\"\n\
+    let source = format!(
+        "#include \"dfcuda/bulk/wide_item.cuh\"\n\
          namespace dfcuda {{ using Item = Wide<Unsigned<{word}>, {}>; }}\n\
          #include \"dfcuda/bulk/wide.cuh\"\n",
-            bytes / word
-        ),
-    )
+        bytes / word
+    );
+    Module::load(stream.gpu(), &source)
 }
 
 /// An array on the device with an item for each index.
@@ -40,7 +38,7 @@ impl Store {
         self.memory.len() / self.item_bytes
     }
 
-    /// Makes room for `capacity` items, and keeps the first `len`.
+    /// Grows to hold `capacity` items, and keeps the first `len`.
     pub fn reserve(&mut self, capacity: usize, len: usize) -> Result<()> {
         if capacity <= self.capacity() {
             return Ok(());

@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef};
 
-use super::args::{Changes, Loan};
-use super::raw::{PairList, RawTable};
-use super::{HashTable, Key, Policy, Reduction, Value};
+use super::args::{BorrowedArgs, Changes};
+use super::parameters::{Key, Value};
+use super::raw::{PairList, RawTable, insert};
 use crate::device::Buffer;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
-/// A table as an argument of a [`Kernel`](super::Kernel). It comes from [`HashTable::view`].
+/// A table as an argument of a [`Kernel`](super::Kernel). It comes from
+/// [`HashTable::view`](super::HashTable::view).
 #[must_use]
 pub struct TableView<'a> {
     pub(super) table: &'a mut RawTable,
@@ -20,27 +21,14 @@ pub struct TableView<'a> {
     download: fn(&PairList, usize) -> Result<[ArrayRef; 2]>,
 }
 
-impl<K: Key, V: Value, R: Reduction, P: Policy> HashTable<K, V, R, P> {
-    /// CUDA C++ that includes the headers, and gives the type of this table's views this name.
-    pub fn cuda_declaration(&self, name: &str) -> String {
-        format!(
-            "#include \"dfcuda/table.cuh\"\n#include \"dfcuda/table/borrowed.cuh\"\n\
-             namespace dfcuda::declared_{name} {{\n{}}}\n\
-             using {name} = dfcuda::Borrowed<dfcuda::declared_{name}::Table>;\n",
-            self.raw.layout().declaration()
-        )
-    }
-
-    /// Borrows the table for one launch, in which `insert` is called at most `inserts` times.
-    ///
-    /// The launch has an overflow buffer for that many pairs. Those that the table has no room for
-    /// go there, and the table grows and takes them in when the kernel has ended.
-    pub fn view(&mut self, inserts: usize) -> TableView<'_> {
+impl<'a> TableView<'a> {
+    /// `K` and `V` are the table's types.
+    pub(super) fn new<K: Key, V: Value>(table: &'a mut RawTable, inserts: usize) -> Self {
         let download = |list: &PairList, count| -> Result<[ArrayRef; 2]> {
             let keys = K::array(list.keys.read(count)?, None);
             Ok([Arc::new(keys), Arc::new(V::array(list.values.read(count)?, None))])
         };
-        TableView { table: &mut self.raw, inserts, download }
+        Self { table, inserts, download }
     }
 }
 
@@ -51,13 +39,13 @@ impl fmt::Debug for TableView<'_> {
 }
 
 /// A view with the memory for its launch.
-pub(super) struct Lent<'a> {
+pub(super) struct BorrowedView<'a> {
     view: TableView<'a>,
     changes: Buffer,
     overflow: PairList,
 }
 
-impl<'a> Lent<'a> {
+impl<'a> BorrowedView<'a> {
     pub fn new(view: TableView<'a>) -> Result<Self> {
         let stream = view.table.stream();
         let changes = Buffer::zeroed::<Changes>(stream)?;
@@ -65,13 +53,13 @@ impl<'a> Lent<'a> {
         Ok(Self { view, changes, overflow })
     }
 
-    pub fn loan(&self) -> Loan {
+    pub fn args(&self) -> BorrowedArgs {
         let (table, changes) = (&self.view.table, self.changes.address());
-        Loan {
+        BorrowedArgs {
             table: table.capped(),
             overflow: self.overflow.overflow(changes + offset_of!(Changes, overflowed) as u64),
             changes,
-            room: table.room() as u64,
+            free_slots: table.remaining_capacity() as u64,
         }
     }
 
@@ -83,7 +71,7 @@ impl<'a> Lent<'a> {
         let kept = inserts.min(changes.overflowed as usize);
         let dropped = changes.overflowed as usize - kept;
         // SAFETY: the kernel wrote that many pairs of the table's types.
-        let (inserted, cause) = match unsafe { table.insert(self.overflow.first(kept)) } {
+        let (inserted, cause) = match unsafe { insert(table, self.overflow.first(kept)) } {
             Ok(()) if dropped == 0 => return Ok(()),
             Ok(()) => {
                 (kept, Error::InvalidInput(format!("the view allowed for {inserts} inserts")))

@@ -6,13 +6,15 @@ use std::marker::PhantomData;
 use bytemuck::Pod;
 
 use super::args::WideValueArgs;
-use super::data::{Reader, Writer};
-use super::memory::in_pieces;
-use super::parameters::sealed::Rule;
+use super::data::{Input, Output, Reader, Writer};
+use super::key_index::KeyIndex;
+use super::memory::in_batches;
+use super::multimap::NO_ROW;
+use super::parameters::sealed::ReductionKind;
+use super::parameters::{Replace, WideReduction};
 use super::store::kernels_for;
-use super::{Input, KeyIndex, NO_ROW, Output, Replace, WideReduction};
-use crate::device::{Buffer, Module, Stream};
-use crate::{Gpu, Result};
+use crate::device::{Buffer, Gpu, Module, Stream};
+use crate::error::Result;
 
 /// The index's further stores: the values, and scratch for the row that writes each.
 const VALUES: usize = 0;
@@ -87,12 +89,12 @@ impl<K: Pod, V: Pod, R: WideReduction> WideTable<K, V, R> {
         let keys = Reader::keys(stream, keys)?;
         let values = Reader::values(stream, values, keys.len())?.without_nulls("value")?;
         let row_bytes = keys.row_bytes() + values.row_bytes() + size_of::<u32>();
-        self.index.insert_in_pieces(keys.len(), row_bytes, |index, rows| {
+        self.index.insert_in_batches(keys.len(), row_bytes, |index, rows| {
             let (known, count) = (index.len(), rows.len());
             let (values, indices) = (values.rows(rows.clone())?, Buffer::of::<u32>(stream, count)?);
             // SAFETY: `indices` has an item for each row.
-            unsafe { index.insert_piece(&keys, rows, indices.address()) }?;
-            let replaces = R::RULE == Rule::Replace;
+            unsafe { index.insert_batch(&keys, rows, indices.address()) }?;
+            let replaces = R::KIND == ReductionKind::Replace;
             let args = WideValueArgs {
                 store: index.store(VALUES).address(),
                 first_written: if replaces { 0 } else { known as u64 },
@@ -132,7 +134,7 @@ impl<K: Pod, V: Pod, R: WideReduction> WideTable<K, V, R> {
         let mut values = Writer::new(stream, values, keys.len())?;
         let mut indices = Writer::new(stream, indices, keys.len())?;
         let row_bytes = keys.row_bytes() + values.row_bytes() + indices.row_bytes();
-        in_pieces(stream, 0..keys.len(), row_bytes, |rows| {
+        in_batches(stream, 0..keys.len(), row_bytes, |rows| {
             let (values_to, indices_to) = (values.rows(rows.clone())?, indices.rows(rows.clone())?);
             let args = WideValueArgs {
                 store: self.index.store(VALUES).address(),
@@ -141,7 +143,7 @@ impl<K: Pod, V: Pod, R: WideReduction> WideTable<K, V, R> {
                 count: rows.len() as u64,
                 ..WideValueArgs::default()
             };
-            // SAFETY: both targets have room for the rows, and every index has a value.
+            // SAFETY: both targets can hold the rows, and every index has a value.
             unsafe {
                 self.index.find(&keys, rows.clone(), args.indices)?;
                 self.kernels.launch(stream, "read_values", rows.len(), &args)?;

@@ -78,7 +78,7 @@ template <class Any> DFCUDA_FN void place_distinct(const Any& table, Pair entry)
     Linear::claim(table.buckets, entry, watch, [](Found<Pair>) { return false; });
 }
 
-// `to` is empty, has no probe cap, and has room for all.
+// `to` is empty, has no probe cap, and can hold all.
 DFCUDA_KERNEL(rehash, RehashArgs) {
   const Table from(args.from), to(args.to);
   for_each_index(from.slot_count(), [&](u64 index) {

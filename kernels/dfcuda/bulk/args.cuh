@@ -15,10 +15,10 @@ constexpr u32 WIDE_BUCKET_LANES = 2;
 constexpr u64 CACHE_BYTES = 96;
 // Bytes of pairs that each thread holds while it partitions.
 constexpr u64 PARTITION_BYTES = 64;
-// Bytes of the table in a region, and of pairs that may come to it, for each thread.
-constexpr u64 REGION_BYTES = 64;
-constexpr u64 STAGE_BYTES = 80;
-constexpr u64 SMALLEST_BUCKET_BYTES = 32;
+// Bytes of the table in a segment, and of pairs that may come to it, for each thread.
+constexpr u64 SEGMENT_BYTES = 64;
+constexpr u64 STAGING_BYTES = 80;
+constexpr u64 MIN_BUCKET_BYTES = 32;
 // Shared memory for block_scan.
 constexpr u64 SCAN_BYTES = 256;
 // The sketch of distinct keys has 2^12 registers, for an error of 1.6%.
@@ -106,10 +106,10 @@ struct SketchArgs {
   u32* registers;
 };
 
-// Part p holds pairs whose home bucket, shifted right by `shift`, is p.
-struct Parts {
+// Partition p holds pairs whose home bucket, shifted right by `shift`, is p.
+struct Partitions {
   void* pairs;
-  // How many came for each part, which may be more than its capacity.
+  // How many came for each partition, which may be more than its capacity.
   u32* counts;
   u64 capacity;
   u64 shift;
@@ -119,15 +119,15 @@ struct PartitionArgs {
   TableMemory table;
   // The first pass reads `pairs`, and the others `from`.
   Pairs pairs;
-  Parts from;
-  Parts to;
+  Partitions from;
+  Partitions to;
   u64 fan_out;
   Overflow overflow;
 };
 
-struct RegionArgs {
+struct SegmentArgs {
   TableMemory table;
-  Parts regions;
+  Partitions segments;
   Overflow overflow;
   Changes* changes;
 };
@@ -152,7 +152,7 @@ struct ProbeArgs {
   u32* first_row;
   u64* offsets;
   // A probe row with matches has at most this many results, and one without has `if_unmatched`.
-  u64 most_if_matched;
+  u64 max_if_matched;
   u64 if_unmatched;
   // The results to retrieve.
   u64 first;

@@ -25,7 +25,7 @@ using Combined = View<Key, Value, TableReduction, CombinedOptions>;
 
 // The first few keys that a thread meets. With more keys than these, a warp's atomics in shared
 // memory seldom collide.
-class InRegisters : public Held<4> {
+class InRegisters : public ThreadPairs<4> {
 public:
   DFCUDA_FN InRegisters() {
     DFCUDA_UNROLL
@@ -69,16 +69,16 @@ struct InSharedMemory {
   static DFCUDA_FN bool take(Pair pair) {
     const u32 hash = CombinedOptions::Hash::hash(pair.key_bits);
     Pair* slot = slots() + multiply_high(hash, SLOTS);
-    auto resident = load_fresh(&slot->key_bits);
-    if (resident != pair.key_bits && resident != Pair::MARKER) {
+    auto occupant = load_fresh(&slot->key_bits);
+    if (occupant != pair.key_bits && occupant != Pair::MARKER) {
       slot = slots() + multiply_high(hash << 16, SLOTS);
-      resident = load_fresh(&slot->key_bits);
+      occupant = load_fresh(&slot->key_bits);
     }
-    if (resident == Pair::MARKER)
+    if (occupant == Pair::MARKER)
       return pair.has_key() && !compare_and_swap(slot, Pair::vacant(), pair).has_key();
-    if (resident == pair.key_bits)
+    if (occupant == pair.key_bits)
       Table::Reduction::apply(slot->value_address(), pair.value());
-    return resident == pair.key_bits;
+    return occupant == pair.key_bits;
   }
 };
 
@@ -90,19 +90,19 @@ public:
   // A warp learns this at its next new key, so none has to watch the counter.
   bool abandoned = false;
 
-  template <u32 COUNT> DFCUDA_FN void take(Held<COUNT>& held) {
+  template <u32 COUNT> DFCUDA_FN void take(ThreadPairs<COUNT>& held) {
     if (!Warp::any(held.present) || abandoned)
       return;
     // Most rows find their key at home, and those reads can all be under way at once.
     const Combined table(args.combined);
     u32 homes[COUNT];
-    Pair::Half residents[COUNT];
+    Pair::Half occupants[COUNT];
     held.for_each([&](Pair pair, u32 i) {
       homes[i] = table.buckets.home(pair.key_bits);
-      residents[i] = load_fresh(&table.buckets.at(homes[i])->key_bits);
+      occupants[i] = load_fresh(&table.buckets.at(homes[i])->key_bits);
     });
     held.retain([&](Pair pair, u32 i) {
-      if (residents[i] != pair.key_bits || !pair.has_key())
+      if (occupants[i] != pair.key_bits || !pair.has_key())
         return true;
       Table::Reduction::apply(table.buckets.at(homes[i])->value_address(), pair.value());
       return false;
@@ -129,7 +129,7 @@ private:
 constexpr u32 COMBINED_BYTES = 64;
 
 DFCUDA_BOUNDED_KERNEL(combine, CombineArgs, BULK_THREADS, 2) {
-  using Rows = Held<COMBINED_BYTES / sizeof(Pair)>;
+  using Rows = ThreadPairs<COMBINED_BYTES / sizeof(Pair)>;
   InRegisters registers;
   InCache cache(args);
   const auto pass_on = [&](auto& held) {
@@ -149,8 +149,8 @@ DFCUDA_BOUNDED_KERNEL(combine, CombineArgs, BULK_THREADS, 2) {
   pass_on(registers);
 
   block_barrier();
-  for (u32 first = 0; first < InSharedMemory::SLOTS; first += Held<2>::SPAN) {
-    Held<2> entries(InSharedMemory::slots() + first, InSharedMemory::SLOTS - first);
+  for (u32 first = 0; first < InSharedMemory::SLOTS; first += ThreadPairs<2>::SPAN) {
+    ThreadPairs<2> entries(InSharedMemory::slots() + first, InSharedMemory::SLOTS - first);
     entries.retain([](Pair pair, u32) { return pair.has_key(); });
     cache.take(entries);
   }
@@ -174,7 +174,7 @@ DFCUDA_KERNEL(count_new, MergeArgs) {
 }
 
 // Takes out the keys that the table has. While keys move, it cannot tell an old value from a new.
-DFCUDA_KERNEL(settle_present, MergeArgs) {
+DFCUDA_KERNEL(resolve_present, MergeArgs) {
   const Table table(args.table);
   for_each_combined(args, [&](Pair pair, Pair* slot) {
     if (const Found<Pair> found = table.find<Reads::Frozen>(pair.key()); found.at) {
@@ -185,7 +185,7 @@ DFCUDA_KERNEL(settle_present, MergeArgs) {
   });
 }
 
-// The table has room for every new key.
+// The table can hold every new key.
 DFCUDA_KERNEL(merge, MergeArgs) {
   const Table table(args.table);
   u32 filled = 0;

@@ -41,9 +41,9 @@ DFCUDA_KERNEL(fill_lists, MultimapArgs) {
 DFCUDA_KERNEL(count_results, ProbeArgs) {
   for_each_index(args.probes.count, [&](u64 row) {
     const u32 first = args.first_row[row] = first_row_of(args.map, args.probes, row);
-    args.offsets[row] = first == NO_ROW             ? args.if_unmatched
-                        : args.most_if_matched <= 1 ? args.most_if_matched
-                                                    : rows_from_first(args.map, first).count;
+    args.offsets[row] = first == NO_ROW            ? args.if_unmatched
+                        : args.max_if_matched <= 1 ? args.max_if_matched
+                                                   : rows_from_first(args.map, first).count;
   });
 }
 

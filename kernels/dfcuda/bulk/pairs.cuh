@@ -25,16 +25,16 @@ DFCUDA_FN Pair pair_at(const Pairs& pairs, u64 row) {
 
 // The pairs that one thread of a block of BULK_THREADS holds in registers. All are loaded before
 // any is used.
-template <u32 COUNT> struct Held {
+template <u32 COUNT> struct ThreadPairs {
   static constexpr u32 SPAN = COUNT * BULK_THREADS, ALL = (1 << COUNT) - 1;
 
   Pair pairs[COUNT];
   u32 present = 0;
 
-  Held() = default;
+  ThreadPairs() = default;
 
   // The block takes SPAN rows from `first` on.
-  DFCUDA_FN Held(const Pairs& input, u64 first) {
+  DFCUDA_FN ThreadPairs(const Pairs& input, u64 first) {
     const u64 own = first + thread_rank();
     const auto read = [&](Pair& pair, u32 i) { pair = pair_at(input, own + i * BULK_THREADS); };
     // The same reads, in the usual case with nothing left to test.
@@ -49,7 +49,7 @@ template <u32 COUNT> struct Held {
     for_each(read);
   }
 
-  DFCUDA_FN Held(const Pair* input, u32 count) {
+  DFCUDA_FN ThreadPairs(const Pair* input, u32 count) {
     const u32 rounds = (count + BULK_THREADS - 1 - thread_rank()) / BULK_THREADS;
     present = (1 << lesser(rounds, COUNT)) - 1;
     for_each([&](Pair& pair, u32 i) { pair = (input + thread_rank())[i * BULK_THREADS]; });

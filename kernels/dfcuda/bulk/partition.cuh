@@ -1,7 +1,7 @@
-// Sorts pairs into parts by their home buckets, with one read and one write for each pass.
+// Sorts pairs into partitions by their home buckets, with one read and one write for each pass.
 //
-// Parts have a fixed capacity, which saves a pass to count. What does not fit, as the rows of a hot
-// key do not, is set aside.
+// Partitions have a fixed capacity, which saves a pass to count. What does not fit, as the rows of
+// a hot key do not, is sent to the overflow buffer.
 #pragma once
 
 #include "dfcuda/bulk/pairs.cuh"
@@ -10,17 +10,18 @@ namespace dfcuda {
 
 constexpr u32 PARTITION_PAIRS = PARTITION_BYTES / sizeof(Pair);
 
-// The block groups its pairs in shared memory, so that each part gets one run of neighbours.
-DFCUDA_FN void scatter(const PartitionArgs& args, Held<PARTITION_PAIRS>& held, u32 first_part) {
+// The block groups its pairs in shared memory, so that each partition gets one run of neighbours.
+DFCUDA_FN void scatter(const PartitionArgs& args, ThreadPairs<PARTITION_PAIRS>& held,
+                       u32 first_partition) {
   const Table::Buckets buckets{args.table};
   const u32 fan_out = u32(args.fan_out), shift = u32(args.to.shift);
   const auto branch_of = [&](Pair pair) {
-    return (buckets.home(pair.key_bits) >> shift) - first_part;
+    return (buckets.home(pair.key_bits) >> shift) - first_partition;
   };
   Pair* grouped = reinterpret_cast<Pair*>(shared_memory());
   // For each branch: its count, then where it starts in `grouped`. The total comes last.
   u32* starts = reinterpret_cast<u32*>(grouped + PARTITION_PAIRS * BULK_THREADS);
-  // What to add to a position in `grouped`, for the position in the branch's part.
+  // What to add to a position in `grouped`, for the position in the branch's partition.
   u32* shifts = starts + fan_out + 1;
 
   if (thread_rank() <= fan_out)
@@ -30,7 +31,7 @@ DFCUDA_FN void scatter(const PartitionArgs& args, Held<PARTITION_PAIRS>& held, u
   u32 places[PARTITION_PAIRS];
   held.retain([&](Pair pair, u32 i) {
     if (!pair.has_key())
-      return set_aside(args.overflow, pair), false;
+      return append_overflow(args.overflow, pair), false;
     const u32 branch = branch_of(pair);
     places[i] = branch << 16 | fetch_add(&starts[branch], 1u);
     return true;
@@ -40,7 +41,7 @@ DFCUDA_FN void scatter(const PartitionArgs& args, Held<PARTITION_PAIRS>& held, u
   const u32 own_count = thread_rank() < fan_out ? starts[thread_rank()] : 0;
   u32 own_start = 0, own_position = 0;
   if (own_count > 0) {
-    own_position = fetch_add(&args.to.counts[first_part + thread_rank()], own_count);
+    own_position = fetch_add(&args.to.counts[first_partition + thread_rank()], own_count);
     own_start = starts[thread_rank()] = fetch_add(&starts[fan_out], own_count);
   }
   block_barrier();
@@ -52,36 +53,37 @@ DFCUDA_FN void scatter(const PartitionArgs& args, Held<PARTITION_PAIRS>& held, u
   block_barrier();
 
   const u32 total = starts[fan_out], capacity = u32(args.to.capacity);
-  Pair* parts = static_cast<Pair*>(args.to.pairs) + u64(first_part) * capacity;
+  Pair* partitions = static_cast<Pair*>(args.to.pairs) + u64(first_partition) * capacity;
   DFCUDA_UNROLL
   for (u32 i = 0; i < PARTITION_PAIRS; ++i) {
     if (const u32 index = i * BULK_THREADS + thread_rank(); index < total) {
       const Pair pair = grouped[index];
       const u32 branch = branch_of(pair), position = shifts[branch] + index;
       if (position < capacity)
-        parts[u64(branch) * capacity + position] = pair;
+        partitions[u64(branch) * capacity + position] = pair;
       else
-        set_aside(args.overflow, pair);
+        append_overflow(args.overflow, pair);
     }
   }
 }
 
 DFCUDA_BOUNDED_KERNEL(partition_rows, PartitionArgs, BULK_THREADS, 3) {
-  Held<PARTITION_PAIRS> held(args.pairs, u64(block_rank()) * BULK_THREADS * PARTITION_PAIRS);
+  ThreadPairs<PARTITION_PAIRS> held(args.pairs, u64(block_rank()) * BULK_THREADS * PARTITION_PAIRS);
   scatter(args, held, 0);
 }
 
-// Each part of `from` has as many blocks as it would need if it were full.
-DFCUDA_BOUNDED_KERNEL(partition_parts, PartitionArgs, BULK_THREADS, 3) {
+// Each partition of `from` has as many blocks as it would need if it were full.
+DFCUDA_BOUNDED_KERNEL(repartition, PartitionArgs, BULK_THREADS, 3) {
   const u32 span = BULK_THREADS * PARTITION_PAIRS, capacity = u32(args.from.capacity);
-  const u32 part_blocks = (capacity + span - 1) / span;
-  const u32 part = block_rank() / part_blocks, first = block_rank() % part_blocks * span;
-  const u32 count = lesser(args.from.counts[part], capacity);
+  const u32 partition_blocks = (capacity + span - 1) / span;
+  const u32 partition = block_rank() / partition_blocks,
+            first = block_rank() % partition_blocks * span;
+  const u32 count = lesser(args.from.counts[partition], capacity);
   if (first >= count)
     return;
-  const Pair* pairs = static_cast<const Pair*>(args.from.pairs) + u64(part) * capacity;
-  Held<PARTITION_PAIRS> held(pairs + first, count - first);
-  scatter(args, held, part * u32(args.fan_out));
+  const Pair* pairs = static_cast<const Pair*>(args.from.pairs) + u64(partition) * capacity;
+  ThreadPairs<PARTITION_PAIRS> held(pairs + first, count - first);
+  scatter(args, held, partition * u32(args.fan_out));
 }
 
 } // namespace dfcuda

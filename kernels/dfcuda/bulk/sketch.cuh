@@ -14,7 +14,7 @@ DFCUDA_KERNEL(sketch, SketchArgs) {
 
   const u64 span = ROWS * BULK_THREADS;
   for (u64 first = block_rank() * span; first < args.pairs.count; first += block_count() * span) {
-    Held<ROWS>(args.pairs, first).for_each([&](Pair pair, u32) {
+    ThreadPairs<ROWS>(args.pairs, first).for_each([&](Pair pair, u32) {
       const u64 hash = mix(u64(pair.key_bits));
       Max<u32>::apply(&registers[hash % REGISTERS], leading_zeros(hash) + 1);
     });

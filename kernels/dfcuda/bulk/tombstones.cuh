@@ -1,4 +1,4 @@
-// Drops tombstones where there is no room for a second table.
+// Drops tombstones where there is no memory for a second table.
 #pragma once
 
 #include "dfcuda/table/tombstones.cuh"

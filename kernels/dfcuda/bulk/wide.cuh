@@ -29,7 +29,7 @@ DFCUDA_FN Found<Numbers::Slot> claim_row(const WideKeyArgs& args, u64 row, Watch
                        [&](auto found) { return key_numbered(args, found.seen.value()) == key; });
 }
 
-// The table has room for every new key. Each new key's slot ends up with its first row.
+// The table can hold every new key. Each new key's slot ends up with its first row.
 DFCUDA_KERNEL(claim_keys, WideKeyArgs) {
   for_each_index(args.count, [&](u64 row) {
     Numbers::Slot* slot = claim_row(args, row, NoCounters{}).at;

@@ -56,18 +56,18 @@ DFCUDA_FN auto fetch(const Resident& column, Nullable<u32> row, Read read) {
   return Nullable<T>{read(row.value), !HAS_NULLS || !bit_at(column.nulls, row.value)};
 }
 
-template <class T> DFCUDA_FN T above_least(const Resident& column, u64 offset) {
-  return T((u128(column.least_high) << 64 | column.least_low) + offset);
+template <class T> DFCUDA_FN T above_min(const Resident& column, u64 offset) {
+  return T((u128(column.min_high) << 64 | column.min_low) + offset);
 }
 
 template <class T> DFCUDA_FN Nullable<T> fetch_counted(const Resident& column, Nullable<u32> row) {
-  return {above_least<T>(column, row.value), row.valid};
+  return {above_min<T>(column, row.value), row.valid};
 }
 
 template <class T, int WIDTH, bool HAS_NULLS>
 DFCUDA_FN Nullable<T> fetch_offset(const Resident& column, Nullable<u32> row) {
   return fetch<HAS_NULLS>(column, row, [&](u32 at) {
-    return above_least<T>(column, element<Unsigned<WIDTH>>(column.values, at));
+    return above_min<T>(column, element<Unsigned<WIDTH>>(column.values, at));
   });
 }
 

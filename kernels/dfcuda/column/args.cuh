@@ -11,7 +11,7 @@ struct alignas(16) Text {
   u64 length;
 };
 
-// A column of an uploaded chunk. Its parts are given as byte positions in the chunk; position 0
+// A column of an uploaded chunk. Its buffers are given as byte positions in the chunk; position 0
 // holds these descriptions, so it can mean "absent".
 struct Encoded {
   // One bit a row; absent if no row is NULL.
@@ -31,8 +31,8 @@ struct Resident {
   // One bit a row, set for a NULL.
   const u8* nulls;
   const u8* bytes;
-  u64 least_low;
-  u64 least_high;
+  u64 min_low;
+  u64 min_high;
 };
 
 // A column of whole values, `stride` bytes apart, that an earlier pipeline wrote.
@@ -73,42 +73,42 @@ struct MoveTextArgs {
   u64 slots;
 };
 
-// A run of rows of a column that is being loaded: a chunk with that one column.
-struct ColumnPiece {
-  const u8* chunk;
+// A chunk with just the one column that is being loaded.
+struct ColumnChunk {
+  const u8* data;
   u64 rows;
   u64 first_row;
-  // Strings: where its bytes go, and whether it holds numbers of dictionary entries instead.
+  // Strings: where its bytes go, and whether it holds dictionary codes instead.
   u64 first_byte;
-  u64 is_numbered;
+  u64 has_codes;
 };
 
-// What a piece holds, NULLs aside: the least and greatest number, or the bytes of its strings.
-struct PieceExtent {
-  u64 least_low;
-  u64 least_high;
-  u64 greatest_low;
-  u64 greatest_high;
+// What a chunk holds, NULLs aside: its minimum and maximum, or the bytes of its strings.
+struct ChunkExtent {
+  u64 min_low;
+  u64 min_high;
+  u64 max_low;
+  u64 max_high;
   u64 bytes;
 };
 
-// The shared memory of a kernel over pieces.
-constexpr u32 PIECE_SHARED_BYTES = 2048;
+// The shared memory of a kernel over chunks.
+constexpr u32 CHUNK_SHARED_BYTES = 2048;
 
-struct PieceArgs {
-  const ColumnPiece* pieces;
+struct ChunkArgs {
+  const ColumnChunk* chunks;
   u64 count;
   // Numbers: the size of their type, which is 0 for booleans. Floats pass as unsigned bits.
   u64 type_bytes;
   u64 is_signed;
-  // Strings: the dictionary of the numbered pieces, with 4-byte bounds.
+  // Strings: the dictionary of the chunks that hold codes, with 4-byte bounds.
   Resident entries;
-  // Measuring writes one for each piece.
-  PieceExtent* extents;
-  // Packing writes these. Numbers are looked up in `renumbering`, if there is one.
-  const u32* renumbering;
-  u64 least_low;
-  u64 least_high;
+  // Measuring writes one for each chunk.
+  ChunkExtent* extents;
+  // Packing writes these. Codes are replaced by their `new_codes`, if there are any.
+  const u32* new_codes;
+  u64 min_low;
+  u64 min_high;
   u64 width;
   u8* values;
   u8* bytes;
@@ -116,16 +116,16 @@ struct PieceArgs {
 };
 
 // 2^14 HyperLogLog registers have a standard error of 0.8%.
-constexpr u32 SURVEY_REGISTERS = 16384;
+constexpr u32 SKETCH_REGISTERS = 16384;
 
-struct SurveyFindings {
+struct ColumnSummary {
   u32 descends;
   u32 runs;
   u32 longest_run;
   u32 repeats;
 };
 
-struct SurveyArgs {
+struct StatisticsArgs {
   Resident column;
   u64 rows;
   // Of a value, or of a string's bound.
@@ -134,7 +134,7 @@ struct SurveyArgs {
   // The sketch's registers, a bitmap or a table's slots.
   u32* scratch;
   u64 scratch_words;
-  SurveyFindings* findings;
+  ColumnSummary* summary;
 };
 
 } // namespace dfcuda

@@ -6,7 +6,7 @@
 namespace dfcuda {
 
 // The greatest prime that a 32-bit bucket number reaches.
-constexpr u64 MOST_BUCKETS = 4294967291;
+constexpr u64 MAX_BUCKETS = 4294967291;
 
 // One memory sector, which a single lane reads at the card's full random-access rate.
 constexpr u32 DEFAULT_BUCKET_BYTES = 32;
@@ -28,12 +28,12 @@ struct TableMemory {
   u64 seed;
 };
 
-// Room for pairs that found no place.
+// A buffer for pairs that found no slot.
 struct Overflow {
   void* keys;
   void* values;
   u64 capacity;
-  // How many came, which may be more than there was room for.
+  // How many came, which may be more than the capacity.
   u64* count;
 };
 
@@ -50,12 +50,12 @@ struct Changes {
 };
 
 // A table that the Rust API lends to a user's kernel.
-struct Loan {
+struct BorrowedArgs {
   TableMemory table;
   Overflow overflow;
   Changes* changes;
   // How many keys the kernel may add.
-  u64 room;
+  u64 free_slots;
 };
 
 // The table maps a key to its first row. Its other rows lie together in `others`.

@@ -1,4 +1,4 @@
-// A table that a Rust program lends to its own kernel. It is a View that keeps the owner's books,
+// A table that a Rust program lends to its own kernel. It is a View that counts its changes,
 // and whose inserts hand nothing back.
 #pragma once
 
@@ -11,10 +11,10 @@ public:
   using Key = typename Table::Key;
   using Value = typename Table::Value;
 
-  DFCUDA_FN explicit Borrowed(Loan loan) : loan(loan) {}
+  DFCUDA_FN explicit Borrowed(BorrowedArgs args) : args(args) {}
 
   template <u32 LANES> DFCUDA_FN auto with_lanes() const {
-    return Borrowed<decltype(view().template with_lanes<LANES>())>(loan);
+    return Borrowed<decltype(view().template with_lanes<LANES>())>(args);
   }
 
   DFCUDA_FN u64 slot_count() const { return view().slot_count(); }
@@ -25,15 +25,15 @@ public:
     if constexpr (Table::LOSES_ORDER) {
       // No key may move during the launch, so new ones wait for the owner.
       if (!view().update(key, value, watch) && Tile::rank() == 0)
-        set_aside(loan.overflow, Table::Slot::of(key, value));
+        append_overflow(args.overflow, Table::Slot::of(key, value));
     } else {
-      Ticketed<Watch> ticketed{watch, loan};
+      Ticketed<Watch> ticketed{watch, args};
       auto [outcome, pair] = view().insert(key, value, ticketed);
       if (outcome == Outcome::HandedBack && ticketed.has_ticket)
-        outcome = insert_past_cap(view(), pair, loan.changes);
-      ticketed.settle(outcome == Outcome::Filled);
+        outcome = insert_past_cap(view(), pair, args.changes);
+      ticketed.finish(outcome == Outcome::Filled);
       if (outcome == Outcome::HandedBack && Tile::rank() == 0)
-        set_aside(loan.overflow, pair);
+        append_overflow(args.overflow, pair);
     }
   }
 
@@ -41,9 +41,9 @@ public:
   [[nodiscard]] DFCUDA_FN Placement<Value> insert_if_absent(Key key, Value value,
                                                             Watch&& watch = {}) const {
     give_indices();
-    Ticketed<Watch> ticketed{watch, loan};
+    Ticketed<Watch> ticketed{watch, args};
     const Placement<Value> placement = view().insert_if_absent(key, value, ticketed);
-    ticketed.settle(placement && !placement.existed);
+    ticketed.finish(placement && !placement.existed);
     return placement;
   }
 
@@ -58,7 +58,7 @@ public:
   DFCUDA_FN bool erase(Key key) const {
     const bool erased = view().erase(key);
     if (erased && Tile::rank() == 0)
-      fetch_add(&loan.changes->erased, u64(1));
+      fetch_add(&args.changes->erased, u64(1));
     return erased;
   }
 
@@ -73,7 +73,7 @@ private:
   // and the overflow buffer never gets an evicted pair, which would be lost if it could not grow.
   template <class Watch> struct Ticketed {
     Watch& watch;
-    const Loan& loan;
+    const BorrowedArgs& args;
     bool has_ticket = false;
 
     DFCUDA_FN void probed() { watch.probed(); }
@@ -82,37 +82,37 @@ private:
       return has_ticket = has_ticket || Tile::once([&] { return take(); });
     }
 
-    DFCUDA_FN void settle(bool filled) const {
+    DFCUDA_FN void finish(bool filled) const {
       if (Tile::rank() == 0 && filled)
-        fetch_add(&loan.changes->filled, u64(1));
+        fetch_add(&args.changes->filled, u64(1));
       else if (Tile::rank() == 0 && has_ticket)
         give_back();
     }
 
   private:
-    DFCUDA_FN void give_back() const { fetch_add(&loan.changes->tickets, ~u64(0)); }
+    DFCUDA_FN void give_back() const { fetch_add(&args.changes->tickets, ~u64(0)); }
 
     // With all tickets out it waits, since those who race for one key give most of them back.
     DFCUDA_FN bool take() const {
-      for (Changes* changes = loan.changes;; pause()) {
-        if (load_fresh(&changes->tickets) < loan.room) {
-          if (fetch_add(&changes->tickets, u64(1)) < loan.room)
+      for (Changes* changes = args.changes;; pause()) {
+        if (load_fresh(&changes->tickets) < args.free_slots) {
+          if (fetch_add(&changes->tickets, u64(1)) < args.free_slots)
             return true;
           give_back();
         }
-        if (load_fresh(&changes->filled) >= loan.room)
+        if (load_fresh(&changes->filled) >= args.free_slots)
           return false;
       }
     }
   };
 
-  Loan loan;
+  BorrowedArgs args;
 
-  DFCUDA_FN Table view() const { return Table(loan.table); }
+  DFCUDA_FN Table view() const { return Table(args.table); }
 
   DFCUDA_FN void give_indices() const {
-    if (!Table::Options::KEYS_MOVE && !loan.changes->indices_given)
-      loan.changes->indices_given = 1;
+    if (!Table::Options::KEYS_MOVE && !args.changes->indices_given)
+      args.changes->indices_given = 1;
   }
 };
 

@@ -39,7 +39,7 @@ template <class K, class V, class Options> struct Buckets {
   struct Choice {
     u32 rank;
     u32 position;
-    Slot resident;
+    Slot occupant;
   };
 
   TableMemory memory;
@@ -56,8 +56,8 @@ template <class K, class V, class Options> struct Buckets {
   DFCUDA_FN u32 next(u32 bucket) const { return bucket + 1 == count() ? 0 : bucket + 1; }
 
   // How many buckets past its home a key or a tombstone lies.
-  DFCUDA_FN u32 distance(Slot resident, u32 bucket) const {
-    const u32 from = resident.has_key() ? home(resident.key_bits) : u32(resident.value_bits);
+  DFCUDA_FN u32 distance(Slot occupant, u32 bucket) const {
+    const u32 from = occupant.has_key() ? home(occupant.key_bits) : u32(occupant.value_bits);
     return bucket - from + (bucket < from ? count() : 0);
   }
 
@@ -84,7 +84,7 @@ template <class K, class V, class Options> struct Buckets {
     return bit_cast<Share>(words);
   }
 
-  // The first slot of this lane's share with the least `rank_of(resident, position)`.
+  // The first slot of this lane's part of the bucket with the least `rank_of(occupant, position)`.
   template <class RankOf> static DFCUDA_FN Choice choose_own(const Share& share, RankOf rank_of) {
     Choice best{};
     DFCUDA_UNROLL
@@ -111,10 +111,10 @@ template <class K, class V, class Options> struct Buckets {
     return before;
   }
 
-  // Walks from the key's home until it is found, or `ends(resident, bucket, distance)` holds.
+  // Walks from the key's home until it is found, or `ends(occupant, bucket, distance)` holds.
   //
   // Asking costs a hash, so a lane asks about its last slot only. That one is vacant if any is,
-  // and a search that overlooks another resident just ends a bucket later.
+  // and a search that overlooks another occupant just ends a bucket later.
   template <Reads READS, class Watch, class Ends>
   DFCUDA_FN Found<Slot> search(Half key_bits, Watch& watch, Ends ends) const {
     u32 bucket = home(key_bits);
@@ -122,14 +122,14 @@ template <class K, class V, class Options> struct Buckets {
     for (u32 distance = 0;; bucket = next(bucket)) {
       watch.probed();
       const Share share = read<READS>(bucket);
-      own = choose_own(share, [&](Slot resident, u32) { return resident.key_bits != key_bits; });
+      own = choose_own(share, [&](Slot occupant, u32) { return occupant.key_bits != key_bits; });
       if (Tile::any(own.rank == 0 || ends(share.slots[LANE_SLOTS - 1], bucket, distance)) ||
           ++distance == count())
         break;
     }
     const u32 lanes = Tile::vote(own.rank == 0);
     own = Tile::read(own, lanes ? lowest_bit(lanes) : 0);
-    return {lanes ? at(bucket, own.position) : nullptr, {key_bits, own.resident.value_bits}};
+    return {lanes ? at(bucket, own.position) : nullptr, {key_bits, own.occupant.value_bits}};
   }
 };
 

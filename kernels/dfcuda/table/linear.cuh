@@ -20,13 +20,13 @@ struct Linear : DefaultOptions {
       watch.probed();
       const auto share = table.template read<Reads::Fresh>(bucket);
       for (u32 from = 0; from < Table::SLOTS;) {
-        const auto choice = table.choose(share, [&](Slot resident, u32 position) {
-          const bool fits = resident.key_bits == entry.key_bits || resident.is_vacant();
+        const auto choice = table.choose(share, [&](Slot occupant, u32 position) {
+          const bool fits = occupant.key_bits == entry.key_bits || occupant.is_vacant();
           return fits && position >= from ? CANDIDATE : OTHER;
         });
         if (choice.rank == OTHER)
           break;
-        Found<Slot> found{table.at(bucket, choice.position), choice.resident};
+        Found<Slot> found{table.at(bucket, choice.position), choice.occupant};
         if (!found.seen.has_key()) {
           // A thread that is refused may still be beaten to the slot by its own key.
           const bool is_admitted = watch.admits_key();
@@ -59,7 +59,7 @@ struct Linear : DefaultOptions {
   template <Reads READS, class Table, class Watch>
   static DFCUDA_FN auto find(const Table& table, typename Table::Half key_bits, Watch& watch) {
     return table.template search<READS>(
-        key_bits, watch, [](auto resident, u32, u32) { return resident.is_vacant(); });
+        key_bits, watch, [](auto occupant, u32, u32) { return occupant.is_vacant(); });
   }
 };
 

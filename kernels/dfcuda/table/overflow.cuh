@@ -5,7 +5,7 @@
 
 namespace dfcuda {
 
-template <class Slot> DFCUDA_FN void set_aside(const Overflow& overflow, Slot pair) {
+template <class Slot> DFCUDA_FN void append_overflow(const Overflow& overflow, Slot pair) {
   if (const u64 position = fetch_add(overflow.count, u64(1)); position < overflow.capacity) {
     static_cast<decltype(pair.key())*>(overflow.keys)[position] = pair.key();
     static_cast<decltype(pair.value())*>(overflow.values)[position] = pair.value();
@@ -18,7 +18,7 @@ template <class Table>
 DFCUDA_FN Outcome insert_past_cap(const Table& table, typename Table::Slot pair, Changes* changes) {
   if (Table::Tile::rank() == 0)
     fetch_add(&changes->long_probes, u64(1));
-  return table.with_probe_cap(MOST_BUCKETS).reinsert(pair).outcome;
+  return table.with_probe_cap(MAX_BUCKETS).reinsert(pair).outcome;
 }
 
 } // namespace dfcuda

@@ -19,29 +19,29 @@ struct RobinHood : DefaultOptions {
       // The slot with the carried key; else the first one nearest its home. Any other victim would
       // let a lookup stop before a stored key, and two inserts of one key pick different slots.
       // With this one, a slot's distance only ever rises.
-      const auto [rank, position, resident] =
-          table.choose(table.template read<Reads::Fresh>(bucket), [&](Slot resident, u32) {
-            return resident.key_bits == carried.key_bits ? MATCH
-                   : resident.is_vacant() ? VACANT
-                                          : AT_HOME + table.distance(resident, bucket);
+      const auto [rank, position, occupant] =
+          table.choose(table.template read<Reads::Fresh>(bucket), [&](Slot occupant, u32) {
+            return occupant.key_bits == carried.key_bits ? MATCH
+                   : occupant.is_vacant() ? VACANT
+                                          : AT_HOME + table.distance(occupant, bucket);
           });
-      const Found<Slot> target{table.at(bucket, position), resident};
+      const Found<Slot> target{table.at(bucket, position), occupant};
 
       if (rank == MATCH) {
         const Slot merged =
-            Slot::of(carried.key(), Reduction::merge(resident.value(), carried.value()));
-        if (same_bits(merged, resident) || same_bits(table.swap(target, merged, watch), resident))
+            Slot::of(carried.key(), Reduction::merge(occupant.value(), carried.value()));
+        if (same_bits(merged, occupant) || same_bits(table.swap(target, merged, watch), occupant))
           return {Outcome::Merged, {}};
         continue;
       }
       if (rank < AT_HOME + distance) {
         if (!has_evicted && !watch.admits_key())
           break;
-        if (!same_bits(table.swap(target, carried, watch), resident))
+        if (!same_bits(table.swap(target, carried, watch), occupant))
           continue;
-        if (!resident.has_key())
+        if (!occupant.has_key())
           return {Outcome::Filled, {}};
-        carried = resident;
+        carried = occupant;
         distance = rank - AT_HOME;
         has_evicted = true;
       }
@@ -51,13 +51,13 @@ struct RobinHood : DefaultOptions {
     return {Outcome::HandedBack, carried};
   }
 
-  // A key passes a bucket only when no resident there is nearer its home than the key is.
+  // A key passes a bucket only when no occupant there is nearer its home than the key is.
   template <Reads READS, class Table, class Watch>
   static DFCUDA_FN auto find(const Table& table, typename Table::Half key_bits, Watch& watch) {
     return table.template search<READS>(
-        key_bits, watch, [&](auto resident, u32 bucket, u32 distance) {
-          return resident.is_vacant() ||
-                 (distance > 0 && table.distance(resident, bucket) < distance);
+        key_bits, watch, [&](auto occupant, u32 bucket, u32 distance) {
+          return occupant.is_vacant() ||
+                 (distance > 0 && table.distance(occupant, bucket) < distance);
         });
   }
 };

@@ -1,12 +1,11 @@
 //! A table's parameters with their types erased: the sizes and the kernel text that they lead to.
 
-use crate::table::args::MOST_BUCKETS;
-use crate::table::args::{DEFAULT_BUCKET_BYTES, DEFAULT_PROBE_CAP};
-use crate::table::parameters::sealed::Rule;
-use crate::table::{
+use crate::error::{Error, Result};
+use crate::table::args::{DEFAULT_BUCKET_BYTES, DEFAULT_PROBE_CAP, MAX_BUCKETS};
+use crate::table::parameters::sealed::ReductionKind;
+use crate::table::parameters::{
     CapacityKind, Growth, HashFunction, Key, Linear, Min, Policy, Reduction, Value,
 };
-use crate::{Error, Result};
 
 fn is_prime(&number: &usize) -> bool {
     number > 1 && (2..=number.isqrt()).all(|divisor| number % divisor != 0)
@@ -18,7 +17,7 @@ pub struct Layout {
     value: &'static str,
     pub key_bytes: usize,
     pub value_bytes: usize,
-    pub rule: Rule,
+    pub reduction: ReductionKind,
     pub keys_move: bool,
     pub hash: HashFunction,
     pub seed: u64,
@@ -36,7 +35,7 @@ impl Layout {
             value: V::CUDA_NAME,
             key_bytes: size_of::<K>(),
             value_bytes: size_of::<V>(),
-            rule: R::RULE,
+            reduction: R::KIND,
             keys_move: P::KEYS_MOVE,
             hash: HashFunction::MURMUR,
             seed: 0,
@@ -48,9 +47,28 @@ impl Layout {
         }
     }
 
-    /// From a wide key's hash to a number. Equal hashes may have a slot each.
+    /// A table from a wide key's hash to a number. Equal hashes may have a slot each.
     pub fn numbers() -> Self {
         Self::of::<u32, u32, Min, Linear>()
+    }
+
+    pub fn validate(&self) -> Result<(), String> {
+        let Layout { load, bucket_bytes, probe_cap, growth, .. } = *self;
+        if !(load > 0.0 && load <= 1.0) {
+            return Err(format!("the load must be above 0 and at most 1, not {load}"));
+        }
+        if ![32, 64, 128].contains(&bucket_bytes) {
+            return Err(format!("a bucket takes 32, 64 or 128 bytes, not {bucket_bytes}"));
+        }
+        if probe_cap == 0 {
+            return Err("the probe cap must be at least 1".into());
+        }
+        match growth {
+            Growth::Factor(factor) if !(factor > 1.0 && factor.is_finite()) => {
+                Err(format!("the growth factor must be a finite number above 1, not {factor}"))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn slot_bytes(&self) -> usize {
@@ -61,14 +79,14 @@ impl Layout {
         self.bucket_bytes / self.slot_bytes()
     }
 
-    /// In keys.
+    /// How many keys this many buckets hold.
     pub fn capacity(&self, buckets: usize) -> usize {
         ((buckets * self.bucket_slots()) as f64 * self.load) as usize
     }
 
     pub fn buckets_for(&self, keys: usize) -> Result<usize> {
         let estimate = (keys as f64 / self.load / self.bucket_slots() as f64) as usize;
-        let mut candidates = estimate.max(1)..=MOST_BUCKETS as usize;
+        let mut candidates = estimate.max(1)..=MAX_BUCKETS as usize;
         let buckets = candidates.find(|&buckets| self.capacity(buckets) >= keys);
         buckets.and_then(|buckets| self.round_up(buckets)).ok_or_else(|| {
             let limit = "a table has fewer than 2^32 buckets";
@@ -81,9 +99,9 @@ impl Layout {
         let rounded = match self.capacity_kind {
             CapacityKind::AnySize => Some(buckets),
             CapacityKind::PowerOfTwo => buckets.checked_next_power_of_two(),
-            CapacityKind::Prime => (buckets..=MOST_BUCKETS as usize).find(is_prime),
+            CapacityKind::Prime => (buckets..=MAX_BUCKETS as usize).find(is_prime),
         };
-        rounded.filter(|&buckets| buckets <= MOST_BUCKETS as usize)
+        rounded.filter(|&buckets| buckets <= MAX_BUCKETS as usize)
     }
 
     /// The greatest such number up to this one, which is no less than some such number.
@@ -96,22 +114,22 @@ impl Layout {
     }
 
     pub fn follows_order(&self) -> bool {
-        matches!(self.rule, Rule::Replace | Rule::KeepFirst)
+        matches!(self.reduction, ReductionKind::Replace | ReductionKind::KeepFirst)
     }
 
     /// C++ that declares `Table`, for a namespace that can see `dfcuda`'s names.
     pub fn declaration(&self) -> String {
-        let reduction = match self.rule {
-            Rule::Sum => "Sum",
-            Rule::Min => "Min",
-            Rule::Max => "Max",
-            Rule::Count => "Count",
-            Rule::Replace => "Replace",
-            Rule::KeepFirst => "KeepFirst",
-            Rule::Expression(_) => "OwnReduction",
+        let reduction = match self.reduction {
+            ReductionKind::Sum => "Sum",
+            ReductionKind::Min => "Min",
+            ReductionKind::Max => "Max",
+            ReductionKind::Count => "Count",
+            ReductionKind::Replace => "Replace",
+            ReductionKind::KeepFirst => "KeepFirst",
+            ReductionKind::Expression(_) => "OwnReduction",
         };
         let mut text = String::new();
-        if let Rule::Expression(expression) = self.rule {
+        if let ReductionKind::Expression(expression) = self.reduction {
             text += &format!(
                 "template <class T> struct OwnReduction {{\n\
                  static DFCUDA_FN T merge(T held, T incoming) {{ return T(\n{expression}\n); }}\n}};\n"
@@ -137,10 +155,14 @@ impl Layout {
     /// What the bulk kernels see. They add up counts, and for order they reduce row numbers.
     fn without_order(&self) -> Self {
         let row_number = if self.value_bytes == 4 { "u32" } else { "u64" };
-        match self.rule {
-            Rule::Count => Self { rule: Rule::Sum, ..*self },
-            Rule::Replace => Self { rule: Rule::Max, value: row_number, ..*self },
-            Rule::KeepFirst => Self { rule: Rule::Min, value: row_number, ..*self },
+        match self.reduction {
+            ReductionKind::Count => Self { reduction: ReductionKind::Sum, ..*self },
+            ReductionKind::Replace => {
+                Self { reduction: ReductionKind::Max, value: row_number, ..*self }
+            }
+            ReductionKind::KeepFirst => {
+                Self { reduction: ReductionKind::Min, value: row_number, ..*self }
+            }
             _ => *self,
         }
     }
@@ -165,6 +187,6 @@ impl Layout {
 
     /// As one source, these would take longer to compile than any other.
     pub fn rebuild_sources(&self) -> [String; 2] {
-        [self.source(&["sketch", "partition"]), self.source(&["regions"])]
+        [self.source(&["sketch", "partition"]), self.source(&["segments"])]
     }
 }

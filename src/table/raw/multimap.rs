@@ -1,10 +1,12 @@
 //! From a key to all the rows that have it. The layout is in `table/multimap.cuh`.
 
-use super::{Layout, RawTable};
+use super::insert::insert;
+use super::layout::Layout;
+use super::table::RawTable;
 use crate::device::{Buffer, Module, Stream};
+use crate::error::{Error, Result};
 use crate::table::args::{self, MultimapArgs, Pairs};
-use crate::table::{Key, Min, RobinHood};
-use crate::{Error, Result};
+use crate::table::parameters::{Key, Min, RobinHood};
 
 pub struct RawMultimap {
     pub first_rows: RawTable,
@@ -31,8 +33,8 @@ impl RawMultimap {
     /// What [`Self::build`] may compile.
     pub fn sources<K: Key>() -> [String; 4] {
         let layout = layout::<K>();
-        let [passes, regions] = layout.rebuild_sources();
-        [layout.combine_source(), passes, regions, source(&layout)]
+        let [passes, segments] = layout.rebuild_sources();
+        [layout.combine_source(), passes, segments, source(&layout)]
     }
 
     /// Indexes the rows whose validity byte is not 0; all of them if `validity` is null.
@@ -47,22 +49,23 @@ impl RawMultimap {
     ) -> Result<Self> {
         let pairs = Pairs { validity, ..Pairs::of_ones(keys, rows) }.numbered_from(0);
         // SAFETY: the caller's promise.
-        unsafe { Self::build_from::<K>(stream, rows, rows, |take| take(pairs)) }
+        unsafe { Self::build_from::<K>(stream, rows, rows, |consume| consume(pairs)) }
     }
 
-    /// The same from a table with room for `keys` keys, which grows. `feed` is called up to twice.
+    /// The same, starting from a capacity of `keys` keys. `scan` is called up to twice.
     ///
     /// # Safety
-    /// `feed` gives all `rows` rows on `stream`, in pieces, with their numbers as values.
+    /// `scan` gives all `rows` rows on `stream`, in batches, with their numbers as values.
     pub unsafe fn build_from<K: Key>(
         stream: &Stream,
         rows: usize,
         keys: usize,
-        feed: impl Fn(&mut dyn FnMut(Pairs) -> Result<()>) -> Result<()>,
+        scan: impl Fn(&mut dyn FnMut(Pairs) -> Result<()>) -> Result<()>,
     ) -> Result<Self> {
         let mut first_rows = RawTable::new(stream, layout::<K>(), keys)?;
         // SAFETY: the caller's promise.
-        feed(&mut |pairs| unsafe { first_rows.insert(pairs) }).map_err(Error::without_progress)?;
+        scan(&mut |pairs| unsafe { insert(&mut first_rows, pairs) })
+            .map_err(Error::without_progress)?;
 
         let repeats = rows - first_rows.len();
         let listed = if repeats > 0 { rows } else { 0 };
@@ -81,7 +84,7 @@ impl RawMultimap {
                 // SAFETY: every key is in the table, and at most `repeats` rows are not first.
                 unsafe { map.kernels()?.launch(stream, kernel, pairs.len(), &args) }
             };
-            feed(&mut |pairs| run("count_others", pairs))?;
+            scan(&mut |pairs| run("count_others", pairs))?;
             // These read no key.
             run("place_lists", Pairs::of_ones(0, rows))?;
             run("fill_lists", Pairs::of_ones(0, rows))?;

@@ -1,38 +1,10 @@
 //! Columns of keys and values on the device.
 
-use super::Layout;
-use crate::Result;
+use super::layout::Layout;
 use crate::device::{Buffer, Stream};
+use crate::error::Result;
 use crate::table::args::{Overflow, Pairs};
 
-impl Pairs {
-    pub fn of_ones(keys: u64, count: usize) -> Self {
-        Self { keys, first_value: 1, count: count as u64, ..Self::default() }
-    }
-
-    /// The same keys, with row numbers from `first` on as their values.
-    pub fn numbered_from(self, first: u64) -> Self {
-        Self { values: 0, first_value: first, value_step: 1, ..self }
-    }
-
-    pub fn len(&self) -> usize {
-        self.count as usize
-    }
-
-    pub(super) fn slice(self, layout: &Layout, start: usize, count: usize) -> Self {
-        let skip = |column, bytes| if column == 0 { 0 } else { column + (start * bytes) as u64 };
-        Self {
-            keys: skip(self.keys, layout.key_bytes),
-            values: skip(self.values, layout.value_bytes),
-            validity: skip(self.validity, 1),
-            first_value: self.first_value + start as u64 * self.value_step,
-            count: count as u64,
-            ..self
-        }
-    }
-}
-
-/// Room for pairs.
 pub struct PairList {
     pub keys: Buffer,
     pub values: Buffer,

@@ -1,7 +1,7 @@
 //! Turns a count for each row into the offset where each row's items start.
 
-use crate::Result;
 use crate::device::{Buffer, Module, Stream};
+use crate::error::Result;
 use crate::table::args::{SCAN_BYTES, ScanArgs};
 
 const SOURCE: &str = "#include \"dfcuda/bulk/prefix_sum.cuh\"\n";

@@ -1,8 +1,8 @@
 //! Estimates the number of distinct keys, by HyperLogLog.
 
-use super::Layout;
-use crate::Result;
-use crate::device::{Buffer, Grid, Stream};
+use super::table::RawTable;
+use crate::device::{Buffer, Grid};
+use crate::error::Result;
 use crate::table::args::{Pairs, SKETCH_BITS, SketchArgs};
 
 const REGISTERS: usize = 1 << SKETCH_BITS;
@@ -10,21 +10,14 @@ const REGISTERS: usize = 1 << SKETCH_BITS;
 pub const SKETCH_ERROR: f64 = 0.05;
 
 /// # Safety
-/// The sources hold keys and values of this layout, on `stream`.
-pub unsafe fn estimate_distinct(
-    stream: &Stream,
-    layout: &Layout,
-    sources: &[Pairs],
-) -> Result<f64> {
-    let [kernels, _] = stream.gpu().module_pair(&layout.rebuild_sources())?;
+/// The sources hold keys and values of the table's types, on its stream.
+pub unsafe fn estimate_distinct(table: &RawTable, sources: &[Pairs]) -> Result<f64> {
+    let (stream, [kernels, _]) = (table.stream(), table.rebuild_kernels()?);
     let bytes = REGISTERS * size_of::<u32>();
     let registers = Buffer::filled(stream, bytes, 0)?;
-    let properties = stream.gpu().properties();
-    let grid = Grid {
-        blocks: properties.max_blocks,
-        block_threads: properties.bulk_threads,
-        shared_bytes: bytes,
-    };
+    let device = stream.gpu().properties();
+    let grid =
+        Grid { blocks: device.max_blocks, block_threads: device.bulk_threads, shared_bytes: bytes };
     for &source in sources.iter().filter(|source| source.count > 0) {
         let args = SketchArgs { pairs: source.numbered_from(0), registers: registers.address() };
         // SAFETY: the caller's promise, and a block's shared memory holds a copy of the registers.
@@ -34,10 +27,10 @@ pub unsafe fn estimate_distinct(
     Ok(distinct_from_ranks(&registers.read(REGISTERS)?))
 }
 
-/// From the registers of a sketch.
+/// The estimate that a HyperLogLog sketch's registers give.
 pub fn distinct_from_ranks(ranks: &[u32]) -> f64 {
     let count = ranks.len() as f64;
-    // While many registers are untouched, their share says more, and has no bias.
+    // While many registers are untouched, linear counting is more accurate, and has no bias.
     let untouched = ranks.iter().filter(|&&rank| rank == 0).count() as f64;
     if untouched > count / 32.0 {
         return count * (count / untouched).ln();

@@ -19,13 +19,13 @@ fn one_hot_key_sums_exactly() {
 }
 
 #[test]
-fn a_hot_key_among_many_overflows_its_part_and_is_still_right() {
+fn a_hot_key_among_many_overflows_its_partition_and_is_still_right() {
     fn check<R: Reduction>(merge: fn(u32, u32) -> u32) {
         let mut keys = scattered(0..scaled(30_000, 600_000));
         keys.iter_mut().step_by(2).for_each(|key| *key = 42);
         let values = scattered(7..keys.len() + 7);
         let mut table = HashTable::<u32, u32, R>::with_capacity(small_gpu(), 0).unwrap();
-        assert_eq!(region_builds_in(|| table.insert(&keys, &values).unwrap()), 1);
+        assert_eq!(segment_builds_in(|| table.insert(&keys, &values).unwrap()), 1);
         assert_holds(&table, &reduced(keys.into_iter().zip(values), merge));
     }
     check::<Sum>(u32::wrapping_add);
@@ -34,16 +34,16 @@ fn a_hot_key_among_many_overflows_its_part_and_is_still_right() {
 }
 
 #[test]
-fn a_vast_table_is_built_by_regions() {
+fn a_vast_table_is_built_by_segments() {
     let keys: Vec<u64> = (0..scaled(70_000, 20_000_000) as u64).collect();
     let mut table =
         HashTable::<u64, u64, Sum>::with_capacity(gpu(), scaled(250_000, 110_000_000)).unwrap();
-    assert_eq!(region_builds_in(|| table.insert(&keys, &keys).unwrap()), 1);
+    assert_eq!(segment_builds_in(|| table.insert(&keys, &keys).unwrap()), 1);
     assert_eq!(table.len(), keys.len());
     assert!(table.get(&keys).unwrap().iter().eq(keys.iter().map(|&key| Some(key))));
 }
 
-/// A hundred million keys on a card, by regions, one by one, and through growth.
+/// A hundred million keys on a card, by segments, one by one, and through growth.
 #[test]
 fn many_keys_are_all_found() {
     fn check<K: TestKey + TestValue>(key: fn(u32) -> K) {
@@ -55,10 +55,10 @@ fn many_keys_are_all_found() {
             let table =
                 HashTable::<K, K, Replace>::builder().with_capacity(capacity).with_load(0.97);
             let mut table = table.build(gpu()).unwrap();
-            let region_builds = region_builds_in(|| {
+            let segment_builds = segment_builds_in(|| {
                 present.chunks(part).for_each(|part| table.insert(part, part).unwrap());
             });
-            assert_eq!((table.len(), region_builds > 0), (count, part >= count / 3));
+            assert_eq!((table.len(), segment_builds > 0), (count, part >= count / 3));
             let mut values = vec![K::zeroed(); count];
             table.get_into(present, &mut values, &mut found).unwrap();
             assert!(values == present && !found.contains(&0));

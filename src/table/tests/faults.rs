@@ -14,12 +14,12 @@ fn pairs<'a>(keys: &'a [u32], values: &'a [u32]) -> impl Iterator<Item = (u32, u
     keys.iter().copied().zip(values.iter().copied())
 }
 
-/// Evicting any resident but the one nearest its home hides some keys, and stores others twice.
+/// Evicting any occupant but the one nearest its home hides some keys, and stores others twice.
 #[test]
 fn eviction_loses_and_duplicates_nothing_at_load_097() {
     let keys = scattered(0..scaled(12_000, 1_000_000));
     let mut table = crowded::<Sum, RobinHood>(keys.len());
-    // In parts, so that keys go in one by one and not by regions.
+    // In batches, so that keys go in one by one and not by segments.
     for part in keys.chunks(keys.len() / 20) {
         table.insert(part, part).unwrap();
     }
@@ -83,7 +83,7 @@ fn threads_that_race_for_a_new_key_all_count() {
     check::<Count, Linear>(|_| 1, u32::wrapping_add);
 }
 
-/// All keys start at the last bucket, so every probe wraps. Growing would not part them.
+/// All keys start at the last bucket, so every probe wraps. Growing would not separate them.
 #[test]
 fn keys_that_all_collide_wrap_around_and_raise_the_cap() {
     fn check<P: Policy>(count: usize) {
@@ -121,7 +121,7 @@ fn the_key_that_looks_like_the_empty_marker_is_a_key_like_any_other() {
         assert_holds(&table, &expected);
 
         let more = scattered(1..5000);
-        assert_eq!(region_builds_in(|| table.insert(&more, &more).unwrap()), 1);
+        assert_eq!(segment_builds_in(|| table.insert(&more, &more).unwrap()), 1);
         expected.extend(pairs(&more, &more));
         assert_holds(&table, &expected);
 

@@ -134,7 +134,7 @@ fn each_block_counts_in_a_table_in_shared_memory() {
 }
 
 #[test]
-fn counters_count_probes_and_swaps_and_take_no_room_when_off() {
+fn counters_count_probes_and_swaps_and_take_no_space_when_off() {
     let source = format!(
         r#"{PRELUDE}
         struct Options : RobinHood {{ using Hash = Identity; using Capacity = PowerOfTwo; }};

@@ -92,7 +92,7 @@ fn a_full_cache_says_that_it_stored_nothing() {
 }
 
 #[test]
-fn threads_that_race_for_the_last_room_are_not_refused() {
+fn threads_that_race_for_the_last_slots_are_not_refused() {
     let mut cache = Cache::with_capacity(gpu(), 30).unwrap();
     let (indices, new) = place(&mut cache, &(0..3000).map(|row| row / 8 % 30).collect::<Vec<_>>());
     assert!(new == 30 && !indices.contains(&NO_INDEX));

@@ -14,7 +14,7 @@ fn limited(bytes: usize) -> Gpu {
 }
 
 #[test]
-fn an_emptied_table_with_no_room_for_a_second_takes_keys_for_ever() {
+fn an_emptied_table_with_no_memory_for_a_second_takes_keys_for_ever() {
     let mut table =
         HashTable::<u64, i64, Sum>::with_capacity(&limited(1024 * KIB), 30_000).unwrap();
     for round in 0..35 {
@@ -53,7 +53,7 @@ fn dropping_tombstones_in_place_keeps_every_key() {
 }
 
 #[test]
-fn slices_that_are_larger_than_the_memory_go_piece_by_piece() {
+fn slices_that_are_larger_than_the_memory_go_batch_by_batch() {
     let mut table = HashTable::<u64, i64, Sum>::with_capacity(&limited(1024 * KIB), 100).unwrap();
     let keys: Vec<u64> = (0..70_000).map(|row| row % 100).collect();
     table.insert(&keys, &vec![1; keys.len()]).unwrap();
@@ -119,7 +119,7 @@ fn when_doubling_does_not_fit_an_index_grows_by_what_does() {
 }
 
 #[test]
-fn a_multimap_needs_room_for_its_lists_and_distinct_keys_alone() {
+fn a_multimap_needs_memory_for_its_lists_and_distinct_keys_alone() {
     let gpu = limited(80 * KIB);
     let keys: Vec<u64> = (0..4000).map(|row| row % 100).collect();
     let map = Multimap::build(&gpu, &keys).unwrap();

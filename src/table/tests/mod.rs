@@ -4,11 +4,12 @@ mod bulk;
 mod capacities;
 mod device_buffers;
 mod faults;
+mod growth;
 mod headers;
 mod kernels;
 mod limits;
 mod model;
 mod multimap;
-mod room;
+
 mod support;
 mod wide;

@@ -54,7 +54,7 @@ impl<K: TestKey, V: TestValue<Array: Input<V>>> Model<K, V> {
     fn check<R: Reduction, P: Policy>(&self) {
         let load = prop_oneof![Just(0.3), Just(0.75), Just(0.97)];
         let settings = (load, prop_oneof![1..4usize, Just(1024)], prop_oneof![Just(0), Just(9000)]);
-        let region_builds = region_builds_in(|| {
+        let segment_builds = segment_builds_in(|| {
             for_seeded(5, (settings, calls()), |((load, probe_cap, capacity), calls)| {
                 let table = HashTable::<K, V, R, P>::builder()
                     .with_bucket_bytes(self.shape.0)
@@ -65,7 +65,7 @@ impl<K: TestKey, V: TestValue<Array: Input<V>>> Model<K, V> {
                 self.run(table.build(small_gpu()).unwrap(), calls);
             });
         });
-        assert!(region_builds > 0);
+        assert!(segment_builds > 0);
     }
 
     fn run<R: Reduction, P: Policy>(&self, mut table: HashTable<K, V, R, P>, calls: Vec<Call>) {

@@ -8,7 +8,7 @@ use arrow::datatypes::ArrowNativeType;
 use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-use crate::table::raw::REGION_BUILDS;
+use crate::table::raw::SEGMENT_BUILDS;
 use crate::*;
 
 /// With this, about a thousand keys are too many to combine.
@@ -36,10 +36,10 @@ pub fn scaled(emulated: usize, real: usize) -> usize {
     if is_emulated() { emulated } else { real }
 }
 
-pub fn region_builds_in(work: impl FnOnce()) -> usize {
-    let before = REGION_BUILDS.get();
+pub fn segment_builds_in(work: impl FnOnce()) -> usize {
+    let before = SEGMENT_BUILDS.get();
     work();
-    REGION_BUILDS.get() - before
+    SEGMENT_BUILDS.get() - before
 }
 
 /// `PROPTEST_CASES` makes the run longer.
@@ -113,7 +113,7 @@ pub fn assert_holds<K: TestKey, V: TestValue, R: Reduction, P: Policy>(
     assert_invariants(table);
 }
 
-/// No key lies past a vacant slot, nor under Robin Hood past a resident that is nearer its home.
+/// No key lies past a vacant slot, nor under Robin Hood past an occupant that is nearer its home.
 #[track_caller]
 pub fn assert_invariants<K: Key, V: Value, R: Reduction, P: Policy>(table: &HashTable<K, V, R, P>) {
     let buckets = table.read_buckets(0..table.bucket_count()).unwrap();

@@ -1,0 +1,3 @@
+//! `kernels/dfcuda/column/args.cuh`, as `build.rs` translates it.
+
+include!(concat!(env!("OUT_DIR"), "/column_args.rs"));

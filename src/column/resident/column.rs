@@ -1,0 +1,100 @@
+//! A whole column that stays on the device between queries.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use crate::column::args::Resident;
+use crate::column::types::Type;
+use crate::device::Buffer;
+
+pub struct ResidentColumn {
+    pub ty: Type,
+    pub rows: usize,
+    pub encoding: Encoding,
+    pub statistics: Statistics,
+}
+
+/// In each, `nulls` has a set bit for each NULL row, and is empty if there is none. A NULL row
+/// holds an offset of 0, a value of 0 or an empty string.
+pub enum Encoding {
+    /// No memory: row `n` holds the minimum plus `n`.
+    Sequence,
+    /// Unsigned offsets from the minimum, of 1, 2, 4 or 8 bytes.
+    FrameOfReference { width: usize, offsets: Buffer, nulls: Buffer },
+    /// Floats, and decimals that are too far apart for offsets.
+    Uncompressed { values: Buffer, nulls: Buffer },
+    /// String `n` lies between `bounds[n]` and `bounds[n + 1]`, which have 4 or 8 bytes each.
+    Text { width: usize, bounds: Buffer, bytes: Buffer, nulls: Buffer },
+    /// `codes` is a `U32` column of row numbers in `entries`, a unique `Text` column.
+    Dictionary { codes: Arc<ResidentColumn>, entries: Arc<ResidentColumn> },
+}
+
+/// Taken once, when the column is loaded. Plans rely on all but `distinct` being exact.
+#[derive(Clone, Debug, Default)]
+pub struct Statistics {
+    /// Of integers, booleans and decimals. It is `0..=0` if all rows are NULL.
+    pub range: Option<RangeInclusive<i128>>,
+    pub nulls: usize,
+    /// An estimate.
+    pub distinct: usize,
+    /// Set if the column has a range and no NULL, and never descends: the most rows with one value.
+    pub longest_run: Option<usize>,
+    /// Known to have no NULL and no value twice. Never set for floats.
+    pub is_unique: bool,
+}
+
+impl ResidentColumn {
+    pub fn device_bytes(&self) -> usize {
+        match &self.encoding {
+            Encoding::Sequence => 0,
+            Encoding::FrameOfReference { offsets: values, nulls, .. }
+            | Encoding::Uncompressed { values, nulls } => values.len() + nulls.len(),
+            Encoding::Text { bounds, bytes, nulls, .. } => bounds.len() + bytes.len() + nulls.len(),
+            Encoding::Dictionary { codes, entries } => {
+                codes.device_bytes() + entries.device_bytes()
+            }
+        }
+    }
+
+    /// The function in `column/access.cuh` that reads it, and that function's argument. A
+    /// dictionary is read through its two columns instead.
+    pub fn reader(&self) -> (String, Resident) {
+        let (ty, has_nulls) = (self.ty.cuda_name(), self.statistics.nulls > 0);
+        let min = self.statistics.range.as_ref().map_or(0, |range| *range.start());
+        let min =
+            Resident { min_low: min as u64, min_high: (min >> 64) as u64, ..Resident::default() };
+        let with = |values: &Buffer, nulls: &Buffer| Resident {
+            values: values.address(),
+            nulls: nulls.address(),
+            ..min
+        };
+        match &self.encoding {
+            Encoding::Sequence => (format!("fetch_counted<{ty}>"), min),
+            Encoding::FrameOfReference { width, offsets, nulls } => {
+                (format!("fetch_offset<{ty}, {width}, {has_nulls}>"), with(offsets, nulls))
+            }
+            Encoding::Uncompressed { values, nulls } => {
+                (format!("fetch_whole<{ty}, {has_nulls}>"), with(values, nulls))
+            }
+            Encoding::Text { width, bounds, bytes, nulls } => (
+                format!("fetch_text<{width}, {has_nulls}>"),
+                Resident { bytes: bytes.address(), ..with(bounds, nulls) },
+            ),
+            Encoding::Dictionary { .. } => unreachable!("a dictionary has no reader of its own"),
+        }
+    }
+}
+
+/// A column equals only itself.
+impl PartialEq for ResidentColumn {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
+impl fmt::Debug for ResidentColumn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} rows of {:?}", self.rows, self.ty)
+    }
+}

@@ -1,0 +1,110 @@
+//! Builds a resident column from chunks that arrive in any order, on many threads.
+//!
+//! A column's encoding depends on all its rows. So each chunk waits on the device in a narrow form
+//! of its own, and is measured and packed there at the end.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, RecordBatch};
+use arrow::datatypes::DataType;
+use parking_lot::Mutex;
+
+use super::column::{Encoding, ResidentColumn, Statistics};
+use super::dictionary::DictionaryBuilder;
+use super::pack::{self, ColumnChunks, UploadedChunk};
+use super::statistics;
+use crate::column::store::MAX_ROWS;
+use crate::column::types::Type;
+use crate::column::upload::{Chunk, plain_column};
+use crate::device::Stream;
+use crate::error::Result;
+
+/// A partition, and an index within it. Chunks are concatenated in this order.
+type Position = (usize, usize);
+
+pub struct ColumnLoader {
+    stream: Stream,
+    data_type: DataType,
+    ty: Type,
+    dictionary: DictionaryBuilder,
+    chunks: Mutex<BTreeMap<Position, UploadedChunk>>,
+}
+
+impl ColumnLoader {
+    pub const MAX_ROWS: usize = MAX_ROWS;
+
+    /// `None` for a type that the device cannot hold.
+    pub fn new(stream: &Stream, data_type: &DataType) -> Option<Self> {
+        Some(Self {
+            stream: stream.clone(),
+            data_type: data_type.clone(),
+            ty: Type::of(data_type)?,
+            dictionary: DictionaryBuilder::new(),
+            chunks: Mutex::default(),
+        })
+    }
+
+    /// Uploads column `index` of `batches`, which have at least one row.
+    pub fn add(&self, position: Position, batches: &[RecordBatch], index: usize) -> Result<()> {
+        let (_, arrays) = plain_column(batches, index, &self.data_type)?;
+        let codes = (self.ty == Type::Text).then(|| self.dictionary.encode(&arrays)).flatten();
+        let has_codes = codes.is_some();
+        let arrays = codes.map_or(arrays, |codes| vec![Arc::new(codes)]);
+
+        let batch = |array: &ArrayRef| RecordBatch::try_from_iter([("", Arc::clone(array))]);
+        let batches = arrays.iter().map(batch).collect::<Result<Vec<_>, _>>()?;
+        let mut chunk =
+            Chunk::upload(self.stream.gpu(), &[arrays[0].data_type().clone()], &batches)?;
+        // Or else each waiting chunk would keep a stream to itself.
+        chunk.memory.move_to(&self.stream);
+        let nulls = arrays.iter().map(|array| array.null_count()).sum();
+        self.chunks.lock().insert(position, UploadedChunk { data: chunk, nulls, has_codes });
+        Ok(())
+    }
+
+    /// On return the column is complete, so any stream may read it.
+    pub fn finish(self) -> Result<ResidentColumn> {
+        let (stream, ty) = (&self.stream, self.ty);
+        let chunks = ColumnChunks::new(stream, self.chunks.into_inner().into_values().collect());
+        assert!(chunks.rows() <= Self::MAX_ROWS);
+        let (entries, is_complete) = self.dictionary.into_entries();
+        let column = match ty {
+            Type::Text if is_complete && !entries.is_empty() => {
+                dictionary(stream, chunks, entries)?
+            }
+            Type::Text => statistics::analyze(stream, chunks.pack_strings(&entries)?)?,
+            _ => statistics::analyze(stream, chunks.pack_numbers(ty)?)?,
+        };
+        stream.synchronize()?;
+        Ok(column)
+    }
+}
+
+/// Its entries are sorted, so that the codes do not depend on which chunk came first.
+fn dictionary(
+    stream: &Stream,
+    chunks: ColumnChunks,
+    entries: Vec<Box<[u8]>>,
+) -> Result<ResidentColumn> {
+    let mut sorted: Vec<_> = entries.into_iter().zip(0..).collect();
+    sorted.sort_unstable();
+    let (entries, old_codes): (Vec<_>, Vec<usize>) = sorted.into_iter().unzip();
+    let mut new_codes = vec![0; entries.len()];
+    for (code, old_code) in (0..).zip(old_codes) {
+        new_codes[old_code] = code;
+    }
+
+    let mut codes = statistics::analyze(stream, chunks.pack_codes(&new_codes)?)?;
+    let (rows, nulls, distinct) = (codes.rows, codes.statistics.nulls, entries.len());
+    // Each entry is some row's value.
+    let is_unique = distinct == rows;
+    codes.statistics = Statistics { distinct, is_unique, ..codes.statistics };
+    let entries = Arc::new(pack::distinct_strings(stream, &entries)?);
+    Ok(ResidentColumn {
+        ty: Type::Text,
+        rows,
+        encoding: Encoding::Dictionary { codes: Arc::new(codes), entries },
+        statistics: Statistics { nulls, distinct, is_unique, ..Statistics::default() },
+    })
+}

@@ -1,0 +1,12 @@
+//! The columns of cached tables, which stay on the device between queries.
+
+mod column;
+mod dictionary;
+mod loader;
+mod pack;
+mod statistics;
+#[cfg(test)]
+mod tests;
+
+pub use column::{Encoding, ResidentColumn, Statistics};
+pub use loader::ColumnLoader;

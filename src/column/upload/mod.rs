@@ -1,0 +1,11 @@
+//! From Arrow batches to encoded chunks on the device.
+
+mod chunk;
+mod coalesce;
+mod dictionary;
+mod numbers;
+mod read_ahead;
+mod text;
+
+pub use chunk::{Chunk, PrefetchedChunk, plain_column};
+pub use coalesce::{ChunkBatches, ChunkCoalescer};

@@ -1,0 +1,90 @@
+//! Compiles kernel text for the emulator: to a shared object, with the host's C++ compiler.
+
+use std::ffi::OsString;
+use std::process::Command;
+use std::sync::Arc;
+use std::{env, fs, io};
+
+use super::compiler::{COMMON_OPTIONS, Compiler, HEADERS};
+use super::nvrtc::NvrtcCompiler;
+use super::nvrtc_search::find_nvrtc;
+use crate::error::{Error, Result};
+
+const OPTIONS: [&str; 9] = [
+    "-DDFCUDA_EMULATOR",
+    "-O1",
+    "-shared",
+    "-fPIC",
+    "-fvisibility=hidden",
+    "-fno-strict-aliasing",
+    "-ffp-contract=off",
+    "-fno-exceptions",
+    "-nodefaultlibs",
+];
+/// Stands in for the driver's version when NVRTC only checks.
+const NEWEST_CUDA_MAJOR: i32 = 13;
+
+pub struct HostCompiler {
+    program: OsString,
+    version: String,
+    /// With `DFCUDA_CHECK_SM=75,90`, each kernel must also compile for those cards.
+    cross_checks: Vec<NvrtcCompiler>,
+}
+
+impl HostCompiler {
+    pub fn find() -> Result<Self> {
+        let program = env::var_os("CXX").unwrap_or_else(|| "c++".into());
+        let version = Command::new(&program).arg("--version").output().map_err(|error| {
+            Error::NoCompiler(format!(
+                "the emulator needs a C++ compiler, and {} did not start: {error}. \
+                 Install g++ or clang, or set CXX",
+                program.display()
+            ))
+        })?;
+        let version = String::from_utf8_lossy(&version.stdout).into();
+        let mut cross_checks = Vec::new();
+        if let Ok(list) = env::var("DFCUDA_CHECK_SM") {
+            let architectures: Result<Vec<i32>, _> = list.split(',').map(str::parse).collect();
+            let architectures = architectures
+                .map_err(|error| Error::InvalidInput(format!("DFCUDA_CHECK_SM: {error}")))?;
+            let nvrtc = Arc::new(find_nvrtc(NEWEST_CUDA_MAJOR, &architectures)?);
+            let compiler = |architecture| NvrtcCompiler { nvrtc: Arc::clone(&nvrtc), architecture };
+            cross_checks.extend(architectures.into_iter().map(compiler));
+        }
+        Ok(Self { program, version, cross_checks })
+    }
+
+    fn run(&self, source: &str) -> io::Result<Vec<u8>> {
+        let dir = tempfile::tempdir()?;
+        for (name, text) in HEADERS.iter().copied().chain([("kernel.cpp", source)]) {
+            let path = dir.path().join(name);
+            path.parent().map_or(Ok(()), fs::create_dir_all)?;
+            fs::write(path, text)?;
+        }
+        let output = Command::new(&self.program)
+            .current_dir(&dir)
+            .args(COMMON_OPTIONS)
+            .args(OPTIONS)
+            .args(["-I.", "kernel.cpp", "-o", "kernel.so", "-lm", "-lc", "-lgcc"])
+            .output()?;
+        if !output.status.success() {
+            return Err(io::Error::other(String::from_utf8_lossy(&output.stderr)));
+        }
+        fs::read(dir.path().join("kernel.so"))
+    }
+}
+
+impl Compiler for HostCompiler {
+    fn identity(&self) -> String {
+        let cross_checks: String = self.cross_checks.iter().map(Compiler::identity).collect();
+        let (version, machine) = (&self.version, env::consts::ARCH);
+        format!("{version} {machine} {COMMON_OPTIONS:?} {OPTIONS:?}{cross_checks}")
+    }
+
+    fn compile(&self, source: &str) -> Result<Vec<u8>> {
+        for nvrtc in &self.cross_checks {
+            nvrtc.compile(source)?;
+        }
+        self.run(source).map_err(|error| Error::Compile(error.to_string()))
+    }
+}

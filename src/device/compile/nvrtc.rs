@@ -1,0 +1,168 @@
+//! NVRTC, loaded by path. cudarc's own loader tries only one major version, and no pip install.
+
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::path::Path;
+use std::ptr;
+use std::sync::Arc;
+
+use libloading::{Library, Symbol};
+
+use super::compiler::{COMMON_OPTIONS, Compiler, HEADERS};
+use crate::device::exit::before_exit;
+use crate::error::{Error, Result};
+
+/// The first line of a user's source. Others compile without CUDA's textures and runtime types.
+pub const ALL_OF_CUDA: &str = "// May use all that CUDA declares.\n";
+const FIRST_WITH_MINIMAL: (i32, i32) = (12, 4);
+
+type Program = *mut c_void;
+type Strings = *const *const c_char;
+
+pub struct Nvrtc {
+    library: Library,
+    /// NVRTC opens this by name, which fails outside the library path unless it is already open.
+    _builtins: Vec<Library>,
+    pub version: (i32, i32),
+    pub architectures: Vec<i32>,
+}
+
+// SAFETY, for each call below: the signatures are those of nvrtc.h, buffers have the sizes that
+// NVRTC reported, and strings outlive the calls that take them.
+impl Nvrtc {
+    pub fn load(path: &Path, builtins: &[impl AsRef<Path>]) -> Result<Self> {
+        // SAFETY: these are NVIDIA's libraries, whose initialisers ask nothing of the caller.
+        let open = |path: &Path| unsafe { Library::new(path) };
+        let mut nvrtc = Self {
+            _builtins: builtins.iter().filter_map(|path| open(path.as_ref()).ok()).collect(),
+            library: open(path).map_err(|error| Error::NoCompiler(error.to_string()))?,
+            version: (0, 0),
+            architectures: Vec::new(),
+        };
+        type Version = unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int;
+        type Integers = unsafe extern "C" fn(*mut c_int) -> c_int;
+        let (mut major, mut minor, mut count) = (0, 0, 0);
+        check(unsafe { nvrtc.function::<Version>("nvrtcVersion")?(&mut major, &mut minor) })?;
+        check(unsafe { nvrtc.function::<Integers>("nvrtcGetNumSupportedArchs")?(&mut count) })?;
+        let mut architectures = vec![0; count as usize];
+        let list = architectures.as_mut_ptr();
+        check(unsafe { nvrtc.function::<Integers>("nvrtcGetSupportedArchs")?(list) })?;
+        nvrtc.version = (major, minor);
+        nvrtc.architectures = architectures;
+        Ok(nvrtc)
+    }
+
+    fn minimal_option(&self) -> Option<String> {
+        (self.version >= FIRST_WITH_MINIMAL).then(|| "--minimal".into())
+    }
+
+    /// Compiles to a cubin, which unlike PTX loads on any driver of the same major version.
+    fn compile(&self, source: &str, architecture: i32) -> Result<Vec<u8>> {
+        type Create = unsafe extern "C" fn(
+            *mut Program,
+            *const c_char,
+            *const c_char,
+            c_int,
+            Strings,
+            Strings,
+        ) -> c_int;
+        type Destroy = unsafe extern "C" fn(*mut Program) -> c_int;
+        let mut options = options(architecture);
+        options.extend(self.minimal_option().filter(|_| !source.starts_with(ALL_OF_CUDA)));
+        let (source, options) = (CStrings::new([source])?, CStrings::new(options)?);
+        let names = CStrings::new(HEADERS.iter().map(|header| header.0))?;
+        let texts = CStrings::new(HEADERS.iter().map(|header| header.1))?;
+        let mut program = ptr::null_mut();
+        check(unsafe {
+            self.function::<Create>("nvrtcCreateProgram")?(
+                &mut program,
+                source.pointers[0],
+                c"kernel.cu".as_ptr(),
+                HEADERS.len() as c_int,
+                texts.pointers.as_ptr(),
+                names.pointers.as_ptr(),
+            )
+        })?;
+        let cubin = self.build(program, &options);
+        check(unsafe { self.function::<Destroy>("nvrtcDestroyProgram")?(&mut program) })?;
+        cubin
+    }
+
+    fn build(&self, program: Program, options: &CStrings) -> Result<Vec<u8>> {
+        type Compile = unsafe extern "C" fn(Program, c_int, Strings) -> c_int;
+        let compile = self.function::<Compile>("nvrtcCompileProgram")?;
+        let count = options.pointers.len() as c_int;
+        if unsafe { compile(program, count, options.pointers.as_ptr()) } == 0 {
+            return self.output(program, "CUBIN");
+        }
+        let log = self.output(program, "ProgramLog")?;
+        let log = CStr::from_bytes_until_nul(&log).unwrap_or_default();
+        Err(Error::Compile(log.to_string_lossy().into_owned()))
+    }
+
+    fn output(&self, program: Program, kind: &str) -> Result<Vec<u8>> {
+        type Size = unsafe extern "C" fn(Program, *mut usize) -> c_int;
+        type Get = unsafe extern "C" fn(Program, *mut u8) -> c_int;
+        let mut size = 0;
+        check(unsafe {
+            self.function::<Size>(&format!("nvrtcGet{kind}Size"))?(program, &mut size)
+        })?;
+        let mut bytes = vec![0; size];
+        let get = self.function::<Get>(&format!("nvrtcGet{kind}"))?;
+        check(unsafe { get(program, bytes.as_mut_ptr()) })?;
+        Ok(bytes)
+    }
+
+    fn function<F>(&self, name: &str) -> Result<Symbol<'_, F>> {
+        unsafe { self.library.get(name) }.map_err(|_| Error::NoCompiler(format!("it lacks {name}")))
+    }
+}
+
+/// NVRTC, for one architecture.
+pub struct NvrtcCompiler {
+    pub nvrtc: Arc<Nvrtc>,
+    pub architecture: i32,
+}
+
+impl Compiler for NvrtcCompiler {
+    fn identity(&self) -> String {
+        let ((major, minor), architecture) = (self.nvrtc.version, self.architecture);
+        let options = (options(architecture), self.nvrtc.minimal_option());
+        format!("NVRTC {major}.{minor}, for sm_{architecture}\n{options:?}")
+    }
+
+    fn compile(&self, source: &str) -> Result<Vec<u8>> {
+        before_exit(|| self.nvrtc.compile(source, self.architecture))
+    }
+}
+
+fn options(architecture: i32) -> Vec<String> {
+    // Fused multiply-add would round differently from the CPU.
+    let own = ["--fmad=false", "--device-int128", "--device-as-default-execution-space"];
+    let mut options: Vec<String> = COMMON_OPTIONS.into_iter().chain(own).map(Into::into).collect();
+    options.push(format!("--gpu-architecture=sm_{architecture}"));
+    if std::env::var_os("DFCUDA_NO_CAS128").is_some() {
+        options.push("-DDFCUDA_NO_CAS128".into());
+    }
+    options
+}
+
+fn check(status: c_int) -> Result<()> {
+    match status {
+        0 => Ok(()),
+        _ => Err(Error::Compile(format!("NVRTC returned error {status}"))),
+    }
+}
+
+/// An array of C strings.
+struct CStrings {
+    pointers: Vec<*const c_char>,
+    _owned: Vec<CString>,
+}
+
+impl CStrings {
+    fn new(strings: impl IntoIterator<Item = impl Into<Vec<u8>>>) -> Result<Self> {
+        let owned: Result<Vec<_>, _> = strings.into_iter().map(CString::new).collect();
+        let owned = owned.map_err(|error| Error::Compile(error.to_string()))?;
+        Ok(Self { pointers: owned.iter().map(|string| string.as_ptr()).collect(), _owned: owned })
+    }
+}

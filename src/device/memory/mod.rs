@@ -1,0 +1,9 @@
+//! The device's memory budget, and pinned host memory.
+
+mod budget;
+mod overflow;
+mod pinned;
+
+pub use budget::{AdmissionPermit, Budget};
+pub use overflow::HostOverflow;
+pub use pinned::{HostBuffer, Pinned, PinnedPool};

@@ -1,0 +1,179 @@
+//! A bounded pool of pinned host memory, which the device reads several times faster than ordinary
+//! memory. Pinned pages cannot be swapped out, so too many would starve the host.
+
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+use crate::device::backend::Backend;
+use crate::device::threads::CORES;
+use crate::error::Result;
+
+/// Holds a typical narrowed chunk.
+const INITIAL_BYTES: usize = 8 << 20;
+/// Pinning is slow, so buffers are kept; but not the outsized ones.
+const MAX_POOLED_BYTES: usize = 64 << 20;
+/// Every core may be uploading a chunk of wide rows.
+const LIMIT_PER_CORE: usize = 32 << 20;
+const MIN_LIMIT: usize = 1 << 30;
+
+pub struct PinnedPool {
+    backend: Arc<dyn Backend>,
+    idle: Mutex<Vec<Pinned>>,
+    /// In use or idle.
+    pinned_bytes: Arc<AtomicUsize>,
+    limit: usize,
+}
+
+/// Initialised bytes, aligned to 16.
+pub enum HostBuffer {
+    Pinned(Pinned),
+    /// Slower to copy, but no upload has to wait for another's memory.
+    Pageable(Vec<u128>),
+}
+
+pub struct Pinned {
+    backend: Arc<dyn Backend>,
+    pinned_bytes: Arc<AtomicUsize>,
+    memory: NonNull<u8>,
+    len: usize,
+}
+
+// SAFETY: it owns its memory, like a `Box<[u8]>`.
+unsafe impl Send for Pinned {}
+// SAFETY: as above.
+unsafe impl Sync for Pinned {}
+
+impl PinnedPool {
+    pub fn new(backend: Arc<dyn Backend>) -> Self {
+        let limit = MIN_LIMIT.max(*CORES * LIMIT_PER_CORE);
+        Self { backend, idle: Mutex::default(), pinned_bytes: Arc::default(), limit }
+    }
+
+    pub fn acquire_any(&self) -> Result<HostBuffer> {
+        let idle = self.idle.lock().pop();
+        idle.map_or_else(|| self.acquire(INITIAL_BYTES), |idle| Ok(HostBuffer::Pinned(idle)))
+    }
+
+    /// A buffer of at least `len` bytes: pinned within the limit, and pageable beyond it.
+    pub fn acquire(&self, len: usize) -> Result<HostBuffer> {
+        let pageable = || HostBuffer::Pageable(vec![0; len.div_ceil(size_of::<u128>())]);
+        let grown = |bytes: usize| bytes.checked_add(len).filter(|&sum| sum <= self.limit);
+        while self.pinned_bytes.fetch_update(Relaxed, Relaxed, grown).is_err() {
+            let idle = (len <= self.limit).then(|| self.idle.lock().pop()).flatten();
+            match idle {
+                Some(idle) if idle.len >= len => return Ok(HostBuffer::Pinned(idle)),
+                Some(too_small) => drop(too_small),
+                None => return Ok(pageable()),
+            }
+        }
+        Ok(self.pin_counted(len)?.map_or_else(pageable, HostBuffer::Pinned))
+    }
+
+    /// Pins memory even beyond the limit. `None` if the system refuses.
+    pub fn pin(&self, len: usize) -> Result<Option<Pinned>> {
+        self.pinned_bytes.fetch_add(len, Relaxed);
+        self.pin_counted(len)
+    }
+
+    fn pin_counted(&self, len: usize) -> Result<Option<Pinned>> {
+        let (backend, pinned_bytes) = (Arc::clone(&self.backend), Arc::clone(&self.pinned_bytes));
+        match backend.allocate_pinned(len) {
+            Ok(Some(memory)) => Ok(Some(Pinned { backend, pinned_bytes, memory, len })),
+            refused => {
+                pinned_bytes.fetch_sub(len, Relaxed);
+                refused.map(|_| None)
+            }
+        }
+    }
+
+    pub fn release(&self, buffer: HostBuffer) {
+        if let HostBuffer::Pinned(pinned) = buffer
+            && pinned.len <= MAX_POOLED_BYTES
+        {
+            self.idle.lock().push(pinned);
+        }
+    }
+
+    /// Frees the idle buffers, and returns the size of the others.
+    #[cfg(feature = "testing")]
+    pub fn shrink(&self) -> usize {
+        self.idle.lock().clear();
+        self.pinned_bytes.load(Relaxed)
+    }
+}
+
+impl HostBuffer {
+    pub fn bytes(&mut self) -> &mut [u8] {
+        match self {
+            // SAFETY: it owns `len` initialised bytes.
+            Self::Pinned(pinned) => unsafe {
+                std::slice::from_raw_parts_mut(pinned.memory.as_ptr(), pinned.len)
+            },
+            Self::Pageable(words) => bytemuck::cast_slice_mut(words),
+        }
+    }
+}
+
+impl Pinned {
+    pub fn address(&self) -> u64 {
+        self.memory.as_ptr() as u64
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        // SAFETY: whoever lends the buffer to a stream waits for that before dropping it.
+        unsafe { self.backend.free_pinned(self.memory, self.len) };
+        self.pinned_bytes.fetch_sub(self.len, Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::device::GpuOptions;
+
+    const MIB: usize = 1 << 20;
+
+    fn pool() -> PinnedPool {
+        PinnedPool::new(Arc::clone(&GpuOptions::default().open_for_tests(0).0.backend))
+    }
+
+    fn is_pinned(buffer: &HostBuffer) -> bool {
+        matches!(buffer, HostBuffer::Pinned(_))
+    }
+
+    #[test]
+    fn sixteen_uploads_of_wide_rows_are_all_pinned_and_pin_only_once() {
+        let pool = pool();
+        let first: Vec<_> = (0..16).map(|_| pool.acquire(32 * MIB).unwrap()).collect();
+        first.into_iter().for_each(|buffer| pool.release(buffer));
+        let mut again: Vec<_> = (0..16).map(|_| pool.acquire_any().unwrap()).collect();
+        assert!(
+            again.iter_mut().all(|buffer| is_pinned(buffer) && buffer.bytes().len() == 32 * MIB)
+        );
+        assert_eq!(pool.pinned_bytes.load(Relaxed), 16 * 32 * MIB);
+    }
+
+    #[test]
+    fn at_the_limit_idle_buffers_are_freed_and_then_pageable_memory_is_used() {
+        let pool = PinnedPool { limit: 4 * MIB, ..pool() };
+        let mut buffers = [1, 1, 2, 1].map(|size| pool.acquire(size * MIB).unwrap());
+        assert_eq!(buffers.each_ref().map(is_pinned), [true, true, true, false]);
+        assert_eq!(buffers[3].bytes().len(), MIB);
+        buffers.into_iter().for_each(|buffer| pool.release(buffer));
+
+        let buffers = [5, 2, 2, 1].map(|size| pool.acquire(size * MIB).unwrap());
+        assert_eq!(buffers.each_ref().map(is_pinned), [false, true, true, false]);
+        assert_eq!((pool.pinned_bytes.load(Relaxed), pool.idle.lock().len()), (4 * MIB, 0));
+        drop(buffers);
+        assert_eq!(pool.pinned_bytes.load(Relaxed), 0);
+    }
+}
