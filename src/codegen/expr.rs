@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::bindings::Bindings;
 use crate::column::Type;
-use crate::ir::{Expr, Kind, Literal, Op, Variable, intern};
+use crate::ir::{Expr, Literal, Op, Variable, intern};
 
 /// Whether it has no loop over a string's bytes, cannot fail, and is short.
 pub fn is_cheap(expr: &Expr) -> bool {
@@ -49,7 +49,7 @@ impl Bindings {
             Op::One => format!("some<{ty}>(1)"),
             Op::Call(function) => {
                 self.can_fail |= expr.properties.can_fail;
-                let status = if function.kind == Kind::Fallible { "args.status, " } else { "" };
+                let status = if function.is_fallible { "args.status, " } else { "" };
                 format!("{}<{ty}>({status}{})", function.name, self.exprs(args).join(", "))
             }
             Op::And => self.connective("both", args),

@@ -1,8 +1,21 @@
-//! The functions that the GPU can evaluate.
+//! The registry of functions that the GPU can evaluate.
+//!
+//! Each SQL function is one entry in [`scalar`] or [`aggregate`]. The other modules describe the
+//! device functions behind operators and casts, and those that only the engine calls.
 
+mod aggregate;
+pub mod arithmetic;
+pub mod decimal;
+pub mod intrinsics;
+pub mod predicates;
 mod refusal;
+mod registry;
+mod scalar;
+mod signature;
 mod types;
 
+pub use aggregate::{AggregateCall, Arguments};
 pub(crate) use refusal::refuse;
 pub use refusal::{Refusal, Supported};
-pub use types::device_type;
+pub use registry::{bind_aggregate, error_for_fault, find_scalar};
+pub use types::{Typed, check_same_type, device_type};

@@ -1,4 +1,4 @@
-//! Why an operator stays on the CPU.
+//! Why an expression or an operator stays on the CPU.
 
 use std::fmt;
 

@@ -1,11 +1,12 @@
 //! What an aggregate computes.
 
 use super::expr::Expr;
+use crate::column::Type;
 
 #[derive(Clone, Debug, Default)]
 pub struct Grouping {
     pub keys: Vec<Expr>,
-    pub measures: Vec<Measure>,
+    pub aggregates: Vec<PrimitiveAggregate>,
     /// The constant keys of groups that exist even if no row has them.
     pub seeds: Vec<Vec<Expr>>,
     /// Any result with at least this many groups will do.
@@ -13,40 +14,50 @@ pub struct Grouping {
 }
 
 impl Grouping {
-    /// All that read the input.
+    /// Adds an aggregate, and returns its column in the result.
+    pub fn add(&mut self, ty: Type, aggregate: PrimitiveAggregate) -> Expr {
+        self.aggregates.push(aggregate);
+        Expr::column(ty, self.keys.len() + self.aggregates.len() - 1)
+    }
+
+    /// All the expressions that read the input.
     pub fn exprs_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
-        self.keys.iter_mut().chain(self.measures.iter_mut().flat_map(Measure::operands_mut))
+        self.keys
+            .iter_mut()
+            .chain(self.aggregates.iter_mut().flat_map(PrimitiveAggregate::operands_mut))
     }
 }
 
-/// Each skips NULLs. Over no values a count is 0, and the others are NULL.
+/// The aggregates that the device computes, of which SQL's aggregate functions are composed. Each
+/// skips NULLs. Over no values a count is 0, and the others are NULL.
 #[derive(Clone, Debug)]
-pub enum Measure {
+pub enum PrimitiveAggregate {
     CountRows,
     Count(Expr),
-    /// Of a type of at least 32 bits. Integers wrap.
+    /// Takes a type of at least 32 bits. Integers wrap.
     Sum(Expr),
     Min(Expr),
     Max(Expr),
-    /// These three are of a `u64`.
+    /// These three take a `u64`.
     BitAnd(Expr),
     BitOr(Expr),
     BitXor(Expr),
-    /// The value, NULL or not, of the first or last source row for which `among` is true. Nothing
+    /// The value, NULL or not, of the first or last source row for which `filter` is true. Nothing
     /// between the source and here may give one group two rows from one source row.
-    Pick {
+    FirstOrLast {
         last: bool,
         value: Expr,
-        among: Expr,
+        filter: Expr,
     },
-    /// From their mean, of float values that each count `weight` times. It is never NULL.
+    /// The sum of squared deviations from the mean, of floats that each count `weight` times. It is
+    /// never NULL.
     SquaredDeviations {
         weight: Expr,
         value: Expr,
     },
 }
 
-impl Measure {
+impl PrimitiveAggregate {
     pub fn operands_mut(&mut self) -> Vec<&mut Expr> {
         match self {
             Self::CountRows => Vec::new(),
@@ -57,7 +68,7 @@ impl Measure {
             | Self::BitAnd(value)
             | Self::BitOr(value)
             | Self::BitXor(value) => vec![value],
-            Self::Pick { value, among: other, .. }
+            Self::FirstOrLast { value, filter: other, .. }
             | Self::SquaredDeviations { value, weight: other } => vec![value, other],
         }
     }

@@ -2,32 +2,19 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::expr::Op;
-use super::function::Function;
+use super::expr::{Expr, Op};
 use super::program::{Addressing, Pipeline, Sink, Source, Stage, Step};
 
-/// The first of these that a step calls gives it its name.
-const NAMES: [(Function, &str); 7] = [
-    (Function::HASHED_ROWS, "hash probe"),
-    (Function::ONLY_ROW, "direct probe"),
-    (Function::SORTED_ROW, "sorted probe"),
-    (Function::SORTED_ROWS, "sorted probe"),
-    (Function::RUN_END, "sorted groups"),
-    (Function::NOTE_RANK, "top-k"),
-    (Function::HAS_BIT, "bitmap test"),
-];
+/// The label of the outermost call that has one.
+fn label(expr: &Expr) -> Option<&'static str> {
+    let own = if let Op::Call(function) = expr.op { function.label } else { None };
+    own.or_else(|| expr.args.iter().find_map(label))
+}
 
-impl Step {
-    fn name(&self) -> Option<&str> {
-        let calls = |function| {
-            self.leading_expr()
-                .is_some_and(|expr| expr.any(&mut |part| part.op == Op::Call(function)))
-        };
-        let known = NAMES.iter().find(|(function, _)| calls(*function));
-        known.map(|(_, name)| *name).or(match self {
-            Self::Repeat(_) => Some("grouping sets"),
-            _ => None,
-        })
+fn step_name(step: &Step) -> Option<&str> {
+    match step {
+        Step::Repeat(_) => Some("grouping sets"),
+        _ => label(step.leading_expr()?),
     }
 }
 
@@ -40,7 +27,7 @@ impl Display for Pipeline {
             Source::Rows(rows) => write!(f, "{rows} places"),
             Source::Spilled => f.write_str("spilled rows"),
         }?;
-        self.steps.iter().filter_map(Step::name).try_for_each(|name| write!(f, " -> {name}"))
+        self.steps.iter().filter_map(step_name).try_for_each(|name| write!(f, " -> {name}"))
     }
 }
 

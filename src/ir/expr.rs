@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use super::function::Function;
+use super::function::{CONVERT, EQUAL, Function, IS_NULL, LESS, NOT, Nulls, REINTERPRET, Rewrite};
 use super::interval::Interval;
 use super::literal::{Literal, Scalar};
-use super::program::{ScratchId, StageId};
-use super::properties::{ValueProperties, range_of_call};
+use super::properties::ValueProperties;
 use crate::column::{ResidentColumn, Type};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -26,7 +25,7 @@ pub enum Op {
     Null,
     /// The number 1, for counting.
     One,
-    Call(Function),
+    Call(&'static Function),
     /// The second argument is evaluated only if the first leaves the result open.
     And,
     Or,
@@ -53,13 +52,18 @@ pub enum Op {
     },
     /// The result of the pipeline's step with this index.
     Computed(usize),
-    /// In an accumulator's input: the value of the accumulator with this index, which the argument
-    /// sets if the row's group has none yet.
+    /// The value by which a variance shifts its group's values. The accumulator with this index
+    /// holds it, and the argument sets it if the group has none yet.
     Pivot(usize),
-    /// These two are no values, but arguments of the functions that use them.
+    /// A scratch buffer or a join's index. These two are not values: only intrinsics take them.
     Scratch(ScratchId),
     Join(StageId),
 }
+
+/// An index into a program's stages.
+pub type StageId = usize;
+/// An index into a program's scratch buffers.
+pub type ScratchId = usize;
 
 /// Names a row in a kernel.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -81,23 +85,32 @@ impl Expr {
     /// Drops the checks that the arguments' ranges make needless.
     pub fn new(ty: Type, op: Op, args: impl Into<Vec<Expr>>) -> Self {
         let args = args.into();
-        if let Op::Call(function) = op
-            && range_of_call(function, &args).is_some_and(|range| range.fits(ty))
-            && let Some(unchecked) = function.unchecked(ty, &args)
+        if let Op::Call(Function { range, unchecked: Some(unchecked), .. }) = op
+            && range(&|at| args.get(at)?.properties.range).is_some_and(|range| range.fits(ty))
         {
-            return unchecked;
+            return Self::rewritten(unchecked, ty, &args);
         }
-        Self { properties: ValueProperties::of(ty, &op, &args), ty, op, args }
+        Self { properties: derive_properties(ty, &op, &args), ty, op, args }
     }
 
-    /// A leaf that stands for a value of which these properties hold.
-    pub fn standing_for(ty: Type, op: Op, properties: ValueProperties) -> Self {
-        Self {
-            ty,
-            op,
-            args: Vec::new(),
-            properties: ValueProperties { can_fail: false, ..properties },
+    fn rewritten(rewrite: &Rewrite, ty: Type, args: &[Self]) -> Self {
+        match rewrite {
+            Rewrite::Argument(at) => args[*at].clone(),
+            Rewrite::Call(function, parts) => {
+                let parts = parts.iter().map(|part| Self::rewritten(part, ty, args));
+                Self::call(function, ty, Vec::from_iter(parts))
+            }
         }
+    }
+
+    pub fn call(function: &'static Function, ty: Type, args: impl Into<Vec<Expr>>) -> Self {
+        Self::new(ty, Op::Call(function), args)
+    }
+
+    /// A leaf that refers to a value computed elsewhere, which has these properties.
+    pub fn reference(ty: Type, op: Op, properties: ValueProperties) -> Self {
+        let properties = ValueProperties { can_fail: false, ..properties };
+        Self { ty, op, args: Vec::new(), properties }
     }
 
     pub fn leaf(ty: Type, op: Op) -> Self {
@@ -108,6 +121,11 @@ impl Expr {
         Self::leaf(ty, Op::Column(index))
     }
 
+    /// A column for each expression, numbered from `first`.
+    pub fn columns_for(exprs: &[Self], first: usize) -> Vec<Self> {
+        exprs.iter().zip(first..).map(|(expr, at)| Self::column(expr.ty, at)).collect()
+    }
+
     pub fn null(ty: Type) -> Self {
         Self::leaf(ty, Op::Null)
     }
@@ -116,7 +134,7 @@ impl Expr {
         Self::leaf(ty, Op::Literal(Literal::Known(Scalar::Bits(bits))))
     }
 
-    pub fn whole(ty: Type, number: i128) -> Self {
+    pub fn integer(ty: Type, number: i128) -> Self {
         Self::number(ty, number as u128)
     }
 
@@ -128,7 +146,7 @@ impl Expr {
         Self::number(Type::F64, value.to_bits().into())
     }
 
-    pub fn truth(value: bool) -> Self {
+    pub fn boolean(value: bool) -> Self {
         Self::number(Type::Bool, value.into())
     }
 
@@ -137,32 +155,32 @@ impl Expr {
     }
 
     pub fn inverted(self) -> Self {
-        Function::NOT.call(Type::Bool, [self])
+        Self::call(&NOT, Type::Bool, [self])
     }
 
-    pub fn tested_for_null(self) -> Self {
-        Function::IS_NULL.call(Type::Bool, [self])
+    pub fn is_null(&self) -> Self {
+        Self::call(&IS_NULL, Type::Bool, [self.clone()])
     }
 
-    pub fn tested_for_value(self) -> Self {
-        self.tested_for_null().inverted()
+    pub fn is_not_null(&self) -> Self {
+        self.is_null().inverted()
     }
 
-    /// False, where it would be NULL.
+    /// This predicate, with false in place of NULL.
     pub fn or_false(self) -> Self {
         if self.properties.nullable {
-            Self::truth(true).if_else(self, Self::truth(false))
+            Self::boolean(true).if_else(self, Self::boolean(false))
         } else {
             self
         }
     }
 
     pub fn equals(self, other: Self) -> Self {
-        Function::EQUAL.call(Type::Bool, [self, other])
+        Self::call(&EQUAL, Type::Bool, [self, other])
     }
 
     pub fn less_than(self, other: Self) -> Self {
-        Function::LESS.call(Type::Bool, [self, other])
+        Self::call(&LESS, Type::Bool, [self, other])
     }
 
     /// This value where `condition` is true, and `other` elsewhere.
@@ -178,15 +196,15 @@ impl Expr {
 
     /// Integers wrap, and floats round.
     pub fn converted(self, ty: Type) -> Self {
-        if self.ty == ty { self } else { Function::CONVERT.call(ty, [self]) }
+        if self.ty == ty { self } else { Self::call(&CONVERT, ty, [self]) }
     }
 
     /// The same bits, as a type of the same size.
     pub fn reinterpreted(self, ty: Type) -> Self {
-        if self.ty == ty { self } else { Function::REINTERPRET.call(ty, [self]) }
+        if self.ty == ty { self } else { Self::call(&REINTERPRET, ty, [self]) }
     }
 
-    /// The caller vouches for the range.
+    /// This value, which the caller knows to lie in `range`.
     pub fn within(self, range: Option<Interval>) -> Self {
         match range {
             Some(range) if self.properties.range != Some(range) => {
@@ -201,7 +219,7 @@ impl Expr {
         self.replace(&mut |part| Some(columns[part.as_column()?].clone()))
     }
 
-    /// What it is for `row` instead of the source's row.
+    /// This expression, evaluated on `row` instead of the source's row.
     pub fn at(&self, row: &Self) -> Self {
         self.replace(&mut |part| (part.op == Op::Row(Variable::SOURCE)).then(|| row.clone()))
     }
@@ -223,6 +241,11 @@ impl Expr {
         test(self) || self.args.iter().any(|arg| arg.any(test))
     }
 
+    /// The number of nodes in its tree.
+    pub fn size(&self) -> usize {
+        1 + self.args.iter().map(Self::size).sum::<usize>()
+    }
+
     pub fn as_column(&self) -> Option<usize> {
         if let Op::Column(index) = self.op { Some(index) } else { None }
     }
@@ -242,7 +265,7 @@ impl Expr {
             Op::Fetch(_)
                 | Op::Stored { .. }
                 | Op::Within(_)
-                | Op::Call(Function::GET | Function::CONVERT)
+                | Op::Call(Function { is_read: true, .. })
         );
         self.args.is_empty() || reads && self.args.iter().all(Self::is_read)
     }
@@ -256,6 +279,45 @@ impl Expr {
             }
         })
     }
+}
+
+fn derive_properties(ty: Type, op: &Op, args: &[Expr]) -> ValueProperties {
+    let any_nullable = args.iter().any(|arg| arg.properties.nullable);
+    let mut can_fail = args.iter().any(|arg| arg.properties.can_fail);
+    let (range, nullable) = match op {
+        Op::Literal(Literal::Known(Scalar::Bits(bits))) => {
+            (Some(Interval::of_bits(ty, *bits)), false)
+        }
+        Op::Literal(Literal::Known(Scalar::Text(_))) => (None, false),
+        Op::Null => (Some(Interval::new(0, 0)), true),
+        Op::One => (Some(Interval::new(1, 1)), false),
+        Op::RowNumber | Op::Row(_) | Op::Scratch(_) | Op::Join(_) | Op::Lambda(_) => (None, false),
+        Op::And | Op::Or => (None, any_nullable),
+        Op::Within(range) => (Some(*range), any_nullable),
+        Op::Stored { nullable, .. } => (None, *nullable || any_nullable),
+        Op::Fetch(column) => {
+            let range = column.statistics.range.as_ref().map(Interval::from);
+            (range, column.statistics.nulls > 0 || any_nullable)
+        }
+        Op::Case => {
+            let results = args.chunks(2).filter_map(<[Expr]>::last);
+            let nullable = results.clone().any(|result| result.properties.nullable);
+            let values = results.filter(|result| result.op != Op::Null);
+            (values.filter_map(|value| value.properties.range).reduce(Interval::union), nullable)
+        }
+        Op::Call(function) => {
+            let arg = |at: usize| args.get(at)?.properties.range;
+            let range = (function.range)(&arg).filter(|range| range.fits(ty));
+            let is_safe = range.is_some() || (function.is_safe)(ty, &arg);
+            can_fail |= function.is_fallible && !is_safe;
+            // A call that fails gives NULL, since the launch runs on.
+            let may_make_null = function.is_fallible || function.nulls == Nulls::Unknown;
+            (range, function.nulls != Nulls::Never && (any_nullable || may_make_null && !is_safe))
+        }
+        _ => (None, true),
+    };
+    let range = Interval::of_type(ty).map(|all| range.unwrap_or(all));
+    ValueProperties { range, nullable, can_fail }
 }
 
 /// The index of `item` in `items`, to which it is added if it is new.

@@ -1,96 +1,121 @@
-//! The functions in `kernels/dfcuda/sql` that an expression may call.
+//! What an expression must know of a function that it calls.
 
-use super::expr::{Expr, Op};
+use std::fmt;
+
+use arrow::error::ArrowError;
+
+use super::interval::Interval;
 use crate::column::Type;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Describes a device function in `kernels/dfcuda/sql`. Kernels rely on what it promises.
 pub struct Function {
+    /// The device function's name, which also tells one descriptor from another.
     pub name: &'static str,
-    pub kind: Kind,
+    pub nulls: Nulls,
+    /// Whether it can fail the query. If so, it takes the launch's status before its arguments.
+    pub is_fallible: bool,
+    /// The range of the exact result, which counts only if it fits the result's type. Giving such a
+    /// range promises that the call neither fails nor makes a NULL of its own.
+    pub range: fn(Ranges) -> Option<Interval>,
+    /// Makes the same promise for a result of this type that has no such range.
+    pub is_safe: fn(Type, Ranges) -> bool,
+    /// A cheaper form, which replaces the call if its range fits.
+    pub unchecked: Option<Rewrite>,
+    /// The error for `fail(status, "name")` in the device function.
+    pub error: Option<fn() -> ArrowError>,
+    pub selectivity: Selectivity,
+    /// Whether it costs no more than a load, so that it can be repeated wherever it is used.
+    pub is_read: bool,
+    /// What `EXPLAIN ANALYZE` calls a step that has it.
+    pub label: Option<&'static str>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    /// NULL exactly if an argument is.
+/// Gives the range of the argument at a position. Floats, strings and absent arguments have none.
+pub type Ranges<'a> = &'a dyn Fn(usize) -> Option<Interval>;
+
+/// When a call that does not fail gives NULL.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Nulls {
+    /// Exactly if an argument is NULL.
     Strict,
-    NeverNull,
-    /// Strict but for some values, on which it fails the query.
-    Fallible,
-    /// Nothing is promised of when it is NULL.
-    Other,
+    Never,
+    Unknown,
 }
 
-macro_rules! functions {
-    ($kind:ident: $($constant:ident = $name:literal),* $(,)?) => {
-        impl Function {
-            $(pub const $constant: Self = Self { name: $name, kind: Kind::$kind };)*
-        }
-    };
+/// An expression over a call's arguments. Each call in it has the type of the one it replaces.
+pub enum Rewrite {
+    Argument(usize),
+    Call(&'static Function, &'static [Rewrite]),
 }
-functions! { Strict:
-    NOT = "invert", EQUAL = "equal", LESS = "less", LIKE = "like", LIKE_PARTS = "like_parts",
-    ADD = "add", SUBTRACT = "subtract", MULTIPLY = "multiply", NEGATE = "negate",
-    CONVERT = "convert", REINTERPRET = "reinterpret", ONE_ZERO = "one_zero",
-    ROUND_FLOAT = "round_float", DECIMAL_ROUND = "decimal_round", SQUARE_ROOT = "square_root",
-    INVERT_BITS = "invert_bits", BIT_FIELD = "bit_field", HIGH_HALF = "high_half", LOW_HALF = "low_half",
-    HASH = "hash", ORDINAL = "ordinal_of", GET = "get",
-}
-functions! { NeverNull:
-    IS_NULL = "is_null", NOT_DISTINCT = "not_distinct", BIT_IS_CLEAR = "bit_is_clear",
-    HASH_WITH_NULLS = "hash_with_nulls", HAS_BIT = "has_bit", NOT_IN_IS_UNKNOWN = "not_in_is_unknown",
-    RUN_END = "run_end", RUN_SUM = "run_sum", RUN_MIN = "run_min", RUN_MAX = "run_max",
-    // These give a list of rows, or a bitmap, whatever their type.
-    HASHED_ROWS = "hashed_rows", SORTED_ROWS = "sorted_rows", SORTED_ROW = "sorted_row",
-    ONLY_ROW = "only_row", MARKS_OF = "marks_of",
-    // These give nothing.
-    SET_BIT = "set_bit", PUT = "put", NOTE_PROBE = "note_probe",
-    NOTE_RANK = "note_rank", RAISE_THRESHOLD = "raise_threshold",
-}
-functions! { Fallible:
-    DIVIDE = "divide", MODULO = "modulo", TO_INTEGER = "to_integer", SUBSTRING = "substring",
-    CHECKED_ADD = "checked_add", CHECKED_SUBTRACT = "checked_subtract",
-    CHECKED_MULTIPLY = "checked_multiply", NARROW = "narrow",
-    DECIMAL_ADD = "decimal_add", DECIMAL_SUBTRACT = "decimal_subtract",
-    DECIMAL_MULTIPLY = "decimal_multiply", DECIMAL_DIVIDE = "decimal_divide",
-    DECIMAL_MODULO = "decimal_modulo", CHECK_PRECISION = "check_precision", WIDE_MEAN = "wide_mean",
-    DECIMAL_UPSCALE = "decimal_upscale",
-}
-functions! { Other:
-    DAY_OF = "day_of", CLOCK_PART = "clock_part", DAY_OF_WEEK = "day_of_week",
-    YEAR = "year", QUARTER = "quarter", MONTH = "month", DAY = "day",
-    TAG_LOW = "tag_low", TAG_HIGH = "tag_high", UNTAG = "untag",
-    WEIGHTED = "weighted", WEIGHTED_SQUARE = "weighted_square", SQUARED_DEVIATIONS = "squared_deviations",
-    OFFSET_WITHIN = "offset_within", FIRST_MATCH = "first_match",
+
+/// Which rule estimates how many rows pass a predicate.
+#[derive(Clone, Copy)]
+pub enum Selectivity {
+    Equality,
+    Comparison,
+    Pattern,
+    Negation,
+    Unknown,
 }
 
 impl Function {
-    pub fn call(self, ty: Type, args: impl Into<Vec<Expr>>) -> Expr {
-        Expr::new(ty, Op::Call(self), args)
+    /// A function that never fails, and is NULL exactly if an argument is.
+    pub const fn strict(name: &'static str) -> Self {
+        Self {
+            name,
+            nulls: Nulls::Strict,
+            is_fallible: false,
+            range: |_| None,
+            is_safe: |_, _| false,
+            unchecked: None,
+            error: None,
+            selectivity: Selectivity::Unknown,
+            is_read: false,
+            label: None,
+        }
     }
 
-    /// The same call without its checks, for arguments on which it cannot fail.
-    pub fn unchecked(self, ty: Type, args: &[Expr]) -> Option<Expr> {
-        let product = |pair: &[Expr]| Self::MULTIPLY.call(ty, pair);
-        let aligned = |function: Self| function.call(ty, [&args[..2], &args[2..]].map(product));
-        Some(match self {
-            Self::DECIMAL_ADD => aligned(Self::ADD),
-            Self::DECIMAL_SUBTRACT => aligned(Self::SUBTRACT),
-            Self::CHECKED_ADD => Self::ADD.call(ty, args),
-            Self::CHECKED_SUBTRACT => Self::SUBTRACT.call(ty, args),
-            Self::CHECKED_MULTIPLY | Self::DECIMAL_MULTIPLY | Self::DECIMAL_UPSCALE => {
-                product(args)
-            }
-            Self::TO_INTEGER | Self::NARROW => Self::CONVERT.call(ty, args),
-            Self::CHECK_PRECISION => args[0].clone(),
-            _ => return None,
-        })
+    /// A strict function that fails the query on some values.
+    pub const fn fallible(name: &'static str) -> Self {
+        Self { is_fallible: true, ..Self::strict(name) }
+    }
+
+    pub const fn never_null(name: &'static str) -> Self {
+        Self { nulls: Nulls::Never, ..Self::strict(name) }
+    }
+
+    pub const fn nullable(name: &'static str) -> Self {
+        Self { nulls: Nulls::Unknown, ..Self::strict(name) }
     }
 }
 
-pub fn set_bit(bitmap: &Expr, index: Expr) -> Expr {
-    Function::SET_BIT.call(Type::Bool, [bitmap.clone(), index])
+impl PartialEq for Function {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
 }
 
-pub fn has_bit(bitmap: &Expr, index: Expr) -> Expr {
-    Function::HAS_BIT.call(Type::Bool, [bitmap.clone(), index])
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+/// Declares a constant for each descriptor, and `DEVICE_FUNCTIONS`, which lists them all.
+macro_rules! device_functions {
+    ($($(#[$doc:meta])* $name:ident = $function:expr;)*) => {
+        $($(#[$doc])* pub const $name: Function = $function;)*
+        pub const DEVICE_FUNCTIONS: &[Function] = &[$($name),*];
+    };
+}
+pub(crate) use device_functions;
+
+// The operators that `Expr`'s own methods call. All other descriptors are in `crate::functions`.
+device_functions! {
+    NOT = Function { selectivity: Selectivity::Negation, ..Function::strict("invert") };
+    IS_NULL = Function { selectivity: Selectivity::Pattern, ..Function::never_null("is_null") };
+    EQUAL = Function { selectivity: Selectivity::Equality, ..Function::strict("equal") };
+    LESS = Function { selectivity: Selectivity::Comparison, ..Function::strict("less") };
+    CONVERT = Function { range: |arg| arg(0), is_read: true, ..Function::strict("convert") };
+    REINTERPRET = Function::strict("reinterpret");
 }

@@ -1,4 +1,4 @@
-//! Ranges of whole numbers, and arithmetic on them that gives `None` where it could overflow.
+//! Ranges of integers, and arithmetic on them that gives `None` where it could overflow.
 
 use std::ops::RangeInclusive;
 
@@ -24,6 +24,16 @@ impl Interval {
     /// The numbers below `count`, or only 0.
     pub fn below(count: usize) -> Self {
         Self::new(0, count.saturating_sub(1) as i128)
+    }
+
+    /// Only the number that has these low bits in this type.
+    pub fn of_bits(ty: Type, bits: u128) -> Self {
+        let unused = u128::BITS - 8 * ty.bytes() as u32;
+        let number = match Self::of_type(ty) {
+            Some(all) if all.least < 0 => (bits << unused) as i128 >> unused,
+            _ => (bits << unused >> unused) as i128,
+        };
+        Self::new(number, number)
     }
 
     /// `None` for floats and strings.
@@ -52,12 +62,16 @@ impl Interval {
         self.most.abs_diff(self.least)
     }
 
-    pub fn hull(self, other: Self) -> Self {
+    pub fn union(self, other: Self) -> Self {
         Self::new(self.least.min(other.least), self.most.max(other.most))
     }
 
     pub fn plus(self, other: Self) -> Option<Self> {
         Some(Self::new(self.least.checked_add(other.least)?, self.most.checked_add(other.most)?))
+    }
+
+    pub fn minus(self, other: Self) -> Option<Self> {
+        self.plus(other.negated()?)
     }
 
     pub fn negated(self) -> Option<Self> {
@@ -69,15 +83,15 @@ impl Interval {
             let (a, b) = (self.least.checked_mul(factor)?, self.most.checked_mul(factor)?);
             Some(Self::new(a.min(b), a.max(b)))
         };
-        Some(by(other.least)?.hull(by(other.most)?))
+        Some(by(other.least)?.union(by(other.most)?))
     }
 
-    /// All that is no farther from 0.
-    pub fn mirrored(self) -> Option<Self> {
-        Some(self.hull(self.negated()?))
+    /// The smallest range around 0 that holds this one and its negation.
+    pub fn symmetric(self) -> Option<Self> {
+        Some(self.union(self.negated()?))
     }
 
-    /// The sums of at most `count` of these.
+    /// The range of a sum of at most `count` numbers from this range.
     pub fn summed(self, count: u64) -> Option<Self> {
         self.times(Self::new(0, count.into()))
     }

@@ -13,16 +13,19 @@ mod program;
 mod properties;
 mod scan;
 
-pub use aggregate::{Grouping, Measure};
-pub use expr::{Expr, Op, Variable, intern};
-pub use function::{Function, Kind, has_bit, set_bit};
+pub use aggregate::{Grouping, PrimitiveAggregate};
+pub use expr::{Expr, Op, ScratchId, StageId, Variable, intern};
+pub(crate) use function::device_functions;
+pub use function::{
+    CONVERT, DEVICE_FUNCTIONS, EQUAL, Function, LESS, Nulls, Ranges, Rewrite, Selectivity,
+};
 pub use interval::Interval;
 pub use join::{Join, JoinKind, JoinLayout, Keep, KeyBounds};
 pub use literal::{Literal, Scalar};
 pub use plan::{Node, Plan, SortKey, TopK};
 pub use program::{
-    Accumulator, Addressing, INDEX_BYTES, Pipeline, Program, Reduction, RowCounter, Scratch,
-    ScratchId, Sink, Source, Stage, StageId, State, Step, bitmap_bytes,
+    Accumulator, Addressing, INDEX_BYTES, Pipeline, Program, Reduction, RowCounter, Scratch, Sink,
+    Source, Stage, State, Step, bitmap_bytes,
 };
 pub use properties::ValueProperties;
 pub use scan::{Scan, source_row};

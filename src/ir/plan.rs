@@ -28,7 +28,7 @@ pub enum Node {
     Project(Vec<Expr>),
     /// Repeats each row once for each of these numbers, which becomes a last, 64-bit column.
     Repeat(Vec<u64>),
-    /// Gives the keys, then the measures. Without keys it gives exactly one row.
+    /// Gives the keys, then the aggregates. Without keys it gives exactly one row.
     Aggregate(Grouping),
     TopK(TopK),
     /// Its inputs are the build side, then the probe side.

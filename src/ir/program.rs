@@ -1,13 +1,8 @@
 //! What a region of GPU operators becomes: stages of pipelines, run in order.
 
-use super::expr::{Expr, Op, Variable};
+use super::expr::{Expr, Op, StageId, Variable};
 use super::properties::ValueProperties;
 use crate::column::Type;
-
-/// An index into [`Program::stages`].
-pub type StageId = usize;
-/// An index into [`Program::scratch`].
-pub type ScratchId = usize;
 
 #[derive(Default)]
 pub struct Program {
@@ -93,7 +88,7 @@ impl Pipeline {
         if expr.is_read() {
             return expr;
         }
-        let result = Expr::standing_for(expr.ty, Op::Computed(self.steps.len()), expr.properties);
+        let result = Expr::reference(expr.ty, Op::Computed(self.steps.len()), expr.properties);
         self.steps.push(Step::Compute(expr));
         result
     }
@@ -183,7 +178,7 @@ pub enum Sink {
     Bounds(usize),
     /// Rows are stored, and indexed by their last column: a packed key, or a hash.
     Build,
-    /// The pipelines' columns are the keys, then the measures' arguments. The result's are
+    /// The pipelines' columns are the keys, then the aggregates' arguments. The result's are
     /// the stage's own, then [`State::columns`].
     Aggregate(State),
     /// The pipelines run only for their effects. Optional ones only save later work.

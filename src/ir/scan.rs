@@ -53,7 +53,7 @@ impl Scan {
 pub fn source_row(rows: usize) -> Expr {
     let row = Variable::SOURCE.row();
     let properties = ValueProperties { range: Some(Interval::below(rows)), ..row.properties };
-    Expr::standing_for(row.ty, row.op, properties)
+    Expr::reference(row.ty, row.op, properties)
 }
 
 fn fetch(column: &Arc<ResidentColumn>, row: Expr) -> Expr {

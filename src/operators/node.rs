@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use super::region::Region;
 use super::{Detail, DynamicFilter, HostFilter, PlanRegions};
 use crate::Gpu;
-use crate::ir::{Measure, Node};
+use crate::ir::{Node, PrimitiveAggregate};
 
 /// An operator, apart from its inputs.
 #[derive(Debug, Default)]
@@ -34,9 +34,13 @@ pub struct Operator {
 impl Operator {
     /// Whether it keeps a group's first or last row, and so sees the order of its input.
     pub fn picks_rows(&self) -> bool {
-        let picks = |measure: &Measure| matches!(measure, Measure::Pick { .. });
+        let picks = |aggregate: &PrimitiveAggregate| {
+            matches!(aggregate, PrimitiveAggregate::FirstOrLast { .. })
+        };
         let mut nodes = self.nodes.iter();
-        nodes.any(|node| matches!(node, Node::Aggregate(group) if group.measures.iter().any(picks)))
+        nodes.any(
+            |node| matches!(node, Node::Aggregate(group) if group.aggregates.iter().any(picks)),
+        )
     }
 
     /// Whether it tells its input rows apart by their numbers, which only the host's rows have.

@@ -4,7 +4,7 @@ use super::bound_plan::{BoundPlan, exactly};
 use super::cardinality::DEFAULT_DISTINCT;
 use super::columns::{Columns, id_of};
 use crate::column::Type;
-use crate::ir::{Expr, Grouping, Interval, Join, Measure, Node, Op, Plan, Scan};
+use crate::ir::{Expr, Grouping, Interval, Join, Node, Op, Plan, PrimitiveAggregate, Scan};
 
 /// A plan, and a reference to the column at each position of its output.
 type Bound = (BoundPlan, Vec<Expr>);
@@ -99,18 +99,22 @@ fn aggregate_columns(grouping: &Grouping, input_rows: f64, columns: &mut Columns
         grouping.keys.iter().map(like).map(|(ty, range, distinct)| {
             (ty, range.filter(|_| grouping.seeds.is_empty()), distinct)
         });
-    let measures = grouping.measures.iter().map(|measure| match measure {
-        Measure::CountRows | Measure::Count(_) => {
+    let aggregates = grouping.aggregates.iter().map(|aggregate| match aggregate {
+        PrimitiveAggregate::CountRows | PrimitiveAggregate::Count(_) => {
             (Type::I64, Some(Interval::new(0, i64::MAX.into())), groups)
         }
-        Measure::Sum(value) => {
+        PrimitiveAggregate::Sum(value) => {
             let range = value.properties.range.and_then(|range| range.summed(u64::MAX));
             (value.ty, range.filter(|range| range.fits(value.ty)), groups)
         }
-        Measure::Min(value) | Measure::Max(value) | Measure::Pick { value, .. } => like(value),
-        Measure::BitAnd(_) | Measure::BitOr(_) | Measure::BitXor(_) => (Type::U64, None, groups),
-        Measure::SquaredDeviations { .. } => (Type::F64, None, groups),
+        PrimitiveAggregate::Min(value)
+        | PrimitiveAggregate::Max(value)
+        | PrimitiveAggregate::FirstOrLast { value, .. } => like(value),
+        PrimitiveAggregate::BitAnd(_)
+        | PrimitiveAggregate::BitOr(_)
+        | PrimitiveAggregate::BitXor(_) => (Type::U64, None, groups),
+        PrimitiveAggregate::SquaredDeviations { .. } => (Type::F64, None, groups),
     });
-    let new: Vec<_> = keys.chain(measures).collect();
+    let new: Vec<_> = keys.chain(aggregates).collect();
     new.into_iter().map(|(ty, range, n)| columns.add(ty, range, n).expr.clone()).collect()
 }

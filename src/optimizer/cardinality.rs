@@ -1,7 +1,7 @@
 //! The rules for estimating row counts. The planner applies them to DataFusion's plans, and the
 //! optimizer refines them with statistics where it has some.
 
-use crate::ir::{Expr, Function, Op};
+use crate::ir::{Expr, Op, Selectivity};
 
 /// Assumed of a source that does not know its size.
 const UNKNOWN_ROWS: f64 = 1e7;
@@ -65,10 +65,13 @@ pub fn selectivity(test: &Expr, distinct: &impl Fn(&Expr) -> f64) -> f64 {
         Op::And => each().product(),
         Op::Or => each().sum::<f64>().min(1.0),
         Op::InList(list) => (list.len() as f64 * one_value()).min(1.0),
-        Op::Call(Function::NOT) => negated(selectivity(&test.args[0], distinct)),
-        Op::Call(Function::EQUAL | Function::NOT_DISTINCT) => one_value(),
-        Op::Call(Function::LESS) => COMPARISON,
-        Op::Call(Function::LIKE | Function::LIKE_PARTS | Function::IS_NULL) => PATTERN,
+        Op::Call(function) => match function.selectivity {
+            Selectivity::Negation => negated(selectivity(&test.args[0], distinct)),
+            Selectivity::Equality => one_value(),
+            Selectivity::Comparison => COMPARISON,
+            Selectivity::Pattern => PATTERN,
+            Selectivity::Unknown => OTHER,
+        },
         _ => OTHER,
     }
 }

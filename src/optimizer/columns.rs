@@ -38,7 +38,7 @@ impl Columns {
         let range = range.or(Interval::of_type(ty));
         let properties = ValueProperties { range, nullable: true, can_fail: false };
         let (id, distinct) = (self.0.len(), distinct.max(1.0));
-        let expr = Expr::standing_for(ty, Op::Column(id), properties);
+        let expr = Expr::reference(ty, Op::Column(id), properties);
         self.0.push(Column { expr, distinct, table_rows: distinct, resident: None });
         &mut self.0[id]
     }

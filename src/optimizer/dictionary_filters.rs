@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::builder::ProgramBuilder;
 use super::lower::Pipelines;
 use crate::column::{ResidentColumn, Type};
-use crate::ir::{Expr, Function, Kind, Literal, Op, Pipeline, Source, Step, intern, source_row};
+use crate::functions::intrinsics::{GET, PUT};
+use crate::ir::{Expr, Literal, Nulls, Op, Pipeline, Source, Step, intern, source_row};
 
 /// The results for this many entries stay in a multiprocessor's cache.
 const MOST_ENTRIES: usize = 1 << 16;
@@ -21,7 +22,7 @@ pub fn precompute_dictionary_filters(builder: &mut ProgramBuilder) {
         if known == arrays.len() {
             arrays.push(builder.new_scratch(entries.rows, None));
         }
-        Some(Function::GET.call(Type::Bool, [arrays[known].clone(), code]))
+        Some(Expr::call(&GET, Type::Bool, [arrays[known].clone(), code]))
     };
     for pipeline in stages.iter_mut().flat_map(|stage| &mut stage.pipelines) {
         pipeline.exprs_mut().for_each(|expr| *expr = expr.replace(&mut replacement));
@@ -34,7 +35,7 @@ pub fn precompute_dictionary_filters(builder: &mut ProgramBuilder) {
     let mut pipeline = Pipeline::new(Source::Rows(rows), rows as u64, Vec::new());
     for ((entries, test), array) in tests.into_iter().zip(arrays) {
         let entry = source_row(rows).only_if(source_row(rows).less_than(Expr::count(entries)));
-        let put = Function::PUT.call(Type::Bool, [array, entry.clone(), test.at(&entry)]);
+        let put = Expr::call(&PUT, Type::Bool, [array, entry.clone(), test.at(&entry)]);
         pipeline.steps.push(Step::Effect(put));
     }
     builder.program.prelude = Some(Pipelines::from(pipeline).into_effects());
@@ -56,7 +57,7 @@ fn only_read(expr: &Expr) -> Option<&Expr> {
     let is_constant = |arg: &&Expr| matches!(arg.op, Op::Literal(_)) && !arg.properties.nullable;
     let takes_constants = match &expr.op {
         Op::Fetch(_) => return (expr.ty == Type::Text).then_some(expr),
-        Op::Call(function) => function.kind == Kind::Strict || *function == Function::SUBSTRING,
+        Op::Call(function) => function.nulls == Nulls::Strict,
         Op::InList(list) if list.iter().all(Literal::is_value) => true,
         Op::And | Op::Or => false,
         _ => return None,

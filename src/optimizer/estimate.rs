@@ -163,7 +163,7 @@ impl Estimate {
         let mut refined = |part: &Expr| {
             let nullable = !self.not_null.contains(&part.as_column()?);
             let properties = ValueProperties { nullable, ..part.properties };
-            Some(Expr::standing_for(part.ty, part.op.clone(), properties))
+            Some(Expr::reference(part.ty, part.op.clone(), properties))
         };
         let is_nullable = exprs.iter().map(move |e| e.replace(&mut refined).properties.nullable);
         ids.iter().zip(is_nullable).filter(|(_, is_nullable)| !is_nullable).map(|(&id, _)| id)

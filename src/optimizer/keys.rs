@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use super::builder::ProgramBuilder;
 use crate::column::{ResidentColumn, Type};
-use crate::ir::{Expr, Function, Interval, Op, Source, Variable, has_bit, set_bit};
+use crate::functions::arithmetic::{ADD, MULTIPLY, SUBTRACT};
+use crate::functions::intrinsics::{BIT_FIELD, OFFSET_WITHIN, has_bit, set_bit};
+use crate::ir::{Expr, Interval, Op, Source, Variable};
 
 /// The type in which a value with this range is stored. A computed value is narrowed less than a
 /// cached one: a literal may change its range, and should seldom change a kernel.
@@ -30,16 +32,19 @@ pub fn sorted_column(source: Source, key: &Expr) -> Option<(&Arc<ResidentColumn>
 
 /// The offset of `key` from the least value of `range`, or NULL if it is outside.
 pub fn offset_within(ty: Type, key: Expr, range: Interval) -> Expr {
-    let [least, most] = [range.least, range.most].map(|bound| Expr::whole(key.ty, bound));
-    Function::OFFSET_WITHIN.call(ty, [key, least, most])
+    let [least, most] = [range.least, range.most].map(|bound| Expr::integer(key.ty, bound));
+    Expr::call(&OFFSET_WITHIN, ty, [key, least, most])
 }
 
 /// The key at this offset.
 pub fn key_at(ty: Type, offset: Expr, range: Interval) -> Expr {
-    Function::ADD
-        .call(Type::I128, [offset.converted(Type::I128), Expr::whole(Type::I128, range.least)])
-        .within(Some(range))
-        .converted(ty)
+    Expr::call(
+        &ADD,
+        Type::I128,
+        [offset.converted(Type::I128), Expr::integer(Type::I128, range.least)],
+    )
+    .within(Some(range))
+    .converted(ty)
 }
 
 /// Lays keys side by side in a word, each as its offset in its range, with one more for NULL.
@@ -85,9 +90,9 @@ impl Packing {
     pub fn pack(&self, keys: &[Expr]) -> Expr {
         self.combine(keys, |field, key| {
             let wrapped = [key.clone().converted(Type::U64), word(field.range.least as u64)];
-            let offset = Function::SUBTRACT.call(Type::U64, wrapped);
+            let offset = Expr::call(&SUBTRACT, Type::U64, wrapped);
             match field.null {
-                Some(null) => offset.if_else(key.tested_for_value(), word(null)),
+                Some(null) => offset.if_else(key.is_not_null(), word(null)),
                 None => offset,
             }
         })
@@ -104,17 +109,17 @@ impl Packing {
             if at == 0 {
                 offset
             } else {
-                Function::MULTIPLY.call(Type::U64, [offset, word(1 << field.shift)])
+                Expr::call(&MULTIPLY, Type::U64, [offset, word(1 << field.shift)])
             }
         });
-        placed.reduce(|sum, next| Function::ADD.call(Type::U64, [sum, next])).unwrap_or(word(0))
+        placed.reduce(|sum, next| Expr::call(&ADD, Type::U64, [sum, next])).unwrap_or(word(0))
     }
 
     pub fn unpack(&self, packed: &Expr) -> Vec<Expr> {
         let unpack = |field: &Field| {
             let mask = u64::MAX.checked_shr(u64::BITS - field.bits).unwrap_or(0);
             let operands = [packed.clone(), word(field.shift.into()), word(mask)];
-            let offset = Function::BIT_FIELD.call(Type::U64, operands);
+            let offset = Expr::call(&BIT_FIELD, Type::U64, operands);
             let key = key_at(field.ty, offset.clone(), field.range);
             match field.null {
                 Some(null) => key.only_if(offset.less_than(word(null))),

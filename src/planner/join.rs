@@ -7,13 +7,13 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::joins::utils::JoinFilter;
 
-use super::expr::{Translator, check_same_type, keeps_zeros_apart};
+use super::expr::{Translator, keeps_zeros_apart};
 use super::host_columns::HostColumns;
 use super::kernel_size::{check_columns, check_keys_and_calls};
 use super::row_operators::select;
 use super::{dynamic_filter, short_circuit};
 use crate::column::unpacked;
-use crate::functions::{Supported, refuse};
+use crate::functions::{Supported, check_same_type, refuse};
 use crate::ir::{Expr, Join, JoinKind, Keep, Node};
 use crate::operators::{Detail, HostFilter, Operator};
 

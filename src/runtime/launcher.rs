@@ -10,6 +10,7 @@ use super::sink::OpenSink;
 use crate::codegen::Kernel;
 use crate::codegen::args::{self, PipelineArgs, Status};
 use crate::device::{Buffer, Grid, Module, Stream};
+use crate::functions::error_for_fault;
 use crate::{Error, Result};
 
 pub const WARP_LANES: usize = 32;
@@ -172,9 +173,9 @@ fn fault(code: u64) -> Error {
         args::FAULT_PRECISION => ArrowError::InvalidArgumentError(
             "a value is too large for its decimal's precision".into(),
         ),
-        args::FAULT_SUBSTRING => ArrowError::ComputeError(
-            "substr: negative count not allowed, or start position overflow".into(),
-        ),
-        _ => return Error::Device(format!("a kernel reported the unknown fault {code}")),
+        _ => match error_for_fault(code) {
+            Some(error) => error,
+            None => return Error::Device(format!("a kernel reported the unknown fault {code}")),
+        },
     })
 }

@@ -6,11 +6,11 @@
 
 namespace dfcuda {
 
+// The faults that several functions share. Any other is the hash of a function's name.
 constexpr u64 FAULT_DIVIDE_BY_ZERO = 1;
 constexpr u64 FAULT_OVERFLOW = 2;
 constexpr u64 FAULT_CAST = 3;
-constexpr u64 FAULT_SUBSTRING = 4;
-constexpr u64 FAULT_PRECISION = 5;
+constexpr u64 FAULT_PRECISION = 4;
 
 // A saved cursor is a 32-bit row number, and this many words for each loop.
 constexpr u64 CURSOR_WORDS_PER_LOOP = 2;

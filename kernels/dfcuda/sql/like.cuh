@@ -47,9 +47,9 @@ DFCUDA_FN bool skip_past(Text& text, Text part) {
 }
 
 // text LIKE prefix%part%part%suffix
-template <class, class... SpillPartition>
+template <class, class... Parts>
 DFCUDA_FN Truth like_parts(Nullable<Text> text, Nullable<Text> prefix, Nullable<Text> suffix,
-                           SpillPartition... parts) {
+                           Parts... parts) {
   const auto [bytes, length] = text.value;
   const u64 before = prefix.value.length, after = suffix.value.length;
   if (!text.valid || length < before + after ||

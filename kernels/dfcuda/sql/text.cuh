@@ -70,7 +70,7 @@ DFCUDA_FN Nullable<Text> substring(Status* status, Nullable<Text> text, Nullable
   if (!text.valid || !start.valid || !count.valid)
     return null<Text>();
   if (count.value < 0 || start.value == lowest<i64>())
-    return fail<Text>(status, FAULT_SUBSTRING);
+    return fail<Text>(status, "substring");
   return some(slice_characters(text.value, start.value - 1, i128(start.value - 1) + count.value));
 }
 

@@ -21,6 +21,14 @@ template <class T> DFCUDA_FN Nullable<T> fail(Status* status, u64 fault) {
   return null<T>();
 }
 
+// Fails with the error that the registry holds for the device function of this name.
+template <class T> DFCUDA_FN Nullable<T> fail(Status* status, const char* function) {
+  u64 fault = 0;
+  for (; *function; ++function)
+    fault = fault * 131 + *function;
+  return fail<T>(status, fault);
+}
+
 // These two pass on what the generator has proved, so that the compiler can drop work.
 template <class T> DFCUDA_FN Nullable<T> certain(Nullable<T> x) { return some(x.value); }
 template <class Narrow, class T> DFCUDA_FN Nullable<T> fits(Nullable<T> x) {

@@ -1,12 +1,14 @@
 //! Lowers an aggregate, choosing how a row finds its group.
 
+use super::aggregate_state::StateBuilder;
 use super::late_materialization::defer_keys;
-use super::measures::StateBuilder;
 use super::pipelines::Pipelines;
 use crate::column::Type;
+use crate::functions::arithmetic::SUBTRACT;
+use crate::functions::intrinsics::{RUN_END, RUN_MAX, RUN_MIN, RUN_SUM};
 use crate::ir::{
-    Addressing, Expr, Function, Grouping, Op, Pipeline, Reduction, RowCounter, Sink, Source, Stage,
-    Step, Variable, source_row,
+    Addressing, Expr, Grouping, Op, Pipeline, Reduction, RowCounter, Sink, Source, Stage, Step,
+    Variable, source_row,
 };
 use crate::optimizer::builder::ProgramBuilder;
 use crate::optimizer::keys::{Packing, offset_within, sorted_column};
@@ -20,7 +22,7 @@ const LONGEST_RUN: usize = 128;
 /// Each step is inlined into all the expressions that use it.
 const MOST_STEPS_IN_A_RUN: usize = 8;
 
-/// The result has the keys, then the measures. Without keys it has exactly one row.
+/// The result has the keys, then the aggregates. Without keys it has exactly one row.
 /// `expected_groups` is a guess, which only speed depends on.
 pub fn aggregate(
     input: Pipelines,
@@ -28,9 +30,9 @@ pub fn aggregate(
     expected_groups: usize,
     builder: &mut ProgramBuilder,
 ) -> Pipelines {
-    let Grouping { keys, measures, seeds, .. } = grouping;
+    let Grouping { keys, aggregates, seeds, .. } = grouping;
     let mut state = StateBuilder::new(&input, !keys.is_empty() && seeds.is_empty());
-    let results: Vec<_> = measures.iter().map(|measure| state.add(measure)).collect();
+    let results: Vec<_> = aggregates.iter().map(|aggregate| state.add(aggregate)).collect();
     let input = input.project(&[&keys[..], &state.arguments].concat());
 
     let runs = sorted_groups(&input, grouping, &state, builder);
@@ -156,7 +158,7 @@ fn sorted_groups(
         offset_within(Type::U64, key.at(row), key.properties.range.expect("it is sorted"))
     };
     let is_top = first.clone().equals(Expr::count(0));
-    let before = Function::SUBTRACT.call(Type::U32, [first.clone(), Expr::count(1)]);
+    let before = Expr::call(&SUBTRACT, Type::U32, [first.clone(), Expr::count(1)]);
     let before = first.clone().if_else(is_top.clone(), before);
     let starts_run =
         Expr::new(Type::Bool, Op::Or, [is_top, key.at(&before).equals(key.clone()).inverted()]);
@@ -167,18 +169,19 @@ fn sorted_groups(
     runs.steps.push(Step::Filter(starts_run));
     let operands =
         [first.clone(), Expr::count(column.rows), variable.lambda(offset_at(&variable.row()))];
-    let end = runs.compute(Function::RUN_END.call(Type::U32, operands));
+    let end = runs.compute(Expr::call(&RUN_END, Type::U32, operands));
     for &((accumulator, _), _) in &state.reads {
         let (reduction, value) = &state.accumulators[accumulator];
         let function = match reduction {
             _ if value.ty == Type::Text || !value.is_of_source_row() => return None,
-            Reduction::Sum(_) => Function::RUN_SUM,
-            Reduction::Min(_) => Function::RUN_MIN,
-            Reduction::Max(_) => Function::RUN_MAX,
+            Reduction::Sum(_) => &RUN_SUM,
+            Reduction::Min(_) => &RUN_MIN,
+            Reduction::Max(_) => &RUN_MAX,
             _ => return None,
         };
         let value = variable.lambda(value.bind(arguments).at(&variable.row()));
-        let total = runs.compute(function.call(value.ty, [first.clone(), end.clone(), value]));
+        let total =
+            runs.compute(Expr::call(function, value.ty, [first.clone(), end.clone(), value]));
         runs.columns.push(total);
     }
     state.is_self_contained().then_some(runs)

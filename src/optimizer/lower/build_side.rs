@@ -5,9 +5,12 @@ use std::sync::Arc;
 use super::late_materialization::defer_payload;
 use super::pipelines::Pipelines;
 use crate::column::{Encoding, ResidentColumn, Type};
+use crate::functions::intrinsics::{
+    GET, HASH, HASH_WITH_NULLS, HASHED_ROWS, MARKS_OF, ONLY_ROW, PUT, SORTED_ROW, SORTED_ROWS,
+    has_bit,
+};
 use crate::ir::{
-    Expr, Function, Interval, Join, JoinKind, Op, Pipeline, Sink, Source, StageId, Step, has_bit,
-    source_row,
+    Expr, Interval, Join, JoinKind, Op, Pipeline, Sink, Source, StageId, Step, source_row,
 };
 use crate::optimizer::builder::ProgramBuilder;
 use crate::optimizer::join_method::{JoinMethod, JoinStrategy};
@@ -75,7 +78,7 @@ impl BuildSide {
         }
         build.marks = join.kind.needs_build_rows().then(|| match build.rows.source {
             Source::Table(rows) | Source::Rows(rows) => builder.new_bitmap(rows),
-            _ => Function::MARKS_OF.call(Type::U64, [build.hash_table()]),
+            _ => Expr::call(&MARKS_OF, Type::U64, [build.hash_table()]),
         });
         build
     }
@@ -127,9 +130,9 @@ impl BuildSide {
             let (ty, range) = (value.ty, value.properties.range);
             assert_ne!(ty, Type::Text, "an array would outlive its strings");
             let array = builder.new_scratch(slots * ty.bytes(), None);
-            let put = Function::PUT.call(Type::Bool, [array.clone(), slot.clone(), value]);
+            let put = Expr::call(&PUT, Type::Bool, [array.clone(), slot.clone(), value]);
             input = input.clone().effect(&put);
-            Function::GET.call(ty, [array, row.clone()]).within(range)
+            Expr::call(&GET, ty, [array, row.clone()]).within(range)
         };
         let mut reads = vec![None; values.len()];
         let mut read = |part: &Expr| {
@@ -137,7 +140,7 @@ impl BuildSide {
             let read = reads[part.as_column()?].get_or_insert_with(|| {
                 let read = array_of(value.clone());
                 match value.properties.nullable {
-                    true => read.only_if(array_of(value.clone().tested_for_value())),
+                    true => read.only_if(array_of(value.is_not_null())),
                     false => read,
                 }
             });
@@ -182,12 +185,12 @@ impl BuildSide {
         keys: &[Expr],
         builder: &mut ProgramBuilder,
     ) -> (Expr, Vec<usize>) {
-        let only = |row| Function::ONLY_ROW.call(Type::U32, [row]);
+        let only = |row| Expr::call(&ONLY_ROW, Type::U32, [row]);
         match &self.index {
             Index::Hash { packing, .. } => {
                 let operands = [self.hash_table(), table_key(packing.as_ref(), join, keys)];
                 let matched = (0..keys.len()).filter(|_| packing.is_some()).collect();
-                (Function::HASHED_ROWS.call(Type::U32, operands), matched)
+                (Expr::call(&HASHED_ROWS, Type::U32, operands), matched)
             }
             Index::PerfectHash { key, bitmap } => {
                 (only(bitmap.offset(keys[*key].clone())), vec![*key])
@@ -207,8 +210,8 @@ impl BuildSide {
                     row.lambda(offset(ty, &self.keys[*key].at(&row.row()))),
                 ];
                 let is_unique = column.statistics.is_unique;
-                let search = if is_unique { Function::SORTED_ROW } else { Function::SORTED_ROWS };
-                (search.call(Type::U32, operands), vec![*key])
+                let search = if is_unique { &SORTED_ROW } else { &SORTED_ROWS };
+                (Expr::call(search, Type::U32, operands), vec![*key])
             }
         }
     }
@@ -240,7 +243,7 @@ fn table_key(packing: Option<&Packing>, join: &Join, keys: &[Expr]) -> Expr {
             packing.pack_if_within(keys).converted(Type::U32)
         }
         Some(packing) => packing.pack_if_within(keys),
-        None if join.nulls_match => Function::HASH_WITH_NULLS.call(Type::U32, keys),
-        None => Function::HASH.call(Type::U32, keys),
+        None if join.nulls_match => Expr::call(&HASH_WITH_NULLS, Type::U32, keys),
+        None => Expr::call(&HASH, Type::U32, keys),
     }
 }

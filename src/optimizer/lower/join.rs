@@ -4,9 +4,11 @@ use super::aggregate::aggregate;
 use super::build_side::BuildSide;
 use super::pipelines::Pipelines;
 use crate::column::Type;
+use crate::functions::intrinsics::{FIRST_MATCH, NOT_IN_IS_UNKNOWN, NOTE_PROBE, has_bit, set_bit};
+use crate::functions::predicates::NOT_DISTINCT;
 use crate::ir::{
-    Expr, Function, Grouping, Join, JoinKind, Keep, KeyBounds, Measure, Pipeline, Sink, Step,
-    ValueProperties, Variable, has_bit, set_bit,
+    EQUAL, Expr, Grouping, Join, JoinKind, Keep, KeyBounds, Pipeline, PrimitiveAggregate, Sink,
+    Step, ValueProperties, Variable,
 };
 use crate::optimizer::builder::ProgramBuilder;
 
@@ -35,7 +37,7 @@ pub fn probe_side(
     };
     if join.kind == JoinKind::NotIn {
         let operands = [build.hash_table(), build.keys[0].clone()];
-        let is_unknown = Function::NOT_IN_IS_UNKNOWN.call(Type::Bool, operands);
+        let is_unknown = Expr::call(&NOT_IN_IS_UNKNOWN, Type::Bool, operands);
         rest.steps.push(Step::Filter(is_unknown.inverted()));
     }
     rest.columns = join.layout().arrange(columns, no_probe_row, added);
@@ -51,9 +53,9 @@ pub fn probe_side(
 pub fn report_bounds(build: &BuildSide, bounds: &KeyBounds, builder: &mut ProgramBuilder) {
     let columns = bounds.keys.iter().map(|&key| build.keys[key].clone()).collect();
     let keys = Pipelines::from(Pipeline { columns, order: Vec::new(), ..build.rows.clone() });
-    let extremes = |key: Expr| [Measure::Min(key.clone()), Measure::Max(key)];
-    let measures = keys.columns().into_iter().flat_map(extremes).collect();
-    let row = aggregate(keys, &Grouping { measures, ..Grouping::default() }, 1, builder);
+    let extremes = |key: Expr| [PrimitiveAggregate::Min(key.clone()), PrimitiveAggregate::Max(key)];
+    let aggregates = keys.columns().into_iter().flat_map(extremes).collect();
+    let row = aggregate(keys, &Grouping { aggregates, ..Grouping::default() }, 1, builder);
     builder.add_stage(row.into_stage(Sink::Bounds(bounds.filter)));
 }
 
@@ -63,7 +65,7 @@ fn probe(pipeline: &mut Pipeline, build: &BuildSide, join: &Join, builder: &mut 
     }
     let keys = pipeline.compute_all(&join.probe_keys);
     if join.kind == JoinKind::NotIn {
-        let note = Function::NOTE_PROBE.call(Type::Bool, [build.hash_table(), keys[0].clone()]);
+        let note = Expr::call(&NOTE_PROBE, Type::Bool, [build.hash_table(), keys[0].clone()]);
         pipeline.steps.push(Step::Effect(note));
     }
     let variable = builder.new_variable();
@@ -71,27 +73,27 @@ fn probe(pipeline: &mut Pipeline, build: &BuildSide, join: &Join, builder: &mut 
     let build_columns = |row: &Expr| Vec::from_iter(build.rows.columns.iter().map(|c| c.at(row)));
 
     // No candidate has a NULL key unless NULLs match, so the filter sees only true matches.
-    let same = if join.nulls_match { Function::NOT_DISTINCT } else { Function::EQUAL };
+    let same = if join.nulls_match { &NOT_DISTINCT } else { &EQUAL };
     let candidate = variable.row();
     let same_keys =
         (0..).zip(build.keys.iter().zip(keys)).filter(|(at, _)| !matched_keys.contains(at));
     let same_keys =
-        same_keys.map(|(_, (own, key))| same.call(Type::Bool, [own.at(&candidate), key]));
+        same_keys.map(|(_, (own, key))| Expr::call(same, Type::Bool, [own.at(&candidate), key]));
     let pair = || [build_columns(&candidate), pipeline.columns.clone()].concat();
     let filter = join.filter.as_ref().map(|filter| filter.bind(&pair()));
     let conditions = build.conditions.iter().map(|condition| condition.at(&candidate));
     let tests = conditions.chain(same_keys).map(Expr::or_false).chain(filter);
-    let accepts = variable.lambda(tests.reduce(Expr::and).unwrap_or(Expr::truth(true)));
+    let accepts = variable.lambda(tests.reduce(Expr::and).unwrap_or(Expr::boolean(true)));
 
     let (layout, outer) = (join.layout(), join.kind.needs_every_probe_row());
     let only_existence = join.kind.probe_rows().filter(|_| !layout.has_build);
     let row = if only_existence.is_some() || build.most_matches == 1 {
-        let row = pipeline.compute(Function::FIRST_MATCH.call(Type::U32, [candidates, accepts]));
+        let row = pipeline.compute(Expr::call(&FIRST_MATCH, Type::U32, [candidates, accepts]));
         if let Some(keep) = only_existence {
-            let mark = filter_or_mark(pipeline, keep, row.tested_for_value());
+            let mark = filter_or_mark(pipeline, keep, row.is_not_null());
             return pipeline.columns.extend(mark);
         }
-        pipeline.steps.extend((!outer).then(|| Step::Filter(row.clone().tested_for_value())));
+        pipeline.steps.extend((!outer).then(|| Step::Filter(row.is_not_null())));
         row
     } else {
         pipeline.steps.push(Step::Probe { row: variable, candidates, accepts, outer });
@@ -99,7 +101,7 @@ fn probe(pipeline: &mut Pipeline, build: &BuildSide, join: &Join, builder: &mut 
         candidate
     };
     let properties = ValueProperties { range: build.row_range(), nullable: outer, can_fail: false };
-    let row = Expr::standing_for(row.ty, row.op, properties);
+    let row = Expr::reference(row.ty, row.op, properties);
 
     if !pipeline.order.is_empty() {
         pipeline.order.extend(build.rows.order.iter().map(|number| number.at(&row)));

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::pipelines::Pipelines;
 use crate::column::{ResidentColumn, Type};
-use crate::ir::{Expr, Function, Op, ValueProperties, intern};
+use crate::functions::intrinsics::ONE_ZERO;
+use crate::ir::{Expr, Op, ValueProperties, intern};
 use crate::optimizer::keys::stored_type;
 
 /// With more columns than this, a row's number is cheaper to store than they are.
@@ -44,7 +45,7 @@ pub fn defer_keys(input: Pipelines, count: usize) -> (Pipelines, Vec<Expr>) {
     let mut stored = Vec::new();
     let restored = keys.iter().map(|key| store(key, &late_rows, &mut stored));
     let restored = restored.map(|key| match key.ty {
-        Type::F32 | Type::F64 => Function::ONE_ZERO.call(key.ty, [key]),
+        Type::F32 | Type::F64 => Expr::call(&ONE_ZERO, key.ty, [key]),
         _ => key,
     });
     let restored = restored.collect();

@@ -4,10 +4,10 @@
 //! the output are pipeline breakers: they end them, as a stage of the program.
 
 mod aggregate;
+mod aggregate_state;
 mod build_side;
 mod join;
 mod late_materialization;
-mod measures;
 mod pipelines;
 mod plan;
 mod top_k;

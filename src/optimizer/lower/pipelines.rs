@@ -70,11 +70,11 @@ impl Pipelines {
     /// Repeats each row once for each of `numbers`, which becomes the last column.
     pub fn repeat(mut self, numbers: &[u64]) -> Self {
         let ranges = numbers.iter().map(|&number| Interval::new(number.into(), number.into()));
-        let range = ranges.reduce(Interval::hull);
+        let range = ranges.reduce(Interval::union);
         let properties = ValueProperties { range, nullable: false, can_fail: false };
         for pipeline in &mut self.0 {
             let number = Op::Computed(pipeline.steps.len());
-            pipeline.columns.push(Expr::standing_for(Type::U64, number, properties));
+            pipeline.columns.push(Expr::reference(Type::U64, number, properties));
             pipeline.steps.push(Step::Repeat(numbers.into()));
             pipeline.most_rows = pipeline.most_rows.saturating_mul(numbers.len() as u64);
         }
@@ -93,7 +93,7 @@ impl Pipelines {
         let column = |(index, first): (usize, &Expr)| {
             let all = self.0.iter().map(|pipeline| pipeline.columns[index].properties);
             let properties = all.fold(first.properties, ValueProperties::or);
-            Expr::standing_for(first.ty, Op::Column(index), properties)
+            Expr::reference(first.ty, Op::Column(index), properties)
         };
         self.0[0].columns.iter().enumerate().map(column).collect()
     }

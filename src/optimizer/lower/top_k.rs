@@ -2,7 +2,9 @@
 
 use super::pipelines::Pipelines;
 use crate::column::Type;
-use crate::ir::{Expr, Function, Pipeline, Sink, SortKey, Source, TopK, Variable, source_row};
+use crate::functions::arithmetic::{ADD, MULTIPLY, SUBTRACT};
+use crate::functions::intrinsics::{GET, NOTE_RANK, ORDINAL, RAISE_THRESHOLD};
+use crate::ir::{Expr, Pipeline, Sink, SortKey, Source, TopK, Variable, source_row};
 use crate::optimizer::builder::ProgramBuilder;
 use crate::optimizer::keys::{Packing, word};
 
@@ -22,7 +24,7 @@ pub fn top_k(input: Pipelines, TopK { keys, k }: &TopK, builder: &mut ProgramBui
     let threshold = builder.new_scratch(size_of::<u64>(), Some(0));
 
     let operands = [minima.clone(), Expr::count(count), Variable::SOURCE.row(), rank.clone()];
-    let mut noted = input.clone().effect(&Function::NOTE_RANK.call(Type::Bool, operands));
+    let mut noted = input.clone().effect(&Expr::call(&NOTE_RANK, Type::Bool, operands));
     noted.0.iter_mut().for_each(|pipeline| pipeline.counters.clear());
     // Without its minima, every row passes.
     builder.add_stage(noted.project(&[]).into_stage(Sink::Discard { is_optional: true }));
@@ -30,10 +32,10 @@ pub fn top_k(input: Pipelines, TopK { keys, k }: &TopK, builder: &mut ProgramBui
     let buckets = Pipelines::from(Pipeline::new(Source::Rows(count), count as u64, Vec::new()));
     let operands =
         [threshold.clone(), minima, Expr::count(count), source_row(count), Expr::count(*k)];
-    let raise = Function::RAISE_THRESHOLD.call(Type::Bool, operands);
+    let raise = Expr::call(&RAISE_THRESHOLD, Type::Bool, operands);
     builder.add_stage(buckets.effect(&raise).into_effects());
 
-    let threshold = Function::GET.call(Type::U64, [threshold, Expr::count(0)]);
+    let threshold = Expr::call(&GET, Type::U64, [threshold, Expr::count(0)]);
     input.filter(&threshold.less_than(rank).inverted())
 }
 
@@ -42,10 +44,9 @@ pub fn top_k(input: Pipelines, TopK { keys, k }: &TopK, builder: &mut ProgramBui
 fn rank(keys: &[SortKey], columns: &[Expr]) -> Expr {
     let values: Vec<_> = keys.iter().map(|key| key.value.bind(columns)).collect();
     let directed = |key: &SortKey, value: &Expr, ordinal: Expr, last: u64| {
-        let reversed = Function::SUBTRACT.call(Type::U64, [word(last), ordinal.clone()]);
+        let reversed = Expr::call(&SUBTRACT, Type::U64, [word(last), ordinal.clone()]);
         let of_null = word(if key.nulls_first { 0 } else { last });
-        if key.descending { reversed } else { ordinal }
-            .if_else(value.clone().tested_for_value(), of_null)
+        if key.descending { reversed } else { ordinal }.if_else(value.is_not_null(), of_null)
     };
 
     // Each key has a code for NULL at either end.
@@ -59,18 +60,17 @@ fn rank(keys: &[SortKey], columns: &[Expr]) -> Expr {
         };
         let codes = packing.greatest + 3;
         let ordinal =
-            Function::ADD.call(Type::U64, [packing.pack(std::slice::from_ref(value)), word(1)]);
-        let earlier = Function::MULTIPLY.call(Type::U64, [packed.unwrap_or(word(0)), word(codes)]);
-        packed = Some(
-            Function::ADD.call(Type::U64, [earlier, directed(key, value, ordinal, codes - 1)]),
-        );
+            Expr::call(&ADD, Type::U64, [packing.pack(std::slice::from_ref(value)), word(1)]);
+        let earlier = Expr::call(&MULTIPLY, Type::U64, [packed.unwrap_or(word(0)), word(codes)]);
+        packed =
+            Some(Expr::call(&ADD, Type::U64, [earlier, directed(key, value, ordinal, codes - 1)]));
         unused /= codes;
     }
     packed.unwrap_or_else(|| {
         directed(
             &keys[0],
             &values[0],
-            Function::ORDINAL.call(Type::U64, [values[0].clone()]),
+            Expr::call(&ORDINAL, Type::U64, [values[0].clone()]),
             u64::MAX,
         )
     })

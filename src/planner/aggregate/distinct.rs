@@ -1,57 +1,52 @@
 //! Aggregates with DISTINCT arguments.
 
-use super::call::Call;
-use super::numbered;
 use crate::column::Type;
+use crate::functions::{AggregateCall, Arguments};
 use crate::ir::{Expr, Grouping, Node, intern};
 use crate::planner::key::as_bits;
 
-/// Groups twice. First each row comes once for each distinct argument, which is then a further key,
-/// and once more for the other calls. Then the query's own keys bring each group together.
+/// Groups twice. The first grouping makes a pass over each row for each distinct argument, which is
+/// then a further key, and one more for the other calls. The second has only the query's own keys.
+///
+/// Returns the nodes, and each call's state over their result.
 pub fn with_distinct(
     outer: Grouping,
     width: usize,
-    calls: &mut [Call],
-    operands: Vec<(Expr, Option<Expr>)>,
-) -> [Node; 4] {
-    let is_turn =
-        |turn: usize| Expr::column(Type::U64, width).equals(Expr::number(Type::U64, turn as u128));
+    calls: &[AggregateCall],
+    args: Vec<Arguments>,
+) -> ([Node; 4], Vec<Vec<Expr>>) {
+    let is_pass =
+        |pass: usize| Expr::column(Type::U64, width).equals(Expr::number(Type::U64, pass as u128));
     let mut distinct = Vec::new();
-    let turns: Vec<_> = (calls.iter().zip(&operands))
-        .map(|(call, (value, filter))| {
-            let value = filter.clone().into_iter().fold(value.clone(), Expr::only_if);
-            // DISTINCT in an aggregate tells the two zeros apart.
-            call.is_distinct().then(|| intern(&mut distinct, as_bits(value)))
+    // DISTINCT in an aggregate tells the two zeros apart.
+    let passes: Vec<_> = (calls.iter().zip(&args))
+        .map(|(call, args)| {
+            call.is_distinct().then(|| intern(&mut distinct, as_bits(args.value())))
         })
         .collect();
-    let (key_count, others_turn) = (outer.keys.len(), distinct.len());
-    let turn_count = others_turn + usize::from(turns.contains(&None));
+    let (key_count, others_pass) = (outer.keys.len(), distinct.len());
+    let pass_count = others_pass + usize::from(passes.contains(&None));
 
     let mut inner = Grouping { keys: outer.keys, ..Grouping::default() };
-    inner
-        .keys
-        .extend(distinct.into_iter().enumerate().map(|(turn, value)| value.only_if(is_turn(turn))));
-    let mut between = numbered(&inner.keys, 0);
+    inner.keys.extend((0..).zip(distinct).map(|(pass, value)| value.only_if(is_pass(pass))));
+    let mut between = Expr::columns_for(&inner.keys, 0);
     let mut outer = Grouping { keys: between[..key_count].into(), ..outer };
-    for ((call, (value, filter)), turn) in calls.iter_mut().zip(operands).zip(turns) {
-        call.state = match turn {
-            Some(turn) => {
-                let value = between[key_count + turn].clone().reinterpreted(value.ty);
-                call.recipe.accumulate(value, None, &mut outer)
+    let mut states = Vec::new();
+    for ((call, args), pass) in calls.iter().zip(args).zip(passes) {
+        states.push(match pass {
+            Some(pass) => {
+                let value = between[key_count + pass].clone().reinterpreted(args.values[0].ty);
+                call.update(Arguments { values: vec![value], filter: None }, &mut outer)
             }
             None => {
-                let among = filter.into_iter().fold(is_turn(others_turn), Expr::and);
-                let state = call.recipe.accumulate(value, Some(among), &mut inner);
-                let columns = numbered(&state, between.len());
+                let filter = Some(args.filter.into_iter().fold(is_pass(others_pass), Expr::and));
+                let state = call.update(Arguments { values: args.values, filter }, &mut inner);
+                let columns = Expr::columns_for(&state, between.len());
                 between.extend(state);
-                call.recipe.merge(&columns, &mut outer)
+                call.merge(&columns, &mut outer)
             }
-        };
+        });
     }
-    [
-        Node::Repeat((0..turn_count as u64).collect()),
-        Node::Aggregate(inner),
-        Node::Project(between),
-        Node::Aggregate(outer),
-    ]
+    let repeat = Node::Repeat((0..pass_count as u64).collect());
+    ([repeat, Node::Aggregate(inner), Node::Project(between), Node::Aggregate(outer)], states)
 }

@@ -4,8 +4,9 @@ use arrow::datatypes::Schema;
 use datafusion::physical_plan::aggregates::PhysicalGroupBy;
 
 use crate::column::Type;
+use crate::functions::intrinsics::BIT_IS_CLEAR;
 use crate::functions::{Supported, device_type, refuse};
-use crate::ir::{Expr, Function};
+use crate::ir::Expr;
 
 pub struct GroupingSets {
     /// Each set's `__grouping_id`: a bit for each key that it lacks, the first key's highest, and
@@ -43,7 +44,7 @@ pub fn translate(
     let id = Expr::column(Type::U64, id_column);
     let masked = keys.iter().zip((0..keys.len() as u128).rev()).map(|(key, bit)| {
         let operands = [id.clone(), Expr::number(Type::U64, bit)];
-        key.clone().only_if(Function::BIT_IS_CLEAR.call(Type::Bool, operands))
+        key.clone().only_if(Expr::call(&BIT_IS_CLEAR, Type::Bool, operands))
     });
     Ok(GroupingSets { keys: masked.chain([id.clone().converted(id_type)]).collect(), ids, seeds })
 }

@@ -1,9 +1,8 @@
 //! Translates an `AggregateExec`, or a partial and final pair of them.
 
-mod call;
+mod arguments;
 mod distinct;
 mod grouping_sets;
-mod recipe;
 
 use std::sync::Arc;
 
@@ -16,13 +15,11 @@ use super::kernel_size::{check_keys_and_calls, check_variances};
 use super::key::for_grouping;
 use super::may_fail::plan_may_fail;
 use super::physical::skip_exchanges;
-use crate::functions::{Supported, refuse};
+use crate::functions::{AggregateCall, Supported, bind_aggregate, refuse};
 use crate::ir::{Expr, Grouping, Node};
 use crate::operators::{Detail, Operator};
 use crate::strict::Opaque;
-use call::Call;
 use distinct::with_distinct;
-use recipe::Recipe;
 
 /// The partial aggregate that feeds `last` with nothing but exchanges between, or else `last`.
 pub fn first_step(last: &AggregateExec) -> &AggregateExec {
@@ -63,56 +60,39 @@ pub fn translate<'p>(
         key_types.push(value.ty);
         keys.push(for_grouping(value, &key.data_type(&schema)?));
     }
+    let is_grouped = !keys.is_empty() || group_by.has_grouping_set();
     let mut calls = Vec::new();
     for aggregate in first.aggr_expr() {
-        let arguments = aggregate
-            .expressions()
-            .into_iter()
-            .map(|argument| argument.data_type(&first.input_schema()));
-        let mut arguments = arguments.collect::<Result<Vec<_>, _>>()?;
-        let recipes = arguments.iter().map(|argument| Recipe::of(aggregate, argument));
-        let Some(recipe) = recipes.collect::<Supported<Vec<_>>>()?.pop() else {
-            refuse!("{} has no GPU implementation", aggregate.name());
-        };
-        calls.push(Call { aggregate, recipe, input: arguments.swap_remove(0), state: Vec::new() });
+        let arguments = aggregate.expressions().into_iter();
+        let types = arguments.map(|argument| argument.data_type(&first.input_schema()));
+        calls.push(bind_aggregate(aggregate, &types.collect::<Result<Vec<_>, _>>()?, is_grouped)?);
     }
-    let is_variance = |call: &&Call| matches!(call.recipe, Recipe::Variance { .. });
-    check_variances(calls.iter().filter(is_variance).count())?;
+    check_variances(calls.iter().map(|call| call.implementation.variances()).sum())?;
 
-    let mut nodes = match first.mode().input_mode() {
+    let (mut nodes, states) = match first.mode().input_mode() {
         AggregateInputMode::Raw => {
             expressions
                 .extend(first.aggr_expr().iter().flat_map(|aggregate| aggregate.expressions()));
             expressions.extend(first.filter_expr().iter().flatten().cloned());
-            from_rows(first, keys, &mut calls, &mut input)?
+            from_rows(first, keys, &calls, &mut input)?
         }
-        AggregateInputMode::Partial => from_states(keys, &mut calls, &mut input)?,
+        AggregateInputMode::Partial => from_states(keys, &calls, &mut input)?,
     };
     let Some(Node::Aggregate(grouping)) = nodes.last_mut() else {
         unreachable!("an aggregate ends by grouping");
     };
     grouping.enough_groups = enough_groups(first);
 
-    let mut columns = numbered(&grouping.keys, 0);
+    let mut columns = Expr::columns_for(&grouping.keys, 0);
     for (column, ty) in columns.iter_mut().zip(key_types) {
         *column = column.clone().reinterpreted(ty);
     }
-    for call in &calls {
+    for (call, state) in calls.iter().zip(states) {
         match last.mode().output_mode() {
-            AggregateOutputMode::Final => {
-                let output = call.aggregate.field();
-                columns.push(call.recipe.finish(
-                    &call.state,
-                    &call.input,
-                    output.data_type(),
-                    !grouping.keys.is_empty(),
-                )?);
-            }
+            AggregateOutputMode::Final => columns.push(call.evaluate(&state)?),
             AggregateOutputMode::Partial => {
-                let types = call.state_types()?.into_iter();
-                columns.extend(
-                    call.state.iter().zip(types).map(|(part, ty)| part.clone().converted(ty)),
-                );
+                let fields = state.into_iter().zip(call.state_types()?);
+                columns.extend(fields.map(|(field, ty)| field.converted(ty)));
             }
         }
     }
@@ -129,48 +109,44 @@ pub fn translate<'p>(
             .has_grouping_set()
             .then(|| ("grouping_sets", Detail::text(group_by.groups().len()))),
     );
-    details.push((
-        "aggr",
-        Detail::Names(calls.iter().map(|call| call.aggregate.name().into()).collect()),
-    ));
+    details
+        .push(("aggr", Detail::Names(calls.iter().map(|call| call.expr.name().into()).collect())));
     nodes.push(Node::Project(columns));
     Ok((Operator { nodes, details, expressions, ..Operator::default() }, input))
 }
 
-/// A column for each expression, from `first` on.
-fn numbered(exprs: &[Expr], first: usize) -> Vec<Expr> {
-    exprs.iter().zip(first..).map(|(expr, at)| Expr::column(expr.ty, at)).collect()
-}
-
+/// The nodes that merge partial states, and each call's state over their result.
 fn from_states(
     keys: Vec<Expr>,
-    calls: &mut [Call],
+    calls: &[AggregateCall],
     input: &mut HostColumns,
-) -> Supported<Vec<Node>> {
+) -> Supported<(Vec<Node>, Vec<Vec<Expr>>)> {
     let mut columns = input.read_all()?.into_iter().skip(keys.len());
     let mut grouping = Grouping { keys, ..Grouping::default() };
+    let mut states = Vec::new();
     for call in calls {
         let types = call.state_types()?;
         let state: Vec<_> = columns.by_ref().take(types.len()).collect();
         if !state.iter().map(|column| column.ty).eq(types) {
-            refuse!("its input is not the state of {}", call.aggregate.name());
+            refuse!("its input is not the state of {}", call.expr.name());
         }
-        call.state = call.recipe.merge(&state, &mut grouping);
+        states.push(call.merge(&state, &mut grouping));
     }
-    Ok(vec![Node::Aggregate(grouping)])
+    Ok((vec![Node::Aggregate(grouping)], states))
 }
 
+/// The nodes that aggregate rows, and each call's state over their result.
 fn from_rows(
     exec: &AggregateExec,
     keys: Vec<Expr>,
-    calls: &mut [Call],
+    calls: &[AggregateCall],
     input: &mut HostColumns,
-) -> Supported<Vec<Node>> {
-    let operands = calls
+) -> Supported<(Vec<Node>, Vec<Vec<Expr>>)> {
+    let args = calls
         .iter()
         .zip(exec.filter_expr())
-        .map(|(call, filter)| call.operands(filter.as_ref(), input));
-    let operands: Vec<_> = operands.collect::<Supported<_>>()?;
+        .map(|(call, filter)| arguments::translate(call, filter.as_ref(), input));
+    let args: Vec<_> = args.collect::<Supported<_>>()?;
     let (mut nodes, mut width) = (Vec::new(), input.width());
     let mut grouping = Grouping { keys, ..Grouping::default() };
     if exec.group_expr().has_grouping_set() {
@@ -184,13 +160,13 @@ fn from_rows(
         nodes.push(Node::Repeat(sets.ids));
         width += 1;
     }
-    if calls.iter().any(Call::is_distinct) {
-        nodes.extend(with_distinct(grouping, width, calls, operands));
-        return Ok(nodes);
+    if calls.iter().any(AggregateCall::is_distinct) {
+        let (distinct, states) = with_distinct(grouping, width, calls, args);
+        nodes.extend(distinct);
+        return Ok((nodes, states));
     }
-    for (call, (value, filter)) in calls.iter_mut().zip(operands) {
-        call.state = call.recipe.accumulate(value, filter, &mut grouping);
-    }
+    let states = calls.iter().zip(args).map(|(call, args)| call.update(args, &mut grouping));
+    let states = states.collect();
     nodes.push(Node::Aggregate(grouping));
-    Ok(nodes)
+    Ok((nodes, states))
 }

@@ -2,11 +2,14 @@
 
 use arrow::datatypes::DataType;
 
-use super::arithmetic::{digits, narrowed, power_of_ten};
-use super::translator::Typed;
 use crate::column::Type;
-use crate::functions::{Supported, device_type, refuse};
-use crate::ir::{Expr, Function};
+use crate::functions::arithmetic::{DIVIDE, MULTIPLY, ROUND_FLOAT, TO_INTEGER};
+use crate::functions::decimal::{
+    DECIMAL_MULTIPLY, DECIMAL_ROUND, DECIMAL_UPSCALE, check_precision, digits, narrowed,
+    power_of_ten,
+};
+use crate::functions::{Supported, Typed, device_type, refuse};
+use crate::ir::Expr;
 
 pub fn translate(Typed { expr, data_type: from }: Typed, to: &DataType) -> Supported<Expr> {
     let ty = device_type(to)?;
@@ -20,25 +23,25 @@ pub fn translate(Typed { expr, data_type: from }: Typed, to: &DataType) -> Suppo
         _ if from == *to || (from.is_string() && to.is_string()) => expr,
         _ if from == DataType::Boolean && to.is_integer() => expr.converted(ty),
         _ if is_plain_number && to.is_floating() => expr.converted(ty),
-        _ if is_plain_number && to.is_integer() => Function::TO_INTEGER.call(ty, [expr]),
+        _ if is_plain_number && to.is_integer() => Expr::call(&TO_INTEGER, ty, [expr]),
         (_, Some((precision, scale @ 0..))) if from.is_integer() => {
             // Arrow first wraps the integer to the decimal's width.
             let scaled = [expr.converted(ty).converted(Type::I128), power_of_ten(scale)?];
-            fit(narrowed(Function::DECIMAL_MULTIPLY.call(Type::I128, scaled), ty), precision)?
+            fit(narrowed(Expr::call(&DECIMAL_MULTIPLY, Type::I128, scaled), ty), precision)?
         }
         (_, Some((precision, scale @ 0..))) if from.is_floating() => {
             let scaled = [float_power_of_ten(scale), expr.converted(Type::F64)];
             let rounded =
-                Function::ROUND_FLOAT.call(Type::F64, [Function::MULTIPLY.call(Type::F64, scaled)]);
-            fit(Function::TO_INTEGER.call(ty, [rounded]), precision)?
+                Expr::call(&ROUND_FLOAT, Type::F64, [Expr::call(&MULTIPLY, Type::F64, scaled)]);
+            fit(Expr::call(&TO_INTEGER, ty, [rounded]), precision)?
         }
         (Some((_, scale @ 0..)), _) if to.is_floating() => {
             let operands = [expr.converted(Type::F64), float_power_of_ten(scale)];
-            Function::DIVIDE.call(Type::F64, operands).converted(ty)
+            Expr::call(&DIVIDE, Type::F64, operands).converted(ty)
         }
         (Some((_, scale @ 0..)), _) if to.is_integer() => {
             let operands = [expr.converted(Type::I128), power_of_ten(scale)?];
-            Function::TO_INTEGER.call(ty, [Function::DIVIDE.call(Type::I128, operands)])
+            Expr::call(&TO_INTEGER, ty, [Expr::call(&DIVIDE, Type::I128, operands)])
         }
         (Some((from_precision, from_scale @ 0..)), Some((precision, scale @ 0..))) => {
             rescale(expr.converted(Type::I128), scale - from_scale, from_precision, precision, ty)?
@@ -51,15 +54,15 @@ pub fn translate(Typed { expr, data_type: from }: Typed, to: &DataType) -> Suppo
 fn rescale(value: Expr, shift: i8, from_precision: u8, precision: u8, ty: Type) -> Supported<Expr> {
     let spare_digits = i32::from(precision) - i32::from(from_precision) - i32::from(shift);
     let (function, always_fits) = match shift {
-        ..0 => (Function::DECIMAL_ROUND, spare_digits > 0),
-        _ if spare_digits >= 0 => (Function::MULTIPLY, true),
-        _ => (Function::DECIMAL_UPSCALE, false),
+        ..0 => (&DECIMAL_ROUND, spare_digits > 0),
+        _ if spare_digits >= 0 => (&MULTIPLY, true),
+        _ => (&DECIMAL_UPSCALE, false),
     };
-    let rescaled = function.call(Type::I128, [value, power_of_ten(shift.abs())?]);
+    let rescaled = Expr::call(function, Type::I128, [value, power_of_ten(shift.abs())?]);
     match ty {
         _ if always_fits => Ok(rescaled.converted(ty)),
         Type::I128 => fit(rescaled, precision),
-        _ => fit(Function::TO_INTEGER.call(ty, [rescaled]), precision),
+        _ => fit(Expr::call(&TO_INTEGER, ty, [rescaled]), precision),
     }
 }
 
@@ -67,10 +70,6 @@ fn rescale(value: Expr, shift: i8, from_precision: u8, precision: u8, ty: Type) 
 fn fit(decimal: Expr, precision: u8) -> Supported<Expr> {
     let ty = decimal.ty;
     Ok(check_precision(decimal.converted(Type::I128), precision)?.converted(ty))
-}
-
-pub fn check_precision(value: Expr, precision: u8) -> Supported<Expr> {
-    Ok(Function::CHECK_PRECISION.call(Type::I128, [value, power_of_ten(precision)?]))
 }
 
 fn float_power_of_ten(exponent: i8) -> Expr {

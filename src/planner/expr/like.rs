@@ -1,7 +1,8 @@
 //! Translates LIKE. A pattern of plain text between percent signs becomes a search for its parts.
 
 use crate::column::Type;
-use crate::ir::{Expr, Function, Literal, Op, Scalar};
+use crate::functions::predicates::{LIKE, LIKE_PARTS};
+use crate::ir::{Expr, Literal, Op, Scalar};
 
 /// Each is a search that the kernel spells out.
 const MOST_PARTS: usize = 6;
@@ -18,8 +19,11 @@ pub fn translate(text: Expr, pattern: Expr) -> Expr {
     {
         let inner = inner.iter().filter(|part| !part.is_empty());
         let parts = [prefix, suffix].into_iter().chain(inner).map(|part| literal(part));
-        return Function::LIKE_PARTS
-            .call(Type::Bool, Vec::from_iter([text].into_iter().chain(parts)));
+        return Expr::call(
+            &LIKE_PARTS,
+            Type::Bool,
+            Vec::from_iter([text].into_iter().chain(parts)),
+        );
     }
-    Function::LIKE.call(Type::Bool, [text, pattern])
+    Expr::call(&LIKE, Type::Bool, [text, pattern])
 }

@@ -30,7 +30,7 @@ pub fn known(expr: &PhysicalExprRef) -> Option<Literal> {
     scalar(value(expr)?).map(Literal::Known)
 }
 
-pub fn value(expr: &PhysicalExprRef) -> Option<&ScalarValue> {
+fn value(expr: &PhysicalExprRef) -> Option<&ScalarValue> {
     expr.downcast_ref().map(expressions::Literal::value)
 }
 

@@ -9,28 +9,26 @@ use datafusion::physical_expr::expressions::{
 use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
 use datafusion::physical_plan::PhysicalExpr;
 
-use super::{arithmetic, cast, function, like, literal};
+use super::{arithmetic, cast, like, literal};
 use crate::column::{Type, is_opaque, unpacked};
-use crate::functions::{Supported, device_type, refuse};
-use crate::ir::{Expr, Function, Op};
+use crate::functions::decimal::digits;
+use crate::functions::predicates::NOT_DISTINCT;
+use crate::functions::{
+    Refusal, Supported, Typed, check_same_type, device_type, find_scalar, refuse,
+};
+use crate::ir::{EQUAL, Expr, LESS, Op};
 
 /// Expressions are translated, generated and compiled by recursion.
 const MAX_DEPTH: usize = 100;
-/// Of all the expressions of one operator.
+/// The most terms in all the expressions of one operator.
 pub const MAX_TERMS: usize = 1000;
 /// A 128-bit division is a lot of code.
 const WIDE_DIVISION_TERMS: usize = 10;
 
-/// An expression with the SQL type that its device type stands for.
-pub struct Typed {
-    pub expr: Expr,
-    pub data_type: DataType,
-}
-
 pub struct Translator<'a> {
     schema: &'a Schema,
     depth: usize,
-    /// How many the operator's expressions have so far. A column that is only passed on is none.
+    /// The size of the operator's expressions so far. A column that is only passed on counts for 0.
     pub terms: usize,
 }
 
@@ -62,25 +60,15 @@ impl<'a> Translator<'a> {
         Ok(())
     }
 
-    /// For an operand that the kernel has twice. Nested, such operands double with each level.
-    pub fn typed_twice(&mut self, expr: &PhysicalExprRef) -> Supported<Typed> {
+    /// Translates an operand that the kernel has twice. Nested, these double at each level.
+    fn typed_twice(&mut self, expr: &PhysicalExprRef) -> Supported<Typed> {
         let before = self.terms;
         let typed = self.typed(expr)?;
         self.count_terms(self.terms - before)?;
         Ok(typed)
     }
 
-    /// For the operands of one call that the kernel has as a call for each pair, one in another.
-    pub fn chain(&mut self, operands: &[PhysicalExprRef]) -> Supported<Vec<Typed>> {
-        let inner_calls = operands.len().saturating_sub(2);
-        self.count_terms(inner_calls)?;
-        self.depth += inner_calls;
-        let typed = operands.iter().map(|operand| self.typed(operand)).collect();
-        self.depth -= inner_calls;
-        typed
-    }
-
-    /// For an operand whose value is looked at, and not just passed on.
+    /// Translates an operand whose value is looked at, and not just passed on.
     pub fn typed(&mut self, expr: &PhysicalExprRef) -> Supported<Typed> {
         let declared = expr.data_type(self.schema)?;
         if keeps_zeros_apart(&declared) {
@@ -93,7 +81,7 @@ impl<'a> Translator<'a> {
         Ok(Typed { expr: self.translate(expr)?, data_type })
     }
 
-    pub fn text(&mut self, expr: &PhysicalExprRef) -> Supported<Expr> {
+    fn text(&mut self, expr: &PhysicalExprRef) -> Supported<Expr> {
         match self.typed(expr)? {
             text if text.data_type.is_string() => Ok(text.expr),
             _ => refuse!("{expr} is not a string"),
@@ -104,7 +92,7 @@ impl<'a> Translator<'a> {
         if matches!(expr.data_type(self.schema)?, DataType::Union(..)) {
             refuse!("the GPU cannot see the NULLs of a union's members");
         }
-        Ok(self.translate(expr)?.tested_for_null())
+        Ok(self.translate(expr)?.is_null())
     }
 
     fn dispatch(&mut self, expr: &PhysicalExprRef) -> Supported<Expr> {
@@ -116,7 +104,7 @@ impl<'a> Translator<'a> {
         } else if let Some(binary) = expr.downcast_ref::<BinaryExpr>() {
             self.binary(binary)
         } else if let Some(not) = expr.downcast_ref::<NotExpr>() {
-            Ok(self.truth(not.arg())?.inverted())
+            Ok(self.predicate(not.arg())?.inverted())
         } else if let Some(test) = expr.downcast_ref::<IsNullExpr>() {
             self.is_null(test.arg())
         } else if let Some(test) = expr.downcast_ref::<IsNotNullExpr>() {
@@ -136,44 +124,59 @@ impl<'a> Translator<'a> {
         {
             cast::translate(self.typed(cast.expr())?, cast.cast_type())
         } else if let Some(call) = expr.downcast_ref::<ScalarFunctionExpr>() {
-            function::translate(call, self)
+            self.call(call)
         } else {
             refuse!("{expr} has no GPU implementation")
         }
     }
 
-    fn truth(&mut self, expr: &PhysicalExprRef) -> Supported<Expr> {
+    fn predicate(&mut self, expr: &PhysicalExprRef) -> Supported<Expr> {
         match self.typed(expr)? {
-            truth if truth.data_type == DataType::Boolean => Ok(truth.expr),
+            typed if typed.data_type == DataType::Boolean => Ok(typed.expr),
             _ => refuse!("{expr} is not a boolean"),
         }
+    }
+
+    fn call(&mut self, call: &ScalarFunctionExpr) -> Supported<Expr> {
+        let unsupported = || Refusal(format!("{call} has no GPU implementation"));
+        let function = find_scalar(call.fun()).ok_or_else(unsupported)?;
+        let nested_calls = function.nested_calls(call.args().len());
+        self.depth += nested_calls;
+        let args: Supported<Vec<_>> = call.args().iter().map(|arg| self.typed(arg)).collect();
+        self.depth -= nested_calls;
+        let args = args?;
+        let counted = 1 + args.iter().map(|arg| arg.expr.size()).sum::<usize>();
+        let bound = function.bind(args, call.return_type()).ok_or_else(unsupported)?;
+        // A function may expand to several calls, and repeat its arguments.
+        self.count_terms(bound.size().saturating_sub(counted))?;
+        Ok(bound)
     }
 
     fn binary(&mut self, binary: &BinaryExpr) -> Supported<Expr> {
         use Operator::*;
         if let Some(op) = [(And, Op::And), (Or, Op::Or)].into_iter().find(|op| op.0 == *binary.op())
         {
-            let operands = [self.truth(binary.left())?, self.truth(binary.right())?];
+            let operands = [self.predicate(binary.left())?, self.predicate(binary.right())?];
             return Ok(Expr::new(Type::Bool, op.1, operands));
         }
         let (left, right) = (self.typed(binary.left())?, self.typed(binary.right())?);
-        if matches!(binary.op(), Divide | Modulo) && arithmetic::digits(&left.data_type).is_some() {
+        if matches!(binary.op(), Divide | Modulo) && digits(&left.data_type).is_some() {
             self.count_terms(WIDE_DIVISION_TERMS - 1)?;
         }
         let (function, swapped, inverted) = match binary.op() {
-            Eq => (Function::EQUAL, false, false),
-            NotEq => (Function::EQUAL, false, true),
-            Lt => (Function::LESS, false, false),
-            GtEq => (Function::LESS, false, true),
-            Gt => (Function::LESS, true, false),
-            LtEq => (Function::LESS, true, true),
-            IsNotDistinctFrom => (Function::NOT_DISTINCT, false, false),
-            IsDistinctFrom => (Function::NOT_DISTINCT, false, true),
+            Eq => (&EQUAL, false, false),
+            NotEq => (&EQUAL, false, true),
+            Lt => (&LESS, false, false),
+            GtEq => (&LESS, false, true),
+            Gt => (&LESS, true, false),
+            LtEq => (&LESS, true, true),
+            IsNotDistinctFrom => (&NOT_DISTINCT, false, false),
+            IsDistinctFrom => (&NOT_DISTINCT, false, true),
             _ => return arithmetic::translate(binary, left, right),
         };
         check_same_type(&left.data_type, &right.data_type)?;
         let operands = if swapped { [right.expr, left.expr] } else { [left.expr, right.expr] };
-        Ok(invert_if(inverted, function.call(Type::Bool, operands)))
+        Ok(invert_if(inverted, Expr::call(function, Type::Bool, operands)))
     }
 
     fn case(&mut self, case: &CaseExpr) -> Supported<Expr> {
@@ -183,7 +186,7 @@ impl<'a> Translator<'a> {
         for (when, then) in case.when_then_expr() {
             let condition = match case.expr() {
                 Some(subject) => self.case_matches(subject, when)?,
-                None => self.truth(when)?,
+                None => self.predicate(when)?,
             };
             args.extend([condition, self.case_result(then, &data_type)?]);
         }
@@ -203,8 +206,8 @@ impl<'a> Translator<'a> {
             refuse!("whether CASE matches -0.0 with 0.0 depends on the path DataFusion takes");
         }
         // DataFusion never evaluates `when` for a NULL subject.
-        let is_known = subject.expr.clone().tested_for_value();
-        Ok(is_known.and(Function::EQUAL.call(Type::Bool, [subject.expr, when.expr])))
+        let is_known = subject.expr.is_not_null();
+        Ok(is_known.and(Expr::call(&EQUAL, Type::Bool, [subject.expr, when.expr])))
     }
 
     fn case_result(&mut self, result: &PhysicalExprRef, data_type: &DataType) -> Supported<Expr> {
@@ -232,19 +235,8 @@ impl<'a> Translator<'a> {
     }
 }
 
-fn invert_if(invert: bool, truth: Expr) -> Expr {
-    if invert { truth.inverted() } else { truth }
-}
-
-/// Equal bits mean equal values only within one type. All strings are one type on the device.
-pub fn check_same_type(a: &DataType, b: &DataType) -> Supported<()> {
-    if !(a.equals_datatype(b)
-        || a.is_string() && b.is_string()
-        || a.is_binary() && b.is_binary() && !is_opaque(a) && !is_opaque(b))
-    {
-        refuse!("an expression mixes {a} and {b}");
-    }
-    Ok(())
+fn invert_if(invert: bool, predicate: Expr) -> Expr {
+    if invert { predicate.inverted() } else { predicate }
 }
 
 /// DataFusion folds -0.0 into 0.0 only outside a dictionary.

@@ -9,7 +9,8 @@ use super::partition::{SpillPartition, supply, uploads};
 use super::partitioner::Rule;
 use super::{Loader, Visit};
 use crate::column::Type;
-use crate::ir::{Addressing, Function, Pipeline, StageId};
+use crate::functions::intrinsics::HASH_WITH_NULLS;
+use crate::ir::{Addressing, Expr, Pipeline, StageId};
 use crate::runtime::filling::Filling;
 use crate::runtime::host::{Host, Report};
 use crate::runtime::launcher::{SourceChunk, Work};
@@ -40,10 +41,9 @@ impl<'a, H: Host> Run<'a, H> {
     ) -> Result<(), H::Error> {
         let (stage, mut keyed) = (filling.sink.stage, pipeline.clone());
         let (key, parts) = match stage.addressing() {
-            Some(Addressing::Numbered) => (
-                Function::HASH_WITH_NULLS.call(Type::U32, &keyed.columns[..stage.columns.len()]),
-                1,
-            ),
+            Some(Addressing::Numbered) => {
+                (Expr::call(&HASH_WITH_NULLS, Type::U32, &keyed.columns[..stage.columns.len()]), 1)
+            }
             _ => (keyed.columns[0].clone(), FAN_OUT),
         };
         keyed.columns.push(key);

@@ -15,7 +15,8 @@ use crate::codegen::args::ProbeNotes;
 use crate::codegen::generate;
 use crate::column::Type;
 use crate::device::Buffer;
-use crate::ir::{Expr, INDEX_BYTES, Op, StageId, Step, bitmap_bytes, has_bit, set_bit};
+use crate::functions::intrinsics::{has_bit, set_bit};
+use crate::ir::{Expr, INDEX_BYTES, Op, StageId, Step, bitmap_bytes};
 use crate::runtime::filling::Filling;
 use crate::runtime::host::Host;
 use crate::runtime::runner::{Outcome, Run};
@@ -273,8 +274,8 @@ fn across_blocks(split: &Split, bitmaps: usize, is_last: bool) -> Vec<Step> {
     let (has_match, is_new) = (split.has_match(), has_bit(&before, row.clone()).inverted());
     let or_match = |other| Expr::new(Type::Bool, Op::Or, [has_match.clone(), other]);
     let passes = match split.probe_step() {
-        Step::Probe { .. } => or_match(Expr::truth(is_last).and(is_new)),
-        _ => or_match(Expr::truth(is_last)).and(is_new),
+        Step::Probe { .. } => or_match(Expr::boolean(is_last).and(is_new)),
+        _ => or_match(Expr::boolean(is_last)).and(is_new),
     };
     vec![Step::Effect(set_bit(&so_far, row.only_if(has_match))), Step::Filter(passes)]
 }

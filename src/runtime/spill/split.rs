@@ -1,9 +1,9 @@
 //! Cuts a pipeline in two at a probe, so that its rows can wait on the host in between.
 
 use crate::column::Type;
+use crate::functions::intrinsics::HASHED_ROWS;
 use crate::ir::{
-    Expr, Function, Op, Pipeline, RowCounter, Source, StageId, Step, ValueProperties, Variable,
-    intern,
+    Expr, Op, Pipeline, RowCounter, Source, StageId, Step, ValueProperties, Variable, intern,
 };
 
 pub struct Split {
@@ -20,7 +20,9 @@ pub struct Split {
 /// The build side that `expr` looks up a key in, and that key.
 fn lookup(expr: &Expr) -> Option<(StageId, &Expr)> {
     match (&expr.op, &expr.args[..]) {
-        (Op::Call(Function::HASHED_ROWS), [Expr { op: Op::Join(build), .. }, key]) => {
+        (Op::Call(function), [Expr { op: Op::Join(build), .. }, key])
+            if *function == &HASHED_ROWS =>
+        {
             Some((*build, key))
         }
         _ => expr.args.iter().find_map(lookup),
@@ -58,7 +60,7 @@ impl Pipeline {
             let is_value =
                 matches!(part.op, Uploaded(_) | RowNumber | Computed(_) | Row(_) | Stored { .. });
             (is_value && !part.any(is_late)).then(|| {
-                Expr::standing_for(
+                Expr::reference(
                     part.ty,
                     Uploaded(intern(&mut carried, part.clone())),
                     part.properties,
@@ -88,7 +90,7 @@ impl Split {
             _ => Op::Computed(self.probe),
         };
         let properties = ValueProperties { range: None, nullable: true, can_fail: false };
-        Expr::standing_for(Type::U32, row, properties).tested_for_value()
+        Expr::reference(Type::U32, row, properties).is_not_null()
     }
 
     /// The second half, with these steps straight after the probe.
@@ -102,7 +104,7 @@ impl Split {
         let mut renumber = |part: &Expr| {
             let Op::Computed(old) = part.op else { return None };
             let new = old - self.first + if old > self.probe { shift } else { 0 };
-            Some(Expr::standing_for(part.ty, Op::Computed(new), part.properties))
+            Some(Expr::reference(part.ty, Op::Computed(new), part.properties))
         };
         pipeline.exprs_mut().for_each(|expr| *expr = expr.replace(&mut renumber));
         pipeline

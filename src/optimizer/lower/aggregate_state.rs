@@ -1,4 +1,4 @@
-//! Turns an aggregate's measures into accumulators, and the expressions that finish them.
+//! Turns primitive aggregates into accumulators, and the expressions that finish them.
 
 use std::cmp::Reverse;
 use std::mem::offset_of;
@@ -6,15 +6,19 @@ use std::mem::offset_of;
 use super::pipelines::Pipelines;
 use crate::column::Type;
 use crate::column::args::Text;
+use crate::functions::arithmetic::{ADD, SUBTRACT};
+use crate::functions::intrinsics::{
+    INVERT_BITS, SQUARED_DEVIATIONS, TAG_HIGH, TAG_LOW, UNTAG, WEIGHTED, WEIGHTED_SQUARE,
+};
 use crate::ir::{
-    Accumulator, Addressing, Expr, Function, Interval, Measure, Op, Reduction, State,
+    Accumulator, Addressing, Expr, Interval, Op, PrimitiveAggregate, Reduction, State,
     ValueProperties, intern,
 };
 
 /// A slot that is no larger than this never straddles two of the card's memory sectors.
 const SECTOR_BYTES: usize = 32;
 
-/// Measures share their arguments and accumulators: `sum(x)` and `avg(x)` cost what one does.
+/// Aggregates share their arguments and accumulators: `sum(x)` and `avg(x)` cost what one does.
 pub struct StateBuilder {
     columns: Vec<Expr>,
     most_rows: u64,
@@ -23,7 +27,7 @@ pub struct StateBuilder {
     pub arguments: Vec<Expr>,
     /// Each with its input, over the arguments.
     pub accumulators: Vec<(Reduction, Expr)>,
-    /// What the measures' values are expressions over.
+    /// What the aggregates' values are expressions over.
     pub reads: Vec<(Place, Expr)>,
     /// Where each string's address and length are.
     texts: Vec<[Place; 2]>,
@@ -39,32 +43,36 @@ impl StateBuilder {
         Self { columns, most_rows, groups_have_rows, arguments, accumulators, reads, texts }
     }
 
-    /// Returns the measure's value for a group.
-    pub fn add(&mut self, measure: &Measure) -> Expr {
-        let (argument, value) = match measure {
-            Measure::CountRows => return self.count_rows(),
-            Measure::Count(argument) => {
+    /// Returns the aggregate's value for a group.
+    pub fn add(&mut self, aggregate: &PrimitiveAggregate) -> Expr {
+        let (argument, value) = match aggregate {
+            PrimitiveAggregate::CountRows => return self.count_rows(),
+            PrimitiveAggregate::Count(argument) => {
                 let rows = self.count_rows();
                 let Some(nulls) = self.count_nulls(argument) else { return rows };
                 let range = rows.properties.range;
-                return Function::SUBTRACT.call(Type::I64, [rows, nulls]).within(range);
+                return Expr::call(&SUBTRACT, Type::I64, [rows, nulls]).within(range);
             }
-            Measure::Sum(argument) => (argument, self.sum(argument)),
-            Measure::Min(argument) => (argument, self.extreme(Reduction::Min, argument)),
-            Measure::Max(argument) => (argument, self.extreme(Reduction::Max, argument)),
-            Measure::BitAnd(argument) => {
-                let invert = |bits| Function::INVERT_BITS.call(Type::U64, [bits]);
+            PrimitiveAggregate::Sum(argument) => (argument, self.sum(argument)),
+            PrimitiveAggregate::Min(argument) => (argument, self.extreme(Reduction::Min, argument)),
+            PrimitiveAggregate::Max(argument) => (argument, self.extreme(Reduction::Max, argument)),
+            PrimitiveAggregate::BitAnd(argument) => {
+                let invert = |bits| Expr::call(&INVERT_BITS, Type::U64, [bits]);
                 let input = invert(self.argument(argument));
                 (argument, invert(self.accumulate(Reduction::BitOr, input, 0)))
             }
-            Measure::BitOr(argument) => (argument, self.reduce(Reduction::BitOr, argument)),
-            Measure::BitXor(argument) => (argument, self.reduce(Reduction::BitXor, argument)),
-            Measure::Pick { last, value, among } => {
-                let row = Expr::leaf(Type::U64, Op::RowNumber).only_if(among.clone());
-                let picked = self.pick(*last, &row, value);
-                return self.null_if_none(&row, picked);
+            PrimitiveAggregate::BitOr(argument) => {
+                (argument, self.reduce(Reduction::BitOr, argument))
             }
-            Measure::SquaredDeviations { weight, value } => {
+            PrimitiveAggregate::BitXor(argument) => {
+                (argument, self.reduce(Reduction::BitXor, argument))
+            }
+            PrimitiveAggregate::FirstOrLast { last, value, filter } => {
+                let row = Expr::leaf(Type::U64, Op::RowNumber).only_if(filter.clone());
+                let value = self.first_or_last(*last, &row, value);
+                return self.null_if_none(&row, value);
+            }
+            PrimitiveAggregate::SquaredDeviations { weight, value } => {
                 return self.squared_deviations(weight, value);
             }
         };
@@ -84,19 +92,19 @@ impl StateBuilder {
         self.accumulate(reduction, input, 0)
     }
 
-    fn pick(&mut self, last: bool, row: &Expr, value: &Expr) -> Expr {
+    fn first_or_last(&mut self, last: bool, row: &Expr, value: &Expr) -> Expr {
         let reduction = if last { Reduction::Max } else { Reduction::Min }(Type::I128);
         let operands = [self.argument(row), self.argument(value)];
-        let tags = &[Function::TAG_LOW, Function::TAG_HIGH][..value.ty.bytes().div_ceil(8)];
-        let tagged = |tag: &Function| (reduction, tag.call(Type::I128, operands.clone()));
+        let tags = &[&TAG_LOW, &TAG_HIGH][..value.ty.bytes().div_ceil(8)];
+        let tagged = |tag| (reduction, Expr::call(tag, Type::I128, operands.clone()));
         let halves: Vec<_> =
-            tags.iter().map(|tag| intern(&mut self.accumulators, tagged(tag))).collect();
+            tags.iter().map(|&tag| intern(&mut self.accumulators, tagged(tag))).collect();
         if value.ty == Type::Text {
             intern(&mut self.texts, [(halves[0], 0), (halves[1], 0)]);
         }
         let halves: Vec<_> =
             halves.into_iter().map(|half| self.read((half, 0), Type::I128)).collect();
-        Function::UNTAG.call(value.ty, halves)
+        Expr::call(&UNTAG, value.ty, halves)
     }
 
     fn squared_deviations(&mut self, weight: &Expr, value: &Expr) -> Expr {
@@ -106,17 +114,16 @@ impl StateBuilder {
         let pivot =
             Expr::new(Type::F64, Op::Pivot(intern(&mut self.accumulators, pivot)), [value.clone()]);
         let operands =
-            [self.argument(weight), Function::SUBTRACT.call(Type::F64, [value.clone(), pivot])];
-        let [sum, squares] = [Function::WEIGHTED, Function::WEIGHTED_SQUARE].map(|term| {
-            self.accumulate(Reduction::FloatSum, term.call(Type::I128, operands.clone()), 0)
+            [self.argument(weight), Expr::call(&SUBTRACT, Type::F64, [value.clone(), pivot])];
+        let [sum, squares] = [&WEIGHTED, &WEIGHTED_SQUARE].map(|term| {
+            self.accumulate(Reduction::FloatSum, Expr::call(term, Type::I128, operands.clone()), 0)
         });
         let [weight, _] = operands;
         let weight =
-            self.accumulate(Reduction::Sum(Type::F64), weight.only_if(value.tested_for_value()), 0);
+            self.accumulate(Reduction::Sum(Type::F64), weight.only_if(value.is_not_null()), 0);
 
         let any = Expr::float(0.0).less_than(weight.clone());
-        Function::SQUARED_DEVIATIONS
-            .call(Type::F64, [weight, sum, squares])
+        Expr::call(&SQUARED_DEVIATIONS, Type::F64, [weight, sum, squares])
             .if_else(any, Expr::float(0.0))
     }
 
@@ -127,10 +134,7 @@ impl StateBuilder {
     /// Counting the NULLs, not the values, costs nothing for a row that has none.
     fn count_nulls(&mut self, argument: &Expr) -> Option<Expr> {
         let argument = self.argument(argument);
-        argument
-            .properties
-            .nullable
-            .then(|| self.count(|one| one.only_if(argument.tested_for_null())))
+        argument.properties.nullable.then(|| self.count(|one| one.only_if(argument.is_null())))
     }
 
     fn count(&mut self, input: impl FnOnce(Expr) -> Expr) -> Expr {
@@ -154,7 +158,7 @@ impl StateBuilder {
             return self.add_up(input);
         }
         let part = |offset| self.accumulate(Reduction::FloatSum, input.clone(), offset);
-        Function::ADD.call(Type::F64, [0, Type::F64.bytes()].map(part))
+        Expr::call(&ADD, Type::F64, [0, Type::F64.bytes()].map(part))
     }
 
     fn extreme(&mut self, reduction: fn(Type) -> Reduction, argument: &Expr) -> Expr {
@@ -177,7 +181,7 @@ impl StateBuilder {
     fn argument(&mut self, argument: &Expr) -> Expr {
         let argument = argument.bind(&self.columns);
         let (ty, properties) = (argument.ty, argument.properties);
-        Expr::standing_for(ty, Op::Column(intern(&mut self.arguments, argument)), properties)
+        Expr::reference(ty, Op::Column(intern(&mut self.arguments, argument)), properties)
     }
 
     /// Returns a read of the accumulator, `offset` bytes in.
@@ -191,7 +195,7 @@ impl StateBuilder {
         let known = self.reads.iter().position(|read| read.0 == place).unwrap_or(self.reads.len());
         let properties =
             ValueProperties { range: Interval::of_type(ty), nullable: false, can_fail: false };
-        let read = Expr::standing_for(ty, Op::Column(known), properties);
+        let read = Expr::reference(ty, Op::Column(known), properties);
         self.reads.extend((known == self.reads.len()).then(|| (place, read.clone())));
         read
     }

@@ -1,0 +1,89 @@
+//! Statistical aggregates.
+
+use datafusion::functions_aggregate::stddev::{Stddev, StddevPop};
+use datafusion::functions_aggregate::variance::{VariancePopulation, VarianceSample};
+
+use super::entry::{AggregateCall, AggregateFunction, AggregateImpl, Arguments, is};
+use super::primitives::{coalesce, count, int64, sum, sum_counts};
+use crate::column::Type;
+use crate::functions::arithmetic::{ADD, DIVIDE, MULTIPLY, SQUARE_ROOT, SUBTRACT};
+use crate::functions::refusal::Supported;
+use crate::functions::signature::Signature::Exact;
+use crate::functions::signature::is_float64;
+use crate::ir::PrimitiveAggregate::SquaredDeviations;
+use crate::ir::{Expr, Grouping};
+
+pub const FUNCTIONS: &[AggregateFunction] = &[
+    AggregateFunction {
+        is: is::<VarianceSample>,
+        signature: Exact(&[is_float64]),
+        implementation: &Variance { is_sample: true, takes_root: false },
+    },
+    AggregateFunction {
+        is: is::<VariancePopulation>,
+        signature: Exact(&[is_float64]),
+        implementation: &Variance { is_sample: false, takes_root: false },
+    },
+    AggregateFunction {
+        is: is::<Stddev>,
+        signature: Exact(&[is_float64]),
+        implementation: &Variance { is_sample: true, takes_root: true },
+    },
+    AggregateFunction {
+        is: is::<StddevPop>,
+        signature: Exact(&[is_float64]),
+        implementation: &Variance { is_sample: false, takes_root: true },
+    },
+];
+
+/// The state is the count, the mean, then the sum of squared deviations.
+struct Variance {
+    is_sample: bool,
+    takes_root: bool,
+}
+
+impl Variance {
+    fn state(count: Expr, sum: Expr, squared_deviations: Expr) -> Vec<Expr> {
+        let mean = Expr::call(&DIVIDE, Type::F64, [sum, count.clone().converted(Type::F64)]);
+        vec![count, coalesce(mean, Expr::float(0.0)), squared_deviations]
+    }
+}
+
+impl AggregateImpl for Variance {
+    fn update(&self, _: &AggregateCall, args: Arguments, grouping: &mut Grouping) -> Vec<Expr> {
+        let (count, sum) = (count(args.value(), grouping), sum(args.value(), grouping));
+        let deviations = SquaredDeviations { weight: Expr::float(1.0), value: args.value() };
+        Self::state(count, sum, grouping.add(Type::F64, deviations))
+    }
+
+    fn merge(&self, _: &AggregateCall, state: &[Expr], grouping: &mut Grouping) -> Vec<Expr> {
+        let count = sum_counts(&state[0], grouping);
+        let weight = state[0].clone().converted(Type::F64);
+        let value = state[1].clone().only_if(Expr::float(0.0).less_than(weight.clone()));
+        let total =
+            sum(Expr::call(&MULTIPLY, Type::F64, [weight.clone(), value.clone()]), grouping);
+        let within = coalesce(sum(state[2].clone(), grouping), Expr::float(0.0));
+        let between = grouping.add(Type::F64, SquaredDeviations { weight, value });
+        Self::state(count, total, Expr::call(&ADD, Type::F64, [within, between]))
+    }
+
+    fn evaluate(&self, call: &AggregateCall, state: &[Expr]) -> Supported<Expr> {
+        let count = state[0].clone();
+        let freedom =
+            Expr::call(&SUBTRACT, Type::I64, [count.clone(), int64(self.is_sample.into())]);
+        let operands = [state[2].clone(), freedom.clone().converted(Type::F64)];
+        let mut result = Expr::call(&DIVIDE, Type::F64, operands);
+        if !call.is_grouped {
+            // There DataFusion gives 0 for one value, even if it is NaN.
+            result = Expr::float(0.0).if_else(count.equals(int64(1)), result);
+        }
+        if self.takes_root {
+            result = Expr::call(&SQUARE_ROOT, Type::F64, [result]);
+        }
+        Ok(result.only_if(int64(0).less_than(freedom)))
+    }
+
+    fn variances(&self) -> usize {
+        1
+    }
+}

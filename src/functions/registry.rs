@@ -1,0 +1,103 @@
+//! Lists every entry, and finds the one for a call.
+
+use arrow::datatypes::DataType;
+use arrow::error::ArrowError;
+use datafusion::logical_expr::ScalarUDF;
+use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
+
+use super::aggregate::{
+    AggregateCall, AggregateFunction, average, first_last, general, statistical,
+};
+use super::refusal::{Supported, refuse};
+use super::scalar::{Implementation, ScalarFunction, datetime, math, string};
+use super::types::device_type;
+use super::{arithmetic, decimal, intrinsics, predicates};
+use crate::column::unpacked;
+use crate::ir::{self, Function};
+use crate::strict::FloatExtreme;
+
+fn scalar_functions() -> impl Iterator<Item = &'static ScalarFunction> {
+    [datetime::FUNCTIONS, math::FUNCTIONS, string::FUNCTIONS].into_iter().flatten()
+}
+
+fn aggregate_functions() -> impl Iterator<Item = &'static AggregateFunction> {
+    let families =
+        [general::FUNCTIONS, average::FUNCTIONS, first_last::FUNCTIONS, statistical::FUNCTIONS];
+    families.into_iter().flatten()
+}
+
+/// Every function that an expression can call, each once.
+fn device_functions() -> impl Iterator<Item = &'static Function> {
+    let named = [
+        ir::DEVICE_FUNCTIONS,
+        arithmetic::DEVICE_FUNCTIONS,
+        datetime::DEVICE_FUNCTIONS,
+        decimal::DEVICE_FUNCTIONS,
+        intrinsics::DEVICE_FUNCTIONS,
+        predicates::DEVICE_FUNCTIONS,
+    ];
+    let in_entries = scalar_functions().filter_map(|entry| match &entry.implementation {
+        Implementation::Call(function) => Some(function),
+        Implementation::Fold(_) | Implementation::Expand(_) => None,
+    });
+    named.into_iter().flatten().chain(in_entries)
+}
+
+pub fn find_scalar(udf: &ScalarUDF) -> Option<&'static ScalarFunction> {
+    scalar_functions().find(|entry| (entry.is)(udf))
+}
+
+/// Finds the implementation of an aggregate call whose arguments have these types.
+pub fn bind_aggregate<'a>(
+    expr: &'a AggregateFunctionExpr,
+    types: &[DataType],
+    is_grouped: bool,
+) -> Supported<AggregateCall<'a>> {
+    let (name, udf) = (expr.name(), expr.fun());
+    // The GPU's `min` and `max` already use the total order that this wrapper adds.
+    let udf = udf.inner().downcast_ref::<FloatExtreme>().map_or(udf, |wrapper| &wrapper.0);
+    let types = Vec::from_iter(types.iter().map(unpacked));
+    let entry = aggregate_functions().find(|entry| (entry.is)(udf));
+    let (Some(entry), &[input, ..], []) = (entry, &types[..], expr.order_bys()) else {
+        refuse!("{name} has no GPU implementation");
+    };
+    let (implementation, output) = (entry.implementation, expr.field().data_type().clone());
+    types.iter().chain([&&output]).try_for_each(|ty| device_type(ty).map(drop))?;
+    let call = AggregateCall { expr, implementation, input: input.clone(), output, is_grouped };
+    if !entry.signature.accepts(&types) || !implementation.supports(&call) {
+        let types = Vec::from_iter(types.iter().map(ToString::to_string));
+        refuse!("{name} has no GPU implementation for {}", types.join(" and "));
+    }
+    Ok(call)
+}
+
+/// The error of the device function that reported this fault under its own name.
+pub fn error_for_fault(fault: u64) -> Option<ArrowError> {
+    let function = device_functions().find(|function| fault_of(function.name) == fault)?;
+    function.error.map(|error| error())
+}
+
+/// The same hash as `fail` in `kernels/dfcuda/sql/value.cuh`.
+fn fault_of(name: &str) -> u64 {
+    name.bytes().fold(0, |fault, byte| fault.wrapping_mul(131).wrapping_add(byte.into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn each_device_function_has_a_fault_of_its_own_and_a_definition() {
+        let headers: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/headers.rs"));
+        let mut faults = HashSet::new();
+        for Function { name, is_fallible, error, .. } in device_functions() {
+            let is_in_headers = |text: &str| headers.iter().any(|header| header.1.contains(text));
+            let status = if *is_fallible { "Status* status" } else { "" };
+            assert!(faults.insert(fault_of(name)), "{name} is listed twice");
+            assert!(is_in_headers(&format!(" {name}({status}")), "{name} is not defined");
+            assert_eq!(is_in_headers(&format!("(status, {name:?})")), error.is_some(), "{name}");
+        }
+    }
+}

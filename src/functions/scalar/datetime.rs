@@ -1,0 +1,77 @@
+//! Functions of dates and timestamps.
+
+use arrow::datatypes::{DataType, TimeUnit};
+use datafusion::functions::datetime::date_part::DatePartFunc;
+
+use super::entry::Implementation::Expand;
+use super::entry::{ScalarFunction, is};
+use crate::column::Type;
+use crate::functions::signature::Signature::Exact;
+use crate::functions::types::Typed;
+use crate::ir::{Expr, Function, Interval, Literal, Op, Ranges, Scalar, device_functions};
+
+pub const FUNCTIONS: &[ScalarFunction] = &[ScalarFunction {
+    is: is::<DatePartFunc>,
+    signature: Exact(&[DataType::is_string, DataType::is_temporal]),
+    implementation: Expand(date_part),
+}];
+
+device_functions! {
+    YEAR = Function { range: year_range, ..Function::nullable("year") };
+    QUARTER = Function { range: |arg| part_range(arg, 1, 4), ..Function::nullable("quarter") };
+    MONTH = Function { range: |arg| part_range(arg, 1, 12), ..Function::nullable("month") };
+    DAY = Function { range: |arg| part_range(arg, 1, 31), ..Function::nullable("day") };
+    DOW = Function { range: |arg| part_range(arg, 0, 6), ..Function::nullable("day_of_week") };
+    DAY_OF = Function::nullable("day_of");
+    CLOCK_PART = Function::nullable("clock_part");
+}
+
+/// The argument's range, if it is well inside the dates that have parts. The others give NULL.
+fn ordinary_days(arg: Ranges) -> Option<Interval> {
+    arg(0).filter(|days| -90_000_000 <= days.least && days.most <= 90_000_000)
+}
+
+fn part_range(arg: Ranges, least: i128, most: i128) -> Option<Interval> {
+    ordinary_days(arg).map(|_| Interval::new(least, most))
+}
+
+fn year_range(arg: Ranges) -> Option<Interval> {
+    let Interval { least, most } = ordinary_days(arg)?;
+    let years = |days: i128| [days.div_euclid(365), days.div_euclid(366)];
+    let (first, last) = (years(least).into_iter().min()?, years(most).into_iter().max()?);
+    Some(Interval::new(1970 + first - 1, 1970 + last + 1))
+}
+
+fn date_part(args: &[Typed]) -> Option<Expr> {
+    let Op::Literal(Literal::Known(Scalar::Text(name))) = &args[0].expr.op else { return None };
+    let (name, time) = (str::from_utf8(name).ok()?.to_lowercase(), args[1].expr.clone());
+    let ticks_per_second: u128 = match args[1].data_type {
+        DataType::Date32 => return calendar_part(&name, time),
+        DataType::Timestamp(TimeUnit::Second, None) => 1,
+        DataType::Timestamp(TimeUnit::Millisecond, None) | DataType::Date64 => 1_000,
+        DataType::Timestamp(TimeUnit::Microsecond, None) => 1_000_000,
+        DataType::Timestamp(TimeUnit::Nanosecond, None) => 1_000_000_000,
+        _ => return None,
+    };
+    let ticks = |seconds| Expr::number(Type::I64, seconds * ticks_per_second);
+    let day = Expr::call(&DAY_OF, Type::I32, [time.clone(), ticks(86_400)]);
+    let (seconds, units) = match name.as_str() {
+        "hour" => (3600, 24),
+        "minute" => (60, 60),
+        _ => return calendar_part(&name, day),
+    };
+    let operands = [time, ticks(seconds), Expr::number(Type::I64, units)];
+    Some(Expr::call(&CLOCK_PART, Type::I32, operands).only_if(day.is_not_null()))
+}
+
+fn calendar_part(name: &str, day: Expr) -> Option<Expr> {
+    let function = match name {
+        "year" => &YEAR,
+        "quarter" => &QUARTER,
+        "month" => &MONTH,
+        "day" => &DAY,
+        "dow" => &DOW,
+        _ => return None,
+    };
+    Some(Expr::call(function, Type::I32, [day]))
+}
