@@ -11,9 +11,10 @@ mod store;
 mod types;
 mod upload;
 
-pub use download::{HostRows, download, download_pinned, to_batch};
+pub use download::{HostRows, download, download_pinned};
 pub use move_text::{ANY_ADDRESS, MOVE_TEXT_SOURCE, TextMove, Texts};
 pub use plain::to_plain;
+pub use repack::to_batch;
 pub use resident::{ColumnLoader, Encoding, ResidentColumn, Statistics};
 pub use size::{chunk_bytes, total_length};
 pub use store::RowStore;

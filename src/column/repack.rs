@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, UInt64Array, make_array, new_null_array,
+    Array, ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions, UInt64Array,
+    make_array, new_null_array,
 };
 use arrow::compute::{CastOptions, cast, cast_with_options, concat, take};
-use arrow::datatypes::{DataType, UInt64Type};
+use arrow::datatypes::{DataType, FieldRef, SchemaRef, UInt64Type};
 use arrow::error::ArrowError;
 use arrow::row::{RowConverter, SortField};
 
@@ -47,8 +48,23 @@ fn pack(values: ArrayRef, keys: &DataType, dictionary: &DataType) -> Result<Arra
     assemble(&codes, keys, &values, dictionary)
 }
 
+/// Puts downloaded columns together under `schema`.
+///
+/// A dictionary that is declared not null may still have NULLs, as long as they are not its keys.
+pub fn to_batch(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    let conform = |(column, field): (ArrayRef, &FieldRef)| match field.data_type() {
+        DataType::Dictionary(..) if !field.is_nullable() && column.null_count() > 0 => {
+            with_nulls_among_values(&column)
+        }
+        _ => Ok(column),
+    };
+    let columns = columns.into_iter().zip(schema.fields()).map(conform).collect::<Result<_>>()?;
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options)
+}
+
 /// The same dictionary, whose NULL keys point to a NULL value instead.
-pub fn with_nulls_among_values(array: &ArrayRef) -> Result<ArrayRef> {
+fn with_nulls_among_values(array: &ArrayRef) -> Result<ArrayRef> {
     let dictionary = array.as_any_dictionary();
     let mut values = Arc::clone(dictionary.values());
     if values.is_empty() || values.is_valid(values.len() - 1) {

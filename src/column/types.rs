@@ -50,20 +50,28 @@ impl Type {
 
     /// An Arrow type that holds the same bits.
     pub fn data_type(self) -> DataType {
+        self.counterparts().0
+    }
+
+    pub fn cuda_name(self) -> &'static str {
+        self.counterparts().1
+    }
+
+    fn counterparts(self) -> (DataType, &'static str) {
         match self {
-            Self::Bool => DataType::Boolean,
-            Self::I8 => DataType::Int8,
-            Self::I16 => DataType::Int16,
-            Self::I32 => DataType::Int32,
-            Self::I64 => DataType::Int64,
-            Self::I128 => DataType::Decimal128(DECIMAL128_MAX_PRECISION, 0),
-            Self::U8 => DataType::UInt8,
-            Self::U16 => DataType::UInt16,
-            Self::U32 => DataType::UInt32,
-            Self::U64 => DataType::UInt64,
-            Self::F32 => DataType::Float32,
-            Self::F64 => DataType::Float64,
-            Self::Text => DataType::BinaryView,
+            Self::Bool => (DataType::Boolean, "bool"),
+            Self::I8 => (DataType::Int8, "i8"),
+            Self::I16 => (DataType::Int16, "i16"),
+            Self::I32 => (DataType::Int32, "i32"),
+            Self::I64 => (DataType::Int64, "i64"),
+            Self::I128 => (DataType::Decimal128(DECIMAL128_MAX_PRECISION, 0), "i128"),
+            Self::U8 => (DataType::UInt8, "u8"),
+            Self::U16 => (DataType::UInt16, "u16"),
+            Self::U32 => (DataType::UInt32, "u32"),
+            Self::U64 => (DataType::UInt64, "u64"),
+            Self::F32 => (DataType::Float32, "f32"),
+            Self::F64 => (DataType::Float64, "f64"),
+            Self::Text => (DataType::BinaryView, "Text"),
         }
     }
 
@@ -74,24 +82,6 @@ impl Type {
             Self::I32 | Self::U32 | Self::F32 => 4,
             Self::I64 | Self::U64 | Self::F64 => 8,
             Self::I128 | Self::Text => 16,
-        }
-    }
-
-    pub fn cuda_name(self) -> &'static str {
-        match self {
-            Self::Bool => "bool",
-            Self::I8 => "i8",
-            Self::I16 => "i16",
-            Self::I32 => "i32",
-            Self::I64 => "i64",
-            Self::I128 => "i128",
-            Self::U8 => "u8",
-            Self::U16 => "u16",
-            Self::U32 => "u32",
-            Self::U64 => "u64",
-            Self::F32 => "f32",
-            Self::F64 => "f64",
-            Self::Text => "Text",
         }
     }
 }

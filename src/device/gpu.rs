@@ -9,9 +9,7 @@ use parking_lot::Mutex;
 
 use super::backend::cuda::Cuda;
 use super::backend::{Backend, DeviceProperties, StreamId};
-use super::compile::{
-    BackgroundCompiler, Compiler, KernelCache, LoadTimes, NvrtcCompiler, find_nvrtc,
-};
+use super::compile::{BackgroundCompiler, Compiler, KernelCache, LoadTimes, find_nvrtc};
 use super::exit;
 use super::memory::{Budget, PinnedPool};
 use super::threads::CORES;
@@ -180,14 +178,16 @@ impl GpuOptions {
     #[cfg(any(test, feature = "emulator"))]
     pub fn emulate(self, seed: u64) -> Result<Gpu> {
         let compiler = super::compile::HostCompiler::find()?;
-        Ok(self.finish(Arc::new(super::backend::emulator::Emulator::new(seed)), Arc::new(compiler)))
+        Ok(self.finish(
+            Arc::new(super::backend::emulator::Emulator::new(seed, Arc::default())),
+            Arc::new(compiler),
+        ))
     }
 
     fn finish_cuda(self, cuda: Cuda) -> Result<Gpu> {
-        let architecture = cuda.architecture;
-        let nvrtc = Arc::new(find_nvrtc(cuda.driver_major, &[architecture])?);
+        let nvrtc = find_nvrtc(cuda.driver_major, cuda.architecture)?;
         exit::register_handler();
-        Ok(self.finish(Arc::new(cuda), Arc::new(NvrtcCompiler { nvrtc, architecture })))
+        Ok(self.finish(Arc::new(cuda), Arc::new(nvrtc)))
     }
 
     pub(super) fn finish(self, backend: Arc<dyn Backend>, compiler: Arc<dyn Compiler>) -> Gpu {

@@ -32,24 +32,7 @@ impl Module {
         args: &A,
     ) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { self.launch_with_shared(stream, kernel, items, 0, args) }
-    }
-
-    /// # Safety
-    /// As for [`Self::launch`], and the kernel uses at most `shared_bytes` of shared memory.
-    pub unsafe fn launch_with_shared<A: Pod>(
-        &self,
-        stream: &Stream,
-        kernel: &'static str,
-        items: usize,
-        shared_bytes: usize,
-        args: &A,
-    ) -> Result<()> {
-        let properties = stream.gpu().properties();
-        let blocks = items.div_ceil(properties.block_threads).min(properties.max_blocks);
-        let grid = Grid { blocks, block_threads: properties.block_threads, shared_bytes };
-        // SAFETY: the caller's promise.
-        unsafe { self.launch_grid(stream, kernel, grid, args) }
+        unsafe { self.launch_grid(stream, kernel, stream.gpu().properties().grid(items, 0), args) }
     }
 
     /// # Safety

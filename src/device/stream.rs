@@ -34,7 +34,7 @@ pub(super) enum Allocation {
 
 impl Stream {
     pub fn new(gpu: &Gpu) -> Result<Self> {
-        Self::from_pool(gpu, None)
+        Self::open(gpu, None, None)
     }
 
     /// Waits until the query is admitted. `waited` is told of each wait, and cancels by failing.
@@ -47,33 +47,28 @@ impl Stream {
         planned_bytes: usize,
         waited: impl FnMut(Duration) -> Result<(), E>,
     ) -> Result<Self, E> {
-        Ok(Self::from_pool(gpu, Some(gpu.0.budget.admit(query, planned_bytes, waited)?))?)
+        Ok(Self::open(gpu, None, Some(gpu.0.budget.admit(query, planned_bytes, waited)?))?)
     }
 
-    fn from_pool(gpu: &Gpu, permit: Option<AdmissionPermit>) -> Result<Self> {
-        let idle = gpu.0.idle_streams.lock().pop();
-        let id = idle.map_or_else(|| gpu.0.backend.create_stream(), Ok)?;
-        Ok(Self::with_id(gpu, id, None, permit))
-    }
-
+    /// Works on the caller's stream.
     pub fn adopt(gpu: &Gpu, stream: &Arc<CudaStream>) -> Result<Self> {
-        Ok(Self::with_id(
-            gpu,
-            gpu.0.backend.identify_stream(stream)?,
-            Some(Arc::clone(stream)),
-            None,
-        ))
+        Self::open(gpu, Some(Arc::clone(stream)), None)
     }
 
-    fn with_id(
+    fn open(
         gpu: &Gpu,
-        id: StreamId,
         owner: Option<Arc<CudaStream>>,
         permit: Option<AdmissionPermit>,
-    ) -> Self {
+    ) -> Result<Self> {
+        let id = if let Some(stream) = &owner {
+            gpu.0.backend.identify_stream(stream)?
+        } else {
+            let idle = gpu.0.idle_streams.lock().pop();
+            idle.map_or_else(|| gpu.0.backend.create_stream(), Ok)?
+        };
         let (gpu, batch_bytes) = (gpu.clone(), gpu.budget().batch_bytes());
         let (peak_memory, overflow) = Default::default();
-        Self(Arc::new(Inner { gpu, id, owner, permit, batch_bytes, peak_memory, overflow }))
+        Ok(Self(Arc::new(Inner { gpu, id, owner, permit, batch_bytes, peak_memory, overflow })))
     }
 
     /// The most for one launch, or for one batch of spilled rows. It never changes.

@@ -17,7 +17,8 @@ pub(super) mod sealed {
         fn array(values: Vec<Self>, nulls: Option<NullBuffer>) -> A;
     }
 
-    #[derive(Clone, Copy, PartialEq)]
+    /// All but `Expression` have the names of their templates in `reduction.cuh`.
+    #[derive(Clone, Copy, Debug, PartialEq)]
     pub enum ReductionKind {
         Sum,
         Min,

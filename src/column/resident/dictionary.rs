@@ -10,6 +10,7 @@ pub const MAX_ENTRIES: usize = 1 << 16;
 /// Bounds the host memory that loading a column needs.
 pub const MAX_BYTES: usize = 16 << 20;
 
+#[derive(Default)]
 pub struct DictionaryBuilder(Mutex<Entries>);
 
 #[derive(Default)]
@@ -20,10 +21,6 @@ struct Entries {
 }
 
 impl DictionaryBuilder {
-    pub fn new() -> Self {
-        Self(Mutex::default())
-    }
-
     /// The code of each row's string, or `None` once the column has too many.
     pub fn encode(&self, arrays: &[ArrayRef]) -> Option<UInt32Array> {
         if self.0.lock().has_overflowed {

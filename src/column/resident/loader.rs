@@ -40,7 +40,7 @@ impl ColumnLoader {
             stream: stream.clone(),
             data_type: data_type.clone(),
             ty: Type::of(data_type)?,
-            dictionary: DictionaryBuilder::new(),
+            dictionary: DictionaryBuilder::default(),
             chunks: Mutex::default(),
         })
     }

@@ -159,11 +159,10 @@ impl ColumnChunks {
         let (stream, count) = (&self.stream, self.described.len());
         let chunks = Buffer::from_slice(stream, &self.described)?;
         let args = ChunkArgs { chunks: chunks.address(), count: count as u64, ..args };
-        let (kernels, threads) =
-            (Module::load(stream.gpu(), SOURCE)?, stream.gpu().properties().block_threads);
-        let shared = CHUNK_SHARED_BYTES as usize;
+        let device = stream.gpu().properties();
+        let grid = device.grid(count * device.block_threads, CHUNK_SHARED_BYTES as usize);
         // SAFETY: the caller's promise, and the chunks are freed on this stream.
-        unsafe { kernels.launch_with_shared(stream, kernel, count * threads, shared, &args) }
+        unsafe { Module::load(stream.gpu(), SOURCE)?.launch_grid(stream, kernel, grid, &args) }
     }
 }
 

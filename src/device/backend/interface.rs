@@ -42,6 +42,12 @@ pub struct DeviceProperties {
 }
 
 impl DeviceProperties {
+    /// A thread for each item, up to as many as fill the device.
+    pub fn grid(&self, items: usize, shared_bytes: usize) -> Grid {
+        let blocks = items.div_ceil(self.block_threads).min(self.max_blocks);
+        Grid { blocks, block_threads: self.block_threads, shared_bytes }
+    }
+
     /// Shrinks chunks and slices to suit a memory budget of `bytes`.
     pub fn for_budget(self, bytes: usize) -> Self {
         // A chunk of rows of 256 bytes then takes a quarter of a query's reservation.

@@ -2,11 +2,10 @@
 
 use std::ffi::OsString;
 use std::process::Command;
-use std::sync::Arc;
 use std::{env, fs, io};
 
 use super::compiler::{COMMON_OPTIONS, Compiler, HEADERS};
-use super::nvrtc::NvrtcCompiler;
+use super::nvrtc::Nvrtc;
 use super::nvrtc_search::find_nvrtc;
 use crate::error::{Error, Result};
 
@@ -28,7 +27,7 @@ pub struct HostCompiler {
     program: OsString,
     version: String,
     /// With `DFCUDA_CHECK_SM=75,90`, each kernel must also compile for those cards.
-    cross_checks: Vec<NvrtcCompiler>,
+    cross_checks: Vec<Nvrtc>,
 }
 
 impl HostCompiler {
@@ -42,16 +41,12 @@ impl HostCompiler {
             ))
         })?;
         let version = String::from_utf8_lossy(&version.stdout).into();
-        let mut cross_checks = Vec::new();
-        if let Ok(list) = env::var("DFCUDA_CHECK_SM") {
-            let architectures: Result<Vec<i32>, _> = list.split(',').map(str::parse).collect();
-            let architectures = architectures
-                .map_err(|error| Error::InvalidInput(format!("DFCUDA_CHECK_SM: {error}")))?;
-            let nvrtc = Arc::new(find_nvrtc(NEWEST_CUDA_MAJOR, &architectures)?);
-            let compiler = |architecture| NvrtcCompiler { nvrtc: Arc::clone(&nvrtc), architecture };
-            cross_checks.extend(architectures.into_iter().map(compiler));
-        }
-        Ok(Self { program, version, cross_checks })
+        let list = env::var("DFCUDA_CHECK_SM").ok();
+        let cross_checks = list.iter().flat_map(|list| list.split(',')).map(|architecture| {
+            let invalid = |error| Error::InvalidInput(format!("DFCUDA_CHECK_SM: {error}"));
+            find_nvrtc(NEWEST_CUDA_MAJOR, architecture.parse().map_err(invalid)?)
+        });
+        Ok(Self { program, version, cross_checks: cross_checks.collect::<Result<_>>()? })
     }
 
     fn run(&self, source: &str) -> io::Result<Vec<u8>> {

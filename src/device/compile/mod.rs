@@ -14,5 +14,5 @@ pub use compiler::Compiler;
 #[cfg(any(test, feature = "emulator"))]
 pub use host_compiler::HostCompiler;
 pub use kernel_cache::{KernelCache, LoadTimes};
-pub use nvrtc::{ALL_OF_CUDA, NvrtcCompiler};
+pub use nvrtc::ALL_OF_CUDA;
 pub use nvrtc_search::find_nvrtc;

@@ -3,7 +3,6 @@
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::path::Path;
 use std::ptr;
-use std::sync::Arc;
 
 use libloading::{Library, Symbol};
 
@@ -23,20 +22,23 @@ pub struct Nvrtc {
     /// NVRTC opens this by name, which fails outside the library path unless it is already open.
     _builtins: Vec<Library>,
     pub version: (i32, i32),
-    pub architectures: Vec<i32>,
+    pub supported: Vec<i32>,
+    /// The one of those that it compiles for.
+    architecture: i32,
 }
 
 // SAFETY, for each call below: the signatures are those of nvrtc.h, buffers have the sizes that
 // NVRTC reported, and strings outlive the calls that take them.
 impl Nvrtc {
-    pub fn load(path: &Path, builtins: &[impl AsRef<Path>]) -> Result<Self> {
+    pub fn load(path: &Path, builtins: &[impl AsRef<Path>], architecture: i32) -> Result<Self> {
         // SAFETY: these are NVIDIA's libraries, whose initialisers ask nothing of the caller.
         let open = |path: &Path| unsafe { Library::new(path) };
         let mut nvrtc = Self {
             _builtins: builtins.iter().filter_map(|path| open(path.as_ref()).ok()).collect(),
             library: open(path).map_err(|error| Error::NoCompiler(error.to_string()))?,
             version: (0, 0),
-            architectures: Vec::new(),
+            supported: Vec::new(),
+            architecture,
         };
         type Version = unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int;
         type Integers = unsafe extern "C" fn(*mut c_int) -> c_int;
@@ -47,7 +49,7 @@ impl Nvrtc {
         let list = architectures.as_mut_ptr();
         check(unsafe { nvrtc.function::<Integers>("nvrtcGetSupportedArchs")?(list) })?;
         nvrtc.version = (major, minor);
-        nvrtc.architectures = architectures;
+        nvrtc.supported = architectures;
         Ok(nvrtc)
     }
 
@@ -56,7 +58,7 @@ impl Nvrtc {
     }
 
     /// Compiles to a cubin, which unlike PTX loads on any driver of the same major version.
-    fn compile(&self, source: &str, architecture: i32) -> Result<Vec<u8>> {
+    fn compile_program(&self, source: &str) -> Result<Vec<u8>> {
         type Create = unsafe extern "C" fn(
             *mut Program,
             *const c_char,
@@ -66,7 +68,7 @@ impl Nvrtc {
             Strings,
         ) -> c_int;
         type Destroy = unsafe extern "C" fn(*mut Program) -> c_int;
-        let mut options = options(architecture);
+        let mut options = options(self.architecture);
         options.extend(self.minimal_option().filter(|_| !source.starts_with(ALL_OF_CUDA)));
         let (source, options) = (CStrings::new([source])?, CStrings::new(options)?);
         let names = CStrings::new(HEADERS.iter().map(|header| header.0))?;
@@ -117,21 +119,15 @@ impl Nvrtc {
     }
 }
 
-/// NVRTC, for one architecture.
-pub struct NvrtcCompiler {
-    pub nvrtc: Arc<Nvrtc>,
-    pub architecture: i32,
-}
-
-impl Compiler for NvrtcCompiler {
+impl Compiler for Nvrtc {
     fn identity(&self) -> String {
-        let ((major, minor), architecture) = (self.nvrtc.version, self.architecture);
-        let options = (options(architecture), self.nvrtc.minimal_option());
+        let ((major, minor), architecture) = (self.version, self.architecture);
+        let options = (options(architecture), self.minimal_option());
         format!("NVRTC {major}.{minor}, for sm_{architecture}\n{options:?}")
     }
 
     fn compile(&self, source: &str) -> Result<Vec<u8>> {
-        before_exit(|| self.nvrtc.compile(source, self.architecture))
+        before_exit(|| self.compile_program(source))
     }
 }
 

@@ -12,8 +12,8 @@ const OLDEST_MAJOR: i32 = 12;
 const PREFIX_VARIABLES: [&str; 4] = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "VIRTUAL_ENV"];
 const FOLDERS_IN_PREFIX: [&str; 3] = ["lib64", "lib", "lib/python*/site-packages/nvidia/*/lib"];
 
-/// The first NVRTC that is no newer than the driver and knows all of `architectures`.
-pub fn find_nvrtc(driver_major: i32, architectures: &[i32]) -> Result<Nvrtc> {
+/// The first NVRTC that is no newer than the driver and can compile for `architecture`.
+pub fn find_nvrtc(driver_major: i32, architecture: i32) -> Result<Nvrtc> {
     let (candidates, places): (Box<dyn Iterator<Item = PathBuf>>, _) =
         match env::var_os("DFCUDA_NVRTC") {
             Some(path) => (Box::new(iter::once(path.into())), "DFCUDA_NVRTC"),
@@ -26,8 +26,8 @@ pub fn find_nvrtc(driver_major: i32, architectures: &[i32]) -> Result<Nvrtc> {
     let mut rejected = String::new();
     for path in candidates {
         let builtins = path.parent().map(|dir| matching(dir, "libnvrtc-builtins.so.*"));
-        let reason = match Nvrtc::load(&path, &builtins.unwrap_or_default()) {
-            Ok(nvrtc) => match why_unusable(&nvrtc, driver_major, architectures) {
+        let reason = match Nvrtc::load(&path, &builtins.unwrap_or_default(), architecture) {
+            Ok(nvrtc) => match why_unusable(&nvrtc, driver_major, architecture) {
                 Some(reason) => reason,
                 None => return Ok(nvrtc),
             },
@@ -43,13 +43,13 @@ pub fn find_nvrtc(driver_major: i32, architectures: &[i32]) -> Result<Nvrtc> {
     )))
 }
 
-fn why_unusable(nvrtc: &Nvrtc, driver_major: i32, architectures: &[i32]) -> Option<String> {
+fn why_unusable(nvrtc: &Nvrtc, driver_major: i32, architecture: i32) -> Option<String> {
     let major = nvrtc.version.0;
     if !(OLDEST_MAJOR..=driver_major).contains(&major) {
         return Some(format!("is for CUDA {major}, and the driver for CUDA {driver_major}"));
     }
-    let unknown = architectures.iter().find(|sm| !nvrtc.architectures.contains(sm))?;
-    Some(format!("cannot compile for sm_{unknown}"))
+    (!nvrtc.supported.contains(&architecture))
+        .then(|| format!("cannot compile for sm_{architecture}"))
 }
 
 /// Lazy, so that Python starts only when NVRTC is nowhere else.

@@ -119,22 +119,16 @@ impl Layout {
 
     /// C++ that declares `Table`, for a namespace that can see `dfcuda`'s names.
     pub fn declaration(&self) -> String {
-        let reduction = match self.reduction {
-            ReductionKind::Sum => "Sum",
-            ReductionKind::Min => "Min",
-            ReductionKind::Max => "Max",
-            ReductionKind::Count => "Count",
-            ReductionKind::Replace => "Replace",
-            ReductionKind::KeepFirst => "KeepFirst",
-            ReductionKind::Expression(_) => "OwnReduction",
+        let (reduction, text) = match self.reduction {
+            ReductionKind::Expression(expression) => (
+                "OwnReduction".into(),
+                format!(
+                    "template <class T> struct OwnReduction {{\n\
+                     static DFCUDA_FN T merge(T held, T incoming) {{ return T(\n{expression}\n); }}\n}};\n"
+                ),
+            ),
+            built_in => (format!("{built_in:?}"), String::new()),
         };
-        let mut text = String::new();
-        if let ReductionKind::Expression(expression) = self.reduction {
-            text += &format!(
-                "template <class T> struct OwnReduction {{\n\
-                 static DFCUDA_FN T merge(T held, T incoming) {{ return T(\n{expression}\n); }}\n}};\n"
-            );
-        }
         let hash = match self.hash.0 {
             None => "using Hash = Murmur;".into(),
             Some(expression) => format!(

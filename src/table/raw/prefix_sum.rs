@@ -34,11 +34,10 @@ impl Offsets {
         let block_totals = self.block_totals.address();
         let args = ScanArgs { numbers: self.address(), count: count as u64, block_totals };
         let kernels = Module::load(self.stream.gpu(), SOURCE)?;
+        let grid = self.stream.gpu().properties().grid(count, SCAN_BYTES as usize);
         for kernel in ["total_spans", "scan_spans"] {
             // SAFETY: there is a total for each block that a launch can have.
-            unsafe {
-                kernels.launch_with_shared(&self.stream, kernel, count, SCAN_BYTES as usize, &args)
-            }?;
+            unsafe { kernels.launch_grid(&self.stream, kernel, grid, &args) }?;
         }
         self.numbers.read_last()
     }

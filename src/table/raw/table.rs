@@ -269,11 +269,9 @@ impl RawTable {
             entries: Overflow { keys, values, capacity: self.len as u64, count: count.address() },
         };
         let (slots, shared_bytes) = (slots.len(), SCAN_BYTES as usize + size_of::<u64>());
-        let kernels = self.access_kernels()?;
+        let grid = self.stream.gpu().properties().grid(slots, shared_bytes);
         // SAFETY: the caller's promise.
-        unsafe {
-            kernels.launch_with_shared(&self.stream, "list_entries", slots, shared_bytes, &args)
-        }?;
+        unsafe { self.access_kernels()?.launch_grid(&self.stream, "list_entries", grid, &args) }?;
         Ok(if slots == self.slot_count() { self.len } else { count.read_one::<u64>()? as usize })
     }
 
