@@ -3,12 +3,8 @@
 
 use super::bindings::Bindings;
 use super::expr::is_cheap;
-use crate::Gpu;
-use crate::column::Type;
-use crate::ir::{
-    Accumulator, Addressing, Expr, Literal, Pipeline, Reduction, RowCounter, Scalar, Sink, Source,
-    Stage, State, Step, Variable,
-};
+use crate::device::Gpu;
+use crate::ir::{Expr, Literal, Pipeline, RowCounter, Scalar, Step, Variable};
 
 pub struct Kernel {
     pub source: String,
@@ -17,24 +13,57 @@ pub struct Kernel {
     pub loops: usize,
     /// Whether it queues rows in shared memory.
     pub selects: bool,
-    /// Whether it may write to its status.
-    pub reports: bool,
-    /// Whether each source row goes straight to its own place in the sink.
+    /// If not, nothing need wait for it.
+    pub writes_status: bool,
+    /// These two are as in [`SinkCode`].
+    pub may_suspend: bool,
     pub places_rows: bool,
     /// The operator of each of its counters.
     pub counted: Vec<usize>,
 }
 
-pub fn generate(stage: &Stage, pipeline: &Pipeline, gpu: &Gpu) -> Kernel {
-    let state = if let Sink::Aggregate(state) = &stage.sink { Some(state) } else { None };
+/// A sink's part of a kernel.
+#[derive(Default)]
+pub struct SinkCode {
+    /// Lines before the kernel.
+    pub declarations: Vec<String>,
+    /// The kernel's first line.
+    pub prologue: Option<&'static str>,
+    /// For each row that gets past the steps.
+    pub per_row: Vec<Statement>,
+    /// The kernel's last line.
+    pub epilogue: Option<&'static str>,
+    /// Whether a row may find no room, and be suspended until the next launch.
+    pub may_suspend: bool,
+    /// Whether a row may find no room, and make the stage start again.
+    pub may_overflow: bool,
+    /// Whether each source row goes straight to its own place in the sink.
+    pub places_rows: bool,
+}
+
+/// A line of C++, in which `$` stands for a list of arguments.
+pub struct Statement {
+    text: String,
+    arguments: Vec<Expr>,
+}
+
+impl Statement {
+    pub fn new(text: impl Into<String>, arguments: Vec<Expr>) -> Self {
+        Self { text: text.into(), arguments }
+    }
+
+    pub fn plain(text: impl Into<String>) -> Self {
+        Self::new(text, Vec::new())
+    }
+}
+
+pub fn generate(gpu: &Gpu, pipeline: &Pipeline, sink: SinkCode) -> Kernel {
     let loops = pipeline.steps.iter().filter(|step| step.is_loop()).count();
     let selected = selecting_filters(pipeline);
 
     let mut body = Writer { bindings: Bindings::new(pipeline.source), ..Writer::default() };
     body.open("DFCUDA_PIPELINE_KERNEL(pipeline, Args) {");
-    if state.is_some() {
-        body.line("States states(args);");
-    }
+    sink.prologue.into_iter().for_each(|line| body.line(line));
     body.declare_counters(&pipeline.counters);
     let select = body.selection(&selected);
     body.line(format!("Cursor<{loops}> at(args);"));
@@ -47,12 +76,10 @@ pub fn generate(stage: &Stage, pipeline: &Pipeline, gpu: &Gpu) -> Kernel {
         }
     }
     body.count_row(pipeline.steps.len());
-    body.sink(stage, pipeline);
+    sink.per_row.iter().for_each(|statement| body.statement(statement));
     (0..=loops).for_each(|_| body.close());
     body.flush_counters();
-    if state.is_some() {
-        body.line("states.flush();");
-    }
+    sink.epilogue.into_iter().for_each(|line| body.line(line));
     body.close();
 
     let mut head = Writer::default();
@@ -62,38 +89,17 @@ pub fn generate(stage: &Stage, pipeline: &Pipeline, gpu: &Gpu) -> Kernel {
     head.line("#include \"dfcuda/sql.cuh\"");
     head.line("namespace dfcuda::sql {");
     head.line(body.bindings.declaration());
-    if let Some(state) = state {
-        let states = match (state.addressing, accumulators(state)) {
-            (Addressing::Single, each) => format!("Totals<{each}>"),
-            (Addressing::Numbered, each) => each,
-            (Addressing::Direct(_), each) => format!("Slots<{each}, false>"),
-            (Addressing::Hashed { .. }, each) => format!("Slots<{each}, true>"),
-        };
-        head.line(format!("using States = {states};"));
-        head.line("DFCUDA_KERNEL(reset_states, ResetArgs) { States::reset(args); }");
-    }
-    let is_hashed = stage.may_start_again();
-    if is_hashed {
-        head.line("DFCUDA_KERNEL(drain_partitions, PipelineArgs) { States::drain(args); }");
-    }
+    sink.declarations.iter().for_each(|line| head.line(line));
     Kernel {
         source: head.source + &body.source + "}\n",
-        reports: loops > 0 || stage.can_fill() || is_hashed || body.bindings.can_fail,
+        writes_status: loops > 0 || sink.may_suspend || sink.may_overflow || body.bindings.can_fail,
         bindings: body.bindings,
         loops,
         selects: !selected.is_empty(),
-        places_rows: places_rows(stage, pipeline),
+        may_suspend: sink.may_suspend,
+        places_rows: sink.places_rows,
         counted: pipeline.counters.iter().map(|counter| counter.operator).collect(),
     }
-}
-
-fn places_rows(stage: &Stage, pipeline: &Pipeline) -> bool {
-    let suits = match stage.sink {
-        Sink::Output { .. } => stage.pipelines.len() == 1,
-        Sink::Build => pipeline.source == Source::Spilled,
-        _ => false,
-    };
-    suits && pipeline.is_row_for_row()
 }
 
 /// The filters that run ahead of all else, on several rows at once, and their places in the steps.
@@ -102,35 +108,11 @@ fn selecting_filters(pipeline: &Pipeline) -> Vec<(usize, &Expr)> {
         Step::Filter(test) => Some(test),
         _ => None,
     });
-    // Elsewhere a filter may be safe only on the rows that the first lets through.
-    let considered = match pipeline.source {
-        Source::Table(_) => usize::MAX,
-        Source::Stage(_) | Source::Rows(_) => 1,
-        Source::Host(_) | Source::Spilled => 0,
-    };
     leading
-        .take(considered)
+        .take(pipeline.source.speculative_filters())
         .enumerate()
         .filter(|(_, test)| is_cheap(test) && test.is_of_source_row())
         .collect()
-}
-
-fn accumulators(state: &State) -> String {
-    let each = state.accumulators.iter().map(|accumulator| {
-        let reduction = match accumulator.reduction {
-            Reduction::FloatSum => "FloatSum".into(),
-            Reduction::Pivot => "Pivot".into(),
-            Reduction::BitOr => "BitOr".into(),
-            Reduction::BitXor => "BitXor".into(),
-            Reduction::Min(Type::Text) => "TextExtreme<true>".into(),
-            Reduction::Max(Type::Text) => "TextExtreme<false>".into(),
-            Reduction::Sum(ty) => format!("Sum<{}>", ty.cuda_name()),
-            Reduction::Min(ty) => format!("Min<{}>", ty.cuda_name()),
-            Reduction::Max(ty) => format!("Max<{}>", ty.cuda_name()),
-        };
-        format!(", Accumulator<{}, {reduction}>", accumulator.offset)
-    });
-    format!("Accumulators<{}{}>", state.bytes, each.collect::<String>())
 }
 
 #[derive(Default)]
@@ -253,49 +235,11 @@ impl Writer {
         }
     }
 
-    fn sink(&mut self, stage: &Stage, pipeline: &Pipeline) {
-        let (keys, arguments) = pipeline.columns.split_at(match stage.addressing() {
-            Some(Addressing::Direct(_) | Addressing::Hashed { .. }) => 1,
-            _ => stage.columns.len(),
-        });
-        let inputs = pipeline.inputs.iter().filter(|_| stage.addressing().is_some());
-        let inputs = Vec::from_iter(inputs.map(|input| input.bind(arguments)));
-        let columns = self.bindings.exprs(&[keys, &inputs].concat());
-        let (stored, inputs) = columns.split_at(stage.columns.len());
-        let [stored, inputs] = [stored, inputs]
-            .map(|list| list.iter().flat_map(|item| [", ", item]).collect::<String>());
-        match &stage.sink {
-            Sink::Discard { .. } => {}
-            _ if places_rows(stage, pipeline) => {
-                self.line(format!("place_row(args, at.row{stored});"));
-            }
-            Sink::Output { .. } | Sink::Bounds(_) | Sink::Build | Sink::Spill => {
-                self.line(format!("if (!append_row(args{stored})) at.suspend();"))
-            }
-            Sink::Aggregate(state) => {
-                match state.addressing {
-                    Addressing::Single => self.line("const u32 group = 0;"),
-                    Addressing::Numbered => {
-                        self.line(format!("const u32 group = find_group(args{stored});"));
-                        self.line("if (group == NO_ROW) { at.suspend(); continue; }");
-                    }
-                    Addressing::Direct(_) | Addressing::Hashed { .. } => {
-                        let key_and_inputs = columns.join(", ");
-                        return self
-                            .line(format!("if (!states.add({key_and_inputs})) at.give_up();"));
-                    }
-                }
-                for (index, Accumulator { reduction, offset }) in
-                    state.accumulators.iter().enumerate()
-                {
-                    if *reduction == Reduction::Pivot {
-                        self.line(format!(
-                            "u8* const pivot{index} = states.state_of(group) + {offset};"
-                        ));
-                    }
-                }
-                self.line(format!("states.add(group{inputs});"));
-            }
-        }
+    fn statement(&mut self, Statement { text, arguments }: &Statement) {
+        let line = match self.bindings.exprs(arguments).join(", ") {
+            none if none.is_empty() => text.replace(", $", ""),
+            arguments => text.replace('$', &arguments),
+        };
+        self.line(line);
     }
 }

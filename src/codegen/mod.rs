@@ -11,4 +11,4 @@ pub mod args {
 }
 
 pub use bindings::Bindings;
-pub use kernel::{Kernel, generate};
+pub use kernel::{Kernel, SinkCode, Statement, generate};

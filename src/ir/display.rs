@@ -1,9 +1,9 @@
-//! Describes pipelines to the people who read `EXPLAIN ANALYZE` and the log.
+//! Describes pipelines to the people who read `EXPLAIN ANALYZE`.
 
 use std::fmt::{self, Display, Formatter};
 
 use super::expr::{Expr, Op};
-use super::program::{Addressing, Pipeline, Sink, Source, Stage, Step};
+use super::program::{Pipeline, Source, Step};
 
 /// The label of the outermost call that has one.
 fn label(expr: &Expr) -> Option<&'static str> {
@@ -24,33 +24,9 @@ impl Display for Pipeline {
             Source::Host(input) => write!(f, "input {input}"),
             Source::Stage(_) => f.write_str("stored rows"),
             Source::Table(rows) => write!(f, "{rows} cached rows"),
-            Source::Rows(rows) => write!(f, "{rows} places"),
+            Source::Rows(rows) => write!(f, "{rows} row numbers"),
             Source::Spilled => f.write_str("spilled rows"),
         }?;
         self.steps.iter().filter_map(step_name).try_for_each(|name| write!(f, " -> {name}"))
-    }
-}
-
-impl Display for Sink {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Output { .. } | Self::Spill => "host",
-            Self::Bounds(_) => "dynamic filter",
-            Self::Build => "hash table",
-            Self::Discard { .. } => "bitmaps and arrays",
-            Self::Aggregate(state) => match state.addressing {
-                Addressing::Single => "one group",
-                Addressing::Numbered => "numbered groups",
-                Addressing::Direct(_) => "direct groups",
-                Addressing::Hashed { .. } => "hashed groups",
-            },
-        })
-    }
-}
-
-impl Display for Stage {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let pipelines = Vec::from_iter(self.pipelines.iter().map(Pipeline::to_string));
-        write!(f, "{} -> {}", pipelines.join(", "), self.sink)
     }
 }

@@ -24,8 +24,8 @@ pub use join::{Join, JoinKind, JoinLayout, Keep, KeyBounds};
 pub use literal::{Literal, Scalar};
 pub use plan::{Node, Plan, SortKey, TopK};
 pub use program::{
-    Accumulator, Addressing, INDEX_BYTES, Pipeline, Program, Reduction, RowCounter, Scratch, Sink,
-    Source, Stage, State, Step, bitmap_bytes,
+    Accumulator, Addressing, INDEX_BYTES, Pipeline, PipelineStage, Program, PublishBounds,
+    Reduction, RowCounter, Scratch, Sink, Source, Stage, State, Step, bitmap_bytes,
 };
 pub use properties::ValueProperties;
 pub use scan::{Scan, source_row};

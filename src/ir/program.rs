@@ -14,35 +14,81 @@ pub struct Program {
     pub claimed: usize,
 }
 
+impl Program {
+    /// In the order that they run.
+    pub fn all_stages(&self) -> impl Iterator<Item = &Stage> {
+        self.prelude.iter().chain(&self.stages)
+    }
+
+    /// The numbers of the host's inputs, in the order that it reads them.
+    pub fn host_inputs(&self) -> impl Iterator<Item = usize> {
+        let pipelines =
+            self.all_stages().filter_map(Stage::as_pipelines).flat_map(|stage| &stage.pipelines);
+        pipelines.filter_map(|pipeline| match pipeline.source {
+            Source::Host(input) => Some(input),
+            _ => None,
+        })
+    }
+}
+
 /// Memory that lasts from the first stage that uses it to the last.
 pub struct Scratch {
     pub bytes: usize,
     pub fill: Option<u8>,
 }
 
-/// Pipelines that fill one sink, one after another. The result stays on the device.
-pub struct Stage {
+/// A step of a program. Its result is a relation, which stays on the device for later stages.
+pub enum Stage {
+    Pipelines(PipelineStage),
+    PublishBounds(PublishBounds),
+}
+
+impl Stage {
+    pub fn as_pipelines(&self) -> Option<&PipelineStage> {
+        if let Self::Pipelines(stage) = self { Some(stage) } else { None }
+    }
+
+    pub fn pipelines_mut(&mut self) -> &mut [Pipeline] {
+        if let Self::Pipelines(stage) = self { &mut stage.pipelines } else { &mut [] }
+    }
+
+    /// The stored columns of its result.
+    pub fn columns(&self) -> &[(Type, ValueProperties)] {
+        match self {
+            Self::Pipelines(stage) => &stage.columns,
+            Self::PublishBounds(_) => &[],
+        }
+    }
+}
+
+/// Gives a join's dynamic filter the one row of a stage: the least and greatest value of each key.
+pub struct PublishBounds {
+    pub bounds: StageId,
+    pub filter: usize,
+}
+
+/// Pipelines that fill one sink, one after another.
+pub struct PipelineStage {
     pub pipelines: Vec<Pipeline>,
     /// The sink's columns: the stored row, or the keys of numbered groups.
     pub columns: Vec<(Type, ValueProperties)>,
     pub sink: Sink,
 }
 
-impl Stage {
-    pub fn addressing(&self) -> Option<Addressing> {
-        if let Sink::Aggregate(state) = &self.sink { Some(state.addressing) } else { None }
+impl PipelineStage {
+    pub fn types(&self) -> Vec<Type> {
+        self.columns.iter().map(|&(ty, _)| ty).collect()
     }
 
-    /// Whether its rows or groups are stored, so that a launch may find no room for one.
-    pub fn can_fill(&self) -> bool {
-        match &self.sink {
-            Sink::Aggregate(state) => state.addressing == Addressing::Numbered,
-            sink => !matches!(sink, Sink::Discard { .. }),
+    /// The pipeline that brings the rows that its sink spilled back to such a sink.
+    pub fn reloading_pipeline(&self) -> Pipeline {
+        let Pipeline { columns, inputs, .. } = self.pipelines.last().expect("it has a pipeline");
+        let uploaded =
+            (0..).zip(columns).map(|(at, column)| Expr::leaf(column.ty, Op::Uploaded(at)));
+        Pipeline {
+            inputs: inputs.clone(),
+            ..Pipeline::new(Source::Spilled, u64::MAX, uploaded.collect())
         }
-    }
-
-    pub fn may_start_again(&self) -> bool {
-        matches!(self.addressing(), Some(Addressing::Hashed { .. }))
     }
 }
 
@@ -124,6 +170,18 @@ pub enum Source {
 }
 
 impl Source {
+    /// How many of a pipeline's leading filters may run ahead of the rest, on several rows at once.
+    /// Except on a table, a filter may be safe only on the rows that the first lets through.
+    pub fn speculative_filters(self) -> usize {
+        match self {
+            Self::Table(_) => usize::MAX,
+            Self::Stage(_) | Self::Rows(_) => 1,
+            Self::Host(_) | Self::Spilled => 0,
+        }
+    }
+}
+
+impl Source {
     /// Whether its rows pass through the device once, in chunks, and so cannot be read again.
     pub fn is_streamed(self) -> bool {
         matches!(self, Self::Host(_))
@@ -174,8 +232,8 @@ impl Step {
 pub enum Sink {
     /// Rows go to the host, sorted by their last `order_columns` columns, which are dropped.
     Output { order_columns: usize },
-    /// Its one row goes to the host, for the join with this number: the bounds of its build keys.
-    Bounds(usize),
+    /// Rows are stored.
+    Materialize,
     /// Rows are stored, and indexed by their last column: a packed key, or a hash.
     Build,
     /// The pipelines' columns are the keys, then the aggregates' arguments. The result's are
@@ -183,8 +241,6 @@ pub enum Sink {
     Aggregate(State),
     /// The pipelines run only for their effects. Optional ones only save later work.
     Discard { is_optional: bool },
-    /// Rows go to a partitioner.
-    Spill,
 }
 
 /// The accumulators of one group.

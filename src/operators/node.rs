@@ -12,9 +12,10 @@ use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr, PlanProperties};
 use parking_lot::Mutex;
 
 use super::region::Region;
-use super::{Detail, DynamicFilter, HostFilter, PlanRegions};
+use super::{Detail, PlanRegions};
 use crate::Gpu;
 use crate::ir::{Node, PrimitiveAggregate};
+use crate::runtime::{DynamicFilter, HostFilter};
 
 /// An operator, apart from its inputs.
 #[derive(Debug, Default)]

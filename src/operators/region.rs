@@ -3,28 +3,26 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use datafusion::common::{exec_datafusion_err, internal_err};
+use datafusion::common::internal_err;
+use datafusion::common::stats::Precision;
+use datafusion::common::tree_node::TreeNodeRecursion::{Continue, Stop};
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
-use tokio::runtime::Handle;
-use tokio::sync::oneshot;
+use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 
-use super::context::ExecutionContext;
-use super::input::Input;
-use super::metrics::RegionMetrics;
-use super::output::Output;
-use super::spill_store::Storage;
-use super::{DynamicFilter, GpuNode, scan, threads};
+use super::{GpuNode, scan};
 use crate::column::Type;
-use crate::ir::{KeyBounds, Node, Plan, Program, Scan};
+use crate::ir::{KeyBounds, Node, Plan, Scan};
 use crate::optimizer::optimize;
+use crate::runtime::{self, Connections, DynamicFilter, Executable};
 
 pub struct Region {
-    program: Program,
+    executable: Arc<Executable>,
     /// The CPU plans that feed it, by input number.
-    inputs: Vec<Input>,
+    inputs: Vec<Arc<dyn ExecutionPlan>>,
     dynamic_filters: Vec<Arc<DynamicFilter>>,
     /// The metrics of the operators whose rows are counted, by their number.
     counted: Vec<ExecutionPlanMetricsSet>,
@@ -33,7 +31,7 @@ pub struct Region {
 /// Puts a region's operators together as one plan, and numbers what that plan refers to.
 #[derive(Default)]
 struct PlanBuilder {
-    inputs: Vec<Input>,
+    inputs: Vec<Arc<dyn ExecutionPlan>>,
     dynamic_filters: Vec<Arc<DynamicFilter>>,
     counted: Vec<ExecutionPlanMetricsSet>,
 }
@@ -66,10 +64,25 @@ impl PlanBuilder {
         let Some(types) = types.collect::<Option<Vec<_>>>() else {
             return internal_err!("{} has a column that the GPU cannot hold", input.name());
         };
-        let input = Input::new(Arc::clone(input));
-        let scan = Scan::host(scan::name(&schema), self.inputs.len(), &types, input.table_rows());
-        self.inputs.push(input);
+        let scan =
+            Scan::host(scan::name(&schema), self.inputs.len(), &types, table_rows(input.as_ref()));
+        self.inputs.push(Arc::clone(input));
         Ok(Plan::new(Node::Scan(scan), Vec::new()))
+    }
+}
+
+/// `None` unless it is a plain scan of a table that knows its size. Anything else may be
+/// endless, or fail on rows that DataFusion would not read.
+fn table_rows(plan: &dyn ExecutionPlan) -> Option<usize> {
+    if !plan.children().is_empty() {
+        return None;
+    }
+    let is_plain =
+        plan.apply_expressions(&mut |expr| Ok(if expr.is::<Column>() { Continue } else { Stop }));
+    let statistics = StatisticsContext::new().compute(plan, &StatisticsArgs::new());
+    match (is_plain.ok()?, statistics.ok()?.num_rows) {
+        (Continue, Precision::Exact(rows)) => Some(rows),
+        _ => None,
     }
 }
 
@@ -79,12 +92,13 @@ impl Region {
         let optimized = optimize(builder.operator(top)?, top.gpu.budget().available_to_query());
         optimized.join_order.inspect(|order| log::debug!("the join order is {order}"));
         let PlanBuilder { inputs, dynamic_filters, counted } = builder;
-        Ok(Self { program: optimized.program, inputs, dynamic_filters, counted })
+        let executable = Arc::new(Executable::new(&top.gpu, optimized.program));
+        Ok(Self { executable, inputs, dynamic_filters, counted })
     }
 
     /// Of the kernels that `top`'s region will need.
     pub fn sources(top: &GpuNode) -> Result<Vec<String>> {
-        Ok(Self::lower(top)?.program.sources(&top.gpu))
+        Ok(Self::lower(top)?.executable.sources())
     }
 
     /// Returns the streams of `top`'s partitions. Dropping them all stops the run.
@@ -93,28 +107,18 @@ impl Region {
         top: &GpuNode,
         context: Arc<TaskContext>,
     ) -> Result<Vec<SendableRecordBatchStream>> {
-        self.dynamic_filters.iter().try_for_each(|filter| filter.withdraw())?;
-        let (output, partitions) = Output::new(top, context.session_config().batch_size());
-        let (gpu, metrics) = (top.gpu.clone(), RegionMetrics::new(&top.metrics, self.counted));
-        let mut host = ExecutionContext {
-            gpu: gpu.clone(),
-            storage: Storage::new(Arc::clone(&context), &top.metrics),
-            context,
-            plan_regions: top.plan_regions.get().cloned(),
+        let (gpu, regions) = (top.gpu.clone(), top.plan_regions.get().cloned());
+        let connections = Connections {
             inputs: self.inputs,
-            reading_order: self.program.inputs().collect(),
             dynamic_filters: self.dynamic_filters,
-            output,
-            metrics,
+            host_filter: top.operator.host_filter.clone(),
+            properties: Arc::clone(&top.properties),
+            metrics: top.metrics.clone(),
+            counted: self.counted,
+            other_sources: Box::new(move || {
+                regions.map_or(Vec::new(), |regions| regions.take_sources(&gpu))
+            }),
         };
-        let runtime = Handle::try_current().map_err(|error| exec_datafusion_err!("{error}"))?;
-        let (finished, outcome) = oneshot::channel();
-        threads::spawn(move || {
-            let _inside_runtime = runtime.enter();
-            let ran = self.program.run(&gpu, &mut host);
-            drop((host, self.program, gpu));
-            finished.send(ran).ok();
-        })?;
-        Ok(partitions.into_streams(outcome))
+        runtime::start(self.executable, connections, context)
     }
 }

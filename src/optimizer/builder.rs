@@ -2,7 +2,8 @@
 
 use crate::column::Type;
 use crate::ir::{
-    Expr, Op, Program, Scratch, Stage, StageId, ValueProperties, Variable, bitmap_bytes,
+    Expr, Op, PipelineStage, Program, Scratch, Stage, StageId, ValueProperties, Variable,
+    bitmap_bytes,
 };
 
 pub struct ProgramBuilder {
@@ -28,11 +29,11 @@ impl ProgramBuilder {
         fits
     }
 
-    pub fn add_stage(&mut self, mut stage: Stage) -> StageId {
+    pub fn add_stage(&mut self, mut stage: PipelineStage) -> StageId {
         for pipeline in &mut stage.pipelines {
             pipeline.needs.extend(self.open_joins.iter().flatten());
         }
-        self.program.stages.push(stage);
+        self.program.stages.push(Stage::Pipelines(stage));
         self.program.stages.len() - 1
     }
 
@@ -42,7 +43,7 @@ impl ProgramBuilder {
             let stored = Op::Stored { stage, column, nullable };
             Expr::new(ty, stored, [Variable::SOURCE.row()]).within(range)
         };
-        self.program.stages[stage].columns.iter().enumerate().map(read).collect()
+        self.program.stages[stage].columns().iter().enumerate().map(read).collect()
     }
 
     /// Without a `fill`, its contents are undefined.

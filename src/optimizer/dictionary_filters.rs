@@ -6,7 +6,7 @@ use super::builder::ProgramBuilder;
 use super::lower::Pipelines;
 use crate::column::{ResidentColumn, Type};
 use crate::functions::intrinsics::{GET, PUT};
-use crate::ir::{Expr, Literal, Nulls, Op, Pipeline, Source, Step, intern, source_row};
+use crate::ir::{Expr, Literal, Nulls, Op, Pipeline, Source, Stage, Step, intern, source_row};
 
 /// The results for this many entries stay in a multiprocessor's cache.
 const MOST_ENTRIES: usize = 1 << 16;
@@ -24,7 +24,7 @@ pub fn precompute_dictionary_filters(builder: &mut ProgramBuilder) {
         }
         Some(Expr::call(&GET, Type::Bool, [arrays[known].clone(), code]))
     };
-    for pipeline in stages.iter_mut().flat_map(|stage| &mut stage.pipelines) {
+    for pipeline in stages.iter_mut().flat_map(Stage::pipelines_mut) {
         pipeline.exprs_mut().for_each(|expr| *expr = expr.replace(&mut replacement));
     }
     builder.program.stages = stages;
@@ -38,7 +38,7 @@ pub fn precompute_dictionary_filters(builder: &mut ProgramBuilder) {
         let put = Expr::call(&PUT, Type::Bool, [array, entry.clone(), test.at(&entry)]);
         pipeline.steps.push(Step::Effect(put));
     }
-    builder.program.prelude = Some(Pipelines::from(pipeline).into_effects());
+    builder.program.prelude = Some(Stage::Pipelines(Pipelines::from(pipeline).into_effects()));
 }
 
 /// The entries and the code, if `expr` is a test that is NULL exactly if that one code is.

@@ -13,7 +13,7 @@ use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr};
 use super::physical::has_expression;
 use crate::column::{is_opaque, unpacked};
 use crate::functions::Supported;
-use crate::operators::{BoundedKey, DynamicFilter};
+use crate::runtime::{BoundedKey, DynamicFilter};
 
 /// `None` unless something below the probe side listens, and some key has a useful range.
 pub fn translate(exec: &HashJoinExec) -> Supported<Option<DynamicFilter>> {

@@ -15,7 +15,8 @@ use super::{dynamic_filter, short_circuit};
 use crate::column::unpacked;
 use crate::functions::{Supported, check_same_type, refuse};
 use crate::ir::{Expr, Join, JoinKind, Keep, Node};
-use crate::operators::{Detail, HostFilter, Operator};
+use crate::operators::{Detail, Operator};
+use crate::runtime::HostFilter;
 
 pub fn translate(
     exec: &HashJoinExec,

@@ -3,47 +3,42 @@
 use bytemuck::cast_slice;
 
 use super::relation::Relation;
-use crate::Result;
 use crate::codegen::{Bindings, args};
 use crate::device::{Buffer, Stream};
+use crate::error::Result;
 use crate::ir::{Literal, Scalar, ScratchId, StageId};
 
-/// The bytes that follow a launch's [`PipelineArgs`].
+/// The bytes that follow a launch's [`args::PipelineArgs`].
 pub struct Bound {
     pub bytes: Vec<u8>,
     _pointed_to: Option<Buffer>,
 }
 
-impl Bindings {
-    /// Also returns the heap of the literal strings.
-    pub fn bind<'r>(
-        &self,
-        stream: &Stream,
-        relation: impl Fn(StageId) -> &'r Relation,
-        scratch: impl Fn(ScratchId) -> u64,
-    ) -> Result<(Bound, Buffer)> {
-        let resident: Vec<_> = self.resident.iter().map(|column| column.reader().1).collect();
-        let stored: Vec<_> =
-            self.stored.iter().map(|&(stage, at)| relation(stage).columns[at]).collect();
-        let joins: Vec<_> = self.joins.iter().map(|&stage| relation(stage).join).collect();
-        let scratch: Vec<_> = self.scratch.iter().copied().map(scratch).collect();
-        let (literals, heap) = upload(stream, &self.literals)?;
-        let arrays: [&[u8]; 5] = [
-            cast_slice(&resident),
-            cast_slice(&stored),
-            cast_slice(&joins),
-            cast_slice(&scratch),
-            cast_slice(&literals),
-        ];
-        if self.fits_arguments() {
-            return Ok((Bound { bytes: arrays.concat(), _pointed_to: None }, heap));
-        }
-        let buffer = Buffer::from_slice(stream, &arrays.concat())?;
-        Ok((
-            Bound { bytes: buffer.address().to_ne_bytes().into(), _pointed_to: Some(buffer) },
-            heap,
-        ))
+/// Also returns the heap of the literal strings.
+pub fn bind<'r>(
+    bindings: &Bindings,
+    stream: &Stream,
+    relation: impl Fn(StageId) -> &'r Relation,
+    scratch: impl Fn(ScratchId) -> u64,
+) -> Result<(Bound, Buffer)> {
+    let resident: Vec<_> = bindings.resident.iter().map(|column| column.reader().1).collect();
+    let stored: Vec<_> =
+        bindings.stored.iter().map(|&(stage, at)| relation(stage).columns[at]).collect();
+    let joins: Vec<_> = bindings.joins.iter().map(|&stage| relation(stage).join).collect();
+    let scratch: Vec<_> = bindings.scratch.iter().copied().map(scratch).collect();
+    let (literals, heap) = upload(stream, &bindings.literals)?;
+    let arrays: [&[u8]; 5] = [
+        cast_slice(&resident),
+        cast_slice(&stored),
+        cast_slice(&joins),
+        cast_slice(&scratch),
+        cast_slice(&literals),
+    ];
+    if bindings.fits_arguments() {
+        return Ok((Bound { bytes: arrays.concat(), _pointed_to: None }, heap));
     }
+    let buffer = Buffer::from_slice(stream, &arrays.concat())?;
+    Ok((Bound { bytes: buffer.address().to_ne_bytes().into(), _pointed_to: Some(buffer) }, heap))
 }
 
 /// Returns the literals, and the heap of their strings.

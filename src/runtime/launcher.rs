@@ -1,61 +1,107 @@
-//! Launches one pipeline's kernel over ranges of rows, and again for the rows it suspended.
+//! Launches one pipeline's kernel over a range of rows, or over the rows that it suspended.
 
 use std::ops::Range;
+use std::time::Instant;
 
 use arrow::error::ArrowError;
 use bytemuck::bytes_of;
+use datafusion::error::Result;
 
 use super::arguments::Bound;
-use super::sink::OpenSink;
+use super::host::ExecutionContext;
 use crate::codegen::Kernel;
-use crate::codegen::args::{self, PipelineArgs, Status};
+use crate::codegen::args::{self, PipelineArgs, SinkArgs, Status};
 use crate::device::{Buffer, Grid, Module, Stream};
+use crate::error::Error;
 use crate::functions::error_for_fault;
-use crate::{Error, Result};
 
 pub const WARP_LANES: usize = 32;
+/// A block that must set up and flush local states should have this many rows for each thread.
+const ROWS_PER_THREAD: usize = 16;
+/// A long launch has this many times the blocks that run at once, so that they end together.
+const MOST_WAVES: usize = 3;
 
-/// The chunk that a pipeline reads. Nothing, if its source is on the device.
-#[derive(Clone, Copy, Default)]
-pub struct SourceChunk {
-    pub address: u64,
-    pub rows_before: u64,
-}
-
-/// Rows still to be sent through the pipeline.
+/// Source rows that are still to be sent through the pipeline.
+#[derive(Default)]
 pub struct Work {
-    chunk: SourceChunk,
-    first: usize,
-    count: usize,
-    /// Saved cursors, or `None` for the rows from `first`.
+    /// The address of their chunk, if they have one, and the rows of the chunks before it.
+    chunk: u64,
+    rows_before: u64,
+    rows: Range<usize>,
+    /// Saved cursors, which take the place of `rows`. Only the number of those is then right.
     resumed: Option<Buffer>,
 }
 
 impl Work {
-    pub fn new(chunk: SourceChunk, rows: Range<usize>) -> Self {
-        Self { chunk, first: rows.start, count: rows.len(), resumed: None }
+    pub fn on_device(rows: Range<usize>) -> Self {
+        Self { rows, ..Self::default() }
     }
 
-    /// The source rows, unless it resumes suspended ones. Then only their number is right.
+    pub fn in_chunk(chunk: &Buffer, rows: usize, rows_before: u64) -> Self {
+        Self { chunk: chunk.address(), rows_before, rows: 0..rows, resumed: None }
+    }
+
     pub fn rows(&self) -> Range<usize> {
-        self.first..self.first + self.count
+        self.rows.clone()
     }
 
-    /// These rows of the same chunk, from the start.
-    pub fn part(&self, rows: Range<usize>) -> Self {
-        Self::new(self.chunk, rows)
+    pub fn len(&self) -> usize {
+        self.rows.len()
     }
 
-    /// Of a pipeline without loops, whose cursors are no more than that.
+    /// These rows of the same source, from the start of the pipeline.
+    pub fn with_rows(&self, rows: Range<usize>) -> Self {
+        Self { rows, resumed: None, ..*self }
+    }
+
+    /// Of a pipeline without loops, whose cursors are no more than row numbers.
     pub fn suspended_rows(&self) -> Result<Vec<u32>> {
-        self.resumed.as_ref().map_or(Ok(Vec::new()), |cursors| cursors.read(self.count))
+        Ok(self.resumed.as_ref().map_or(Ok(Vec::new()), |cursors| cursors.read(self.len()))?)
     }
 }
 
+/// A sink's side of one launch.
+pub struct Target {
+    pub args: SinkArgs,
+    /// With the shared memory that the sink needs.
+    pub grid: Grid,
+    /// Another kernel of the module, which finishes the launch with the same arguments.
+    pub followed_by: Option<(&'static str, Grid)>,
+}
+
+impl Target {
+    pub fn new(args: SinkArgs, grid: Grid) -> Self {
+        Self { args, grid, followed_by: None }
+    }
+}
+
+/// For a launch over `rows`, of which at most `busy_rows` are worked on at once.
+pub fn grid(stream: &Stream, block_threads: usize, rows: usize, busy_rows: usize) -> Grid {
+    let properties = stream.gpu().properties();
+    let wave = properties.max_blocks * properties.block_threads / block_threads;
+    let waves = (rows.div_ceil(block_threads) / ROWS_PER_THREAD / wave).clamp(1, MOST_WAVES);
+    let blocks = busy_rows.div_ceil(block_threads).min(waves * wave);
+    Grid { blocks, block_threads, shared_bytes: 0 }
+}
+
+/// For a launch over `rows` into a sink that asks for nothing else.
+pub fn plain_grid(stream: &Stream, rows: usize) -> Grid {
+    grid(stream, stream.gpu().properties().block_threads, rows, rows)
+}
+
+pub struct Launched {
+    /// The rows or groups in the sink. Rows may be counted past its limit.
+    pub len: usize,
+    /// Whether a group found no slot, so that the launch stopped early.
+    pub has_overflowed: bool,
+    /// What was suspended, for the next launch to resume.
+    pub rest: Option<Work>,
+}
+
 pub struct Launcher<'a> {
+    pub kernel: &'a Kernel,
+    pub module: Module,
     stream: Stream,
-    kernel: &'a Kernel,
-    module: Module,
     bound: Bound,
     /// Empty if the kernel has nothing to report, and so need not be waited for.
     status: Buffer,
@@ -66,98 +112,98 @@ pub struct Launcher<'a> {
 
 impl<'a> Launcher<'a> {
     pub fn new(stream: &Stream, kernel: &'a Kernel, module: Module, bound: Bound) -> Result<Self> {
+        let status_bytes = if kernel.writes_status { size_of::<Status>() } else { 0 };
         Ok(Self {
-            stream: stream.clone(),
             kernel,
             module,
+            stream: stream.clone(),
             bound,
-            status: Buffer::filled(
-                stream,
-                if kernel.reports { size_of::<Status>() } else { 0 },
-                0,
-            )?,
+            status: Buffer::filled(stream, status_bytes, 0)?,
             known_status: Some(Status::default()),
             counters: Buffer::filled(stream, kernel.counted.len() * size_of::<u64>(), 0)?,
         })
     }
 
-    /// Of all its launches so far.
+    /// The row counts of all its launches so far.
     pub fn counters(&self) -> Result<Vec<u64>> {
-        if self.counters.len() == 0 {
-            Ok(Vec::new())
-        } else {
-            self.counters.read(self.kernel.counted.len())
+        match self.kernel.counted.len() {
+            0 => Ok(Vec::new()),
+            count => Ok(self.counters.read(count)?),
         }
     }
 
     /// Forgets the rows of launches that will be made again.
     pub fn restore_counters(&mut self, earlier: &[u64]) -> Result<()> {
-        self.counters.write(earlier)
+        Ok(self.counters.write(earlier)?)
     }
 
-    /// Runs the kernel once, and returns the work that it left for later.
+    /// Runs the kernel once. If an expression fails, the error is an `ArrowError`, and the device
+    /// is still fit to go on.
     ///
     /// # Safety
-    /// The kernel was generated for the sink's stage. What is bound is alive, and the work's rows
-    /// exist in the pipeline's source.
-    pub unsafe fn launch(&mut self, sink: &mut OpenSink, work: Work) -> Result<Option<Work>> {
-        let grid = sink.grid(work.count);
-        // SAFETY: the caller's promise.
-        let (sink_args, queues_at) =
-            unsafe { sink.prepare(work.count, self.kernel.places_rows, &self.module) }?;
-        let fresh = Status { rows: sink.rows.len() as u64, ..Status::default() };
-        if self.kernel.reports
-            && self.known_status.take().is_none_or(|known| bytes_of(&known) != bytes_of(&fresh))
+    /// The kernel was generated for the target's sink, which has the room that it states. What is
+    /// bound is alive, and the work's rows exist in the pipeline's source.
+    pub unsafe fn launch(
+        &mut self,
+        context: &ExecutionContext,
+        target: Target,
+        work: Work,
+    ) -> Result<Launched> {
+        let (start, len) = (Instant::now(), target.args.len as usize);
+        let mut status = Status { rows: len as u64, ..Status::default() };
+        if self.kernel.writes_status
+            && self.known_status.take().is_none_or(|known| bytes_of(&known) != bytes_of(&status))
         {
-            self.status.write(&[fresh])?;
+            self.status.write(&[status])?;
         }
-        // No more shares once they have piled up behind a full sink.
+        // Long loops are split no further once their pieces have piled up behind a full sink.
         let (chunk_rows, loops) = (self.stream.gpu().properties().chunk_rows, self.kernel.loops);
-        let may_share = loops > 0 && (work.resumed.is_none() || work.count <= chunk_rows);
-        let share_room = if may_share { chunk_rows } else { 0 };
-        let cursors = share_room + if sink.stage.can_fill() { work.count } else { 0 };
-        let suspended = Buffer::of::<u32>(
-            &self.stream,
-            cursors * (1 + loops * args::CURSOR_WORDS_PER_LOOP as usize),
-        )?;
+        let may_split = loops > 0 && (work.resumed.is_none() || work.len() <= chunk_rows);
+        let split_cursors = if may_split { chunk_rows } else { 0 };
+        let cursors = split_cursors + if self.kernel.may_suspend { work.len() } else { 0 };
+        let cursor_words = 1 + loops * args::CURSOR_WORDS_PER_LOOP as usize;
+        let suspended = Buffer::of::<u32>(&self.stream, cursors * cursor_words)?;
         let args = PipelineArgs {
-            first: work.first as u64,
-            count: work.count as u64,
+            first: work.rows.start as u64,
+            count: work.len() as u64,
             resumed: work.resumed.as_ref().map_or(0, Buffer::address),
             suspended: suspended.address(),
-            share_room: share_room as u64,
+            split_cursors: split_cursors as u64,
             status: self.status.address(),
             counters: self.counters.address(),
-            chunk: work.chunk.address,
-            rows_before: work.chunk.rows_before,
-            queues_at: queues_at as u64,
-            sink: sink_args,
+            chunk: work.chunk,
+            rows_before: work.rows_before,
+            queues_at: target.grid.shared_bytes as u64,
+            sink: target.args,
         };
-        let warps = if self.kernel.selects { grid.block_threads / WARP_LANES } else { 0 };
-        let shared_bytes = queues_at + warps * args::QUEUE_ROWS as usize * size_of::<u32>();
-        let (grid, bytes) =
-            (Grid { shared_bytes, ..grid }, [bytes_of(&args), &self.bound.bytes].concat());
-        // SAFETY: the caller's promise; the sink has its room, and each row suspends at most once.
+        let mut grid = target.grid;
+        if self.kernel.selects {
+            let warps = grid.block_threads / WARP_LANES;
+            grid.shared_bytes += warps * args::QUEUE_ROWS as usize * size_of::<u32>();
+        }
+        let bytes = [bytes_of(&args), &self.bound.bytes].concat();
+        // SAFETY: the caller's promise, and each row suspends at most once.
         unsafe {
             self.module.launch_arguments(&self.stream, "pipeline", grid, &[&bytes])?;
-            sink.complete(&self.module, &args)?;
+            if let Some((name, grid)) = target.followed_by {
+                self.module.launch_grid(&self.stream, name, grid, &args)?;
+            }
         }
-        if !self.kernel.reports {
-            return Ok(None);
+        if self.kernel.writes_status {
+            status = *self.known_status.insert(self.status.read_one()?);
         }
+        context.metrics.record_kernels(1, start.elapsed());
+        context.check_cancelled()?;
 
-        let status = *self.known_status.insert(self.status.read_one()?);
         if status.overflowed != 0 {
-            sink.has_overflowed = true;
-            return Ok(None);
+            return Ok(Launched { len, has_overflowed: true, rest: None });
         }
         if status.fault != 0 {
-            return Err(fault(status.fault));
+            return Err(fault(status.fault).into());
         }
-        // SAFETY: the kernel wrote every row that it numbered below the capacity.
-        unsafe { sink.rows.set_len(sink.rows.capacity().min(status.rows as usize)) };
-        let count = status.suspended as usize;
-        Ok((count > 0).then_some(Work { count, resumed: Some(suspended), ..work }))
+        let rows = work.rows.start..work.rows.start + status.suspended as usize;
+        let rest = (!rows.is_empty()).then_some(Work { rows, resumed: Some(suspended), ..work });
+        Ok(Launched { len: status.rows as usize, has_overflowed: false, rest })
     }
 }
 

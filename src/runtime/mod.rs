@@ -1,18 +1,30 @@
-//! Runs the stages of a program.
+//! Runs a program: its stages in order, on one stream and one thread.
+//!
+//! ```text
+//! start -> executable -> stage -> executor: source -> kernel -> sink -> relation
+//!                          |                                     |
+//!                        spill <---------- partition <-----------+  if the sink outgrows the device
+//! ```
+//!
+//! `host` is the DataFusion side of a run: its inputs, output, metrics and spill files.
 
 mod arguments;
+mod executable;
 mod executor;
-mod filling;
-mod groups;
 mod host;
+mod host_filter;
 mod launcher;
-mod local_states;
-mod partitions;
+mod partition;
 mod relation;
-mod runner;
+mod run;
 mod sink;
-mod slots;
+mod source;
 mod spill;
-mod supply;
+mod stage;
+mod start;
+mod threads;
 
-pub use host::{Batches, Host, Report, SpillStore};
+pub use executable::Executable;
+pub use host::{BoundedKey, DynamicFilter, task_failed};
+pub use host_filter::HostFilter;
+pub use start::{Connections, start};

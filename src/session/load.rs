@@ -23,7 +23,7 @@ use crate::Gpu;
 use crate::column::{ChunkCoalescer, ColumnLoader, ResidentColumn};
 use crate::device::CORES;
 use crate::device::Stream;
-use crate::operators::task_failed;
+use crate::runtime::task_failed;
 
 /// One being narrowed and one waiting on the device keep a core busy.
 const PIECES_PER_CORE: usize = 2;

@@ -24,8 +24,8 @@ struct Status {
   u64 rows;
   // Cursors saved for the next launch.
   u64 suspended;
-  // How many shares of long loops were asked for.
-  u64 shares;
+  // How many pieces of long loops were asked for.
+  u64 pieces;
   u64 fault;
   // A group found no slot, so the launch stopped early.
   u64 overflowed;
@@ -96,9 +96,9 @@ struct PipelineArgs {
   u64 first;
   u64 count;
   const u32* resumed;
-  // Room for `count` cursors, and `share_room` more.
+  // Room for `count` cursors, and `split_cursors` more.
   u32* suspended;
-  u64 share_room;
+  u64 split_cursors;
   Status* status;
   u64* counters;
   const u8* chunk;

@@ -1,6 +1,6 @@
-// A thread's place in a pipeline: the source row, and what is left of each nested join loop.
-// A place can be saved, and a later launch goes on from exactly there. That is how a full sink
-// loses and repeats nothing, and how one row's many matches are shared among threads.
+// A cursor is a thread's position in a pipeline: the source row, and what is left of each nested
+// join loop. It can be saved, and a later launch goes on from exactly there. That is how a full
+// sink loses and repeats nothing, and how one row's many matches are split among threads.
 #pragma once
 
 #include "dfcuda/sql/selection.cuh"
@@ -9,9 +9,9 @@ namespace dfcuda::sql {
 
 // A thread that walks more matches than this keeps a whole launch waiting.
 constexpr u32 LONG_LOOP = 256;
-constexpr u32 SHORTEST_SHARE = 32;
-// Saving shares is serial too. A share that is still long is split again in the next launch.
-constexpr u32 MOST_SHARES = 1024;
+constexpr u32 SHORTEST_PIECE = 32;
+// Saving pieces is serial too. A piece that is still long is split again in the next launch.
+constexpr u32 MOST_PIECES = 1024;
 
 // Positions in a list of matches.
 struct Span {
@@ -67,24 +67,24 @@ public:
       spans[loop].end = 0;
   }
 
-  // If loop LOOP is long, keeps its first share and leaves the rest to the next launch. When there
+  // If loop LOOP is long, keeps its first piece and leaves the rest to the next launch. When there
   // is no room to save them, many threads have long loops, and so none is waited for.
-  template <int LOOP> DFCUDA_FN void share_out() {
+  template <int LOOP> DFCUDA_FN void split() {
     const Span whole = spans[LOOP];
     const u32 length = whole.end - whole.position;
     if (length <= LONG_LOOP)
       return;
-    const u32 even_share = length / MOST_SHARES + 1;
-    const u32 share = even_share < SHORTEST_SHARE ? SHORTEST_SHARE : even_share;
-    const u64 others = (length - 1) / share;
-    if (fetch_add(&args.status->shares, others) + others > args.share_room)
+    const u32 even_piece = length / MOST_PIECES + 1;
+    const u32 piece = even_piece < SHORTEST_PIECE ? SHORTEST_PIECE : even_piece;
+    const u64 others = (length - 1) / piece;
+    if (fetch_add(&args.status->pieces, others) + others > args.split_cursors)
       return;
 
     count_repeats<LOOP>(others);
     u64 record = fetch_add(&args.status->suspended, others);
-    spans[LOOP].end = whole.position + share;
+    spans[LOOP].end = whole.position + piece;
     for (u32 begin = spans[LOOP].end, end; begin < whole.end; begin = end) {
-      end = whole.end - begin < share ? whole.end : begin + share;
+      end = whole.end - begin < piece ? whole.end : begin + piece;
       save(record++, [&](int loop) {
         const Span present_match{spans[loop].position, spans[loop].position + 1};
         return loop < LOOP ? present_match : loop == LOOP ? Span{begin, end} : Span{};

@@ -28,7 +28,7 @@ public:
   DFCUDA_FN Matches(Cursor& at, RowList list) : list(list), span(at.spans[LOOP]) {
     span.end = span.end < list.count ? span.end : list.count;
     if constexpr (!OUTER)
-      at.template share_out<LOOP>();
+      at.template split<LOOP>();
   }
 
   template <class Accepts> DFCUDA_FN bool next(Accepts accepts) {

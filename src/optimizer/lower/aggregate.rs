@@ -7,8 +7,8 @@ use crate::column::Type;
 use crate::functions::arithmetic::SUBTRACT;
 use crate::functions::intrinsics::{RUN_END, RUN_MAX, RUN_MIN, RUN_SUM};
 use crate::ir::{
-    Addressing, Expr, Grouping, Op, Pipeline, Reduction, RowCounter, Sink, Source, Stage, Step,
-    Variable, source_row,
+    Addressing, Expr, Grouping, Op, Pipeline, PipelineStage, Reduction, RowCounter, Sink, Source,
+    Step, Variable, source_row,
 };
 use crate::optimizer::builder::ProgramBuilder;
 use crate::optimizer::keys::{Packing, offset_within, sorted_column};
@@ -103,7 +103,7 @@ fn accumulate(
     }
     let columns =
         stored_keys.iter().filter(|_| packing.is_none()).map(|key| (key.ty, key.properties));
-    let stage = builder.add_stage(Stage {
+    let stage = builder.add_stage(PipelineStage {
         pipelines: input.0,
         columns: columns.collect(),
         sink: Sink::Aggregate(state.lay_out(addressing, *enough_groups)),

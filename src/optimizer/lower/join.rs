@@ -7,8 +7,8 @@ use crate::column::Type;
 use crate::functions::intrinsics::{FIRST_MATCH, NOT_IN_IS_UNKNOWN, NOTE_PROBE, has_bit, set_bit};
 use crate::functions::predicates::NOT_DISTINCT;
 use crate::ir::{
-    EQUAL, Expr, Grouping, Join, JoinKind, Keep, KeyBounds, Pipeline, PrimitiveAggregate, Sink,
-    Step, ValueProperties, Variable,
+    EQUAL, Expr, Grouping, Join, JoinKind, Keep, KeyBounds, Pipeline, PrimitiveAggregate,
+    PublishBounds, Sink, Stage, Step, ValueProperties, Variable,
 };
 use crate::optimizer::builder::ProgramBuilder;
 
@@ -56,7 +56,9 @@ pub fn report_bounds(build: &BuildSide, bounds: &KeyBounds, builder: &mut Progra
     let extremes = |key: Expr| [PrimitiveAggregate::Min(key.clone()), PrimitiveAggregate::Max(key)];
     let aggregates = keys.columns().into_iter().flat_map(extremes).collect();
     let row = aggregate(keys, &Grouping { aggregates, ..Grouping::default() }, 1, builder);
-    builder.add_stage(row.into_stage(Sink::Bounds(bounds.filter)));
+    let row = builder.add_stage(row.into_stage(Sink::Materialize));
+    let publish = PublishBounds { bounds: row, filter: bounds.filter };
+    builder.program.stages.push(Stage::PublishBounds(publish));
 }
 
 fn probe(pipeline: &mut Pipeline, build: &BuildSide, join: &Join, builder: &mut ProgramBuilder) {

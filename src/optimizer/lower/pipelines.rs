@@ -2,7 +2,7 @@
 
 use crate::column::Type;
 use crate::ir::{
-    Expr, Interval, Op, Pipeline, RowCounter, Scan, Sink, Stage, Step, ValueProperties,
+    Expr, Interval, Op, Pipeline, PipelineStage, RowCounter, Scan, Sink, Step, ValueProperties,
 };
 
 /// Together they give one relation, so their columns have the same types. There is more than one
@@ -108,18 +108,18 @@ impl Pipelines {
     }
 
     /// A stage that gives all the columns to `sink`.
-    pub fn into_stage(self, sink: Sink) -> Stage {
+    pub fn into_stage(self, sink: Sink) -> PipelineStage {
         let columns = self.columns().iter().map(|column| (column.ty, column.properties)).collect();
-        Stage { pipelines: self.0, columns, sink }
+        PipelineStage { pipelines: self.0, columns, sink }
     }
 
     /// A stage that runs only for its effects.
-    pub fn into_effects(self) -> Stage {
+    pub fn into_effects(self) -> PipelineStage {
         self.project(&[]).into_stage(Sink::Discard { is_optional: false })
     }
 
     /// A stage that sends the rows to the host.
-    pub fn into_output(mut self) -> Stage {
+    pub fn into_output(mut self) -> PipelineStage {
         let stays_in_order = matches!(&self.0[..], [only] if only.is_row_for_row());
         let order_columns = if stays_in_order { 0 } else { self.expose_order() };
         self.into_stage(Sink::Output { order_columns })

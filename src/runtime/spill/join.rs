@@ -1,209 +1,106 @@
-//! A build side in parts. The probe side is cut the same way, and meets it a part at a time.
+//! A Grace hash join. The probe side is partitioned as the build side was, and each pair of
+//! partitions is joined in turn.
 //!
-//! A large part comes back in several blocks, and its probe rows pass each of them. If those are
-//! many, both are cut again first, unless hashing cannot help because most of the part has one key.
+//! A large build partition comes back in several batches, and its probe rows pass each of them. If
+//! those are many, both are partitioned again first.
 
 use std::{iter, mem};
 
-use super::FAN_OUT;
-use super::partition::{SpillPartition, supply, uploads};
-use super::partitioner::Rule;
+use datafusion::error::Result;
+
 use super::split::Split;
-use super::{Loader, Visit, data_types};
-use crate::Error;
-use crate::codegen::args::ProbeNotes;
-use crate::codegen::generate;
+use crate::codegen::Kernel;
 use crate::column::Type;
 use crate::device::Buffer;
+use crate::error::Error;
 use crate::functions::intrinsics::{has_bit, set_bit};
-use crate::ir::{Expr, INDEX_BYTES, Op, StageId, Step, bitmap_bytes};
-use crate::runtime::filling::Filling;
-use crate::runtime::host::Host;
-use crate::runtime::runner::{Outcome, Run};
-use crate::runtime::sink::SinkLimits;
-use crate::runtime::supply::SourceState;
+use crate::ir::{Expr, Op, Pipeline, StageId, Step, bitmap_bytes};
+use crate::runtime::executor::execute;
+use crate::runtime::partition::{
+    FAN_OUT, Leaf, Partitioning, SpillPartition, SpilledBuild, Tree, repartition,
+};
+use crate::runtime::run::{Outcome, Run};
+use crate::runtime::sink::{self, BuildState, SinkLimits, SinkState};
+use crate::runtime::source::SpilledSource;
 
-/// After the program's own scratch memory: bitmaps of the probe rows that have matched so far, and
-/// that had before the present block.
-pub const SPARE_SCRATCH: usize = 2;
-/// A part that keeps more than this share of what it was cut from is not cut again.
-const STUCK_SHARE: f64 = 0.875;
-/// Cutting a row again takes about as long as this many uploads of it.
-const CUT_COST: usize = 2;
-
-pub struct BuildParts<E> {
-    trees: Vec<Tree<E>>,
-    common: Common,
-    pub has_key: bool,
+/// Calls `visit` with each batch of build rows on the device.
+pub fn scan_build(
+    run: &mut Run,
+    id: StageId,
+    build: &mut SpilledBuild,
+    visit: &mut dyn FnMut(&mut Run) -> Result<()>,
+) -> Result<()> {
+    let leaves = build.trees.iter_mut().flat_map(Tree::leaves);
+    let mut leaves = leaves.filter(|leaf| leaf.partition.rows() > 0);
+    leaves.try_for_each(|leaf| for_each_batch(run, id, &build.notes, leaf, false, visit))
 }
 
-struct Common {
-    loader: Loader,
-    notes: Buffer,
+/// Runs the second half of `split` into `sink`. The `probes` are the rows of its first half, and
+/// `generate` makes a kernel for the sink.
+pub fn probe_build(
+    run: &mut Run,
+    split: &Split,
+    probes: Vec<SpillPartition>,
+    generate: &dyn Fn(&Pipeline) -> Kernel,
+    sink: &mut dyn SinkState,
+) -> Result<()> {
+    let Some(Outcome::SpilledBuild(mut build)) = run.outcomes[split.build].take() else {
+        unreachable!("only a build side is probed")
+    };
+    let SpilledBuild { trees, notes, row_bytes, .. } = &mut build;
+    GraceJoin { split, notes, row_bytes: *row_bytes, generate, sink }.join(run, trees, probes)?;
+    run.outcomes[split.build] = Some(Outcome::SpilledBuild(build));
+    Ok(())
+}
+
+struct GraceJoin<'a> {
+    split: &'a Split,
+    notes: &'a Buffer,
     row_bytes: usize,
-    batch_bytes: usize,
+    generate: &'a dyn Fn(&Pipeline) -> Kernel,
+    sink: &'a mut dyn SinkState,
 }
 
-enum Tree<E> {
-    Cut(Vec<Tree<E>>),
-    Leaf(Leaf<E>),
-}
-
-struct Leaf<E> {
-    part: SpillPartition<E>,
-    /// At least one.
-    blocks: Vec<Block>,
-    is_stuck: bool,
-}
-
-/// Some consecutive batches.
-#[derive(Default)]
-struct Block {
-    batches: usize,
-    rows: usize,
-    /// Of its rows that have matched.
-    marks: Vec<u8>,
-}
-
-impl Common {
-    fn leaves<E>(&self, parts: Vec<SpillPartition<E>>) -> Vec<Tree<E>> {
-        let total: usize = parts.iter().map(|part| part.bytes(self.row_bytes)).sum();
-        let leaf = |part: SpillPartition<E>| {
-            let is_stuck = part.bytes(self.row_bytes) as f64 > STUCK_SHARE * total as f64;
-            Tree::Leaf(Leaf { blocks: self.blocks(&part), part, is_stuck })
-        };
-        parts.into_iter().map(leaf).collect()
-    }
-
-    fn blocks<E>(&self, part: &SpillPartition<E>) -> Vec<Block> {
-        let (mut blocks, mut last, mut bytes) = (Vec::new(), Block::default(), 0);
-        for size in &part.sizes {
-            if bytes > 0 && bytes + size.bytes(self.row_bytes) > self.batch_bytes {
-                blocks.push(mem::take(&mut last));
-                bytes = 0;
-            }
-            bytes += size.bytes(self.row_bytes);
-            (last.batches, last.rows) = (last.batches + 1, last.rows + size.rows);
-        }
-        blocks.push(last);
-        blocks
-    }
-}
-
-impl<E> Leaf<E> {
-    /// Whether cutting both sides again moves fewer rows than sending these past every block, or
-    /// their two bitmaps would take over a quarter of a block.
-    fn is_worth_cutting_for(&self, probe: &SpillPartition<E>, batch_bytes: usize) -> bool {
-        let repeated = (self.blocks.len() - 1) * probe.rows();
-        let most =
-            (CUT_COST * (self.part.rows() + probe.rows())).min(self.blocks.len() * batch_bytes);
-        repeated > most && !self.is_stuck && !self.has_marks()
-    }
-
-    /// Cutting would lose them.
-    fn has_marks(&self) -> bool {
-        self.blocks.iter().flat_map(|block| &block.marks).any(|&byte| byte != 0)
-    }
-}
-
-impl<E> Tree<E> {
-    fn leaves(&mut self) -> Vec<&mut Leaf<E>> {
-        match self {
-            Self::Cut(trees) => trees.iter_mut().flat_map(Self::leaves).collect(),
-            Self::Leaf(leaf) => vec![leaf],
-        }
-    }
-}
-
-impl<'a, H: Host> Run<'a, H> {
-    pub(super) fn keep_build_parts(
+impl GraceJoin<'_> {
+    fn join(
         &mut self,
-        Filling { sink, partitioner }: Filling<H::Error>,
-        loader: Loader,
-    ) -> Result<BuildParts<H::Error>, H::Error> {
-        let common = Common {
-            loader,
-            notes: Buffer::zeroed::<ProbeNotes>(&self.stream)?,
-            row_bytes: sink.rows.row_bytes() + INDEX_BYTES,
-            batch_bytes: self.stream.batch_bytes().max(1),
-        };
-        let parts = partitioner.expect("it has spilled").finish(self.host)?;
-        let has_key = parts.iter().any(|part| part.has_key);
-        Ok(BuildParts { trees: common.leaves(parts), common, has_key })
-    }
-
-    pub(super) fn scan_build_parts(
-        &mut self,
-        id: StageId,
-        build: &mut BuildParts<H::Error>,
-        visit: Visit<'_, 'a, H>,
-    ) -> Result<(), H::Error> {
-        let leaves = build.trees.iter_mut().flat_map(Tree::leaves);
-        let mut leaves = leaves.filter(|leaf| leaf.part.rows() > 0);
-        leaves.try_for_each(|leaf| self.each_block(id, &build.common, leaf, false, visit))
-    }
-
-    pub fn probe_parts(
-        &mut self,
-        split: &Split,
-        filling: &mut Filling<H::Error>,
-    ) -> Result<(), H::Error> {
-        let partitioner = self.partitioner(FAN_OUT, Rule::Hash { level: 0 });
-        let probes = self.spill(split.before.clone(), None, partitioner)?.finish(self.host)?;
-        let Some(Outcome::Build(mut build)) = self.outcomes[split.build].take() else {
-            unreachable!("only a build side is probed")
-        };
-        self.probe_trees(split, &build.common, &mut build.trees, probes, filling)?;
-        self.outcomes[split.build] = Some(Outcome::Build(build));
-        Ok(())
-    }
-
-    fn probe_trees(
-        &mut self,
-        split: &Split,
-        common: &Common,
-        trees: &mut [Tree<H::Error>],
-        probes: Vec<SpillPartition<H::Error>>,
-        filling: &mut Filling<H::Error>,
-    ) -> Result<(), H::Error> {
+        run: &mut Run,
+        trees: &mut [Tree],
+        probes: Vec<SpillPartition>,
+    ) -> Result<()> {
+        let batch_bytes = run.stream.batch_bytes().max(1);
         for (tree, probe) in trees.iter_mut().zip(probes) {
-            if probe.rows() == 0 || filling.sink.is_closed() {
+            if probe.rows() == 0 || !self.sink.status().wants_rows() {
                 continue;
             }
-            if matches!(tree, Tree::Leaf(leaf) if leaf.is_worth_cutting_for(&probe, common.batch_bytes))
-                && let Tree::Leaf(Leaf { part, blocks, .. }) =
-                    mem::replace(tree, Tree::Cut(Vec::new()))
+            if matches!(tree, Tree::Leaf(leaf) if leaf.is_worth_repartitioning(probe.rows(), batch_bytes))
+                && let Tree::Leaf(leaf) = mem::replace(tree, Tree::Split(Vec::new()))
             {
-                let (count, level) = ((blocks.len() + 1).min(FAN_OUT), part.level);
-                *tree = Tree::Cut(common.leaves(self.split(part, count, Rule::Hash { level })?));
+                let count = (leaf.batches.len() + 1).min(FAN_OUT);
+                let partitioning = Partitioning::Hash { level: leaf.partition.level };
+                let smaller = repartition(run.context, leaf.partition, count, partitioning)?;
+                *tree = Tree::Split(Tree::of(smaller, self.row_bytes, batch_bytes));
             }
             match tree {
-                Tree::Leaf(leaf) => self.probe_leaf(split, common, leaf, probe, filling)?,
-                Tree::Cut(trees) => {
-                    let rule = Rule::Hash { level: probe.level };
-                    let probes = self.split(probe, trees.len(), rule)?;
-                    self.probe_trees(split, common, trees, probes, filling)?;
+                Tree::Leaf(leaf) => self.join_leaf(run, leaf, &probe)?,
+                Tree::Split(trees) => {
+                    let partitioning = Partitioning::Hash { level: probe.level };
+                    let probes = repartition(run.context, probe, trees.len(), partitioning)?;
+                    self.join(run, trees, probes)?;
                 }
             }
         }
         Ok(())
     }
 
-    fn probe_leaf(
-        &mut self,
-        split: &Split,
-        common: &Common,
-        leaf: &mut Leaf<H::Error>,
-        probe: SpillPartition<H::Error>,
-        filling: &mut Filling<H::Error>,
-    ) -> Result<(), H::Error> {
-        let (gpu, mut blocks_left) = (self.stream.gpu().clone(), leaf.blocks.len());
-        let carried = &split.before.columns;
-        let types = data_types(&carried[..carried.len() - 1]);
-        let marks_probes =
-            blocks_left > 1 && !matches!(split.probe_step(), Step::Probe { outer: false, .. });
-        let bitmaps = self.scratch.len() - SPARE_SCRATCH;
-        if marks_probes {
+    fn join_leaf(&mut self, run: &mut Run, leaf: &mut Leaf, probe: &SpillPartition) -> Result<()> {
+        let (split, mut batches_left) = (self.split, leaf.batches.len());
+        let (_key, columns) = split.before.columns.split_last().expect("it ends with the key");
+        // Two bitmaps of the probe rows: those that have matched so far, and before this batch.
+        let bitmaps = run.scratch.len();
+        let tracks_probes =
+            batches_left > 1 && !matches!(split.probe_step(), Step::Probe { outer: false, .. });
+        if tracks_probes {
             let too_many = |_| {
                 Error::InvalidInput(format!(
                     "over {} rows probe one key of a spilled join",
@@ -211,64 +108,64 @@ impl<'a, H: Host> Run<'a, H> {
                 ))
             };
             let bytes = bitmap_bytes(u32::try_from(probe.rows()).map_err(too_many)? as usize);
-            for bitmap in &mut self.scratch[bitmaps..] {
-                *bitmap = Some(Buffer::filled(&self.stream, bytes, 0)?);
-            }
+            let cleared = || Buffer::filled(&run.stream, bytes, 0).map(Some);
+            run.scratch.extend([cleared()?, cleared()?]);
         }
-        self.each_block(split.build, common, leaf, true, &mut |run| {
-            blocks_left -= 1;
-            let added = marks_probes.then(|| across_blocks(split, bitmaps, blocks_left == 0));
+        for_each_batch(run, split.build, self.notes, leaf, true, &mut |run| {
+            batches_left -= 1;
+            let added = tracks_probes.then(|| across_batches(split, bitmaps, batches_left == 0));
             let pipeline = split.after(added.unwrap_or_default());
-            let kernel = generate(filling.sink.stage, &pipeline, &gpu);
-            let supply = supply(&gpu, &types, probe.batches()?).beside_a_block();
-            run.feed(&pipeline, &kernel, supply, filling)?;
+            let mut source =
+                SpilledSource::new(probe.upload(run.stream.gpu(), columns, Vec::new())?);
+            execute(run, &pipeline, &(self.generate)(&pipeline), &mut source, self.sink)?;
             if let [Some(so_far), Some(before)] = &run.scratch[bitmaps..] {
                 // SAFETY: both have the same length, and are this stream's.
                 unsafe { so_far.copy_to(before.address(), before.len()) }?;
             }
             Ok(())
         })?;
-        self.scratch[bitmaps..].fill_with(|| None);
-        Ok(())
-    }
-
-    fn each_block(
-        &mut self,
-        id: StageId,
-        Common { loader, notes, .. }: &Common,
-        leaf: &mut Leaf<H::Error>,
-        is_probed: bool,
-        visit: Visit<'_, 'a, H>,
-    ) -> Result<(), H::Error> {
-        let Loader { stage, kernel, types } = loader;
-        let blocks = leaf.blocks.iter().map(|block| block.batches).collect();
-        let mut chunks = uploads(self.stream.gpu().clone(), types, leaf.part.batches()?, blocks);
-        for block in &mut leaf.blocks {
-            // Each row takes the same place every time, so the marks stay true.
-            let filling = self.fill(stage, kernel, SinkLimits::UNLIMITED, |run, filling| {
-                filling.sink.rows.reserve(block.rows)?;
-                let mut rows_left = block.rows;
-                let own = iter::from_fn(|| {
-                    let chunk = (rows_left > 0).then(|| chunks.next())??.map(|upload| upload.1);
-                    Some(chunk.inspect(|chunk| rows_left -= chunk.rows()))
-                });
-                run.feed(&stage.pipelines[0], kernel, SourceState::chunks(own), filling)
-            })?;
-            let mut relation = filling.sink.finish(is_probed)?;
-            relation.join.notes = notes.address();
-            relation.marks.iter_mut().try_for_each(|marks| marks.write(&block.marks))?;
-            let relation = self.with_block(id, relation, &mut *visit)?;
-            if let (true, Some(marks)) = (is_probed, relation.marks) {
-                block.marks = marks.read(marks.len())?;
-            }
-        }
+        run.scratch.truncate(bitmaps);
         Ok(())
     }
 }
 
-/// The steps after a probe that let a row through as unmatched only if no block has a match, and
+/// Each batch's match bits wait on the host between its visits.
+fn for_each_batch(
+    run: &mut Run,
+    id: StageId,
+    notes: &Buffer,
+    leaf: &mut Leaf,
+    is_probed: bool,
+    visit: &mut dyn FnMut(&mut Run) -> Result<()>,
+) -> Result<()> {
+    let stage = run.program.stages[id].as_pipelines().expect("only a sink spills");
+    let pipeline = stage.reloading_pipeline();
+    let kernel = sink::of(stage).kernel(run.stream.gpu(), &pipeline);
+    let runs = leaf.batches.iter().map(|batch| batch.record_batches).collect();
+    let mut uploads = leaf.partition.upload(run.stream.gpu(), &pipeline.columns, runs)?;
+    for batch in &mut leaf.batches {
+        let mut state = BuildState::new(&run.stream, stage, SinkLimits::UNLIMITED)?;
+        state.reserve(batch.rows)?;
+        let mut rows_left = batch.rows;
+        let own = iter::from_fn(|| {
+            let upload = (rows_left > 0).then(|| uploads.next())??;
+            Some(upload.inspect(|upload| rows_left -= upload.chunk.rows()))
+        });
+        execute(run, &pipeline, &kernel, &mut SpilledSource::new(own), &mut state)?;
+        let mut relation = state.into_relation(is_probed)?;
+        relation.join.notes = notes.address();
+        relation.matched.iter_mut().try_for_each(|bits| bits.write(&batch.matched))?;
+        let relation = run.visit_batch(id, relation, &mut *visit)?;
+        if let (true, Some(bits)) = (is_probed, relation.matched) {
+            batch.matched = bits.read(bits.len())?;
+        }
+    }
+    Ok(())
+}
+
+/// The steps after a probe that let a row through as unmatched only if no batch has a match, and
 /// that keep only its first match if the probe wants no more.
-fn across_blocks(split: &Split, bitmaps: usize, is_last: bool) -> Vec<Step> {
+fn across_batches(split: &Split, bitmaps: usize, is_last: bool) -> Vec<Step> {
     let [so_far, before] = [0, 1].map(|at| Expr::leaf(Type::U64, Op::Scratch(bitmaps + at)));
     let row = Expr::leaf(Type::U64, Op::RowNumber).converted(Type::U32);
     let (has_match, is_new) = (split.has_match(), has_bit(&before, row.clone()).inverted());

@@ -29,18 +29,18 @@ fn lookup(expr: &Expr) -> Option<(StageId, &Expr)> {
     }
 }
 
-impl Pipeline {
-    /// At its last probe of a build side that `is_chosen`.
-    pub fn split_at_probe(&self, is_chosen: impl Fn(StageId) -> bool) -> Option<Split> {
+impl Split {
+    /// At the last probe of a build side that `is_chosen`.
+    pub fn at_probe(pipeline: &Pipeline, is_chosen: impl Fn(StageId) -> bool) -> Option<Split> {
         let (probe, (build, key)) =
-            self.steps.iter().enumerate().rev().find_map(|(at, step)| {
+            pipeline.steps.iter().enumerate().rev().find_map(|(at, step)| {
                 Some((at, lookup(step.leading_expr()?).filter(|&(build, _)| is_chosen(build))?))
             })?;
         let mentions_build = |step: &Step| {
-            step.leading_expr().is_some_and(|expr| expr.any(&mut |part| part.op == Op::Join(build)))
+            step.leading_expr().is_some_and(|expr| expr.any(&mut |expr| expr.op == Op::Join(build)))
         };
-        let first = self.steps.iter().position(mentions_build)?;
-        let (early, late) = self.steps.split_at(first);
+        let first = pipeline.steps.iter().position(mentions_build)?;
+        let (early, late) = pipeline.steps.split_at(first);
 
         let is_early_row = |variable: Variable| {
             variable == Variable::SOURCE
@@ -48,37 +48,35 @@ impl Pipeline {
                     .iter()
                     .any(|step| matches!(step, Step::Probe { row, .. } if *row == variable))
         };
-        let is_late = &mut |part: &Expr| match part.op {
+        let is_late = &mut |expr: &Expr| match expr.op {
             Op::Computed(step) => step >= first,
             Op::Row(variable) => !is_early_row(variable),
             _ => false,
         };
-        // Another join's block will have gone, so its columns travel. Resident ones are read late.
-        let mut carried = Vec::new();
-        let mut carry = |part: &Expr| {
+        // Another join's batch will have gone, so its columns are spilled too. Resident ones are read late.
+        let mut spilled = Vec::new();
+        let mut spill = |expr: &Expr| {
             use Op::{Computed, Row, RowNumber, Stored, Uploaded};
             let is_value =
-                matches!(part.op, Uploaded(_) | RowNumber | Computed(_) | Row(_) | Stored { .. });
-            (is_value && !part.any(is_late)).then(|| {
+                matches!(expr.op, Uploaded(_) | RowNumber | Computed(_) | Row(_) | Stored { .. });
+            (is_value && !expr.any(is_late)).then(|| {
                 Expr::reference(
-                    part.ty,
-                    Uploaded(intern(&mut carried, part.clone())),
-                    part.properties,
+                    expr.ty,
+                    Uploaded(intern(&mut spilled, expr.clone())),
+                    expr.properties,
                 )
             })
         };
-        let mut rest = Pipeline { source: Source::Spilled, steps: late.into(), ..self.clone() };
-        rest.exprs_mut().for_each(|expr| *expr = expr.replace(&mut carry));
+        let mut rest = Pipeline { source: Source::Spilled, steps: late.into(), ..pipeline.clone() };
+        rest.exprs_mut().for_each(|expr| *expr = expr.replace(&mut spill));
 
-        carried.push(key.clone());
-        let mut before = Pipeline::new(self.source, self.most_rows, carried);
+        spilled.push(key.clone());
+        let mut before = Pipeline::new(pipeline.source, pipeline.most_rows, spilled);
         before.steps = early.into();
         before.counters.extend(rest.counters.extract_if(.., |counter| counter.steps <= first));
         Some(Split { build, before, rest, first, probe })
     }
-}
 
-impl Split {
     pub fn probe_step(&self) -> &Step {
         &self.rest.steps[self.probe - self.first]
     }
@@ -101,10 +99,10 @@ impl Split {
         for RowCounter { steps, .. } in &mut pipeline.counters {
             *steps = *steps - self.first + if *steps > self.probe { shift } else { 0 };
         }
-        let mut renumber = |part: &Expr| {
-            let Op::Computed(old) = part.op else { return None };
+        let mut renumber = |expr: &Expr| {
+            let Op::Computed(old) = expr.op else { return None };
             let new = old - self.first + if old > self.probe { shift } else { 0 };
-            Some(Expr::reference(part.ty, Op::Computed(new), part.properties))
+            Some(Expr::reference(expr.ty, Op::Computed(new), expr.properties))
         };
         pipeline.exprs_mut().for_each(|expr| *expr = expr.replace(&mut renumber));
         pipeline

@@ -10,10 +10,10 @@ use datafusion::execution::memory_pool::MemoryReservation;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
-use super::pool::HostMemory;
+use super::memory::HostMemory;
 use crate::column::{ChunkBatches, PrefetchedChunk};
-use crate::device::CORES;
-use crate::{Gpu, Result};
+use crate::device::{CORES, Gpu};
+use crate::error::Result;
 
 /// One queued, one being made and one waiting on the device keep a core busy.
 const CHUNKS_PER_CORE: usize = 3;

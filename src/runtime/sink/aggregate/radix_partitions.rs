@@ -1,17 +1,19 @@
-//! The memory of the lists in `kernels/dfcuda/sql/partitions.cuh`, for one launch.
+//! Radix partitioning for slots that outgrow the L2 cache: a launch lists its rows by range of slots,
+//! and a second kernel adds them a range at a time. See `kernels/dfcuda/sql/partitions.cuh`.
 
-use super::launcher::WARP_LANES;
-use crate::Result;
-use crate::codegen::args::{PartitionArgs, PipelineArgs, QUEUE_ROWS};
+use datafusion::error::Result;
+
+use crate::codegen::args::{PartitionArgs, QUEUE_ROWS};
 use crate::device::args::CARD_PIPELINE_THREADS;
-use crate::device::{Buffer, Grid, Module, OTHER_SHARED_BYTES, Stream};
+use crate::device::{Buffer, Grid, OTHER_SHARED_BYTES, Stream};
+use crate::runtime::launcher::WARP_LANES;
 
 /// A large card's cache is in two halves, and what all threads use is in both.
 const CACHE_HALVES: usize = 2;
 /// Several are drained at once. With more, the ends of all the lists would not stay in the cache
 /// until they are full.
 const PARTITIONS: usize = 256;
-/// A list has room for this many standard deviations above its share of the rows.
+/// A list has room for this many standard deviations above the mean.
 const DEVIATIONS: usize = 3;
 
 const _: () = {
@@ -19,22 +21,22 @@ const _: () = {
     assert!((queued_rows + PARTITIONS) * size_of::<u32>() <= OTHER_SHARED_BYTES);
 };
 
-pub struct Partitions {
+pub struct RadixPartitions {
     rows: Buffer,
     lengths: Buffer,
     list_rows: usize,
 }
 
-impl Partitions {
-    /// Of slots that are better off without partitions.
+impl RadixPartitions {
+    /// The largest slots that are better off without partitions.
     pub fn most_bytes_without(stream: &Stream) -> usize {
         stream.gpu().properties().l2_bytes / CACHE_HALVES
     }
 
     pub fn new(stream: &Stream, blocks: usize, rows: usize, row_bytes: usize) -> Result<Self> {
         let lists = PARTITIONS * blocks;
-        let share = rows.div_ceil(lists);
-        let list_rows = share + DEVIATIONS * share.isqrt();
+        let mean = rows.div_ceil(lists);
+        let list_rows = mean + DEVIATIONS * mean.isqrt();
         Ok(Self {
             rows: Buffer::new(stream, lists * list_rows * row_bytes)?,
             lengths: Buffer::of::<u32>(stream, lists)?,
@@ -54,18 +56,10 @@ impl Partitions {
         (args, shared_start + PARTITIONS * size_of::<u32>())
     }
 
-    /// # Safety
-    /// The pipeline in `kernels` has been launched with these arguments, which hold [`Self::args`].
-    pub unsafe fn drain(
-        self,
-        stream: &Stream,
-        kernels: &Module,
-        args: &PipelineArgs,
-    ) -> Result<()> {
-        let (blocks, block_threads) =
-            (self.lengths.len() / size_of::<u32>(), stream.gpu().properties().block_threads);
-        let grid = Grid { blocks, block_threads, shared_bytes: 0 };
-        // SAFETY: that launch wrote each list's length, and as many rows.
-        unsafe { kernels.launch_grid(stream, "drain_partitions", grid, args) }
+    /// The kernel that adds the listed rows to their slots, with a block for each list.
+    pub fn drain(&self, stream: &Stream) -> (&'static str, Grid) {
+        let blocks = self.lengths.len() / size_of::<u32>();
+        let block_threads = stream.gpu().properties().block_threads;
+        ("drain_partitions", Grid { blocks, block_threads, shared_bytes: 0 })
     }
 }

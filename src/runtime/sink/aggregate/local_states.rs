@@ -1,4 +1,4 @@
-//! Shares out a block's shared memory among the groups that accumulate there.
+//! Divides a block's shared memory among the groups that are pre-aggregated there.
 
 use crate::codegen::args::GroupArgs;
 use crate::device::Stream;
@@ -7,12 +7,12 @@ use crate::ir::{Addressing, State};
 /// One for each lane of a warp, so that no two lanes contend.
 const MOST_REPLICAS: usize = 32;
 const KEY_BYTES: usize = size_of::<u64>();
-/// Nearly every key finds a place in so many, while the places outnumber the keys.
+/// Nearly every key finds an entry in so many, while the entries outnumber the keys.
 const MOST_PROBES: usize = 8;
-/// With more groups than places, only hot keys gain. They come early, while there is room.
+/// With more groups than entries, only hot keys gain. They come early, while there is room.
 const CROWDED_PROBES: usize = 2;
-/// A warp waits for its longest probe, so places come before replicas up to this many for a key.
-const PLACES_PER_GROUP: usize = 8;
+/// A warp waits for its longest probe, so entries come before replicas up to this many for a key.
+const ENTRIES_PER_GROUP: usize = 8;
 
 /// Each method returns its part of the arguments, and the bytes of shared memory that it takes.
 pub struct LocalStates {
@@ -45,11 +45,11 @@ impl LocalStates {
 
     /// For the keys that a block meets first.
     pub fn keyed(&self, expected_groups: usize) -> (GroupArgs, usize) {
-        let replicas = self.replicas(PLACES_PER_GROUP.saturating_mul(expected_groups), KEY_BYTES);
-        let places = self.budget / (replicas * self.entry_bytes + KEY_BYTES);
-        match expected_groups < places {
-            true => self.args(places, replicas, MOST_PROBES),
-            false => self.args(places / 2, replicas, CROWDED_PROBES),
+        let replicas = self.replicas(ENTRIES_PER_GROUP.saturating_mul(expected_groups), KEY_BYTES);
+        let entries = self.budget / (replicas * self.entry_bytes + KEY_BYTES);
+        match expected_groups < entries {
+            true => self.args(entries, replicas, MOST_PROBES),
+            false => self.args(entries / 2, replicas, CROWDED_PROBES),
         }
     }
 

@@ -10,16 +10,15 @@ use arrow::datatypes::SchemaRef;
 use datafusion::common::internal_err;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SendableRecordBatchStream;
-use datafusion::physical_plan::metrics::{BaselineMetrics, RecordOutput};
+use datafusion::physical_plan::PlanProperties;
+use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, RecordOutput};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::future::{join_all, select_ok};
 use futures::{FutureExt, StreamExt, stream};
 use tokio::sync::{mpsc, oneshot};
 
-use super::GpuNode;
-use super::host_filter::Sieve;
-
 use crate::column::HostRows;
+use crate::runtime::host_filter::{HostFilter, Sieve};
 
 const BATCHES_PER_PARTITION: usize = 2;
 
@@ -40,15 +39,20 @@ pub struct Partitions {
 }
 
 impl Output {
-    pub fn new(top: &GpuNode, batch_size: usize) -> (Self, Partitions) {
+    pub fn new(
+        properties: &PlanProperties,
+        host_filter: Option<Arc<HostFilter>>,
+        metrics: &ExecutionPlanMetricsSet,
+        batch_size: usize,
+    ) -> (Self, Partitions) {
         let channel = |partition| {
             let (sender, receiver) = mpsc::channel(BATCHES_PER_PARTITION);
-            (sender, (receiver, BaselineMetrics::new(&top.metrics, partition)))
+            (sender, (receiver, BaselineMetrics::new(metrics, partition)))
         };
-        let count = top.properties.partitioning.partition_count();
+        let count = properties.partitioning.partition_count();
         let (senders, receivers) = (0..count).map(channel).unzip();
-        let schema = Arc::clone(top.properties.eq_properties.schema());
-        let sieve = top.operator.host_filter.clone().map(Sieve::new);
+        let schema = Arc::clone(properties.eq_properties.schema());
+        let sieve = host_filter.map(Sieve::new);
         let sent = Arc::clone(sieve.as_ref().map_or(&schema, |sieve| &sieve.filter.candidates));
         (Self { senders, schema: sent, batch_size, sieve }, Partitions { schema, receivers })
     }
@@ -103,7 +107,7 @@ impl Output {
 }
 
 impl Partitions {
-    /// Every stream ends with the outcome of `run`, so none can pass a part off as the whole.
+    /// Every stream ends with the outcome of `run`, so none can pass some of the rows off as all.
     pub fn into_streams(
         self,
         run: oneshot::Receiver<Result<()>>,

@@ -4,12 +4,8 @@ use std::sync::Arc;
 
 use datafusion::common::exec_datafusion_err;
 use datafusion::common::runtime::JoinSet;
-use datafusion::common::stats::Precision;
-use datafusion::common::tree_node::TreeNodeRecursion::{Continue, Stop};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::TryStreamExt;
 use tokio::sync::mpsc;
@@ -17,8 +13,8 @@ use tokio::sync::oneshot::error::RecvError;
 use tokio::task::JoinError;
 
 use super::uploader::{Upload, Uploader};
-use crate::Gpu;
 use crate::column::{ChunkCoalescer, PrefetchedChunk};
+use crate::device::Gpu;
 
 pub struct Input {
     plan: Arc<dyn ExecutionPlan>,
@@ -36,23 +32,6 @@ struct Running {
 impl Input {
     pub fn new(plan: Arc<dyn ExecutionPlan>) -> Self {
         Self { plan, running: None, rows_read: 0 }
-    }
-
-    /// `None` unless it is a plain scan of a table that knows its size. Anything else may be
-    /// endless, or fail on rows that DataFusion would not read.
-    pub fn table_rows(&self) -> Option<usize> {
-        if !self.plan.children().is_empty() {
-            return None;
-        }
-        let is_plain = self
-            .plan
-            .apply_expressions(&mut |expr| Ok(if expr.is::<Column>() { Continue } else { Stop }));
-        let statistics =
-            StatisticsContext::new().compute(self.plan.as_ref(), &StatisticsArgs::new());
-        match (is_plain.ok()?, statistics.ok()?.num_rows) {
-            (Continue, Precision::Exact(rows)) => Some(rows),
-            _ => None,
-        }
     }
 
     pub fn is_long(&self, gpu: &Gpu) -> bool {
@@ -118,7 +97,7 @@ fn lost(_: RecvError) -> DataFusionError {
     exec_datafusion_err!("the thread that was uploading a chunk has gone")
 }
 
-/// Gathers one partition's batches into chunks.
+/// Coalesces one partition's batches into chunks.
 async fn drain(
     mut stream: SendableRecordBatchStream,
     chunk_rows: usize,

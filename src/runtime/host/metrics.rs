@@ -12,15 +12,15 @@ use datafusion::physical_plan::metrics::{
 };
 use parking_lot::Mutex;
 
-use crate::runtime::Report;
-
 pub struct RegionMetrics {
     set: ExecutionPlanMetricsSet,
     /// Of the operators below the top whose rows are counted.
     fused: Vec<ExecutionPlanMetricsSet>,
     pipelines: Vec<Arc<PipelineMetric>>,
-    queue_time: Time,
-    compile_time: Time,
+    /// Waiting for admission.
+    pub queue_time: Time,
+    /// Waiting for all the kernels to be ready.
+    pub compile_time: Time,
     kernel_launches: Count,
     kernel_time: Time,
     arrow_bytes_read: Count,
@@ -30,7 +30,8 @@ pub struct RegionMetrics {
     download_time: Time,
     peak_device_memory: Gauge,
     parts_spilled: Count,
-    bytes_overflowed: Count,
+    /// Of buffers that were in host memory, for lack of room on the device.
+    pub bytes_overflowed: Count,
 }
 
 impl RegionMetrics {
@@ -56,64 +57,67 @@ impl RegionMetrics {
         }
     }
 
-    pub fn record(&mut self, report: Report) {
-        let mut own = Work::default();
-        match report {
-            Report::Queued(time) => self.queue_time.add_duration(time),
-            Report::Prepared(time) => self.compile_time.add_duration(time),
-            Report::Overflowed(bytes) => self.bytes_overflowed.add(bytes),
-            Report::Counted { operator, rows } => {
-                MetricBuilder::new(&self.fused[operator]).output_rows(0).add(rows as usize);
-            }
-            Report::Started(strategy) => {
-                let metric =
-                    Arc::new(PipelineMetric(Mutex::new(Work { strategy, ..Work::default() })));
-                let name = format!("pipeline_{:02}", self.pipelines.len() + 1).into();
-                MetricBuilder::new(&self.set)
-                    .build(MetricValue::Custom { name, value: metric.clone() });
-                self.pipelines.push(metric);
-            }
-            Report::Compiled(time) => own.compile_time = time,
-            Report::Launched(time) => {
-                self.kernel_launches.add(1);
-                own.kernel_time = time;
-            }
-            Report::Awaited(time) => own.kernel_time = time,
-            Report::Uploaded { arrow_bytes, device_bytes, time } => {
-                self.arrow_bytes_read.add(arrow_bytes);
-                self.bytes_uploaded.add(device_bytes);
-                self.upload_time.add_duration(time);
-                own.uploaded = (device_bytes, time);
-            }
-            Report::Downloaded { bytes, time } => {
-                self.bytes_downloaded.add(bytes);
-                self.download_time.add_duration(time);
-                own.downloaded = (bytes, time);
-            }
-            Report::Spilled(parts) => {
-                self.parts_spilled.add(parts);
-                own.parts_spilled = parts;
-            }
-            Report::Held(bytes) => {
-                self.peak_device_memory.set_max(bytes);
-                own.peak_memory = bytes;
-            }
-        }
-        if !own.kernel_time.is_zero() {
-            self.kernel_time.add_duration(own.kernel_time);
-        }
+    pub fn add_output_rows(&self, operator: usize, rows: u64) {
+        MetricBuilder::new(&self.fused[operator]).output_rows(0).add(rows as usize);
+    }
+
+    /// What is recorded from now on counts for this pipeline too.
+    pub fn start_pipeline(&mut self, description: String) {
+        let totals = PipelineTotals { description, ..PipelineTotals::default() };
+        let metric = Arc::new(PipelineMetric(Mutex::new(totals)));
+        let name = format!("pipeline_{:02}", self.pipelines.len() + 1).into();
+        MetricBuilder::new(&self.set).build(MetricValue::Custom { name, value: metric.clone() });
+        self.pipelines.push(metric);
+    }
+
+    pub fn record_compilation(&self, compile_time: Duration) {
+        self.add(PipelineTotals { compile_time, ..PipelineTotals::default() });
+    }
+
+    pub fn record_kernels(&self, launches: usize, kernel_time: Duration) {
+        self.kernel_launches.add(launches);
+        self.kernel_time.add_duration(kernel_time);
+        self.add(PipelineTotals { kernel_time, ..PipelineTotals::default() });
+    }
+
+    /// The time runs from asking for the chunk to having processed it.
+    pub fn record_upload(&self, arrow_bytes: usize, device_bytes: usize, time: Duration) {
+        self.arrow_bytes_read.add(arrow_bytes);
+        self.bytes_uploaded.add(device_bytes);
+        self.upload_time.add_duration(time);
+        self.add(PipelineTotals { uploaded: (device_bytes, time), ..PipelineTotals::default() });
+    }
+
+    pub fn record_download(&self, bytes: usize, time: Duration) {
+        self.bytes_downloaded.add(bytes);
+        self.download_time.add_duration(time);
+        self.add(PipelineTotals { downloaded: (bytes, time), ..PipelineTotals::default() });
+    }
+
+    pub fn record_spill(&self, parts_spilled: usize) {
+        self.parts_spilled.add(parts_spilled);
+        self.add(PipelineTotals { parts_spilled, ..PipelineTotals::default() });
+    }
+
+    /// Of the whole device.
+    pub fn record_peak_memory(&self, peak_memory: usize) {
+        self.peak_device_memory.set_max(peak_memory);
+        self.add(PipelineTotals { peak_memory, ..PipelineTotals::default() });
+    }
+
+    fn add(&self, more: PipelineTotals) {
         if let Some(pipeline) = self.pipelines.last() {
-            pipeline.0.lock().add(&own);
+            pipeline.0.lock().add(&more);
         }
     }
 }
 
 #[derive(Debug, Default)]
-struct PipelineMetric(Mutex<Work>);
+struct PipelineMetric(Mutex<PipelineTotals>);
 
 #[derive(Clone, Debug, Default, PartialEq)]
-struct Work {
-    strategy: String,
+struct PipelineTotals {
+    description: String,
     compile_time: Duration,
     kernel_time: Duration,
     uploaded: (usize, Duration),
@@ -122,10 +126,10 @@ struct Work {
     parts_spilled: usize,
 }
 
-impl Work {
+impl PipelineTotals {
     fn add(&mut self, other: &Self) {
-        if self.strategy.is_empty() {
-            self.strategy.clone_from(&other.strategy);
+        if self.description.is_empty() {
+            self.description.clone_from(&other.description);
         }
         self.compile_time += other.compile_time;
         self.kernel_time += other.kernel_time;
@@ -140,27 +144,28 @@ impl Work {
 }
 
 impl PipelineMetric {
-    fn work_of(metric: &dyn CustomMetricValue) -> Option<Work> {
+    fn totals_of(metric: &dyn CustomMetricValue) -> Option<PipelineTotals> {
         metric.as_any().downcast_ref::<Self>().map(|metric| metric.0.lock().clone())
     }
 }
 
 impl fmt::Display for PipelineMetric {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let work = self.0.lock();
+        let totals = self.0.lock();
         let time = |time: Duration| human_readable_duration(time.as_nanos() as u64);
-        let (compile, kernel) = (time(work.compile_time), time(work.kernel_time));
-        write!(f, "{{{}: compile {compile}, kernel {kernel}", work.strategy)?;
-        for (name, (bytes, spent)) in [("uploaded", work.uploaded), ("downloaded", work.downloaded)]
+        let (compile, kernel) = (time(totals.compile_time), time(totals.kernel_time));
+        write!(f, "{{{}: compile {compile}, kernel {kernel}", totals.description)?;
+        for (name, (bytes, spent)) in
+            [("uploaded", totals.uploaded), ("downloaded", totals.downloaded)]
         {
             if bytes > 0 {
                 write!(f, ", {name} {} in {}", human_readable_size(bytes), time(spent))?;
             }
         }
-        if work.parts_spilled > 0 {
-            write!(f, ", {} parts spilled", work.parts_spilled)?;
+        if totals.parts_spilled > 0 {
+            write!(f, ", {} parts spilled", totals.parts_spilled)?;
         }
-        write!(f, ", peak {}}}", human_readable_size(work.peak_memory))
+        write!(f, ", peak {}}}", human_readable_size(totals.peak_memory))
     }
 }
 
@@ -170,7 +175,7 @@ impl CustomMetricValue for PipelineMetric {
     }
 
     fn aggregate(&self, other: Arc<dyn CustomMetricValue>) {
-        let other = Self::work_of(other.as_ref()).unwrap_or_default();
+        let other = Self::totals_of(other.as_ref()).unwrap_or_default();
         self.0.lock().add(&other);
     }
 
@@ -179,6 +184,6 @@ impl CustomMetricValue for PipelineMetric {
     }
 
     fn is_eq(&self, other: &Arc<dyn CustomMetricValue>) -> bool {
-        Self::work_of(self) == Self::work_of(other.as_ref())
+        Self::totals_of(self) == Self::totals_of(other.as_ref())
     }
 }

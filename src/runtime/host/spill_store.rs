@@ -5,32 +5,33 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::internal_err;
-use datafusion::error::{DataFusionError, Result};
+use datafusion::error::Result;
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::execution::{SpillFile, TaskContext};
 use datafusion::physical_plan::SpillManager;
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, SpillMetrics};
 use futures::executor::block_on_stream;
 
-use super::pool::HostMemory;
-use crate::runtime::{Batches, SpillStore};
+use super::memory::HostMemory;
+
+pub type RecordBatches = Box<dyn Iterator<Item = Result<RecordBatch>>>;
 
 /// What the stores of one run share.
-pub struct Storage {
+pub struct SpillStorage {
     context: Arc<TaskContext>,
     memory: HostMemory,
     metrics: SpillMetrics,
 }
 
-impl Storage {
+impl SpillStorage {
     pub fn new(context: Arc<TaskContext>, metrics: &ExecutionPlanMetricsSet) -> Arc<Self> {
         let memory = HostMemory::new("GpuSpill", &context);
         Arc::new(Self { context, memory, metrics: SpillMetrics::new(metrics, 0) })
     }
 }
 
-pub struct HostSpillStore {
-    storage: Arc<Storage>,
+pub struct SpillStore {
+    storage: Arc<SpillStorage>,
     in_memory: Vec<(RecordBatch, MemoryReservation)>,
     /// Has all the batches from the first that found no room.
     file: Option<File>,
@@ -45,14 +46,11 @@ struct File {
 /// Appends a batch or, given none, finishes the file. DataFusion does not export its own type.
 type Writer = Box<dyn FnMut(Option<&RecordBatch>) -> Result<Option<Arc<dyn SpillFile>>>>;
 
-impl HostSpillStore {
-    pub fn new(storage: Arc<Storage>) -> Self {
-        Self { storage, in_memory: Vec::new(), file: None }
-    }
-}
-
 impl File {
-    fn create(Storage { context, metrics, .. }: &Storage, schema: SchemaRef) -> Result<Self> {
+    fn create(
+        SpillStorage { context, metrics, .. }: &SpillStorage,
+        schema: SchemaRef,
+    ) -> Result<Self> {
         let manager = SpillManager::new(context.runtime_env(), metrics.clone(), schema)
             .with_compression_type(context.session_config().spill_compression());
         let mut file = manager.create_in_progress_file("a GPU join or aggregate")?;
@@ -64,8 +62,12 @@ impl File {
     }
 }
 
-impl SpillStore<DataFusionError> for HostSpillStore {
-    fn push(&mut self, batch: RecordBatch) -> Result<()> {
+impl SpillStore {
+    pub fn new(storage: Arc<SpillStorage>) -> Self {
+        Self { storage, in_memory: Vec::new(), file: None }
+    }
+
+    pub fn push(&mut self, batch: RecordBatch) -> Result<()> {
         let file = match &mut self.file {
             Some(file) => file,
             None => match self.storage.memory.try_reserve(batch.get_array_memory_size()) {
@@ -79,7 +81,8 @@ impl SpillStore<DataFusionError> for HostSpillStore {
         (file.writer)(Some(&batch)).map(drop)
     }
 
-    fn close(&mut self) -> Result<()> {
+    /// Call after the last batch, and before any reading.
+    pub fn close(&mut self) -> Result<()> {
         if let Some(File { writer, finished, .. }) = &mut self.file {
             *finished = writer(None)?;
             *writer = Box::new(|_| internal_err!("the spill file is closed"));
@@ -87,7 +90,8 @@ impl SpillStore<DataFusionError> for HostSpillStore {
         Ok(())
     }
 
-    fn read(&self) -> Result<Batches<DataFusionError>> {
+    /// The same batches in the same order, on every call.
+    pub fn read(&self) -> Result<RecordBatches> {
         let in_memory = Vec::from_iter(self.in_memory.iter().map(|(batch, _)| Ok(batch.clone())));
         let mut on_disk = None;
         if let Some(File { manager, finished, .. }) = &self.file {

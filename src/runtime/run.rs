@@ -1,0 +1,162 @@
+//! The state of one run of a program: its stream, and what its stages have left for later ones.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use datafusion::error::Result;
+
+use super::arguments::bind;
+use super::host::ExecutionContext;
+use super::launcher::Launcher;
+use super::partition::{SpillPartition, SpilledBuild};
+use super::relation::Relation;
+use crate::codegen::Kernel;
+use crate::device::{Buffer, Module, Stream};
+use crate::ir::{Program, ScratchId, StageId};
+
+/// The result of a stage.
+pub enum Outcome {
+    OnDevice(Relation),
+    /// A join's build side, all of which is on the host.
+    SpilledBuild(SpilledBuild),
+    SpilledGroups(SpilledGroups),
+}
+
+/// The groups of an aggregate that had room, and the input rows of the others.
+#[derive(Default)]
+pub struct SpilledGroups {
+    pub finished: Option<Relation>,
+    pub partitions: Vec<SpillPartition>,
+}
+
+pub struct Run<'a> {
+    pub context: &'a mut ExecutionContext,
+    pub stream: Stream,
+    pub program: &'a Program,
+    /// By source, of the kernels that were not ready.
+    pub compile_times: HashMap<&'a str, Duration>,
+    /// By stage; `None` once nothing more reads it.
+    pub outcomes: Vec<Option<Outcome>>,
+    /// By stage: whether it is a build side that no key can match.
+    pub matches_nothing: Vec<bool>,
+    /// The program's scratch memory, and after it any that spilling adds.
+    pub scratch: Vec<Option<Buffer>>,
+    /// The bytes of stored strings. Later stages point into them too, so they stay to the end.
+    heaps: Vec<Buffer>,
+    /// Whether a batch stands in for a spilled stage. Its strings will be freed after the visit.
+    pub is_visiting_batch: bool,
+    /// Whether the present stage may have to read its sources again.
+    pub may_restart: bool,
+    /// The present stage's row counts, each with its operator.
+    pub row_counts: Vec<(usize, u64)>,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(
+        context: &'a mut ExecutionContext,
+        stream: Stream,
+        program: &'a Program,
+        compile_times: HashMap<&'a str, Duration>,
+    ) -> Self {
+        Self {
+            context,
+            stream,
+            program,
+            compile_times,
+            outcomes: Vec::new(),
+            matches_nothing: Vec::new(),
+            scratch: program.scratch.iter().map(|_| None).collect(),
+            heaps: Vec::new(),
+            is_visiting_batch: false,
+            may_restart: false,
+            row_counts: Vec::new(),
+        }
+    }
+
+    /// Keeps the result of the next stage.
+    pub fn push_outcome(&mut self, mut outcome: Outcome) {
+        self.matches_nothing.push(match &mut outcome {
+            Outcome::OnDevice(relation) => {
+                self.heaps.append(&mut relation.heaps);
+                relation.matches_nothing()
+            }
+            Outcome::SpilledBuild(build) => !build.has_key,
+            Outcome::SpilledGroups(_) => false,
+        });
+        self.outcomes.push(Some(outcome));
+    }
+
+    pub fn retain_outcomes(&mut self, is_needed: impl Fn(StageId) -> bool) {
+        for (id, outcome) in self.outcomes.iter_mut().enumerate() {
+            outcome.take_if(|_| !is_needed(id));
+        }
+    }
+
+    pub fn relation(&self, id: StageId) -> &Relation {
+        let Some(Outcome::OnDevice(relation)) = &self.outcomes[id] else {
+            unreachable!("what a kernel reads is kept, and on the device")
+        };
+        relation
+    }
+
+    pub fn is_spilled(&self, id: StageId) -> bool {
+        matches!(self.outcomes[id], Some(Outcome::SpilledBuild(_) | Outcome::SpilledGroups(_)))
+    }
+
+    /// Lets `batch` stand in for a spilled stage during `visit`, and then returns it.
+    pub fn visit_batch(
+        &mut self,
+        id: StageId,
+        batch: Relation,
+        visit: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<Relation> {
+        let lasting_heaps = self.heaps.len();
+        (self.outcomes[id], self.is_visiting_batch) = (Some(Outcome::OnDevice(batch)), true);
+        visit(self)?;
+        self.is_visiting_batch = false;
+        self.heaps.truncate(lasting_heaps);
+        let Some(Outcome::OnDevice(batch)) = self.outcomes[id].take() else {
+            unreachable!("nothing is released within a stage")
+        };
+        Ok(batch)
+    }
+
+    pub fn allocate_scratch(&mut self, id: ScratchId) -> Result<()> {
+        if self.scratch[id].is_none() {
+            let wanted = &self.program.scratch[id];
+            let buffer = self.scratch[id].insert(Buffer::new(&self.stream, wanted.bytes)?);
+            wanted.fill.map(|byte| buffer.fill(byte)).transpose()?;
+        }
+        Ok(())
+    }
+
+    pub fn retain_scratch(&mut self, is_needed: impl Fn(ScratchId) -> bool) {
+        for (id, scratch) in self.scratch.iter_mut().enumerate() {
+            scratch.take_if(|_| !is_needed(id));
+        }
+    }
+
+    /// Binds a kernel to what it reads, all of which must be on the device.
+    pub fn launcher<'k>(&mut self, kernel: &'k Kernel) -> Result<Launcher<'k>> {
+        let start = Instant::now();
+        let module = Module::load(self.stream.gpu(), &kernel.source)?;
+        self.context.metrics.record_compilation(start.elapsed());
+        let scratch =
+            |id: usize| self.scratch[id].as_ref().expect("a planned kernel reads it").address();
+        let (bound, heap) = bind(&kernel.bindings, &self.stream, |id| self.relation(id), scratch)?;
+        self.heaps.push(heap);
+        Launcher::new(&self.stream, kernel, module, bound)
+    }
+
+    pub fn record_peak_memory(&self) {
+        self.context.metrics.record_peak_memory(self.stream.take_peak_memory());
+    }
+}
+
+/// Resident columns are freed on other streams, so no kernel may outlast the program's hold on them.
+impl Drop for Run<'_> {
+    fn drop(&mut self) {
+        self.stream.synchronize_or_log();
+        self.context.metrics.bytes_overflowed.add(self.stream.overflowed_bytes());
+    }
+}

@@ -1,0 +1,244 @@
+//! An aggregate with any keys. A hash table numbers the groups as they come, and their keys are
+//! stored as rows.
+//!
+//! With no room for more groups it freezes, and the rest of its input goes to the host. In the end
+//! it takes from there the rows of its own groups, and partitions the others by their keys' hash.
+//! So each group is whole in one place, and no function needs a way to merge states.
+
+use std::ops::Range;
+
+use datafusion::error::Result;
+
+use super::code::{accumulators, add_to_group, inputs, with_states};
+use super::states::GroupStates;
+use crate::codegen::args::{GroupArgs, SinkArgs};
+use crate::codegen::{Kernel, SinkCode, Statement};
+use crate::column::Type;
+use crate::device::{Buffer, Grid};
+use crate::functions::intrinsics::HASH_WITH_NULLS;
+use crate::ir::{Expr, Pipeline, PipelineStage, State};
+use crate::runtime::host::ExecutionContext;
+use crate::runtime::launcher::{Launcher, Target, Work, grid};
+use crate::runtime::partition::{FAN_OUT, Partitioner, Partitioning, SpillPartition};
+use crate::runtime::run::{Outcome, Run, SpilledGroups};
+use crate::runtime::sink::interface::{Sink, SinkLimits, SinkState, SinkStatus};
+use crate::runtime::sink::row_buffer::{RowBuffer, text_source};
+use crate::table::{Layout, RawTable};
+
+/// A group's place in the hash table.
+const TABLE_BYTES: usize = 16;
+
+#[derive(Clone, Copy)]
+pub struct NumberedGroups<'a> {
+    pub stage: &'a PipelineStage,
+    pub state: &'a State,
+}
+
+impl Sink for NumberedGroups<'_> {
+    fn name(&self) -> &'static str {
+        "numbered groups"
+    }
+
+    fn code(&self, pipeline: &Pipeline) -> SinkCode {
+        let keys = &pipeline.columns[..self.stage.columns.len()];
+        let mut per_row = vec![
+            Statement::new("const u32 group = find_group(args, $);", keys.into()),
+            Statement::plain("if (group == NO_ROW) { at.suspend(); continue; }"),
+        ];
+        per_row.extend(add_to_group(self.state, inputs(pipeline, keys.len())));
+        SinkCode { may_suspend: true, ..with_states(&accumulators(self.state), per_row) }
+    }
+
+    fn fixed_sources(&self) -> Vec<String> {
+        let texts = text_source(self.stage).or_else(|| GroupStates::text_source(self.state));
+        [Layout::numbers().access_source()].into_iter().chain(texts).collect()
+    }
+
+    unsafe fn open(
+        &self,
+        run: &Run,
+        _: &Kernel,
+        limits: SinkLimits,
+    ) -> Result<Box<dyn SinkState + '_>> {
+        Ok(Box::new(NumberedState {
+            sink: *self,
+            limits,
+            keys: RowBuffer::new(&run.stream, &self.stage.types(), self.state.bytes + TABLE_BYTES)?,
+            table: RawTable::new(&run.stream, Layout::numbers(), 0)?,
+            states: GroupStates::new(&run.stream, self.state)?,
+            diverted: None,
+        }))
+    }
+}
+
+struct NumberedState<'a> {
+    sink: NumberedGroups<'a>,
+    limits: SinkLimits,
+    keys: RowBuffer,
+    /// From a key's hash to its group.
+    table: RawTable,
+    states: GroupStates<'a>,
+    /// Set once it is frozen.
+    diverted: Option<Partitioner>,
+}
+
+impl SinkState for NumberedState<'_> {
+    unsafe fn consume(
+        &mut self,
+        run: &mut Run,
+        launcher: &mut Launcher,
+        work: Work,
+        transient: Range<u64>,
+    ) -> Result<Option<Work>> {
+        let mut rest = Some(work);
+        while let Some(work) = rest {
+            if self.is_outgrown(work.len()) {
+                self.diverted = Some(self.partitioner(run.context, 1));
+                return Ok(Some(work));
+            }
+            let (grid, first_new) = (self.grid(work.len()), self.keys.len());
+            let overshoot = self.overshoot(work.len());
+            self.keys
+                .make_room(work.len().min(self.keys.slice_rows()) + overshoot, 1 + overshoot)?;
+            let limit = self.keys.store.capacity() - overshoot;
+            // SAFETY: the caller's promise, and there is room for all that may pass the limit.
+            rest = unsafe { self.launch(run.context, launcher, work, grid, limit) }?;
+            self.keys.copy_strings(first_new, &transient)?;
+        }
+        Ok(None)
+    }
+
+    fn morsel_rows(&self) -> usize {
+        self.keys.slice_rows()
+    }
+
+    fn rows_taken(&self) -> Option<usize> {
+        Some(self.keys.rows_taken())
+    }
+
+    fn status(&self) -> SinkStatus {
+        match (self.sink.state.enough_groups, &self.diverted) {
+            (_, Some(_)) => SinkStatus::Frozen,
+            (Some(enough), _) if self.keys.len() >= enough => SinkStatus::Finished,
+            _ => SinkStatus::NeedsInput,
+        }
+    }
+
+    fn keep_chunk(&mut self, chunk: Buffer) -> Result<()> {
+        self.states.keep_chunk(chunk, self.keys.len())
+    }
+
+    fn own_strings(&mut self) -> Result<()> {
+        self.states.copy_strings(self.keys.len())
+    }
+
+    fn divert(&mut self, pipeline: &Pipeline) -> Option<(Pipeline, &mut Partitioner)> {
+        let (partitioner, mut keyed) = (self.diverted.as_mut()?, pipeline.clone());
+        let keys = &pipeline.columns[..self.sink.stage.columns.len()];
+        keyed.columns.push(Expr::call(&HASH_WITH_NULLS, Type::U32, keys));
+        Some((keyed, partitioner))
+    }
+
+    fn finish(mut self: Box<Self>, run: &mut Run) -> Result<Outcome> {
+        let diverted = self.diverted.take().map(|rows| rows.finish(run.context)).transpose()?;
+        let others =
+            diverted.map(|mut rows| self.take_own_rows(run, rows.remove(0))).transpose()?;
+        let groups = self.states.finish(self.keys.into_relation()?);
+        Ok(match others {
+            Some(partitions) => {
+                Outcome::SpilledGroups(SpilledGroups { finished: Some(groups), partitions })
+            }
+            None => Outcome::OnDevice(groups),
+        })
+    }
+}
+
+impl NumberedState<'_> {
+    fn grid(&self, rows: usize) -> Grid {
+        let threads = self.keys.stream.gpu().properties().aggregate_threads;
+        grid(&self.keys.stream, threads, rows, rows.min(self.keys.slice_rows()))
+    }
+
+    /// How far a launch may pass its limit: every thread may find it not reached, and start a group.
+    fn overshoot(&self, rows: usize) -> usize {
+        let grid = self.grid(rows);
+        rows.min(grid.blocks * grid.block_threads)
+    }
+
+    /// Whether the device has no room for it to go on with a launch over `count` rows.
+    fn is_outgrown(&self, count: usize) -> bool {
+        let (keys, guaranteed) = (&self.keys, self.limits.guaranteed_bytes);
+        let heaps = keys.heap_bytes() + self.states.text_bytes();
+        // The first pipelines may be seeds, which cannot be spilled.
+        if keys.len() * keys.row_bytes() + heaps <= guaranteed
+            || keys.len() < self.sink.stage.pipelines.len()
+        {
+            return false;
+        }
+        let (spare, overshoot) = (keys.stream.gpu().budget().unreserved(), self.overshoot(count));
+        let is_full = keys.len() + overshoot >= keys.store.capacity();
+        let can_grow = keys.growth_bytes(count.min(keys.slice_rows()) + overshoot) < spare;
+        // The states' strings are copied now and then, even once it is frozen.
+        is_full && !can_grow || heaps > guaranteed && 2 * self.states.text_bytes() >= spare
+    }
+
+    /// # Safety
+    /// As for [`SinkState::consume`], and the keys have room for every group that may be started.
+    unsafe fn launch(
+        &mut self,
+        context: &ExecutionContext,
+        launcher: &mut Launcher,
+        work: Work,
+        grid: Grid,
+        limit: usize,
+    ) -> Result<Option<Work>> {
+        let (len, capacity) = (self.keys.len(), self.keys.store.capacity());
+        if capacity > self.states.capacity() {
+            self.table.reserve(capacity)?;
+            // SAFETY: the caller's promise.
+            unsafe { self.states.grow(capacity, len, &launcher.module) }?;
+        }
+        let (groups, shared_bytes) = self.states.args(len);
+        let groups = GroupArgs { table: self.table.uncapped(), ..groups };
+        let target = Target::new(
+            SinkArgs { groups, ..self.keys.args(limit) },
+            Grid { shared_bytes, ..grid },
+        );
+        // SAFETY: the caller's promise. The kernel wrote the keys of every group that it numbered.
+        unsafe {
+            let launched = launcher.launch(context, target, work)?;
+            self.keys.store.set_len(launched.len.min(capacity));
+            Ok(launched.rest)
+        }
+    }
+
+    /// Accumulates those of the diverted `rows` that belong to its groups, and returns the others.
+    fn take_own_rows(
+        &mut self,
+        run: &mut Run,
+        rows: SpillPartition,
+    ) -> Result<Vec<SpillPartition>> {
+        let (gpu, pipeline) = (run.stream.gpu().clone(), self.sink.stage.reloading_pipeline());
+        let kernel = self.sink.kernel(&gpu, &pipeline);
+        let (mut launcher, mut others) =
+            (run.launcher(&kernel)?, self.partitioner(run.context, FAN_OUT));
+        for upload in rows.upload(&gpu, &pipeline.columns, Vec::new())? {
+            let upload = upload?;
+            let chunk = upload.chunk.move_to(&run.stream)?;
+            let work = Work::in_chunk(&chunk.memory, chunk.rows, 0);
+            let grid =
+                grid(&run.stream, gpu.properties().aggregate_threads, chunk.rows, chunk.rows);
+            // SAFETY: the kernel is this sink's and reads only the chunk. At limit 0 no group starts.
+            let rest = unsafe { self.launch(run.context, &mut launcher, work, grid, 0) }?;
+            self.keep_chunk(chunk.memory)?;
+            if let Some(rest) = rest {
+                others.push_selected(upload.batches, rest.suspended_rows()?)?;
+            }
+        }
+        others.finish(run.context)
+    }
+
+    fn partitioner(&self, context: &ExecutionContext, count: usize) -> Partitioner {
+        Partitioner::new(context, count, Partitioning::Hash { level: self.limits.level })
+    }
+}

@@ -1,0 +1,218 @@
+//! An aggregate whose keys pack into a word, which addresses the group's slot: directly if the keys
+//! are dense, and else by linear probing.
+//!
+//! Hashed slots are sized from an estimate. If they overflow, the stage starts again with more, and
+//! if those have no room, all its rows are spilled.
+
+use std::ops::Range;
+
+use datafusion::error::Result;
+
+use super::code::{accumulators, inputs, with_states};
+use super::local_states::LocalStates;
+use super::radix_partitions::RadixPartitions;
+use super::states::with_state_columns;
+use crate::codegen::args::{GroupArgs, ResetArgs, SinkArgs};
+use crate::codegen::{Kernel, SinkCode, Statement};
+use crate::device::{Buffer, Module, Stream};
+use crate::ir::{Addressing, Pipeline, State};
+use crate::runtime::launcher::{Launcher, Target, Work, grid};
+use crate::runtime::partition::{FAN_OUT, Partitioner, Partitioning};
+use crate::runtime::relation::Relation;
+use crate::runtime::run::{Outcome, Run, SpilledGroups};
+use crate::runtime::sink::interface::{Sink, SinkLimits, SinkState, SinkStatus};
+
+/// At this load a linear probe seldom leaves its first sector.
+const SLOTS_PER_GROUP: usize = 2;
+const FEWEST_SLOTS_PER_GROUP: f64 = 1.4;
+/// A warp waits for its longest probe, so slots are sparser while they fit a quarter of the cache.
+const SPARSE_SLOTS_PER_GROUP: usize = 8;
+const SPARSE_SLOTS_PER_CACHE: usize = 4;
+const FEWEST_SLOTS: usize = 1 << 12;
+/// A longer probe means that the slots are about four fifths full.
+const FIRST_PROBE_CAP: usize = 256;
+/// The slots and the probe cap grow by this much after an overflow.
+const GROWTH: usize = 4;
+
+/// The most for slots that are sized by an estimate, or for radix partitions.
+fn speculative_bytes(stream: &Stream) -> usize {
+    let budget = stream.gpu().budget();
+    (budget.capacity() / 8).min(4 << 30).min(budget.available_to_query())
+}
+
+pub struct Slots<'a>(pub &'a State);
+
+impl Slots<'_> {
+    fn is_hashed(&self) -> bool {
+        matches!(self.0.addressing, Addressing::Hashed { .. })
+    }
+
+    /// How many hashed slots to try first.
+    fn first_count(&self, stream: &Stream, expected: usize, fewest: usize) -> usize {
+        let cached = stream.gpu().properties().l2_bytes / SPARSE_SLOTS_PER_CACHE / self.0.bytes;
+        let wanted = cached.clamp(SLOTS_PER_GROUP * expected, SPARSE_SLOTS_PER_GROUP * expected);
+        // Longer probes cost less than partitions do.
+        let unpartitioned = RadixPartitions::most_bytes_without(stream) / self.0.bytes;
+        let is_close = unpartitioned as f64 >= FEWEST_SLOTS_PER_GROUP * expected as f64;
+        let wanted = if is_close { wanted.min(unpartitioned) } else { wanted };
+        wanted.min(speculative_bytes(stream) / self.0.bytes).max(fewest)
+    }
+}
+
+impl Sink for Slots<'_> {
+    fn name(&self) -> &'static str {
+        if self.is_hashed() { "hashed groups" } else { "direct groups" }
+    }
+
+    fn code(&self, pipeline: &Pipeline) -> SinkCode {
+        let key_and_inputs = [&pipeline.columns[..1], &inputs(pipeline, 1)].concat();
+        let add = Statement::new("if (!states.add($)) at.give_up();", key_and_inputs);
+        let states = format!("Slots<{}, {}>", accumulators(self.0), self.is_hashed());
+        let mut code =
+            SinkCode { may_overflow: self.is_hashed(), ..with_states(&states, vec![add]) };
+        let drain = "DFCUDA_KERNEL(drain_partitions, PipelineArgs) { States::drain(args); }";
+        code.declarations.extend(self.is_hashed().then(|| drain.into()));
+        code
+    }
+
+    fn may_restart(&self) -> bool {
+        self.is_hashed()
+    }
+
+    unsafe fn open(
+        &self,
+        run: &Run,
+        kernel: &Kernel,
+        limits: SinkLimits,
+    ) -> Result<Box<dyn SinkState + '_>> {
+        let (stream, state) = (&run.stream, self.0);
+        let (local, growth) =
+            (LocalStates::new(stream, state), GROWTH.saturating_pow(limits.restarts));
+        let (slots, (args, shared_bytes)) = match state.addressing {
+            Addressing::Hashed { expected, most } => {
+                let most = most.min(limits.most_rows);
+                let fewest = FEWEST_SLOTS.min(stream.gpu().properties().chunk_rows);
+                let enough = most.saturating_mul(SLOTS_PER_GROUP).max(fewest);
+                let slots = self.first_count(stream, expected, fewest).saturating_mul(growth);
+                (slots.min(enough), local.keyed(expected.saturating_mul(growth).min(most)))
+            }
+            Addressing::Direct(slots) => {
+                (slots, local.all(slots).unwrap_or_else(|| local.keyed(slots)))
+            }
+            Addressing::Single | Addressing::Numbered => unreachable!("these groups have no slots"),
+        };
+        let room = stream.gpu().budget().unreserved().max(stream.batch_bytes());
+        if limits.restarts > 0 && (slots >= u32::MAX as usize || slots * state.bytes > room) {
+            let partitioning = Partitioning::Hash { level: limits.level };
+            return Ok(Box::new(NoRoom(Partitioner::new(run.context, FAN_OUT, partitioning))));
+        }
+        let states = Buffer::new(stream, slots * state.bytes)?;
+        let reset = ResetArgs { states: states.address(), count: slots as u64 };
+        let module = Module::load(stream.gpu(), &kernel.source)?;
+        // SAFETY: by the caller's promise, the module lays out the states as `State` does.
+        unsafe { module.launch(stream, "reset_states", slots, &reset) }?;
+        let probe_cap = FIRST_PROBE_CAP.saturating_mul(growth).min(slots) as u64;
+        Ok(Box::new(SlotsState {
+            stream: stream.clone(),
+            state,
+            args: GroupArgs { states: states.address(), slots: slots as u64, probe_cap, ..args },
+            shared_bytes,
+            // Dense keys often come in order, and then have no random access to spare.
+            suits_partitions: self.is_hashed()
+                && states.len() > RadixPartitions::most_bytes_without(stream),
+            states,
+            has_overflowed: false,
+        }))
+    }
+}
+
+struct SlotsState<'a> {
+    stream: Stream,
+    state: &'a State,
+    states: Buffer,
+    args: GroupArgs,
+    shared_bytes: usize,
+    suits_partitions: bool,
+    has_overflowed: bool,
+}
+
+impl SlotsState<'_> {
+    /// How many of a launch's rows radix partitions should have room for. `None` if they do not
+    /// pay: draining them reads nearly all the slots, which fewer rows than groups would not.
+    fn partitioned_rows(&self, rows: usize) -> Option<usize> {
+        let rows = rows.min(speculative_bytes(&self.stream) / self.state.bytes.max(1));
+        (self.suits_partitions && rows * SLOTS_PER_GROUP >= self.args.slots as usize)
+            .then_some(rows)
+    }
+}
+
+impl SinkState for SlotsState<'_> {
+    unsafe fn consume(
+        &mut self,
+        run: &mut Run,
+        launcher: &mut Launcher,
+        work: Work,
+        _: Range<u64>,
+    ) -> Result<Option<Work>> {
+        let (stream, mut rest) = (&self.stream, Some(work));
+        while let Some(work) = rest {
+            let mut grid =
+                grid(stream, stream.gpu().properties().aggregate_threads, work.len(), work.len());
+            let lists = |rows| RadixPartitions::new(stream, grid.blocks, rows, self.state.bytes);
+            let partitions = self.partitioned_rows(work.len()).map(lists).transpose()?;
+            let mut args = SinkArgs { groups: self.args, ..SinkArgs::default() };
+            grid.shared_bytes = self.shared_bytes;
+            if let Some(partitions) = &partitions {
+                (args.groups.partitions, grid.shared_bytes) = partitions.args(self.shared_bytes);
+            }
+            let followed_by = partitions.as_ref().map(|partitions| partitions.drain(stream));
+            // SAFETY: the caller's promise. The pipeline writes each list that is then drained.
+            let launched =
+                unsafe { launcher.launch(run.context, Target { args, grid, followed_by }, work) }?;
+            (self.has_overflowed, rest) = (launched.has_overflowed, launched.rest);
+        }
+        Ok(None)
+    }
+
+    fn morsel_rows(&self) -> usize {
+        self.partitioned_rows(usize::MAX).unwrap_or(usize::MAX)
+    }
+
+    fn status(&self) -> SinkStatus {
+        if self.has_overflowed { SinkStatus::Overflowed } else { SinkStatus::NeedsInput }
+    }
+
+    fn finish(self: Box<Self>, _: &mut Run) -> Result<Outcome> {
+        let slots = Relation { len: self.args.slots as usize, ..Relation::default() };
+        Ok(Outcome::OnDevice(with_state_columns(slots, self.state, self.states)))
+    }
+}
+
+/// Frozen from the start, with no groups.
+struct NoRoom(Partitioner);
+
+impl SinkState for NoRoom {
+    unsafe fn consume(
+        &mut self,
+        _: &mut Run,
+        _: &mut Launcher,
+        work: Work,
+        _: Range<u64>,
+    ) -> Result<Option<Work>> {
+        Ok(Some(work))
+    }
+
+    fn status(&self) -> SinkStatus {
+        SinkStatus::Frozen
+    }
+
+    fn divert(&mut self, pipeline: &Pipeline) -> Option<(Pipeline, &mut Partitioner)> {
+        let columns = [&pipeline.columns[..], &pipeline.columns[..1]].concat();
+        Some((Pipeline { columns, ..pipeline.clone() }, &mut self.0))
+    }
+
+    fn finish(self: Box<Self>, run: &mut Run) -> Result<Outcome> {
+        let partitions = self.0.finish(run.context)?;
+        Ok(Outcome::SpilledGroups(SpilledGroups { finished: None, partitions }))
+    }
+}

@@ -1,0 +1,104 @@
+//! The states of groups that are numbered from 0, and the strings that they point to.
+
+use datafusion::error::Result;
+
+use super::local_states::LocalStates;
+use crate::codegen::args::{GroupArgs, ResetArgs};
+use crate::column::args::Stored;
+use crate::column::{ANY_ADDRESS, MOVE_TEXT_SOURCE, TextMove, Texts};
+use crate::device::{Buffer, Module, Stream};
+use crate::ir::State;
+use crate::runtime::relation::Relation;
+
+/// Adds the columns of `states` to a relation with a row for each.
+pub fn with_state_columns(mut relation: Relation, state: &State, states: Buffer) -> Relation {
+    relation.columns.extend(state.columns.iter().map(|&offset| Stored {
+        values: states.address() + offset as u64,
+        validity: 0,
+        stride: state.bytes as u64,
+    }));
+    relation.buffers.push(states);
+    relation
+}
+
+pub struct GroupStates<'a> {
+    stream: Stream,
+    state: &'a State,
+    states: Buffer,
+    capacity: usize,
+    /// What the states' strings point into: a heap of their own, then the chunks read since.
+    text_memory: Vec<Buffer>,
+}
+
+impl<'a> GroupStates<'a> {
+    /// The kernel that copies the states' strings, if they have any.
+    pub fn text_source(state: &State) -> Option<String> {
+        (!state.texts.is_empty()).then(|| MOVE_TEXT_SOURCE.into())
+    }
+
+    pub fn new(stream: &Stream, state: &'a State) -> Result<Self> {
+        let (states, text_memory) = (Buffer::new(stream, 0)?, vec![Buffer::new(stream, 0)?]);
+        Ok(Self { stream: stream.clone(), state, states, capacity: 0, text_memory })
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    /// Grows to `capacity` groups, of which the first `len` are in use.
+    ///
+    /// # Safety
+    /// `module` was generated for this aggregate.
+    pub unsafe fn grow(&mut self, capacity: usize, len: usize, module: &Module) -> Result<()> {
+        self.states.resize(capacity * self.state.bytes, len * self.state.bytes)?;
+        self.capacity = capacity;
+        let states = self.states.address() + (len * self.state.bytes) as u64;
+        let args = ResetArgs { states, count: (capacity - len) as u64 };
+        // SAFETY: the range is the rest of the states, which the module lays out as `State` does.
+        Ok(unsafe { module.launch(&self.stream, "reset_states", capacity - len, &args) }?)
+    }
+
+    /// Returns the arguments and the shared memory for a launch that starts with `len` groups.
+    pub fn args(&self, len: usize) -> (GroupArgs, usize) {
+        let (local, shared_bytes) =
+            LocalStates::new(&self.stream, self.state).numbered(len, self.capacity);
+        (GroupArgs { states: self.states.address(), ..local }, shared_bytes)
+    }
+
+    /// Keeps a chunk that the first `len` states may point into. Once such chunks outweigh the
+    /// states and their heap, it is cheaper to copy the strings out.
+    pub fn keep_chunk(&mut self, chunk: Buffer, len: usize) -> Result<()> {
+        if self.state.texts.is_empty() {
+            return Ok(());
+        }
+        self.text_memory.push(chunk);
+        let chunk_bytes: usize = self.text_memory[1..].iter().map(Buffer::len).sum();
+        if chunk_bytes > self.text_memory[0].len() + len * self.state.bytes {
+            self.copy_strings(len)?;
+        }
+        Ok(())
+    }
+
+    /// Moves the first `len` states' strings to a new heap, and frees the rest.
+    pub fn copy_strings(&mut self, len: usize) -> Result<()> {
+        let locate = |offsets: &[usize; 2]| {
+            let [addresses, lengths] = offsets.map(|at| self.states.address() + at as u64);
+            Texts { addresses, lengths, stride: self.state.bytes }
+        };
+        let texts: Vec<_> = self.state.texts.iter().map(locate).collect();
+        // SAFETY: that many states are in use, and what they point into has been kept.
+        let strings = unsafe { TextMove::new(&self.stream, texts, len, ANY_ADDRESS) }?;
+        self.text_memory = vec![strings.run()?];
+        Ok(())
+    }
+
+    pub fn text_bytes(&self) -> usize {
+        self.text_memory.iter().map(Buffer::len).sum()
+    }
+
+    /// Adds its columns to the groups' `keys`.
+    pub fn finish(self, mut keys: Relation) -> Relation {
+        keys.heaps.extend(self.text_memory);
+        with_state_columns(keys, self.state, self.states)
+    }
+}

@@ -1,0 +1,79 @@
+//! An aggregate with no keys. Each thread accumulates in its registers.
+
+use std::ops::Range;
+
+use datafusion::error::Result;
+
+use super::code::{accumulators, add_to_group, inputs, with_states};
+use super::states::GroupStates;
+use crate::codegen::args::SinkArgs;
+use crate::codegen::{Kernel, SinkCode, Statement};
+use crate::device::{Buffer, Grid, Module};
+use crate::ir::{Pipeline, State};
+use crate::runtime::launcher::{Launcher, Target, Work, plain_grid};
+use crate::runtime::relation::Relation;
+use crate::runtime::run::{Outcome, Run};
+use crate::runtime::sink::interface::{Sink, SinkLimits, SinkState};
+
+pub struct Ungrouped<'a>(pub &'a State);
+
+impl Sink for Ungrouped<'_> {
+    fn name(&self) -> &'static str {
+        "one group"
+    }
+
+    fn code(&self, pipeline: &Pipeline) -> SinkCode {
+        let mut per_row = vec![Statement::plain("const u32 group = 0;")];
+        per_row.extend(add_to_group(self.0, inputs(pipeline, 0)));
+        with_states(&format!("Totals<{}>", accumulators(self.0)), per_row)
+    }
+
+    fn fixed_sources(&self) -> Vec<String> {
+        GroupStates::text_source(self.0).into_iter().collect()
+    }
+
+    unsafe fn open(
+        &self,
+        run: &Run,
+        kernel: &Kernel,
+        _: SinkLimits,
+    ) -> Result<Box<dyn SinkState + '_>> {
+        let mut states = GroupStates::new(&run.stream, self.0)?;
+        // SAFETY: the caller's promise.
+        unsafe { states.grow(1, 0, &Module::load(run.stream.gpu(), &kernel.source)?) }?;
+        Ok(Box::new(UngroupedState(states)))
+    }
+}
+
+struct UngroupedState<'a>(GroupStates<'a>);
+
+impl SinkState for UngroupedState<'_> {
+    unsafe fn consume(
+        &mut self,
+        run: &mut Run,
+        launcher: &mut Launcher,
+        work: Work,
+        _: Range<u64>,
+    ) -> Result<Option<Work>> {
+        let ((groups, shared_bytes), mut rest) = (self.0.args(1), Some(work));
+        while let Some(work) = rest {
+            let grid = Grid { shared_bytes, ..plain_grid(&run.stream, work.len()) };
+            let target = Target::new(SinkArgs { groups, ..SinkArgs::default() }, grid);
+            // SAFETY: the caller's promise, and the one state exists.
+            rest = unsafe { launcher.launch(run.context, target, work) }?.rest;
+        }
+        Ok(None)
+    }
+
+    fn keep_chunk(&mut self, chunk: Buffer) -> Result<()> {
+        self.0.keep_chunk(chunk, 1)
+    }
+
+    fn own_strings(&mut self) -> Result<()> {
+        self.0.copy_strings(1)
+    }
+
+    fn finish(self: Box<Self>, _: &mut Run) -> Result<Outcome> {
+        Ok(Outcome::OnDevice(self.0.finish(Relation { len: 1, ..Relation::default() })))
+    }
+}

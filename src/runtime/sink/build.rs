@@ -1,0 +1,157 @@
+//! A hash join's build side: stores the rows, and then indexes them by their last column. If they
+//! outgrow the device, they all move to spill partitions.
+
+use std::ops::Range;
+
+use datafusion::error::Result;
+
+use super::interface::{Sink, SinkLimits, SinkState};
+use super::row_buffer::{RowBuffer, append_code, text_source};
+use crate::codegen::args::{JoinArgs, ProbeNotes};
+use crate::codegen::{Kernel, SinkCode};
+use crate::column::Type;
+use crate::device::{Buffer, Stream};
+use crate::ir::{INDEX_BYTES, Pipeline, PipelineStage, Source, bitmap_bytes};
+use crate::runtime::host::ExecutionContext;
+use crate::runtime::launcher::{Launcher, Work};
+use crate::runtime::partition::{FAN_OUT, Partitioner, Partitioning, SpilledBuild, Tree};
+use crate::runtime::relation::Relation;
+use crate::runtime::run::{Outcome, Run};
+use crate::table::RawMultimap;
+
+pub struct Build<'a>(pub &'a PipelineStage);
+
+fn has_wide_key(stage: &PipelineStage) -> bool {
+    stage.types().last() == Some(&Type::U64)
+}
+
+impl Sink for Build<'_> {
+    fn name(&self) -> &'static str {
+        "hash table"
+    }
+
+    /// A spilled row takes the same place each time it comes back, so its match bit stays its own.
+    fn code(&self, pipeline: &Pipeline) -> SinkCode {
+        append_code(pipeline, pipeline.source == Source::Spilled)
+    }
+
+    fn fixed_sources(&self) -> Vec<String> {
+        let index = match has_wide_key(self.0) {
+            true => RawMultimap::sources::<u64>(),
+            false => RawMultimap::sources::<u32>(),
+        };
+        index.into_iter().chain(text_source(self.0)).collect()
+    }
+
+    unsafe fn open(
+        &self,
+        run: &Run,
+        _: &Kernel,
+        limits: SinkLimits,
+    ) -> Result<Box<dyn SinkState + '_>> {
+        Ok(Box::new(BuildState::new(&run.stream, self.0, limits)?))
+    }
+}
+
+pub struct BuildState {
+    rows: RowBuffer,
+    has_wide_key: bool,
+    limits: SinkLimits,
+    /// Set once it has spilled.
+    partitioner: Option<Partitioner>,
+}
+
+impl BuildState {
+    pub fn new(stream: &Stream, stage: &PipelineStage, limits: SinkLimits) -> Result<Self> {
+        let rows = RowBuffer::new(stream, &stage.types(), 0)?;
+        Ok(Self { rows, has_wide_key: has_wide_key(stage), limits, partitioner: None })
+    }
+
+    pub fn reserve(&mut self, rows: usize) -> Result<()> {
+        Ok(self.rows.store.reserve(rows)?)
+    }
+
+    /// A build side that is only scanned needs no index.
+    pub fn into_relation(self, is_probed: bool) -> Result<Relation> {
+        let (stream, mut relation) = (self.rows.stream.clone(), self.rows.into_relation()?);
+        if let (true, Some(key)) = (is_probed, relation.columns.last()) {
+            let build = match self.has_wide_key {
+                true => RawMultimap::build::<u64>,
+                false => RawMultimap::build::<u32>,
+            };
+            // SAFETY: a build side's last column holds such a key for each of its rows.
+            relation.index =
+                Some(unsafe { build(&stream, key.values, key.validity, relation.len) }?);
+        }
+        let matched = Buffer::filled(&stream, bitmap_bytes(relation.len), 0)?;
+        let notes = Buffer::zeroed::<ProbeNotes>(&stream)?;
+        let rows = relation.index.as_ref().map(RawMultimap::view).unwrap_or_default();
+        let join = JoinArgs { rows, matched: matched.address(), notes: notes.address() };
+        Ok(Relation { join, matched: Some(matched), buffers: vec![notes], ..relation })
+    }
+
+    /// Spills if the device has no room for a launch over `count` rows, and for the index.
+    fn spill_if_outgrown(&mut self, context: &ExecutionContext, count: usize) -> Result<()> {
+        let rows = &mut self.rows;
+        let index = rows.len() * INDEX_BYTES;
+        let held = rows.len() * rows.row_bytes() + index + rows.heap_bytes();
+        let wanted = rows.growth_bytes(count.min(rows.slice_rows())).saturating_add(index);
+        if self.partitioner.is_none()
+            && held > self.limits.guaranteed_bytes
+            && wanted >= context.gpu.budget().unreserved()
+        {
+            let partitioner = Partitioner::new(context, FAN_OUT, Partitioning::Hash { level: 0 });
+            rows.spill(context, 0..rows.len(), self.partitioner.insert(partitioner))?;
+            rows.release()?;
+        }
+        Ok(())
+    }
+}
+
+impl SinkState for BuildState {
+    unsafe fn consume(
+        &mut self,
+        run: &mut Run,
+        launcher: &mut Launcher,
+        work: Work,
+        transient: Range<u64>,
+    ) -> Result<Option<Work>> {
+        let mut rest = Some(work);
+        while let Some(work) = rest {
+            self.spill_if_outgrown(run.context, work.len())?;
+            let first_new = self.rows.len();
+            // SAFETY: the caller's promise.
+            rest = unsafe { self.rows.append(run.context, launcher, work) }?;
+            if let Some(partitioner) = &mut self.partitioner {
+                self.rows.spill(run.context, 0..self.rows.len(), partitioner)?;
+                self.rows.clear_for_more()?;
+            } else {
+                self.rows.copy_strings(first_new, &transient)?;
+            }
+        }
+        Ok(None)
+    }
+
+    fn morsel_rows(&self) -> usize {
+        self.rows.slice_rows()
+    }
+
+    fn rows_taken(&self) -> Option<usize> {
+        Some(self.rows.rows_taken())
+    }
+
+    fn finish(mut self: Box<Self>, run: &mut Run) -> Result<Outcome> {
+        self.spill_if_outgrown(run.context, 0)?;
+        let Some(partitioner) = self.partitioner.take() else {
+            return self.into_relation(true).map(Outcome::OnDevice);
+        };
+        let partitions = partitioner.finish(run.context)?;
+        let row_bytes = self.rows.store.row_bytes() + INDEX_BYTES;
+        Ok(Outcome::SpilledBuild(SpilledBuild {
+            has_key: partitions.iter().any(|partition| partition.has_key),
+            trees: Tree::of(partitions, row_bytes, run.stream.batch_bytes()),
+            notes: Buffer::zeroed::<ProbeNotes>(&run.stream)?,
+            row_bytes,
+        }))
+    }
+}

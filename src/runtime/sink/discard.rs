@@ -1,0 +1,53 @@
+//! Drops the rows of pipelines that run only for their effects on scratch memory.
+
+use std::ops::Range;
+
+use datafusion::error::Result;
+
+use super::interface::{Sink, SinkLimits, SinkState, SpilledInput};
+use crate::codegen::args::SinkArgs;
+use crate::codegen::{Kernel, SinkCode};
+use crate::ir::Pipeline;
+use crate::runtime::launcher::{Launcher, Target, Work, plain_grid};
+use crate::runtime::run::Run;
+
+#[derive(Clone, Copy)]
+pub struct Discard {
+    pub is_optional: bool,
+}
+
+impl Sink for Discard {
+    fn name(&self) -> &'static str {
+        "bitmaps and arrays"
+    }
+
+    fn code(&self, _: &Pipeline) -> SinkCode {
+        SinkCode::default()
+    }
+
+    fn spilled_input(&self) -> SpilledInput {
+        if self.is_optional { SpilledInput::Skipped } else { SpilledInput::InBatches }
+    }
+
+    unsafe fn open(&self, _: &Run, _: &Kernel, _: SinkLimits) -> Result<Box<dyn SinkState + '_>> {
+        Ok(Box::new(*self))
+    }
+}
+
+impl SinkState for Discard {
+    unsafe fn consume(
+        &mut self,
+        run: &mut Run,
+        launcher: &mut Launcher,
+        work: Work,
+        _: Range<u64>,
+    ) -> Result<Option<Work>> {
+        let mut rest = Some(work);
+        while let Some(work) = rest {
+            let target = Target::new(SinkArgs::default(), plain_grid(&run.stream, work.len()));
+            // SAFETY: the caller's promise, and the kernel writes nothing to a sink.
+            rest = unsafe { launcher.launch(run.context, target, work) }?.rest;
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,160 @@
+//! What the pipeline executor asks of a sink.
+
+use std::ops::Range;
+
+use datafusion::error::Result;
+
+use crate::codegen::{Kernel, SinkCode, generate};
+use crate::device::{Buffer, Gpu, Stream};
+use crate::ir::Pipeline;
+use crate::runtime::launcher::{Launcher, Work};
+use crate::runtime::partition::Partitioner;
+use crate::runtime::relation::Relation;
+use crate::runtime::run::{Outcome, Run};
+
+/// A sink as it is planned.
+pub trait Sink {
+    /// For `EXPLAIN ANALYZE`.
+    fn name(&self) -> &'static str;
+
+    /// Its part of a pipeline's kernel.
+    fn code(&self, pipeline: &Pipeline) -> SinkCode;
+
+    /// The sources of the other kernels that it launches.
+    fn fixed_sources(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Whether its state may end as [`SinkStatus::Overflowed`].
+    fn may_restart(&self) -> bool {
+        false
+    }
+
+    fn spilled_input(&self) -> SpilledInput {
+        SpilledInput::InBatches
+    }
+
+    /// # Safety
+    /// `kernel` came from this sink's [`Self::kernel`].
+    unsafe fn open(
+        &self,
+        run: &Run,
+        kernel: &Kernel,
+        limits: SinkLimits,
+    ) -> Result<Box<dyn SinkState + '_>>;
+
+    fn kernel(&self, gpu: &Gpu, pipeline: &Pipeline) -> Kernel {
+        generate(gpu, pipeline, self.code(pipeline))
+    }
+}
+
+/// What becomes of a sink's pipeline if it reads a stage that has spilled.
+#[derive(PartialEq)]
+pub enum SpilledInput {
+    /// It runs on each batch in turn.
+    InBatches,
+    /// The same, and the host then sorts its rows by this many last columns, or by its order.
+    SortedOnHost(usize),
+    /// The whole stage is left out, since it only saves later work.
+    Skipped,
+}
+
+/// A sink while it fills.
+pub trait SinkState {
+    /// Launches the pipeline's kernel until all of `work` is in the sink. If the sink freezes, it
+    /// returns the rest. Strings at the `transient` addresses are about to be freed.
+    ///
+    /// # Safety
+    /// The kernel was generated for this sink, and the work's rows exist in its source.
+    unsafe fn consume(
+        &mut self,
+        run: &mut Run,
+        launcher: &mut Launcher,
+        work: Work,
+        transient: Range<u64>,
+    ) -> Result<Option<Work>>;
+
+    /// How many source rows it would like at a time.
+    fn morsel_rows(&self) -> usize {
+        usize::MAX
+    }
+
+    /// All the rows or groups that it has taken, if it stores them. When few of the source rows
+    /// reach it, its morsels grow.
+    fn rows_taken(&self) -> Option<usize> {
+        None
+    }
+
+    fn status(&self) -> SinkStatus {
+        SinkStatus::NeedsInput
+    }
+
+    /// Takes over a chunk that has been consumed, in case its states point into it.
+    fn keep_chunk(&mut self, _chunk: Buffer) -> Result<()> {
+        Ok(())
+    }
+
+    /// Copies the strings that its states point to into memory of its own.
+    fn own_strings(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Once it is frozen: `pipeline` with a last column to partition by, and the partitioner that
+    /// takes its rows.
+    fn divert(&mut self, _pipeline: &Pipeline) -> Option<(Pipeline, &mut Partitioner)> {
+        None
+    }
+
+    fn finish(self: Box<Self>, _run: &mut Run) -> Result<Outcome> {
+        Ok(Outcome::OnDevice(Relation::default()))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum SinkStatus {
+    NeedsInput,
+    /// It has no room for more groups, so further rows must be diverted.
+    Frozen,
+    /// More input would be wasted.
+    Finished,
+    /// It has lost rows, so the stage must start again with a larger one.
+    Overflowed,
+}
+
+impl SinkStatus {
+    pub fn wants_rows(self) -> bool {
+        matches!(self, Self::NeedsInput | Self::Frozen)
+    }
+}
+
+/// A slice of rows takes no more than a batch's bytes over this, and nor do a partition's groups.
+pub const SLICES_PER_BATCH: usize = 4;
+/// A stage this many times smaller than a batch is not worth spilling.
+const SMALL_STAGES_PER_BATCH: usize = 16;
+
+#[derive(Clone, Copy)]
+pub struct SinkLimits {
+    /// What its rows or groups may take even if no memory is spare.
+    pub guaranteed_bytes: usize,
+    /// No more rows than this will reach it.
+    pub most_rows: usize,
+    /// How many times the stage has started again.
+    pub restarts: u32,
+    /// How many times its rows have been partitioned by their hash.
+    pub level: u32,
+}
+
+impl SinkLimits {
+    pub const UNLIMITED: Self =
+        Self { guaranteed_bytes: usize::MAX, most_rows: usize::MAX, restarts: 0, level: 0 };
+
+    pub fn for_stage(stream: &Stream) -> Self {
+        Self { guaranteed_bytes: stream.batch_bytes() / SMALL_STAGES_PER_BATCH, ..Self::UNLIMITED }
+    }
+
+    /// For the groups of one spill partition.
+    pub fn for_partition(stream: &Stream, rows: usize, level: u32) -> Self {
+        let guaranteed_bytes = stream.batch_bytes() / SLICES_PER_BATCH;
+        Self { guaranteed_bytes, most_rows: rows, restarts: 0, level }
+    }
+}

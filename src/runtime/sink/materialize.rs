@@ -1,0 +1,64 @@
+//! Stores rows on the device, for a stage that is no pipeline to take. It does not spill.
+
+use std::ops::Range;
+
+use datafusion::error::Result;
+
+use super::interface::{Sink, SinkLimits, SinkState};
+use super::row_buffer::{RowBuffer, append_code, text_source};
+use crate::codegen::{Kernel, SinkCode};
+use crate::ir::{Pipeline, PipelineStage};
+use crate::runtime::launcher::{Launcher, Work};
+use crate::runtime::run::{Outcome, Run};
+
+pub struct Materialize<'a>(pub &'a PipelineStage);
+
+impl Sink for Materialize<'_> {
+    fn name(&self) -> &'static str {
+        "stored rows"
+    }
+
+    fn code(&self, pipeline: &Pipeline) -> SinkCode {
+        append_code(pipeline, false)
+    }
+
+    fn fixed_sources(&self) -> Vec<String> {
+        text_source(self.0).into_iter().collect()
+    }
+
+    unsafe fn open(&self, run: &Run, _: &Kernel, _: SinkLimits) -> Result<Box<dyn SinkState + '_>> {
+        Ok(Box::new(MaterializeState(RowBuffer::new(&run.stream, &self.0.types(), 0)?)))
+    }
+}
+
+struct MaterializeState(RowBuffer);
+
+impl SinkState for MaterializeState {
+    unsafe fn consume(
+        &mut self,
+        run: &mut Run,
+        launcher: &mut Launcher,
+        work: Work,
+        transient: Range<u64>,
+    ) -> Result<Option<Work>> {
+        let (first_new, mut rest) = (self.0.len(), Some(work));
+        while let Some(work) = rest {
+            // SAFETY: the caller's promise.
+            rest = unsafe { self.0.append(run.context, launcher, work) }?;
+        }
+        self.0.copy_strings(first_new, &transient)?;
+        Ok(None)
+    }
+
+    fn morsel_rows(&self) -> usize {
+        self.0.slice_rows()
+    }
+
+    fn rows_taken(&self) -> Option<usize> {
+        Some(self.0.rows_taken())
+    }
+
+    fn finish(self: Box<Self>, _: &mut Run) -> Result<Outcome> {
+        self.0.into_relation().map(Outcome::OnDevice)
+    }
+}

@@ -1,0 +1,30 @@
+//! What the pipeline executor asks of a source.
+
+use datafusion::error::Result;
+
+use crate::column::{Chunk, PrefetchedChunk};
+use crate::device::Stream;
+use crate::runtime::launcher::Work;
+use crate::runtime::run::Run;
+
+pub trait Source {
+    /// A whole chunk, or at most `most_rows` rows that are on the device. `None` at the end.
+    fn next(&mut self, run: &mut Run, most_rows: usize) -> Result<Option<Morsel>>;
+}
+
+/// The rows that a source hands out at a time.
+pub struct Morsel {
+    pub work: Work,
+    /// Their memory, if it lasts only until they have gone through the pipeline.
+    pub chunk: Option<Chunk>,
+}
+
+impl Morsel {
+    /// `rows_read` counts the source's rows, and so gives each its number.
+    pub fn of_chunk(chunk: PrefetchedChunk, stream: &Stream, rows_read: &mut u64) -> Result<Self> {
+        let chunk = chunk.move_to(stream)?;
+        let work = Work::in_chunk(&chunk.memory, chunk.rows, *rows_read);
+        *rows_read += chunk.rows as u64;
+        Ok(Self { work, chunk: Some(chunk) })
+    }
+}
