@@ -141,6 +141,8 @@ fn fix_call(mut expr: Expr, schema: &DFSchema, has_groups: bool) -> Result<Trans
     } else if function.inner().is::<Avg>() && matches!(input, DataType::Duration(_)) {
         // The sum inside an average of decimals has 128 bits.
         *argument = cast(cast(argument.clone(), DataType::Int64), DataType::Decimal128(19, 0));
+    } else if function.inner().is::<Avg>() && input.is_null() {
+        *argument = cast(argument.clone(), DataType::Float64);
     } else if let Some(extreme) = extreme.filter(|_| has_groups && input.is_floating()) {
         *function = extreme.function();
     } else {

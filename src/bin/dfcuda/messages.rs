@@ -25,7 +25,9 @@ pub fn warn(line: impl Display) {
 pub fn report(error: impl Display) {
     let message = error.to_string();
     let hint = HINTS.iter().find(|(words, _)| words.iter().any(|word| message.contains(word)));
-    note(format!("error: {message}"));
+    // DataFusion starts by calling a wrong argument type an internal error, and asks for a report.
+    let start = message.find("No function matches").filter(|_| message.contains("Internal error"));
+    note(format!("error: {}", &message[start.unwrap_or(0)..]));
     hint.into_iter().for_each(|(_, hint)| note(hint));
 }
 

@@ -1,4 +1,5 @@
 //! Makes arithmetic on narrow integers 64 bits wide, so that `SMALLINT * SMALLINT` has room.
+//! A `sum` of a column that has no values, and so no type, gets that width too.
 //!
 //! It happens while SQL is planned, so that views, subqueries and `INSERT` see the result's type.
 
@@ -9,7 +10,9 @@ use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::execution::{FunctionRegistry, SessionState};
-use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
+use datafusion::logical_expr::planner::{
+    ExprPlanner, PlannerResult, RawAggregateExpr, RawBinaryExpr, RawWindowExpr,
+};
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
     ColumnarValue, DmlStatement, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator,
@@ -20,6 +23,18 @@ use datafusion::sql::sqlparser::ast::BinaryOperator;
 
 /// Plans a statement with wide operands.
 pub async fn plan(statement: Statement, state: &SessionState) -> Result<LogicalPlan> {
+    match plan_arithmetic(statement.clone(), state).await {
+        // A planner of calls cannot see types, so it is used only once one is known to be missing.
+        Err(error) if error.to_string().contains("SUM not supported for Null") => {
+            let mut widening = state.clone();
+            widening.register_expr_planner(Arc::new(WideSums))?;
+            plan_arithmetic(statement, &widening).await
+        }
+        outcome => outcome,
+    }
+}
+
+async fn plan_arithmetic(statement: Statement, state: &SessionState) -> Result<LogicalPlan> {
     let mut widening = state.clone();
     widening.register_expr_planner(Arc::new(WideOperands))?;
     let plan = widening.statement_to_plan(statement.clone()).await?;
@@ -78,16 +93,43 @@ impl ExprPlanner for WideOperands {
             && is_narrow(&expr.right)
             && is_narrow(&expr.left)
         {
-            expr.left = ScalarUDF::from(Wide).call(vec![expr.left]);
+            expr.left = ScalarUDF::from(Wide::Narrow).call(vec![expr.left]);
         }
         Ok(PlannerResult::Original(expr))
     }
 }
 
-/// A cast to `BIGINT`, if its argument is still a narrow integer once types are settled. The column
-/// of a union may yet turn out to be a float.
+#[derive(Debug)]
+struct WideSums;
+
+impl ExprPlanner for WideSums {
+    fn plan_aggregate(
+        &self,
+        mut call: RawAggregateExpr,
+    ) -> Result<PlannerResult<RawAggregateExpr>> {
+        widen_summand(call.func.name(), &mut call.args);
+        Ok(PlannerResult::Original(call))
+    }
+
+    fn plan_window(&self, mut call: RawWindowExpr) -> Result<PlannerResult<RawWindowExpr>> {
+        widen_summand(call.func_def.name(), &mut call.args);
+        Ok(PlannerResult::Original(call))
+    }
+}
+
+fn widen_summand(function: &str, args: &mut [Expr]) {
+    if let ("sum", [summand]) = (function, args) {
+        *summand = ScalarUDF::from(Wide::Null).call(vec![summand.clone()]);
+    }
+}
+
+/// A cast to `BIGINT`, if its argument is still a narrow integer, or still NULL, once types are
+/// settled. The column of a union may yet turn out to be a float.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Wide;
+enum Wide {
+    Narrow,
+    Null,
+}
 
 impl ScalarUDFImpl for Wide {
     fn name(&self) -> &str {
@@ -109,7 +151,9 @@ impl ScalarUDFImpl for Wide {
     }
 
     fn return_type(&self, arg_types: &[DataType]) -> Result<DataType> {
-        Ok(if is_narrow(&arg_types[0]) { DataType::Int64 } else { arg_types[0].clone() })
+        let own = &arg_types[0];
+        let applies = if *self == Self::Null { own.is_null() } else { is_narrow(own) };
+        Ok(if applies { DataType::Int64 } else { own.clone() })
     }
 
     fn return_field_from_args(&self, args: ReturnFieldArgs) -> Result<FieldRef> {

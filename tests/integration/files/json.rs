@@ -37,6 +37,9 @@ fn figures_in_strings_are_never_ordered_as_text() {
     assert_refused(&dir, "SELECT max(day) FROM t", &["t.jsonl: line 1", "to_date"]);
     let sql = "SELECT max(CAST(v AS DOUBLE)) AS v, max(to_date(day, '%d/%m/%Y')) AS day FROM t";
     assert_eq!(result(&dir, &[], sql), "v,day\n10.0,2024-03-15\n");
+
+    let dir = folder(&[("t.jsonl", "{\"v\":9}\n{\"v\":\"n/a\"}")]);
+    assert_refused(&dir, "SELECT max(v) FROM t", &["line 2 has \"n/a\"", "TRY_CAST"]);
 }
 
 #[test]

@@ -138,3 +138,22 @@ fn figures_that_are_text_are_never_ordered_as_text() {
         assert_refused(&csv(format!("v\n{values}\n")), orderings[0], &["t.csv: line 2 has"]);
     }
 }
+
+#[test]
+fn a_column_with_no_values_adds_up_to_null() {
+    let sql = "SELECT sum(v), avg(v) AS a, sum(k) AS k FROM t; SELECT sum(v) OVER () AS w FROM t";
+    let cases =
+        [("k,v\n", "sum(t.v),a,k\n,,\nw\n"), ("k,v\n1.5,\n", "sum(t.v),a,k\n,,1.5\nw\n\"\"\n")];
+    for (text, expected) in cases {
+        assert_eq!(quiet_result(&csv(text), &[], sql), expected);
+    }
+}
+
+#[test]
+fn a_sum_of_text_is_no_internal_error() {
+    let stderr = run(&csv("k,v\na,9\nb,10\nc,#DIV/0!\n"), &[], "SELECT sum(v) FROM t").stderr;
+    assert!(
+        stderr.contains("line 4 has") && stderr.contains("error: No function matches"),
+        "{stderr}"
+    );
+}

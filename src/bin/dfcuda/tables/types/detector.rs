@@ -178,7 +178,7 @@ impl<'a> TypeDetector<'a> {
 
     /// Reports a column of text whose values are mostly numbers or dates.
     pub fn check_text(&self, name: &str, stats: &ColumnStats) -> Option<TextFallback> {
-        use Kind::{Boolean, Date, Number, Quantity, Text};
+        use Kind::{Boolean, Date, Missing, Number, Quantity, Text};
         let are_half = |count| 2 * count >= stats.present();
         let obstacle = if stats.numbers.are_codes() {
             return None;
@@ -187,7 +187,10 @@ impl<'a> TypeDetector<'a> {
                 true => "is among numbers that are text, since some have a leading zero",
                 false => "is among numbers in quotes or in several notations",
             };
-            match stats.example(&[Text, Quantity, Date, Boolean]) {
+            // In JSON, a string such as "n/a" is not NULL, and may be all that is wrong.
+            let are_sound = stats.numbers.are_alike() && !stats.numbers.has_leading_zero();
+            let marker = stats.example(&[Missing]).filter(|_| are_sound);
+            match stats.example(&[Text, Quantity, Date, Boolean]).or(marker) {
                 None => (stats.example(&[Number]), cause, CAST_NUMBERS),
                 other => (other, "is not a plain number", TRY_CAST),
             }
