@@ -92,6 +92,7 @@ fn scan_columns(scan: &Scan, columns: &mut Columns) -> Vec<Expr> {
 }
 
 fn aggregate_columns(grouping: &Grouping, input_rows: f64, columns: &mut Columns) -> Vec<Expr> {
+    use PrimitiveAggregate::*;
     let groups = columns.groups(grouping, input_rows);
     let like = |value: &Expr| (value.ty, value.properties.range, columns.distinct(value));
     // A seed's key may lie outside the range of the rows' keys.
@@ -100,20 +101,14 @@ fn aggregate_columns(grouping: &Grouping, input_rows: f64, columns: &mut Columns
             (ty, range.filter(|_| grouping.seeds.is_empty()), distinct)
         });
     let aggregates = grouping.aggregates.iter().map(|aggregate| match aggregate {
-        PrimitiveAggregate::CountRows | PrimitiveAggregate::Count(_) => {
-            (Type::I64, Some(Interval::new(0, i64::MAX.into())), groups)
-        }
-        PrimitiveAggregate::Sum(value) => {
+        CountRows | Count(_) => (Type::I64, Some(Interval::new(0, i64::MAX.into())), groups),
+        Sum(value) => {
             let range = value.properties.range.and_then(|range| range.summed(u64::MAX));
             (value.ty, range.filter(|range| range.fits(value.ty)), groups)
         }
-        PrimitiveAggregate::Min(value)
-        | PrimitiveAggregate::Max(value)
-        | PrimitiveAggregate::FirstOrLast { value, .. } => like(value),
-        PrimitiveAggregate::BitAnd(_)
-        | PrimitiveAggregate::BitOr(_)
-        | PrimitiveAggregate::BitXor(_) => (Type::U64, None, groups),
-        PrimitiveAggregate::SquaredDeviations { .. } => (Type::F64, None, groups),
+        Min(value) | Max(value) | FirstOrLast { value, .. } => like(value),
+        BitAnd(_) | BitOr(_) | BitXor(_) => (Type::U64, None, groups),
+        SquaredDeviations { .. } => (Type::F64, None, groups),
     });
     let new: Vec<_> = keys.chain(aggregates).collect();
     new.into_iter().map(|(ty, range, n)| columns.add(ty, range, n).expr.clone()).collect()

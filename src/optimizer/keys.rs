@@ -38,16 +38,11 @@ pub fn offset_within(ty: Type, key: Expr, range: Interval) -> Expr {
 
 /// The key at this offset.
 pub fn key_at(ty: Type, offset: Expr, range: Interval) -> Expr {
-    Expr::call(
-        &ADD,
-        Type::I128,
-        [offset.converted(Type::I128), Expr::integer(Type::I128, range.least)],
-    )
-    .within(Some(range))
-    .converted(ty)
+    let terms = [offset.converted(Type::I128), Expr::integer(Type::I128, range.least)];
+    Expr::call(&ADD, Type::I128, terms).within(Some(range)).converted(ty)
 }
 
-/// Lays keys side by side in a word, each as its offset in its range, with one more for NULL.
+/// Lays keys side by side in a word, each as its offset in its range, with one more code for NULL.
 pub struct Packing {
     fields: Vec<Field>,
     /// No word is greater.

@@ -18,7 +18,8 @@ use datafusion::physical_plan::joins::utils::JoinFilter;
 use crate::column::to_batch;
 use crate::ir::{JoinKind, JoinLayout, Keep};
 
-#[derive(Debug)]
+/// It remembers which rows have matched, so each run works on a copy of the plan's.
+#[derive(Clone, Debug)]
 pub struct HostFilter {
     filter: JoinFilter,
     kind: JoinKind,
@@ -28,6 +29,22 @@ pub struct HostFilter {
     /// A column of the candidates for each of the output's, or `None` for the mark.
     columns: Vec<Option<usize>>,
     output: SchemaRef,
+    matches: Matches,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Matches {
+    /// By row number.
+    build_rows: Vec<bool>,
+    /// Of the probe row whose candidates are going by.
+    probe_row: bool,
+}
+
+/// A candidate that becomes an output row.
+struct Kept {
+    row: u32,
+    has_build_side: bool,
+    matched: bool,
 }
 
 impl HostFilter {
@@ -49,7 +66,69 @@ impl HostFilter {
         let numbers =
             ["build row", "probe row"].map(|name| Field::new(name, DataType::UInt64, true));
         let candidates = Schema::new(JoinLayout::CANDIDATES.arrange(build, probe, numbers)).into();
-        Self { filter, kind, candidates, build_width, columns, output: join.schema() }
+        let (output, matches) = (join.schema(), Matches::default());
+        Self { filter, kind, candidates, build_width, columns, output, matches }
+    }
+
+    /// Makes the join's rows of a batch of candidates. `next` is the following batch, if a probe
+    /// row's candidates may go on there.
+    pub fn apply(
+        &mut self,
+        batch: &RecordBatch,
+        next: Option<&RecordBatch>,
+    ) -> Result<RecordBatch> {
+        let [build, probe] = row_numbers(batch);
+        let is_pair = |&row: &u32| build.is_valid(row as usize) && probe.is_valid(row as usize);
+        let pairs = UInt32Array::from_iter_values((0..batch.num_rows() as u32).filter(is_pair));
+        let passes = self.evaluate(batch, &pairs)?;
+        let mut passes = passes.iter();
+        let after = next.and_then(|next| row_numbers(next)[1].iter().next().flatten());
+        let next_probes = probe.iter().skip(1).chain([after]);
+
+        let (kind, matches, mut kept) = (self.kind, &mut self.matches, Vec::new());
+        for (row, ((build, probe), next_probe)) in
+            (0..).zip(build.iter().zip(probe).zip(next_probes))
+        {
+            // Of a row that the join may give with no partner.
+            let alone = |keep: Option<Keep>, has_build_side, matched| {
+                keep?.keeps(matched).then_some(Kept { row, has_build_side, matched })
+            };
+            match (build.map(|build| build as usize), probe) {
+                (Some(build), None) => {
+                    let matched = matches.build_rows.get(build) == Some(&true);
+                    kept.extend(alone(kind.build_rows(), true, matched));
+                }
+                (Some(build), Some(_)) if passes.next().flatten() == Some(true) => {
+                    matches.build_rows.resize(matches.build_rows.len().max(build + 1), false);
+                    (matches.build_rows[build], matches.probe_row) = (true, true);
+                    if let JoinKind::Pairs { .. } = kind {
+                        kept.push(Kept { row, has_build_side: true, matched: true });
+                    }
+                }
+                _ => {}
+            }
+            if probe.is_some() && probe != next_probe {
+                let matched = std::mem::take(&mut matches.probe_row);
+                kept.extend(alone(kind.probe_rows(), false, matched));
+            }
+        }
+        self.gather(batch, &kept)
+    }
+
+    fn gather(&self, batch: &RecordBatch, kept: &[Kept]) -> Result<RecordBatch> {
+        let build_rows: UInt32Array =
+            kept.iter().map(|kept| kept.has_build_side.then_some(kept.row)).collect();
+        let probe_rows = UInt32Array::from_iter_values(kept.iter().map(|kept| kept.row));
+        let columns = self.columns.iter().map(|&column| match column {
+            Some(column) if column < self.build_width => {
+                take_or_null(batch.column(column), &build_rows)
+            }
+            Some(column) => take(batch.column(column), &probe_rows, None),
+            None => {
+                Ok(Arc::new(BooleanArray::from_iter(kept.iter().map(|kept| kept.matched))) as _)
+            }
+        });
+        Ok(to_batch(&self.output, columns.collect::<Result<_, _>>()?, kept.len())?)
     }
 
     /// For each of these rows of the batch, whether it passes.
@@ -79,81 +158,4 @@ fn take_or_null(column: &ArrayRef, rows: &UInt32Array) -> Result<ArrayRef, Arrow
 
 fn row_numbers(batch: &RecordBatch) -> [&UInt64Array; 2] {
     [2, 1].map(|from_end| batch.column(batch.num_columns() - from_end).as_primitive())
-}
-
-/// One run of a [`HostFilter`].
-pub struct Sieve {
-    pub filter: Arc<HostFilter>,
-    build_matched: Vec<bool>,
-    /// Of the probe row whose candidates are going by.
-    probe_matched: bool,
-}
-
-/// A candidate row that becomes an output row.
-struct Kept {
-    row: u32,
-    has_build_side: bool,
-    matched: bool,
-}
-
-impl Sieve {
-    pub fn new(filter: Arc<HostFilter>) -> Self {
-        Self { filter, build_matched: Vec::new(), probe_matched: false }
-    }
-
-    /// `next` is the batch after this one, if a probe row's candidates may go on there.
-    pub fn sift(&mut self, batch: &RecordBatch, next: Option<&RecordBatch>) -> Result<RecordBatch> {
-        let [build, probe] = row_numbers(batch);
-        let is_pair = |&row: &u32| build.is_valid(row as usize) && probe.is_valid(row as usize);
-        let pairs = UInt32Array::from_iter_values((0..batch.num_rows() as u32).filter(is_pair));
-        let passes = self.filter.evaluate(batch, &pairs)?;
-        let mut passes = passes.iter();
-        let after = next.and_then(|next| row_numbers(next)[1].iter().next().flatten());
-        let next_probes = probe.iter().skip(1).chain([after]);
-
-        let (kind, mut kept) = (self.filter.kind, Vec::new());
-        for (row, ((build, probe), next_probe)) in
-            (0..).zip(build.iter().zip(probe).zip(next_probes))
-        {
-            // Of a row that the join may give with no partner.
-            let alone = |keep: Option<Keep>, has_build_side, matched| {
-                keep?.keeps(matched).then_some(Kept { row, has_build_side, matched })
-            };
-            match (build.map(|build| build as usize), probe) {
-                (Some(build), None) => {
-                    let matched = self.build_matched.get(build) == Some(&true);
-                    kept.extend(alone(kind.build_rows(), true, matched));
-                }
-                (Some(build), Some(_)) if passes.next().flatten() == Some(true) => {
-                    self.build_matched.resize(self.build_matched.len().max(build + 1), false);
-                    (self.build_matched[build], self.probe_matched) = (true, true);
-                    if let JoinKind::Pairs { .. } = kind {
-                        kept.push(Kept { row, has_build_side: true, matched: true });
-                    }
-                }
-                _ => {}
-            }
-            if probe.is_some() && probe != next_probe {
-                let matched = std::mem::take(&mut self.probe_matched);
-                kept.extend(alone(kind.probe_rows(), false, matched));
-            }
-        }
-        self.gather(batch, &kept)
-    }
-
-    fn gather(&self, batch: &RecordBatch, kept: &[Kept]) -> Result<RecordBatch> {
-        let build_rows: UInt32Array =
-            kept.iter().map(|kept| kept.has_build_side.then_some(kept.row)).collect();
-        let probe_rows = UInt32Array::from_iter_values(kept.iter().map(|kept| kept.row));
-        let columns = self.filter.columns.iter().map(|&column| match column {
-            Some(column) if column < self.filter.build_width => {
-                take_or_null(batch.column(column), &build_rows)
-            }
-            Some(column) => take(batch.column(column), &probe_rows, None),
-            None => {
-                Ok(Arc::new(BooleanArray::from_iter(kept.iter().map(|kept| kept.matched))) as _)
-            }
-        });
-        Ok(to_batch(&self.filter.output, columns.collect::<Result<_, _>>()?, kept.len())?)
-    }
 }

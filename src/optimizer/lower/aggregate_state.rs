@@ -28,13 +28,13 @@ pub struct StateBuilder {
     /// Each with its input, over the arguments.
     pub accumulators: Vec<(Reduction, Expr)>,
     /// What the aggregates' values are expressions over.
-    pub reads: Vec<(Place, Expr)>,
+    pub reads: Vec<(Field, Expr)>,
     /// Where each string's address and length are.
-    texts: Vec<[Place; 2]>,
+    texts: Vec<[Field; 2]>,
 }
 
-/// An accumulator and a byte offset in it.
-pub type Place = (usize, usize);
+/// A value in a group's state: the number of its accumulator, and a byte offset in that.
+pub type Field = (usize, usize);
 
 impl StateBuilder {
     pub fn new(input: &Pipelines, groups_have_rows: bool) -> Self {
@@ -45,34 +45,31 @@ impl StateBuilder {
 
     /// Returns the aggregate's value for a group.
     pub fn add(&mut self, aggregate: &PrimitiveAggregate) -> Expr {
+        use PrimitiveAggregate::*;
         let (argument, value) = match aggregate {
-            PrimitiveAggregate::CountRows => return self.count_rows(),
-            PrimitiveAggregate::Count(argument) => {
+            CountRows => return self.count_rows(),
+            Count(argument) => {
                 let rows = self.count_rows();
                 let Some(nulls) = self.count_nulls(argument) else { return rows };
                 let range = rows.properties.range;
                 return Expr::call(&SUBTRACT, Type::I64, [rows, nulls]).within(range);
             }
-            PrimitiveAggregate::Sum(argument) => (argument, self.sum(argument)),
-            PrimitiveAggregate::Min(argument) => (argument, self.extreme(Reduction::Min, argument)),
-            PrimitiveAggregate::Max(argument) => (argument, self.extreme(Reduction::Max, argument)),
-            PrimitiveAggregate::BitAnd(argument) => {
+            Sum(argument) => (argument, self.sum(argument)),
+            Min(argument) => (argument, self.extreme(Reduction::Min, argument)),
+            Max(argument) => (argument, self.extreme(Reduction::Max, argument)),
+            BitAnd(argument) => {
                 let invert = |bits| Expr::call(&INVERT_BITS, Type::U64, [bits]);
                 let input = invert(self.argument(argument));
                 (argument, invert(self.accumulate(Reduction::BitOr, input, 0)))
             }
-            PrimitiveAggregate::BitOr(argument) => {
-                (argument, self.reduce(Reduction::BitOr, argument))
-            }
-            PrimitiveAggregate::BitXor(argument) => {
-                (argument, self.reduce(Reduction::BitXor, argument))
-            }
-            PrimitiveAggregate::FirstOrLast { last, value, filter } => {
+            BitOr(argument) => (argument, self.reduce(Reduction::BitOr, argument)),
+            BitXor(argument) => (argument, self.reduce(Reduction::BitXor, argument)),
+            FirstOrLast { last, value, filter } => {
                 let row = Expr::leaf(Type::U64, Op::RowNumber).only_if(filter.clone());
                 let value = self.first_or_last(*last, &row, value);
                 return self.null_if_none(&row, value);
             }
-            PrimitiveAggregate::SquaredDeviations { weight, value } => {
+            SquaredDeviations { weight, value } => {
                 return self.squared_deviations(weight, value);
             }
         };
@@ -191,12 +188,12 @@ impl StateBuilder {
         self.read((accumulator, offset), ty)
     }
 
-    fn read(&mut self, place: Place, ty: Type) -> Expr {
-        let known = self.reads.iter().position(|read| read.0 == place).unwrap_or(self.reads.len());
+    fn read(&mut self, field: Field, ty: Type) -> Expr {
+        let known = self.reads.iter().position(|read| read.0 == field).unwrap_or(self.reads.len());
         let properties =
             ValueProperties { range: Interval::of_type(ty), nullable: false, can_fail: false };
         let read = Expr::reference(ty, Op::Column(known), properties);
-        self.reads.extend((known == self.reads.len()).then(|| (place, read.clone())));
+        self.reads.extend((known == self.reads.len()).then(|| (field, read.clone())));
         read
     }
 
@@ -226,12 +223,12 @@ impl StateBuilder {
             small @ 1..SECTOR_BYTES => small.next_power_of_two(),
             bytes => bytes,
         };
-        let offset_of = |(at, offset): Place| accumulators[at].offset + offset;
-        let reads = self.reads.iter().map(|&(place, _)| offset_of(place));
+        let offset_of = |(at, offset): Field| accumulators[at].offset + offset;
+        let reads = self.reads.iter().map(|&(field, _)| offset_of(field));
         State {
             addressing,
             columns: reads.chain(key_bytes.map(|key_bytes| bytes - key_bytes)).collect(),
-            texts: self.texts.iter().map(|places| places.map(offset_of)).collect(),
+            texts: self.texts.iter().map(|fields| fields.map(offset_of)).collect(),
             bytes,
             accumulators,
             enough_groups,

@@ -1,4 +1,7 @@
-//! Drops the rows that cannot be among the first k of a sort.
+//! Drops the rows that cannot be among the first k of a sort. A first pass deals the rows into
+//! buckets, and the k-th least of the buckets' minima is the threshold for a second.
+
+use std::slice;
 
 use super::pipelines::Pipelines;
 use crate::column::Type;
@@ -52,26 +55,17 @@ fn rank(keys: &[SortKey], columns: &[Expr]) -> Expr {
     // Each key has a code for NULL at either end.
     let (mut packed, mut unused) = (None, u64::MAX);
     for (key, value) in keys.iter().zip(&values) {
-        let value_packing = Packing::of(std::slice::from_ref(value), false);
-        let Some(packing) =
-            value_packing.filter(|packing| packing.greatest < unused.saturating_sub(2))
-        else {
+        let packing = Packing::of(slice::from_ref(value), false);
+        let Some(packing) = packing.filter(|own| own.greatest < unused.saturating_sub(2)) else {
             break;
         };
         let codes = packing.greatest + 3;
-        let ordinal =
-            Expr::call(&ADD, Type::U64, [packing.pack(std::slice::from_ref(value)), word(1)]);
+        let ordinal = Expr::call(&ADD, Type::U64, [packing.pack(slice::from_ref(value)), word(1)]);
         let earlier = Expr::call(&MULTIPLY, Type::U64, [packed.unwrap_or(word(0)), word(codes)]);
-        packed =
-            Some(Expr::call(&ADD, Type::U64, [earlier, directed(key, value, ordinal, codes - 1)]));
+        let own = directed(key, value, ordinal, codes - 1);
+        packed = Some(Expr::call(&ADD, Type::U64, [earlier, own]));
         unused /= codes;
     }
-    packed.unwrap_or_else(|| {
-        directed(
-            &keys[0],
-            &values[0],
-            Expr::call(&ORDINAL, Type::U64, [values[0].clone()]),
-            u64::MAX,
-        )
-    })
+    let ordinal = Expr::call(&ORDINAL, Type::U64, [values[0].clone()]);
+    packed.unwrap_or_else(|| directed(&keys[0], &values[0], ordinal, u64::MAX))
 }

@@ -18,7 +18,7 @@ use futures::{FutureExt, StreamExt, stream};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::column::HostRows;
-use crate::runtime::host_filter::{HostFilter, Sieve};
+use crate::runtime::host_filter::HostFilter;
 
 const BATCHES_PER_PARTITION: usize = 2;
 
@@ -30,7 +30,7 @@ pub struct Output {
     /// Of the rows that it is sent.
     schema: SchemaRef,
     batch_size: usize,
-    sieve: Option<Sieve>,
+    filter: Option<HostFilter>,
 }
 
 pub struct Partitions {
@@ -52,9 +52,9 @@ impl Output {
         let count = properties.partitioning.partition_count();
         let (senders, receivers) = (0..count).map(channel).unzip();
         let schema = Arc::clone(properties.eq_properties.schema());
-        let sieve = host_filter.map(Sieve::new);
-        let sent = Arc::clone(sieve.as_ref().map_or(&schema, |sieve| &sieve.filter.candidates));
-        (Self { senders, schema: sent, batch_size, sieve }, Partitions { schema, receivers })
+        let filter = host_filter.map(Arc::unwrap_or_clone);
+        let sent = Arc::clone(filter.as_ref().map_or(&schema, |filter| &filter.candidates));
+        (Self { senders, schema: sent, batch_size, filter }, Partitions { schema, receivers })
     }
 
     /// False if no partition is read any more.
@@ -65,16 +65,16 @@ impl Output {
             let batches = Arc::clone(&rows).batches(Arc::clone(&self.schema), range);
             Box::new(batches.map(|batch| Ok(batch?))) as Piece
         });
-        let Some(sieve) = &mut self.sieve else {
+        let Some(filter) = &mut self.filter else {
             return Self::deliver(&mut self.senders, pieces.map(Ok)).await;
         };
         let mut candidates = pieces.flatten().peekable();
-        let sifted = iter::from_fn(|| {
+        let joined = iter::from_fn(|| {
             let (batch, next) = (candidates.next()?, candidates.peek());
             let next = next.and_then(|next| next.as_ref().ok());
-            Some(batch.and_then(|batch| sieve.sift(&batch, next)))
+            Some(batch.and_then(|batch| filter.apply(&batch, next)))
         });
-        let pieces = sifted
+        let pieces = joined
             .filter(|batch| !batch.as_ref().is_ok_and(|batch| batch.num_rows() == 0))
             .map(|batch| Ok(Box::new(iter::once(Ok(batch?))) as Piece));
         Self::deliver(&mut self.senders, pieces).await
