@@ -15,7 +15,7 @@ use crate::column::{is_opaque, unpacked};
 use crate::functions::Supported;
 use crate::runtime::{BoundedKey, DynamicFilter};
 
-/// `None` unless something below the probe side listens, and some key has a useful range.
+/// `None` unless an operator on the probe side reads the filter, and some key has a useful range.
 pub fn translate(exec: &HashJoinExec) -> Supported<Option<DynamicFilter>> {
     let produced = exec.dynamic_expressions_produced().pop().filter(|_| !exec.null_aware);
     let Some(Ok(filter)) = produced.map(|filter| {
@@ -25,18 +25,18 @@ pub fn translate(exec: &HashJoinExec) -> Supported<Option<DynamicFilter>> {
     };
     let is_it = |expr: &PhysicalExprRef| Ok(expr.expression_id() == filter.expression_id());
     let mentions_it = |expr: &PhysicalExprRef| expr.exists(is_it).unwrap_or(true);
-    let is_heard = exec.right().exists(|plan| Ok(has_expression(plan.as_ref(), mentions_it)))?;
+    let is_consumed = exec.right().exists(|plan| Ok(has_expression(plan.as_ref(), mentions_it)))?;
 
     let mut keys = Vec::new();
     for (position, (_, probe)) in exec.on().iter().enumerate() {
         let data_type = probe.data_type(&exec.right().schema())?;
         let values = unpacked(&data_type);
-        // A float's range says nothing sure of zeros and NaNs, and a scan must not fail on a key.
+        // A float's range is unreliable for zeros and NaNs, and a computed key could fail in a scan.
         let has_order = !(is_opaque(&data_type) || values.is_floating() || values.is_null());
         if has_order && probe.is::<Column>() {
             keys.push(BoundedKey { position, probe: Arc::clone(probe), data_type });
         }
     }
     let nulls_match = exec.null_equality() == NullEquality::NullEqualsNull;
-    Ok((is_heard && !keys.is_empty()).then_some(DynamicFilter { filter, keys, nulls_match }))
+    Ok((is_consumed && !keys.is_empty()).then_some(DynamicFilter { filter, keys, nulls_match }))
 }

@@ -1,4 +1,4 @@
-//! Finds the aggregates that DataFusion may stop early, because they give their groups as they go
+//! Finds the aggregates that DataFusion may stop early, because they stream their groups
 //! and a limit is above them. The GPU would read rows that DataFusion never sees.
 
 use std::sync::Arc;

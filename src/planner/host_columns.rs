@@ -1,5 +1,5 @@
-//! Expressions that the GPU cannot evaluate are computed by a CPU projection just below their
-//! operator, which sees the same rows, and come up as further columns.
+//! The expressions that the GPU cannot evaluate. A CPU projection just below their operator, which
+//! sees the same rows, computes them as extra columns.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -21,7 +21,7 @@ use super::types::device_columns;
 use crate::functions::{Supported, device_type, refuse};
 use crate::ir::Expr;
 
-/// One input of a GPU operator.
+/// One input of a GPU operator, with the extra columns that the CPU computes for it.
 pub struct HostColumns<'p> {
     pub input: &'p PlanRef,
     /// Whether a single partition's rows must come in DataFusion's order.
@@ -30,7 +30,7 @@ pub struct HostColumns<'p> {
     computed: Vec<PhysicalExprRef>,
     /// The input's own columns that the GPU reads.
     read: HashSet<usize>,
-    /// Of the expressions that the GPU evaluates.
+    /// The number of terms in the expressions that the GPU evaluates.
     terms: usize,
 }
 
@@ -54,7 +54,7 @@ impl<'p> HostColumns<'p> {
         device_columns(&self.schema)
     }
 
-    /// With the computed columns.
+    /// The number of columns, the computed ones included.
     pub fn width(&self) -> usize {
         self.schema.fields().len() + self.computed.len()
     }
@@ -98,7 +98,7 @@ impl<'p> HostColumns<'p> {
         Ok(value.only_if(self.on_host(Arc::new(IsNotNullExpr::new(Arc::clone(key))))?))
     }
 
-    /// Puts the projection, if one is needed, on what stands in for the input.
+    /// Puts the projection, if one is needed, on the rewritten input.
     pub fn add_to(self, input: PlanRef) -> Result<PlanRef> {
         if self.is_empty() {
             return Ok(input);

@@ -1,4 +1,4 @@
-//! What one kernel may be asked to do. Compile time grows faster than a kernel's size, and at a few
+//! Limits on the size of one kernel. Compile time grows faster than a kernel's size, and at a few
 //! times these limits it would be minutes.
 
 use std::sync::Arc;
@@ -19,9 +19,9 @@ const MAX_COLUMNS: usize = 256;
 const MAX_KEYS_AND_CALLS: usize = 128;
 /// Each has several accumulators of two floats.
 const MAX_VARIANCES: usize = 32;
-/// Of the operators that a row passes through in one kernel.
+/// The most expression terms in all the operators that one kernel fuses.
 const MAX_FUSED_TERMS: usize = 1500;
-/// What an operator counts for beside its expressions. It also bounds the depth of a chain.
+/// The terms that an operator counts for beside its expressions, which bound a chain's length.
 const OPERATOR_TERMS: usize = 10;
 const JOIN_TERMS: usize = 30;
 
@@ -48,7 +48,7 @@ pub fn check_variances(count: usize) -> Supported<()> {
     Ok(())
 }
 
-/// The operators that have no room in the kernel of those above them.
+/// The operators that would make the kernel of those above them too large.
 #[derive(Default)]
 pub struct Oversized(Vec<PlanRef>);
 
@@ -84,7 +84,7 @@ impl Oversized {
     }
 }
 
-/// The CPU computes what is beyond the operator's own limit.
+/// An expression beyond the operator's own limit does not count, since the CPU computes it.
 fn operator_terms(plan: &PlanRef) -> usize {
     let mut sum = 0;
     let visited = plan.apply_expressions(&mut |expr| {
@@ -96,7 +96,7 @@ fn operator_terms(plan: &PlanRef) -> usize {
     visited.map_or(MAX_TERMS, |_| sum.min(MAX_TERMS))
 }
 
-/// The values of an IN list are data.
+/// The values of an IN list do not count: they are data, not code.
 fn terms(expr: &PhysicalExprRef) -> usize {
     let mut count = 0;
     let visited = expr.apply(|term| {

@@ -1,5 +1,5 @@
-//! The device's keys are equal if their bits are, but for the two zeros of a float. This makes keys
-//! of the types that DataFusion compares otherwise.
+//! The device compares keys by their bits, except that a float's two zeros are equal. Where
+//! DataFusion tells the zeros apart, the key becomes an integer.
 
 use arrow::datatypes::DataType;
 

@@ -1,4 +1,4 @@
-//! Whether an expression could fail on some row. In doubt, it could.
+//! Whether an expression could fail on some row. If in doubt, the answer is yes.
 
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::Operator;

@@ -1,9 +1,10 @@
-//! What a plan promises of each partition: an order, columns that are constant there, and which
-//! keys it has. GPU operators need none of these and mostly give none, so what a CPU parent counted
-//! on is kept or restored. Where it cannot be, the operator stays on the CPU.
+//! The plan properties that a CPU operator may rely on in its input: ordering, partitioning, and
+//! columns that are constant within each partition. GPU operators need none of these and mostly give
+//! none, so those that a CPU parent requires are kept or restored. Where they cannot be, the operator
+//! stays on the CPU.
 //!
-//! Equalities, constraints and constants that all partitions share hold of the rows themselves, and
-//! so of whatever makes the same rows.
+//! Equalities, constraints and constants that all partitions share are facts about the rows, so they
+//! hold whichever operator makes those rows.
 
 use std::sync::Arc;
 
@@ -32,7 +33,7 @@ use datafusion::physical_plan::{
 use super::physical::{PlanRef, is_exchange, partitions};
 use crate::functions::{Supported, refuse};
 
-/// Which of a plan's promises the operators above it may rely on.
+/// Which of a plan's properties the operators above it may rely on.
 #[derive(Clone, Copy)]
 pub struct RequiredProperties {
     order: bool,
@@ -46,12 +47,12 @@ impl RequiredProperties {
         Self { order, constants: order, partitioning: false }
     }
 
-    /// A query's ORDER BY may have left no trace but the order of its one partition.
+    /// If the plan has one partition, an `ORDER BY` may rely on its order with no sort to show it.
     pub fn of_root(plan: &PlanRef) -> Self {
         Self::order_if(partitions(plan) == 1)
     }
 
-    /// Reliance is not always declared, so an operator not named here is taken to need all.
+    /// Operators do not declare all that they rely on, so one not named here requires everything.
     pub fn on_children_of(self, plan: &PlanRef) -> Self {
         if plan.is::<ProjectionExec>() || plan.is::<FilterExec>() || plan.is::<ScalarSubqueryExec>()
         {
@@ -66,14 +67,14 @@ impl RequiredProperties {
             let order = is_used && plan.maintains_input_order()[0];
             Self { order, constants: order && !merges_whole_sort(plan), partitioning: false }
         } else {
-            let constants = self.constants || !only_passes_constants_on(plan);
+            let constants = self.constants || !only_forwards_constants(plan);
             Self { order: true, constants, partitioning: true }
         }
     }
 
-    /// Whether `join` must itself make its rows in DataFusion's order. Sorting them could not do
-    /// it: once a sort has been dropped as needless, its columns may have been dropped too, and
-    /// then no plan shows that an order is relied on. Merging several partitions takes the columns.
+    /// Whether `join` must itself make its rows in DataFusion's order. A sort above it cannot restore
+    /// that order: when DataFusion drops a needless sort, it may drop the sort's columns too. With
+    /// several partitions the columns survive, because the merge needs them.
     pub fn keeps_order(self, join: &PlanRef) -> bool {
         join.is::<HashJoinExec>()
             && join.maintains_input_order()[1]
@@ -81,7 +82,7 @@ impl RequiredProperties {
             && (self.order || join.fetch().is_some())
     }
 
-    /// Whether standing in for `original` takes a sort that the CPU does without.
+    /// Whether replacing `original` takes a sort that the CPU does without.
     pub fn needs_sort(self, original: &PlanRef) -> bool {
         self.order && original.output_ordering().is_some() && !self.keeps_order(original)
     }
@@ -90,7 +91,7 @@ impl RequiredProperties {
         if partitions(original) == 1 {
             return Ok(());
         }
-        if self.partitioning && !can_route_again(original) {
+        if self.partitioning && !can_repartition(original) {
             refuse!("its parent relies on how its source is partitioned");
         }
         let properties = original.equivalence_properties();
@@ -108,7 +109,7 @@ impl RequiredProperties {
         Ok(())
     }
 
-    /// Makes `plan`, a GPU operator, stand in for `original`.
+    /// Gives `plan`, the GPU operator that replaces `original`, the required properties back.
     pub fn restore(self, mut plan: PlanRef, original: &PlanRef) -> Result<PlanRef> {
         if let partitioning @ Partitioning::Hash(keys, 2..) = original.output_partitioning()
             && self.partitioning
@@ -136,7 +137,7 @@ fn merges_whole_sort(plan: &PlanRef) -> bool {
     merge.zip(sort).is_some_and(|(merge, sort)| merge.expr() == sort.expr())
 }
 
-fn only_passes_constants_on(plan: &PlanRef) -> bool {
+fn only_forwards_constants(plan: &PlanRef) -> bool {
     plan.is::<UnionExec>()
         || plan.is::<HashJoinExec>()
         || plan.is::<NestedLoopJoinExec>()
@@ -144,16 +145,16 @@ fn only_passes_constants_on(plan: &PlanRef) -> bool {
 }
 
 /// Whether a `RepartitionExec` would send each of the plan's keys where it is now. `Hash` says only
-/// that equal keys are together: Hive's file groups are called so too.
-fn can_route_again(plan: &PlanRef) -> bool {
+/// that equal keys are together: Hive's file groups report it too.
+fn can_repartition(plan: &PlanRef) -> bool {
     let keys = match plan.output_partitioning() {
         Partitioning::Hash(keys, _) => keys,
         Partitioning::Range(_) => return false,
         Partitioning::RoundRobinBatch(_) | Partitioning::UnknownPartitioning(_) => return true,
     };
-    // A shuffle between workers routes by a multiple of its partitions, which comes to the same.
-    let is_routed = plan.is::<RepartitionExec>() || plan.name() == "NetworkShuffleExec";
-    if is_routed || keys.iter().any(is_projected_away) {
+    // A shuffle between workers hashes to a multiple of its partitions, which is equivalent.
+    let is_repartitioned = plan.is::<RepartitionExec>() || plan.name() == "NetworkShuffleExec";
+    if is_repartitioned || keys.iter().any(is_projected_away) {
         return true;
     }
     let renames_keys = plan.is::<ProjectionExec>()
@@ -165,7 +166,7 @@ fn can_route_again(plan: &PlanRef) -> bool {
         _ => false,
     };
     let children = plan.children();
-    children.iter().any(has_its_keys) && children.into_iter().all(can_route_again)
+    children.iter().any(has_its_keys) && children.into_iter().all(can_repartition)
 }
 
 fn is_projected_away(key: &Arc<dyn PhysicalExpr>) -> bool {

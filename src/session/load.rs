@@ -25,8 +25,8 @@ use crate::device::CORES;
 use crate::device::Stream;
 use crate::runtime::task_failed;
 
-/// One being narrowed and one waiting on the device keep a core busy.
-const PIECES_PER_CORE: usize = 2;
+/// One chunk being narrowed and one waiting on the device keep a core busy.
+const CHUNKS_PER_CORE: usize = 2;
 
 pub struct Snapshot {
     pub gpu: Gpu,
@@ -93,9 +93,9 @@ fn is_reordered_by_splitting(plan: &Arc<dyn ExecutionPlan>) -> bool {
 struct Loader {
     columns: RwLock<Vec<ColumnLoader>>,
     rows: AtomicUsize,
-    piece_rows: usize,
-    /// A permit for each piece on its way, which bounds the host's memory.
-    room: Arc<Semaphore>,
+    chunk_rows: usize,
+    /// A permit for each chunk on its way, which bounds the host's memory.
+    in_flight: Arc<Semaphore>,
 }
 
 impl Loader {
@@ -113,27 +113,27 @@ impl Loader {
         Ok(Self {
             columns: RwLock::new(schema.fields().iter().map(column).collect::<Result<_>>()?),
             rows: AtomicUsize::new(0),
-            piece_rows: gpu.full_chunk_rows(),
-            room: Arc::new(Semaphore::new(PIECES_PER_CORE * *CORES)),
+            chunk_rows: gpu.full_chunk_rows(),
+            in_flight: Arc::new(Semaphore::new(CHUNKS_PER_CORE * *CORES)),
         })
     }
 
-    /// Gathers one partition's batches into pieces.
+    /// Gathers one partition's batches into chunks.
     async fn drain(
         self: Arc<Self>,
         partition: usize,
         mut stream: SendableRecordBatchStream,
     ) -> Result<()> {
         let mut uploads = JoinSet::new();
-        let (mut coalescer, mut places) = (ChunkCoalescer::new(self.piece_rows), 0..);
+        let (mut coalescer, mut numbers) = (ChunkCoalescer::new(self.chunk_rows), 0..);
         while let Some(batch) = stream.try_next().await? {
             self.count(batch.num_rows())?;
-            for (piece, place) in coalescer.push(batch).into_iter().zip(&mut places) {
-                self.submit((partition, place), piece.batches, &mut uploads).await?;
+            for (chunk, number) in coalescer.push(batch).into_iter().zip(&mut numbers) {
+                self.submit((partition, number), chunk.batches, &mut uploads).await?;
             }
         }
-        if let Some(piece) = coalescer.flush() {
-            self.submit((partition, places.start), piece.batches, &mut uploads).await?;
+        if let Some(chunk) = coalescer.flush() {
+            self.submit((partition, numbers.start), chunk.batches, &mut uploads).await?;
         }
         join_all(&mut uploads).await
     }
@@ -145,14 +145,14 @@ impl Loader {
         Ok(())
     }
 
-    /// Waits for room, but not for the upload. Fails if an earlier one has.
+    /// Waits for a permit, but not for the upload. Fails if an earlier one has.
     async fn submit(
         self: &Arc<Self>,
-        place: (usize, usize),
-        piece: Vec<RecordBatch>,
+        position: (usize, usize),
+        chunk: Vec<RecordBatch>,
         uploads: &mut JoinSet<Result<()>>,
     ) -> Result<()> {
-        let permit = Arc::clone(&self.room).acquire_owned().await;
+        let permit = Arc::clone(&self.in_flight).acquire_owned().await;
         let permit = permit.map_err(|closed| exec_datafusion_err!("{closed}"))?;
         while let Some(ended) = uploads.try_join_next() {
             ended.map_err(task_failed)??;
@@ -161,7 +161,7 @@ impl Loader {
         uploads.spawn_blocking(move || {
             let (_permit, columns) = (permit, loader.columns.read());
             let mut columns = columns.iter().enumerate();
-            Ok(columns.try_for_each(|(index, column)| column.add(place, &piece, index))?)
+            Ok(columns.try_for_each(|(index, column)| column.add(position, &chunk, index))?)
         });
         Ok(())
     }

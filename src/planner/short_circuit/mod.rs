@@ -1,5 +1,7 @@
-//! Whether DataFusion's `AND` and `OR` skip their right side depends on the batch, and the CPU gets
-//! other batches beside a GPU operator. Skipping row by row fails on no row that DataFusion spares.
+//! Short-circuit evaluation of `AND` and `OR` on the CPU, row by row.
+//!
+//! Whether DataFusion skips the right side depends on the batch, and a CPU operator beside a GPU
+//! operator gets different batches. Skipping row by row never fails on a row that DataFusion skips.
 
 mod expr;
 
