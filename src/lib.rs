@@ -63,11 +63,10 @@ pub use device::{Gpu, GpuOptions};
 pub use distributed::{GpuWorker, WorkerCredentials};
 pub use error::{Error, Progress, Result};
 #[cfg(feature = "datafusion")]
-pub use operators::{
-    GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuProjectionExec, GpuScanExec, GpuTopKExec,
+pub use planner::{
+    CpuReason, GpuAggregateExec, GpuConfig, GpuFilterExec, GpuHashJoinExec, GpuMode,
+    GpuProjectionExec, GpuRule, GpuScanExec, GpuTopKExec,
 };
-#[cfg(feature = "datafusion")]
-pub use planner::{CpuReason, GpuConfig, GpuMode, GpuRule};
 #[cfg(feature = "datafusion")]
 pub use session::{GpuCacheExt, GpuSessionStateBuilder, ResidentTable, plan_with_cpu_reasons};
 pub use table::{

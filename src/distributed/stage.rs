@@ -21,8 +21,7 @@ use datafusion::physical_plan::{
 use datafusion_distributed::{BroadcastExec, DistributedConfig};
 
 use crate::GpuRule;
-use crate::operators::GpuNode;
-use crate::planner::Replacements;
+use crate::planner::{Replacements, as_gpu_node};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -44,12 +43,11 @@ fn rewrite_below_head(
         return replace_children_if_necessary(plan, vec![input]);
     }
     let needs_order = needs_order && !gives_one_row_each(&plan);
-    let (rewritten, replacements) = rule.rewrite(Arc::clone(&plan), options, needs_order)?;
+    let counts_rows = DistributedConfig::from_config_options(options)?.collect_metrics;
+    let (rewritten, replacements) =
+        rule.rewrite(Arc::clone(&plan), options, needs_order, counts_rows)?;
     if Arc::ptr_eq(&rewritten, &plan) {
         return Ok(plan);
-    }
-    if DistributedConfig::from_config_options(options)?.collect_metrics {
-        GpuNode::count_rows_in(rewritten.as_ref());
     }
     Ok(Arc::new(Facade { executed: rewritten, ..Facade::new(&plan, &replacements)? }))
 }
@@ -123,7 +121,7 @@ impl ExecutionPlan for Facade {
 
     fn metrics(&self) -> Option<MetricsSet> {
         let all = ExecutionPlanMetricsSet::from(self.measured.metrics()?);
-        if GpuNode::of(self.measured.as_ref()).is_some() {
+        if as_gpu_node(self.measured.as_ref()).is_some() {
             MetricBuilder::new(&all).global_counter("gpu_tasks").add(1);
         }
         Some(all.clone_inner())

@@ -1,20 +1,18 @@
 //! What `EXPLAIN` shows of an operator, spelled as DataFusion's own are in each format.
 
-use std::sync::Arc;
-
+use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr_common::physical_expr::fmt_sql;
-use datafusion::physical_plan::{DisplayFormatType, PhysicalExpr};
-
-type Physical = Arc<dyn PhysicalExpr>;
+use datafusion::physical_plan::DisplayFormatType;
 
 #[derive(Debug)]
 pub enum Detail {
     Text(String),
     Names(Vec<String>),
-    Expr(Physical),
+    Expr(PhysicalExprRef),
     /// Each with the name of its result.
-    Columns(Vec<(Physical, String)>),
-    KeyPairs(Vec<(Physical, Physical)>),
+    Columns(Vec<(PhysicalExprRef, String)>),
+    KeyPairs(Vec<(PhysicalExprRef, PhysicalExprRef)>),
+    JoinOrder(String),
 }
 
 impl Detail {
@@ -25,20 +23,22 @@ impl Detail {
     /// A tree leaves out an empty list.
     pub(super) fn show(&self, name: &str, format: DisplayFormatType) -> Option<String> {
         let is_tree = format == DisplayFormatType::TreeRender;
-        let spell = |expr: &Physical| {
+        let spell = |expr: &PhysicalExprRef| {
             if is_tree { fmt_sql(expr.as_ref()).to_string() } else { expr.to_string() }
         };
         let list = |items: &[String]| {
             if is_tree { items.join(", ") } else { format!("[{}]", items.join(", ")) }
         };
-        let column = |(expr, name): &(Physical, String)| match spell(expr) {
+        let column = |(expr, name): &(PhysicalExprRef, String)| match spell(expr) {
             plain if plain == *name => plain,
             expr => format!("{expr} as {name}"),
         };
         let between = if is_tree { " = " } else { ", " };
         let pair = |(build, probe): &(_, _)| format!("({}{between}{})", spell(build), spell(probe));
         let value = match self {
-            Self::Text(text) => text.clone(),
+            // DataFusion's tree can panic where it wraps a line that is not ASCII.
+            Self::JoinOrder(order) if is_tree => order.replace(|c: char| !c.is_ascii(), "?"),
+            Self::Text(text) | Self::JoinOrder(text) => text.clone(),
             Self::Names(names) => list(names),
             Self::Expr(expr) => spell(expr),
             Self::Columns(columns) => list(&Vec::from_iter(columns.iter().map(column))),

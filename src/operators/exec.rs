@@ -1,28 +1,37 @@
-//! The public plan nodes: one named type for each kind of [`GpuNode`].
+//! Implements `ExecutionPlan` for the public types, each of which is a name for a `GpuNode`.
 
-use std::fmt;
-use std::sync::Arc;
-
-use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::common::{Statistics, assert_eq_or_internal_err};
-use datafusion::error::Result;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_plan::metrics::MetricsSet;
-use datafusion::physical_plan::statistics::StatisticsArgs;
-use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, PhysicalExpr, PlanProperties,
-    apply_expression_roots,
-};
-
-use super::{GpuNode, scan};
-use crate::ir::Node;
-
+/// Declares a type for each kind of operator, which is told by the pattern of its first IR node.
+/// `into_plan` wraps a node in its type, and `as_gpu_node` finds it there again.
 macro_rules! plan_nodes {
     ($($(#[$doc:meta])* $name:ident for $first_node:pat,)*) => {
         $(
             $(#[$doc])*
             #[derive(Debug)]
-            pub struct $name(pub(crate) GpuNode);
+            pub struct $name(Arc<GpuNode>);
+        )*
+
+        fn into_plan(node: GpuNode) -> Arc<dyn ExecutionPlan> {
+            match node.region.operator.nodes[0] {
+                $($first_node => Arc::new($name(node.into())),)*
+            }
+        }
+
+        /// `None` for a CPU operator.
+        pub fn as_gpu_node(plan: &dyn ExecutionPlan) -> Option<&Arc<GpuNode>> {
+            None$(.or_else(|| plan.downcast_ref::<$name>().map(|exec| &exec.0)))*
+        }
+
+        $(const _: () = {
+            use std::fmt;
+
+            use datafusion::common::Statistics;
+            use datafusion::common::tree_node::TreeNodeRecursion;
+            use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+            use datafusion::physical_plan::metrics::MetricsSet;
+            use datafusion::physical_plan::statistics::StatisticsArgs;
+            use datafusion::physical_plan::{
+                DisplayAs, DisplayFormatType, PhysicalExpr, PlanProperties, apply_expression_roots,
+            };
 
             impl DisplayAs for $name {
                 fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
@@ -40,18 +49,18 @@ macro_rules! plan_nodes {
                 }
 
                 fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
-                    self.0.inputs.iter().collect()
+                    self.0.children.iter().collect()
                 }
 
                 fn benefits_from_input_partitioning(&self) -> Vec<bool> {
-                    vec![false; self.0.inputs.len()]
+                    vec![false; self.0.children.len()]
                 }
 
                 fn apply_expressions(
                     &self,
                     visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
                 ) -> Result<TreeNodeRecursion> {
-                    apply_expression_roots(&self.0.operator.expressions, visit)
+                    apply_expression_roots(&self.0.region.operator.expressions, visit)
                 }
 
                 // `replace_children` and `reset_state` both end here.
@@ -59,7 +68,7 @@ macro_rules! plan_nodes {
                     self: Arc<Self>,
                     children: Vec<Arc<dyn ExecutionPlan>>,
                 ) -> Result<Arc<dyn ExecutionPlan>> {
-                    self.0.with_inputs(children)
+                    self.0.with_children(children, as_gpu_node).map(into_plan)
                 }
 
                 fn execute(
@@ -70,88 +79,19 @@ macro_rules! plan_nodes {
                     self.0.execute(partition, context)
                 }
 
-                fn statistics_from_inputs(&self, _: &[Arc<Statistics>], args: &StatisticsArgs) -> Result<Arc<Statistics>> {
-                    Ok(Arc::new(match (&self.0.operator.nodes[0], args.partition()) {
-                        (Node::Scan(node), None) => scan::statistics(node, &self.schema()),
-                        _ => Statistics::new_unknown(&self.schema()),
-                    }))
+                fn statistics_from_inputs(
+                    &self,
+                    _: &[Arc<Statistics>],
+                    args: &StatisticsArgs,
+                ) -> Result<Arc<Statistics>> {
+                    Ok(Arc::new(self.0.statistics(args.partition())))
                 }
 
                 fn metrics(&self) -> Option<MetricsSet> {
-                    Some(self.0.metrics.clone_inner())
+                    Some(self.0.metrics())
                 }
             }
-        )*
-
-        impl GpuNode {
-            pub(crate) fn into_plan(self) -> Arc<dyn ExecutionPlan> {
-                match self.operator.nodes[0] {
-                    $($first_node => Arc::new($name(self)),)*
-                }
-            }
-
-            /// `None` for a CPU operator.
-            pub(crate) fn of(plan: &dyn ExecutionPlan) -> Option<&Self> {
-                None$(.or_else(|| plan.downcast_ref::<$name>().map(|exec| &exec.0)))*
-            }
-        }
+        };)*
     };
 }
-
-plan_nodes! {
-    /// A hash aggregate on the GPU. The rule makes DataFusion's partial, repartition and final
-    /// steps into one where it can.
-    ///
-    /// ```text
-    /// input -> find the key's group -> accumulate  ||  groups -> finish -> parent
-    /// ```
-    GpuAggregateExec for Node::Aggregate(_) | Node::Repeat(_),
-
-    /// A hash join on the GPU. The first child builds, and the second streams past it.
-    ///
-    /// ```text
-    /// left -> store -> index  ||  right -> probe -> parent  ||  unmatched left rows -> parent
-    /// ```
-    GpuHashJoinExec for Node::Join(_),
-
-    /// A filter, fused into the kernel of a neighbouring GPU operator.
-    GpuFilterExec for Node::Filter(_),
-
-    /// A projection, fused into the kernel of a neighbouring GPU operator.
-    GpuProjectionExec for Node::Project(_),
-
-    /// Reads a table that is cached on the GPU. Its rows reach the host only for a CPU operator.
-    GpuScanExec for Node::Scan(_),
-
-    /// Drops nearly all the rows that a sort with a limit, above it, would drop.
-    GpuTopKExec for Node::TopK(_),
-}
-
-impl GpuNode {
-    fn display(
-        &self,
-        name: &str,
-        format: DisplayFormatType,
-        f: &mut fmt::Formatter,
-    ) -> fmt::Result {
-        let details = self.operator.details.iter().map(|(name, value)| value.show(name, format));
-        let details: Vec<_> = details.flatten().collect();
-        match format {
-            DisplayFormatType::TreeRender => f.write_str(&details.join("\n")),
-            _ => write!(f, "{name}: {}", details.join(", ")),
-        }
-    }
-
-    /// The expressions address columns by position and type, so the schemas must not change.
-    fn with_inputs(&self, inputs: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
-        let types = |plans: &[Arc<dyn ExecutionPlan>]| -> Vec<Vec<_>> {
-            let of_plan = |plan: &Arc<dyn ExecutionPlan>| {
-                plan.schema().fields().iter().map(|field| field.data_type().clone()).collect()
-            };
-            plans.iter().map(of_plan).collect()
-        };
-        assert_eq_or_internal_err!(types(&inputs), types(&self.inputs), "a GPU operator's inputs");
-        let (operator, properties) = (Arc::clone(&self.operator), Arc::clone(&self.properties));
-        Ok(Self::new(self.gpu.clone(), operator, inputs, properties).into_plan())
-    }
-}
+pub(crate) use plan_nodes;

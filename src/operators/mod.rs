@@ -1,20 +1,25 @@
-//! The GPU's `ExecutionPlan`s.
+//! The GPU's `ExecutionPlan`s. They all work alike, so a new kind of operator needs nothing here.
 //!
-//! Neighbouring GPU operators are separate nodes, but only the top one executes: it lowers the
-//! whole connected region to one program.
+//! Neighbouring GPU operators are separate nodes of DataFusion's plan, but they form one *region*.
+//! Only its top node executes, and runs the whole region as one program.
+//!
+//! ```text
+//! GpuAggregateExec      node, region, plan: an Executable, made once and run any number of times
+//!   GpuHashJoinExec     fused
+//!     GpuScanExec       fused
+//!     DataSourceExec    the region's host input 0
+//! ```
 
 mod details;
 mod exec;
 mod node;
-mod plan_regions;
+mod operator;
 mod region;
-mod scan;
+mod region_plan;
 
 pub(crate) use details::Detail;
-pub use exec::{
-    GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuProjectionExec, GpuScanExec, GpuTopKExec,
-};
-pub(crate) use node::{GpuNode, Operator};
-pub(crate) use plan_regions::{PlanRegions, region_tops};
+pub(crate) use exec::plan_nodes;
+pub(crate) use node::GpuNode;
+pub(crate) use operator::Operator;
 pub(crate) use region::Region;
-pub(crate) use scan::cached_scan;
+pub(crate) use region_plan::scan_name;

@@ -1,128 +1,137 @@
-//! What every GPU operator is made of.
+//! A GPU operator as a node of DataFusion's plan.
 
-use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
+use std::{fmt, mem};
 
-use datafusion::common::exec_datafusion_err;
+use datafusion::common::stats::Precision;
+use datafusion::common::{Statistics, assert_eq_or_internal_err, exec_datafusion_err};
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
-use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr, PlanProperties};
+use datafusion::physical_plan::metrics::MetricsSet;
+use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan, PlanProperties};
 use parking_lot::Mutex;
 
-use super::region::Region;
-use super::{Detail, PlanRegions};
+use super::details::Detail;
+use super::operator::Operator;
+use super::region::{Input, Region};
+use super::region_plan::RegionPlan;
 use crate::Gpu;
-use crate::ir::{Node, PrimitiveAggregate};
-use crate::runtime::{DynamicFilter, HostFilter};
+use crate::ir::{Node, Scan};
+use crate::runtime::{self, Connections};
 
-/// An operator, apart from its inputs.
-#[derive(Debug, Default)]
-pub struct Operator {
-    /// A chain, never empty: the first node reads the operator's inputs, and each other the one before.
-    pub nodes: Vec<Node>,
-    /// For a join that only lists candidates, what makes its rows of those.
-    pub host_filter: Option<Arc<HostFilter>>,
-    /// What a join tells the bounds of its build keys.
-    pub dynamic_filter: Option<Arc<DynamicFilter>>,
-    /// The names and values that `EXPLAIN` shows.
-    pub details: Vec<(&'static str, Detail)>,
-    /// DataFusion's own form of the expressions, for rules that visit them.
-    pub expressions: Vec<Arc<dyn PhysicalExpr>>,
-}
-
-impl Operator {
-    /// Whether it keeps a group's first or last row, and so sees the order of its input.
-    pub fn picks_rows(&self) -> bool {
-        let picks = |aggregate: &PrimitiveAggregate| {
-            matches!(aggregate, PrimitiveAggregate::FirstOrLast { .. })
-        };
-        let mut nodes = self.nodes.iter();
-        nodes.any(
-            |node| matches!(node, Node::Aggregate(group) if group.aggregates.iter().any(picks)),
-        )
-    }
-
-    /// Whether it tells its input rows apart by their numbers, which only the host's rows have.
-    fn numbers_rows(&self) -> bool {
-        self.picks_rows() || self.host_filter.is_some()
-    }
-}
+/// Finds the node inside one of the types that `plan_nodes!` declares.
+type Downcast = fn(&dyn ExecutionPlan) -> Option<&Arc<GpuNode>>;
 
 /// Reads all partitions of its inputs, and spreads its rows over its own partitions at will.
 pub struct GpuNode {
-    pub(super) gpu: Gpu,
-    pub(super) operator: Arc<Operator>,
-    pub(super) inputs: Vec<Arc<dyn ExecutionPlan>>,
-    pub(super) properties: Arc<PlanProperties>,
-    pub(super) metrics: ExecutionPlanMetricsSet,
-    /// Whether the kernels that it is fused into count its rows.
-    pub(super) counts_rows: AtomicBool,
-    /// Set on a region's top operator, if the plan has other regions.
-    pub(super) plan_regions: OnceLock<Arc<PlanRegions>>,
+    pub region: Arc<Region>,
+    pub children: Vec<Arc<dyn ExecutionPlan>>,
+    pub properties: Arc<PlanProperties>,
+    plans: Arc<Plans>,
+    /// Whether its parent runs it, and shows its joins.
+    is_fused: AtomicBool,
+    counts_rows: AtomicBool,
     /// The partitions of the current run that no one has asked for yet.
     unclaimed: Mutex<Vec<Option<SendableRecordBatchStream>>>,
 }
 
+/// Shared with the copies that DataFusion makes of a node, if they would be planned alike. A plan is
+/// made when it is first needed, so that it goes by the device memory that is free by then.
+#[derive(Default)]
+struct Plans {
+    plain: OnceLock<RegionPlan>,
+    /// For `EXPLAIN ANALYZE`, since counting rows takes other kernels.
+    counting: OnceLock<RegionPlan>,
+    /// The top nodes of all the query's regions, until one of them has compiled for all.
+    query: OnceLock<Arc<Mutex<Vec<Weak<GpuNode>>>>>,
+}
+
 impl GpuNode {
+    /// Fuses with each child that can pass its rows on the device.
     pub fn new(
-        gpu: Gpu,
+        gpu: &Gpu,
         operator: Arc<Operator>,
-        inputs: Vec<Arc<dyn ExecutionPlan>>,
+        children: Vec<Arc<dyn ExecutionPlan>>,
         properties: Arc<PlanProperties>,
+        downcast: Downcast,
     ) -> Self {
-        let (metrics, counts_rows, plan_regions, unclaimed) = Default::default();
-        Self { gpu, operator, inputs, properties, metrics, counts_rows, plan_regions, unclaimed }
+        let fuses = |input: &Region| input.is_fusable() && input.gpu.is(gpu);
+        let inputs = children.iter().map(|child| match downcast(child.as_ref()) {
+            Some(node) if fuses(&node.region) && !operator.numbers_rows() => {
+                node.is_fused.store(true, Relaxed);
+                Input::Fused(Arc::clone(&node.region))
+            }
+            _ => Input::Host(Arc::clone(child)),
+        });
+        let inputs = inputs.collect();
+        let (metrics, plans, is_fused, counts_rows, unclaimed) = Default::default();
+        let region = Arc::new(Region { gpu: gpu.clone(), operator, inputs, metrics });
+        Self { region, children, properties, plans, is_fused, counts_rows, unclaimed }
     }
 
-    /// Has all the GPU operators in `plan` count their rows, which takes other kernels.
-    pub fn count_rows_in(plan: &dyn ExecutionPlan) {
-        if let Some(node) = Self::of(plan) {
-            node.counts_rows.store(true, Relaxed);
-        }
-        plan.children().into_iter().for_each(|child| Self::count_rows_in(child.as_ref()));
-    }
-
-    /// `None` for an operator whose rows are finished on the CPU.
-    pub fn fusable(plan: &dyn ExecutionPlan) -> Option<&Self> {
-        Self::of(plan).filter(|node| node.operator.host_filter.is_none())
-    }
-
-    /// One of its inputs, if that runs in the same region.
-    pub(super) fn fused<'a>(&self, input: &'a dyn ExecutionPlan) -> Option<&'a Self> {
-        Self::fusable(input).filter(|_| !self.operator.numbers_rows())
-    }
-
-    /// The plans whose rows its region uploads.
-    pub fn region_inputs(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
-        let inputs = self.inputs.iter();
-        inputs
-            .flat_map(|input| self.fused(input.as_ref()).map_or(vec![input], Self::region_inputs))
-            .collect()
-    }
-
-    /// Whether its last pipelines read nothing from the host, and so can run twice.
-    pub fn ends_on_device(&self) -> bool {
-        let starts_pipeline = |node: &Node| match node {
-            Node::Scan(_) | Node::Aggregate(_) => true,
-            Node::Join(join) => !join.kind.layout().has_probe,
-            _ => false,
+    /// The expressions address columns by position and type, so the schemas must not change.
+    pub fn with_children(
+        &self,
+        children: Vec<Arc<dyn ExecutionPlan>>,
+        downcast: Downcast,
+    ) -> Result<Self> {
+        let types = |plans: &[Arc<dyn ExecutionPlan>]| -> Vec<Vec<_>> {
+            let of_plan = |plan: &Arc<dyn ExecutionPlan>| {
+                plan.schema().fields().iter().map(|field| field.data_type().clone()).collect()
+            };
+            plans.iter().map(of_plan).collect()
         };
-        let input = self.inputs.last().and_then(|input| Self::fusable(input.as_ref()));
-        self.operator.nodes.iter().any(starts_pipeline) || input.is_some_and(Self::ends_on_device)
+        assert_eq_or_internal_err!(
+            types(&children),
+            types(&self.children),
+            "a GPU operator's inputs"
+        );
+        let (Region { gpu, operator, .. }, properties) = (&*self.region, self.properties.clone());
+        let mut copy = Self::new(gpu, Arc::clone(operator), children, properties, downcast);
+        if copy.region.plans_like(&self.region) {
+            copy.plans = Arc::clone(&self.plans);
+        }
+        Ok(copy)
+    }
+
+    /// Has its region count the rows of each operator.
+    pub fn count_rows(&self) {
+        self.counts_rows.store(true, Relaxed);
+    }
+
+    /// Lets the first of these regions to need the compiler compile for all, which may be waiting
+    /// for its result.
+    pub fn compile_together(tops: &[&Arc<Self>]) {
+        let all = Arc::new(Mutex::new(tops.iter().copied().map(Arc::downgrade).collect()));
+        for top in tops {
+            top.plans.query.get_or_init(|| Arc::clone(&all));
+        }
+    }
+
+    /// The source of each kernel that its region launches, unless it spills.
+    pub fn kernel_sources(&self) -> Vec<String> {
+        self.plan().executable.sources()
+    }
+
+    fn plan(&self) -> &RegionPlan {
+        let counts_rows = self.counts_rows.load(Relaxed);
+        let plan = if counts_rows { &self.plans.counting } else { &self.plans.plain };
+        plan.get_or_init(|| RegionPlan::new(&self.region, counts_rows))
     }
 
     /// The first partition asked for starts the run for all. Another run starts only once all have
     /// been asked for: any row may go to any partition, so two runs' partitions must never mix.
-    pub(super) fn execute(
+    pub fn execute(
         &self,
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
         let mut unclaimed = self.unclaimed.lock();
         if unclaimed.iter().all(Option::is_none) {
-            *unclaimed = Region::lower(self)?.start(self, context)?.into_iter().map(Some).collect();
+            let executable = Arc::clone(&self.plan().executable);
+            let streams = runtime::start(executable, self.connections(), context)?;
+            *unclaimed = streams.into_iter().map(Some).collect();
         }
         unclaimed.get_mut(partition).and_then(Option::take).ok_or_else(|| {
             exec_datafusion_err!(
@@ -130,13 +139,70 @@ impl GpuNode {
             )
         })
     }
+
+    fn connections(&self) -> Connections {
+        let (region, members) = (&self.region, self.region.post_order());
+        let (gpu, query) = (region.gpu.clone(), self.plans.query.get().cloned());
+        let other_sources = move || {
+            let tops = query.map(|tops| mem::take(&mut *tops.lock())).unwrap_or_default();
+            let tops = tops.iter().filter_map(Weak::upgrade).filter(|top| top.region.gpu.is(&gpu));
+            tops.flat_map(|top| top.kernel_sources()).collect()
+        };
+        let dynamic_filters = members.iter().flat_map(|member| &member.operator.dynamic_filter);
+        Connections {
+            inputs: region.host_inputs().into_iter().cloned().collect(),
+            dynamic_filters: dynamic_filters.cloned().collect(),
+            host_filter: region.operator.host_filter.clone(),
+            properties: Arc::clone(&self.properties),
+            metrics: region.metrics.clone(),
+            counted: members.iter().map(|member| member.metrics.clone()).collect(),
+            other_sources: Box::new(other_sources),
+        }
+    }
+
+    pub fn metrics(&self) -> MetricsSet {
+        self.region.metrics.clone_inner()
+    }
+
+    /// Only a scan's size. With ranges, DataFusion's plan and so the kernels would depend on literals.
+    pub fn statistics(&self, partition: Option<usize>) -> Statistics {
+        let schema = self.properties.eq_properties.schema();
+        let mut statistics = Statistics::new_unknown(schema);
+        if let (Node::Scan(Scan { rows: Some(rows), .. }), None) =
+            (&self.region.operator.nodes[0], partition)
+        {
+            statistics.num_rows = Precision::Exact(*rows);
+            statistics.calculate_total_byte_size(schema);
+        }
+        statistics
+    }
+
+    /// The top of a region also shows its joins as they will run, which may differ from the tree.
+    pub fn display(
+        &self,
+        name: &str,
+        format: DisplayFormatType,
+        f: &mut fmt::Formatter,
+    ) -> fmt::Result {
+        let details = self.region.operator.details.iter();
+        let mut details: Vec<_> =
+            details.flat_map(|(key, value)| value.show(key, format)).collect();
+        if !self.is_fused.load(Relaxed) && self.region.has_join() {
+            let order = self.plan().join_order.clone().map(Detail::JoinOrder);
+            details.extend(order.and_then(|order| order.show("join_order", format)));
+        }
+        match format {
+            DisplayFormatType::TreeRender => f.write_str(&details.join("\n")),
+            _ => write!(f, "{name}: {}", details.join(", ")),
+        }
+    }
 }
 
 impl fmt::Debug for GpuNode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_map()
-            .entries(self.operator.details.iter().map(|(name, value)| (name, value)))
-            .entry(&"inputs", &self.inputs)
+            .entries(self.region.operator.details.iter().map(|(name, value)| (name, value)))
+            .entry(&"inputs", &self.children)
             .finish()
     }
 }

@@ -1,4 +1,6 @@
 //! Has GPU operators count their rows under `EXPLAIN ANALYZE`, which no optimizer rule can see.
+//!
+//! It comes after the rule, so that `auto` mode decides as it would for the query itself.
 
 use std::sync::Arc;
 
@@ -9,8 +11,8 @@ use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 
+use super::nodes::region_tops;
 use super::physical::PlanRef;
-use crate::operators::GpuNode;
 
 /// Wraps the session's own planner, if it has one.
 #[derive(Debug)]
@@ -30,7 +32,7 @@ impl QueryPlanner for CountingPlanner {
             }
         };
         if let LogicalPlan::Analyze(_) = logical {
-            GpuNode::count_rows_in(plan.as_ref());
+            region_tops(&plan).into_iter().for_each(|top| top.count_rows());
         }
         Ok(plan)
     }

@@ -3,7 +3,6 @@
 mod aggregate;
 mod analyze;
 mod config;
-mod constructors;
 mod cpu_reason;
 mod dynamic_filter;
 mod early_exit;
@@ -14,6 +13,7 @@ mod join;
 mod kernel_size;
 mod key;
 mod may_fail;
+mod nodes;
 mod offload;
 mod offload_cost;
 mod physical;
@@ -22,8 +22,8 @@ mod required_properties;
 mod rewrite;
 mod row_operators;
 mod rule;
+mod scan;
 mod short_circuit;
-mod size;
 mod top_k;
 mod types;
 
@@ -31,9 +31,13 @@ pub(crate) use analyze::CountingPlanner;
 pub use config::{GpuConfig, GpuMode};
 pub use cpu_reason::CpuReason;
 pub(crate) use cpu_reason::ReasonLog;
+pub use nodes::{
+    GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuProjectionExec, GpuScanExec, GpuTopKExec,
+};
 pub use rule::GpuRule;
+pub(crate) use scan::cached_scan;
 #[cfg(feature = "distributed")]
 pub(crate) use {
-    fallback::decline, offload::is_any_join_or_aggregate, physical::files,
+    fallback::decline, nodes::as_gpu_node, offload::is_any_join_or_aggregate, physical::files,
     replacements::Replacements,
 };

@@ -1,19 +1,26 @@
 //! The cost rule of `auto` mode: whether a plan gains from the GPU.
 //!
-//! Times are in seconds, and roughly those of a server's core and a PCIe 4 or 5 card.
+//! Times are in seconds, and roughly those of a server's core and a PCIe 4 or 5 card. Row counts come
+//! from the optimizer's rules, so a query is judged the same whatever its literals are.
 
+use std::collections::HashMap;
+
+use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
 use datafusion::physical_expr::split_conjunction;
 use datafusion::physical_plan::ExecutionPlanProperties;
-use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode};
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::HashJoinExec;
+use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 
+use super::expr::Translator;
+use super::nodes::{GpuScanExec, as_gpu_node, region_tops};
 use super::physical::{PlanRef, files, skip_exchanges};
-use super::size::Sizes;
 use crate::Gpu;
 use crate::device::CORES;
 use crate::functions::{Supported, refuse};
-use crate::operators::{GpuNode, GpuScanExec, Region, region_tops};
+use crate::ir::Node;
+use crate::optimizer::Cardinality;
 
 /// One core's time for each row.
 const FILTER_TERM: f64 = 3e-9;
@@ -32,23 +39,25 @@ const INPUT: f64 = 2.5e-3;
 /// Kernels compile side by side, each on one core.
 const COMPILE: f64 = 0.7;
 
+/// Assumed of a file that does not know its rows, and of a value with no fixed width.
+const FILE_BYTES_PER_ROW: f64 = 64.0;
+const VARIABLE_BYTES: usize = 16;
+
 /// Passes if `rewritten` should take the place of `original`. If it only lacks its kernels for
 /// that, they are compiled for the next time.
 pub fn check(gpu: &Gpu, original: &PlanRef, rewritten: &PlanRef) -> Supported<()> {
     if reads_resident_table(original) {
         return Ok(());
     }
-    let mut estimate = Estimate { gpu, sizes: Sizes::default() };
-    let (stock, ours) = (estimate.time(original), estimate.time(rewritten));
+    let mut model = CostModel { gpu, sizes: HashMap::new() };
+    let (stock, ours) = (model.time(original), model.time(rewritten));
     log::debug!("expecting {stock:.4} s on the CPU, and {ours:.4} s with the GPU");
     let gain = stock - ours;
     if gain <= 0.0 {
         refuse!("the query has too little work to gain from the GPU");
     }
-    let mut kernels = Vec::new();
-    for (_, top) in region_tops(rewritten) {
-        kernels.extend(Region::sources(top)?);
-    }
+    let tops = region_tops(rewritten).into_iter();
+    let mut kernels: Vec<_> = tops.flat_map(|top| top.kernel_sources()).collect();
     kernels.sort_unstable();
     kernels.dedup();
     kernels.retain(|source| !gpu.has_compiled(source));
@@ -71,34 +80,34 @@ fn reads_resident_table(plan: &PlanRef) -> bool {
     plan.is::<GpuScanExec>() || plan.children().into_iter().any(reads_resident_table)
 }
 
-struct Estimate<'a> {
+struct CostModel<'a> {
     gpu: &'a Gpu,
-    sizes: Sizes,
+    /// By address. Some sources count their rows each time that they are asked.
+    sizes: HashMap<*const (), Cardinality>,
 }
 
-impl Estimate<'_> {
-    /// Of what the two plans may differ in: filters, joins, aggregates and uploads.
+impl CostModel<'_> {
+    /// Counts only what the two plans may differ in: filters, joins, aggregates and uploads.
     fn time(&mut self, plan: &PlanRef) -> f64 {
-        let Some(top) = GpuNode::of(plan.as_ref()) else {
+        let Some(top) = as_gpu_node(plan.as_ref()) else {
             let below: f64 = plan.children().into_iter().map(|child| self.time(child)).sum();
             let cores = plan.children().into_iter().map(cores_for).fold(1.0, f64::max);
             return below + self.cpu_work(plan) / cores;
         };
-        let inputs = top.region_inputs().into_iter();
+        let inputs = top.region.host_inputs().into_iter();
         REGION + inputs.map(|input| self.time(input) + self.upload_time(input)).sum::<f64>()
     }
 
     fn cpu_work(&mut self, plan: &PlanRef) -> f64 {
-        let sizes = &mut self.sizes;
         if let Some(filter) = plan.downcast_ref::<FilterExec>() {
             let terms = split_conjunction(filter.predicate()).len() as f64;
-            sizes.rows(filter.input()) * terms * FILTER_TERM + sizes.bytes(filter.input()) * COPY
+            self.rows(filter.input()) * terms * FILTER_TERM + self.bytes(filter.input()) * COPY
         } else if let Some(join) = plan.downcast_ref::<HashJoinExec>() {
-            let bytes = sizes.bytes(join.left()) + sizes.bytes(join.right());
-            sizes.rows(join.left()) * BUILD + sizes.rows(join.right()) * PROBE + bytes * COPY
+            let bytes = self.bytes(join.left()) + self.bytes(join.right());
+            self.rows(join.left()) * BUILD + self.rows(join.right()) * PROBE + bytes * COPY
         } else if let Some(aggregate) = plan.downcast_ref::<AggregateExec>() {
             let (keys, calls) = (aggregate.group_expr().expr().len(), aggregate.aggr_expr().len());
-            sizes.rows(aggregate.input()) * (keys as f64 * GROUP_KEY + calls as f64 * AGGREGATE)
+            self.rows(aggregate.input()) * (keys as f64 * GROUP_KEY + calls as f64 * AGGREGATE)
         } else {
             0.0
         }
@@ -106,10 +115,71 @@ impl Estimate<'_> {
 
     /// A core narrows each chunk, and no chunk spans two partitions.
     fn upload_time(&mut self, input: &PlanRef) -> f64 {
-        let chunks = (self.sizes.rows(input) / self.gpu.properties().chunk_rows as f64).ceil();
+        let chunks = (self.rows(input) / self.gpu.properties().chunk_rows as f64).ceil();
         let cores = chunks.min(*CORES as f64).max(cores_for(input));
-        INPUT + self.sizes.bytes(input) * (UPLOAD / cores).max(FASTEST_UPLOAD)
+        INPUT + self.bytes(input) * (UPLOAD / cores).max(FASTEST_UPLOAD)
     }
+
+    fn rows(&mut self, plan: &PlanRef) -> f64 {
+        self.size(plan).rows
+    }
+
+    fn bytes(&mut self, plan: &PlanRef) -> f64 {
+        let schema = plan.schema();
+        let widths = schema.fields().iter().map(|field| field.data_type().primitive_width());
+        self.rows(plan) * widths.map(|width| width.unwrap_or(VARIABLE_BYTES)).sum::<usize>() as f64
+    }
+
+    fn size(&mut self, plan: &PlanRef) -> Cardinality {
+        let address = PlanRef::as_ptr(plan).cast();
+        if let Some(&size) = self.sizes.get(&address) {
+            return size;
+        }
+        let inputs: Vec<_> = plan.children().into_iter().map(|child| self.size(child)).collect();
+        let size = output_size(plan, &inputs);
+        self.sizes.insert(address, size);
+        size
+    }
+}
+
+/// Picks the optimizer's rule for an operator on either processor.
+fn output_size(plan: &PlanRef, inputs: &[Cardinality]) -> Cardinality {
+    let &[input, ..] = inputs else { return Cardinality::of_table(source_rows(plan)) };
+    let grouped =
+        |has_keys| if has_keys { input.group() } else { Cardinality::of_table(Some(1.0)) };
+    if let Some(node) = as_gpu_node(plan.as_ref()) {
+        let size = node.region.operator.nodes.iter().rev().find_map(|node| match node {
+            Node::Filter(predicate) => Some(input.filter(Some(predicate))),
+            Node::Join(_) => Some(input.join(inputs[1])),
+            Node::Aggregate(grouping) => Some(grouped(!grouping.keys.is_empty())),
+            _ => None,
+        });
+        size.unwrap_or(input)
+    } else if let Some(filter) = plan.downcast_ref::<FilterExec>() {
+        let (schema, terms) = (filter.input().schema(), split_conjunction(filter.predicate()));
+        let terms = terms.into_iter().filter(|term| !term.is::<DynamicFilterPhysicalExpr>());
+        let terms = terms.map(|term| Translator::new(&schema).translate(term).ok());
+        terms.fold(input, |size, term| size.filter(term.as_ref()))
+    } else if plan.is::<HashJoinExec>() {
+        input.join(inputs[1])
+    } else if let Some(aggregate) = plan.downcast_ref::<AggregateExec>()
+        && aggregate.mode().input_mode() == AggregateInputMode::Raw
+    {
+        grouped(!aggregate.group_expr().is_empty())
+    } else if inputs.len() > 1 {
+        Cardinality::of_table(Some(inputs.iter().map(|input| input.rows).sum()))
+    } else {
+        input
+    }
+}
+
+fn source_rows(plan: &PlanRef) -> Option<f64> {
+    let statistics = StatisticsContext::new().compute(plan.as_ref(), &StatisticsArgs::new()).ok();
+    let counted = statistics.and_then(|known| Some(*known.num_rows.get_value()? as f64));
+    counted.or_else(|| {
+        let files = files(plan.as_ref())?.file_groups.iter().flat_map(|group| group.iter());
+        Some(files.map(|file| file.effective_size()).sum::<u64>() as f64 / FILE_BYTES_PER_ROW)
+    })
 }
 
 fn cores_for(plan: &PlanRef) -> f64 {

@@ -15,6 +15,7 @@ use super::early_exit::EarlyExits;
 use super::fallback::Fallbacks;
 use super::host_columns::HostColumns;
 use super::kernel_size::Oversized;
+use super::nodes::{as_gpu_node, gpu_plan};
 use super::offload::{Context, Offload, as_offloadable, is_offloadable};
 use super::physical::{PlanRef, skip_exchanges, skip_round_robin};
 use super::replacements::Replacements;
@@ -22,7 +23,7 @@ use super::required_properties::{RequiredProperties, gpu_properties};
 use super::{offload_cost, row_operators, short_circuit, top_k};
 use crate::Gpu;
 use crate::functions::{Supported, refuse};
-use crate::operators::{GpuNode, Operator};
+use crate::operators::{Operator, Region};
 
 pub struct Rewriter<'a> {
     pub gpu: &'a Gpu,
@@ -115,7 +116,7 @@ impl Rewriter<'_> {
 
     /// `None` unless `plan` is a filter or projection that can join the region of `input`.
     fn fuse_above(&mut self, plan: &PlanRef, input: &PlanRef) -> Option<PlanRef> {
-        GpuNode::fusable(input.as_ref())?;
+        fusable_region(input)?;
         let operator = row_operators::translate(plan, &self.oversized)?;
         let keeps_order = input.output_ordering().is_some();
         Some(self.replace(plan, operator, vec![Arc::clone(input)], keeps_order))
@@ -123,7 +124,7 @@ impl Rewriter<'_> {
 
     /// Ends the region of `input` with a top-k, if `parent` is a sort with a limit.
     fn add_top_k(&mut self, parent: &PlanRef, input: &PlanRef) -> PlanRef {
-        if GpuNode::fusable(input.as_ref()).is_some_and(GpuNode::ends_on_device)
+        if fusable_region(input).is_some_and(Region::ends_on_device)
             && let Some(operator) = top_k::translate(parent)
         {
             let keeps_order = input.output_ordering().is_some();
@@ -155,7 +156,10 @@ impl Rewriter<'_> {
         keeps_order: bool,
     ) -> PlanRef {
         let properties = gpu_properties(original.as_ref(), keeps_order);
-        let node = GpuNode::new(self.gpu.clone(), operator.into(), inputs, properties);
-        self.replacements.add(original, node.into_plan())
+        self.replacements.add(original, gpu_plan(self.gpu, operator, inputs, properties))
     }
+}
+
+fn fusable_region(plan: &PlanRef) -> Option<&Region> {
+    as_gpu_node(plan.as_ref()).map(|node| &*node.region).filter(|region| region.is_fusable())
 }

@@ -11,6 +11,7 @@ use super::config::{GpuConfig, GpuMode};
 use super::early_exit::EarlyExits;
 use super::fallback::Fallbacks;
 use super::kernel_size::Oversized;
+use super::nodes::region_tops;
 use super::offload::{is_offloadable, is_other_join};
 use super::offload_cost;
 use super::physical::PlanRef;
@@ -19,7 +20,7 @@ use super::required_properties::RequiredProperties;
 use super::rewrite::Rewriter;
 use crate::Gpu;
 use crate::functions::{Refusal, Supported, refuse};
-use crate::operators::PlanRegions;
+use crate::operators::GpuNode;
 
 /// Moves hash joins and aggregates to the GPU, with the filters and projections beside them.
 ///
@@ -46,8 +47,9 @@ impl GpuRule {
         plan: PlanRef,
         options: &ConfigOptions,
         needs_order: bool,
+        counts_rows: bool,
     ) -> Result<(PlanRef, Replacements)> {
-        self.apply(plan, options, RequiredProperties::order_if(needs_order))
+        self.apply(plan, options, RequiredProperties::order_if(needs_order), counts_rows)
     }
 
     /// Runs the passes, and reports what they leave on the CPU.
@@ -56,10 +58,12 @@ impl GpuRule {
         plan: PlanRef,
         options: &ConfigOptions,
         required: RequiredProperties,
+        counts_rows: bool,
     ) -> Result<(PlanRef, Replacements)> {
         let (config, mut fallbacks) = (GpuConfig::of(options), Fallbacks::default());
         fallbacks.add_all(&plan, is_other_join, &"only hash joins run on the GPU");
-        let passed = self.run_passes(&plan, &config, options, required, &mut fallbacks);
+        let passed =
+            self.run_passes(&plan, &config, options, required, counts_rows, &mut fallbacks);
         let result = passed.unwrap_or_else(|reason| {
             fallbacks.add_all(&plan, is_offloadable, &reason);
             (plan, Replacements::default())
@@ -75,6 +79,7 @@ impl GpuRule {
         config: &GpuConfig,
         options: &ConfigOptions,
         required: RequiredProperties,
+        counts_rows: bool,
         fallbacks: &mut Fallbacks,
     ) -> Supported<(PlanRef, Replacements)> {
         let gpu = self.usable_gpu(config)?;
@@ -92,18 +97,22 @@ impl GpuRule {
             return Ok((rewritten, replaced));
         }
 
-        // 3. Check that it pays.
+        // 3. Prepare its regions. Each is planned once, by whatever first needs its plan.
+        let tops = region_tops(&rewritten);
+        GpuNode::compile_together(&tops);
+        if counts_rows {
+            tops.iter().for_each(|top| top.count_rows());
+        }
+
+        // 4. Check that it pays.
         if config.mode == GpuMode::Auto {
             offload_cost::check(gpu, plan, &rewritten)?;
         }
 
-        // 4. Check its operators' requirements again, since DataFusion's own check came earlier.
+        // 5. Check its operators' requirements again, since DataFusion's own check came earlier.
         let rewritten = SanityCheckPlan::new()
             .optimize(rewritten, options)
             .map_err(|error| Refusal(format!("the plan needs what it promises ({error})")))?;
-
-        // 5. Let its regions compile together.
-        PlanRegions::link(&rewritten);
         Ok((rewritten, replaced))
     }
 
@@ -122,7 +131,7 @@ impl GpuRule {
 impl PhysicalOptimizerRule for GpuRule {
     fn optimize(&self, plan: PlanRef, options: &ConfigOptions) -> Result<PlanRef> {
         let required = RequiredProperties::of_root(&plan);
-        Ok(self.apply(plan, options, required)?.0)
+        Ok(self.apply(plan, options, required, false)?.0)
     }
 
     fn name(&self) -> &str {

@@ -17,7 +17,7 @@ use datafusion::physical_plan::coop::CooperativeExec;
 use super::extensions::SessionGpu;
 use super::load::Snapshot;
 use super::statistics::column_statistics;
-use crate::operators::cached_scan;
+use crate::planner::cached_scan;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -115,7 +115,7 @@ impl TableProvider for ResidentTable {
         // No more partitions than batches, so that a small table keeps its order.
         let config = state.config();
         let partitions = rows.div_ceil(config.batch_size()).min(config.target_partitions()).max(1);
-        let scan = cached_scan(gpu.clone(), schema, &columns, rows, partitions);
+        let scan = cached_scan(gpu, schema, &columns, rows, partitions);
         match config.get_extension::<SessionGpu>().as_deref() {
             // Another GPU's kernels cannot read these columns. A CPU operator in between keeps the
             // scan out of their region, so its rows go through the host.

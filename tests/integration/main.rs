@@ -20,6 +20,7 @@ mod plans;
 mod promises;
 mod pruning;
 mod random;
+mod regions;
 mod resident;
 mod row_counts;
 mod session;

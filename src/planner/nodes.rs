@@ -1,17 +1,67 @@
-//! GPU operators for an engine that builds its own plans, without the rule.
+//! The kinds of GPU operator, and the constructors for an engine that builds its own plans.
+
+use std::sync::Arc;
 
 use datafusion::common::plan_datafusion_err;
 use datafusion::error::Result;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::joins::HashJoinExec;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, PlanProperties};
 
 use super::host_columns::HostColumns;
+use super::physical::PlanRef;
 use super::required_properties::gpu_properties;
 use super::{aggregate, join};
+use crate::Gpu;
 use crate::functions::{Supported, refuse};
-use crate::operators::{GpuNode, Operator};
-use crate::{Gpu, GpuAggregateExec, GpuHashJoinExec};
+use crate::ir::Node;
+use crate::operators::{GpuNode, Operator, plan_nodes};
+
+plan_nodes! {
+    /// A hash aggregate on the GPU. The rule makes DataFusion's partial, repartition and final
+    /// steps into one where it can.
+    ///
+    /// ```text
+    /// input -> find the key's group -> accumulate  ||  groups -> finish -> parent
+    /// ```
+    GpuAggregateExec for Node::Aggregate(_) | Node::Repeat(_),
+
+    /// A hash join on the GPU. The first child builds, and the second streams past it, unless the
+    /// `join_order` that `EXPLAIN` shows at the top of its region says otherwise.
+    ///
+    /// ```text
+    /// left -> store -> index  ||  right -> probe -> parent  ||  unmatched left rows -> parent
+    /// ```
+    GpuHashJoinExec for Node::Join(_),
+
+    /// A filter, fused into the kernel of a neighbouring GPU operator.
+    GpuFilterExec for Node::Filter(_),
+
+    /// A projection, fused into the kernel of a neighbouring GPU operator.
+    GpuProjectionExec for Node::Project(_),
+
+    /// Reads a table that is cached on the GPU. Its rows reach the host only for a CPU operator.
+    GpuScanExec for Node::Scan(_),
+
+    /// Drops nearly all the rows that a sort with a limit, above it, would drop.
+    GpuTopKExec for Node::TopK(_),
+}
+
+pub fn gpu_plan(
+    gpu: &Gpu,
+    operator: Operator,
+    children: Vec<PlanRef>,
+    properties: Arc<PlanProperties>,
+) -> PlanRef {
+    into_plan(GpuNode::new(gpu, operator.into(), children, properties, as_gpu_node))
+}
+
+/// The top node of each region in `plan`.
+pub fn region_tops(plan: &PlanRef) -> Vec<&Arc<GpuNode>> {
+    let top = as_gpu_node(plan.as_ref());
+    let below = top.map_or_else(|| plan.children(), |top| top.region.host_inputs());
+    top.into_iter().chain(below.into_iter().flat_map(region_tops)).collect()
+}
 
 impl GpuHashJoinExec {
     /// The join that `join` describes, over the same inputs. An input that is a GPU operator too
@@ -48,7 +98,7 @@ fn node<'p, const INPUTS: usize>(
     original: &dyn ExecutionPlan,
     keeps_order: bool,
     translate: impl FnOnce() -> Supported<(Operator, [HostColumns<'p>; INPUTS])>,
-) -> Result<GpuNode> {
+) -> Result<Arc<GpuNode>> {
     let checked = || {
         if original.fetch().is_some() {
             refuse!("it has a fetch. Put a limit above it instead");
@@ -65,6 +115,7 @@ fn node<'p, const INPUTS: usize>(
         let input = columns.input.clone();
         columns.add_to(input)
     });
-    let properties = gpu_properties(original, keeps_order);
-    Ok(GpuNode::new(gpu.clone(), operator.into(), inputs.collect::<Result<_>>()?, properties))
+    let (inputs, properties) =
+        (inputs.collect::<Result<_>>()?, gpu_properties(original, keeps_order));
+    Ok(Arc::new(GpuNode::new(gpu, operator.into(), inputs, properties, as_gpu_node)))
 }

@@ -1,0 +1,97 @@
+//! Plans a region: joins its operators into one relational plan, optimizes that, and generates the
+//! kernels.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::datatypes::Schema;
+use datafusion::physical_plan::ExecutionPlan;
+
+use super::region::{Input, Region, table_rows};
+use crate::column::Type;
+use crate::ir::{KeyBounds, Node, Plan, Scan};
+use crate::optimizer::optimize;
+use crate::runtime::Executable;
+
+/// It refers to host inputs, dynamic filters and metrics only by number, so it serves every copy of
+/// its region.
+///
+/// It stays valid whatever happens later. It holds on to the cached columns that it reads, and if
+/// the device memory that it counted on is gone, its buffers overflow to the host.
+pub struct RegionPlan {
+    pub executable: Arc<Executable>,
+    /// `None` if it has no join.
+    pub join_order: Option<String>,
+}
+
+impl RegionPlan {
+    /// With `counts_rows`, its kernels count the output of each operator below the top.
+    pub fn new(region: &Region, counts_rows: bool) -> Self {
+        let plan = PlanBuilder { counts_rows, ..PlanBuilder::default() }.operator(region);
+        let optimized = optimize(plan, region.gpu.budget().available_to_query());
+        let executable = Arc::new(Executable::new(&region.gpu, optimized.program));
+        Self { executable, join_order: optimized.join_order }
+    }
+}
+
+/// A physical plan has no names for its tables, so a scan goes by its first column's.
+pub fn scan_name(schema: &Schema) -> String {
+    schema.fields().first().map(|field| field.name().clone()).unwrap_or_default()
+}
+
+/// Its numbers follow [`Region::host_inputs`] and [`Region::post_order`].
+#[derive(Default)]
+struct PlanBuilder {
+    counts_rows: bool,
+    host_inputs: usize,
+    dynamic_filters: usize,
+    operators: usize,
+    /// How many scans have each name.
+    names: HashMap<String, usize>,
+}
+
+impl PlanBuilder {
+    fn operator(&mut self, Region { operator, inputs, .. }: &Region) -> Plan {
+        let inputs = inputs.iter().map(|input| self.input(input)).collect();
+        let mut nodes = operator.nodes.iter().cloned();
+        let mut first = nodes.next().expect("an operator has a node");
+        match (&mut first, &operator.dynamic_filter) {
+            (Node::Scan(scan), _) => scan.name = self.unique(&scan.name),
+            (Node::Join(join), Some(filter)) => {
+                let keys = filter.keys.iter().map(|key| key.position).collect();
+                join.bounds = Some(KeyBounds { keys, filter: self.dynamic_filters });
+                self.dynamic_filters += 1;
+            }
+            _ => {}
+        }
+        nodes.fold(Plan::new(first, inputs), |input, node| Plan::new(node, vec![input]))
+    }
+
+    fn input(&mut self, input: &Input) -> Plan {
+        match input {
+            Input::Host(plan) => Plan::new(Node::Scan(self.host_scan(plan.as_ref())), Vec::new()),
+            Input::Fused(below) => {
+                let mut plan = self.operator(below);
+                plan.counted.extend(self.counts_rows.then_some(self.operators));
+                self.operators += 1;
+                plan
+            }
+        }
+    }
+
+    fn host_scan(&mut self, plan: &dyn ExecutionPlan) -> Scan {
+        let schema = plan.schema();
+        let types = schema.fields().iter().map(|field| Type::of(field.data_type()));
+        let types: Vec<_> = types.collect::<Option<_>>().expect("the planner checked the types");
+        let name = self.unique(&scan_name(&schema));
+        self.host_inputs += 1;
+        Scan::host(name, self.host_inputs - 1, &types, table_rows(plan))
+    }
+
+    /// `id` for the first scan with that name, then `id#2` and so on.
+    fn unique(&mut self, name: &str) -> String {
+        let count = self.names.entry(name.into()).or_default();
+        *count += 1;
+        if *count == 1 { name.into() } else { format!("{name}#{count}") }
+    }
+}
