@@ -9,7 +9,7 @@ pub struct Grouping {
     pub aggregates: Vec<PrimitiveAggregate>,
     /// The constant keys of groups that exist even if no row has them.
     pub seeds: Vec<Vec<Expr>>,
-    /// Any result with at least this many groups will do.
+    /// A soft limit: any result with at least this many groups will do.
     pub enough_groups: Option<usize>,
 }
 

@@ -65,8 +65,8 @@ template <u64 OFFSET, class Reduction> struct Accumulator : Reduction {
   }
 };
 
-// The local groups are the earliest: all of them when there are few, and the hot ones under skew.
-// Each `add` takes one input for each accumulator, and skips NULLs.
+// The groups with local states are the first ones found: all of them when there are few, and the
+// hot ones under skew. Each `add` takes one input for each accumulator, and skips NULLs.
 template <u64 STATE_BYTES, class... Each> class Accumulators {
 public:
   static constexpr u64 BYTES = STATE_BYTES;

@@ -73,4 +73,8 @@ template <class T> DFCUDA_FN Nullable<T> modulo(Status* status, Nullable<T> a, N
   }
 }
 
+template <class> DFCUDA_FN Nullable<f64> square_root(Nullable<f64> x) {
+  return {x.value == x.value ? sqrt(x.value) : x.value, x.valid};
+}
+
 } // namespace dfcuda::sql

@@ -51,13 +51,13 @@ template <class> DFCUDA_FN Nullable<i32> day(Nullable<i32> date) {
 
 DFCUDA_FN i64 floor_divide(i64 a, i64 b) { return a / b - (a % b < 0); }
 
-// The day of a timestamp. Arrow has no parts for one that is out of range, and nor has this day.
+// The day of a timestamp. It is NULL where Arrow gives NULL for the timestamp's parts.
 template <class> DFCUDA_FN Nullable<i32> day_of(Nullable<i64> ticks, Nullable<i64> ticks_per_day) {
   const i64 day = floor_divide(ticks.value, ticks_per_day.value);
   return {i32(day), ticks.valid && FIRST_DAY <= day && day <= LAST_DAY};
 }
 
-// How many whole units have passed since the start of the next larger one.
+// The hour or minute of a timestamp: its whole units, modulo `units`.
 template <class>
 DFCUDA_FN Nullable<i32> clock_part(Nullable<i64> ticks, Nullable<i64> ticks_per_unit,
                                    Nullable<i64> units) {

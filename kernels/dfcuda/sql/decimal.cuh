@@ -29,10 +29,10 @@ template <class> DFCUDA_FN Decimal decimal_upscale(Status* status, Decimal x, De
   return decimal_multiply<i128, FAULT_CAST>(status, x, factor);
 }
 
-// operation(a * a_factor, b * b_factor). Beside a NULL, nothing can fail.
+// operation(a * a_factor, b * b_factor). If either is NULL, nothing can fail.
 template <class Operation>
-DFCUDA_FN Decimal aligned(Status* status, Decimal a, Decimal a_factor, Decimal b, Decimal b_factor,
-                          Operation operation) {
+DFCUDA_FN Decimal rescaled(Status* status, Decimal a, Decimal a_factor, Decimal b, Decimal b_factor,
+                           Operation operation) {
   if (!a.valid || !b.valid)
     return null<i128>();
   a = decimal_multiply<i128>(status, a, a_factor);
@@ -41,7 +41,7 @@ DFCUDA_FN Decimal aligned(Status* status, Decimal a, Decimal a_factor, Decimal b
 }
 
 template <class, class... Operands> DFCUDA_FN Decimal decimal_add(Status* status, Operands... xs) {
-  return aligned(status, xs..., [&](Decimal a, Decimal b) {
+  return rescaled(status, xs..., [&](Decimal a, Decimal b) {
     const Decimal sum = add(a, b);
     return (sum.value < a.value) != (b.value < 0) ? fail<i128>(status, FAULT_OVERFLOW) : sum;
   });
@@ -49,7 +49,7 @@ template <class, class... Operands> DFCUDA_FN Decimal decimal_add(Status* status
 
 template <class, class... Operands>
 DFCUDA_FN Decimal decimal_subtract(Status* status, Operands... xs) {
-  return aligned(status, xs..., [&](Decimal a, Decimal b) {
+  return rescaled(status, xs..., [&](Decimal a, Decimal b) {
     const Decimal rest = subtract(a, b);
     return (rest.value > a.value) != (b.value < 0) ? fail<i128>(status, FAULT_OVERFLOW) : rest;
   });
@@ -57,12 +57,12 @@ DFCUDA_FN Decimal decimal_subtract(Status* status, Operands... xs) {
 
 template <class, class... Operands>
 DFCUDA_FN Decimal decimal_divide(Status* status, Operands... xs) {
-  return aligned(status, xs..., [&](Decimal a, Decimal b) { return divide(status, a, b); });
+  return rescaled(status, xs..., [&](Decimal a, Decimal b) { return divide(status, a, b); });
 }
 
 template <class, class... Operands>
 DFCUDA_FN Decimal decimal_modulo(Status* status, Operands... xs) {
-  return aligned(status, xs..., [&](Decimal a, Decimal b) {
+  return rescaled(status, xs..., [&](Decimal a, Decimal b) {
     const bool overflows = a.value == lowest<i128>() && b.value == -1;
     return overflows ? fail<i128>(status, FAULT_OVERFLOW) : modulo(status, a, b);
   });

@@ -1,6 +1,6 @@
-// Variance from sums of values and of their squares. Taken plainly, their difference could lose
-// every digit. So the values are measured from one of the group's own, its pivot, and products and
-// sums keep what rounding drops.
+// Variance by the shifted data algorithm. The difference of plain sums of values and of squares
+// could lose every digit. So each value is shifted by one of its group's own, the pivot, and
+// products and sums are compensated for rounding.
 #pragma once
 
 #include "dfcuda/reduction.cuh"
@@ -8,7 +8,7 @@
 
 namespace dfcuda::sql {
 
-// It takes no input: the first call of `settle` sets it.
+// The accumulator that holds a group's pivot. It takes no input: the first `settle` sets it.
 struct Pivot {
   using Value = u64;
   // A NaN, so a value with these bits may as well leave it unset.
@@ -52,16 +52,12 @@ DFCUDA_FN Nullable<f64> squared_deviations(Nullable<f64> weight, Nullable<i128> 
   if (squares.sum - squares.sum != 0)
     return some(squares.sum);
 
-  // Around a float near the mean, the values add up to a small rest.
+  // Shifted again, by a float near the mean, the values have a small sum.
   const f64 centre = (sum.sum + sum.error) / weight.value;
   const Compensated rest = FloatSum::merge(sum, product({weight.value}, -centre));
   const Compensated around = FloatSum::merge(squares, product(FloatSum::merge(sum, rest), -centre));
   const f64 offset = rest.sum + rest.error;
   return some(greater(around.sum + around.error - offset * offset / weight.value, 0.0));
-}
-
-template <class> DFCUDA_FN Nullable<f64> square_root(Nullable<f64> x) {
-  return {x.value == x.value ? sqrt(x.value) : x.value, x.valid};
 }
 
 } // namespace dfcuda::sql

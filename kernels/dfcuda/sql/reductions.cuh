@@ -6,7 +6,7 @@
 
 namespace dfcuda::sql {
 
-// Settled bits cost only a read. AND is this, on inverted bits.
+// Bits that are already set cost only a read. A bitwise AND is this reduction on inverted bits.
 struct BitOr {
   using Value = u64;
   static DFCUDA_FN u64 identity() { return 0; }
@@ -41,8 +41,8 @@ private:
   static constexpr u64 NONE = ~u64(0);
 };
 
-// To keep the first or last row's value, each 8-byte half of it goes under the row's number, and
-// Min or Max picks. Every half of every value then comes from the same row.
+// For the first or last row's value, each 8-byte half of it is tagged with the row's number in the
+// high bits, and reduced by Min or Max. Every half of every value then comes from the same row.
 template <class T> DFCUDA_FN Nullable<i128> tag(Nullable<u64> row, Nullable<T> x, u32 shift) {
   const u64 half = x.valid ? u64(u128(to_bits(x.value)) >> shift) : 0;
   return {i128(u128(2 * row.value + x.valid) << 64 | half), row.valid};

@@ -14,7 +14,7 @@ DFCUDA_FN u64 next_character(Text text, u64 at) {
   return at;
 }
 
-// On a mismatch only the latest % takes one more character: earlier ones need never give any up.
+// On a mismatch it backtracks only to the latest %, which then takes one more character.
 DFCUDA_CALLED_FN bool matches_pattern(Text text, Text pattern) {
   u64 t = 0, p = 0, retry_t = 0, retry_p = 0;
   while (t < text.length) {
@@ -63,7 +63,7 @@ DFCUDA_CALLED_FN Text slice_characters(Text text, i128 begin, i128 end) {
   return {text.bytes + from, to - from};
 }
 
-// `start` counts from 1, and places before the first character use up `count`.
+// `start` counts from 1, and positions before the first character use up `count`.
 template <class>
 DFCUDA_FN Nullable<Text> substring(Status* status, Nullable<Text> text, Nullable<i64> start,
                                    Nullable<i64> count) {

@@ -1,7 +1,7 @@
 // Literals, three-valued logic and faults.
 //
-// Every SQL function takes its result type as its first template argument, and one that can fail
-// takes the status first. The generator relies on both.
+// Each function that src/functions describes takes its result type as its first template argument,
+// and one that can fail takes the status as its first argument. The generator relies on both.
 #pragma once
 
 #include "dfcuda/column/access.cuh"
@@ -29,7 +29,7 @@ template <class T> DFCUDA_FN Nullable<T> fail(Status* status, const char* functi
   return fail<T>(status, fault);
 }
 
-// These two pass on what the generator has proved, so that the compiler can drop work.
+// These two tell the compiler that a value is not NULL, or fits a narrower type.
 template <class T> DFCUDA_FN Nullable<T> certain(Nullable<T> x) { return some(x.value); }
 template <class Narrow, class T> DFCUDA_FN Nullable<T> fits(Nullable<T> x) {
   return {Narrow(x.value), x.valid};
@@ -37,8 +37,8 @@ template <class Narrow, class T> DFCUDA_FN Nullable<T> fits(Nullable<T> x) {
 
 DFCUDA_FN bool is_true(Truth x) { return x.valid && x.value; }
 
-// AND if `decisive` is false, OR if it is true. The right side runs only when it matters.
-template <class Right> DFCUDA_FN Truth connect(bool decisive, Truth left, Right right) {
+// A short-circuit AND if `decisive` is false, and OR if it is true.
+template <class Right> DFCUDA_FN Truth short_circuit(bool decisive, Truth left, Right right) {
   if (left.valid && left.value == decisive)
     return left;
   const Truth other = right();
@@ -48,10 +48,10 @@ template <class Right> DFCUDA_FN Truth connect(bool decisive, Truth left, Right 
 }
 
 template <class Right> DFCUDA_FN Truth both(Truth left, Right right) {
-  return connect(false, left, right);
+  return short_circuit(false, left, right);
 }
 template <class Right> DFCUDA_FN Truth either(Truth left, Right right) {
-  return connect(true, left, right);
+  return short_circuit(true, left, right);
 }
 // For a right side so cheap that a branch would cost more.
 DFCUDA_FN Truth both(Truth left, Truth right) {

@@ -81,7 +81,7 @@ fn decimal_operation(
     if [&left, &right].iter().any(|widened| !widened.args[0].args.is_empty()) {
         refuse!("{binary} rescales a computed decimal of under 128 bits");
     }
-    // Beside a NULL, nothing can fail.
+    // If either is NULL, nothing can fail.
     let has_both = left.is_not_null().and(right.is_not_null());
     let scaled = |value, factor| {
         narrowed(Expr::call(&MULTIPLY, Type::I128, [value, factor]), ty).converted(Type::I128)

@@ -27,13 +27,16 @@ pub fn translate(Typed { expr, data_type: from }: Typed, to: &DataType) -> Suppo
         (_, Some((precision, scale @ 0..))) if from.is_integer() => {
             // Arrow first wraps the integer to the decimal's width.
             let scaled = [expr.converted(ty).converted(Type::I128), power_of_ten(scale)?];
-            fit(narrowed(Expr::call(&DECIMAL_MULTIPLY, Type::I128, scaled), ty), precision)?
+            fit_precision(
+                narrowed(Expr::call(&DECIMAL_MULTIPLY, Type::I128, scaled), ty),
+                precision,
+            )?
         }
         (_, Some((precision, scale @ 0..))) if from.is_floating() => {
             let scaled = [float_power_of_ten(scale), expr.converted(Type::F64)];
             let rounded =
                 Expr::call(&ROUND_FLOAT, Type::F64, [Expr::call(&MULTIPLY, Type::F64, scaled)]);
-            fit(Expr::call(&TO_INTEGER, ty, [rounded]), precision)?
+            fit_precision(Expr::call(&TO_INTEGER, ty, [rounded]), precision)?
         }
         (Some((_, scale @ 0..)), _) if to.is_floating() => {
             let operands = [expr.converted(Type::F64), float_power_of_ten(scale)];
@@ -61,13 +64,13 @@ fn rescale(value: Expr, shift: i8, from_precision: u8, precision: u8, ty: Type) 
     let rescaled = Expr::call(function, Type::I128, [value, power_of_ten(shift.abs())?]);
     match ty {
         _ if always_fits => Ok(rescaled.converted(ty)),
-        Type::I128 => fit(rescaled, precision),
-        _ => fit(Expr::call(&TO_INTEGER, ty, [rescaled]), precision),
+        Type::I128 => fit_precision(rescaled, precision),
+        _ => fit_precision(Expr::call(&TO_INTEGER, ty, [rescaled]), precision),
     }
 }
 
 /// A cast's last step. Arrow has one error for a decimal's width, and another for its precision.
-fn fit(decimal: Expr, precision: u8) -> Supported<Expr> {
+fn fit_precision(decimal: Expr, precision: u8) -> Supported<Expr> {
     let ty = decimal.ty;
     Ok(check_precision(decimal.converted(Type::I128), precision)?.converted(ty))
 }

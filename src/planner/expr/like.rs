@@ -4,7 +4,7 @@ use crate::column::Type;
 use crate::functions::predicates::{LIKE, LIKE_PARTS};
 use crate::ir::{Expr, Literal, Op, Scalar};
 
-/// Each is a search that the kernel spells out.
+/// Each part is a search of its own in the kernel.
 const MOST_PARTS: usize = 6;
 
 pub fn translate(text: Expr, pattern: Expr) -> Expr {
