@@ -41,7 +41,7 @@ fn pair(partitions: usize) -> Pair {
 #[tokio::test]
 async fn every_kind_of_join_with_such_keys_and_such_a_filter() {
     let pair = pair(3);
-    let on = "ON abs(a.k) = abs(b.k) AND picky(10 * (a.small + b.small)) > 40";
+    let on = "ON picky(a.k * a.k) = picky(b.k * b.k) AND picky(10 * (a.small + b.small)) > 40";
     for (keyword, _, columns) in KINDS {
         let run = pair.check(&format!("SELECT {columns} FROM a {keyword} JOIN b {on}")).await;
         assert!(run.rows() > 0 && run.explained().contains("filter_on_cpu"));

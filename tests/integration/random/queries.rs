@@ -51,7 +51,7 @@ impl Writer<'_> {
                 "- #",
                 "CAST(# AS DECIMAL(38, 1))",
             ],
-            Float32 | Float64 => &["# * 2", "- #", "abs(#)", "# BETWEEN 0 AND 1"],
+            Float32 | Float64 => &["# * 2", "- #", "cbrt(#)", "# BETWEEN 0 AND 1"],
             Date32 | Date64 | Timestamp(..) => &[
                 "date_part('year', #)",
                 "date_part('dow', #)",
@@ -70,7 +70,7 @@ impl Writer<'_> {
             "12 / nullif(<.n, 0) > >.n",
             "<.# IS DISTINCT FROM >.#",
             "(<.# <= >.# OR <.n = 1)",
-            "abs(<.n) >= >.n",
+            "lcm(<.n, 1) >= >.n",
             "gcd(<.n, >.n + 1) = 1",
         ];
         let form = self.dice.pick(&forms);
@@ -125,7 +125,7 @@ impl Writer<'_> {
             "var(n)",
             "stddev_pop(n + 1e4)",
             "max(n / 4.0)",
-            "sum(abs(n))",
+            "sum(lcm(n, 1))",
         ];
         // Stock DataFusion's grouped min and max depend on the order of NaNs, and clip infinities.
         if !(data_type.is_nested() || has_keys && data_type.is_floating()) {
