@@ -6,6 +6,7 @@ use datafusion::arrow::array::{
 };
 use datafusion::arrow::compute::{cast, concat_batches, sort_to_indices, take_record_batch};
 use datafusion::arrow::datatypes::{DataType, Int64Type};
+use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf};
 use datafusion::physical_plan::{collect, displayable};
 
 use crate::support::{Pair, Run};
@@ -107,6 +108,34 @@ async fn decimal_arithmetic_is_exact() {
         "huge * CAST(small % 8 AS DECIMAL(1, 0))",
     ];
     check(&pair(), &exprs).await;
+}
+
+#[tokio::test]
+async fn abs_of_every_kind_of_number() {
+    let exprs = [
+        "abs(small)",
+        "abs(k)",
+        "abs(i8 / arrow_cast(2, 'Int8'))",
+        "abs(i16 + arrow_cast(2, 'Int16'))",
+        "abs(CAST(i32 AS BIGINT))",
+        "abs(u8)",
+        "abs(u64)",
+        "abs(f32)",
+        "abs(f64)",
+        "abs(huge)",
+        "abs(arrow_cast(rate, 'Decimal32(6, 4)'))",
+        "abs(arrow_cast(price, 'Decimal64(15, 2)'))",
+        // The least value of each width of decimal wraps.
+        "abs(arrow_cast(id % 2 * 65536, 'Decimal32(9, 0)') * arrow_cast(-32768, 'Decimal32(9, 0)'))",
+        "abs(CAST(i64 AS DECIMAL(19, 0)) * CAST('18446744073709551616' AS DECIMAL(20, 0)))",
+    ];
+    let pair = pair();
+    check(&pair, &exprs).await;
+
+    let own = Arc::new(|args: &[ColumnarValue]| Ok(args[0].clone()));
+    let own = create_udf("abs", vec![DataType::Int64], DataType::Int64, Volatility::Immutable, own);
+    [&pair.stock, &pair.gpu].iter().for_each(|ctx| ctx.register_udf(own.clone()));
+    assert!(pair.check("SELECT sum(abs(k)) FROM t").await.explained().contains("__cpu_1"));
 }
 
 #[tokio::test]
@@ -273,6 +302,10 @@ async fn what_fails_on_the_cpu_fails_here() {
         ("id + -(SELECT min(i64) FROM t)", "Arithmetic overflow"),
         ("id + -((SELECT max(i64) FROM t) + 1)", "Arithmetic overflow"),
         ("substr(text, 1, small)", "negative count"),
+        ("abs(i8)", "Compute error"),
+        ("abs(i16)", "overflow on abs"),
+        ("abs(i32)", "overflow on abs"),
+        ("abs(i64)", "overflow on abs"),
     ];
     for (expr, message) in failures {
         let sql = select(&[expr]);

@@ -47,6 +47,13 @@ template <class T> DFCUDA_FN Nullable<T> negate(Nullable<T> x) {
     return subtract(some(T(0)), x);
 }
 
+// The least signed integer fails. An i128 is a decimal, which wraps.
+template <class T> DFCUDA_FN Nullable<T> absolute(Status* status, Nullable<T> x) {
+  if (is_among<T, i8, i16, i32, i64> && x.valid && x.value == lowest<T>())
+    return fail<T>(status, "absolute");
+  return is_signed<T> && (to_bits(x.value) & sign_bit<T>()) ? negate(x) : x;
+}
+
 template <class T> DFCUDA_FN Nullable<T> divide(Status* status, Nullable<T> a, Nullable<T> b) {
   if constexpr (is_float<T>) {
     return wrapping(a, b, [](T x, T y) { return x / y; });

@@ -1,16 +1,30 @@
 //! Functions of numbers.
 
 use arrow::datatypes::DataType;
+use arrow::error::ArrowError::ComputeError;
+use datafusion::functions::math::abs::AbsFunc;
 
-use super::entry::Implementation::{Expand, Fold};
-use super::entry::ScalarFunction;
+use super::entry::Implementation::{Call, Expand, Fold};
+use super::entry::{ScalarFunction, is};
+use crate::column::Type;
 use crate::functions::arithmetic::{
     CHECKED_ADD, CHECKED_MULTIPLY, CHECKED_SUBTRACT, checked_negate,
 };
 use crate::functions::signature::Signature::{Exact, Variadic};
+use crate::ir::{Function, Interval};
 use crate::strict::Checked;
 
 pub const FUNCTIONS: &[ScalarFunction] = &[
+    ScalarFunction {
+        is: is::<AbsFunc>,
+        signature: Exact(&[DataType::is_numeric]),
+        implementation: Call(Function {
+            range: |arg| Some(Interval::new(0, arg(0)?.symmetric()?.most)),
+            is_safe: |ty, _| matches!(ty, Type::F32 | Type::F64 | Type::I128),
+            error: Some(|| ComputeError("overflow on abs of the least integer".into())),
+            ..Function::fallible("absolute")
+        }),
+    },
     ScalarFunction {
         is: |udf| udf.inner().downcast_ref() == Some(&Checked::Add),
         signature: Variadic(DataType::is_integer),

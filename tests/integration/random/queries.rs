@@ -49,9 +49,10 @@ impl Writer<'_> {
                 "CAST(# AS DOUBLE)",
                 "# * @.n",
                 "- #",
+                "abs(#)",
                 "CAST(# AS DECIMAL(38, 1))",
             ],
-            Float32 | Float64 => &["# * 2", "- #", "cbrt(#)", "# BETWEEN 0 AND 1"],
+            Float32 | Float64 => &["# * 2", "- #", "abs(#)", "cbrt(#)", "# BETWEEN 0 AND 1"],
             Date32 | Date64 | Timestamp(..) => &[
                 "date_part('year', #)",
                 "date_part('dow', #)",
@@ -126,6 +127,7 @@ impl Writer<'_> {
             "stddev_pop(n + 1e4)",
             "max(n / 4.0)",
             "sum(lcm(n, 1))",
+            "sum(abs(n - 3))",
         ];
         // Stock DataFusion's grouped min and max depend on the order of NaNs, and clip infinities.
         if !(data_type.is_nested() || has_keys && data_type.is_floating()) {
