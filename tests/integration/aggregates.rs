@@ -66,6 +66,27 @@ async fn a_filter_keeps_rows_out_but_not_their_groups() {
 }
 
 #[tokio::test]
+async fn regr_count_counts_the_pairs_without_a_null() {
+    let pair = pair();
+    let calls = "regr_count(f64, plain), regr_count(1, k), regr_count(NULL, id), \
+                 regr_count(id, small) FILTER (WHERE flag)";
+    for sql in [
+        format!("SELECT {calls} FROM t"),
+        format!("SELECT {calls} FROM t WHERE id < 0"),
+        format!("SELECT k, {calls} FROM t GROUP BY k"),
+        format!("SELECT {calls}, count(DISTINCT i8) FROM t GROUP BY ROLLUP (flag)"),
+    ] {
+        assert!(!pair.check(&sql).await.explained().contains("__cpu"));
+    }
+    for ctx in [&pair.stock, &pair.gpu] {
+        let error = Run::new(ctx, "SELECT regr_count(1 / i8, k) FROM t WHERE k IS NULL").await;
+        assert!(error.err().unwrap().to_string().contains("Divide by zero"));
+    }
+    // The other regressions have the same Rust type.
+    assert!(pair.compare("SELECT regr_avgx(k, 2) FROM t", None).await.has("AggregateExec"));
+}
+
+#[tokio::test]
 async fn groups_outgrow_their_table_and_the_chunks_their_strings_came_in() {
     let (pair, rows) = (Pair::new(), many_rows());
     let sql = format!(

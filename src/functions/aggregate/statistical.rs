@@ -1,5 +1,6 @@
 //! Statistical aggregates.
 
+use datafusion::functions_aggregate::regr::regr_count_udaf;
 use datafusion::functions_aggregate::stddev::{Stddev, StddevPop};
 use datafusion::functions_aggregate::variance::{VariancePopulation, VarianceSample};
 
@@ -33,6 +34,11 @@ pub const FUNCTIONS: &[AggregateFunction] = &[
         is: is::<StddevPop>,
         signature: Exact(&[is_float64]),
         implementation: &Variance { is_sample: false, takes_root: true },
+    },
+    AggregateFunction {
+        is: |udf| *udf == *regr_count_udaf(),
+        signature: Exact(&[is_float64, is_float64]),
+        implementation: &RegrCount,
     },
 ];
 
@@ -85,5 +91,26 @@ impl AggregateImpl for Variance {
 
     fn variances(&self) -> usize {
         1
+    }
+}
+
+/// The state is the count, then five moments. Only the other regressions read those, so they are 0.
+struct RegrCount;
+
+impl RegrCount {
+    fn state(count: Expr) -> Vec<Expr> {
+        [vec![count.converted(Type::U64)], vec![Expr::float(0.0); 5]].concat()
+    }
+}
+
+impl AggregateImpl for RegrCount {
+    fn update(&self, _: &AggregateCall, args: Arguments, grouping: &mut Grouping) -> Vec<Expr> {
+        // The sum is NULL if either is, and evaluates both, so either can fail.
+        let pair = Expr::call(&ADD, Type::F64, args.values.clone());
+        Self::state(count(args.filtered(pair), grouping))
+    }
+
+    fn merge(&self, _: &AggregateCall, state: &[Expr], grouping: &mut Grouping) -> Vec<Expr> {
+        Self::state(sum_counts(&state[0], grouping))
     }
 }

@@ -124,6 +124,7 @@ impl Writer<'_> {
             "bool_and(n > 0)",
             "bool_or(n > 6)",
             "var(n)",
+            "regr_count(n, nullif(n, 3))",
             "stddev_pop(n + 1e4)",
             "max(n / 4.0)",
             "sum(lcm(n, 1))",

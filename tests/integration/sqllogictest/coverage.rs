@@ -18,7 +18,7 @@ use crate::support::metric;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-const FUNCTIONS: [&str; 17] = [
+const FUNCTIONS: [&str; 18] = [
     "count",
     "sum",
     "avg",
@@ -33,6 +33,7 @@ const FUNCTIONS: [&str; 17] = [
     "var_pop",
     "stddev",
     "stddev_pop",
+    "regr_count",
     "first_value",
     "last_value",
     "any_value",
