@@ -1,4 +1,4 @@
-//! Times a group-by and a join beside stock DataFusion, as docs/operator-benchmark.md describes.
+//! Times a group-by and a join beside stock DataFusion, as docs/performance.md describes.
 
 mod cases;
 mod data;

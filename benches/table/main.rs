@@ -1,4 +1,4 @@
-//! Times the hash table beside cuCollections. docs/table-performance.md says how to run it.
+//! Times the hash table beside cuCollections. docs/performance.md says how to run it.
 
 mod capacities;
 mod card;

@@ -1,5 +1,5 @@
 //! `cargo bench --features cli --bench tpch [-- FLAGS]` is `dfcuda tpch FLAGS`. With no flags it
-//! makes the run in docs/performance.md.
+//! compares the GPU with stock DataFusion at scale 10, from memory.
 
 use std::process::{Command, ExitCode};
 use std::{env, io};
