@@ -67,14 +67,22 @@ mod tests {
     use std::{env, thread};
 
     use super::*;
-    use crate::device::GpuOptions;
+    use crate::device::{Gpu, GpuOptions, Staging};
 
     const DELAY: &str = "DFCUDA_TEST_EXIT_AFTER_MS";
 
-    /// In a child process, which ends while one thread compiles and another is in a slow call.
+    /// In a child process, which ends while its threads compile, open and close a device, write to
+    /// pinned memory, and are in a slow call.
     fn exit_while_busy(delay: Duration) {
         let gpu = GpuOptions::default().open_for_tests(0);
         let source = "#include <dfcuda/table.cuh>";
+        let mut pinned = Staging::new(&gpu).unwrap();
+        thread::spawn(move || {
+            while pinned.append(&[0u8; 4096]).is_ok() {
+                pinned.truncate(0)
+            }
+        });
+        thread::spawn(|| while Gpu::open(0).is_ok() {});
         thread::spawn(move || while gpu.0.kernels.compiler.compile(source).is_ok() {});
         let slow_call = move || {
             thread::sleep(delay + Duration::from_millis(200));

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::backend::cuda::Cuda;
 use super::backend::{Backend, DeviceProperties, StreamId};
 use super::compile::{BackgroundCompiler, Compiler, KernelCache, LoadTimes, find_nvrtc};
-use super::exit;
+use super::exit::{self, before_exit};
 use super::memory::{Budget, PinnedPool};
 use super::threads::CORES;
 use crate::error::Result;
@@ -166,12 +166,12 @@ impl GpuOptions {
 
     /// As [`Gpu::open`].
     pub fn open(self, ordinal: usize) -> Result<Gpu> {
-        self.finish_cuda(Cuda::open(ordinal)?)
+        before_exit(|| self.finish_cuda(Cuda::open(ordinal)?))
     }
 
     /// As [`Gpu::from_context`].
     pub fn adopt(self, context: Arc<CudaContext>) -> Result<Gpu> {
-        self.finish_cuda(Cuda::adopt(context)?)
+        before_exit(|| self.finish_cuda(Cuda::adopt(context)?))
     }
 
     /// As [`Gpu::emulator`]. The seed decides the order in which a kernel's threads run.

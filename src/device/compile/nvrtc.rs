@@ -1,6 +1,7 @@
 //! NVRTC, loaded by path. cudarc's own loader tries only one major version, and no pip install.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::mem::ManuallyDrop;
 use std::path::Path;
 use std::ptr;
 
@@ -18,9 +19,8 @@ type Program = *mut c_void;
 type Strings = *const *const c_char;
 
 pub struct Nvrtc {
-    library: Library,
-    /// NVRTC opens this by name, which fails outside the library path unless it is already open.
-    _builtins: Vec<Library>,
+    /// Never unloaded: that runs its destructors, which `exit` may be running on another thread.
+    library: ManuallyDrop<Library>,
     pub version: (i32, i32),
     pub supported: Vec<i32>,
     /// The one of those that it compiles for.
@@ -32,9 +32,10 @@ pub struct Nvrtc {
 impl Nvrtc {
     pub fn load(path: &Path, builtins: &[impl AsRef<Path>], architecture: i32) -> Result<Self> {
         // SAFETY: these are NVIDIA's libraries, whose initialisers ask nothing of the caller.
-        let open = |path: &Path| unsafe { Library::new(path) };
+        let open = |path: &Path| unsafe { Library::new(path) }.map(ManuallyDrop::new);
+        // NVRTC opens these by name, which fails outside the library path unless they are open.
+        builtins.iter().for_each(|path| _ = open(path.as_ref()));
         let mut nvrtc = Self {
-            _builtins: builtins.iter().filter_map(|path| open(path.as_ref()).ok()).collect(),
             library: open(path).map_err(|error| Error::NoCompiler(error.to_string()))?,
             version: (0, 0),
             supported: Vec::new(),
