@@ -2,11 +2,11 @@
 
 use bytemuck::cast_slice;
 
-use super::relation::Relation;
+use super::run::Run;
 use crate::codegen::{Bindings, args};
 use crate::device::{Buffer, Stream};
 use crate::error::Result;
-use crate::ir::{Literal, Scalar, ScratchId, StageId};
+use crate::ir::{Literal, Scalar};
 
 /// The bytes that follow a launch's [`args::PipelineArgs`].
 pub struct Bound {
@@ -14,19 +14,17 @@ pub struct Bound {
     _pointed_to: Option<Buffer>,
 }
 
-/// Also returns the heap of the literal strings.
-pub fn bind<'r>(
-    bindings: &Bindings,
-    stream: &Stream,
-    relation: impl Fn(StageId) -> &'r Relation,
-    scratch: impl Fn(ScratchId) -> u64,
-) -> Result<(Bound, Buffer)> {
+/// All that the kernel reads must be on the device.
+pub fn bind(run: &mut Run, bindings: &Bindings) -> Result<Bound> {
     let resident: Vec<_> = bindings.resident.iter().map(|column| column.reader().1).collect();
     let stored: Vec<_> =
-        bindings.stored.iter().map(|&(stage, at)| relation(stage).columns[at]).collect();
-    let joins: Vec<_> = bindings.joins.iter().map(|&stage| relation(stage).join).collect();
-    let scratch: Vec<_> = bindings.scratch.iter().copied().map(scratch).collect();
-    let (literals, heap) = upload(stream, &bindings.literals)?;
+        bindings.stored.iter().map(|&(stage, at)| run.relation(stage).columns[at]).collect();
+    let joins: Vec<_> = bindings.joins.iter().map(|&stage| run.relation(stage).join).collect();
+    let address =
+        |&id: &usize| run.scratch[id].as_ref().expect("a planned kernel reads it").address();
+    let scratch: Vec<_> = bindings.scratch.iter().map(address).collect();
+    let (literals, heap) = upload(&run.stream, &bindings.literals)?;
+    run.heaps.push(heap);
     let arrays: [&[u8]; 5] = [
         cast_slice(&resident),
         cast_slice(&stored),
@@ -35,10 +33,10 @@ pub fn bind<'r>(
         cast_slice(&literals),
     ];
     if bindings.fits_arguments() {
-        return Ok((Bound { bytes: arrays.concat(), _pointed_to: None }, heap));
+        return Ok(Bound { bytes: arrays.concat(), _pointed_to: None });
     }
-    let buffer = Buffer::from_slice(stream, &arrays.concat())?;
-    Ok((Bound { bytes: buffer.address().to_ne_bytes().into(), _pointed_to: Some(buffer) }, heap))
+    let buffer = Buffer::from_slice(&run.stream, &arrays.concat())?;
+    Ok(Bound { bytes: buffer.address().to_ne_bytes().into(), _pointed_to: Some(buffer) })
 }
 
 /// Returns the literals, and the heap of their strings.

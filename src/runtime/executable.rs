@@ -66,11 +66,11 @@ impl Executable {
 
             let later = &stages[index + 1..];
             let bindings = || later.iter().flat_map(|later| later.1).map(|kernel| &kernel.bindings);
-            run.retain_outcomes(|id| {
+            let is_read = |id| {
                 bindings().any(|bindings| bindings.reads(id))
                     || later.iter().any(|(stage, _)| stage.inputs().contains(&id))
-            });
-            run.retain_scratch(|id| bindings().any(|bindings| bindings.scratch.contains(&id)));
+            };
+            run.retain(is_read, |id| bindings().any(|bindings| bindings.scratch.contains(&id)));
         }
         Ok(())
     }

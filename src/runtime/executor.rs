@@ -5,11 +5,12 @@ use std::time::Instant;
 
 use datafusion::error::Result;
 
+use super::launcher::Launcher;
 use super::run::Run;
-use super::sink::{PartitionWriter, Sink, SinkLimits, SinkState, SinkStatus};
+use super::sink::{PartitionWriter, RowBuffer, Sink, SinkLimits, SinkState, SinkStatus};
 use super::source::{Morsel, Source};
 use crate::codegen::Kernel;
-use crate::column::{ANY_ADDRESS, Chunk};
+use crate::column::Chunk;
 use crate::ir::Pipeline;
 
 /// Each row of a launch needs room for a cursor, which is what bounds a morsel's growth.
@@ -68,29 +69,28 @@ fn drain(
     source: &mut dyn Source,
     sink: &mut dyn SinkState,
 ) -> Result<Option<Morsel>> {
-    let mut launcher = run.launcher(kernel)?;
     let spare_bytes = run.stream.gpu().budget().unreserved().max(run.stream.batch_bytes());
+    let mut launcher = Launcher::new(run, kernel)?;
     let shortest = sink.morsel_rows();
     let longest =
         (spare_bytes / CURSOR_BYTES).clamp(shortest, shortest.saturating_mul(MOST_MORSEL_GROWTH));
     let (mut morsel_rows, mut start) = (shortest, Instant::now());
     while sink.status() == SinkStatus::NeedsInput {
-        let next =
-            if unfinished.is_some() { unfinished.take() } else { source.next(run, morsel_rows)? };
-        let Some(Morsel { work, chunk }) = next else { break };
-        let transient = match &chunk {
-            _ if run.is_visiting_batch => ANY_ADDRESS,
-            Some(Chunk { memory, .. }) => memory.address()..memory.address() + memory.len() as u64,
-            None => 0..0,
-        };
-        let before = sink.rows_taken();
-        // SAFETY: the kernel is this sink's, and the work is from its source.
-        if let Some(work) = unsafe { sink.consume(run, &mut launcher, work, transient) }? {
+        if unfinished.is_none() {
+            unfinished = source.next(launcher.run, morsel_rows)?;
+        }
+        let Some(Morsel { work, chunk }) = unfinished.take() else { break };
+        let (before, mut rest) = (sink.rows().map(RowBuffer::rows_taken), Some(work));
+        while let Some(work) = rest.take_if(|_| sink.status() != SinkStatus::Frozen) {
+            // SAFETY: the kernel is this sink's, and the work is from its source.
+            rest = unsafe { sink.consume(&mut launcher, work) }?;
+        }
+        if let Some(work) = rest {
             unfinished = Some(Morsel { work, chunk });
             break;
         }
         // The next morsel should fill about half of what the sink asked for.
-        if let Some((before, after)) = before.zip(sink.rows_taken()) {
+        if let Some((before, after)) = before.zip(sink.rows().map(RowBuffer::rows_taken)) {
             let taken = after.saturating_sub(before);
             morsel_rows =
                 (morsel_rows.saturating_mul(shortest) / (2 * taken + 1)).clamp(shortest, longest);
@@ -99,12 +99,13 @@ fn drain(
             let device_bytes = memory.len();
             sink.keep_chunk(memory)?;
             let time = mem::replace(&mut start, Instant::now()).elapsed();
-            run.context.metrics.record_upload(arrow_bytes, device_bytes, time);
+            launcher.run.context.metrics.record_upload(arrow_bytes, device_bytes, time);
         }
     }
-    if run.is_visiting_batch || unfinished.is_some() {
+    if launcher.run.is_visiting_batch || unfinished.is_some() {
         sink.own_strings()?;
     }
-    run.row_counts.extend(kernel.counted.iter().copied().zip(launcher.counters()?));
+    let counts = launcher.counters()?;
+    run.row_counts.extend(kernel.counted.iter().copied().zip(counts));
     Ok(unfinished)
 }

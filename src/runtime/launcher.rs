@@ -7,10 +7,11 @@ use arrow::error::ArrowError;
 use bytemuck::bytes_of;
 use datafusion::error::Result;
 
-use super::arguments::Bound;
-use super::host::ExecutionContext;
+use super::arguments::{Bound, bind};
+use super::run::Run;
 use crate::codegen::Kernel;
 use crate::codegen::args::{self, PipelineArgs, SinkArgs, Status};
+use crate::column::{ANY_ADDRESS, Chunk};
 use crate::device::{Buffer, Grid, Module, Stream};
 use crate::error::Error;
 use crate::functions::error_for_fault;
@@ -24,8 +25,8 @@ const MOST_WAVES: usize = 3;
 /// Source rows that are still to be sent through the pipeline.
 #[derive(Default)]
 pub struct Work {
-    /// The address of their chunk, if they have one, and the rows of the chunks before it.
-    chunk: u64,
+    /// The addresses of their chunk, if they have one, and the rows of the chunks before it.
+    chunk: Range<u64>,
     rows_before: u64,
     rows: Range<usize>,
     /// Saved cursors, which take the place of `rows`. Only the number of those is then right.
@@ -37,8 +38,9 @@ impl Work {
         Self { rows, ..Self::default() }
     }
 
-    pub fn in_chunk(chunk: &Buffer, rows: usize, rows_before: u64) -> Self {
-        Self { chunk: chunk.address(), rows_before, rows: 0..rows, resumed: None }
+    pub fn in_chunk(Chunk { memory, rows, .. }: &Chunk, rows_before: u64) -> Self {
+        let chunk = memory.address()..memory.address() + memory.len() as u64;
+        Self { chunk, rows_before, rows: 0..*rows, resumed: None }
     }
 
     pub fn rows(&self) -> Range<usize> {
@@ -51,7 +53,12 @@ impl Work {
 
     /// These rows of the same source, from the start of the pipeline.
     pub fn with_rows(&self, rows: Range<usize>) -> Self {
-        Self { rows, resumed: None, ..*self }
+        Self { chunk: self.chunk.clone(), rows, resumed: None, ..*self }
+    }
+
+    /// The addresses of the strings that will be freed once these rows have gone through.
+    pub fn transient(&self, run: &Run) -> Range<u64> {
+        if run.is_visiting_batch { ANY_ADDRESS } else { self.chunk.clone() }
     }
 
     /// Of a pipeline without loops, whose cursors are no more than row numbers.
@@ -98,10 +105,10 @@ pub struct Launched {
     pub rest: Option<Work>,
 }
 
-pub struct Launcher<'a> {
+pub struct Launcher<'a, 'r> {
+    pub run: &'a mut Run<'r>,
     pub kernel: &'a Kernel,
     pub module: Module,
-    stream: Stream,
     bound: Bound,
     /// Empty if the kernel has nothing to report, and so need not be waited for.
     status: Buffer,
@@ -110,18 +117,18 @@ pub struct Launcher<'a> {
     counters: Buffer,
 }
 
-impl<'a> Launcher<'a> {
-    pub fn new(stream: &Stream, kernel: &'a Kernel, module: Module, bound: Bound) -> Result<Self> {
+impl<'a, 'r> Launcher<'a, 'r> {
+    /// Binds a kernel to what it reads, all of which must be on the device.
+    pub fn new(run: &'a mut Run<'r>, kernel: &'a Kernel) -> Result<Self> {
+        let start = Instant::now();
+        let module = Module::load(run.stream.gpu(), &kernel.source)?;
+        run.context.metrics.record_compilation(start.elapsed());
+        let bound = bind(run, &kernel.bindings)?;
         let status_bytes = if kernel.writes_status { size_of::<Status>() } else { 0 };
-        Ok(Self {
-            kernel,
-            module,
-            stream: stream.clone(),
-            bound,
-            status: Buffer::filled(stream, status_bytes, 0)?,
-            known_status: Some(Status::default()),
-            counters: Buffer::filled(stream, kernel.counted.len() * size_of::<u64>(), 0)?,
-        })
+        let status = Buffer::filled(&run.stream, status_bytes, 0)?;
+        let counters = Buffer::filled(&run.stream, kernel.counted.len() * size_of::<u64>(), 0)?;
+        let known_status = Some(Status::default());
+        Ok(Self { run, kernel, module, bound, status, known_status, counters })
     }
 
     /// The row counts of all its launches so far.
@@ -143,12 +150,8 @@ impl<'a> Launcher<'a> {
     /// # Safety
     /// The kernel was generated for the target's sink, which has the room that it states. What is
     /// bound is alive, and the work's rows exist in the pipeline's source.
-    pub unsafe fn launch(
-        &mut self,
-        context: &ExecutionContext,
-        target: Target,
-        work: Work,
-    ) -> Result<Launched> {
+    pub unsafe fn launch(&mut self, target: Target, work: Work) -> Result<Launched> {
+        let Run { stream, context, .. } = &*self.run;
         let (start, len) = (Instant::now(), target.args.len as usize);
         let mut status = Status { rows: len as u64, ..Status::default() };
         if self.kernel.writes_status
@@ -157,12 +160,12 @@ impl<'a> Launcher<'a> {
             self.status.write(&[status])?;
         }
         // Long loops are split no further once their pieces have piled up behind a full sink.
-        let (chunk_rows, loops) = (self.stream.gpu().properties().chunk_rows, self.kernel.loops);
+        let (chunk_rows, loops) = (stream.gpu().properties().chunk_rows, self.kernel.loops);
         let may_split = loops > 0 && (work.resumed.is_none() || work.len() <= chunk_rows);
         let split_cursors = if may_split { chunk_rows } else { 0 };
         let cursors = split_cursors + if self.kernel.may_suspend { work.len() } else { 0 };
         let cursor_words = 1 + loops * args::CURSOR_WORDS_PER_LOOP as usize;
-        let suspended = Buffer::of::<u32>(&self.stream, cursors * cursor_words)?;
+        let suspended = Buffer::of::<u32>(stream, cursors * cursor_words)?;
         let args = PipelineArgs {
             first: work.rows.start as u64,
             count: work.len() as u64,
@@ -171,7 +174,7 @@ impl<'a> Launcher<'a> {
             split_cursors: split_cursors as u64,
             status: self.status.address(),
             counters: self.counters.address(),
-            chunk: work.chunk,
+            chunk: work.chunk.start,
             rows_before: work.rows_before,
             queues_at: target.grid.shared_bytes as u64,
             sink: target.args,
@@ -184,9 +187,9 @@ impl<'a> Launcher<'a> {
         let bytes = [bytes_of(&args), &self.bound.bytes].concat();
         // SAFETY: the caller's promise, and each row suspends at most once.
         unsafe {
-            self.module.launch_arguments(&self.stream, "pipeline", grid, &[&bytes])?;
+            self.module.launch_arguments(stream, "pipeline", grid, &[&bytes])?;
             if let Some((name, grid)) = target.followed_by {
-                self.module.launch_grid(&self.stream, name, grid, &args)?;
+                self.module.launch_grid(stream, name, grid, &args)?;
             }
         }
         if self.kernel.writes_status {

@@ -1,17 +1,14 @@
 //! The state of one run of a program: its stream, and what its stages have left for later ones.
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use datafusion::error::Result;
 
-use super::arguments::bind;
 use super::host::ExecutionContext;
-use super::launcher::Launcher;
 use super::partition::{SpillPartition, SpilledBuild};
 use super::relation::Relation;
-use crate::codegen::Kernel;
-use crate::device::{Buffer, Module, Stream};
+use crate::device::{Buffer, Stream};
 use crate::ir::{Program, ScratchId, StageId};
 
 /// The result of a stage.
@@ -42,7 +39,7 @@ pub struct Run<'a> {
     /// The program's scratch memory, and after it any that spilling adds.
     pub scratch: Vec<Option<Buffer>>,
     /// The bytes of stored strings. Later stages point into them too, so they stay to the end.
-    heaps: Vec<Buffer>,
+    pub heaps: Vec<Buffer>,
     /// Whether a batch stands in for a spilled stage. Its strings will be freed after the visit.
     pub is_visiting_batch: bool,
     /// Whether the present stage may have to read its sources again.
@@ -86,9 +83,17 @@ impl<'a> Run<'a> {
         self.outcomes.push(Some(outcome));
     }
 
-    pub fn retain_outcomes(&mut self, is_needed: impl Fn(StageId) -> bool) {
+    /// Frees the outcomes and the scratch memory that no later stage needs.
+    pub fn retain(
+        &mut self,
+        stages: impl Fn(StageId) -> bool,
+        scratch: impl Fn(ScratchId) -> bool,
+    ) {
         for (id, outcome) in self.outcomes.iter_mut().enumerate() {
-            outcome.take_if(|_| !is_needed(id));
+            outcome.take_if(|_| !stages(id));
+        }
+        for (id, buffer) in self.scratch.iter_mut().enumerate() {
+            buffer.take_if(|_| !scratch(id));
         }
     }
 
@@ -128,24 +133,6 @@ impl<'a> Run<'a> {
             wanted.fill.map(|byte| buffer.fill(byte)).transpose()?;
         }
         Ok(())
-    }
-
-    pub fn retain_scratch(&mut self, is_needed: impl Fn(ScratchId) -> bool) {
-        for (id, scratch) in self.scratch.iter_mut().enumerate() {
-            scratch.take_if(|_| !is_needed(id));
-        }
-    }
-
-    /// Binds a kernel to what it reads, all of which must be on the device.
-    pub fn launcher<'k>(&mut self, kernel: &'k Kernel) -> Result<Launcher<'k>> {
-        let start = Instant::now();
-        let module = Module::load(self.stream.gpu(), &kernel.source)?;
-        self.context.metrics.record_compilation(start.elapsed());
-        let scratch =
-            |id: usize| self.scratch[id].as_ref().expect("a planned kernel reads it").address();
-        let (bound, heap) = bind(&kernel.bindings, &self.stream, |id| self.relation(id), scratch)?;
-        self.heaps.push(heap);
-        Launcher::new(&self.stream, kernel, module, bound)
     }
 
     pub fn record_peak_memory(&self) {

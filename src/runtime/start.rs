@@ -38,36 +38,28 @@ pub fn start(
     connections: Connections,
     task: Arc<TaskContext>,
 ) -> Result<Vec<SendableRecordBatchStream>> {
-    let Connections {
-        inputs,
-        dynamic_filters,
-        host_filter,
-        properties,
-        metrics,
-        counted,
-        other_sources,
-    } = connections;
+    let Connections { dynamic_filters, host_filter, properties, metrics, .. } = connections;
     dynamic_filters.iter().try_for_each(|filter| filter.withdraw())?;
     let batch_size = task.session_config().batch_size();
-    let (output, partitions) = Output::new(&properties, host_filter, &metrics, batch_size);
+    let (finished, outcome) = oneshot::channel();
+    let (output, streams) = Output::new(&properties, host_filter, &metrics, batch_size, outcome);
     let mut context = ExecutionContext {
         gpu: executable.gpu.clone(),
-        metrics: RegionMetrics::new(&metrics, counted),
+        metrics: RegionMetrics::new(&metrics, connections.counted),
         spill_storage: SpillStorage::new(Arc::clone(&task), &metrics),
         task,
-        inputs: inputs.into_iter().map(Input::new).collect(),
+        inputs: connections.inputs.into_iter().map(Input::new).collect(),
         reading_order: executable.program.host_inputs().collect(),
         dynamic_filters,
         output,
     };
     let runtime = Handle::try_current().map_err(|error| exec_datafusion_err!("{error}"))?;
-    let (finished, outcome) = oneshot::channel();
     threads::spawn(move || {
         let _inside_runtime = runtime.enter();
-        let result = executable.run(&mut context, other_sources);
+        let result = executable.run(&mut context, connections.other_sources);
         // Whoever sees the streams end must find the memory given back.
         drop((context, executable));
         finished.send(result).ok();
     })?;
-    Ok(partitions.into_streams(outcome))
+    Ok(streams)
 }

@@ -55,10 +55,11 @@ impl ExecutionContext {
         {
             self.inputs[next].start(&self.gpu, &self.task);
         }
+        self.inputs[input].start(&self.gpu, &self.task);
         block_on(async {
             tokio::select! {
                 biased;
-                chunk = self.inputs[input].next(&self.gpu, &self.task) => chunk,
+                chunk = self.inputs[input].next() => chunk,
                 () = self.output.abandoned() => cancelled(),
             }
         })

@@ -43,18 +43,15 @@ impl Input {
         self.running.as_ref().is_some_and(|running| running.uploads.is_closed())
     }
 
+    /// Starts the plan, unless it has started.
     pub fn start(&mut self, gpu: &Gpu, context: &Arc<TaskContext>) {
         self.running.get_or_insert_with(|| Running::new(&self.plan, gpu, context));
     }
 
-    /// Starts the plan on the first call. `None` only once every partition has ended well.
-    pub async fn next(
-        &mut self,
-        gpu: &Gpu,
-        context: &Arc<TaskContext>,
-    ) -> Result<Option<PrefetchedChunk>> {
+    /// `None` only once every partition has ended well.
+    pub async fn next(&mut self) -> Result<Option<PrefetchedChunk>> {
         let Running { uploads, partitions, failure } =
-            self.running.get_or_insert_with(|| Running::new(&self.plan, gpu, context));
+            self.running.as_mut().expect("it has started");
         loop {
             tokio::select! {
                 biased;

@@ -14,7 +14,7 @@ use datafusion::physical_plan::PlanProperties;
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, RecordOutput};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::future::{join_all, select_ok};
-use futures::{FutureExt, StreamExt, stream};
+use futures::{FutureExt, Stream, StreamExt, stream};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::column::HostRows;
@@ -33,28 +33,32 @@ pub struct Output {
     filter: Option<HostFilter>,
 }
 
-pub struct Partitions {
-    schema: SchemaRef,
-    receivers: Vec<(mpsc::Receiver<Piece>, BaselineMetrics)>,
-}
-
 impl Output {
+    /// Also returns the partitions' streams. Each ends with the outcome of `run`, so none can pass
+    /// some of the rows off as all.
     pub fn new(
         properties: &PlanProperties,
         host_filter: Option<Arc<HostFilter>>,
         metrics: &ExecutionPlanMetricsSet,
         batch_size: usize,
-    ) -> (Self, Partitions) {
-        let channel = |partition| {
+        run: oneshot::Receiver<Result<()>>,
+    ) -> (Self, Vec<SendableRecordBatchStream>) {
+        let schema = properties.eq_properties.schema();
+        let panicked = |_| internal_err!("the GPU operator's thread panicked");
+        let failure =
+            run.map(move |ended| ended.unwrap_or_else(panicked).err().map(Arc::new)).shared();
+        let open = |partition| {
             let (sender, receiver) = mpsc::channel(BATCHES_PER_PARTITION);
-            (sender, (receiver, BaselineMetrics::new(metrics, partition)))
+            let batches = record_batches(receiver, BaselineMetrics::new(metrics, partition));
+            let failure = failure.clone().into_stream().flat_map(stream::iter);
+            let stream = batches.chain(failure.map(|error| Err(DataFusionError::Shared(error))));
+            let stream = RecordBatchStreamAdapter::new(Arc::clone(schema), stream);
+            (sender, Box::pin(stream) as SendableRecordBatchStream)
         };
-        let count = properties.partitioning.partition_count();
-        let (senders, receivers) = (0..count).map(channel).unzip();
-        let schema = Arc::clone(properties.eq_properties.schema());
+        let (senders, streams) = (0..properties.partitioning.partition_count()).map(open).unzip();
         let filter = host_filter.map(Arc::unwrap_or_clone);
-        let sent = Arc::clone(filter.as_ref().map_or(&schema, |filter| &filter.candidates));
-        (Self { senders, schema: sent, batch_size, filter }, Partitions { schema, receivers })
+        let schema = Arc::clone(filter.as_ref().map_or(schema, |filter| &filter.candidates));
+        (Self { senders, schema, batch_size, filter }, streams)
     }
 
     /// False if no partition is read any more.
@@ -106,30 +110,16 @@ impl Output {
     }
 }
 
-impl Partitions {
-    /// Every stream ends with the outcome of `run`, so none can pass some of the rows off as all.
-    pub fn into_streams(
-        self,
-        run: oneshot::Receiver<Result<()>>,
-    ) -> Vec<SendableRecordBatchStream> {
-        let panicked = |_| internal_err!("the GPU operator's thread panicked");
-        let outcome =
-            run.map(move |ended| ended.unwrap_or_else(panicked).map_err(Arc::new)).shared();
-        let into_stream = |(mut receiver, metrics): (mpsc::Receiver<Piece>, BaselineMetrics)| {
-            let metrics = Arc::new(metrics);
-            let batches =
-                stream::poll_fn(move |cx| receiver.poll_recv(cx)).flat_map(move |mut piece| {
-                    let metrics = Arc::clone(&metrics);
-                    stream::iter(iter::from_fn(move || {
-                        let _timer = metrics.elapsed_compute().timer();
-                        piece.next().map(|batch| batch.record_output(&metrics))
-                    }))
-                });
-            let failure = outcome.clone().map(|outcome| outcome.err().map(DataFusionError::Shared));
-            let stream =
-                batches.chain(failure.map(|error| stream::iter(error.map(Err))).flatten_stream());
-            Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), stream)) as _
-        };
-        self.receivers.into_iter().map(into_stream).collect()
-    }
+fn record_batches(
+    mut pieces: mpsc::Receiver<Piece>,
+    metrics: BaselineMetrics,
+) -> impl Stream<Item = Result<RecordBatch>> {
+    let metrics = Arc::new(metrics);
+    stream::poll_fn(move |cx| pieces.poll_recv(cx)).flat_map(move |mut piece| {
+        let metrics = Arc::clone(&metrics);
+        stream::iter(iter::from_fn(move || {
+            let _timer = metrics.elapsed_compute().timer();
+            piece.next().map(|batch| batch.record_output(&metrics))
+        }))
+    })
 }

@@ -52,12 +52,9 @@ impl Uploader {
         context: &TaskContext,
     ) -> (Arc<Self>, mpsc::Receiver<Upload>) {
         let (uploads, receiver) = mpsc::channel(CHUNKS_PER_CORE * *CORES);
-        let (memory, only_one) =
-            (HostMemory::new("GpuUpload", context), Arc::new(Semaphore::new(1)));
-        (
-            Arc::new(Self { gpu, types, uploads, queue: Mutex::default(), memory, only_one }),
-            receiver,
-        )
+        let memory = HostMemory::new("GpuUpload", context);
+        let (queue, only_one) = (Mutex::default(), Arc::new(Semaphore::new(1)));
+        (Arc::new(Self { gpu, types, uploads, queue, memory, only_one }), receiver)
     }
 
     /// Waits for room, but not for the upload.

@@ -1,8 +1,6 @@
 //! A hash join's build side: stores the rows, and then indexes them by their last column. If they
 //! outgrow the device, they all move to spill partitions.
 
-use std::ops::Range;
-
 use datafusion::error::Result;
 
 use super::interface::{Sink, SinkLimits, SinkState};
@@ -109,35 +107,22 @@ impl BuildState {
 }
 
 impl SinkState for BuildState {
-    unsafe fn consume(
-        &mut self,
-        run: &mut Run,
-        launcher: &mut Launcher,
-        work: Work,
-        transient: Range<u64>,
-    ) -> Result<Option<Work>> {
-        let mut rest = Some(work);
-        while let Some(work) = rest {
-            self.spill_if_outgrown(run.context, work.len())?;
-            let first_new = self.rows.len();
-            // SAFETY: the caller's promise.
-            rest = unsafe { self.rows.append(run.context, launcher, work) }?;
-            if let Some(partitioner) = &mut self.partitioner {
-                self.rows.spill(run.context, 0..self.rows.len(), partitioner)?;
-                self.rows.clear_for_more()?;
-            } else {
-                self.rows.copy_strings(first_new, &transient)?;
-            }
+    unsafe fn consume(&mut self, launcher: &mut Launcher, work: Work) -> Result<Option<Work>> {
+        self.spill_if_outgrown(launcher.run.context, work.len())?;
+        let (first_new, transient) = (self.rows.len(), work.transient(launcher.run));
+        // SAFETY: the caller's promise.
+        let rest = unsafe { self.rows.append(launcher, work) }?;
+        if let Some(partitioner) = &mut self.partitioner {
+            self.rows.spill(launcher.run.context, 0..self.rows.len(), partitioner)?;
+            self.rows.clear_for_more()?;
+        } else {
+            self.rows.copy_strings(first_new, &transient)?;
         }
-        Ok(None)
+        Ok(rest)
     }
 
-    fn morsel_rows(&self) -> usize {
-        self.rows.slice_rows()
-    }
-
-    fn rows_taken(&self) -> Option<usize> {
-        Some(self.rows.rows_taken())
+    fn rows(&self) -> Option<&RowBuffer> {
+        Some(&self.rows)
     }
 
     fn finish(mut self: Box<Self>, run: &mut Run) -> Result<Outcome> {

@@ -1,7 +1,5 @@
 //! Drops the rows of pipelines that run only for their effects on scratch memory.
 
-use std::ops::Range;
-
 use datafusion::error::Result;
 
 use super::interface::{Sink, SinkLimits, SinkState, SpilledInput};
@@ -35,19 +33,9 @@ impl Sink for Discard {
 }
 
 impl SinkState for Discard {
-    unsafe fn consume(
-        &mut self,
-        run: &mut Run,
-        launcher: &mut Launcher,
-        work: Work,
-        _: Range<u64>,
-    ) -> Result<Option<Work>> {
-        let mut rest = Some(work);
-        while let Some(work) = rest {
-            let target = Target::new(SinkArgs::default(), plain_grid(&run.stream, work.len()));
-            // SAFETY: the caller's promise, and the kernel writes nothing to a sink.
-            rest = unsafe { launcher.launch(run.context, target, work) }?.rest;
-        }
-        Ok(None)
+    unsafe fn consume(&mut self, launcher: &mut Launcher, work: Work) -> Result<Option<Work>> {
+        let target = Target::new(SinkArgs::default(), plain_grid(&launcher.run.stream, work.len()));
+        // SAFETY: the caller's promise, and the kernel writes nothing to a sink.
+        Ok(unsafe { launcher.launch(target, work) }?.rest)
     }
 }

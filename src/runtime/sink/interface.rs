@@ -1,9 +1,8 @@
 //! What the pipeline executor asks of a sink.
 
-use std::ops::Range;
-
 use datafusion::error::Result;
 
+use super::row_buffer::{RowBuffer, SLICES_PER_BATCH};
 use crate::codegen::{Kernel, SinkCode, generate};
 use crate::device::{Buffer, Gpu, Stream};
 use crate::ir::Pipeline;
@@ -61,28 +60,21 @@ pub enum SpilledInput {
 
 /// A sink while it fills.
 pub trait SinkState {
-    /// Launches the pipeline's kernel until all of `work` is in the sink. If the sink freezes, it
-    /// returns the rest. Strings at the `transient` addresses are about to be freed.
+    /// Launches the pipeline's kernel, and returns what is left of `work`. It is called again with
+    /// that, unless it has frozen.
     ///
     /// # Safety
     /// The kernel was generated for this sink, and the work's rows exist in its source.
-    unsafe fn consume(
-        &mut self,
-        run: &mut Run,
-        launcher: &mut Launcher,
-        work: Work,
-        transient: Range<u64>,
-    ) -> Result<Option<Work>>;
+    unsafe fn consume(&mut self, launcher: &mut Launcher, work: Work) -> Result<Option<Work>>;
+
+    /// The rows or groups, if it stores them. When few source rows get there, its morsels grow.
+    fn rows(&self) -> Option<&RowBuffer> {
+        None
+    }
 
     /// How many source rows it would like at a time.
     fn morsel_rows(&self) -> usize {
-        usize::MAX
-    }
-
-    /// All the rows or groups that it has taken, if it stores them. When few of the source rows
-    /// reach it, its morsels grow.
-    fn rows_taken(&self) -> Option<usize> {
-        None
+        self.rows().map_or(usize::MAX, RowBuffer::slice_rows)
     }
 
     fn status(&self) -> SinkStatus {
@@ -127,8 +119,6 @@ impl SinkStatus {
     }
 }
 
-/// A slice of rows takes no more than a batch's bytes over this, and nor do a partition's groups.
-pub const SLICES_PER_BATCH: usize = 4;
 /// A stage this many times smaller than a batch is not worth spilling.
 const SMALL_STAGES_PER_BATCH: usize = 16;
 

@@ -1,7 +1,5 @@
 //! Stores rows on the device, for a stage that is no pipeline to take. It does not spill.
 
-use std::ops::Range;
-
 use datafusion::error::Result;
 
 use super::interface::{Sink, SinkLimits, SinkState};
@@ -34,28 +32,19 @@ impl Sink for Materialize<'_> {
 struct MaterializeState(RowBuffer);
 
 impl SinkState for MaterializeState {
-    unsafe fn consume(
-        &mut self,
-        run: &mut Run,
-        launcher: &mut Launcher,
-        work: Work,
-        transient: Range<u64>,
-    ) -> Result<Option<Work>> {
-        let (first_new, mut rest) = (self.0.len(), Some(work));
+    unsafe fn consume(&mut self, launcher: &mut Launcher, work: Work) -> Result<Option<Work>> {
+        let (first_new, transient) = (self.0.len(), work.transient(launcher.run));
+        let mut rest = Some(work);
         while let Some(work) = rest {
             // SAFETY: the caller's promise.
-            rest = unsafe { self.0.append(run.context, launcher, work) }?;
+            rest = unsafe { self.0.append(launcher, work) }?;
         }
         self.0.copy_strings(first_new, &transient)?;
         Ok(None)
     }
 
-    fn morsel_rows(&self) -> usize {
-        self.0.slice_rows()
-    }
-
-    fn rows_taken(&self) -> Option<usize> {
-        Some(self.0.rows_taken())
+    fn rows(&self) -> Option<&RowBuffer> {
+        Some(&self.0)
     }
 
     fn finish(self: Box<Self>, _: &mut Run) -> Result<Outcome> {

@@ -13,6 +13,7 @@ use aggregate::{NumberedGroups, Slots, Ungrouped};
 pub use build::BuildState;
 pub use interface::{Sink, SinkLimits, SinkState, SinkStatus, SpilledInput};
 pub use partition::PartitionWriter;
+pub use row_buffer::RowBuffer;
 
 use crate::ir::{self, Addressing, PipelineStage};
 

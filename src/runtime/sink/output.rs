@@ -49,41 +49,30 @@ struct OutputState {
 }
 
 impl SinkState for OutputState {
-    unsafe fn consume(
-        &mut self,
-        run: &mut Run,
-        launcher: &mut Launcher,
-        work: Work,
-        _: Range<u64>,
-    ) -> Result<Option<Work>> {
+    unsafe fn consume(&mut self, launcher: &mut Launcher, work: Work) -> Result<Option<Work>> {
         if self.order_columns > 0 {
             // SAFETY: the caller's promise.
-            return unsafe { self.consume_in_order(run, launcher, &work) }.map(|()| None);
+            return unsafe { self.consume_in_order(launcher, &work) }.map(|()| None);
         }
         let counters = launcher.counters()?;
         // SAFETY: here and below, the caller's promise.
-        let mut rest =
-            match unsafe { self.rows.append(run.context, launcher, work.with_rows(work.rows())) } {
-                Err(DataFusionError::ArrowError(..)) => {
-                    launcher.restore_counters(&counters)?;
-                    return unsafe { self.consume_in_order(run, launcher, &work) }.map(|()| None);
-                }
-                rest => rest?,
-            };
-        self.flush(run)?;
+        let mut rest = match unsafe { self.rows.append(launcher, work.with_rows(work.rows())) } {
+            Err(DataFusionError::ArrowError(..)) => {
+                launcher.restore_counters(&counters)?;
+                return unsafe { self.consume_in_order(launcher, &work) }.map(|()| None);
+            }
+            rest => rest?,
+        };
+        self.flush(launcher.run)?;
         while let Some(work) = rest {
-            rest = unsafe { self.rows.append(run.context, launcher, work) }?;
-            self.flush(run)?;
+            rest = unsafe { self.rows.append(launcher, work) }?;
+            self.flush(launcher.run)?;
         }
         Ok(None)
     }
 
-    fn morsel_rows(&self) -> usize {
-        self.rows.slice_rows()
-    }
-
-    fn rows_taken(&self) -> Option<usize> {
-        Some(self.rows.rows_taken())
+    fn rows(&self) -> Option<&RowBuffer> {
+        Some(&self.rows)
     }
 }
 
@@ -96,12 +85,7 @@ impl OutputState {
     ///
     /// # Safety
     /// As for [`SinkState::consume`].
-    unsafe fn consume_in_order(
-        &mut self,
-        run: &mut Run,
-        launcher: &mut Launcher,
-        whole: &Work,
-    ) -> Result<()> {
+    unsafe fn consume_in_order(&mut self, launcher: &mut Launcher, whole: &Work) -> Result<()> {
         let (mut rows, mut step) = (whole.rows(), whole.len());
         while !rows.is_empty() {
             let (end, counters) = (rows.end.min(rows.start + step), launcher.counters()?);
@@ -111,7 +95,7 @@ impl OutputState {
                     unfinished.take_if(|_| step == 1 || self.rows.len() < self.rows.slice_rows())
             {
                 // SAFETY: the caller's promise.
-                rest = unsafe { self.rows.append(run.context, launcher, work) };
+                rest = unsafe { self.rows.append(launcher, work) };
             }
             match rest {
                 Ok(None)
@@ -122,7 +106,7 @@ impl OutputState {
                     if step < rows.len() && self.has_room_for_longer_range()? {
                         step *= RANGE_FACTOR;
                     }
-                    self.flush(run)?;
+                    self.flush(launcher.run)?;
                 }
                 Err(error) if step == 1 || !matches!(error, DataFusionError::ArrowError(..)) => {
                     return Err(error);

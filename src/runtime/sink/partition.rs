@@ -1,8 +1,6 @@
 //! Spills a pipeline's rows to a partitioner. No stage is planned with this sink: spilling puts it
 //! in the place of one that has no room.
 
-use std::ops::Range;
-
 use datafusion::error::Result;
 
 use super::interface::SinkState;
@@ -12,7 +10,6 @@ use crate::device::{Gpu, Stream};
 use crate::ir::Pipeline;
 use crate::runtime::launcher::{Launcher, Work};
 use crate::runtime::partition::Partitioner;
-use crate::runtime::run::Run;
 
 pub struct PartitionWriter<'a> {
     rows: RowBuffer,
@@ -35,28 +32,15 @@ impl<'a> PartitionWriter<'a> {
 }
 
 impl SinkState for PartitionWriter<'_> {
-    unsafe fn consume(
-        &mut self,
-        run: &mut Run,
-        launcher: &mut Launcher,
-        work: Work,
-        _: Range<u64>,
-    ) -> Result<Option<Work>> {
-        let mut rest = Some(work);
-        while let Some(work) = rest {
-            // SAFETY: the caller's promise.
-            rest = unsafe { self.rows.append(run.context, launcher, work) }?;
-            self.rows.spill(run.context, 0..self.rows.len(), self.partitioner)?;
-            self.rows.clear_for_more()?;
-        }
-        Ok(None)
+    unsafe fn consume(&mut self, launcher: &mut Launcher, work: Work) -> Result<Option<Work>> {
+        // SAFETY: the caller's promise.
+        let rest = unsafe { self.rows.append(launcher, work) }?;
+        self.rows.spill(launcher.run.context, 0..self.rows.len(), self.partitioner)?;
+        self.rows.clear_for_more()?;
+        Ok(rest)
     }
 
-    fn morsel_rows(&self) -> usize {
-        self.rows.slice_rows()
-    }
-
-    fn rows_taken(&self) -> Option<usize> {
-        Some(self.rows.rows_taken())
+    fn rows(&self) -> Option<&RowBuffer> {
+        Some(&self.rows)
     }
 }

@@ -5,7 +5,6 @@ use std::time::Instant;
 
 use datafusion::error::Result;
 
-use super::interface::SLICES_PER_BATCH;
 use crate::codegen::args::SinkArgs;
 use crate::codegen::{SinkCode, Statement};
 use crate::column::{HostRows, MOVE_TEXT_SOURCE, RowStore, Type, download, download_pinned};
@@ -17,6 +16,8 @@ use crate::runtime::launcher::{Launcher, Target, Work, plain_grid};
 use crate::runtime::partition::Partitioner;
 use crate::runtime::relation::Relation;
 
+/// A slice of rows takes no more than a batch's bytes over this, and nor do a partition's groups.
+pub const SLICES_PER_BATCH: usize = 4;
 /// Fewer rows than a chunk's over this are not worth pinned memory, or a job of their own.
 const SMALL_SPILLS_PER_CHUNK: usize = 8;
 
@@ -113,20 +114,15 @@ impl RowBuffer {
     ///
     /// # Safety
     /// The kernel stores columns of these types, and the work's rows exist in its source.
-    pub unsafe fn append(
-        &mut self,
-        context: &ExecutionContext,
-        launcher: &mut Launcher,
-        work: Work,
-    ) -> Result<Option<Work>> {
+    pub unsafe fn append(&mut self, launcher: &mut Launcher, work: Work) -> Result<Option<Work>> {
         let most = if launcher.kernel.places_rows { usize::MAX } else { self.slice_rows() };
         self.make_room(work.len().min(most), work.len().min(most))?;
-        let capacity = self.store.capacity();
-        let target = Target::new(self.args(capacity), plain_grid(&self.stream, work.len()));
+        let args = self.args(self.store.capacity());
+        let target = Target::new(args, plain_grid(&self.stream, work.len()));
         // SAFETY: the caller's promise. The kernel wrote every row that it numbered below the limit.
         unsafe {
-            let launched = launcher.launch(context, target, work)?;
-            self.store.set_len(launched.len.min(capacity));
+            let launched = launcher.launch(target, work)?;
+            self.store.set_len(launched.len.min(self.store.capacity()));
             Ok(launched.rest)
         }
     }

@@ -23,7 +23,7 @@ impl Morsel {
     /// `rows_read` counts the source's rows, and so gives each its number.
     pub fn of_chunk(chunk: PrefetchedChunk, stream: &Stream, rows_read: &mut u64) -> Result<Self> {
         let chunk = chunk.move_to(stream)?;
-        let work = Work::in_chunk(&chunk.memory, chunk.rows, *rows_read);
+        let work = Work::in_chunk(&chunk, *rows_read);
         *rows_read += chunk.rows as u64;
         Ok(Self { work, chunk: Some(chunk) })
     }

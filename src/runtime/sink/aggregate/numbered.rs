@@ -5,8 +5,6 @@
 //! it takes from there the rows of its own groups, and partitions the others by their keys' hash.
 //! So each group is whole in one place, and no function needs a way to merge states.
 
-use std::ops::Range;
-
 use datafusion::error::Result;
 
 use super::code::{accumulators, add_to_group, inputs, with_states};
@@ -83,37 +81,23 @@ struct NumberedState<'a> {
 }
 
 impl SinkState for NumberedState<'_> {
-    unsafe fn consume(
-        &mut self,
-        run: &mut Run,
-        launcher: &mut Launcher,
-        work: Work,
-        transient: Range<u64>,
-    ) -> Result<Option<Work>> {
-        let mut rest = Some(work);
-        while let Some(work) = rest {
-            if self.is_outgrown(work.len()) {
-                self.diverted = Some(self.partitioner(run.context, 1));
-                return Ok(Some(work));
-            }
-            let (grid, first_new) = (self.grid(work.len()), self.keys.len());
-            let overshoot = self.overshoot(work.len());
-            self.keys
-                .make_room(work.len().min(self.keys.slice_rows()) + overshoot, 1 + overshoot)?;
-            let limit = self.keys.store.capacity() - overshoot;
-            // SAFETY: the caller's promise, and there is room for all that may pass the limit.
-            rest = unsafe { self.launch(run.context, launcher, work, grid, limit) }?;
-            self.keys.copy_strings(first_new, &transient)?;
+    unsafe fn consume(&mut self, launcher: &mut Launcher, work: Work) -> Result<Option<Work>> {
+        if self.is_outgrown(work.len()) {
+            self.diverted = Some(self.partitioner(launcher.run.context, 1));
+            return Ok(Some(work));
         }
-        Ok(None)
+        let (first_new, transient) = (self.keys.len(), work.transient(launcher.run));
+        let (grid, overshoot) = (self.grid(work.len()), self.overshoot(work.len()));
+        self.keys.make_room(work.len().min(self.keys.slice_rows()) + overshoot, 1 + overshoot)?;
+        let limit = self.keys.store.capacity() - overshoot;
+        // SAFETY: the caller's promise, and there is room for all that may pass the limit.
+        let rest = unsafe { self.launch(launcher, work, grid, limit) }?;
+        self.keys.copy_strings(first_new, &transient)?;
+        Ok(rest)
     }
 
-    fn morsel_rows(&self) -> usize {
-        self.keys.slice_rows()
-    }
-
-    fn rows_taken(&self) -> Option<usize> {
-        Some(self.keys.rows_taken())
+    fn rows(&self) -> Option<&RowBuffer> {
+        Some(&self.keys)
     }
 
     fn status(&self) -> SinkStatus {
@@ -186,7 +170,6 @@ impl NumberedState<'_> {
     /// As for [`SinkState::consume`], and the keys have room for every group that may be started.
     unsafe fn launch(
         &mut self,
-        context: &ExecutionContext,
         launcher: &mut Launcher,
         work: Work,
         grid: Grid,
@@ -200,13 +183,11 @@ impl NumberedState<'_> {
         }
         let (groups, shared_bytes) = self.states.args(len);
         let groups = GroupArgs { table: self.table.uncapped(), ..groups };
-        let target = Target::new(
-            SinkArgs { groups, ..self.keys.args(limit) },
-            Grid { shared_bytes, ..grid },
-        );
+        let args = SinkArgs { groups, ..self.keys.args(limit) };
         // SAFETY: the caller's promise. The kernel wrote the keys of every group that it numbered.
         unsafe {
-            let launched = launcher.launch(context, target, work)?;
+            let launched =
+                launcher.launch(Target::new(args, Grid { shared_bytes, ..grid }), work)?;
             self.keys.store.set_len(launched.len.min(capacity));
             Ok(launched.rest)
         }
@@ -220,16 +201,14 @@ impl NumberedState<'_> {
     ) -> Result<Vec<SpillPartition>> {
         let (gpu, pipeline) = (run.stream.gpu().clone(), self.sink.stage.reloading_pipeline());
         let kernel = self.sink.kernel(&gpu, &pipeline);
-        let (mut launcher, mut others) =
-            (run.launcher(&kernel)?, self.partitioner(run.context, FAN_OUT));
+        let mut others = self.partitioner(run.context, FAN_OUT);
+        let mut launcher = Launcher::new(run, &kernel)?;
         for upload in rows.upload(&gpu, &pipeline.columns, Vec::new())? {
-            let upload = upload?;
-            let chunk = upload.chunk.move_to(&run.stream)?;
-            let work = Work::in_chunk(&chunk.memory, chunk.rows, 0);
-            let grid =
-                grid(&run.stream, gpu.properties().aggregate_threads, chunk.rows, chunk.rows);
+            let (upload, stream) = (upload?, &self.keys.stream);
+            let chunk = upload.chunk.move_to(stream)?;
+            let grid = grid(stream, gpu.properties().aggregate_threads, chunk.rows, chunk.rows);
             // SAFETY: the kernel is this sink's and reads only the chunk. At limit 0 no group starts.
-            let rest = unsafe { self.launch(run.context, &mut launcher, work, grid, 0) }?;
+            let rest = unsafe { self.launch(&mut launcher, Work::in_chunk(&chunk, 0), grid, 0) }?;
             self.keep_chunk(chunk.memory)?;
             if let Some(rest) = rest {
                 others.push_selected(upload.batches, rest.suspended_rows()?)?;

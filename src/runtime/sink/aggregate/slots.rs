@@ -4,17 +4,15 @@
 //! Hashed slots are sized from an estimate. If they overflow, the stage starts again with more, and
 //! if those have no room, all its rows are spilled.
 
-use std::ops::Range;
-
 use datafusion::error::Result;
 
 use super::code::{accumulators, inputs, with_states};
 use super::local_states::LocalStates;
 use super::radix_partitions::RadixPartitions;
-use super::states::with_state_columns;
-use crate::codegen::args::{GroupArgs, ResetArgs, SinkArgs};
+use super::states::GroupStates;
+use crate::codegen::args::{GroupArgs, SinkArgs};
 use crate::codegen::{Kernel, SinkCode, Statement};
-use crate::device::{Buffer, Module, Stream};
+use crate::device::{Module, Stream};
 use crate::ir::{Addressing, Pipeline, State};
 use crate::runtime::launcher::{Launcher, Target, Work, grid};
 use crate::runtime::partition::{FAN_OUT, Partitioner, Partitioning};
@@ -106,11 +104,9 @@ impl Sink for Slots<'_> {
             let partitioning = Partitioning::Hash { level: limits.level };
             return Ok(Box::new(NoRoom(Partitioner::new(run.context, FAN_OUT, partitioning))));
         }
-        let states = Buffer::new(stream, slots * state.bytes)?;
-        let reset = ResetArgs { states: states.address(), count: slots as u64 };
-        let module = Module::load(stream.gpu(), &kernel.source)?;
-        // SAFETY: by the caller's promise, the module lays out the states as `State` does.
-        unsafe { module.launch(stream, "reset_states", slots, &reset) }?;
+        let mut states = GroupStates::new(stream, state)?;
+        // SAFETY: the caller's promise.
+        unsafe { states.grow(slots, 0, &Module::load(stream.gpu(), &kernel.source)?) }?;
         let probe_cap = FIRST_PROBE_CAP.saturating_mul(growth).min(slots) as u64;
         Ok(Box::new(SlotsState {
             stream: stream.clone(),
@@ -119,7 +115,7 @@ impl Sink for Slots<'_> {
             shared_bytes,
             // Dense keys often come in order, and then have no random access to spare.
             suits_partitions: self.is_hashed()
-                && states.len() > RadixPartitions::most_bytes_without(stream),
+                && slots * state.bytes > RadixPartitions::most_bytes_without(stream),
             states,
             has_overflowed: false,
         }))
@@ -129,7 +125,7 @@ impl Sink for Slots<'_> {
 struct SlotsState<'a> {
     stream: Stream,
     state: &'a State,
-    states: Buffer,
+    states: GroupStates<'a>,
     args: GroupArgs,
     shared_bytes: usize,
     suits_partitions: bool,
@@ -147,31 +143,21 @@ impl SlotsState<'_> {
 }
 
 impl SinkState for SlotsState<'_> {
-    unsafe fn consume(
-        &mut self,
-        run: &mut Run,
-        launcher: &mut Launcher,
-        work: Work,
-        _: Range<u64>,
-    ) -> Result<Option<Work>> {
-        let (stream, mut rest) = (&self.stream, Some(work));
-        while let Some(work) = rest {
-            let mut grid =
-                grid(stream, stream.gpu().properties().aggregate_threads, work.len(), work.len());
-            let lists = |rows| RadixPartitions::new(stream, grid.blocks, rows, self.state.bytes);
-            let partitions = self.partitioned_rows(work.len()).map(lists).transpose()?;
-            let mut args = SinkArgs { groups: self.args, ..SinkArgs::default() };
-            grid.shared_bytes = self.shared_bytes;
-            if let Some(partitions) = &partitions {
-                (args.groups.partitions, grid.shared_bytes) = partitions.args(self.shared_bytes);
-            }
-            let followed_by = partitions.as_ref().map(|partitions| partitions.drain(stream));
-            // SAFETY: the caller's promise. The pipeline writes each list that is then drained.
-            let launched =
-                unsafe { launcher.launch(run.context, Target { args, grid, followed_by }, work) }?;
-            (self.has_overflowed, rest) = (launched.has_overflowed, launched.rest);
+    unsafe fn consume(&mut self, launcher: &mut Launcher, work: Work) -> Result<Option<Work>> {
+        let (stream, rows) = (&self.stream, work.len());
+        let mut grid = grid(stream, stream.gpu().properties().aggregate_threads, rows, rows);
+        let lists = |rows| RadixPartitions::new(stream, grid.blocks, rows, self.state.bytes);
+        let partitions = self.partitioned_rows(rows).map(lists).transpose()?;
+        let mut args = SinkArgs { groups: self.args, ..SinkArgs::default() };
+        grid.shared_bytes = self.shared_bytes;
+        if let Some(partitions) = &partitions {
+            (args.groups.partitions, grid.shared_bytes) = partitions.args(self.shared_bytes);
         }
-        Ok(None)
+        let followed_by = partitions.as_ref().map(|partitions| partitions.drain(stream));
+        // SAFETY: the caller's promise. The pipeline writes each list that is then drained.
+        let launched = unsafe { launcher.launch(Target { args, grid, followed_by }, work) }?;
+        self.has_overflowed = launched.has_overflowed;
+        Ok(launched.rest)
     }
 
     fn morsel_rows(&self) -> usize {
@@ -184,7 +170,7 @@ impl SinkState for SlotsState<'_> {
 
     fn finish(self: Box<Self>, _: &mut Run) -> Result<Outcome> {
         let slots = Relation { len: self.args.slots as usize, ..Relation::default() };
-        Ok(Outcome::OnDevice(with_state_columns(slots, self.state, self.states)))
+        Ok(Outcome::OnDevice(self.states.finish(slots)))
     }
 }
 
@@ -192,13 +178,7 @@ impl SinkState for SlotsState<'_> {
 struct NoRoom(Partitioner);
 
 impl SinkState for NoRoom {
-    unsafe fn consume(
-        &mut self,
-        _: &mut Run,
-        _: &mut Launcher,
-        work: Work,
-        _: Range<u64>,
-    ) -> Result<Option<Work>> {
+    unsafe fn consume(&mut self, _: &mut Launcher, work: Work) -> Result<Option<Work>> {
         Ok(Some(work))
     }
 

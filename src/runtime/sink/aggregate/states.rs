@@ -1,4 +1,4 @@
-//! The states of groups that are numbered from 0, and the strings that they point to.
+//! The states of an aggregate's groups or slots, and the strings that they point to.
 
 use datafusion::error::Result;
 
@@ -9,17 +9,6 @@ use crate::column::{ANY_ADDRESS, MOVE_TEXT_SOURCE, TextMove, Texts};
 use crate::device::{Buffer, Module, Stream};
 use crate::ir::State;
 use crate::runtime::relation::Relation;
-
-/// Adds the columns of `states` to a relation with a row for each.
-pub fn with_state_columns(mut relation: Relation, state: &State, states: Buffer) -> Relation {
-    relation.columns.extend(state.columns.iter().map(|&offset| Stored {
-        values: states.address() + offset as u64,
-        validity: 0,
-        stride: state.bytes as u64,
-    }));
-    relation.buffers.push(states);
-    relation
-}
 
 pub struct GroupStates<'a> {
     stream: Stream,
@@ -39,6 +28,10 @@ impl<'a> GroupStates<'a> {
     pub fn new(stream: &Stream, state: &'a State) -> Result<Self> {
         let (states, text_memory) = (Buffer::new(stream, 0)?, vec![Buffer::new(stream, 0)?]);
         Ok(Self { stream: stream.clone(), state, states, capacity: 0, text_memory })
+    }
+
+    pub fn address(&self) -> u64 {
+        self.states.address()
     }
 
     pub fn capacity(&self) -> usize {
@@ -96,9 +89,15 @@ impl<'a> GroupStates<'a> {
         self.text_memory.iter().map(Buffer::len).sum()
     }
 
-    /// Adds its columns to the groups' `keys`.
-    pub fn finish(self, mut keys: Relation) -> Relation {
-        keys.heaps.extend(self.text_memory);
-        with_state_columns(keys, self.state, self.states)
+    /// Adds its columns to a relation with a row for each state.
+    pub fn finish(self, mut relation: Relation) -> Relation {
+        relation.columns.extend(self.state.columns.iter().map(|&offset| Stored {
+            values: self.states.address() + offset as u64,
+            validity: 0,
+            stride: self.state.bytes as u64,
+        }));
+        relation.heaps.extend(self.text_memory);
+        relation.buffers.push(self.states);
+        relation
     }
 }

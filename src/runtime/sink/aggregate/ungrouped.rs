@@ -1,7 +1,5 @@
 //! An aggregate with no keys. Each thread accumulates in its registers.
 
-use std::ops::Range;
-
 use datafusion::error::Result;
 
 use super::code::{accumulators, add_to_group, inputs, with_states};
@@ -48,21 +46,12 @@ impl Sink for Ungrouped<'_> {
 struct UngroupedState<'a>(GroupStates<'a>);
 
 impl SinkState for UngroupedState<'_> {
-    unsafe fn consume(
-        &mut self,
-        run: &mut Run,
-        launcher: &mut Launcher,
-        work: Work,
-        _: Range<u64>,
-    ) -> Result<Option<Work>> {
-        let ((groups, shared_bytes), mut rest) = (self.0.args(1), Some(work));
-        while let Some(work) = rest {
-            let grid = Grid { shared_bytes, ..plain_grid(&run.stream, work.len()) };
-            let target = Target::new(SinkArgs { groups, ..SinkArgs::default() }, grid);
-            // SAFETY: the caller's promise, and the one state exists.
-            rest = unsafe { launcher.launch(run.context, target, work) }?.rest;
-        }
-        Ok(None)
+    unsafe fn consume(&mut self, launcher: &mut Launcher, work: Work) -> Result<Option<Work>> {
+        let (groups, shared_bytes) = self.0.args(1);
+        let grid = Grid { shared_bytes, ..plain_grid(&launcher.run.stream, work.len()) };
+        let target = Target::new(SinkArgs { groups, ..SinkArgs::default() }, grid);
+        // SAFETY: the caller's promise, and the one state exists.
+        Ok(unsafe { launcher.launch(target, work) }?.rest)
     }
 
     fn keep_chunk(&mut self, chunk: Buffer) -> Result<()> {
