@@ -15,7 +15,6 @@ mod host;
 mod host_filter;
 mod launcher;
 mod partition;
-mod relation;
 mod run;
 mod sink;
 mod source;

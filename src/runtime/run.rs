@@ -7,9 +7,12 @@ use datafusion::error::Result;
 
 use super::host::ExecutionContext;
 use super::partition::{SpillPartition, SpilledBuild};
-use super::relation::Relation;
+use crate::codegen::args::JoinArgs;
+use crate::column::RowStore;
+use crate::column::args::Stored;
 use crate::device::{Buffer, Stream};
 use crate::ir::{Program, ScratchId, StageId};
+use crate::table::RawMultimap;
 
 /// The result of a stage.
 pub enum Outcome {
@@ -17,6 +20,24 @@ pub enum Outcome {
     /// A join's build side, all of which is on the host.
     SpilledBuild(SpilledBuild),
     SpilledGroups(SpilledGroups),
+}
+
+/// What a finished stage leaves on the device.
+#[derive(Default)]
+pub struct Relation {
+    pub len: usize,
+    pub columns: Vec<Stored>,
+    /// The memory of its first columns.
+    pub rows: Option<RowStore>,
+    /// What its strings point into.
+    pub heaps: Vec<Buffer>,
+    /// Any other memory that `columns` or `join` point into.
+    pub buffers: Vec<Buffer>,
+    /// The fields from here on are set for a join's build side.
+    pub join: JoinArgs,
+    /// A bit for each row, set once it has matched.
+    pub matched: Option<Buffer>,
+    pub index: Option<RawMultimap>,
 }
 
 /// The groups of an aggregate that had room, and the input rows of the others.
@@ -75,7 +96,7 @@ impl<'a> Run<'a> {
         self.matches_nothing.push(match &mut outcome {
             Outcome::OnDevice(relation) => {
                 self.heaps.append(&mut relation.heaps);
-                relation.matches_nothing()
+                relation.index.as_ref().is_some_and(RawMultimap::is_empty)
             }
             Outcome::SpilledBuild(build) => !build.has_key,
             Outcome::SpilledGroups(_) => false,

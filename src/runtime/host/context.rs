@@ -11,7 +11,7 @@ use super::dynamic_filter::DynamicFilter;
 use super::input::Input;
 use super::metrics::RegionMetrics;
 use super::output::Output;
-use super::spill_store::SpillStorage;
+use super::spill_storage::SpillStorage;
 use crate::column::{HostRows, PrefetchedChunk};
 use crate::device::Gpu;
 

@@ -27,14 +27,6 @@ pub struct BoundedKey {
     pub data_type: DataType,
 }
 
-fn binary(
-    left: Arc<dyn PhysicalExpr>,
-    op: Operator,
-    right: Arc<dyn PhysicalExpr>,
-) -> Arc<dyn PhysicalExpr> {
-    Arc::new(BinaryExpr::new(left, op, right))
-}
-
 impl DynamicFilter {
     /// A scan may start before its run's bounds are known, and must not prune by an earlier run's.
     pub fn withdraw(&self) -> Result<()> {
@@ -48,26 +40,21 @@ impl DynamicFilter {
             fields.map(|data_type| Field::new("", data_type.clone(), true)).collect();
         let bounds = bounds.batch(&Arc::new(Schema::new(fields)), 0..1)?;
 
-        let terms = self.keys.iter().zip(bounds.columns().chunks(2)).map(|(key, bounds)| {
-            let bound = |at: usize, op| -> Result<_> {
-                Ok(binary(
-                    Arc::clone(&key.probe),
-                    op,
-                    lit(ScalarValue::try_from_array(&bounds[at], 0)?),
-                ))
-            };
-            let within = match bounds[0].is_null(0) {
-                true => lit(false),
-                false => {
-                    binary(bound(0, Operator::GtEq)?, Operator::And, bound(1, Operator::LtEq)?)
-                }
-            };
-            Ok(match self.nulls_match {
-                true => binary(within, Operator::Or, is_null(Arc::clone(&key.probe))?),
+        let binary =
+            |left, op, right| Arc::new(BinaryExpr::new(left, op, right)) as Arc<dyn PhysicalExpr>;
+        let mut terms = Vec::new();
+        for (BoundedKey { probe, .. }, bounds) in self.keys.iter().zip(bounds.columns().chunks(2)) {
+            let bound = |at: usize| ScalarValue::try_from_array(&bounds[at], 0).map(lit);
+            let above = binary(Arc::clone(probe), Operator::GtEq, bound(0)?);
+            let below = binary(Arc::clone(probe), Operator::LtEq, bound(1)?);
+            let within =
+                if bounds[0].is_null(0) { lit(false) } else { binary(above, Operator::And, below) };
+            terms.push(match self.nulls_match {
+                true => binary(within, Operator::Or, is_null(Arc::clone(probe))?),
                 false => within,
-            })
-        });
-        self.filter.update(conjunction(terms.collect::<Result<Vec<_>>>()?))?;
+            });
+        }
+        self.filter.update(conjunction(terms))?;
         self.filter.mark_complete();
         Ok(())
     }

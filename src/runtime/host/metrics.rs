@@ -120,6 +120,7 @@ struct PipelineTotals {
     description: String,
     compile_time: Duration,
     kernel_time: Duration,
+    /// Bytes, and the time that they took.
     uploaded: (usize, Duration),
     downloaded: (usize, Duration),
     peak_memory: usize,
@@ -131,13 +132,11 @@ impl PipelineTotals {
         if self.description.is_empty() {
             self.description.clone_from(&other.description);
         }
+        let sum = |a: (usize, Duration), b: (usize, Duration)| (a.0 + b.0, a.1 + b.1);
         self.compile_time += other.compile_time;
         self.kernel_time += other.kernel_time;
-        for (own, other) in
-            [(&mut self.uploaded, other.uploaded), (&mut self.downloaded, other.downloaded)]
-        {
-            *own = (own.0 + other.0, own.1 + other.1);
-        }
+        self.uploaded = sum(self.uploaded, other.uploaded);
+        self.downloaded = sum(self.downloaded, other.downloaded);
         self.peak_memory = self.peak_memory.max(other.peak_memory);
         self.parts_spilled += other.parts_spilled;
     }

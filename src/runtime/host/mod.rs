@@ -6,7 +6,7 @@ mod input;
 mod memory;
 mod metrics;
 mod output;
-mod spill_store;
+mod spill_storage;
 mod uploader;
 
 pub use context::ExecutionContext;
@@ -14,4 +14,4 @@ pub use dynamic_filter::{BoundedKey, DynamicFilter};
 pub use input::{Input, task_failed};
 pub use metrics::RegionMetrics;
 pub use output::Output;
-pub use spill_store::{RecordBatches, SpillStorage, SpillStore};
+pub use spill_storage::{BatchFile, SpillStorage};

@@ -14,7 +14,7 @@ use datafusion::error::Result;
 use super::spill_partition::SpillPartition;
 use crate::column::{ChunkCoalescer, HostRows};
 use crate::device::{CORES, THREAD_POOL};
-use crate::runtime::host::{ExecutionContext, SpillStore};
+use crate::runtime::host::ExecutionContext;
 
 /// The most partitions that rows are split into at a time.
 pub const FAN_OUT: usize = 16;
@@ -39,14 +39,10 @@ pub struct Partitioner {
 impl Partitioner {
     pub fn new(context: &ExecutionContext, count: usize, partitioning: Partitioning) -> Self {
         let level = if let Partitioning::Hash { level } = partitioning { level + 1 } else { 0 };
-        let empty = |_| SpillPartition::new(SpillStore::new(context.spill_storage.clone()), level);
+        let empty = |_| SpillPartition::new(context.spill_storage.clone(), level);
         let coalescer = ChunkCoalescer::new(context.gpu.properties().chunk_rows);
-        Self {
-            partitions: (0..count).map(empty).collect(),
-            partitioning,
-            coalescer,
-            jobs: VecDeque::new(),
-        }
+        let partitions = (0..count).map(empty).collect();
+        Self { partitions, partitioning, coalescer, jobs: VecDeque::new() }
     }
 
     /// Small batches wait for more.

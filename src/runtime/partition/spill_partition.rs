@@ -2,18 +2,23 @@
 
 use std::collections::VecDeque;
 use std::iter;
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use datafusion::error::Result;
+use datafusion::execution::memory_pool::MemoryReservation;
 use rayon::prelude::*;
 
 use crate::column::{ChunkBatches, ChunkCoalescer, PrefetchedChunk, total_length};
 use crate::device::{CORES, Gpu, THREAD_POOL};
 use crate::ir::Expr;
-use crate::runtime::host::{RecordBatches, SpillStore};
+use crate::runtime::host::{BatchFile, SpillStorage};
 
 pub struct SpillPartition {
-    store: SpillStore,
+    storage: Arc<SpillStorage>,
+    in_memory: Vec<(RecordBatch, MemoryReservation)>,
+    /// Has all the batches from the first that found no room.
+    file: Option<BatchFile>,
     /// Of each record batch.
     pub sizes: Vec<Size>,
     /// How many times these rows have been partitioned by their hash.
@@ -41,8 +46,15 @@ pub struct Upload {
 }
 
 impl SpillPartition {
-    pub fn new(store: SpillStore, level: u32) -> Self {
-        Self { store, sizes: Vec::new(), level, has_key: false }
+    pub fn new(storage: Arc<SpillStorage>, level: u32) -> Self {
+        Self {
+            storage,
+            in_memory: Vec::new(),
+            file: None,
+            sizes: Vec::new(),
+            level,
+            has_key: false,
+        }
     }
 
     /// `batch` must not be a slice of a larger one, all of which it would keep.
@@ -53,7 +65,14 @@ impl SpillPartition {
         }
         self.sizes.push(Size { rows, text_bytes: batch.columns().iter().map(total_length).sum() });
         self.has_key |= batch.columns().last().is_some_and(|key| key.null_count() < rows);
-        self.store.push(batch)
+        if let Some(file) = &mut self.file {
+            return file.append(&batch);
+        }
+        match self.storage.memory.try_reserve(batch.get_array_memory_size()) {
+            Some(reservation) => self.in_memory.push((batch, reservation)),
+            None => self.file.insert(self.storage.create_file(batch.schema())?).append(&batch)?,
+        }
+        Ok(())
     }
 
     pub fn rows(&self) -> usize {
@@ -64,12 +83,16 @@ impl SpillPartition {
         self.sizes.iter().map(|size| size.bytes(row_bytes)).sum()
     }
 
+    /// Call after the last batch, and before any reading.
     pub fn close(&mut self) -> Result<()> {
-        self.store.close()
+        self.file.as_mut().map_or(Ok(()), BatchFile::close)
     }
 
-    pub fn read(&self) -> Result<RecordBatches> {
-        self.store.read()
+    /// The same batches in the same order, on every call.
+    pub fn read(&self) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
+        let in_memory = Vec::from_iter(self.in_memory.iter().map(|(batch, _)| Ok(batch.clone())));
+        let on_disk = self.file.as_ref().map(BatchFile::read).transpose()?;
+        Ok(in_memory.into_iter().chain(on_disk.into_iter().flatten()))
     }
 
     /// Uploads its first columns, which have the types of `columns`, a chunk on each core at a

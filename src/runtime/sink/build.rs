@@ -13,8 +13,7 @@ use crate::ir::{INDEX_BYTES, Pipeline, PipelineStage, Source, bitmap_bytes};
 use crate::runtime::host::ExecutionContext;
 use crate::runtime::launcher::{Launcher, Work};
 use crate::runtime::partition::{FAN_OUT, Partitioner, Partitioning, SpilledBuild, Tree};
-use crate::runtime::relation::Relation;
-use crate::runtime::run::{Outcome, Run};
+use crate::runtime::run::{Outcome, Relation, Run};
 use crate::table::RawMultimap;
 
 pub struct Build<'a>(pub &'a PipelineStage);

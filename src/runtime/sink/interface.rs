@@ -8,8 +8,7 @@ use crate::device::{Buffer, Gpu, Stream};
 use crate::ir::Pipeline;
 use crate::runtime::launcher::{Launcher, Work};
 use crate::runtime::partition::Partitioner;
-use crate::runtime::relation::Relation;
-use crate::runtime::run::{Outcome, Run};
+use crate::runtime::run::{Outcome, Relation, Run};
 
 /// A sink as it is planned.
 pub trait Sink {

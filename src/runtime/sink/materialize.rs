@@ -34,13 +34,10 @@ struct MaterializeState(RowBuffer);
 impl SinkState for MaterializeState {
     unsafe fn consume(&mut self, launcher: &mut Launcher, work: Work) -> Result<Option<Work>> {
         let (first_new, transient) = (self.0.len(), work.transient(launcher.run));
-        let mut rest = Some(work);
-        while let Some(work) = rest {
-            // SAFETY: the caller's promise.
-            rest = unsafe { self.0.append(launcher, work) }?;
-        }
+        // SAFETY: the caller's promise.
+        let rest = unsafe { self.0.append(launcher, work) }?;
         self.0.copy_strings(first_new, &transient)?;
-        Ok(None)
+        Ok(rest)
     }
 
     fn rows(&self) -> Option<&RowBuffer> {

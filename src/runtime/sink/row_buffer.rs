@@ -14,7 +14,7 @@ use crate::ir::{Pipeline, PipelineStage};
 use crate::runtime::host::ExecutionContext;
 use crate::runtime::launcher::{Launcher, Target, Work, plain_grid};
 use crate::runtime::partition::Partitioner;
-use crate::runtime::relation::Relation;
+use crate::runtime::run::Relation;
 
 /// A slice of rows takes no more than a batch's bytes over this, and nor do a partition's groups.
 pub const SLICES_PER_BATCH: usize = 4;
@@ -192,6 +192,13 @@ impl RowBuffer {
         if spare_bytes > self.stream.gpu().budget().unreserved() {
             self.store.set_capacity(self.len())?;
         }
-        Relation::of_rows(self.store, self.heaps)
+        let (len, columns) = (self.len(), self.store.stored()?);
+        Ok(Relation {
+            len,
+            columns,
+            rows: Some(self.store),
+            heaps: self.heaps,
+            ..Relation::default()
+        })
     }
 }

@@ -101,14 +101,9 @@ impl GraceJoin<'_> {
         let tracks_probes =
             batches_left > 1 && !matches!(split.probe_step(), Step::Probe { outer: false, .. });
         if tracks_probes {
-            let too_many = |_| {
-                Error::InvalidInput(format!(
-                    "over {} rows probe one key of a spilled join",
-                    u32::MAX
-                ))
-            };
-            let bytes = bitmap_bytes(u32::try_from(probe.rows()).map_err(too_many)? as usize);
-            let cleared = || Buffer::filled(&run.stream, bytes, 0).map(Some);
+            let message = || format!("over {} rows probe one key of a spilled join", u32::MAX);
+            let rows = u32::try_from(probe.rows()).map_err(|_| Error::InvalidInput(message()))?;
+            let cleared = || Buffer::filled(&run.stream, bitmap_bytes(rows as usize), 0).map(Some);
             run.scratch.extend([cleared()?, cleared()?]);
         }
         for_each_batch(run, split.build, self.notes, leaf, true, &mut |run| {

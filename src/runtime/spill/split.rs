@@ -42,15 +42,12 @@ impl Split {
         let first = pipeline.steps.iter().position(mentions_build)?;
         let (early, late) = pipeline.steps.split_at(first);
 
-        let is_early_row = |variable: Variable| {
-            variable == Variable::SOURCE
-                || early
-                    .iter()
-                    .any(|step| matches!(step, Step::Probe { row, .. } if *row == variable))
+        let is_probed_early = |variable| {
+            early.iter().any(|step| matches!(*step, Step::Probe { row, .. } if row == variable))
         };
         let is_late = &mut |expr: &Expr| match expr.op {
             Op::Computed(step) => step >= first,
-            Op::Row(variable) => !is_early_row(variable),
+            Op::Row(variable) => variable != Variable::SOURCE && !is_probed_early(variable),
             _ => false,
         };
         // Another join's batch will have gone, so its columns are spilled too. Resident ones are read late.
@@ -59,13 +56,11 @@ impl Split {
             use Op::{Computed, Row, RowNumber, Stored, Uploaded};
             let is_value =
                 matches!(expr.op, Uploaded(_) | RowNumber | Computed(_) | Row(_) | Stored { .. });
-            (is_value && !expr.any(is_late)).then(|| {
-                Expr::reference(
-                    expr.ty,
-                    Uploaded(intern(&mut spilled, expr.clone())),
-                    expr.properties,
-                )
-            })
+            if !is_value || expr.any(is_late) {
+                return None;
+            }
+            let column = Uploaded(intern(&mut spilled, expr.clone()));
+            Some(Expr::reference(expr.ty, column, expr.properties))
         };
         let mut rest = Pipeline { source: Source::Spilled, steps: late.into(), ..pipeline.clone() };
         rest.exprs_mut().for_each(|expr| *expr = expr.replace(&mut spill));

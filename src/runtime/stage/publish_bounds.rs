@@ -6,8 +6,7 @@ use super::interface::Stage;
 use crate::codegen::Kernel;
 use crate::column::download;
 use crate::ir::{PublishBounds, StageId};
-use crate::runtime::relation::Relation;
-use crate::runtime::run::{Outcome, Run};
+use crate::runtime::run::{Outcome, Relation, Run};
 
 impl Stage for PublishBounds {
     fn inputs(&self) -> Vec<StageId> {

@@ -16,8 +16,7 @@ use crate::device::{Module, Stream};
 use crate::ir::{Addressing, Pipeline, State};
 use crate::runtime::launcher::{Launcher, Target, Work, grid};
 use crate::runtime::partition::{FAN_OUT, Partitioner, Partitioning};
-use crate::runtime::relation::Relation;
-use crate::runtime::run::{Outcome, Run, SpilledGroups};
+use crate::runtime::run::{Outcome, Relation, Run, SpilledGroups};
 use crate::runtime::sink::interface::{Sink, SinkLimits, SinkState, SinkStatus};
 
 /// At this load a linear probe seldom leaves its first sector.

@@ -8,7 +8,7 @@ use crate::column::args::Stored;
 use crate::column::{ANY_ADDRESS, MOVE_TEXT_SOURCE, TextMove, Texts};
 use crate::device::{Buffer, Module, Stream};
 use crate::ir::State;
-use crate::runtime::relation::Relation;
+use crate::runtime::run::Relation;
 
 pub struct GroupStates<'a> {
     stream: Stream,

@@ -9,8 +9,7 @@ use crate::codegen::{Kernel, SinkCode, Statement};
 use crate::device::{Buffer, Grid, Module};
 use crate::ir::{Pipeline, State};
 use crate::runtime::launcher::{Launcher, Target, Work, plain_grid};
-use crate::runtime::relation::Relation;
-use crate::runtime::run::{Outcome, Run};
+use crate::runtime::run::{Outcome, Relation, Run};
 use crate::runtime::sink::interface::{Sink, SinkLimits, SinkState};
 
 pub struct Ungrouped<'a>(pub &'a State);
