@@ -4,7 +4,6 @@ pub mod args;
 mod download;
 mod move_text;
 mod plain;
-mod repack;
 mod resident;
 mod size;
 mod store;
@@ -13,8 +12,7 @@ mod upload;
 
 pub use download::{HostRows, download, download_pinned};
 pub use move_text::{ANY_ADDRESS, MOVE_TEXT_SOURCE, TextMove, Texts};
-pub use plain::to_plain;
-pub use repack::to_batch;
+pub use plain::{to_batch, to_plain};
 pub use resident::{ColumnLoader, Encoding, ResidentColumn, Statistics};
 pub use size::{chunk_bytes, total_length};
 pub use store::RowStore;

@@ -14,8 +14,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
 
 use crate::column::args::Text;
-use crate::column::plain::from_plain;
-use crate::column::repack::to_batch;
+use crate::column::plain::{from_plain, to_batch};
 use crate::column::size::ORDINARY_ROW_BYTES;
 use crate::column::types::{Type, plain_type};
 

@@ -27,7 +27,10 @@ impl DictionaryBuilder {
             return None;
         }
         // The chunk is encoded by itself first, so that the lock is held only for its entries.
-        let mut chunk = LocalDictionary::new(arrays.iter().map(|array| array.len()).sum());
+        let count = arrays.iter().map(|array| array.len()).sum();
+        let (rows, nulls) = (Vec::with_capacity(count), NullBufferBuilder::new(count));
+        let mut chunk =
+            LocalDictionary { codes: HashMap::default(), strings: Vec::new(), rows, nulls };
         let fits = arrays.iter().try_for_each(|array| chunk.add_array(array));
 
         let mut entries = self.0.lock();
@@ -78,15 +81,6 @@ struct LocalDictionary<'a> {
 }
 
 impl<'a> LocalDictionary<'a> {
-    fn new(rows: usize) -> Self {
-        Self {
-            codes: HashMap::default(),
-            strings: Vec::new(),
-            rows: Vec::with_capacity(rows),
-            nulls: NullBufferBuilder::new(rows),
-        }
-    }
-
     fn add_array(&mut self, array: &'a ArrayRef) -> Option<()> {
         match array.nulls() {
             Some(nulls) => self.nulls.append_buffer(nulls),

@@ -189,19 +189,12 @@ pub fn distinct_strings(stream: &Stream, strings: &[Box<[u8]>]) -> Result<Reside
     for string in strings {
         bounds.push(bounds[bounds.len() - 1] + string.len() as u32);
     }
-    Ok(ResidentColumn {
-        ty: Type::Text,
-        rows: strings.len(),
-        encoding: Encoding::Text {
-            width: size_of::<u32>(),
-            bounds: Buffer::from_slice(stream, &bounds)?,
-            bytes: Buffer::from_slice(stream, &strings.concat())?,
-            nulls: Buffer::new(stream, 0)?,
-        },
-        statistics: Statistics {
-            distinct: strings.len(),
-            is_unique: true,
-            ..Statistics::default()
-        },
-    })
+    let encoding = Encoding::Text {
+        width: size_of::<u32>(),
+        bounds: Buffer::from_slice(stream, &bounds)?,
+        bytes: Buffer::from_slice(stream, &strings.concat())?,
+        nulls: Buffer::new(stream, 0)?,
+    };
+    let statistics = Statistics { distinct: strings.len(), is_unique: true, ..Default::default() };
+    Ok(ResidentColumn { ty: Type::Text, rows: strings.len(), encoding, statistics })
 }
