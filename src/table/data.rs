@@ -127,10 +127,8 @@ struct Borrowed<'a> {
 
 impl<'a> Borrowed<'a> {
     fn new(stream: &Stream, buffer: OnDevice<'a>) -> Result<Self> {
-        Ok(Self {
-            _order: stream.order_with(&Stream::adopt(stream.gpu(), buffer.stream)?)?,
-            buffer,
-        })
+        let _order = stream.order_with(&Stream::adopt(stream.gpu(), buffer.stream)?)?;
+        Ok(Self { _order, buffer })
     }
 }
 

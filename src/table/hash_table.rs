@@ -125,11 +125,8 @@ impl<K: Key, V: Value, R: Reduction, P: Policy> HashTable<K, V, R, P> {
     pub fn get(&self, keys: &(impl Input<K> + ?Sized)) -> Result<V::Array> {
         let keys = Reader::keys(self.stream(), keys)?;
         let (mut values, mut found) = (vec![V::zeroed(); keys.len()], vec![0; keys.len()]);
-        self.look_up(
-            &keys,
-            Some(Writer::new(self.stream(), &mut values, keys.len())?),
-            &mut found,
-        )?;
+        let writer = Writer::new(self.stream(), &mut values, keys.len())?;
+        self.look_up(&keys, Some(writer), &mut found)?;
         Ok(V::array(values, Some(NullBuffer::new(to_bits(&found)))))
     }
 
@@ -367,10 +364,8 @@ impl<K: Key, V: Value, R: Reduction, P: Policy> HashTableBuilder<K, V, R, P> {
         };
         // Every insert needs these, and a faulty expression should be reported here.
         gpu.prepare_modules(&[self.layout.access_source(), self.layout.combine_source()])?;
-        Ok(HashTable {
-            raw: RawTable::new(&stream, self.layout, self.keys)?,
-            parameters: PhantomData,
-        })
+        let raw = RawTable::new(&stream, self.layout, self.keys)?;
+        Ok(HashTable { raw, parameters: PhantomData })
     }
 }
 

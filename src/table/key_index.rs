@@ -14,12 +14,13 @@ use super::memory::{grow, in_batches, insert_in_batches};
 use super::multimap::NO_ROW;
 use super::parameters::Growth;
 use super::raw::{Layout, Offsets, RawTable};
-use super::store::{Store, kernels_for};
 use crate::device::{Buffer, Gpu, Module, Stream};
 use crate::error::{Error, Result};
 
 /// The scratch memory for each row of an insert.
 const SCRATCH_BYTES: usize = 2 * size_of::<u64>();
+/// One thread compares or copies a whole item.
+const MAX_ITEM_BYTES: usize = 1024;
 
 /// Gives each distinct key an index: 0, 1, 2 and so on, in the order that they first come.
 ///
@@ -274,5 +275,46 @@ impl<K: Pod> KeyIndex<K> {
 impl<K> fmt::Debug for KeyIndex<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("KeyIndex").field("len", &self.table.len()).finish_non_exhaustive()
+    }
+}
+
+/// The kernels for items of this type's size.
+pub(super) fn kernels_for<T>(stream: &Stream) -> Result<Module> {
+    let (bytes, max) = (size_of::<T>(), MAX_ITEM_BYTES);
+    if !(1..=max).contains(&bytes) {
+        let message = format!("a wide key or value takes 1 to {max} bytes, not {bytes}");
+        return Err(Error::InvalidInput(message));
+    }
+    let word = align_of::<T>().min(8);
+    let source = format!(
+        "#include \"dfcuda/bulk/wide_item.cuh\"\n\
+         namespace dfcuda {{ using Item = Wide<Unsigned<{word}>, {}>; }}\n\
+         #include \"dfcuda/bulk/wide.cuh\"\n",
+        bytes / word
+    );
+    Module::load(stream.gpu(), &source)
+}
+
+/// An array on the device with an item for each index.
+struct Store {
+    memory: Buffer,
+    item_bytes: usize,
+}
+
+impl Store {
+    fn new(stream: &Stream, item_bytes: usize, capacity: usize) -> Result<Self> {
+        Ok(Self { memory: Buffer::new(stream, capacity * item_bytes)?, item_bytes })
+    }
+
+    fn capacity(&self) -> usize {
+        self.memory.len() / self.item_bytes
+    }
+
+    /// Grows to hold `capacity` items, and keeps the first `len`.
+    fn reserve(&mut self, capacity: usize, len: usize) -> Result<()> {
+        if capacity <= self.capacity() {
+            return Ok(());
+        }
+        self.memory.resize(capacity * self.item_bytes, len * self.item_bytes)
     }
 }

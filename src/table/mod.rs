@@ -12,7 +12,6 @@ mod multimap;
 mod parameters;
 mod raw;
 mod slot;
-mod store;
 #[cfg(test)]
 mod tests;
 mod view;

@@ -7,12 +7,11 @@ use bytemuck::Pod;
 
 use super::args::WideValueArgs;
 use super::data::{Input, Output, Reader, Writer};
-use super::key_index::KeyIndex;
+use super::key_index::{KeyIndex, kernels_for};
 use super::memory::in_batches;
 use super::multimap::NO_ROW;
 use super::parameters::sealed::ReductionKind;
 use super::parameters::{Replace, WideReduction};
-use super::store::kernels_for;
 use crate::device::{Buffer, Gpu, Module, Stream};
 use crate::error::Result;
 
@@ -115,11 +114,8 @@ impl<K: Pod, V: Pod, R: WideReduction> WideTable<K, V, R> {
         let count = Reader::keys(self.index.stream(), keys)?.len();
         let (mut values, mut indices) = (vec![V::zeroed(); count], vec![0; count]);
         self.get_into(keys, &mut values, &mut indices)?;
-        Ok(values
-            .into_iter()
-            .zip(indices)
-            .map(|(value, index)| (index != NO_ROW).then_some(value))
-            .collect())
+        let found = |(value, index)| (index != NO_ROW).then_some(value);
+        Ok(values.into_iter().zip(indices).map(found).collect())
     }
 
     /// Writes each key's value and index, or zeros and [`NO_ROW`] where the key is absent.

@@ -3,11 +3,20 @@
 //! Rows with few distinct keys are combined and then merged. If the keys are many, also relative
 //! to the table's own, it is rebuilt segment by segment. Otherwise rows are combined in small batches.
 
-use super::combine::{combine_and_merge, insert_halving};
-use super::rebuild::rebuild_with;
-use super::table::RawTable;
-use crate::error::Result;
-use crate::table::args::Pairs;
+use std::mem::offset_of;
+
+use super::combine::{combine_and_merge, fetch_values, insert_halving};
+use super::partition::SegmentBuilder;
+use super::sketch::{SKETCH_ERROR, estimate_distinct};
+use super::table::{PairList, RawTable};
+use crate::device::Buffer;
+use crate::error::{Error, Result};
+use crate::table::args::{Changes, Pairs};
+
+#[cfg(test)]
+thread_local! {
+    pub static SEGMENT_BUILDS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
+}
 
 /// Inserts all pairs, growing as needed. If it runs out of space, the error says how many first
 /// rows are in.
@@ -33,4 +42,89 @@ pub unsafe fn insert(table: &mut RawTable, pairs: Pairs) -> Result<()> {
 /// as much as it spends on each slot.
 fn rebuild_pays(table: &RawTable, rows: usize) -> bool {
     !table.indices_in_use && rows >= table.len / 2 + table.slot_count() / 16
+}
+
+/// Builds the table anew, from its old entries and the new rows. That takes only sequential passes
+/// over memory, where inserting one by one is bound by random swaps. On failure the table has the
+/// entries that it had.
+///
+/// # Safety
+/// As for [`insert`].
+unsafe fn rebuild_with(table: &mut RawTable, pairs: Pairs) -> Result<()> {
+    let entries = table.entries()?;
+    let sources = [entries.first(table.len), pairs];
+    let rows = table.len + pairs.len();
+    // A caller who has reserved a slot for every row expects them to be distinct.
+    let (mut buckets, mut seem_distinct) = (table.buckets, true);
+    if rows > table.capacity() {
+        // SAFETY: the caller's promise, and the entries are this table's.
+        let estimate = unsafe { estimate_distinct(table, &sources) }?;
+        let low = (estimate * (1.0 - SKETCH_ERROR)) as usize;
+        let high = (estimate * (1.0 + SKETCH_ERROR)) as usize;
+        seem_distinct = high >= rows;
+        if low > table.capacity() {
+            table.check_may_grow()?;
+            buckets = table.grown(table.layout.buckets_for(high.min(rows))?);
+        }
+    }
+
+    // SAFETY: as above.
+    unsafe {
+        if table.len == 0 && buckets == table.buckets {
+            let built = build_from(table, sources, seem_distinct);
+            return built.or_else(|error| table.clear().and(Err(error)));
+        }
+        let mut fresh = RawTable::uncleared(&table.stream, table.layout, buckets)?;
+        build_from(&mut fresh, sources, seem_distinct)?;
+        *table = fresh;
+    }
+    Ok(())
+}
+
+/// # Safety
+/// As for [`insert`], of both sources.
+unsafe fn build_from(table: &mut RawTable, sources: [Pairs; 2], seem_distinct: bool) -> Result<()> {
+    let [earlier, later] = sources;
+    // SAFETY: the caller's promise.
+    unsafe {
+        if !table.layout.follows_order() {
+            return overwrite_with(table, sources);
+        }
+        // Among distinct keys order does not matter, which saves fetching values at random.
+        if seem_distinct && later.validity == 0 {
+            overwrite_with(table, sources)?;
+            if table.len == earlier.len() + later.len() {
+                return Ok(());
+            }
+        }
+        overwrite_with(table, [earlier.numbered_from(0), later.numbered_from(earlier.count)])?;
+        fetch_values(table, &table.memory, earlier, later)
+    }
+}
+
+/// # Safety
+/// As for [`insert`], of both sources.
+unsafe fn overwrite_with(table: &mut RawTable, sources: [Pairs; 2]) -> Result<()> {
+    #[cfg(test)]
+    SEGMENT_BUILDS.set(SEGMENT_BUILDS.get() + 1);
+    let rows = sources.iter().map(Pairs::len).sum();
+    let changes = Buffer::zeroed::<Changes>(&table.stream)?;
+    let overflow_list = PairList::new(&table.stream, &table.layout, rows)?;
+    let overflow =
+        overflow_list.overflow(changes.address() + offset_of!(Changes, overflowed) as u64);
+    // SAFETY: the caller vouches for the rows, and each overflows at most once.
+    unsafe { SegmentBuilder::new(table, rows, overflow)?.build(&sources, &changes) }?;
+
+    let changes: Changes = changes.read_one()?;
+    (table.len, table.erased) = (changes.filled as usize, 0);
+    if table.len > table.capacity() {
+        table.check_may_grow()?;
+        table.reserve(table.len)?;
+    }
+    let overflowed = overflow_list.first(changes.overflowed as usize);
+    // SAFETY: the kernels wrote that many pairs. Where order matters, `build_from` sees to it.
+    insert_halving(table, overflowed, |table, batch| unsafe {
+        combine_and_merge(table, batch, false)
+    })
+    .map_err(Error::without_progress)
 }

@@ -4,11 +4,10 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::layout::Layout;
-use super::pairs::PairList;
 use crate::device::{Buffer, Grid, Module, Stream};
 use crate::error::{Error, Result};
 use crate::table::args::{
-    Changes, EMPTY_BYTE, EntriesArgs, EraseArgs, Extent, LookupArgs, Overflow, RehashArgs,
+    Changes, EMPTY_BYTE, EntriesArgs, EraseArgs, Extent, LookupArgs, Overflow, Pairs, RehashArgs,
     SCAN_BYTES, TableMemory, WIDE_BUCKET_LANES,
 };
 use crate::table::memory::grow;
@@ -60,15 +59,8 @@ impl RawTable {
     /// Its slots must be written before they are read.
     pub(super) fn uncleared(stream: &Stream, layout: Layout, buckets: usize) -> Result<Self> {
         let memory = Buffer::new(stream, buckets * layout.bucket_bytes + layout.slot_bytes())?;
-        Ok(Self {
-            stream: stream.clone(),
-            layout,
-            memory,
-            buckets,
-            len: 0,
-            erased: 0,
-            indices_in_use: false,
-        })
+        let stream = stream.clone();
+        Ok(Self { stream, layout, memory, buckets, len: 0, erased: 0, indices_in_use: false })
     }
 
     pub fn stream(&self) -> &Stream {
@@ -284,5 +276,30 @@ impl RawTable {
             }?;
         }
         Ok(list)
+    }
+}
+
+/// Columns of keys and values on the device.
+pub struct PairList {
+    pub keys: Buffer,
+    pub values: Buffer,
+    capacity: usize,
+}
+
+impl PairList {
+    pub fn new(stream: &Stream, layout: &Layout, capacity: usize) -> Result<Self> {
+        let column = |bytes| Buffer::new(stream, capacity.saturating_mul(bytes));
+        Ok(Self { keys: column(layout.key_bytes)?, values: column(layout.value_bytes)?, capacity })
+    }
+
+    /// For a kernel to append to, with its count at the given address.
+    pub fn overflow(&self, count: u64) -> Overflow {
+        let (keys, values) = (self.keys.address(), self.values.address());
+        Overflow { keys, values, capacity: self.capacity as u64, count }
+    }
+
+    pub fn first(&self, count: usize) -> Pairs {
+        assert!(count <= self.capacity);
+        Pairs { values: self.values.address(), ..Pairs::of_ones(self.keys.address(), count) }
     }
 }

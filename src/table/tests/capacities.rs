@@ -1,7 +1,6 @@
 //! Each capacity kind against `%`, at the edges of 32 and 64 bits.
 
-use super::support::gpu;
-use crate::Kernel;
+use super::support::compile;
 
 const SOURCE: &str = r#"
 #include "dfcuda/table.cuh"
@@ -35,8 +34,7 @@ fn each_kind_agrees_with_the_remainder() {
                 [size, most / size * size, most / size / 2 * size].into_iter().flat_map(around);
             cases.extend(edges.iter().copied().chain(multiples).map(|hash| [hash, size]));
         }
-        let kernel =
-            Kernel::compile(gpu(), &format!("#define WORD u{bits}\n{SOURCE}"), "reduce").unwrap();
+        let kernel = compile(&format!("#define WORD u{bits}\n{SOURCE}"), "reduce");
         let mut results = vec![[0u64; 3]; cases.len()];
         let arguments = kernel.arguments().input(&cases).value(cases.len()).output(&mut results);
         unsafe { arguments.launch(2, 32) }.unwrap();

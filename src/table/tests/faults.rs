@@ -90,11 +90,8 @@ fn keys_that_all_collide_wrap_around_and_raise_the_cap() {
         let table =
             HashTable::<u64, i64, Sum, P>::builder().with_capacity(4 * count).with_probe_cap(8);
         let hash = unsafe { HashFunction::expression("~0ull") };
-        let mut table = table
-            .with_hash(hash)
-            .with_capacity_kind(CapacityKind::AnySize)
-            .build(small_gpu())
-            .unwrap();
+        let table = table.with_hash(hash).with_capacity_kind(CapacityKind::AnySize);
+        let mut table = table.build(small_gpu()).unwrap();
         let (keys, capacity) = ((0..count as u64).collect::<Vec<_>>(), table.capacity());
         for _ in 0..2 {
             table.insert(&keys, &vec![1; count]).unwrap();
@@ -154,10 +151,8 @@ fn a_table_with_every_slot_in_use_answers_and_refuses() {
                  make room. The first 1 rows were inserted, and the other 2 were not"
             )
         );
-        assert_holds(
-            &table,
-            &keys.iter().map(|&key| (key, if key == keys[1] { 7 } else { 0 })).collect(),
-        );
+        let expected = keys.iter().map(|&key| (key, if key == keys[1] { 7 } else { 0 }));
+        assert_holds(&table, &expected.collect());
     }
     for slots in [4, 256, 2048] {
         check::<RobinHood>(slots);

@@ -33,8 +33,7 @@ fn assert_stopped<R: Reduction>(
 fn running_out_of_memory_at_any_point_keeps_the_contents_and_says_which_rows_are_in() {
     let mut partly_inserted = 0;
     for limit in [20_000, 100_000, 120_000, 150_000, 190_000] {
-        let options = GpuOptions::default().with_memory_limit(limit);
-        let gpu = options.open_for_tests(3).with_l2_bytes(SMALL_L2_BYTES);
+        let gpu = limited(limit, 3).with_l2_bytes(SMALL_L2_BYTES);
         let sums = HashTable::<u32, u32, Sum>::builder().with_load(0.25).build(&gpu).unwrap();
         let error = assert_stopped(sums, u32::wrapping_add, 12_000);
         assert!(matches!(error, Error::OutOfMemory { .. }), "{error}");
@@ -50,8 +49,7 @@ fn running_out_of_memory_at_any_point_keeps_the_contents_and_says_which_rows_are
 #[test]
 fn with_no_memory_to_partition_the_rows_go_in_batch_by_batch() {
     let keys = scattered(0..20_000);
-    let options = GpuOptions::default().with_memory_limit(keys.len() * 22);
-    let gpu = options.open_for_tests(3).with_l2_bytes(SMALL_L2_BYTES);
+    let gpu = limited(keys.len() * 22, 3).with_l2_bytes(SMALL_L2_BYTES);
     let mut table = HashTable::<u32, u32, Sum>::with_capacity(&gpu, keys.len()).unwrap();
     table.insert(&keys, &keys).unwrap();
     assert!(table.get(&keys).unwrap().iter().eq(keys.iter().map(|&key| Some(key))));

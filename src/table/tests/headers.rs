@@ -42,7 +42,7 @@ fn check_shape(word: &str, policy: &str, options: &str) {
          struct Options : {policy} {{ static constexpr u32 PROBE_CAP = 2; {options} }};\n\
          using Table = View<{word}, {word}, Sum, Options>; {PHASES}"
     );
-    let kernel = Kernel::compile(gpu(), &source, "run").unwrap();
+    let kernel = compile(&source, "run");
     let (slots, mut memory) = (256usize, vec![0u128; 400]);
     let mut run = |phase: u32, keys: &[u64]| {
         let mut results = vec![[0u64; 3]; keys.len()];
@@ -125,7 +125,7 @@ fn each_block_counts_in_a_table_in_shared_memory() {
                 table.visit_slot(slot, [&](u64 key, u32 count) {{ counts[block_rank() * 100 + key] += count; }});
             }}"#
         );
-        let (kernel, mut counts) = (Kernel::compile(gpu(), &source, "count").unwrap(), [0u32; 300]);
+        let (kernel, mut counts) = (compile(&source, "count"), [0u32; 300]);
         unsafe { kernel.arguments().output(&mut counts).shared_bytes(2048).launch(3, 64) }.unwrap();
         let expected =
             |index| (0..1000).filter(|row| row % (index / 100 + 98) == index % 100).count() as u32;
@@ -150,7 +150,7 @@ fn counters_count_probes_and_swaps_and_take_no_space_when_off() {
           table.get(32, counted[1]);
         }}"#
     );
-    let kernel = Kernel::compile(gpu(), &source, "count").unwrap();
+    let kernel = compile(&source, "count");
     let (mut memory, mut counted) = ([0u128; 17], [[0u64; 3]; 2]);
     unsafe { kernel.arguments().output(&mut memory).output(&mut counted).launch(1, 1) }.unwrap();
     assert_eq!(counted, [[7, 6, 0], [2, 0, 0]]);
@@ -175,7 +175,7 @@ fn a_later_write_wins_and_lost_swaps_are_counted() {
           fetch_add(&totals[1], counters.lost_swaps);
         }}"#
     );
-    let (kernel, mut totals) = (Kernel::compile(gpu(), &source, "replace").unwrap(), [0u64; 2]);
+    let (kernel, mut totals) = (compile(&source, "replace"), [0u64; 2]);
     unsafe { kernel.arguments().output(&mut totals).shared_bytes(2048).launch(100, 124) }.unwrap();
     let [stale, lost_swaps] = totals;
     assert!(stale == 0 && lost_swaps > 0, "{totals:?}");
@@ -201,7 +201,7 @@ fn sixteen_bytes_are_never_seen_half_written() {
           }}
         }}"#
     );
-    let kernel = Kernel::compile(gpu(), &source, "race").unwrap();
+    let kernel = compile(&source, "race");
     let (mut word, mut memory, mut torn) = ([0u128], [u128::MAX; 1025], [0u32; 2]);
     let arguments = kernel.arguments().output(&mut word).output(&mut memory).output(&mut torn);
     let blocks = scaled(2, 64) as u32;

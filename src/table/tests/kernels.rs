@@ -21,7 +21,7 @@ fn place(cache: &mut Cache, keys: &[u64]) -> (Vec<u64>, usize) {
                  atomicAdd(&counts[1], u32(found.index != placed.index || (found && found.value != placed.value)));
                });
              }"#;
-    let kernel = Kernel::compile(gpu(), &source, "place").unwrap();
+    let kernel = compile(&source, "place");
     let (mut indices, mut counts) = (vec![0; keys.len()], [0u32; 2]);
     let arguments = kernel.arguments().view(cache.view(0)).input(keys).value(keys.len());
     unsafe { arguments.output(&mut indices).output(&mut counts).launch(4, 64) }.unwrap();
@@ -35,7 +35,7 @@ fn a_users_kernel_has_the_declarations_that_the_librarys_do_without() {
         __device__ float sample(cudaTextureObject_t texture) { return tex1Dfetch<float>(texture, 0); }
         #endif
         extern "C" __global__ void mark(unsigned* mark) { *mark = 7; }"#;
-    let (kernel, mut mark) = (Kernel::compile(gpu(), source, "mark").unwrap(), [0u32]);
+    let (kernel, mut mark) = (compile(source, "mark"), [0u32]);
     unsafe { kernel.arguments().output(&mut mark).launch(1, 1) }.unwrap();
     assert_eq!(mark, [7]);
 }
@@ -51,7 +51,7 @@ fn a_kernel_may_have_all_of_a_blocks_shared_memory_and_no_more() {
         fixed[*sum] = 3, dynamic[*sum] = 4;
         *sum = fixed[*sum] + dynamic[*sum];
     }"#;
-    let (kernel, mut sum) = (Kernel::compile(gpu(), source, "add").unwrap(), [(32u32 << 10) - 1]);
+    let (kernel, mut sum) = (compile(source, "add"), [(32u32 << 10) - 1]);
     unsafe { kernel.arguments().output(&mut sum).shared_bytes(32 << 10).launch(1, 1) }.unwrap();
     assert_eq!(sum, [7]);
     for bytes in [1 << 20, 1 << 32, usize::MAX] {
@@ -117,7 +117,7 @@ fn every_table_of_a_launch_reports_every_pair_that_it_lacks() {
     let [mut a, mut b] = [fixed(), fixed()].map(|table| table.build(gpu()).unwrap());
     let source = a.cuda_declaration("Table")
         + r#"extern "C" __global__ void fill(Table a, Table b) { a.insert(threadIdx.x, 1); b.insert(threadIdx.x, 1); }"#;
-    let kernel = Kernel::compile(gpu(), &source, "fill").unwrap();
+    let kernel = compile(&source, "fill");
     let error = unsafe { kernel.arguments().view(a.view(8)).view(b.view(2)).launch(1, 8) };
     let Err(Error::Several(errors)) = error else { panic!("{error:?}") };
     let lacking = errors.iter().map(|error| match error {
@@ -180,10 +180,10 @@ fn a_kernel_takes_two_tables_and_tiles_of_its_choice() {
              extern "C" __global__ void change(From from) {
                dfcuda::for_each_index(1000, [&](unsigned i) { from.erase(i / 2 + 1); });
              }"#;
-    let drain = Kernel::compile(gpu(), &source, "drain").unwrap();
+    let drain = compile(&source, "drain");
     unsafe { drain.arguments().view(from.view(0)).view(to.view(500)).launch(2, 64) }.unwrap();
     assert_holds(&to, &(0..100).map(|key| (key, 10)).collect());
-    let change = Kernel::compile(gpu(), &source, "change").unwrap();
+    let change = compile(&source, "change");
     unsafe { change.arguments().view(from.view(0)).launch(2, 64) }.unwrap();
     assert_holds(&from, &HashMap::from([(0, 2.0)]));
 }
@@ -195,19 +195,14 @@ fn mistakes_in_a_launch_are_errors() {
     let mut elsewhere = HashTable::<u32, u32, Sum>::with_capacity(small_gpu(), 3).unwrap();
     let source = table.cuda_declaration("Table")
         + r#"extern "C" __global__ void fill(Table table) { table.insert(threadIdx.x, 1); }"#;
-    let kernel = Kernel::compile(gpu(), &source, "fill").unwrap();
-    let message = |view, threads| {
-        unsafe { kernel.arguments().view(view).launch(1, threads) }.unwrap_err().to_string()
+    let kernel = compile(&source, "fill");
+    let message = |view: TableView| {
+        unsafe { kernel.arguments().view(view).launch(1, 32) }.unwrap_err().to_string()
     };
-    assert!(message(other.view(32), 32).contains("lacks this table's cuda_declaration"));
-    assert!(message(elsewhere.view(32), 32).contains("another Gpu"));
-    let message = |view, threads| {
-        unsafe { kernel.arguments().view(view).launch(1, threads) }.unwrap_err().to_string()
-    };
-    assert!(
-        message(table.view(10), 32)
-            .contains("19 pairs were not inserted in argument 0: the view allowed for 10")
-    );
+    assert!(message(other.view(32)).contains("lacks this table's cuda_declaration"));
+    assert!(message(elsewhere.view(32)).contains("another Gpu"));
+    let expected = "19 pairs were not inserted in argument 0: the view allowed for 10";
+    assert!(message(table.view(10)).contains(expected));
     assert_eq!(table.len(), 13);
     assert!(unsafe { kernel.arguments().view(table.view(1)).launch(1, 0) }.is_err());
 

@@ -9,14 +9,10 @@ use crate::*;
 
 const KIB: usize = 1 << 10;
 
-fn limited(bytes: usize) -> Gpu {
-    GpuOptions::default().with_memory_limit(bytes).open_for_tests(5)
-}
-
 #[test]
 fn an_emptied_table_with_no_memory_for_a_second_takes_keys_for_ever() {
     let mut table =
-        HashTable::<u64, i64, Sum>::with_capacity(&limited(1024 * KIB), 30_000).unwrap();
+        HashTable::<u64, i64, Sum>::with_capacity(&limited(1024 * KIB, 5), 30_000).unwrap();
     for round in 0..35 {
         let keys = Vec::from_iter(1000 * round..1000 * (round + 1));
         table.insert(&keys, &[1; 1000]).unwrap();
@@ -31,7 +27,7 @@ fn dropping_tombstones_in_place_keeps_every_key() {
         let table = HashTable::<K, i32, Sum, P>::builder().with_load(load).with_capacity(400);
         let table = table.with_bucket_bytes(bucket_bytes).with_growth(Growth::Fixed);
         let bytes = (400.0 / load) as usize * 2 * size_of::<K>();
-        let mut table = table.build(&limited(bytes * 19 / 10)).unwrap();
+        let mut table = table.build(&limited(bytes * 19 / 10, 5)).unwrap();
         let (mut expected, mut unused) = (HashMap::new(), (0..).map(K::usize_as));
         for round in 0..4 {
             let keys: Vec<K> = unused.by_ref().take(table.capacity() - table.len()).collect();
@@ -54,14 +50,15 @@ fn dropping_tombstones_in_place_keeps_every_key() {
 
 #[test]
 fn slices_that_are_larger_than_the_memory_go_batch_by_batch() {
-    let mut table = HashTable::<u64, i64, Sum>::with_capacity(&limited(1024 * KIB), 100).unwrap();
+    let mut table =
+        HashTable::<u64, i64, Sum>::with_capacity(&limited(1024 * KIB, 5), 100).unwrap();
     let keys: Vec<u64> = (0..70_000).map(|row| row % 100).collect();
     table.insert(&keys, &vec![1; keys.len()]).unwrap();
     assert_eq!((table.len(), table.capacity()), (100, 100));
     assert!(table.get(&keys).unwrap().iter().all(|value| value == Some(700)));
 
     let mut latest =
-        HashTable::<u64, u64, Replace>::with_capacity(&limited(16 * KIB), 100).unwrap();
+        HashTable::<u64, u64, Replace>::with_capacity(&limited(16 * KIB, 5), 100).unwrap();
     let rows = Vec::from_iter(0..5000);
     latest.insert(&keys[..5000], &rows).unwrap();
     assert_holds(&latest, &(0..100).map(|key| (key, 4900 + key)).collect());
@@ -72,7 +69,7 @@ fn slices_that_are_larger_than_the_memory_go_batch_by_batch() {
 #[test]
 fn when_doubling_does_not_fit_a_table_grows_once_by_what_does() {
     for kind in [CapacityKind::AnySize, CapacityKind::Prime] {
-        let gpu = limited(4096 * KIB / 20);
+        let gpu = limited(4096 * KIB / 20, 5);
         let table = HashTable::<u64, i64, Sum>::builder().with_capacity_kind(kind);
         let mut table = table.with_capacity(3500).build(&gpu).unwrap();
         let (keys, full) = (Vec::from_iter(0..7000), table.capacity());
@@ -93,7 +90,7 @@ fn when_doubling_does_not_fit_a_table_grows_once_by_what_does() {
 #[test]
 fn a_full_wide_table_takes_any_number_of_rows_with_the_keys_that_it_has() {
     let mut table =
-        WideTable::<[u64; 2], [u64; 2]>::with_capacity(&limited(56 * KIB), 1000).unwrap();
+        WideTable::<[u64; 2], [u64; 2]>::with_capacity(&limited(56 * KIB, 5), 1000).unwrap();
     let keys: Vec<[u64; 2]> = (0..5000).map(|row| [row % 1000, 1]).collect();
     let values: Vec<[u64; 2]> = (0..5000).map(|row| [row; 2]).collect();
     table.insert(&keys, &values).unwrap();
@@ -110,7 +107,7 @@ fn a_full_wide_table_takes_any_number_of_rows_with_the_keys_that_it_has() {
 
 #[test]
 fn when_doubling_does_not_fit_an_index_grows_by_what_does() {
-    let mut index = KeyIndex::<[u64; 4]>::with_capacity(&limited(100 * KIB), 1000).unwrap();
+    let mut index = KeyIndex::<[u64; 4]>::with_capacity(&limited(100 * KIB, 5), 1000).unwrap();
     let keys: Vec<[u64; 4]> = (0..2000).map(|row| [row; 4]).collect();
     index.insert(&keys[..1000]).unwrap();
     let inserted = index.insert(&keys[1000..]).unwrap_err().progress().unwrap().inserted;
@@ -120,7 +117,7 @@ fn when_doubling_does_not_fit_an_index_grows_by_what_does() {
 
 #[test]
 fn a_multimap_needs_memory_for_its_lists_and_distinct_keys_alone() {
-    let gpu = limited(80 * KIB);
+    let gpu = limited(80 * KIB, 5);
     let keys: Vec<u64> = (0..4000).map(|row| row % 100).collect();
     let map = Multimap::build(&gpu, &keys).unwrap();
     assert_eq!(map.count(&keys.repeat(3), JoinKind::Inner).unwrap(), 12_000 * 40);

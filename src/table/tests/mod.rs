@@ -10,6 +10,5 @@ mod kernels;
 mod limits;
 mod model;
 mod multimap;
-
 mod support;
 mod wide;

@@ -51,16 +51,11 @@ fn every_kind_of_join_agrees_with_nested_loops() {
             UInt32Array::from_iter(keys.iter().map(|key| key.map(|key| key as u32)))
         };
         let narrow = Multimap::build(small_gpu(), &narrowed(&build)).unwrap();
+        let wide_probe = Int64Array::from(probe.clone());
         for kind in KINDS {
             let expected = nested_loops(&build, &probe, kind);
-            assert_eq!(
-                wide.count(&Int64Array::from(probe.clone()), kind).unwrap(),
-                expected.len() as u64
-            );
-            assert_eq!(
-                retrieved(wide.probe(&Int64Array::from(probe.clone()), kind).unwrap(), chunk),
-                expected
-            );
+            assert_eq!(wide.count(&wide_probe, kind).unwrap(), expected.len() as u64);
+            assert_eq!(retrieved(wide.probe(&wide_probe, kind).unwrap(), chunk), expected);
             assert_eq!(retrieved(narrow.probe(&narrowed(&probe), kind).unwrap(), chunk), expected);
         }
     });
@@ -72,10 +67,8 @@ fn unique_and_empty_sides_join() {
         let map = Multimap::build(gpu(), build).unwrap();
         let some = |keys: &[u32]| keys.iter().copied().map(Some).collect::<Vec<_>>();
         for kind in KINDS {
-            assert_eq!(
-                retrieved(map.probe(probe, kind).unwrap(), 2),
-                nested_loops(&some(build), &some(probe), kind)
-            );
+            let expected = nested_loops(&some(build), &some(probe), kind);
+            assert_eq!(retrieved(map.probe(probe, kind).unwrap(), 2), expected);
         }
     }
 }

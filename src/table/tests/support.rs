@@ -27,6 +27,15 @@ pub fn small_gpu() -> &'static Gpu {
     &GPU
 }
 
+/// A device with this much memory. `seed` picks the emulator's schedule.
+pub fn limited(bytes: usize, seed: u64) -> Gpu {
+    GpuOptions::default().with_memory_limit(bytes).open_for_tests(seed)
+}
+
+pub fn compile(source: &str, name: &str) -> Kernel {
+    Kernel::compile(gpu(), source, name).unwrap()
+}
+
 pub fn is_emulated() -> bool {
     gpu().name() == "emulator"
 }
@@ -99,16 +108,10 @@ pub fn assert_holds<K: TestKey, V: TestValue, R: Reduction, P: Policy>(
     assert_eq!(keys.iter().collect::<HashSet<_>>().len(), expected.len(), "a key is listed twice");
     let found = listed::<V>(table.get(&keys).unwrap());
     for ((key, listed), found) in keys.iter().zip(listed::<V>(values)).zip(found) {
-        let wanted = expected.get(key).map(bytemuck::bytes_of);
-        assert!(
-            listed.as_ref().map(bytemuck::bytes_of) == wanted,
-            "{key:?} has {listed:?}, not {:?}",
-            expected.get(key)
-        );
-        assert!(
-            found.as_ref().map(bytemuck::bytes_of) == wanted,
-            "looking up {key:?} gave {found:?}"
-        );
+        let wanted = expected.get(key).copied();
+        let bits = |value: Option<V>| value.map(|value| bytemuck::bytes_of(&value).to_vec());
+        assert!(bits(listed) == bits(wanted), "{key:?} has {listed:?}, not {wanted:?}");
+        assert!(bits(found) == bits(wanted), "looking up {key:?} gave {found:?}");
     }
     assert_invariants(table);
 }
@@ -131,10 +134,7 @@ pub fn assert_invariants<K: Key, V: Value, R: Reduction, P: Policy>(table: &Hash
             entries += 1;
             for there in 0..distance {
                 let passed = (bucket + buckets.len() - distance + there) % buckets.len();
-                assert!(
-                    there < passable[passed],
-                    "a key in bucket {bucket} is hidden by bucket {passed}"
-                );
+                assert!(there < passable[passed], "bucket {passed} hides a key in bucket {bucket}");
             }
         }
     }

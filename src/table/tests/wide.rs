@@ -24,13 +24,8 @@ fn numbers_in_order_of_arrival<K: Pod + Eq + Hash + Debug>(key: fn(i32) -> K) {
             }
             assert_eq!(index.keys().unwrap(), distinct);
             let probes: Vec<K> = (-500..500).map(key).collect();
-            assert!(
-                index
-                    .get(&probes)
-                    .unwrap()
-                    .iter()
-                    .eq(probes.iter().map(|key| numbers.get(key).copied()))
-            );
+            let expected = probes.iter().map(|key| numbers.get(key).copied());
+            assert!(index.get(&probes).unwrap().iter().eq(expected));
         }
     });
 }
@@ -55,7 +50,7 @@ fn keys_with_one_hash_stay_apart() {
         extern "C" __global__ void hash(const dfcuda::Wide<dfcuda::u64, 2>* keys, unsigned* hashes) {
           hashes[threadIdx.x] = keys[threadIdx.x].hash();
         }"#;
-    let (kernel, mut hashes) = (Kernel::compile(gpu(), source, "hash").unwrap(), [0u32; 200]);
+    let (kernel, mut hashes) = (compile(source, "hash"), [0u32; 200]);
     unsafe { kernel.arguments().input(&keys).output(&mut hashes).launch(1, 200) }.unwrap();
     assert_eq!(hashes, [hashes[0]; 200]);
 
@@ -98,7 +93,7 @@ fn a_wide_value_is_one_rows_whole() {
 #[test]
 fn a_wide_table_that_cannot_grow_has_whole_first_rows() {
     let rows = scaled(20_000, 1_500_000);
-    let gpu = GpuOptions::default().with_memory_limit(rows * 40).open_for_tests(4);
+    let gpu = limited(rows * 40, 4);
     let mut table = WideTable::<[u64; 2], [u64; 2]>::with_capacity(&gpu, 0).unwrap();
     let keys: Vec<[u64; 2]> = (0..rows as u64).map(|row| [row, 1]).collect();
     let inserted = table.insert(&keys, &keys).unwrap_err().progress().unwrap().inserted;
@@ -110,7 +105,7 @@ fn a_wide_table_that_cannot_grow_has_whole_first_rows() {
 #[test]
 fn an_index_that_cannot_grow_gives_the_indices_of_the_rows_that_went_in() {
     let rows = scaled(20_000, 1_500_000);
-    let gpu = GpuOptions::default().with_memory_limit(rows * 30).open_for_tests(4);
+    let gpu = limited(rows * 30, 4);
     let (keys, mut indices) = (Vec::from_iter(0..rows as u128), vec![7; rows]);
     let error =
         KeyIndex::with_capacity(&gpu, 0).unwrap().insert_into(&keys, &mut indices).unwrap_err();
