@@ -11,8 +11,6 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::{ExplainFormat, LogicalPlan};
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_optimizer::join_selection::JoinSelection;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::explain::ExplainExec;
@@ -23,16 +21,12 @@ use datafusion_distributed::{
 use url::Url;
 
 use super::channels::Channels;
-use super::scans::{self, SplitSmallFiles};
-use super::shuffles::SortAfterShuffles;
-use super::subqueries::HashScalarSubqueries;
 use super::verify::verify;
+use super::{rules, scans};
 use crate::GpuConfig;
 use crate::functions::Refusal;
-use crate::planner::{CountingPlanner, decline, is_any_join_or_aggregate};
+use crate::planner::{CountingPlanner, PlanRef, decline, is_any_join_or_aggregate};
 use crate::session::{Cluster, is_coordinator};
-
-type Plan = Arc<dyn ExecutionPlan>;
 
 const STAYS: &str = "the query runs on the coordinator";
 const NOTHING_TO_SPREAD: &str = "it reads no files that are split among two or more workers";
@@ -48,30 +42,21 @@ impl WorkerResolver for FixedWorkers {
 
 impl Cluster for FixedWorkers {
     fn coordinate(self: Box<Self>, builder: SessionStateBuilder) -> SessionStateBuilder {
-        with_coordinator(builder.with_distributed_worker_resolver(*self))
+        let mut builder = builder.with_distributed_worker_resolver(*self);
+        if builder.config().as_ref().is_some_and(is_coordinator) {
+            return builder;
+        }
+        rules::add_to(&mut builder.physical_optimizers().get_or_insert_default().rules);
+        let local = CountingPlanner(builder.query_planner().clone());
+        let credentials = builder.config().get_or_insert_default().get_extension();
+        let mut builder = builder
+            .with_distributed_channel_resolver(Channels::new(credentials.map(Arc::unwrap_or_clone)))
+            .with_distributed_desired_task_count_handler(scans::task_count)
+            .with_distributed_scale_up_leaf_node_handler(scans::assign_files)
+            .with_distributed_planner();
+        let distributed = builder.query_planner().take().expect("it was just set");
+        builder.with_query_planner(Arc::new(Coordinator { local, distributed }))
     }
-}
-
-/// A second call changes nothing.
-fn with_coordinator(mut builder: SessionStateBuilder) -> SessionStateBuilder {
-    if builder.config().as_ref().is_some_and(is_coordinator) {
-        return builder;
-    }
-    let rules = &mut builder.physical_optimizers().get_or_insert_default().rules;
-    rules.insert(0, Arc::new(SplitSmallFiles));
-    if let Some(at) = rules.iter().position(|rule| rule.name() == JoinSelection::new().name()) {
-        rules.insert(at + 1, Arc::new(HashScalarSubqueries));
-    }
-    rules.push(Arc::new(SortAfterShuffles));
-    let local = CountingPlanner(builder.query_planner().clone());
-    let credentials = builder.config().get_or_insert_default().get_extension();
-    let mut builder = builder
-        .with_distributed_channel_resolver(Channels::new(credentials.map(Arc::unwrap_or_clone)))
-        .with_distributed_desired_task_count_handler(scans::task_count)
-        .with_distributed_scale_up_leaf_node_handler(scans::assign_files)
-        .with_distributed_planner();
-    let distributed = builder.query_planner().take().expect("it was just set");
-    builder.with_query_planner(Arc::new(Coordinator { local, distributed }))
 }
 
 /// Sends workers only what is [verified](verify()) to reach them whole, and has `EXPLAIN` show it.
@@ -87,7 +72,7 @@ impl Coordinator {
         &self,
         logical: &LogicalPlan,
         session: &dyn Session,
-    ) -> Result<(Plan, Option<Refusal>)> {
+    ) -> Result<(PlanRef, Option<Refusal>)> {
         let reason = match self.distributed.create_physical_plan(logical, session).await {
             Err(error) if matches!(error.find_root(), DataFusionError::NotImplemented(_)) => {
                 Refusal::from(error)
@@ -114,7 +99,7 @@ impl Coordinator {
         &self,
         logical: &LogicalPlan,
         session: &dyn Session,
-    ) -> Result<(Plan, Option<Refusal>)> {
+    ) -> Result<(PlanRef, Option<Refusal>)> {
         let (plan, reason) = self.plan(logical, session).await?;
         decline_own_part(&plan, reason.as_ref(), session)?;
         Ok((plan, reason))
@@ -127,7 +112,7 @@ impl QueryPlanner for Coordinator {
         &self,
         logical: &LogicalPlan,
         session: &dyn Session,
-    ) -> Result<Plan> {
+    ) -> Result<PlanRef> {
         let (plan, _) = self.plan_in_mode(logical, session).await?;
         match (logical, plan.downcast_ref::<ExplainExec>()) {
             (LogicalPlan::Explain(explain), Some(shown))
@@ -146,7 +131,7 @@ impl QueryPlanner for Coordinator {
 }
 
 /// Declines the joins and aggregates that no worker is sent, since a coordinator uses no GPU.
-fn decline_own_part(plan: &Plan, reason: Option<&Refusal>, session: &dyn Session) -> Result<()> {
+fn decline_own_part(plan: &PlanRef, reason: Option<&Refusal>, session: &dyn Session) -> Result<()> {
     let config = GpuConfig::of(session.config_options());
     let reason = match reason {
         Some(reason) => format!("{STAYS}: {reason}"),
@@ -165,7 +150,7 @@ fn decline_own_part(plan: &Plan, reason: Option<&Refusal>, session: &dyn Session
 }
 
 /// The workers have done the aggregate's work, and each partition sends one row.
-fn merges_workers_totals(plan: &Plan) -> bool {
+fn merges_workers_totals(plan: &PlanRef) -> bool {
     plan.downcast_ref::<AggregateExec>().is_some_and(|aggregate| {
         *aggregate.mode() == AggregateMode::Final
             && aggregate.group_expr().is_true_no_grouping()
@@ -173,14 +158,14 @@ fn merges_workers_totals(plan: &Plan) -> bool {
     })
 }
 
-fn reduces_grouping_sets(plan: &Plan) -> bool {
+fn reduces_grouping_sets(plan: &PlanRef) -> bool {
     plan.downcast_ref::<AggregateExec>().is_some_and(|aggregate| {
         *aggregate.mode() == AggregateMode::PartialReduce
             && aggregate.group_expr().has_grouping_set()
     })
 }
 
-fn with_final_plan(explain: &ExplainExec, text: impl Fn(&str) -> String) -> Plan {
+fn with_final_plan(explain: &ExplainExec, text: impl Fn(&str) -> String) -> PlanRef {
     let mut plans = explain.stringified_plans().to_vec();
     for plan in plans.iter_mut().filter(|plan| plan.plan_type == PlanType::FinalPhysicalPlan) {
         *plan = StringifiedPlan::new(PlanType::FinalPhysicalPlan, text(&plan.plan));

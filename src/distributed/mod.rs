@@ -5,12 +5,11 @@
 mod channels;
 mod coordinator;
 mod credentials;
+mod rules;
 mod scans;
 mod send_errors;
 mod settings;
-mod shuffles;
 mod stage;
-mod subqueries;
 mod verify;
 mod worker;
 

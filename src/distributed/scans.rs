@@ -3,25 +3,20 @@
 use std::sync::Arc;
 
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::Result;
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion_distributed::{
     DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedLeafExec,
     ScaleUpLeafNodeEvent, ScaleUpLeafNodeEventResponse, get_distributed_worker_resolver,
 };
 
-use crate::planner::files;
+use crate::planner::{PlanRef, files, partitions};
 use crate::{GpuConfig, GpuMode};
-
-type Plan = Arc<dyn ExecutionPlan>;
 
 /// Whether even small files are spread. On the coordinator, their query would use no GPU.
 pub fn wants_all_workers(options: &ConfigOptions) -> bool {
-    let mode = options.extensions.get::<GpuConfig>().map(|config| config.mode);
-    matches!(mode, Some(GpuMode::Always | GpuMode::Require))
+    matches!(GpuConfig::of(options).mode, GpuMode::Always | GpuMode::Require)
 }
 
 /// Keeps some scans in one task. Above a scan of one partition, DataFusion puts operators that must
@@ -29,7 +24,7 @@ pub fn wants_all_workers(options: &ConfigOptions) -> bool {
 /// in each task. Operators may also rely on the partitions that a scan declares.
 pub fn task_count(event: DesiredTaskCountEvent) -> Option<Result<DesiredTaskCountEventResponse>> {
     let declares_partitions = files(event.plan.as_ref())?.output_partitioning.is_some();
-    if declares_partitions || event.plan.output_partitioning().partition_count() < 2 {
+    if declares_partitions || partitions(event.plan) < 2 {
         return Some(Ok(DesiredTaskCountEventResponse::maximum(1)));
     }
     wants_all_workers(event.session_config.options()).then(|| {
@@ -42,7 +37,7 @@ pub fn task_count(event: DesiredTaskCountEvent) -> Option<Result<DesiredTaskCoun
 /// fails on those with too few bytes for every partition.
 pub fn assign_files(event: ScaleUpLeafNodeEvent) -> Option<Result<ScaleUpLeafNodeEventResponse>> {
     let (whole, tasks) = (files(event.plan.as_ref())?, event.task_count);
-    let partitions = event.plan.output_partitioning().partition_count();
+    let partitions = partitions(event.plan);
     let assign = || {
         let order = event.plan.output_ordering().cloned();
         let split = whole.file_source.repartitioned(partitions * tasks, 0, order, whole);
@@ -52,41 +47,10 @@ pub fn assign_files(event: ScaleUpLeafNodeEvent) -> Option<Result<ScaleUpLeafNod
             let mut scan = whole.clone();
             scan.file_groups = groups.iter().skip(task).step_by(tasks).cloned().collect();
             scan.file_groups.resize_with(partitions, Default::default);
-            DataSourceExec::from_data_source(scan) as Plan
+            DataSourceExec::from_data_source(scan) as PlanRef
         };
         let leaf = DistributedLeafExec::try_new(Arc::clone(event.plan), (0..tasks).map(scan_of))?;
         Ok(ScaleUpLeafNodeEventResponse::new(Arc::new(leaf)))
     };
     Some(assign())
-}
-
-/// Runs before DataFusion's own rules, so that they plan for several partitions.
-#[derive(Debug)]
-pub struct SplitSmallFiles;
-
-impl PhysicalOptimizerRule for SplitSmallFiles {
-    fn optimize(&self, plan: Plan, options: &ConfigOptions) -> Result<Plan> {
-        if !wants_all_workers(options) || !options.optimizer.repartition_file_scans {
-            return Ok(plan);
-        }
-        let mut any_size = options.clone();
-        any_size.optimizer.repartition_file_min_size = 0;
-        let split = |plan: Plan| {
-            let is_whole = plan.output_partitioning().partition_count() == 1;
-            let parts = match files(plan.as_ref()).filter(|_| is_whole) {
-                Some(_) => plan.repartitioned(options.execution.target_partitions, &any_size)?,
-                None => None,
-            };
-            Ok(parts.map_or(Transformed::no(plan), Transformed::yes))
-        };
-        plan.transform_up(split).data()
-    }
-
-    fn name(&self) -> &str {
-        "SplitSmallFiles"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
 }

@@ -38,6 +38,9 @@ pub use rule::GpuRule;
 pub(crate) use scan::cached_scan;
 #[cfg(feature = "distributed")]
 pub(crate) use {
-    fallback::decline, nodes::as_gpu_node, offload::is_any_join_or_aggregate, physical::files,
+    fallback::decline,
+    nodes::as_gpu_node,
+    offload::is_any_join_or_aggregate,
+    physical::{PlanRef, files, partitions},
     replacements::Replacements,
 };

@@ -1,7 +1,7 @@
 //! Integer operators that fail where DataFusion's wrap. They are functions, because a plan's
 //! encoding has no place for `BinaryExpr`'s own flag.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use arrow::array::{ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, AsArray, PrimitiveArray};
 use arrow::array::{Datum, downcast_integer};
@@ -12,10 +12,11 @@ use arrow::error::ArrowError;
 use datafusion::common::{ScalarValue, internal_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, Operator, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
-    Signature, Volatility,
+    ColumnarValue, Expr, Operator, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDFImpl, Signature,
 };
 use datafusion::physical_expr_common::datum::apply;
+
+use super::adapters::ANY_ARGUMENTS;
 
 /// An operator on arguments of one integer type. `a + b + c` is one call, so that it is not deep.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,10 +38,6 @@ impl Checked {
         Self::ShiftRight,
         Self::Negate,
     ];
-
-    pub(super) fn function(self) -> Arc<ScalarUDF> {
-        Arc::new(self.into())
-    }
 
     /// The binary operator that it stands for.
     pub(super) fn operator(self) -> Option<Operator> {
@@ -127,9 +124,7 @@ impl ScalarUDFImpl for Checked {
     }
 
     fn signature(&self) -> &Signature {
-        static ANY: LazyLock<Signature> =
-            LazyLock::new(|| Signature::variadic_any(Volatility::Immutable));
-        &ANY
+        &ANY_ARGUMENTS
     }
 
     fn return_type(&self, arg_types: &[DataType]) -> Result<DataType> {

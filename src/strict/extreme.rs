@@ -18,7 +18,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr::NullState;
 
-use super::aggregate::{apply_filter, delegate_names_and_types};
+use super::adapters::{apply_filter, delegate_names_and_types};
 
 /// Wraps DataFusion's `min` or `max`, and keeps its names, types and state.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -27,10 +27,6 @@ pub struct FloatExtreme(pub Arc<AggregateUDF>);
 impl FloatExtreme {
     pub(super) fn both() -> [Self; 2] {
         [min_udaf(), max_udaf()].map(Self)
-    }
-
-    pub(super) fn function(self) -> Arc<AggregateUDF> {
-        Arc::new(self.into())
     }
 
     fn is_max(&self) -> bool {

@@ -3,53 +3,32 @@
 //! DataFusion takes a key that is constant, sorted or equal to another to stay so, although those
 //! sets make it NULL. It then drops sorts, and emits groups before they are complete.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::ScalarValue;
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::Transformed;
 use datafusion::error::Result;
-use datafusion::logical_expr::{
-    ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
-};
+use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDFImpl, Signature};
 use datafusion::physical_expr::expressions::lit;
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::aggregates::{AggregateExec, PhysicalGroupBy};
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
-type Plan = Arc<dyn ExecutionPlan>;
+use super::adapters::{ANY_ARGUMENTS, Plan};
+
 type Key = Arc<dyn PhysicalExpr>;
 
 /// It runs first, while the plan has all its sorts.
-#[derive(Debug)]
-pub struct HideOptionalKeys;
-
-impl PhysicalOptimizerRule for HideOptionalKeys {
-    fn name(&self) -> &str {
-        "hide_optional_keys"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
-
-    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        plan.transform_up(|node| match node.downcast_ref::<AggregateExec>() {
-            Some(exec) if exec.group_expr().exprs_nullable().contains(&true) => {
-                Ok(Transformed::yes(hide_keys(exec, &Arc::new(config.clone()))?))
-            }
-            _ => Ok(Transformed::no(node)),
-        })
-        .data()
-    }
-}
-
-fn hide_keys(exec: &AggregateExec, config: &Arc<ConfigOptions>) -> Result<Plan> {
+pub fn hide_optional_keys(node: Plan, config: &ConfigOptions) -> Result<Transformed<Plan>> {
+    let exec = match node.downcast_ref::<AggregateExec>() {
+        Some(exec) if exec.group_expr().exprs_nullable().contains(&true) => exec,
+        _ => return Ok(Transformed::no(node)),
+    };
     let call = |args, field: FieldRef| -> Key {
-        let config = Arc::clone(config);
-        Arc::new(ScalarFunctionExpr::new(Opaque.name(), Opaque::function(), args, field, config))
+        let (function, config) = (Arc::new(Opaque.into()), Arc::new(config.clone()));
+        Arc::new(ScalarFunctionExpr::new(Opaque.name(), function, args, field, config))
     };
     let (group_by, input) = (exec.group_expr(), exec.input());
     let (known, keys) = (input.equivalence_properties(), group_by.input_exprs());
@@ -64,14 +43,14 @@ fn hide_keys(exec: &AggregateExec, config: &Arc<ConfigOptions>) -> Result<Plan> 
             hidden[at].0 = call(args, key.return_field(&input.schema())?);
         }
     }
-    Ok(Arc::new(AggregateExec::try_new(
+    Ok(Transformed::yes(Arc::new(AggregateExec::try_new(
         *exec.mode(),
         PhysicalGroupBy::new(hidden, group_by.null_expr().into(), group_by.groups().into(), true),
         exec.aggr_expr().into(),
         exec.filter_expr().into(),
         Arc::clone(input),
         exec.input_schema(),
-    )?))
+    )?)))
 }
 
 /// Returns its first argument, or NULL if it has none.
@@ -79,10 +58,6 @@ fn hide_keys(exec: &AggregateExec, config: &Arc<ConfigOptions>) -> Result<Plan> 
 pub struct Opaque;
 
 impl Opaque {
-    pub(super) fn function() -> Arc<ScalarUDF> {
-        Arc::new(Self.into())
-    }
-
     /// What `key` hides, or else itself.
     pub fn reveal(key: &Key) -> Key {
         let call = ScalarFunctionExpr::try_downcast_func::<Self>(key.as_ref());
@@ -96,9 +71,7 @@ impl ScalarUDFImpl for Opaque {
     }
 
     fn signature(&self) -> &Signature {
-        static ANY: LazyLock<Signature> =
-            LazyLock::new(|| Signature::variadic_any(Volatility::Immutable));
-        &ANY
+        &ANY_ARGUMENTS
     }
 
     fn return_type(&self, arg_types: &[DataType]) -> Result<DataType> {

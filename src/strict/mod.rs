@@ -19,7 +19,7 @@
 //! [`configure`] adds the first five, which hold for data frames too. The rest need SQL that goes
 //! through `Statement`, from the `cli` feature.
 
-mod aggregate;
+mod adapters;
 mod arithmetic;
 mod extreme;
 mod grouping_sets;
@@ -33,6 +33,7 @@ use std::sync::Arc;
 
 use datafusion::execution::SessionStateBuilder;
 
+pub(crate) use adapters::BottomUpRule;
 pub(crate) use arithmetic::Checked;
 pub(crate) use extreme::FloatExtreme;
 pub(crate) use grouping_sets::Opaque;
@@ -53,8 +54,9 @@ pub(crate) use sum::CheckedSum;
 pub fn configure(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     // Among DataFusion's own rules, so that they come before the GPU's.
     let rules = &mut builder.physical_optimizers().get_or_insert_default().rules;
-    rules.insert(0, Arc::new(grouping_sets::HideOptionalKeys));
-    rules.push(Arc::new(top_k::RestoreTopKKeys));
+    rules
+        .insert(0, Arc::new(BottomUpRule("hide_optional_keys", grouping_sets::hide_optional_keys)));
+    rules.push(Arc::new(BottomUpRule("restore_top_k_keys", top_k::restore_top_k_keys)));
     with_functions(builder)
         .with_analyzer_rule(Arc::new(rules::CheckArithmetic))
         .with_optimizer_rule(Arc::new(rules::FixAggregates))
@@ -63,10 +65,10 @@ pub fn configure(mut builder: SessionStateBuilder) -> SessionStateBuilder {
 /// A plan names its functions, and whoever decodes it must know them.
 pub(crate) fn with_functions(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     let scalars = builder.scalar_functions().get_or_insert_default();
-    scalars.extend(Checked::ALL.map(Checked::function));
-    scalars.push(Opaque::function());
+    scalars.extend(Checked::ALL.map(|checked| Arc::new(checked.into())));
+    scalars.push(Arc::new(Opaque.into()));
     let aggregates = builder.aggregate_functions().get_or_insert_default();
-    aggregates.push(CheckedSum::function());
-    aggregates.extend(FloatExtreme::both().map(FloatExtreme::function));
+    aggregates.push(Arc::new(CheckedSum::default().into()));
+    aggregates.extend(FloatExtreme::both().map(|extreme| Arc::new(extreme.into())));
     builder
 }

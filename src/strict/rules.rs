@@ -12,7 +12,8 @@ use datafusion::functions_aggregate::sum::Sum;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
-    BinaryExpr, Expr, ExprSchemable, LogicalPlan, Projection, WindowFunctionDefinition, cast,
+    BinaryExpr, Expr, ExprSchemable, LogicalPlan, Projection, ScalarUDF, WindowFunctionDefinition,
+    cast,
 };
 use datafusion::optimizer::{AnalyzerRule, ApplyOrder, OptimizerConfig, OptimizerRule};
 
@@ -112,12 +113,14 @@ fn check_operator(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         }
         _ => return Ok(Transformed::no(expr)),
     };
-    Ok(Transformed::yes(checked.function().call(operands)))
+    Ok(Transformed::yes(ScalarUDF::from(checked).call(operands)))
 }
 
 fn chain(checked: Checked, BinaryExpr { left, right, .. }: BinaryExpr) -> Vec<Expr> {
     let mut operands = match *left {
-        Expr::ScalarFunction(call) if call.func == checked.function() => call.args,
+        Expr::ScalarFunction(call) if call.func.inner().downcast_ref() == Some(&checked) => {
+            call.args
+        }
         left => vec![left],
     };
     operands.push(*right);
@@ -137,14 +140,14 @@ fn fix_call(mut expr: Expr, schema: &DFSchema, has_groups: bool) -> Result<Trans
     let input = argument.get_type(schema)?;
     let extreme = FloatExtreme::both().into_iter().find(|extreme| extreme.0 == *function);
     if function.inner().is::<Sum>() && CheckedSum::is_needed_for(&input) {
-        *function = CheckedSum::function();
+        *function = Arc::new(CheckedSum::default().into());
     } else if function.inner().is::<Avg>() && matches!(input, DataType::Duration(_)) {
         // The sum inside an average of decimals has 128 bits.
         *argument = cast(cast(argument.clone(), DataType::Int64), DataType::Decimal128(19, 0));
     } else if function.inner().is::<Avg>() && input.is_null() {
         *argument = cast(argument.clone(), DataType::Float64);
     } else if let Some(extreme) = extreme.filter(|_| has_groups && input.is_floating()) {
-        *function = extreme.function();
+        *function = Arc::new(extreme.into());
     } else {
         return Ok(Transformed::no(expr));
     }

@@ -2,8 +2,7 @@
 //! can overflow, whatever the order of the rows.
 
 use std::collections::HashMap;
-use std::fmt::Debug;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, BooleanArray};
 use arrow::array::{Decimal128Array, PrimitiveArray};
@@ -18,11 +17,11 @@ use datafusion::logical_expr::expr::{AggregateFunctionParams, WindowFunctionPara
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::{AggregateOrderSensitivity, format_state_name};
 use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, GroupsAccumulator, ReversedUDAF, Signature,
+    Accumulator, AggregateUDFImpl, EmitTo, GroupsAccumulator, ReversedUDAF, Signature,
 };
 use datafusion::physical_expr::NullState;
 
-use super::aggregate::{apply_filter, delegate_names_and_types};
+use super::adapters::{apply_filter, delegate_names_and_types};
 
 const WIDE: DataType = DataType::Decimal128(38, 0);
 /// No number of rows makes decimals of this precision overflow 128 bits.
@@ -33,12 +32,6 @@ const SAFE_PRECISION: u8 = 19;
 pub struct CheckedSum(Sum);
 
 impl CheckedSum {
-    pub(super) fn function() -> Arc<AggregateUDF> {
-        static FUNCTION: LazyLock<Arc<AggregateUDF>> =
-            LazyLock::new(|| Arc::new(CheckedSum::default().into()));
-        Arc::clone(&FUNCTION)
-    }
-
     pub(super) fn is_needed_for(input: &DataType) -> bool {
         Summand::of(input).is_ok() && !matches!(input, DataType::Decimal128(..=SAFE_PRECISION, _))
     }

@@ -6,36 +6,21 @@
 use std::sync::Arc;
 
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
 use datafusion::physical_expr::{AcrossPartitions, LexOrdering, PhysicalSortExpr};
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
-type Plan = Arc<dyn ExecutionPlan>;
+use super::adapters::Plan;
 
-#[derive(Debug)]
-pub struct RestoreTopKKeys;
-
-impl PhysicalOptimizerRule for RestoreTopKKeys {
-    fn name(&self) -> &str {
-        "restore_top_k_keys"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
-
-    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        plan.transform_up(|node| match node.downcast_ref::<SortPreservingMergeExec>() {
-            Some(merge) => Arc::clone(&node).map_children(|input| restore(input, merge.expr())),
-            None => Ok(Transformed::no(node)),
-        })
-        .data()
+pub fn restore_top_k_keys(node: Plan, _: &ConfigOptions) -> Result<Transformed<Plan>> {
+    match node.downcast_ref::<SortPreservingMergeExec>() {
+        Some(merge) => Arc::clone(&node).map_children(|input| restore(input, merge.expr())),
+        None => Ok(Transformed::no(node)),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Keeps a statement from writing other rows than it names.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
@@ -13,9 +13,11 @@ use datafusion::logical_expr::dml::CopyTo;
 use datafusion::logical_expr::sort_properties::{ExprProperties, SortProperties};
 use datafusion::logical_expr::{
     ColumnarValue, DmlStatement, Expr, LogicalPlan, LogicalPlanBuilder, ReturnFieldArgs,
-    ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, WriteOp,
+    ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, WriteOp,
 };
 use futures::TryStreamExt;
+
+use crate::strict::adapters::ANY_ARGUMENTS;
 
 pub async fn check(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
     let run = if let LogicalPlan::Analyze(analyze) = &plan { &analyze.input } else { &plan };
@@ -111,9 +113,7 @@ impl ScalarUDFImpl for PartitionKey {
     }
 
     fn signature(&self) -> &Signature {
-        static ANY: LazyLock<Signature> =
-            LazyLock::new(|| Signature::any(1, Volatility::Immutable));
-        &ANY
+        &ANY_ARGUMENTS
     }
 
     fn return_type(&self, arg_types: &[DataType]) -> Result<DataType> {

@@ -1,8 +1,41 @@
-//! What the replacements of DataFusion's aggregates share.
+//! What DataFusion's traits ask alike of the rules and the functions here.
+
+use std::sync::{Arc, LazyLock};
 
 use arrow::array::{Array, ArrayRef, BooleanArray};
 use arrow::compute::{not, nullif, prep_null_mask_filter};
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
+use datafusion::logical_expr::{Signature, Volatility};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlan;
+
+pub type Plan = Arc<dyn ExecutionPlan>;
+
+/// A named rule that rewrites each operator, from the leaves up.
+#[derive(Debug)]
+pub struct BottomUpRule(
+    pub &'static str,
+    pub fn(Plan, &ConfigOptions) -> Result<Transformed<Plan>>,
+);
+
+impl PhysicalOptimizerRule for BottomUpRule {
+    fn name(&self) -> &str {
+        self.0
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+
+    fn optimize(&self, plan: Plan, options: &ConfigOptions) -> Result<Plan> {
+        plan.transform_up(|node| self.1(node, options)).data()
+    }
+}
+
+pub static ANY_ARGUMENTS: LazyLock<Signature> =
+    LazyLock::new(|| Signature::variadic_any(Volatility::Immutable));
 
 /// The methods of `AggregateUDFImpl` by which a wrapper takes the names and types of the function
 /// in `self.0`. Its result must not depend on the order of the rows.
