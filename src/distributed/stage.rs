@@ -18,24 +18,28 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, PhysicalExpr, PlanProperties,
     replace_children_if_necessary,
 };
-use datafusion_distributed::{BroadcastExec, DistributedConfig};
+use datafusion_distributed::{
+    BroadcastExec, DistributedConfig, WorkerPlanRewriteEvent, WorkerPlanRewriteEventResponse,
+    WorkerPlanRewriteHandler,
+};
 
 use crate::GpuRule;
-use crate::planner::{Replacements, as_gpu_node};
+use crate::planner::{PlanRef, Replacements, as_gpu_node};
 
-type Plan = Arc<dyn ExecutionPlan>;
-
-pub fn rewrite(rule: &GpuRule, stage: Plan, options: &ConfigOptions) -> Result<Plan> {
-    rewrite_below_head(rule, stage, options, true)
+pub fn rewriter(rule: Arc<GpuRule>) -> impl WorkerPlanRewriteHandler {
+    move |event: WorkerPlanRewriteEvent| {
+        let plan = rewrite_below_head(&rule, event.plan, event.session_config.options(), true)?;
+        Ok(WorkerPlanRewriteEventResponse::new(plan))
+    }
 }
 
 /// The worker replaces or starts the operators at a stage's head, so they must stay as they are.
 fn rewrite_below_head(
     rule: &GpuRule,
-    plan: Plan,
+    plan: PlanRef,
     options: &ConfigOptions,
     needs_order: bool,
-) -> Result<Plan> {
+) -> Result<PlanRef> {
     let is_exchange = plan.is::<RepartitionExec>();
     if is_exchange || plan.is::<BroadcastExec>() || plan.name() == "SamplerExec" {
         let needs_order = needs_order && (!is_exchange || plan.maintains_input_order()[0]);
@@ -53,7 +57,7 @@ fn rewrite_below_head(
 }
 
 /// Its columns are constant in each partition, whoever makes them.
-fn gives_one_row_each(plan: &Plan) -> bool {
+fn gives_one_row_each(plan: &PlanRef) -> bool {
     plan.downcast_ref::<AggregateExec>().is_some_and(|it| it.group_expr().is_true_no_grouping())
 }
 
@@ -61,15 +65,15 @@ fn gives_one_row_each(plan: &Plan) -> bool {
 #[derive(Debug)]
 struct Facade {
     /// That operator, over the facades of its inputs.
-    shape: Plan,
-    measured: Plan,
+    shape: PlanRef,
+    measured: PlanRef,
     /// Only the top facade is ever executed.
-    executed: Plan,
+    executed: PlanRef,
 }
 
 impl Facade {
-    fn new(original: &Plan, replacements: &Replacements) -> Result<Self> {
-        let facade = |child| Ok(Arc::new(Self::new(child, replacements)?) as Plan);
+    fn new(original: &PlanRef, replacements: &Replacements) -> Result<Self> {
+        let facade = |child| Ok(Arc::new(Self::new(child, replacements)?) as PlanRef);
         let children = original.children().into_iter().map(facade).collect::<Result<_>>()?;
         let shape = replace_children_if_necessary(Arc::clone(original), children)?;
         let measured = replacements.of(original);
@@ -96,7 +100,7 @@ impl ExecutionPlan for Facade {
         self.shape.properties()
     }
 
-    fn children(&self) -> Vec<&Plan> {
+    fn children(&self) -> Vec<&PlanRef> {
         self.shape.children()
     }
 
@@ -107,7 +111,7 @@ impl ExecutionPlan for Facade {
         self.shape.apply_expressions(visit)
     }
 
-    fn with_new_children(self: Arc<Self>, _: Vec<Plan>) -> Result<Plan> {
+    fn with_new_children(self: Arc<Self>, _: Vec<PlanRef>) -> Result<PlanRef> {
         internal_err!("a stage cannot be rewritten once it is on the GPU")
     }
 

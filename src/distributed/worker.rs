@@ -5,15 +5,11 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
 use datafusion::common::{config_datafusion_err, config_err};
 use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion_distributed::{
-    DistributedExt, Worker, WorkerPlanRewriteEvent, WorkerPlanRewriteEventResponse,
-    WorkerQueryContext, WorkerSessionBuilder,
-};
-use futures::TryFutureExt;
+use datafusion::execution::SessionStateBuilder;
+use datafusion_distributed::{DistributedExt, Worker, WorkerQueryContext};
+use futures::{TryFutureExt, future};
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Identity, Server, ServerTlsConfig};
@@ -47,7 +43,7 @@ type Extend = Box<dyn Fn(SessionStateBuilder) -> SessionStateBuilder + Send + Sy
 /// ```
 #[must_use]
 pub struct GpuWorker {
-    rule: GpuRule,
+    rule: Arc<GpuRule>,
     credentials: Option<WorkerCredentials>,
     identity: Option<Identity>,
     extend: Extend,
@@ -57,7 +53,7 @@ pub struct GpuWorker {
 impl GpuWorker {
     /// With `None`, the worker does its part of each query on the CPU.
     pub fn new(gpu: impl Into<Option<Gpu>>) -> Self {
-        let (rule, extend) = (GpuRule::new(gpu), Box::new(|builder| builder));
+        let (rule, extend) = (Arc::new(GpuRule::new(gpu)), Box::new(|builder| builder));
         Self { rule, credentials: None, identity: None, extend, version: String::new() }
     }
 
@@ -112,11 +108,16 @@ impl GpuWorker {
             .map_err(|error| config_datafusion_err!("no URL can name {address}: {error}"))?;
 
         let channels = Channels::new(Some(credentials.clone()));
-        let sessions = Sessions { rule: Arc::new(self.rule), channels, extend: self.extend };
-        let worker = Worker::from_session_builder(sessions).with_version(self.version);
-        let guarded = InterceptedService::new(worker.into_worker_server(), move |call| {
-            credentials.admit(call)
-        });
+        let session = move |query: WorkerQueryContext| {
+            let mut builder = (self.extend)(strict::with_functions(query.builder));
+            settings::read(&query.headers, builder.config().get_or_insert_default().options_mut())?;
+            let builder = builder.with_distributed_channel_resolver(channels.clone());
+            let rewriter = stage::rewriter(Arc::clone(&self.rule));
+            Ok(builder.with_distributed_worker_plan_rewrite_handler(rewriter).build())
+        };
+        let worker = Worker::from_session_builder(move |query| future::ready(session(query)));
+        let service = worker.with_version(self.version).into_worker_server();
+        let guarded = InterceptedService::new(service, move |call| credentials.admit(call));
         let serving = server.serve_with_incoming(guarded, incoming.with_nodelay(Some(true)));
         Ok((url, serving.map_err(|error| DataFusionError::External(error.into()))))
     }
@@ -126,26 +127,5 @@ impl GpuWorker {
 impl fmt::Debug for GpuWorker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("GpuWorker").field("rule", &self.rule).finish_non_exhaustive()
-    }
-}
-
-struct Sessions {
-    rule: Arc<GpuRule>,
-    channels: Channels,
-    extend: Extend,
-}
-
-#[async_trait]
-impl WorkerSessionBuilder for Sessions {
-    async fn build_session_state(&self, query: WorkerQueryContext) -> Result<SessionState> {
-        let mut builder = (self.extend)(strict::with_functions(query.builder));
-        let rule = Arc::clone(&self.rule);
-        settings::read(&query.headers, builder.config().get_or_insert_default().options_mut())?;
-        let rewrite = move |event: WorkerPlanRewriteEvent| {
-            let plan = stage::rewrite(&rule, event.plan, event.session_config.options())?;
-            Ok(WorkerPlanRewriteEventResponse::new(plan))
-        };
-        let builder = builder.with_distributed_channel_resolver(self.channels.clone());
-        Ok(builder.with_distributed_worker_plan_rewrite_handler(rewrite).build())
     }
 }

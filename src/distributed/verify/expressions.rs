@@ -10,18 +10,26 @@ use datafusion::physical_expr::window::{PlainAggregateWindowExpr, SlidingAggrega
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use datafusion::physical_plan::WindowExpr;
 
-use super::round_trip::{Plan, same};
 use crate::functions::{Supported, refuse};
+use crate::planner::PlanRef;
 
 type Expr = Arc<dyn PhysicalExpr>;
 
+/// Refuses unless the original and its copy agree.
+pub fn same<T: PartialEq>(what: &str, original: T, copy: T) -> Supported<()> {
+    if original != copy {
+        refuse!("it would lose {what}");
+    }
+    Ok(())
+}
+
 /// Compares all that the two operators evaluate.
-pub fn compare_all(original: &Plan, copy: &Plan) -> Supported<()> {
+pub fn compare_all(original: &PlanRef, copy: &PlanRef) -> Supported<()> {
     let [own, copied] = [listed(original)?, listed(copy)?];
     compare_each(own.iter().collect(), copied.iter().collect())
 }
 
-fn listed(plan: &Plan) -> Result<Vec<Expr>> {
+fn listed(plan: &PlanRef) -> Result<Vec<Expr>> {
     let mut all = Vec::new();
     plan.apply_expressions(&mut |expr| {
         all.push(Arc::clone(expr));

@@ -26,42 +26,38 @@ use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMerge
 use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
 use datafusion::physical_plan::unnest::UnnestExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
-use datafusion::physical_plan::{
-    ExecutionPlan, ExecutionPlanProperties, replace_children_if_necessary,
-};
+use datafusion::physical_plan::{ExecutionPlan, replace_children_if_necessary};
 use datafusion_distributed::{BroadcastExec, NetworkBoundaryExt};
 
-use super::expressions::{compare_aggregate, compare_all, compare_windows};
+use super::expressions::{compare_aggregate, compare_all, compare_windows, same};
 use super::ordering::is_split_union;
-use super::round_trip::{Plan, same};
-use super::scans::ScanComparer;
+use super::scans;
 use crate::functions::Supported;
-use crate::planner::files;
+use crate::planner::{PlanRef, files, partitions};
 
 /// Compares neither their inputs nor their [ordering](super::ordering).
-pub fn compare(original: &Plan, copy: &Plan, scans: &ScanComparer) -> Supported<()> {
-    let kind = |plan: &Plan| ((plan.as_ref() as &dyn Any).type_id(), plan.children().len());
-    let partitions = |plan: &Plan| plan.output_partitioning().partition_count();
+pub fn compare(original: &PlanRef, copy: &PlanRef, json_is_in_lines: bool) -> Supported<()> {
+    let kind = |plan: &PlanRef| ((plan.as_ref() as &dyn Any).type_id(), plan.children().len());
     same("its kind", kind(original), kind(copy))?;
     same("a column", columns(original), columns(copy))?;
     same("its partitions", partitions(original), partitions(copy))?;
     same("its limit", original.fetch(), copy.fetch())?;
     compare_all(original, copy)?;
     if let Some((own, copied)) = files(original.as_ref()).zip(files(copy.as_ref())) {
-        return scans.compare(own, copied);
+        return scans::compare(own, copied, json_is_in_lines);
     }
     compare_options(original, copy)
 }
 
 /// Lists, for each operator, whatever else its rows depend on.
-fn compare_options(original: &Plan, copy: &Plan) -> Supported<()> {
+fn compare_options(original: &PlanRef, copy: &PlanRef) -> Supported<()> {
     macro_rules! options {
-        ($($kind:ty: |$exec:pat_param| $options:expr;)*) => {$(
+        ($($($kind:ty),+: |$exec:pat_param| $options:expr;)*) => {$($(
             if let Some(pair) = both::<$kind>(original, copy) {
                 let [own, copied] = pair.map(|$exec| $options);
                 return same("an option", own, copied);
             }
-        )*};
+        )+)*};
     }
     if let Some([own, copied]) = both::<AggregateExec>(original, copy) {
         let mut calls = own.aggr_expr().iter().zip(copied.aggr_expr());
@@ -82,11 +78,6 @@ fn compare_options(original: &Plan, copy: &Plan) -> Supported<()> {
         );
         BoundedWindowAggExec: |exec| (&exec.input_order_mode, exec.partition_by_sort_keys().ok());
         BroadcastExec: |exec| exec.consumer_task_count();
-        BufferExec: |_| true;
-        CoalescePartitionsExec: |_| true;
-        CooperativeExec: |_| true;
-        CrossJoinExec: |_| true;
-        EmptyExec: |_| true;
         FilterExec: |exec| match exec.projection() {
             Some(columns) => columns.to_vec(),
             None => (0..exec.schema().fields().len()).collect(),
@@ -97,15 +88,11 @@ fn compare_options(original: &Plan, copy: &Plan) -> Supported<()> {
             exec.filter().map(JoinFilter::column_indices),
             &exec.projection,
         );
-        InterleaveExec: |_| true;
-        LocalLimitExec: |_| true;
         NestedLoopJoinExec: |exec| (
             exec.join_type(),
             exec.filter().map(JoinFilter::column_indices),
             exec.projection(),
         );
-        PlaceholderRowExec: |_| true;
-        ProjectionExec: |_| true;
         RepartitionExec: |exec| exec.partitioning().to_string();
         SortExec: |exec| (directions(exec.expr()), exec.preserve_partitioning());
         SortMergeJoinExec: |exec| (
@@ -113,9 +100,11 @@ fn compare_options(original: &Plan, copy: &Plan) -> Supported<()> {
             exec.filter.as_ref().map(JoinFilter::column_indices),
         );
         SortPreservingMergeExec: |exec| directions(exec.expr());
-        UnionExec: |_| true;
         UnnestExec: |exec| (exec.list_column_indices(), exec.struct_column_indices(), exec.options());
         WindowAggExec: |exec| exec.partition_by_sort_keys().ok();
+        // These have no options.
+        BufferExec, CoalescePartitionsExec, CooperativeExec, CrossJoinExec, EmptyExec,
+        InterleaveExec, LocalLimitExec, PlaceholderRowExec, ProjectionExec, UnionExec: |_| true;
     }
     if original.is_network_boundary() || is_split_union(original) {
         return Ok(());
@@ -131,14 +120,14 @@ fn compare_options(original: &Plan, copy: &Plan) -> Supported<()> {
 }
 
 /// Each side infers soundly whether a column can be NULL, though a union may loosen that.
-fn columns(plan: &Plan) -> Vec<Field> {
+fn columns(plan: &PlanRef) -> Vec<Field> {
     plan.schema().fields().iter().map(|field| Field::clone(field).with_nullable(true)).collect()
 }
 
-fn both<'p, T: ExecutionPlan>(original: &'p Plan, copy: &'p Plan) -> Option<[&'p T; 2]> {
+fn both<'p, T: ExecutionPlan>(original: &'p PlanRef, copy: &'p PlanRef) -> Option<[&'p T; 2]> {
     Some([original.downcast_ref()?, copy.downcast_ref()?])
 }
 
-fn memory(plan: &Plan) -> Option<&MemorySourceConfig> {
+fn memory(plan: &PlanRef) -> Option<&MemorySourceConfig> {
     plan.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref()
 }

@@ -16,10 +16,10 @@ use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion_distributed::{NetworkBoundaryExt, NetworkCoalesceExec};
 
-use super::round_trip::Plan;
 use crate::functions::{Supported, refuse};
+use crate::planner::{PlanRef, partitions};
 
-pub fn check(plan: &Plan, copy: Option<&Plan>, order_matters: bool) -> Supported<()> {
+pub fn check(plan: &PlanRef, copy: Option<&PlanRef>, order_matters: bool) -> Supported<()> {
     for (input, required) in plan.children().into_iter().zip(plan.required_input_ordering()) {
         let known = input.equivalence_properties();
         if let Some(required) = required.filter(|_| !plan.is::<AggregateExec>())
@@ -45,7 +45,7 @@ pub fn check(plan: &Plan, copy: Option<&Plan>, order_matters: bool) -> Supported
 }
 
 /// Whether the ordering of the input `at` matters, given whether the operator's own does.
-pub fn rely_on_input(plan: &Plan, at: usize, order_matters: bool, is_on_worker: bool) -> bool {
+pub fn rely_on_input(plan: &PlanRef, at: usize, order_matters: bool, is_on_worker: bool) -> bool {
     let is_exchange = plan.is::<RepartitionExec>() || plan.is::<CoalescePartitionsExec>();
     if is_exchange && !has_order_or_constants(plan) && partitions(plan.children()[0]) > 1 {
         return false;
@@ -64,7 +64,7 @@ pub fn rely_on_input(plan: &Plan, at: usize, order_matters: bool, is_on_worker: 
 }
 
 /// Whether `other` has every order and constant that `plan` has.
-pub fn is_preserved_by(plan: &Plan, other: &Plan) -> bool {
+pub fn is_preserved_by(plan: &PlanRef, other: &PlanRef) -> bool {
     let known = other.equivalence_properties();
     let mut orders = plan.equivalence_properties().oeq_class().iter();
     orders.all(|order| known.ordering_satisfy(order.clone()).unwrap_or(false))
@@ -72,25 +72,21 @@ pub fn is_preserved_by(plan: &Plan, other: &Plan) -> bool {
 }
 
 /// Each task runs some of its inputs, and gets empty ones with no ordering in place of the others.
-pub fn is_split_union(plan: &Plan) -> bool {
+pub fn is_split_union(plan: &PlanRef) -> bool {
     plan.name() == "ChildrenIsolatorUnionExec"
 }
 
-fn rests_on_split_union(plan: &Plan) -> bool {
+fn rests_on_split_union(plan: &PlanRef) -> bool {
     let passes_on =
         has_order_or_constants(plan) && !plan.is::<SortExec>() && !plan.is_network_boundary();
     passes_on && (is_split_union(plan) || plan.children().into_iter().any(rests_on_split_union))
 }
 
-fn has_order_or_constants(plan: &Plan) -> bool {
+fn has_order_or_constants(plan: &PlanRef) -> bool {
     plan.output_ordering().is_some() || constants(plan).next().is_some()
 }
 
-fn constants(plan: &Plan) -> impl Iterator<Item = ConstExpr> {
+fn constants(plan: &PlanRef) -> impl Iterator<Item = ConstExpr> {
     let all = plan.equivalence_properties().constants().into_iter();
     all.filter(|constant| constant.across_partitions == AcrossPartitions::Heterogeneous)
-}
-
-fn partitions(plan: &Plan) -> usize {
-    plan.output_partitioning().partition_count()
 }

@@ -8,7 +8,6 @@ use datafusion::common::internal_err;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion_distributed::{
     DistributedExt, DistributedLeafExec, MaybeEncoded, SetPlanRequest, TaskKey, Worker,
     WorkerPlanRewriteEvent, WorkerQueryContext,
@@ -17,16 +16,7 @@ use futures::{StreamExt, future, stream};
 use tonic::codegen::http::HeaderMap;
 
 use crate::functions::{Supported, refuse};
-
-pub type Plan = Arc<dyn ExecutionPlan>;
-
-/// Refuses unless the original and its copy agree.
-pub fn same<T: PartialEq>(what: &str, original: T, copy: T) -> Supported<()> {
-    if original != copy {
-        refuse!("it would lose {what}");
-    }
-    Ok(())
-}
+use crate::planner::PlanRef;
 
 pub struct RoundTrip(SessionState);
 
@@ -58,8 +48,8 @@ impl RoundTrip {
     }
 
     /// Returns `plan` as the first task of its stage would decode it.
-    pub async fn copy(&self, plan: &Plan) -> Supported<Plan> {
-        let first_part = |node: Plan| {
+    pub async fn copy(&self, plan: &PlanRef) -> Supported<PlanRef> {
+        let first_part = |node: PlanRef| {
             let leaf = node.downcast_ref::<DistributedLeafExec>();
             let part = leaf.map(|leaf| Arc::clone(&leaf.variants()[0]));
             Ok(part.map_or(Transformed::no(node), Transformed::yes))
@@ -74,14 +64,14 @@ impl RoundTrip {
         }
     }
 
-    fn unencodable_in<'p>(&self, plan: &'p Plan) -> &'p Plan {
+    fn unencodable_in<'p>(&self, plan: &'p PlanRef) -> &'p PlanRef {
         let context = self.0.task_ctx();
         let fails =
-            |input: &&Plan| MaybeEncoded::Decoded(Arc::clone(input)).encode(&context).is_err();
+            |input: &&PlanRef| MaybeEncoded::Decoded(Arc::clone(input)).encode(&context).is_err();
         plan.children().into_iter().find(fails).map_or(plan, |input| self.unencodable_in(input))
     }
 
-    async fn decode(&self, bytes: Vec<u8>) -> Result<Plan> {
+    async fn decode(&self, bytes: Vec<u8>) -> Result<PlanRef> {
         let (mut state, decoded) = (self.0.clone(), Arc::new(OnceLock::new()));
         let kept = Arc::clone(&decoded);
         state.set_distributed_worker_plan_rewrite_handler(move |event: WorkerPlanRewriteEvent| {

@@ -10,57 +10,43 @@ use datafusion::datasource::physical_plan::{
 };
 use datafusion::datasource::source_as_provider;
 use datafusion::error::Result;
-use datafusion::logical_expr::{LogicalPlan, TableScan};
+use datafusion::logical_expr::LogicalPlan;
 
-use super::round_trip::same;
+use super::expressions::same;
 use crate::functions::{Supported, refuse};
 
-pub struct ScanComparer {
-    /// A JSON scan does not show whether it reads lines or an array, but its table does.
+/// Its filter and projection are among the operator's expressions.
+pub fn compare(
+    original: &FileScanConfig,
+    copy: &FileScanConfig,
     json_is_in_lines: bool,
-}
-
-impl ScanComparer {
-    pub fn of(logical: &LogicalPlan) -> Result<Self> {
-        let mut tables = Vec::new();
-        logical.apply_with_subqueries(|node| {
-            if let LogicalPlan::TableScan(scan) = node {
-                tables.extend(is_json_in_lines(scan));
-            }
-            Ok(TreeNodeRecursion::Continue)
-        })?;
-        Ok(Self { json_is_in_lines: !tables.is_empty() && !tables.contains(&false) })
+) -> Supported<()> {
+    macro_rules! compare {
+        ($($what:literal: |$scan:ident| $part:expr;)*) => {$(
+            let [own, copied] = [original, copy].map(|$scan| $part);
+            same($what, own, copied)?;
+        )*};
     }
-
-    /// Its filter and projection are among the operator's expressions.
-    pub fn compare(&self, original: &FileScanConfig, copy: &FileScanConfig) -> Supported<()> {
-        macro_rules! compare {
-            ($($what:literal: |$scan:ident| $part:expr;)*) => {$(
-                let [own, copied] = [original, copy].map(|$scan| $part);
-                same($what, own, copied)?;
-            )*};
-        }
-        compare! {
-            "its store": |scan| &scan.object_store_url;
-            "a file's details": |scan| Vec::from_iter(
-                scan.file_groups.iter().map(|group| Vec::from_iter(group.iter().map(details)))
-            );
-            "its compression": |scan| scan.file_compression_type;
-            "its schema adapter": |scan| scan.expr_adapter_factory.is_some();
-            "the order of its files": |scan| scan.preserve_order;
-            "its declared partitions": |scan| scan.output_partitioning.is_some();
-            "a column": |scan| scan.file_source.table_schema().table_schema();
-            "its format": |scan| (source(scan).type_id(), scan.file_source.file_type());
-            "a CSV option": |scan| source(scan).downcast_ref().map(dialect);
-            "a Parquet option": |scan| {
-                source(scan).downcast_ref().map(ParquetSource::table_parquet_options)
-            };
-        }
-        if source(original).is::<JsonSource>() && !self.json_is_in_lines {
-            refuse!("they would read its JSON as one object to a line");
-        }
-        Ok(())
+    compare! {
+        "its store": |scan| &scan.object_store_url;
+        "a file's details": |scan| Vec::from_iter(
+            scan.file_groups.iter().map(|group| Vec::from_iter(group.iter().map(details)))
+        );
+        "its compression": |scan| scan.file_compression_type;
+        "its schema adapter": |scan| scan.expr_adapter_factory.is_some();
+        "the order of its files": |scan| scan.preserve_order;
+        "its declared partitions": |scan| scan.output_partitioning.is_some();
+        "a column": |scan| scan.file_source.table_schema().table_schema();
+        "its format": |scan| (source(scan).type_id(), scan.file_source.file_type());
+        "a CSV option": |scan| source(scan).downcast_ref().map(dialect);
+        "a Parquet option": |scan| {
+            source(scan).downcast_ref().map(ParquetSource::table_parquet_options)
+        };
     }
+    if source(original).is::<JsonSource>() && !json_is_in_lines {
+        refuse!("they would read its JSON as one object to a line");
+    }
+    Ok(())
 }
 
 fn source(scan: &FileScanConfig) -> &dyn Any {
@@ -79,9 +65,18 @@ fn dialect(csv: &CsvSource) -> impl PartialEq + use<> {
     (marks, csv.has_header(), csv.newlines_in_values(), csv.truncate_rows())
 }
 
-/// `None` for another kind of table.
-fn is_json_in_lines(scan: &TableScan) -> Option<bool> {
-    let table = source_as_provider(&scan.source).ok()?;
-    let format = &table.downcast_ref::<ListingTable>()?.options().format;
-    Some(format.downcast_ref::<JsonFormat>()?.options().newline_delimited)
+/// A JSON scan does not show whether it reads lines or an array, but its table does.
+pub fn is_all_json_in_lines(logical: &LogicalPlan) -> Result<bool> {
+    let mut tables = Vec::new();
+    logical.apply_with_subqueries(|node| {
+        if let LogicalPlan::TableScan(scan) = node
+            && let Ok(table) = source_as_provider(&scan.source)
+            && let Some(files) = table.downcast_ref::<ListingTable>()
+            && let Some(json) = files.options().format.downcast_ref::<JsonFormat>()
+        {
+            tables.push(json.options().newline_delimited);
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(!tables.is_empty() && !tables.contains(&false))
 }
