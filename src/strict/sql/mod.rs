@@ -1,12 +1,11 @@
 //! What must be fixed or refused between SQL's text and its plan.
 
 mod clauses;
-mod count_bug;
 mod depth;
 mod growth;
-mod in_subquery;
 mod operands;
 mod set_operations;
+mod subqueries;
 mod visit;
 mod windows;
 mod writes;
@@ -79,9 +78,7 @@ impl Statement {
         visit(&mut self.0, &mut clauses::Clauses(state))?;
         let plan = operands::plan(self.0, state).await?;
         growth::check(&plan)?;
-        let plan = plan.transform_up_with_subqueries(|node| {
-            count_bug::use_scalar_subqueries(node)?.transform_data(in_subquery::respect_nulls)
-        })?;
+        let plan = plan.transform_up_with_subqueries(subqueries::fix)?;
         if plan.transformed {
             growth::check(&plan.data)?;
         }

@@ -15,24 +15,16 @@ const RIGHT_COPY: &str = "__right_copy";
 ///
 /// It takes a plan straight from SQL, where only a set operation makes a join whose NULLs match.
 pub fn count_duplicates(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
-    let join = match node {
+    let mut join = match node {
         LogicalPlan::Join(join) if ignores_duplicates(&join) => join,
         _ => return Ok(Transformed::no(node)),
     };
-    let (columns, mut on) = (join.schema.columns(), join.on);
-    on.push((col(LEFT_COPY), col(RIGHT_COPY)));
-    let numbered = Join::try_new(
-        with_copy_numbers(join.left, LEFT_COPY)?,
-        with_copy_numbers(join.right, RIGHT_COPY)?,
-        on,
-        None,
-        join.join_type,
-        join.join_constraint,
-        join.null_equality,
-        false,
-    )?;
-    let numbered = LogicalPlanBuilder::from(LogicalPlan::Join(numbered));
-    Ok(Transformed::yes(numbered.project(columns.into_iter().map(Expr::Column))?.build()?))
+    let columns = join.schema.columns().into_iter().map(Expr::Column);
+    join.on.push((col(LEFT_COPY), col(RIGHT_COPY)));
+    join.left = with_copy_numbers(join.left, LEFT_COPY)?;
+    join.right = with_copy_numbers(join.right, RIGHT_COPY)?;
+    let numbered = LogicalPlanBuilder::from(LogicalPlan::Join(join).recompute_schema()?);
+    Ok(Transformed::yes(numbered.project(columns)?.build()?))
 }
 
 fn ignores_duplicates(join: &Join) -> bool {
