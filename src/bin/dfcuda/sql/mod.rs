@@ -1,9 +1,8 @@
 //! `dfcuda sql`.
 
-mod names;
 mod output;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
@@ -14,6 +13,9 @@ use datafusion::common::TableReference;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::execute_stream;
 use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer, Word};
 use datafusion_cuda::strict::Statement;
 use datafusion_cuda::{GpuCacheExt, plan_with_cpu_reasons};
 
@@ -21,7 +23,6 @@ use crate::cluster;
 use crate::engine::Engine;
 use crate::messages::{cannot_read, note};
 use crate::tables::{self, Tables};
-use names::Names;
 use output::Format;
 
 #[derive(clap::Args)]
@@ -61,7 +62,7 @@ pub async fn run(engine: &Engine, mut args: Args) -> Result<()> {
     let statements = Statement::parse_all(text)?;
 
     let ctx = engine.session(SessionConfig::new().with_information_schema(true));
-    let Names { all: mut words, quoted } = Names::in_sql(text)?;
+    let (mut words, quoted) = names_in(text)?;
     words.extend(args.cache.iter().map(|name| name.to_lowercase()));
     args.reading.quoted_names = quoted;
     let dir = args.dir.as_deref();
@@ -92,6 +93,26 @@ fn read_statements(args: &Args) -> Result<String> {
             Ok(io::read_to_string(io::stdin())?)
         }
     }
+}
+
+/// All the names in lower case, and those in quotes but for the new names that `AS` gives.
+fn names_in(sql: &str) -> Result<(HashSet<String>, HashSet<String>)> {
+    let (mut all, mut quoted, mut follows_as) = (HashSet::new(), HashSet::new(), false);
+    for token in Tokenizer::new(&GenericDialect, sql).tokenize()? {
+        // A table may be named by a string.
+        if let Token::Word(Word { value, .. }) | Token::SingleQuotedString(value) = &token {
+            all.insert(value.to_lowercase());
+        }
+        follows_as = match token {
+            Token::Whitespace(_) => follows_as,
+            Token::Word(word) => {
+                quoted.extend((word.quote_style.is_some() && !follows_as).then_some(word.value));
+                word.keyword == Keyword::AS
+            }
+            _ => false,
+        };
+    }
+    Ok((all, quoted))
 }
 
 async fn execute(

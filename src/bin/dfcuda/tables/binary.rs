@@ -8,7 +8,7 @@ use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::datasource::file_format::FileFormat;
 use datafusion::datasource::file_format::arrow::ArrowFormat;
 use datafusion::datasource::file_format::parquet::ParquetFormat;
-use datafusion::datasource::listing::{ListingOptions, ListingTableUrl};
+use datafusion::datasource::listing::ListingOptions;
 use datafusion::error::DataFusionError;
 use datafusion::execution::SessionState;
 use datafusion::object_store::ObjectStoreExt;
@@ -35,7 +35,7 @@ pub async fn schema(state: &SessionState, files: &Files) -> Result<SchemaRef> {
     let &Files { format, ref paths, .. } = files;
     let reader = reader(state, format);
     let infer = async |path: &Path| -> Result<SchemaRef> {
-        let url = ListingTableUrl::parse(location(path)?)?;
+        let url = location(path)?;
         let store = state.runtime_env().object_store(&url)?;
         Ok(reader.infer_schema(state, &store, &[store.head(url.prefix()).await?]).await?)
     };

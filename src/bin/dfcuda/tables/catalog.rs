@@ -8,19 +8,17 @@ use anyhow::{Result, bail};
 use datafusion::common::TableReference;
 use datafusion::prelude::SessionContext;
 
-use super::binary;
-use super::builder::TableBuilder;
 use super::files::{self, Files, KNOWN_FORMATS};
 use super::format::{is_auxiliary, stem};
 use super::options::Options;
 use super::text::Sampling;
 use super::text_order::RefuseTextOrder;
+use super::{binary, builder};
 use crate::messages::{cannot_read, warn};
 
 /// Registers one table, with the default options.
 pub async fn register(ctx: &SessionContext, name: &str, path: &Path) -> Result<()> {
-    let options = &Options::default();
-    TableBuilder::new(ctx, name, &Files::find(path)?, options).register(Sampling::Full).await?;
+    builder::register(ctx, name, &Files::find(path)?, &Options::default(), Sampling::Full).await?;
     Ok(())
 }
 
@@ -49,7 +47,7 @@ impl Tables {
                 bail!("{} would be a second table named {name}", path.display());
             }
             let files = Files::find(path)?;
-            Ok((TableBuilder::new(ctx, name, &files, options).register(sampling).await?, files))
+            Ok((builder::register(ctx, name, &files, options, sampling).await?, files))
         };
         let (mut tables, mut rule) = (Self::default(), RefuseTextOrder::default());
         for (index, (name, path)) in found.iter().chain(named).enumerate() {

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use datafusion::datasource::listing::ListingTableUrl;
 use url::Url;
 
 use super::format::{Format, is_auxiliary, stem};
@@ -59,11 +60,11 @@ impl Files {
 }
 
 /// `path` as a URL, because DataFusion takes `[`, `*` and `?` in a path for a pattern.
-pub fn location(path: &Path) -> Result<String> {
+pub fn location(path: &Path) -> Result<ListingTableUrl> {
     let path = std::path::absolute(path)?;
     let url =
         if path.is_dir() { Url::from_directory_path(&path) } else { Url::from_file_path(&path) };
-    Ok(url.map_err(|()| cannot_read(&path, "it has no URL"))?.into())
+    Ok(ListingTableUrl::parse(url.map_err(|()| cannot_read(&path, "it has no URL"))?)?)
 }
 
 fn matching(pattern: &Path) -> Result<Vec<PathBuf>> {

@@ -38,7 +38,9 @@ pub async fn one_file(path: &Path, name: &str, partitions: &[Vec<RecordBatch>]) 
     let ctx = SessionContext::new_with_config(SessionConfig::new().with_target_partitions(1));
     let table = MemTable::try_new(generate::schema(name), vec![partitions.concat()])?;
     let options = DataFrameWriteOptions::new().with_single_file_output(true);
-    ctx.read_table(Arc::new(table))?.write_parquet(&tables::location(path)?, options, None).await?;
+    ctx.read_table(Arc::new(table))?
+        .write_parquet(tables::location(path)?.as_str(), options, None)
+        .await?;
     Ok(())
 }
 
