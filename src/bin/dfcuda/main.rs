@@ -7,7 +7,6 @@ mod messages;
 mod sql;
 mod tables;
 mod tpch;
-mod worker;
 
 use std::{io, panic, process, thread};
 
@@ -43,7 +42,7 @@ enum Command {
     /// and their coordinator need the same secret in DFCUDA_WORKER_SECRET, or in the file at
     /// DFCUDA_WORKER_SECRET_FILE. With `--mode off`, the worker uses no GPU; otherwise each query
     /// brings its own mode.
-    Worker(worker::Args),
+    Worker(cluster::WorkerArgs),
 }
 
 async fn run(cli: Cli) -> anyhow::Result<()> {
@@ -52,7 +51,7 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Sql(args) => sql::run(&engine(args.cluster.workers.clone()).await?, args).await,
         Command::Tpch(args) => tpch::run(&engine(args.cluster.workers.clone()).await?, args).await,
         Command::Doctor => doctor::run(&cli.engine).await,
-        Command::Worker(args) => worker::run(&engine(Vec::new()).await?, args).await,
+        Command::Worker(args) => cluster::serve(engine(Vec::new()).await?.active_gpu(), args).await,
     }
 }
 
