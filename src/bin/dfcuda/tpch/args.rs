@@ -4,6 +4,8 @@ use std::fmt;
 use std::num::NonZero;
 use std::path::PathBuf;
 
+use clap::ValueEnum;
+
 use super::generate;
 use crate::cluster;
 
@@ -52,7 +54,7 @@ fn parse_stock_storage(text: &str) -> Result<Storage, &'static str> {
     storages.find(|storage| storage.to_string() == text).ok_or("expected host or parquet")
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Storage {
     /// The columns that the queries read, cached on the GPU beforehand
     Resident,
@@ -64,10 +66,6 @@ pub enum Storage {
 
 impl fmt::Display for Storage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Resident => "resident",
-            Self::Host => "host",
-            Self::Parquet => "parquet",
-        })
+        f.write_str(self.to_possible_value().expect("none is skipped").get_name())
     }
 }

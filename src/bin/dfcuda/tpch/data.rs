@@ -1,5 +1,6 @@
 //! Finds or makes the eight tables, and puts them where the queries are to read them.
 
+use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,9 +15,9 @@ use indicatif::ProgressBar;
 use tempfile::TempDir;
 
 use super::args::{Args, Storage};
-use super::columns::ReadColumns;
 use super::generate::{self, BATCH_ROWS, TABLES};
-use super::{queries, write};
+use super::queries::{self, ReadColumns};
+use super::write;
 use crate::messages::cannot_read;
 use crate::tables;
 
@@ -48,8 +49,8 @@ impl Data {
         progress: &ProgressBar,
     ) -> Result<Self> {
         let files = args.dir.as_deref().map(find_tables).transpose()?;
-        let scale = match &args.dir {
-            Some(dir) => scale_of(dir).await?,
+        let scale = match &files {
+            Some(files) => scale_of(&files["supplier"]).await?,
             None => args.scale,
         };
         let is_large = scale > LARGEST_SCALE_IN_MEMORY;
@@ -74,17 +75,18 @@ impl Data {
 
         let mut tables = Vec::new();
         let needed = cached.filter(|_| args.write_dir.is_none());
-        for (index, name) in TABLES.into_iter().enumerate() {
-            let columns = match needed.map(|needed| needed.of(name)) {
+        for name in TABLES {
+            let columns: Vec<_> = match needed.map(|needed| needed.get(name)) {
+                Some(Some(columns)) => columns.iter().copied().collect(),
                 Some(None) => continue,
-                columns => columns.flatten(),
+                None => (0..generate::schema(name).fields().len()).collect(),
             };
             progress.set_message(format!("loading {name}"));
             match (&files, write_dir) {
-                (Some(files), _) => read(ctx, name, &files[index], storage).await?,
+                (Some(files), _) => read(ctx, name, &files[name], storage).await?,
                 (None, Some(dir)) if streams => {
                     let parts = dir.join(name);
-                    write::parts(&parts, name, scale, columns.as_deref())
+                    write::parts(&parts, name, scale, &columns)
                         .map_err(|error| cannot_write(dir, error))?;
                     tables::register(ctx, name, &parts).await?;
                 }
@@ -112,7 +114,9 @@ pub async fn cache(
 ) -> Result<Cached> {
     let (start, mut device_bytes) = (Instant::now(), 0);
     for name in TABLES {
-        let Some(columns) = columns.of(name) else { continue };
+        let Some(columns) = columns.get(name) else { continue };
+        let schema = generate::schema(name);
+        let columns = Vec::from_iter(columns.iter().map(|&at| schema.field(at).name().as_str()));
         progress.set_message(format!("caching {name}"));
         let frame = ctx.table(name).await?.select_columns(&columns)?;
         let table = ctx.cache_dataframe_on_gpu(name, frame).await?;
@@ -122,25 +126,23 @@ pub async fn cache(
     Ok(Cached { time: start.elapsed(), device_bytes })
 }
 
-async fn scale_of(dir: &Path) -> Result<f64> {
+async fn scale_of(suppliers: &Path) -> Result<f64> {
     let ctx = SessionContext::new();
-    tables::register(&ctx, "supplier", &find_table(dir, "supplier").unwrap_or_default()).await?;
+    tables::register(&ctx, "supplier", suppliers).await?;
     Ok(ctx.table("supplier").await?.count().await?.max(1) as f64 / SUPPLIERS_PER_SCALE)
 }
 
-fn find_table(dir: &Path, name: &str) -> Option<PathBuf> {
-    [dir.join(format!("{name}.parquet")), dir.join(name)].into_iter().find(|path| path.exists())
-}
-
-fn find_tables(dir: &Path) -> Result<Vec<PathBuf>> {
+fn find_tables(dir: &Path) -> Result<HashMap<&'static str, PathBuf>> {
     fs::read_dir(dir).map_err(|error| cannot_read(dir, error))?;
-    let find = |name: &str| find_table(dir, name);
+    let find = |name: &str| {
+        [dir.join(format!("{name}.parquet")), dir.join(name)].into_iter().find(|path| path.exists())
+    };
     let missing: Vec<_> = TABLES.into_iter().filter(|name| find(name).is_none()).collect();
     if !missing.is_empty() {
         let (dir, missing) = (dir.display(), missing.join(", "));
         bail!("{dir} lacks {missing}: each table is a NAME.parquet file or a NAME folder");
     }
-    Ok(TABLES.into_iter().filter_map(find).collect())
+    Ok(TABLES.into_iter().filter_map(|name| Some((name, find(name)?))).collect())
 }
 
 async fn read(ctx: &SessionContext, name: &str, path: &Path, storage: Storage) -> Result<()> {
@@ -167,7 +169,9 @@ async fn make(
     write_dir: Option<&Path>,
     storage: Storage,
 ) -> Result<()> {
-    let (schema, partitions) = generate::table(name, scale)?;
+    let partitions = generate::in_parts(name, scale, BATCH_ROWS, |_, rows| {
+        Ok(rows.collect::<Result<Vec<_>, _>>()?)
+    })?;
     if let Some(dir) = write_dir {
         let path = dir.join(format!("{name}.parquet"));
         write::one_file(&path, name, &partitions).await?;
@@ -175,6 +179,6 @@ async fn make(
             return tables::register(ctx, name, &path).await;
         }
     }
-    ctx.register_table(name, Arc::new(MemTable::try_new(schema, partitions)?))?;
+    ctx.register_table(name, Arc::new(MemTable::try_new(generate::schema(name), partitions)?))?;
     Ok(())
 }

@@ -1,12 +1,11 @@
 //! Generates the TPC-H tables, on all cores.
 
-use std::num::NonZero;
 use std::ops::RangeInclusive;
-use std::thread;
 
-use anyhow::{Result, anyhow};
-use datafusion::arrow::array::{RecordBatch, RecordBatchReader};
+use anyhow::Result;
+use datafusion::arrow::array::RecordBatchReader;
 use datafusion::arrow::datatypes::SchemaRef;
+use rayon::prelude::*;
 use tpchgen::generators as rows;
 use tpchgen_arrow as batches;
 
@@ -25,12 +24,6 @@ pub fn schema(name: &str) -> SchemaRef {
     reader(name, 1.0, 1, 1, BATCH_ROWS).schema()
 }
 
-/// Returns the schema, and a partition for each core.
-pub fn table(name: &str, scale: f64) -> Result<(SchemaRef, Vec<Vec<RecordBatch>>)> {
-    let collect = |_, batches: Batches| Ok(batches.collect::<Result<_, _>>()?);
-    Ok((schema(name), in_parts(name, scale, BATCH_ROWS, collect)?))
-}
-
 /// Gives each core a numbered part of the table to consume. The parts follow one another.
 pub fn in_parts<T: Send>(
     name: &str,
@@ -38,14 +31,10 @@ pub fn in_parts<T: Send>(
     batch_rows: usize,
     consume: impl Fn(i32, Batches) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
-    let cores = thread::available_parallelism().map_or(1, NonZero::get) as i32;
+    let cores = rayon::current_num_threads() as i32;
     let parts = if matches!(name, "region" | "nation") { 1 } else { cores };
     let generate = |part| consume(part, reader(name, scale, part, parts, batch_rows));
-    thread::scope(|scope| {
-        let threads: Vec<_> = (1..=parts).map(|part| scope.spawn(move || generate(part))).collect();
-        let failed = |_| anyhow!("generating {name} failed");
-        threads.into_iter().map(|thread| thread.join().map_err(failed)?).collect()
-    })
+    (1..=parts).into_par_iter().map(generate).collect()
 }
 
 fn reader(name: &str, scale: f64, part: i32, parts: i32, batch_rows: usize) -> Batches {

@@ -13,20 +13,16 @@ use datafusion_distributed::rewrite_distributed_plan_with_metrics;
 
 use super::queries::Query;
 
+#[derive(Default)]
 pub struct Timing {
     pub first: Duration,
     /// Of the warm runs, or the first if there were none.
     pub median: Duration,
-    /// Summed over the warm runs.
-    pub upload: Upload,
+    /// The Arrow bytes that the warm runs uploaded, and how long that took.
+    pub upload_bytes: usize,
+    pub upload_time: Duration,
     /// Between processes, in the last run.
     pub shuffled_bytes: usize,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Upload {
-    pub arrow_bytes: usize,
-    pub time: Duration,
 }
 
 impl Timing {
@@ -37,8 +33,7 @@ impl Timing {
         query: &Query,
         warm_runs: usize,
     ) -> Result<(Self, Vec<Answer>)> {
-        let (mut times, mut answers, mut upload) = (Vec::new(), Vec::new(), Upload::default());
-        let mut shuffled_bytes = 0;
+        let (mut times, mut answers, mut timing) = (Vec::new(), Vec::new(), Self::default());
         for run in 0..=warm_runs {
             let start = Instant::now();
             let plan = ctx.sql(&query.sql).await?.create_physical_plan().await?;
@@ -47,7 +42,7 @@ impl Timing {
             times.push(start.elapsed());
 
             let plan = rewrite_distributed_plan_with_metrics(plan, Aggregated).await?;
-            shuffled_bytes = total(plan.as_ref(), "bytes_transferred");
+            timing.shuffled_bytes = total(plan.as_ref(), "bytes_transferred");
             log::debug!(
                 "Q{} took {:?}, {planned:?} of it to plan\n{}",
                 query.number,
@@ -55,18 +50,19 @@ impl Timing {
                 DisplayableExecutionPlan::with_metrics(plan.as_ref()).indent(false)
             );
 
-            answers.push(Answer::new(&plan.schema(), &batches, query.sorted_by())?);
+            answers.push(Answer::new(&plan.schema(), &batches, query.sorted_by)?);
             gpu.inspect(|gpu| gpu.wait_for_kernels());
             if run > 0 {
-                upload.arrow_bytes += total(plan.as_ref(), "arrow_bytes_read");
-                upload.time += Duration::from_nanos(total(plan.as_ref(), "upload_time") as u64);
+                timing.upload_bytes += total(plan.as_ref(), "arrow_bytes_read");
+                timing.upload_time +=
+                    Duration::from_nanos(total(plan.as_ref(), "upload_time") as u64);
             }
         }
         let first = times[0];
         let warm = &mut times[warm_runs.min(1)..];
         warm.sort();
         let median = (warm[warm.len() / 2] + warm[(warm.len() - 1) / 2]) / 2;
-        Ok((Self { first, median, upload, shuffled_bytes }, answers))
+        Ok((Self { first, median, ..timing }, answers))
     }
 }
 

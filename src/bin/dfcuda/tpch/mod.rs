@@ -2,7 +2,6 @@
 
 mod args;
 mod bar;
-mod columns;
 mod data;
 mod generate;
 mod measure;
@@ -14,7 +13,7 @@ mod write;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
-use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::prelude::SessionContext;
 use datafusion_cuda::Gpu;
 use datafusion_cuda::harness::Answer;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -22,7 +21,6 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use crate::engine::Engine;
 pub use args::Args;
 use args::Storage;
-use columns::ReadColumns;
 use data::Data;
 use measure::Timing;
 use queries::Query;
@@ -44,7 +42,7 @@ pub async fn run(engine: &Engine, mut args: Args) -> Result<()> {
     let mut report = Report::new(engine, &args, progress.clone())?;
 
     let stock = SessionContext::new_with_config(queries::session_config());
-    let columns = if is_resident { Some(ReadColumns::by_queries(&numbers).await?) } else { None };
+    let columns = if is_resident { Some(queries::columns_read_by(&numbers).await?) } else { None };
     let data = Data::load(&stock, &args, columns.as_ref(), &progress).await?;
     let tested = data.share_with(engine.session(queries::session_config()))?;
     let cached = match columns.filter(|_| engine.active_gpu().is_some()) {
@@ -81,7 +79,7 @@ impl Runner<'_> {
             let runs = if self.args.compare { runs } else { 0 };
             let (timing, expected) = Timing::measure(ctx, None, &query, runs).await?;
             self.check_against_stock(&query, &answers, &expected[0]).await?;
-            stock = self.args.compare.then_some(timing);
+            stock = self.args.compare.then_some(timing.median);
             checks.push("stock");
         }
         if self.data.has_official_answers {
@@ -112,7 +110,7 @@ impl Runner<'_> {
     }
 
     async fn check_against_serial(&self, query: &Query, answers: &[Answer]) -> Result<()> {
-        let config: SessionConfig = queries::session_config().with_target_partitions(1);
+        let config = queries::session_config().with_target_partitions(1);
         let serial = self.data.share_with(SessionContext::new_with_config(config))?;
         let (_, expected) = Timing::measure(&serial, None, query, 0).await?;
         let checked = answers.iter().try_for_each(|answer| answer.check(&expected[0]));

@@ -1,13 +1,22 @@
 //! The 22 queries: the TPC's templates, from the `tpchgen` crate, with its validation parameters.
 
-use datafusion::prelude::SessionConfig;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use anyhow::Result;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::datasource::empty::EmptyTable;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::prelude::{SessionConfig, SessionContext};
 use tpchgen::q_and_a::queries;
+
+use super::generate::{self, TABLES};
 
 pub struct Query {
     pub number: u8,
     pub sql: String,
     /// The columns of its ORDER BY, if rows can tie on them.
-    tie_columns: &'static [usize],
+    pub sorted_by: Option<&'static [usize]>,
 }
 
 /// `0.06 + 0.01` must be exact, as the SQL standard has it, or Q6 loses rows.
@@ -54,20 +63,15 @@ impl Query {
             15 => sql = view_as_common_table(&sql),
             _ => {}
         }
-        let (limit, tie_columns): (_, &[usize]) = match number {
-            2 | 21 => (" limit 100", &[]),
-            3 => (" limit 10", &[1, 2]),
-            10 => (" limit 20", &[2]),
-            11 => ("", &[1]),
-            18 => (" limit 100", &[3, 4]),
-            _ => ("", &[]),
+        let (limit, sorted_by): (_, Option<&[usize]>) = match number {
+            2 | 21 => (" limit 100", None),
+            3 => (" limit 10", Some(&[1, 2])),
+            10 => (" limit 20", Some(&[2])),
+            11 => ("", Some(&[1])),
+            18 => (" limit 100", Some(&[3, 4])),
+            _ => ("", None),
         };
-        Self { number, sql: format!("{}{limit}", sql.trim().trim_end_matches(';')), tie_columns }
-    }
-
-    /// As `Answer::new` takes it.
-    pub fn sorted_by(&self) -> Option<&[usize]> {
-        Some(self.tie_columns).filter(|columns| !columns.is_empty())
+        Self { number, sql: format!("{}{limit}", sql.trim().trim_end_matches(';')), sorted_by }
     }
 }
 
@@ -75,4 +79,28 @@ impl Query {
 fn view_as_common_table(sql: &str) -> String {
     let sql = sql.replace(":s", "0").replace("create view", "with").replacen(") as", ") as (", 1);
     sql.split(';').take(2).collect::<Vec<_>>().join(")")
+}
+
+/// The indices of the columns that are read, for each table that is read at all.
+pub type ReadColumns = BTreeMap<String, BTreeSet<usize>>;
+
+pub async fn columns_read_by(numbers: &[u8]) -> Result<ReadColumns> {
+    let ctx = SessionContext::new_with_config(session_config());
+    for name in TABLES {
+        ctx.register_table(name, Arc::new(EmptyTable::new(generate::schema(name))))?;
+    }
+    let mut read = ReadColumns::new();
+    for &number in numbers {
+        let plan = ctx.sql(&Query::new(number, 1.0).sql).await?.into_optimized_plan()?;
+        plan.apply_with_subqueries(|node| {
+            if let LogicalPlan::TableScan(scan) = node {
+                let columns = read.entry(scan.table_name.table().into()).or_default();
+                for field in scan.projected_schema.fields() {
+                    columns.insert(scan.source.schema().index_of(field.name())?);
+                }
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+    }
+    Ok(read)
 }

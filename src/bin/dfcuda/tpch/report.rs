@@ -20,7 +20,8 @@ pub struct Row {
     pub number: u8,
     pub rows: usize,
     pub tested: Timing,
-    pub stock: Option<Timing>,
+    /// Stock DataFusion's median.
+    pub stock: Option<Duration>,
     /// What the answer was found to equal.
     pub checks: Vec<&'static str>,
 }
@@ -86,12 +87,11 @@ impl Report {
 
     pub fn add(&mut self, row: Row) -> Result<()> {
         let (name, rows) = (format!("Q{}", row.number), row.rows.to_string());
-        let stock = row.stock.as_ref().map(|stock| stock.median);
         let Timing { first, median, .. } = row.tested;
-        self.print(timed_line(&name, &rows, first, median, stock, &row.checks.join(", ")))?;
+        self.print(timed_line(&name, &rows, first, median, row.stock, &row.checks.join(", ")))?;
         let cases = self.case_prefixes.each_ref().map(|start| format!("{start}/q{}", row.number));
         self.json.add(&cases[0], self.engine, &self.device, median.as_secs_f64())?;
-        if let Some(stock) = stock {
+        if let Some(stock) = row.stock {
             self.json.add(&cases[1], "datafusion", &cpu_cores(), stock.as_secs_f64())?;
         }
         self.rows.push(row);
@@ -101,18 +101,20 @@ impl Report {
     pub fn end(self) -> Result<()> {
         let sum =
             |time: fn(&Timing) -> Duration| self.rows.iter().map(|row| time(&row.tested)).sum();
-        let stock = self.rows.iter().map(|row| Some(row.stock.as_ref()?.median)).sum();
+        let stock = self.rows.iter().map(|row| row.stock).sum();
         self.print(timed_line("total", "", sum(|t| t.first), sum(|t| t.median), stock, ""))?;
         self.print(String::new())?;
         if self.compares {
-            let mean = self.geometric_mean_speed_up();
+            let speed_up = |row: &Row| Some(row.stock?.div_duration_f64(row.tested.median));
+            let logarithms: f64 = self.rows.iter().filter_map(speed_up).map(f64::ln).sum();
+            let mean = (logarithms / self.rows.len() as f64).exp();
             self.print(format!("The geometric mean of the speed-ups is {}.", times(mean)))?;
         } else if self.engine != "datafusion" {
             self.print("Add --compare to time stock DataFusion too.".into())?;
         }
-        let bytes: usize = self.rows.iter().map(|row| row.tested.upload.arrow_bytes).sum();
+        let bytes: usize = self.rows.iter().map(|row| row.tested.upload_bytes).sum();
         if self.engine == "gpu" && self.gpu.is_some() && bytes > 0 {
-            let rate = bytes as f64 / sum(|t| t.upload.time).as_secs_f64() / 1e9;
+            let rate = bytes as f64 / sum(|t| t.upload_time).as_secs_f64() / 1e9;
             self.print(format!("Uploads read Arrow data at {rate:.1} GB/s."))?;
         }
         if let bytes @ 1.. = self.rows.iter().map(|row| row.tested.shuffled_bytes as u64).sum() {
@@ -122,13 +124,6 @@ impl Report {
             self.print(format!("Peak device memory: {}.", ByteSize(gpu.peak_memory() as u64)))?;
         }
         Ok(())
-    }
-
-    fn geometric_mean_speed_up(&self) -> f64 {
-        let of_row =
-            |row: &Row| Some(row.stock.as_ref()?.median.div_duration_f64(row.tested.median));
-        let logarithms: f64 = self.rows.iter().filter_map(of_row).map(f64::ln).sum();
-        (logarithms / self.rows.len() as f64).exp()
     }
 
     fn print(&self, line: String) -> Result<()> {

@@ -44,15 +44,10 @@ pub async fn one_file(path: &Path, name: &str, partitions: &[Vec<RecordBatch>]) 
     Ok(())
 }
 
-/// Generates a table straight into a new folder, a file for each core, in little memory. With no
-/// `columns`, it writes all.
-pub fn parts(dir: &Path, name: &str, scale: f64, columns: Option<&[&str]>) -> Result<()> {
-    let schema = generate::schema(name);
-    let projection: Vec<usize> = match columns {
-        Some(names) => names.iter().map(|name| schema.index_of(name)).collect::<Result<_, _>>()?,
-        None => (0..schema.fields().len()).collect(),
-    };
-    let schema = Arc::new(schema.project(&projection)?);
+/// Generates these columns of a table straight into a new folder, a file for each core, in little
+/// memory.
+pub fn parts(dir: &Path, name: &str, scale: f64, projection: &[usize]) -> Result<()> {
+    let schema = Arc::new(generate::schema(name).project(projection)?);
     let properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
         .set_statistics_enabled(EnabledStatistics::Chunk)
@@ -62,7 +57,7 @@ pub fn parts(dir: &Path, name: &str, scale: f64, columns: Option<&[&str]>) -> Re
         let file = File::create(dir.join(format!("part-{part:05}.parquet")))?;
         let mut writer = ArrowWriter::try_new(file, Arc::clone(&schema), Some(properties.clone()))?;
         for batch in batches {
-            writer.write(&batch?.project(&projection)?)?;
+            writer.write(&batch?.project(projection)?)?;
         }
         Ok(writer.close()?)
     })?;
