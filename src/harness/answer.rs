@@ -69,12 +69,8 @@ impl Answer {
         expected: &[Vec<T>],
         agrees: impl Fn(&Cell, &T) -> bool,
     ) -> Result<()> {
-        ensure!(
-            self.rows.len() == expected.len(),
-            "{} rows, not {}",
-            self.rows.len(),
-            expected.len()
-        );
+        let rows = self.rows.len();
+        ensure!(rows == expected.len(), "{rows} rows, not {}", expected.len());
         for (number, (row, expected)) in (1..).zip(self.rows.iter().zip(expected)) {
             let is_same =
                 row.len() == expected.len() && row.iter().zip(expected).all(|(a, b)| agrees(a, b));

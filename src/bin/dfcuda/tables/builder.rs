@@ -1,7 +1,6 @@
 //! Makes one table of its files.
 
 use std::path::PathBuf;
-use std::slice;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
@@ -10,7 +9,9 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
 use datafusion::datasource::file_format::FileFormat;
 use datafusion::datasource::file_format::json::JsonFormat;
-use datafusion::datasource::listing::{ListingOptions, ListingTable, ListingTableConfig};
+use datafusion::datasource::listing::{
+    ListingOptions, ListingTable, ListingTableConfig, ListingTableUrl,
+};
 use datafusion::execution::SessionState;
 use datafusion::prelude::SessionContext;
 use futures::TryStreamExt;
@@ -47,28 +48,9 @@ pub async fn register(
         infer_text(files, options, sampling)?
     };
     let partitions = Partitions::of(files, &schema, options, &mut fallbacks)?;
-    let listing = |paths: &[PathBuf], options: ListingOptions| -> Result<Arc<dyn TableProvider>> {
-        let urls = paths.iter().map(|path| Ok(location(path)?.with_table_ref(name.clone())));
-        let config = ListingTableConfig::new_with_multi_paths(urls.collect::<Result<_>>()?);
-        let config = config.with_listing_options(options).with_schema(Arc::clone(&schema));
-        let statistics = state.runtime_env().cache_manager.get_file_statistic_cache();
-        Ok(Arc::new(ListingTable::try_new(config)?.with_cache(statistics)))
-    };
     let table = match reader {
         Reader::Native(reader) => {
-            let options = ListingOptions::new(reader).with_file_extension("");
-            // Only a table of a whole folder takes inserts.
-            if partitions.are_canonical
-                && let Some(extension) = listable_extension(&state, &name, files).await?
-            {
-                let options = options.with_file_extension(extension);
-                listing(
-                    slice::from_ref(&files.root),
-                    options.with_table_partition_cols(partitions.keys),
-                )
-            } else {
-                partitions.union(&name, |paths| listing(paths, options.clone()))
-            }
+            native_table(&state, &name, files, partitions, reader, schema).await
         }
         Reader::Cleaning(all) => partitions.union(&name, |paths| {
             let chunks = all.iter().filter(|c| paths.binary_search(&c.file.source().path).is_ok());
@@ -111,25 +93,52 @@ fn infer_text(
     native(schema, fallbacks)
 }
 
+async fn native_table(
+    state: &SessionState,
+    name: &TableReference,
+    files: &Files,
+    partitions: Partitions<'_>,
+    reader: Arc<dyn FileFormat>,
+    schema: SchemaRef,
+) -> Result<Arc<dyn TableProvider>> {
+    let url = |path: &PathBuf| Ok(location(path)?.with_table_ref(name.clone()));
+    let listing = |urls, options: ListingOptions| -> Result<Arc<dyn TableProvider>> {
+        let config = ListingTableConfig::new_with_multi_paths(urls).with_listing_options(options);
+        let table = ListingTable::try_new(config.with_schema(Arc::clone(&schema)))?;
+        Ok(Arc::new(table.with_cache(state.runtime_env().cache_manager.get_file_statistic_cache())))
+    };
+    let options = ListingOptions::new(reader).with_file_extension("");
+    // Only a table of a whole folder takes inserts.
+    if partitions.are_canonical
+        && files.root.is_dir()
+        && let root = url(&files.root)?
+        && let Some(extension) = listable_extension(state, files, &root).await?
+    {
+        let options = options.with_file_extension(extension);
+        return listing(vec![root], options.with_table_partition_cols(partitions.keys));
+    }
+    let urls = |paths: &[PathBuf]| paths.iter().map(url).collect::<Result<_>>();
+    partitions.union(name, |paths| listing(urls(paths)?, options.clone()))
+}
+
 /// The extension by which DataFusion finds exactly these files in their folder, if there is one.
 /// It knows one spelling of an extension, and includes hidden files.
 async fn listable_extension(
     state: &SessionState,
-    name: &TableReference,
     files: &Files,
+    url: &ListingTableUrl,
 ) -> Result<Option<String>> {
-    let Files { root, paths, .. } = files;
+    let paths = &files.paths;
     let is_listed = |path: &PathBuf| {
         path.extension() == paths[0].extension()
             && files.folders_of(path).all(|name| name.contains('='))
     };
-    if !(root.is_dir() && paths.iter().all(is_listed)) {
+    if !paths.iter().all(is_listed) {
         return Ok(None);
     }
     let extension = paths[0].extension().map(|end| format!(".{}", end.display()));
-    let (url, extension) =
-        (location(root)?.with_table_ref(name.clone()), extension.unwrap_or_default());
-    let store = state.runtime_env().object_store(&url)?;
+    let extension = extension.unwrap_or_default();
+    let store = state.runtime_env().object_store(url)?;
     let listed = url.list_all_files(state, store.as_ref(), &extension).await?;
     let count = listed.try_collect::<Vec<_>>().await.map(|listed| listed.len());
     Ok(count.is_ok_and(|count| count == paths.len()).then_some(extension))
