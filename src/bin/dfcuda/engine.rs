@@ -83,7 +83,7 @@ impl FromStr for Device {
 pub struct Engine {
     gpu: Option<Gpu>,
     mode: GpuMode,
-    workers: Vec<Url>,
+    pub workers: Vec<Url>,
     /// The names of its own, or of its workers'.
     devices: Vec<String>,
 }
@@ -115,10 +115,6 @@ impl Engine {
         Ok(Self::new(gpu, args.mode))
     }
 
-    pub fn workers(&self) -> usize {
-        self.workers.len()
-    }
-
     /// The names of the devices that queries will run on, here or on workers.
     pub fn active_devices(&self) -> &[String] {
         if self.mode == GpuMode::Off { &[] } else { &self.devices }
@@ -126,7 +122,7 @@ impl Engine {
 
     /// Whether it is more than one process of stock DataFusion.
     pub fn differs_from_stock(&self) -> bool {
-        self.active_gpu().is_some() || self.workers() > 0
+        self.active_gpu().is_some() || !self.workers.is_empty()
     }
 
     /// This process's device, if queries will run on it.
@@ -137,13 +133,13 @@ impl Engine {
     pub fn session(&self, config: SessionConfig) -> SessionContext {
         let mut settings = GpuConfig::default();
         settings.mode = self.mode;
-        let config =
-            if self.workers.is_empty() { config } else { cluster::with_larger_broadcasts(config) };
+        let config = config.with_option_extension(settings);
         let builder = strict::configure(SessionStateBuilder::new().with_default_features());
-        let builder = builder.with_config(config.with_option_extension(settings));
-        let builder = match self.workers() {
-            0 => builder.with_gpu(self.gpu.clone()),
-            _ => builder.with_gpu_workers(self.workers.clone()),
+        let builder = if self.workers.is_empty() {
+            builder.with_config(config).with_gpu(self.gpu.clone())
+        } else {
+            let config = cluster::with_larger_broadcasts(config);
+            builder.with_config(config).with_gpu_workers(self.workers.clone())
         };
         SessionContext::new_with_state(builder.build())
     }

@@ -55,26 +55,22 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
     }
 }
 
-async fn run_and_report(cli: Cli) {
+fn main() -> io::Result<()> {
+    env_logger::init();
+    let cli = Cli::parse();
+    let runtime =
+        runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build()?;
     let is_closed_pipe = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
-    match run(cli).await {
+    // The main thread's stack is whatever the shell allows.
+    let command = thread::Builder::new().stack_size(STACK_BYTES);
+    let command = command.spawn(move || match runtime.block_on(run(cli)) {
         Err(error) if !error.downcast_ref().is_some_and(is_closed_pipe) => {
             messages::report(error);
             // Shutting the runtime down would make a failed query's tasks panic.
             process::exit(1);
         }
         _ => {}
-    }
-}
-
-fn main() -> io::Result<()> {
-    env_logger::init();
-    let cli = Cli::parse();
-    let runtime =
-        runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build()?;
-    // The main thread's stack is whatever the shell allows.
-    let command = thread::Builder::new().stack_size(STACK_BYTES);
-    let command = command.spawn(move || runtime.block_on(run_and_report(cli)))?;
+    })?;
     command.join().unwrap_or_else(|cause| panic::resume_unwind(cause));
     Ok(())
 }

@@ -27,7 +27,8 @@ use queries::Query;
 use report::{Report, Row};
 
 pub async fn run(engine: &Engine, mut args: Args) -> Result<()> {
-    if engine.workers() > 0 && *args.data.get_or_insert(Storage::Parquet) != Storage::Parquet {
+    if !engine.workers.is_empty() && *args.data.get_or_insert(Storage::Parquet) != Storage::Parquet
+    {
         bail!("--workers needs --data parquet: workers read files");
     }
     let is_resident = args.data == Some(Storage::Resident);

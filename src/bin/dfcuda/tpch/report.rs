@@ -46,7 +46,7 @@ impl Report {
             all if all.iter().any(|name| name == "emulator") => ("emulator", all.join(", ")),
             cards => ("gpu", cards.join(", ")),
         };
-        if let workers @ 1.. = engine.workers() {
+        if let workers @ 1.. = engine.workers.len() {
             device += &format!(" ({workers} worker{})", if workers == 1 { "" } else { "s" });
         }
         Ok(Self {

@@ -125,13 +125,8 @@ fn open_all(paths: &[PathBuf], options: &Options) -> Result<Vec<CsvFile>> {
             bail!(cannot_read(path, format!("{cause}. {SEPARATE_TABLES}")));
         };
         source.start = layout.start;
-        files.push(CsvFile {
-            source,
-            layout,
-            fields,
-            totals: BTreeSet::new(),
-            formats: Arc::default(),
-        });
+        let (totals, formats) = Default::default();
+        files.push(CsvFile { source, layout, fields, totals, formats });
     }
     if files.is_empty() {
         bail!(cannot_read(&paths[0], "it is empty"));

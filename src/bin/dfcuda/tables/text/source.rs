@@ -87,14 +87,10 @@ impl Source {
     /// The line of a byte, as an editor numbers it.
     fn line_at(&self, offset: u64) -> Result<u64> {
         let (mut line, mut previous) = (1, 0);
-        let mut bytes = self.bytes_from(0)?.take(offset);
-        while let block @ [_, ..] = bytes.fill_buf()? {
-            for &byte in block {
-                line += u64::from(byte == b'\r' || byte == b'\n' && previous != b'\r');
-                previous = byte;
-            }
-            let length = block.len();
-            bytes.consume(length);
+        for byte in BufReader::new(self.bytes_from(0)?.take(offset)).bytes() {
+            let byte = byte?;
+            line += u64::from(byte == b'\r' || byte == b'\n' && previous != b'\r');
+            previous = byte;
         }
         Ok(line)
     }
