@@ -1,10 +1,11 @@
-//! Refuses a query that would overflow the stack.
+//! Refuses a statement whose text is nested or repeated too much to be planned.
 
 use std::collections::HashMap;
 use std::ptr;
 
 use datafusion::common::plan_datafusion_err;
 use datafusion::error::DataFusionError;
+use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{self, ObjectName, Query, SetExpr, TableFactor, VisitorMut};
 use datafusion::sql::sqlparser::parser::ParserError;
 
@@ -13,6 +14,7 @@ use super::visit::Flow;
 const MAX_DEPTH: usize = 1000;
 /// Tables, `SELECT`s and the like in a statement's text.
 const MAX_PARTS: usize = 1000;
+const MAX_ALIASED_CALLS: usize = 16;
 
 /// The parser has a limit of its own on what it parses by recursion.
 pub fn reword_parser_limit(error: DataFusionError) -> DataFusionError {
@@ -26,7 +28,7 @@ pub fn reword_parser_limit(error: DataFusionError) -> DataFusionError {
     }
 }
 
-/// Measures a statement before anything else recurses over it.
+/// Measures a statement before anything else recurses over it, and could overflow the stack.
 #[derive(Default)]
 pub struct Depth {
     depth: usize,
@@ -104,5 +106,41 @@ impl VisitorMut for Depth {
         let name = table.0.last().and_then(|part| part.as_ident());
         let parts = name.and_then(|name| self.named.get(&name.value.to_lowercase()));
         self.add_parts(parts.copied().unwrap_or(0))
+    }
+}
+
+/// The name of a call by an alias, such as `pow`, quotes its arguments with their own names. So it
+/// doubles with each such call inside, before there is a plan to check.
+pub struct AliasedCalls<'a> {
+    pub state: &'a SessionState,
+    pub depth: usize,
+}
+
+impl<'a> AliasedCalls<'a> {
+    /// The function's own name, if `expr` calls it by an alias.
+    fn canonical_name(&self, expr: &ast::Expr) -> Option<&'a str> {
+        let ast::Expr::Function(call) = expr else { return None };
+        let written = call.name.to_string().to_lowercase();
+        Some(self.state.scalar_functions().get(&written)?.name()).filter(|name| *name != written)
+    }
+}
+
+impl VisitorMut for AliasedCalls<'_> {
+    type Break = DataFusionError;
+
+    fn pre_visit_expr(&mut self, expr: &mut ast::Expr) -> Flow {
+        let Some(name) = self.canonical_name(expr) else { return Flow::Continue(()) };
+        self.depth += 1;
+        if self.depth > MAX_ALIASED_CALLS {
+            return Flow::Break(plan_datafusion_err!(
+                "over {MAX_ALIASED_CALLS} nested calls use a function's alias. Call {name} by that name"
+            ));
+        }
+        Flow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut ast::Expr) -> Flow {
+        self.depth -= usize::from(self.canonical_name(expr).is_some());
+        Flow::Continue(())
     }
 }

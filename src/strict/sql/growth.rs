@@ -3,19 +3,14 @@
 use std::collections::HashMap;
 
 use arrow::datatypes::DataType;
+use datafusion::common::plan_err;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion::Continue};
-use datafusion::common::{plan_datafusion_err, plan_err};
-use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::SessionState;
+use datafusion::error::Result;
 use datafusion::logical_expr::{Case, Expr, ExprSchemable, LogicalPlan};
-use datafusion::sql::sqlparser::ast::{self, VisitorMut};
-
-use super::visit::Flow;
 
 /// Views are written out in a plan, so the limits on a statement's text do not bound it.
 const MAX_OPERATORS: usize = 10_000;
 const MAX_COPIED_TERMS: usize = 100_000;
-const MAX_ALIASED_CALLS: usize = 16;
 /// DataFusion writes a list of up to this many as comparisons.
 const LONGEST_INLINED_LIST: usize = 3;
 
@@ -120,45 +115,5 @@ fn times_written(expr: &Expr, operand: usize, node: &LogicalPlan) -> usize {
             _ => 1,
         },
         _ => 1,
-    }
-}
-
-/// The name of a call by an alias, such as `pow`, quotes its arguments with their own names. So it
-/// doubles with each such call inside, before there is a plan to check.
-pub struct AliasedCalls<'a> {
-    state: &'a SessionState,
-    depth: usize,
-}
-
-impl<'a> AliasedCalls<'a> {
-    pub fn new(state: &'a SessionState) -> Self {
-        Self { state, depth: 0 }
-    }
-
-    /// The function's own name, if `expr` calls it by an alias.
-    fn canonical_name(&self, expr: &ast::Expr) -> Option<&'a str> {
-        let ast::Expr::Function(call) = expr else { return None };
-        let written = call.name.to_string().to_lowercase();
-        Some(self.state.scalar_functions().get(&written)?.name()).filter(|name| *name != written)
-    }
-}
-
-impl VisitorMut for AliasedCalls<'_> {
-    type Break = DataFusionError;
-
-    fn pre_visit_expr(&mut self, expr: &mut ast::Expr) -> Flow {
-        let Some(name) = self.canonical_name(expr) else { return Flow::Continue(()) };
-        self.depth += 1;
-        if self.depth > MAX_ALIASED_CALLS {
-            return Flow::Break(plan_datafusion_err!(
-                "over {MAX_ALIASED_CALLS} nested calls use a function's alias. Call {name} by that name"
-            ));
-        }
-        Flow::Continue(())
-    }
-
-    fn post_visit_expr(&mut self, expr: &mut ast::Expr) -> Flow {
-        self.depth -= usize::from(self.canonical_name(expr).is_some());
-        Flow::Continue(())
     }
 }

@@ -74,7 +74,7 @@ impl Statement {
     /// must have run.
     pub async fn plan(mut self, state: &SessionState) -> Result<LogicalPlan> {
         visit(&mut self.0, &mut windows::NamedWindows::new(state))?;
-        visit(&mut self.0, &mut growth::AliasedCalls::new(state))?;
+        visit(&mut self.0, &mut depth::AliasedCalls { state, depth: 0 })?;
         visit(&mut self.0, &mut clauses::Clauses(state))?;
         let plan = operands::plan(self.0, state).await?;
         growth::check(&plan)?;
