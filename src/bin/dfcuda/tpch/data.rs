@@ -76,17 +76,16 @@ impl Data {
         let mut tables = Vec::new();
         let needed = cached.filter(|_| args.write_dir.is_none());
         for name in TABLES {
-            let columns: Vec<_> = match needed.map(|needed| needed.get(name)) {
-                Some(Some(columns)) => columns.iter().copied().collect(),
+            let columns = match needed.map(|needed| needed.get(name)) {
                 Some(None) => continue,
-                None => (0..generate::schema(name).fields().len()).collect(),
+                columns => columns.flatten(),
             };
             progress.set_message(format!("loading {name}"));
             match (&files, write_dir) {
                 (Some(files), _) => read(ctx, name, &files[name], storage).await?,
                 (None, Some(dir)) if streams => {
                     let parts = dir.join(name);
-                    write::parts(&parts, name, scale, &columns)
+                    write::parts(&parts, name, scale, columns)
                         .map_err(|error| cannot_write(dir, error))?;
                     tables::register(ctx, name, &parts).await?;
                 }

@@ -1,5 +1,6 @@
 //! Saves generated tables as Parquet, in the order of their keys, and the queries as SQL.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::Path;
 use std::sync::Arc;
@@ -44,10 +45,13 @@ pub async fn one_file(path: &Path, name: &str, partitions: &[Vec<RecordBatch>]) 
     Ok(())
 }
 
-/// Generates these columns of a table straight into a new folder, a file for each core, in little
-/// memory.
-pub fn parts(dir: &Path, name: &str, scale: f64, projection: &[usize]) -> Result<()> {
-    let schema = Arc::new(generate::schema(name).project(projection)?);
+/// Generates a table straight into a new folder, a file for each core, in little memory. With no
+/// `columns`, it writes all.
+pub fn parts(dir: &Path, name: &str, scale: f64, columns: Option<&BTreeSet<usize>>) -> Result<()> {
+    let schema = generate::schema(name);
+    let is_wanted = |at: &usize| columns.is_none_or(|columns| columns.contains(at));
+    let projection = Vec::from_iter((0..schema.fields().len()).filter(is_wanted));
+    let schema = Arc::new(schema.project(&projection)?);
     let properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
         .set_statistics_enabled(EnabledStatistics::Chunk)
@@ -57,7 +61,7 @@ pub fn parts(dir: &Path, name: &str, scale: f64, projection: &[usize]) -> Result
         let file = File::create(dir.join(format!("part-{part:05}.parquet")))?;
         let mut writer = ArrowWriter::try_new(file, Arc::clone(&schema), Some(properties.clone()))?;
         for batch in batches {
-            writer.write(&batch?.project(projection)?)?;
+            writer.write(&batch?.project(&projection)?)?;
         }
         Ok(writer.close()?)
     })?;
