@@ -1,4 +1,6 @@
 //! Applies a join's filter on the CPU, to the candidate pairs that the GPU lists.
+//!
+//! It knows no join types: [`JoinKind`] says which rows to keep, as it does for the GPU's joins.
 
 use std::sync::Arc;
 
@@ -29,15 +31,10 @@ pub struct HostFilter {
     /// A column of the candidates for each of the output's, or `None` for the mark.
     columns: Vec<Option<usize>>,
     output: SchemaRef,
-    matches: Matches,
-}
-
-#[derive(Clone, Debug, Default)]
-struct Matches {
     /// By row number.
-    build_rows: Vec<bool>,
+    build_matched: Vec<bool>,
     /// Of the probe row whose candidates are going by.
-    probe_row: bool,
+    probe_matched: bool,
 }
 
 /// A candidate that becomes an output row.
@@ -66,8 +63,17 @@ impl HostFilter {
         let numbers =
             ["build row", "probe row"].map(|name| Field::new(name, DataType::UInt64, true));
         let candidates = Schema::new(JoinLayout::CANDIDATES.arrange(build, probe, numbers)).into();
-        let (output, matches) = (join.schema(), Matches::default());
-        Self { filter, kind, candidates, build_width, columns, output, matches }
+        let (output, build_matched, probe_matched) = (join.schema(), Vec::new(), false);
+        Self {
+            filter,
+            kind,
+            candidates,
+            build_width,
+            columns,
+            output,
+            build_matched,
+            probe_matched,
+        }
     }
 
     /// Makes the join's rows of a batch of candidates. `next` is the following batch, if a probe
@@ -85,7 +91,7 @@ impl HostFilter {
         let after = next.and_then(|next| row_numbers(next)[1].iter().next().flatten());
         let next_probes = probe.iter().skip(1).chain([after]);
 
-        let (kind, matches, mut kept) = (self.kind, &mut self.matches, Vec::new());
+        let (kind, mut kept) = (self.kind, Vec::new());
         for (row, ((build, probe), next_probe)) in
             (0..).zip(build.iter().zip(probe).zip(next_probes))
         {
@@ -95,12 +101,12 @@ impl HostFilter {
             };
             match (build.map(|build| build as usize), probe) {
                 (Some(build), None) => {
-                    let matched = matches.build_rows.get(build) == Some(&true);
+                    let matched = self.build_matched.get(build) == Some(&true);
                     kept.extend(alone(kind.build_rows(), true, matched));
                 }
                 (Some(build), Some(_)) if passes.next().flatten() == Some(true) => {
-                    matches.build_rows.resize(matches.build_rows.len().max(build + 1), false);
-                    (matches.build_rows[build], matches.probe_row) = (true, true);
+                    self.build_matched.resize(self.build_matched.len().max(build + 1), false);
+                    (self.build_matched[build], self.probe_matched) = (true, true);
                     if let JoinKind::Pairs { .. } = kind {
                         kept.push(Kept { row, has_build_side: true, matched: true });
                     }
@@ -108,7 +114,7 @@ impl HostFilter {
                 _ => {}
             }
             if probe.is_some() && probe != next_probe {
-                let matched = std::mem::take(&mut matches.probe_row);
+                let matched = std::mem::take(&mut self.probe_matched);
                 kept.extend(alone(kind.probe_rows(), false, matched));
             }
         }

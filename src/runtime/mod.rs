@@ -21,7 +21,6 @@ mod source;
 mod spill;
 mod stage;
 mod start;
-mod threads;
 
 pub use executable::Executable;
 pub use host::{BoundedKey, DynamicFilter, task_failed};

@@ -1,19 +1,31 @@
 //! Starts a run on a thread of its own, and hands back its output as DataFusion's streams.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use datafusion::common::exec_datafusion_err;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion::physical_plan::{ExecutionPlan, PlanProperties};
-use tokio::runtime::Handle;
+use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::oneshot;
 
 use super::executable::Executable;
 use super::host::{DynamicFilter, ExecutionContext, Input, Output, RegionMetrics, SpillStorage};
 use super::host_filter::HostFilter;
-use super::threads;
+
+/// Regions run on its blocking threads, and not on the caller's: enough regions would take all of
+/// those, and then wait for ever on their inputs, which need some too.
+///
+/// Idle threads are reused, since starting one, and its first call to the driver, take as long as a
+/// small query's kernels.
+static REGION_THREADS: LazyLock<Runtime> = LazyLock::new(|| {
+    Builder::new_current_thread()
+        .max_blocking_threads(usize::MAX)
+        .thread_name("dfcuda-region")
+        .build()
+        .expect("a runtime without drivers needs nothing of the system")
+});
 
 /// What joins a run to the DataFusion plan around it.
 pub struct Connections {
@@ -54,12 +66,12 @@ pub fn start(
         output,
     };
     let runtime = Handle::try_current().map_err(|error| exec_datafusion_err!("{error}"))?;
-    threads::spawn(move || {
+    REGION_THREADS.spawn_blocking(move || {
         let _inside_runtime = runtime.enter();
         let result = executable.run(&mut context, connections.other_sources);
         // Whoever sees the streams end must find the memory given back.
         drop((context, executable));
         finished.send(result).ok();
-    })?;
+    });
     Ok(streams)
 }

@@ -6,14 +6,8 @@ use super::interface::{Morsel, Source};
 use crate::runtime::run::Run;
 
 pub struct InputSource {
-    input: usize,
-    rows_read: u64,
-}
-
-impl InputSource {
-    pub fn new(input: usize) -> Self {
-        Self { input, rows_read: 0 }
-    }
+    pub input: usize,
+    pub rows_read: u64,
 }
 
 impl Source for InputSource {

@@ -15,7 +15,7 @@ use crate::ir;
 
 pub fn open(kind: ir::Source, run: &Run) -> Box<dyn Source> {
     match kind {
-        ir::Source::Host(input) => Box::new(InputSource::new(input)),
+        ir::Source::Host(input) => Box::new(InputSource { input, rows_read: 0 }),
         ir::Source::Stage(id) => Box::new(RangeSource(0..run.relation(id).len)),
         ir::Source::Table(rows) | ir::Source::Rows(rows) => Box::new(RangeSource(0..rows)),
         ir::Source::Spilled => unreachable!("whoever has the spilled rows opens their source"),

@@ -124,16 +124,13 @@ impl SinkState for NumberedState<'_> {
     }
 
     fn finish(mut self: Box<Self>, run: &mut Run) -> Result<Outcome> {
-        let diverted = self.diverted.take().map(|rows| rows.finish(run.context)).transpose()?;
-        let others =
-            diverted.map(|mut rows| self.take_own_rows(run, rows.remove(0))).transpose()?;
-        let groups = self.states.finish(self.keys.into_relation()?);
-        Ok(match others {
-            Some(partitions) => {
-                Outcome::SpilledGroups(SpilledGroups { finished: Some(groups), partitions })
-            }
-            None => Outcome::OnDevice(groups),
-        })
+        let Some(diverted) = self.diverted.take() else {
+            return Ok(Outcome::OnDevice(self.states.finish(self.keys.into_relation()?)));
+        };
+        let rows = diverted.finish(run.context)?.remove(0);
+        let partitions = self.take_own_rows(run, rows)?;
+        let finished = Some(self.states.finish(self.keys.into_relation()?));
+        Ok(Outcome::SpilledGroups(SpilledGroups { finished, partitions }))
     }
 }
 
