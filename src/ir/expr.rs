@@ -150,6 +150,10 @@ impl Expr {
         Self::number(Type::Bool, value.into())
     }
 
+    pub fn text(bytes: &[u8]) -> Self {
+        Self::leaf(Type::Text, Op::Literal(Literal::Known(Scalar::Text(bytes.into()))))
+    }
+
     pub fn and(self, other: Self) -> Self {
         Self::new(Type::Bool, Op::And, [self, other])
     }
@@ -248,6 +252,14 @@ impl Expr {
 
     pub fn as_column(&self) -> Option<usize> {
         if let Op::Column(index) = self.op { Some(index) } else { None }
+    }
+
+    pub fn as_text(&self) -> Option<&[u8]> {
+        if let Op::Literal(Literal::Known(Scalar::Text(text))) = &self.op {
+            Some(text)
+        } else {
+            None
+        }
     }
 
     /// The terms that AND joins.

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::fmt;
 use std::str::FromStr;
+use std::sync::mpsc::Sender;
 
 use datafusion::common::config::{
     ConfigEntry, ConfigExtension, ConfigField, ConfigOptions, ExtensionOptions,
@@ -10,7 +11,7 @@ use datafusion::common::config::{
 use datafusion::common::config_err;
 use datafusion::error::{DataFusionError, Result};
 
-use super::cpu_reason::ReasonLog;
+use super::cpu_reason::CpuReason;
 
 /// When to use the GPU: the `gpu.mode` setting.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -62,7 +63,7 @@ pub struct GpuConfig {
     /// Whether hash aggregates may run on the GPU.
     pub aggregates: bool,
     /// It is here because a rule sees nothing of a session but its settings.
-    pub(crate) reasons: Option<ReasonLog>,
+    pub(crate) reasons: Option<Sender<CpuReason>>,
 }
 
 impl GpuConfig {

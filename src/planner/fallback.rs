@@ -5,28 +5,26 @@ use std::sync::Arc;
 
 use datafusion::common::plan_err;
 use datafusion::error::Result;
+use datafusion::physical_plan::displayable;
 
 use super::config::{GpuConfig, GpuMode};
+use super::cpu_reason::CpuReason;
 use super::physical::PlanRef;
+use crate::functions::Refusal;
 
 /// Operators, each with the first reason that a pass found for it.
 #[derive(Default)]
 pub struct Fallbacks(Vec<(PlanRef, String)>);
 
 impl Fallbacks {
-    pub fn add(&mut self, operator: &PlanRef, reason: &impl Display) {
+    pub fn add(&mut self, operator: &PlanRef, reason: &Refusal) {
         if !self.0.iter().any(|(known, _)| Arc::ptr_eq(known, operator)) {
-            self.0.push((Arc::clone(operator), reason.to_string()));
+            self.0.push((Arc::clone(operator), reason.0.clone()));
         }
     }
 
     /// Adds each operator in `plan` that `applies` to.
-    pub fn add_all(
-        &mut self,
-        plan: &PlanRef,
-        applies: fn(&PlanRef) -> bool,
-        reason: &impl Display,
-    ) {
+    pub fn add_all(&mut self, plan: &PlanRef, applies: fn(&PlanRef) -> bool, reason: &Refusal) {
         if applies(plan) {
             self.add(plan, reason);
         }
@@ -42,7 +40,8 @@ impl Fallbacks {
 pub fn decline(plan: &PlanRef, config: &GpuConfig, reason: impl Display) -> Result<()> {
     // Before the error, which an EXPLAIN swallows.
     if let Some(reasons) = &config.reasons {
-        reasons.add(plan.as_ref(), reason.to_string());
+        let operator = displayable(plan.as_ref()).one_line().to_string().trim_end().to_owned();
+        reasons.send(CpuReason { operator, reason: reason.to_string() }).ok();
     }
     let message = format!("{} stays on the CPU: {reason}", plan.name());
     match config.mode {

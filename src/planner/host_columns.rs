@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::physical_expr::PhysicalExprRef;
@@ -13,13 +13,16 @@ use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::projection::ProjectionExec;
 
-use super::expr::Translator;
-use super::key::for_grouping;
+use super::expr::{Translator, for_grouping};
+use super::kernel_size::COLUMNS;
 use super::physical::PlanRef;
 use super::short_circuit;
-use super::types::device_columns;
-use crate::functions::{Supported, device_type, refuse};
+use crate::functions::{Refusal, Supported, device_type, refuse};
 use crate::ir::Expr;
+use crate::operators::Operator;
+
+/// A GPU operator, and its inputs.
+pub type Translated<'p> = (Operator, Vec<HostColumns<'p>>);
 
 /// One input of a GPU operator, with the extra columns that the CPU computes for it.
 pub struct HostColumns<'p> {
@@ -38,14 +41,8 @@ impl<'p> HostColumns<'p> {
     pub fn new(input: &'p PlanRef) -> Supported<Self> {
         let schema = input.schema();
         device_columns(&schema)?;
-        Ok(Self {
-            input,
-            needs_order: false,
-            schema,
-            computed: Vec::new(),
-            read: HashSet::new(),
-            terms: 0,
-        })
+        let (computed, read) = Default::default();
+        Ok(Self { input, needs_order: false, schema, computed, read, terms: 0 })
     }
 
     /// The input's own columns.
@@ -67,10 +64,8 @@ impl<'p> HostColumns<'p> {
     pub fn on_device(&mut self, expr: &PhysicalExprRef) -> Option<Expr> {
         let mut translator = Translator::new(&self.schema);
         translator.terms = self.terms;
-        let translated = translator.translate(expr);
-        let translated =
-            translated.inspect_err(|reason| log::info!("the CPU computes a column: {reason}"));
-        let translated = translated.ok()?;
+        let log = |reason: &Refusal| log::info!("the CPU computes a column: {reason}");
+        let translated = translator.translate(expr).inspect_err(log).ok()?;
         self.terms = translator.terms;
         self.read.extend(collect_columns(expr).iter().map(Column::index));
         Some(translated)
@@ -99,20 +94,27 @@ impl<'p> HostColumns<'p> {
     }
 
     /// Puts the projection, if one is needed, on the rewritten input.
-    pub fn add_to(self, input: PlanRef) -> Result<PlanRef> {
+    pub fn add_to(&self, input: PlanRef) -> Result<PlanRef> {
         if self.is_empty() {
             return Ok(input);
         }
         // A column that only the projection needs keeps its place, with nothing to upload.
         let own = self.schema.fields().iter().enumerate().map(|(index, field)| {
             let column = Arc::new(Column::new(field.name(), index));
-            (
-                if self.read.contains(&index) { column } else { lit(ScalarValue::Null) },
-                field.name().clone(),
-            )
+            let expr = if self.read.contains(&index) { column } else { lit(ScalarValue::Null) };
+            (expr, field.name().clone())
         });
-        let computed =
-            (1..).zip(self.computed.clone()).map(|(n, expr)| (expr, format!("__cpu_{n}")));
+        let computed = (1..).zip(&self.computed).map(|(n, it)| (it.clone(), format!("__cpu_{n}")));
         Ok(Arc::new(ProjectionExec::try_new(own.chain(computed).collect::<Vec<_>>(), input)?))
     }
+}
+
+/// An expression for each column of `schema`.
+pub fn device_columns(schema: &Schema) -> Supported<Vec<Expr>> {
+    COLUMNS.check(schema.fields().len())?;
+    let columns = schema.fields().iter().enumerate().map(|(index, field)| {
+        let named = |reason| Refusal(format!("{reason}, which column {} has", field.name()));
+        Ok(Expr::column(device_type(field.data_type()).map_err(named)?, index))
+    });
+    columns.collect()
 }

@@ -1,35 +1,40 @@
 //! Translates a `HashJoinExec`.
 
+use std::any::Any;
 use std::sync::Arc;
 
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{JoinSide, JoinType, NullEquality};
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr::expressions::{Column, DynamicFilterPhysicalExpr};
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::joins::utils::JoinFilter;
+use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr};
 
 use super::expr::{Translator, keeps_zeros_apart};
-use super::host_columns::HostColumns;
-use super::kernel_size::{check_columns, check_keys_and_calls};
+use super::host_columns::{HostColumns, Translated};
+use super::kernel_size::{COLUMNS, KEYS_AND_CALLS};
+use super::physical::has_expression;
 use super::row_operators::select;
-use super::{dynamic_filter, short_circuit};
-use crate::column::unpacked;
-use crate::functions::{Supported, check_same_type, refuse};
+use super::short_circuit;
+use crate::column::{is_opaque, unpacked};
+use crate::functions::{Refusal, Supported, check_same_type, refuse};
 use crate::ir::{Expr, Join, JoinKind, Keep, Node};
 use crate::operators::{Detail, Operator};
-use crate::runtime::HostFilter;
+use crate::runtime::{BoundedKey, DynamicFilter, HostFilter};
 
 pub fn translate(
     exec: &HashJoinExec,
     keeps_order: bool,
     may_reorder: bool,
-) -> Supported<(Operator, [HostColumns<'_>; 2])> {
-    check_columns(exec.left().schema().fields().len() + exec.right().schema().fields().len())?;
-    check_keys_and_calls(exec.on().len())?;
+) -> Supported<Translated<'_>> {
+    let schemas = [exec.left().schema(), exec.right().schema()];
+    COLUMNS.check(schemas[0].fields().len() + schemas[1].fields().len())?;
+    KEYS_AND_CALLS.check(exec.on().len())?;
     let (mut left, mut right) = (HostColumns::new(exec.left())?, HostColumns::new(exec.right())?);
     let (mut build_keys, mut probe_keys) = (Vec::new(), Vec::new());
     for (build, probe) in exec.on() {
-        let types =
-            [build.data_type(&exec.left().schema())?, probe.data_type(&exec.right().schema())?];
+        let types = [build.data_type(&schemas[0])?, probe.data_type(&schemas[1])?];
         if keeps_zeros_apart(&types[0]) != keeps_zeros_apart(&types[1]) {
             refuse!("a key mixes {} and {}", types[0], types[1]);
         }
@@ -39,10 +44,9 @@ pub fn translate(
     }
 
     let sides = [left.read_all()?, right.read_all()?];
-    let on_device =
-        exec.filter().map(|filter| translate_filter(filter, &sides, left.width())).transpose();
-    let on_device =
-        on_device.inspect_err(|reason| log::info!("the CPU applies a join's filter: {reason}"));
+    let on_device = exec.filter().map(|filter| translate_filter(filter, &sides, left.width()));
+    let log = |reason: &Refusal| log::info!("the CPU applies a join's filter: {reason}");
+    let on_device = on_device.transpose().inspect_err(log);
     let host_filter = exec.filter().filter(|_| on_device.is_err());
     let host_filter = host_filter.map(short_circuit::join_filter).transpose()?;
     let join = Join {
@@ -78,12 +82,12 @@ pub fn translate(
     let keys = exec.on().iter().flat_map(|(build, probe)| [build, probe]).cloned();
     let operator = Operator {
         host_filter: host_filter.map(|filter| HostFilter::new(exec, join.kind, filter).into()),
-        dynamic_filter: dynamic_filter::translate(exec)?.map(Arc::new),
+        dynamic_filter: dynamic_filter(exec)?.map(Arc::new),
         nodes: vec![Node::Join(join), output],
         details,
         expressions: keys.chain(filter).collect(),
     };
-    Ok((operator, [left, right]))
+    Ok((operator, vec![left, right]))
 }
 
 fn kind(exec: &HashJoinExec) -> Supported<JoinKind> {
@@ -123,4 +127,31 @@ fn translate_filter(
     });
     let columns = columns.collect::<Supported<Vec<_>>>()?;
     Ok(Translator::new(filter.schema()).translate(filter.expression())?.bind(&columns))
+}
+
+/// Takes over the join's dynamic filter, if an operator on the probe side reads it, and some key
+/// has a useful range.
+fn dynamic_filter(exec: &HashJoinExec) -> Supported<Option<DynamicFilter>> {
+    let produced = exec.dynamic_expressions_produced().pop().filter(|_| !exec.null_aware);
+    let Some(Ok(filter)) = produced.map(|filter| {
+        (filter as Arc<dyn Any + Send + Sync>).downcast::<DynamicFilterPhysicalExpr>()
+    }) else {
+        return Ok(None);
+    };
+    let is_it = |expr: &PhysicalExprRef| Ok(expr.expression_id() == filter.expression_id());
+    let mentions_it = |expr: &PhysicalExprRef| expr.exists(is_it).unwrap_or(true);
+    let is_consumed = exec.right().exists(|plan| Ok(has_expression(plan.as_ref(), mentions_it)))?;
+
+    let mut keys = Vec::new();
+    for (position, (_, probe)) in exec.on().iter().enumerate() {
+        let data_type = probe.data_type(&exec.right().schema())?;
+        let values = unpacked(&data_type);
+        // A float's range is unreliable for zeros and NaNs, and a computed key could fail in a scan.
+        let has_order = !(is_opaque(&data_type) || values.is_floating() || values.is_null());
+        if has_order && probe.is::<Column>() {
+            keys.push(BoundedKey { position, probe: Arc::clone(probe), data_type });
+        }
+    }
+    let nulls_match = exec.null_equality() == NullEquality::NullEqualsNull;
+    Ok((is_consumed && !keys.is_empty()).then_some(DynamicFilter { filter, keys, nulls_match }))
 }

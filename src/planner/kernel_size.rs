@@ -15,37 +15,27 @@ use super::expr::MAX_TERMS;
 use super::physical::{PlanRef, skip_exchanges};
 use crate::functions::{Supported, refuse};
 
-const MAX_COLUMNS: usize = 256;
-const MAX_KEYS_AND_CALLS: usize = 128;
+pub const COLUMNS: Limit = Limit(256, "columns");
+pub const KEYS_AND_CALLS: Limit = Limit(128, "keys and aggregate functions");
 /// Each has several accumulators of two floats.
-const MAX_VARIANCES: usize = 32;
+pub const VARIANCES: Limit = Limit(32, "variances");
 /// The most expression terms in all the operators that one kernel fuses.
 const MAX_FUSED_TERMS: usize = 1500;
 /// The terms that an operator counts for beside its expressions, which bound a chain's length.
 const OPERATOR_TERMS: usize = 10;
 const JOIN_TERMS: usize = 30;
 
-pub fn check_columns(count: usize) -> Supported<()> {
-    if count > MAX_COLUMNS {
-        refuse!("it has {count} columns, and the limit is {MAX_COLUMNS}");
-    }
-    Ok(())
-}
+/// The most that one operator may have of something.
+pub struct Limit(usize, &'static str);
 
-pub fn check_keys_and_calls(count: usize) -> Supported<()> {
-    if count > MAX_KEYS_AND_CALLS {
-        refuse!(
-            "it has {count} keys and aggregate functions, and the limit is {MAX_KEYS_AND_CALLS}"
-        );
+impl Limit {
+    pub fn check(self, count: usize) -> Supported<()> {
+        let Self(most, things) = self;
+        if count > most {
+            refuse!("it has {count} {things}, and the limit is {most}");
+        }
+        Ok(())
     }
-    Ok(())
-}
-
-pub fn check_variances(count: usize) -> Supported<()> {
-    if count > MAX_VARIANCES {
-        refuse!("it has {count} variances, and the limit is {MAX_VARIANCES}");
-    }
-    Ok(())
 }
 
 /// The operators that would make the kernel of those above them too large.

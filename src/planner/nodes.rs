@@ -2,20 +2,24 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::SchemaRef;
 use datafusion::common::plan_datafusion_err;
 use datafusion::error::Result;
+use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::execution_plan::EmissionType;
 use datafusion::physical_plan::joins::HashJoinExec;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, PlanProperties};
+use datafusion::physical_plan::{ExecutionPlan, PlanProperties};
 
-use super::host_columns::HostColumns;
-use super::physical::PlanRef;
-use super::required_properties::gpu_properties;
+use super::host_columns::Translated;
+use super::physical::{PlanRef, check_bounded_inputs};
+use super::required_properties::{eager_properties, gpu_properties};
 use super::{aggregate, join};
 use crate::Gpu;
+use crate::column::ResidentColumn;
 use crate::functions::{Supported, refuse};
-use crate::ir::Node;
-use crate::operators::{GpuNode, Operator, plan_nodes};
+use crate::ir::{Node, Scan};
+use crate::operators::{Detail, GpuNode, Operator, plan_nodes, scan_name};
 
 plan_nodes! {
     /// A hash aggregate on the GPU. The rule makes DataFusion's partial, repartition and final
@@ -75,7 +79,7 @@ impl GpuHashJoinExec {
         let partitions = join.properties().partitioning.partition_count();
         let keeps_order = partitions == 1 && join.maintains_input_order()[1];
         let may_reorder = true;
-        node(gpu, join, keeps_order, || join::translate(join, keeps_order, may_reorder)).map(Self)
+        node(gpu, join, keeps_order, join::translate(join, keeps_order, may_reorder)).map(Self)
     }
 }
 
@@ -86,36 +90,50 @@ impl GpuAggregateExec {
     /// It groups over all partitions of its input, so `Single` mode needs no exchange below it,
     /// and it promises no order or partitioning. If the GPU cannot run it, the error says why.
     pub fn try_new(gpu: &Gpu, aggregate: &AggregateExec) -> Result<Self> {
-        let translate = || {
-            aggregate::translate(aggregate, aggregate).map(|(operator, input)| (operator, [input]))
-        };
-        node(gpu, aggregate, false, translate).map(Self)
+        node(gpu, aggregate, false, aggregate::translate(aggregate, aggregate)).map(Self)
     }
 }
 
-fn node<'p, const INPUTS: usize>(
+fn node(
     gpu: &Gpu,
     original: &dyn ExecutionPlan,
     keeps_order: bool,
-    translate: impl FnOnce() -> Supported<(Operator, [HostColumns<'p>; INPUTS])>,
+    translated: Supported<Translated>,
 ) -> Result<Arc<GpuNode>> {
     let checked = || {
         if original.fetch().is_some() {
             refuse!("it has a fetch. Put a limit above it instead");
         }
-        if original.children().iter().any(|child| child.boundedness().is_unbounded()) {
-            refuse!("its input is unbounded");
-        }
-        translate()
+        check_bounded_inputs(original).and(translated)
     };
     let (operator, inputs) = checked().map_err(|reason| {
         plan_datafusion_err!("{} cannot run on the GPU: {reason}", original.name())
     })?;
-    let inputs = inputs.into_iter().map(|columns| {
-        let input = columns.input.clone();
-        columns.add_to(input)
-    });
-    let (inputs, properties) =
-        (inputs.collect::<Result<_>>()?, gpu_properties(original, keeps_order));
+    let inputs = inputs.iter().map(|columns| columns.add_to(Arc::clone(columns.input)));
+    let inputs = inputs.collect::<Result<_>>()?;
+    let properties = gpu_properties(original, keeps_order);
     Ok(Arc::new(GpuNode::new(gpu, operator.into(), inputs, properties, as_gpu_node)))
+}
+
+/// Rows of a table this small reach the host in their order, which costs a sort there.
+const MOST_ORDERED_ROWS: usize = 1 << 16;
+
+/// Reads the first `rows` rows of `columns`. `schema` has a field for each.
+pub fn cached_scan(
+    gpu: &Gpu,
+    schema: SchemaRef,
+    columns: &[Arc<ResidentColumn>],
+    rows: usize,
+    partitions: usize,
+) -> PlanRef {
+    let names = schema.fields().iter().map(|field| field.name().clone()).collect();
+    let keeps_order = partitions == 1 || rows <= MOST_ORDERED_ROWS;
+    let operator = Operator {
+        nodes: vec![Node::Scan(Scan::cached(scan_name(&schema), columns, rows, keeps_order))],
+        details: vec![("rows", Detail::text(rows)), ("projection", Detail::Names(names))],
+        ..Operator::default()
+    };
+    let equivalences = EquivalenceProperties::new(schema);
+    let properties = eager_properties(equivalences, partitions, EmissionType::Incremental);
+    gpu_plan(gpu, operator, Vec::new(), properties)
 }

@@ -2,20 +2,59 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::physical_plan::FileScanConfig;
 use datafusion::datasource::source::DataSourceExec;
+use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr::expressions::{
+    BinaryExpr, CaseExpr, Column, DynamicFilterPhysicalExpr, InListExpr, IsNotNullExpr, IsNullExpr,
+    LikeExpr, Literal, NotExpr,
+};
+use datafusion::physical_expr::scalar_subquery::ScalarSubqueryExpr;
+use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::joins::{
+    CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PiecewiseMergeJoinExec, SortMergeJoinExec,
+    SymmetricHashJoinExec,
+};
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
 
+use crate::functions::{Supported, refuse};
+
 pub type PlanRef = Arc<dyn ExecutionPlan>;
 
 pub fn partitions(plan: &PlanRef) -> usize {
     plan.output_partitioning().partition_count()
+}
+
+/// Whether it is worth moving to the GPU by itself. `Rewriter::translate` has a case for each.
+pub fn is_offloadable(plan: &PlanRef) -> bool {
+    plan.is::<HashJoinExec>() || plan.is::<AggregateExec>()
+}
+
+/// The joins that the GPU has no operator for.
+pub fn is_other_join(plan: &PlanRef) -> bool {
+    plan.is::<NestedLoopJoinExec>()
+        || plan.is::<CrossJoinExec>()
+        || plan.is::<SortMergeJoinExec>()
+        || plan.is::<PiecewiseMergeJoinExec>()
+        || plan.is::<SymmetricHashJoinExec>()
+}
+
+#[cfg(feature = "distributed")]
+pub fn is_any_join_or_aggregate(plan: &PlanRef) -> bool {
+    is_offloadable(plan) || is_other_join(plan)
+}
+
+pub fn check_bounded_inputs(plan: &dyn ExecutionPlan) -> Supported<()> {
+    if plan.children().iter().any(|child| child.boundedness().is_unbounded()) {
+        refuse!("its input is unbounded");
+    }
+    Ok(())
 }
 
 pub fn is_exchange(plan: &PlanRef) -> bool {
@@ -50,4 +89,35 @@ pub fn has_expression(plan: &dyn ExecutionPlan, test: impl Fn(&PhysicalExprRef) 
 /// `None` unless `plan` scans files.
 pub fn files(plan: &dyn ExecutionPlan) -> Option<&FileScanConfig> {
     plan.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref()
+}
+
+/// Whether an expression could fail on some row. If in doubt, the answer is yes.
+pub fn may_fail(expr: &PhysicalExprRef) -> bool {
+    expr.exists(|term| Ok(!never_fails_itself(term))).unwrap_or(true)
+}
+
+/// Whether an expression of `plan`, or of any operator below it, may fail.
+pub fn plan_may_fail(plan: &dyn ExecutionPlan) -> bool {
+    has_expression(plan, may_fail)
+        || plan.children().iter().any(|child| plan_may_fail(child.as_ref()))
+}
+
+fn never_fails_itself(term: &PhysicalExprRef) -> bool {
+    use Operator::*;
+    if let Some(binary) = term.downcast_ref::<BinaryExpr>() {
+        return matches!(
+            binary.op(),
+            And | Or | Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom
+        );
+    }
+    term.is::<Column>()
+        || term.is::<Literal>()
+        || term.is::<ScalarSubqueryExpr>()
+        || term.is::<DynamicFilterPhysicalExpr>()
+        || term.is::<NotExpr>()
+        || term.is::<IsNullExpr>()
+        || term.is::<IsNotNullExpr>()
+        || term.is::<CaseExpr>()
+        || term.is::<InListExpr>()
+        || term.downcast_ref::<LikeExpr>().is_some_and(|like| like.pattern().is::<Literal>())
 }

@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result;
-use datafusion::physical_expr::AcrossPartitions;
 use datafusion::physical_expr::expressions::UnKnownColumn;
+use datafusion::physical_expr::{AcrossPartitions, EquivalenceProperties};
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::analyze::AnalyzeExec;
 use datafusion::physical_plan::execution_plan::{
@@ -36,7 +36,7 @@ use crate::functions::{Supported, refuse};
 /// Which of a plan's properties the operators above it may rely on.
 #[derive(Clone, Copy)]
 pub struct RequiredProperties {
-    order: bool,
+    pub order: bool,
     /// A column that is constant in each partition is sorted there, in either direction.
     constants: bool,
     partitioning: bool,
@@ -183,10 +183,18 @@ pub fn gpu_properties(original: &dyn ExecutionPlan, keeps_order: bool) -> Arc<Pl
     if count > 1 {
         equivalences.clear_per_partition_constants();
     }
-    let partitioning = Partitioning::UnknownPartitioning(count);
-    let properties =
-        PlanProperties::new(equivalences, partitioning, EmissionType::Both, Boundedness::Bounded)
-            .with_evaluation_type(EvaluationType::Eager)
-            .with_scheduling_type(SchedulingType::Cooperative);
-    Arc::new(properties)
+    eager_properties(equivalences, count, EmissionType::Both)
+}
+
+/// Those of any GPU operator.
+pub fn eager_properties(
+    equivalences: EquivalenceProperties,
+    partitions: usize,
+    emission: EmissionType,
+) -> Arc<PlanProperties> {
+    let partitioning = Partitioning::UnknownPartitioning(partitions);
+    PlanProperties::new(equivalences, partitioning, emission, Boundedness::Bounded)
+        .with_evaluation_type(EvaluationType::Eager)
+        .with_scheduling_type(SchedulingType::Cooperative)
+        .into()
 }

@@ -5,22 +5,22 @@
 
 use std::sync::Arc;
 
-use datafusion::common::config::ConfigOptions;
 use datafusion::error::Result;
+use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, replace_children_if_necessary};
 
 use super::config::{GpuConfig, GpuMode};
-use super::early_exit::EarlyExits;
 use super::fallback::Fallbacks;
-use super::host_columns::HostColumns;
+use super::host_columns::Translated;
 use super::kernel_size::Oversized;
 use super::nodes::{as_gpu_node, gpu_plan};
-use super::offload::{Context, Offload, as_offloadable, is_offloadable};
-use super::physical::{PlanRef, skip_exchanges, skip_round_robin};
-use super::replacements::Replacements;
+use super::physical::{
+    PlanRef, check_bounded_inputs, is_offloadable, plan_may_fail, skip_exchanges, skip_round_robin,
+};
 use super::required_properties::{RequiredProperties, gpu_properties};
-use super::{offload_cost, row_operators, short_circuit, top_k};
+use super::{aggregate, join, offload_cost, row_operators, short_circuit};
 use crate::Gpu;
 use crate::functions::{Supported, refuse};
 use crate::operators::{Operator, Region};
@@ -28,20 +28,22 @@ use crate::operators::{Operator, Region};
 pub struct Rewriter<'a> {
     pub gpu: &'a Gpu,
     pub config: &'a GpuConfig,
-    pub options: &'a ConfigOptions,
-    pub early_exits: EarlyExits,
+    /// Whether `datafusion.optimizer.join_reordering` is on.
+    pub may_reorder: bool,
+    pub early_exits: Vec<&'a PlanRef>,
     pub oversized: Oversized,
     pub fallbacks: &'a mut Fallbacks,
-    pub replacements: &'a mut Replacements,
+    pub replacements: Replacements,
 }
 
 impl Rewriter<'_> {
     /// Returns `plan` itself if nothing in it moves.
     pub fn rewrite(&mut self, plan: &PlanRef, required: RequiredProperties) -> Result<PlanRef> {
-        match as_offloadable(plan).map(|exec| self.translate(exec, plan, required)) {
-            Some(Ok((operator, inputs))) => return self.offload(plan, operator, inputs, required),
-            Some(Err(reason)) => self.fallbacks.add(plan, &reason),
-            None => {}
+        if is_offloadable(plan) {
+            match self.translate(plan, required) {
+                Ok(translated) => return self.offload(plan, translated, required),
+                Err(reason) => self.fallbacks.add(plan, &reason),
+            }
         }
         let children = plan.children().into_iter();
         let children = children.map(|child| self.rewrite(child, required.on_children_of(plan)));
@@ -57,29 +59,40 @@ impl Rewriter<'_> {
 
     fn translate<'p>(
         &self,
-        exec: &'p dyn Offload,
-        plan: &PlanRef,
+        plan: &'p PlanRef,
         required: RequiredProperties,
-    ) -> Supported<(Operator, Vec<HostColumns<'p>>)> {
-        if plan.children().iter().any(|child| child.boundedness().is_unbounded()) {
-            refuse!("its input is unbounded");
-        }
+    ) -> Supported<Translated<'p>> {
+        check_bounded_inputs(plan.as_ref())?;
         self.oversized.check(plan)?;
         required.check_restorable(plan)?;
-        exec.translate(&Context {
-            config: self.config,
-            may_reorder: self.options.optimizer.join_reordering,
-            keeps_order: required.keeps_order(plan),
-            needs_sort: required.needs_sort(plan),
-            may_exit_early: self.early_exits.contains(plan),
-        })
+        if let Some(exec) = plan.downcast_ref::<HashJoinExec>() {
+            if !self.config.joins {
+                refuse!("gpu.joins is false");
+            }
+            join::translate(exec, required.keeps_order(plan), self.may_reorder)
+        } else if let Some(exec) = plan.downcast_ref::<AggregateExec>() {
+            if !self.config.aggregates {
+                refuse!("gpu.aggregates is false");
+            }
+            // The CPU streams the groups of a sorted input, in almost no memory.
+            let is_optional = self.config.mode != GpuMode::Require;
+            if required.needs_sort(plan) && is_optional {
+                refuse!("its input is sorted, and its groups would have to be sorted again");
+            }
+            let may_exit_early = self.early_exits.iter().any(|found| Arc::ptr_eq(found, plan));
+            if may_exit_early && (is_optional || plan_may_fail(exec)) {
+                refuse!("its input is sorted, and a limit above it may leave the rest unread");
+            }
+            aggregate::translate(aggregate::first_step(exec), exec)
+        } else {
+            refuse!("it has no GPU implementation")
+        }
     }
 
     fn offload(
         &mut self,
         plan: &PlanRef,
-        operator: Operator,
-        inputs: Vec<HostColumns>,
+        (operator, inputs): Translated,
         required: RequiredProperties,
     ) -> Result<PlanRef> {
         let keeps_order = required.keeps_order(plan);
@@ -125,7 +138,7 @@ impl Rewriter<'_> {
     /// Ends the region of `input` with a top-k, if `parent` is a sort with a limit.
     fn add_top_k(&mut self, parent: &PlanRef, input: &PlanRef) -> PlanRef {
         if fusable_region(input).is_some_and(Region::ends_on_device)
-            && let Some(operator) = top_k::translate(parent)
+            && let Some(operator) = row_operators::top_k(parent)
         {
             let keeps_order = input.output_ordering().is_some();
             return self.replace(input, operator, vec![Arc::clone(input)], keeps_order);
@@ -162,4 +175,25 @@ impl Rewriter<'_> {
 
 fn fusable_region(plan: &PlanRef) -> Option<&Region> {
     as_gpu_node(plan.as_ref()).map(|node| &*node.region).filter(|region| region.is_fusable())
+}
+
+/// Which operator of a rewritten plan does the work of which original one.
+#[derive(Default)]
+pub struct Replacements(Vec<(PlanRef, PlanRef)>);
+
+impl Replacements {
+    /// Returns `replacement`.
+    fn add(&mut self, original: &PlanRef, replacement: PlanRef) -> PlanRef {
+        self.0.push((Arc::clone(original), Arc::clone(&replacement)));
+        replacement
+    }
+
+    /// `original` itself if it was kept, or dropped as needless.
+    #[cfg(feature = "distributed")]
+    pub fn of(&self, original: &PlanRef) -> PlanRef {
+        // A replacement may in turn have been replaced, later on.
+        self.0.iter().fold(Arc::clone(original), |plan, (old, new)| {
+            if Arc::ptr_eq(old, &plan) { Arc::clone(new) } else { plan }
+        })
+    }
 }

@@ -1,21 +1,26 @@
-//! Translates filters and projections. They are only worth running beside a join or aggregate.
+//! Translates filters, projections and top-k. They are only worth running beside another GPU operator.
 
 use std::sync::Arc;
 
+use arrow::compute::SortOptions;
 use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
 use datafusion::physical_expr::{conjunction, split_conjunction};
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
 
 use super::expr::Translator;
-use super::kernel_size::{Oversized, check_columns};
+use super::host_columns::device_columns;
+use super::kernel_size::{COLUMNS, Oversized};
 use super::physical::PlanRef;
-use super::types::device_columns;
 use crate::functions::Supported;
-use crate::ir::{Expr, Node};
+use crate::ir::{Expr, Node, SortKey, TopK};
 use crate::operators::{Detail, Operator};
 
-/// `None` for any other operator, and for one that the GPU cannot run.
+/// Finding a top-k's threshold takes time in the square of k.
+const MOST_TOP_ROWS: usize = 2048;
+
+/// `None` unless it is a filter or a projection that the GPU can run.
 pub fn translate(plan: &PlanRef, oversized: &Oversized) -> Option<Operator> {
     let operator = match plan.downcast_ref::<FilterExec>() {
         Some(exec) => plan.fetch().is_none().then(|| filter(exec))?,
@@ -45,11 +50,13 @@ fn filter(exec: &FilterExec) -> Supported<Operator> {
 fn projection(exec: &ProjectionExec) -> Supported<Operator> {
     let schema = exec.input().schema();
     device_columns(&schema)?;
-    check_columns(exec.expr().len())?;
+    COLUMNS.check(exec.expr().len())?;
     let expressions: Vec<_> = exec.expr().iter().map(|item| Arc::clone(&item.expr)).collect();
     let named = exec.expr().iter().map(|item| (Arc::clone(&item.expr), item.alias.clone()));
+    let mut translator = Translator::new(&schema);
+    let columns = expressions.iter().map(|expr| translator.translate(expr));
     Ok(Operator {
-        nodes: vec![Node::Project(Translator::new(&schema).translate_all(&expressions)?)],
+        nodes: vec![Node::Project(columns.collect::<Supported<_>>()?)],
         details: vec![("expr", Detail::Columns(named.collect()))],
         expressions,
         ..Operator::default()
@@ -61,5 +68,30 @@ pub fn select(columns: Vec<Expr>, projection: Option<&[usize]>) -> Node {
     Node::Project(match projection {
         Some(indices) => indices.iter().map(|&index| columns[index].clone()).collect(),
         None => columns,
+    })
+}
+
+/// Thins out the input of a sort with a limit. The sort stays, and puts what is left in order.
+///
+/// `None` unless `plan` is such a sort, and the GPU can rank its first key.
+pub fn top_k(plan: &PlanRef) -> Option<Operator> {
+    let sort = plan.downcast_ref::<SortExec>()?;
+    let k = sort.fetch().filter(|k| (1..=MOST_TOP_ROWS).contains(k))?;
+    let schema = sort.input().schema();
+    let keys = sort.expr().iter().map_while(|key| {
+        let value = Translator::new(&schema).typed(&key.expr).ok()?.expr;
+        let SortOptions { descending, nulls_first } = key.options;
+        Some(SortKey { value, descending, nulls_first })
+    });
+    let keys: Vec<_> = keys.take_while(|key| !key.value.properties.can_fail).collect();
+    let ranked = &sort.expr()[..keys.len()];
+    (!keys.is_empty()).then_some(Operator {
+        nodes: vec![Node::TopK(TopK { keys, k })],
+        details: vec![
+            ("k", Detail::text(k)),
+            ("expr", Detail::Names(ranked.iter().map(ToString::to_string).collect())),
+        ],
+        expressions: ranked.iter().map(|key| key.expr.clone()).collect(),
+        ..Operator::default()
     })
 }

@@ -2,22 +2,25 @@
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
+use datafusion::catalog::Session;
 use datafusion::common::config::ConfigOptions;
 use datafusion::error::Result;
+use datafusion::execution::context::QueryPlanner;
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
+use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 
 use super::config::{GpuConfig, GpuMode};
-use super::early_exit::EarlyExits;
+use super::early_exit::early_exits;
 use super::fallback::Fallbacks;
 use super::kernel_size::Oversized;
 use super::nodes::region_tops;
-use super::offload::{is_offloadable, is_other_join};
 use super::offload_cost;
-use super::physical::PlanRef;
-use super::replacements::Replacements;
+use super::physical::{PlanRef, is_offloadable, is_other_join};
 use super::required_properties::RequiredProperties;
-use super::rewrite::Rewriter;
+use super::rewrite::{Replacements, Rewriter};
 use crate::Gpu;
 use crate::functions::{Refusal, Supported, refuse};
 use crate::operators::GpuNode;
@@ -39,9 +42,8 @@ impl GpuRule {
         Self { gpu: gpu.into() }
     }
 
-    /// For a plan whose reader relies on no partitioning. The replacements mean nothing if the plan
-    /// comes back as it was.
-    #[cfg(feature = "distributed")]
+    /// Runs the passes, and reports what they leave on the CPU. The plan's reader must rely on no
+    /// partitioning. The replacements mean nothing if the plan comes back as it was.
     pub(crate) fn rewrite(
         &self,
         plan: PlanRef,
@@ -49,21 +51,9 @@ impl GpuRule {
         needs_order: bool,
         counts_rows: bool,
     ) -> Result<(PlanRef, Replacements)> {
-        self.apply(plan, options, RequiredProperties::order_if(needs_order), counts_rows)
-    }
-
-    /// Runs the passes, and reports what they leave on the CPU.
-    fn apply(
-        &self,
-        plan: PlanRef,
-        options: &ConfigOptions,
-        required: RequiredProperties,
-        counts_rows: bool,
-    ) -> Result<(PlanRef, Replacements)> {
         let (config, mut fallbacks) = (GpuConfig::of(options), Fallbacks::default());
-        fallbacks.add_all(&plan, is_other_join, &"only hash joins run on the GPU");
-        let passed =
-            self.run_passes(&plan, &config, options, required, counts_rows, &mut fallbacks);
+        fallbacks.add_all(&plan, is_other_join, &Refusal("only hash joins run on the GPU".into()));
+        let passed = self.run_passes(&plan, options, needs_order, counts_rows, &mut fallbacks);
         let result = passed.unwrap_or_else(|reason| {
             fallbacks.add_all(&plan, is_offloadable, &reason);
             (plan, Replacements::default())
@@ -76,25 +66,24 @@ impl GpuRule {
     fn run_passes(
         &self,
         plan: &PlanRef,
-        config: &GpuConfig,
         options: &ConfigOptions,
-        required: RequiredProperties,
+        needs_order: bool,
         counts_rows: bool,
         fallbacks: &mut Fallbacks,
     ) -> Supported<(PlanRef, Replacements)> {
+        let config = &GpuConfig::of(options);
         let gpu = self.usable_gpu(config)?;
 
         // 1. Find the operators that a limit may stop early, and those too large for a kernel.
-        let (early_exits, oversized) = (EarlyExits::find(plan), Oversized::find(plan));
+        let (early_exits, oversized) = (early_exits(plan), Oversized::find(plan));
 
         // 2. Replace what the GPU can run.
-        let mut replaced = Replacements::default();
-        let replacements = &mut replaced;
-        let rewritten =
-            Rewriter { gpu, config, options, early_exits, oversized, fallbacks, replacements }
-                .rewrite(plan, required)?;
+        let (may_reorder, replacements) = (options.optimizer.join_reordering, Default::default());
+        let mut rewriter =
+            Rewriter { gpu, config, may_reorder, early_exits, oversized, fallbacks, replacements };
+        let rewritten = rewriter.rewrite(plan, RequiredProperties::order_if(needs_order))?;
         if Arc::ptr_eq(&rewritten, plan) {
-            return Ok((rewritten, replaced));
+            return Ok((rewritten, rewriter.replacements));
         }
 
         // 3. Prepare its regions. Each is planned once, by whatever first needs its plan.
@@ -113,7 +102,7 @@ impl GpuRule {
         let rewritten = SanityCheckPlan::new()
             .optimize(rewritten, options)
             .map_err(|error| Refusal(format!("the plan needs what it promises ({error})")))?;
-        Ok((rewritten, replaced))
+        Ok((rewritten, rewriter.replacements))
     }
 
     fn usable_gpu(&self, config: &GpuConfig) -> Supported<&Gpu> {
@@ -130,8 +119,8 @@ impl GpuRule {
 
 impl PhysicalOptimizerRule for GpuRule {
     fn optimize(&self, plan: PlanRef, options: &ConfigOptions) -> Result<PlanRef> {
-        let required = RequiredProperties::of_root(&plan);
-        Ok(self.apply(plan, options, required, false)?.0)
+        let needs_order = RequiredProperties::of_root(&plan).order;
+        Ok(self.rewrite(plan, options, needs_order, false)?.0)
     }
 
     fn name(&self) -> &str {
@@ -140,5 +129,31 @@ impl PhysicalOptimizerRule for GpuRule {
 
     fn schema_check(&self) -> bool {
         true
+    }
+}
+
+/// Has GPU operators count their rows under `EXPLAIN ANALYZE`, which no optimizer rule can see. It
+/// comes after the rule, so that `auto` mode decides as it would for the query itself.
+///
+/// It wraps the session's own planner, if it has one.
+#[derive(Debug)]
+pub struct CountingPlanner(pub Option<Arc<dyn QueryPlanner + Send + Sync>>);
+
+#[async_trait]
+impl QueryPlanner for CountingPlanner {
+    async fn create_physical_plan(
+        &self,
+        logical: &LogicalPlan,
+        session: &dyn Session,
+    ) -> Result<PlanRef> {
+        let stock = DefaultPhysicalPlanner::default();
+        let plan = match &self.0 {
+            Some(own) => own.create_physical_plan(logical, session).await?,
+            None => stock.create_physical_plan(logical, session).await?,
+        };
+        if let LogicalPlan::Analyze(_) = logical {
+            region_tops(&plan).into_iter().for_each(|top| top.count_rows());
+        }
+        Ok(plan)
     }
 }

@@ -1,6 +1,6 @@
 //! Plans a query, and says why its operators on the CPU stay there.
 
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 
 use datafusion::common::plan_err;
 use datafusion::error::Result;
@@ -8,7 +8,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::DataFrame;
 
 use super::extensions::is_coordinator;
-use crate::planner::{CpuReason, GpuConfig, GpuRule, ReasonLog};
+use crate::planner::{CpuReason, GpuConfig, GpuRule};
 
 /// As [`DataFrame::create_physical_plan`], with a reason for each join or aggregate that the plan
 /// leaves on the CPU. For an `EXPLAIN`, they are those of the plan that it shows.
@@ -42,8 +42,8 @@ pub async fn plan_with_cpu_reasons(
     if !has_rule && !is_coordinator(state.config()) {
         return plan_err!("everything stays on the CPU: build the session with with_gpu");
     }
-    let (log, options) = (ReasonLog::default(), state.config_mut().options_mut());
-    let config = GpuConfig { reasons: Some(log.clone()), ..GpuConfig::of(options) };
+    let ((sender, reasons), options) = (mpsc::channel(), state.config_mut().options_mut());
+    let config = GpuConfig { reasons: Some(sender), ..GpuConfig::of(options) };
     options.extensions.insert(config);
-    Ok((state.create_physical_plan(&logical).await?, log.take()))
+    Ok((state.create_physical_plan(&logical).await?, reasons.try_iter().collect()))
 }

@@ -8,7 +8,7 @@ use super::entry::{ScalarFunction, is};
 use crate::column::Type;
 use crate::functions::signature::Signature::Exact;
 use crate::functions::types::Typed;
-use crate::ir::{Expr, Function, Interval, Literal, Op, Ranges, Scalar, device_functions};
+use crate::ir::{Expr, Function, Interval, Ranges, device_functions};
 
 pub const FUNCTIONS: &[ScalarFunction] = &[ScalarFunction {
     is: is::<DatePartFunc>,
@@ -43,8 +43,8 @@ fn year_range(arg: Ranges) -> Option<Interval> {
 }
 
 fn date_part(args: &[Typed]) -> Option<Expr> {
-    let Op::Literal(Literal::Known(Scalar::Text(name))) = &args[0].expr.op else { return None };
-    let (name, time) = (str::from_utf8(name).ok()?.to_lowercase(), args[1].expr.clone());
+    let name = str::from_utf8(args[0].expr.as_text()?).ok()?.to_lowercase();
+    let time = args[1].expr.clone();
     let ticks_per_second: u128 = match args[1].data_type {
         DataType::Date32 => return calendar_part(&name, time),
         DataType::Timestamp(TimeUnit::Second, None) => 1,

@@ -3,7 +3,7 @@
 use crate::column::Type;
 use crate::functions::{AggregateCall, Arguments};
 use crate::ir::{Expr, Grouping, Node, intern};
-use crate::planner::key::as_bits;
+use crate::planner::expr::as_bits;
 
 /// Groups twice. The first grouping makes a pass over each row for each distinct argument, which is
 /// then a further key, and one more for the other calls. The second has only the query's own keys.

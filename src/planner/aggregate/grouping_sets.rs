@@ -1,31 +1,26 @@
 //! Grouping sets, rollup and cube: each row comes once for each set, without the other keys.
 
-use arrow::datatypes::Schema;
-use datafusion::physical_plan::aggregates::PhysicalGroupBy;
+use datafusion::physical_plan::aggregates::AggregateExec;
 
 use crate::column::Type;
 use crate::functions::intrinsics::BIT_IS_CLEAR;
 use crate::functions::{Supported, device_type, refuse};
-use crate::ir::Expr;
+use crate::ir::{Expr, Grouping, Node};
 
-pub struct GroupingSets {
-    /// Each set's `__grouping_id`: a bit for each key that it lacks, the first key's highest, and
-    /// above those the number of equal sets before it.
-    pub ids: Vec<u64>,
-    /// The keys and the id, for a row that has its set's id in the given column.
-    pub keys: Vec<Expr>,
-    /// The same for the sets with no key, which have a row even if the input has none.
-    pub seeds: Vec<Vec<Expr>>,
-}
-
-pub fn translate(
-    group_by: &PhysicalGroupBy,
-    input: &Schema,
-    keys: &[Expr],
+/// Returns the node that repeats each row with each set's `__grouping_id`, in `id_column`. An id has
+/// a bit for each key that the set lacks, the first key's highest, and above those the number of
+/// equal sets before it.
+///
+/// The id becomes the last key of `grouping`. A set with no key becomes a seed, since it has a row
+/// even if the input has none.
+pub fn with_grouping_sets(
+    exec: &AggregateExec,
+    Grouping { keys, seeds, .. }: &mut Grouping,
     id_column: usize,
-) -> Supported<GroupingSets> {
-    let id_type = device_type(group_by.group_schema(input)?.field(keys.len()).data_type())?;
-    let (mut ids, mut seeds) = (Vec::new(), Vec::new());
+) -> Supported<Node> {
+    let (group_by, input) = (exec.group_expr(), exec.input().schema());
+    let id_type = device_type(group_by.group_schema(&input)?.field(keys.len()).data_type())?;
+    let mut ids = Vec::new();
     for (position, lacks) in group_by.groups().iter().enumerate() {
         let earlier = group_by.groups()[..position].iter().filter(|&set| set == lacks).count();
         let id = lacks
@@ -46,5 +41,6 @@ pub fn translate(
         let operands = [id.clone(), Expr::number(Type::U64, bit)];
         key.clone().only_if(Expr::call(&BIT_IS_CLEAR, Type::Bool, operands))
     });
-    Ok(GroupingSets { keys: masked.chain([id.clone().converted(id_type)]).collect(), ids, seeds })
+    *keys = masked.chain([id.clone().converted(id_type)]).collect();
+    Ok(Node::Repeat(ids))
 }

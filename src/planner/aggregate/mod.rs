@@ -1,25 +1,28 @@
 //! Translates an `AggregateExec`, or a partial and final pair of them.
 
-mod arguments;
 mod distinct;
 mod grouping_sets;
 
 use std::sync::Arc;
 
+use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr::expressions::CaseExpr;
+use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::aggregates::{
     AggregateExec, AggregateInputMode, AggregateMode, AggregateOutputMode,
 };
 
-use super::host_columns::HostColumns;
-use super::kernel_size::{check_keys_and_calls, check_variances};
-use super::key::for_grouping;
-use super::may_fail::plan_may_fail;
-use super::physical::skip_exchanges;
-use crate::functions::{AggregateCall, Supported, bind_aggregate, refuse};
+use super::expr::for_grouping;
+use super::host_columns::{HostColumns, Translated};
+use super::kernel_size::{KEYS_AND_CALLS, VARIANCES};
+use super::physical::{plan_may_fail, skip_exchanges};
+use crate::column::Type;
+use crate::functions::{AggregateCall, Arguments, Supported, bind_aggregate, refuse};
 use crate::ir::{Expr, Grouping, Node};
 use crate::operators::{Detail, Operator};
 use crate::strict::Opaque;
 use distinct::with_distinct;
+use grouping_sets::with_grouping_sets;
 
 /// The partial aggregate that feeds `last` with nothing but exchanges between, or else `last`.
 pub fn first_step(last: &AggregateExec) -> &AggregateExec {
@@ -41,11 +44,8 @@ pub fn enough_groups(exec: &AggregateExec) -> Option<usize> {
 }
 
 /// The steps from `first` to `last` as one operator. They may be the same.
-pub fn translate<'p>(
-    first: &'p AggregateExec,
-    last: &AggregateExec,
-) -> Supported<(Operator, HostColumns<'p>)> {
-    check_keys_and_calls(first.group_expr().expr().len() + first.aggr_expr().len())?;
+pub fn translate<'p>(first: &'p AggregateExec, last: &AggregateExec) -> Supported<Translated<'p>> {
+    KEYS_AND_CALLS.check(first.group_expr().expr().len() + first.aggr_expr().len())?;
     let mut input = HostColumns::new(first.input())?;
     let (schema, group_by) = (first.input().schema(), first.group_expr());
     let mut expressions: Vec<_> = group_by.input_exprs().iter().map(Opaque::reveal).collect();
@@ -67,12 +67,11 @@ pub fn translate<'p>(
         let types = arguments.map(|argument| argument.data_type(&first.input_schema()));
         calls.push(bind_aggregate(aggregate, &types.collect::<Result<Vec<_>, _>>()?, is_grouped)?);
     }
-    check_variances(calls.iter().map(|call| call.implementation.variances()).sum())?;
+    VARIANCES.check(calls.iter().map(|call| call.implementation.variances()).sum())?;
 
     let (mut nodes, states) = match first.mode().input_mode() {
         AggregateInputMode::Raw => {
-            expressions
-                .extend(first.aggr_expr().iter().flat_map(|aggregate| aggregate.expressions()));
+            expressions.extend(calls.iter().flat_map(|call| call.expr.expressions()));
             expressions.extend(first.filter_expr().iter().flatten().cloned());
             from_rows(first, keys, &calls, &mut input)?
         }
@@ -104,15 +103,12 @@ pub fn translate<'p>(
     };
     let mut details = Vec::from_iter(mode.map(|mode| ("mode", Detail::Text(format!("{mode:?}")))));
     details.push(("gby", Detail::Columns(group_by.expr().into())));
-    details.extend(
-        group_by
-            .has_grouping_set()
-            .then(|| ("grouping_sets", Detail::text(group_by.groups().len()))),
-    );
-    details
-        .push(("aggr", Detail::Names(calls.iter().map(|call| call.expr.name().into()).collect())));
+    let sets = group_by.has_grouping_set().then(|| group_by.groups().len());
+    details.extend(sets.map(|sets| ("grouping_sets", Detail::text(sets))));
+    let names = calls.iter().map(|call| call.expr.name().into());
+    details.push(("aggr", Detail::Names(names.collect())));
     nodes.push(Node::Project(columns));
-    Ok((Operator { nodes, details, expressions, ..Operator::default() }, input))
+    Ok((Operator { nodes, details, expressions, ..Operator::default() }, vec![input]))
 }
 
 /// The nodes that merge partial states, and each call's state over their result.
@@ -142,22 +138,13 @@ fn from_rows(
     calls: &[AggregateCall],
     input: &mut HostColumns,
 ) -> Supported<(Vec<Node>, Vec<Vec<Expr>>)> {
-    let args = calls
-        .iter()
-        .zip(exec.filter_expr())
-        .map(|(call, filter)| arguments::translate(call, filter.as_ref(), input));
+    let filtered = calls.iter().zip(exec.filter_expr());
+    let args = filtered.map(|(call, filter)| arguments(call, filter.as_ref(), input));
     let args: Vec<_> = args.collect::<Supported<_>>()?;
     let (mut nodes, mut width) = (Vec::new(), input.width());
     let mut grouping = Grouping { keys, ..Grouping::default() };
     if exec.group_expr().has_grouping_set() {
-        let sets = grouping_sets::translate(
-            exec.group_expr(),
-            &exec.input().schema(),
-            &grouping.keys,
-            width,
-        )?;
-        (grouping.keys, grouping.seeds) = (sets.keys, sets.seeds);
-        nodes.push(Node::Repeat(sets.ids));
+        nodes.push(with_grouping_sets(exec, &mut grouping, width)?);
         width += 1;
     }
     if calls.iter().any(AggregateCall::is_distinct) {
@@ -169,4 +156,32 @@ fn from_rows(
     let states = states.collect();
     nodes.push(Node::Aggregate(grouping));
     Ok((nodes, states))
+}
+
+/// Translates the arguments and the `FILTER` of a call.
+fn arguments(
+    call: &AggregateCall,
+    filter: Option<&PhysicalExprRef>,
+    input: &mut HostColumns,
+) -> Supported<Arguments> {
+    let mut values = Vec::new();
+    for argument in call.expr.expressions() {
+        values.push(match (input.on_device(&argument), filter) {
+            (Some(value), _) => value,
+            (None, None) => input.on_host(argument)?,
+            (None, Some(filter)) if is_volatile(filter) => {
+                refuse!("{filter} would be evaluated twice")
+            }
+            // An argument may fail on a row that the filter keeps from it.
+            (None, Some(filter)) => {
+                let guarded = CaseExpr::try_new(None, vec![(Arc::clone(filter), argument)], None)?;
+                input.on_host(Arc::new(guarded))?
+            }
+        });
+    }
+    if values.len() > 1 && call.is_distinct() {
+        refuse!("{} has no GPU implementation", call.expr.name());
+    }
+    let filter = filter.map(|filter| input.anywhere(filter)).transpose()?;
+    Ok(Arguments { values, filter: filter.map(|filter| filter.converted(Type::Bool)) })
 }

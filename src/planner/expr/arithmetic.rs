@@ -12,7 +12,7 @@ use crate::functions::arithmetic::{
 };
 use crate::functions::decimal::{
     DECIMAL_ADD, DECIMAL_DIVIDE, DECIMAL_MODULO, DECIMAL_MULTIPLY, DECIMAL_SUBTRACT, digits,
-    narrowed, power_of_ten,
+    in_128_bits, power_of_ten,
 };
 use crate::functions::{Supported, Typed, check_same_type, refuse};
 use crate::ir::{Expr, Function};
@@ -61,9 +61,7 @@ fn decimal_operation(
     let [left, right] = operands.map(|operand| operand.converted(Type::I128));
     let shifts = match binary.op() {
         Operator::Multiply if a + b > most_scale => refuse!("{binary} overflows its scale"),
-        Operator::Multiply => {
-            return Ok(narrowed(Expr::call(function, Type::I128, [left, right]), ty));
-        }
+        Operator::Multiply => return Ok(in_128_bits(function, [left, right], ty)),
         Operator::Divide => [(a + 4).min(most_scale) - a + b, 0],
         _ => [a.max(b) - a, a.max(b) - b],
     };
@@ -72,10 +70,7 @@ fn decimal_operation(
     }
     let [left_factor, right_factor] = [power_of_ten(shifts[0])?, power_of_ten(shifts[1])?];
     if ty == Type::I128 || shifts == [0, 0] {
-        return Ok(narrowed(
-            Expr::call(function, Type::I128, [left, left_factor, right, right_factor]),
-            ty,
-        ));
+        return Ok(in_128_bits(function, [left, left_factor, right, right_factor], ty));
     }
     // The operands are written twice below, which would double with every level of nesting.
     if [&left, &right].iter().any(|widened| !widened.args[0].args.is_empty()) {
@@ -83,16 +78,10 @@ fn decimal_operation(
     }
     // If either is NULL, nothing can fail.
     let has_both = left.is_not_null().and(right.is_not_null());
-    let scaled = |value, factor| {
-        narrowed(Expr::call(&MULTIPLY, Type::I128, [value, factor]), ty).converted(Type::I128)
-    };
-    let operands = [
-        scaled(left, left_factor),
-        power_of_ten(0)?,
-        scaled(right, right_factor),
-        power_of_ten(0)?,
-    ];
-    Ok(narrowed(Expr::call(function, Type::I128, operands), ty).only_if(has_both))
+    let left = in_128_bits(&MULTIPLY, [left, left_factor], ty);
+    let right = in_128_bits(&MULTIPLY, [right, right_factor], ty);
+    let one = power_of_ten(0)?;
+    Ok(in_128_bits(function, [left, one.clone(), right, one], ty).only_if(has_both))
 }
 
 /// DataFusion wraps the least integer of an array, but fails on that of a scalar.
@@ -106,11 +95,8 @@ pub fn negate(negative: &NegativeExpr, operand: Typed) -> Supported<Expr> {
             Ok(checked_negate(expr))
         }
         _ if digits(&data_type).is_some() => {
-            let (ty, minus_one) = (expr.ty, Expr::number(Type::I128, u128::MAX));
-            Ok(narrowed(
-                Expr::call(&DECIMAL_MULTIPLY, Type::I128, [expr.converted(Type::I128), minus_one]),
-                ty,
-            ))
+            let ty = expr.ty;
+            Ok(in_128_bits(&DECIMAL_MULTIPLY, [expr, Expr::integer(Type::I128, -1)], ty))
         }
         _ if data_type.is_signed_integer() || data_type.is_floating() => {
             Ok(Expr::call(&NEGATE, expr.ty, [expr]))

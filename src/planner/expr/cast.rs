@@ -5,7 +5,7 @@ use arrow::datatypes::DataType;
 use crate::column::Type;
 use crate::functions::arithmetic::{DIVIDE, MULTIPLY, ROUND_FLOAT, TO_INTEGER};
 use crate::functions::decimal::{
-    DECIMAL_MULTIPLY, DECIMAL_ROUND, DECIMAL_UPSCALE, check_precision, digits, narrowed,
+    DECIMAL_MULTIPLY, DECIMAL_ROUND, DECIMAL_UPSCALE, check_precision, digits, in_128_bits,
     power_of_ten,
 };
 use crate::functions::{Supported, Typed, device_type, refuse};
@@ -26,16 +26,13 @@ pub fn translate(Typed { expr, data_type: from }: Typed, to: &DataType) -> Suppo
         _ if is_plain_number && to.is_integer() => Expr::call(&TO_INTEGER, ty, [expr]),
         (_, Some((precision, scale @ 0..))) if from.is_integer() => {
             // Arrow first wraps the integer to the decimal's width.
-            let scaled = [expr.converted(ty).converted(Type::I128), power_of_ten(scale)?];
-            fit_precision(
-                narrowed(Expr::call(&DECIMAL_MULTIPLY, Type::I128, scaled), ty),
-                precision,
-            )?
+            let operands = [expr.converted(ty), power_of_ten(scale)?];
+            fit_precision(in_128_bits(&DECIMAL_MULTIPLY, operands, ty), precision)?
         }
         (_, Some((precision, scale @ 0..))) if from.is_floating() => {
-            let scaled = [float_power_of_ten(scale), expr.converted(Type::F64)];
-            let rounded =
-                Expr::call(&ROUND_FLOAT, Type::F64, [Expr::call(&MULTIPLY, Type::F64, scaled)]);
+            let operands = [float_power_of_ten(scale), expr.converted(Type::F64)];
+            let scaled = Expr::call(&MULTIPLY, Type::F64, operands);
+            let rounded = Expr::call(&ROUND_FLOAT, Type::F64, [scaled]);
             fit_precision(Expr::call(&TO_INTEGER, ty, [rounded]), precision)?
         }
         (Some((_, scale @ 0..)), _) if to.is_floating() => {

@@ -2,8 +2,271 @@
 
 mod arithmetic;
 mod cast;
-mod like;
 mod literal;
-mod translator;
 
-pub use translator::{MAX_TERMS, Translator, keeps_zeros_apart};
+use arrow::datatypes::{DataType, Schema};
+use datafusion::logical_expr::Operator;
+use datafusion::physical_expr::expressions::{
+    BinaryExpr, CaseExpr, CastExpr, Column, InListExpr, IsNotNullExpr, IsNullExpr, LikeExpr,
+    NegativeExpr, NotExpr,
+};
+use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
+use datafusion::physical_plan::PhysicalExpr;
+
+use crate::column::{Type, is_opaque, unpacked};
+use crate::functions::decimal::digits;
+use crate::functions::predicates::{LIKE, LIKE_PARTS, NOT_DISTINCT};
+use crate::functions::{
+    Refusal, Supported, Typed, check_same_type, device_type, find_scalar, refuse,
+};
+use crate::ir::{EQUAL, Expr, LESS, Op};
+
+/// Expressions are translated, generated and compiled by recursion.
+const MAX_DEPTH: usize = 100;
+/// The most terms in all the expressions of one operator.
+pub const MAX_TERMS: usize = 1000;
+/// A 128-bit division is a lot of code.
+const WIDE_DIVISION_TERMS: usize = 10;
+/// Each part of a LIKE pattern is a search of its own in the kernel.
+const MOST_PARTS: usize = 6;
+
+pub struct Translator<'a> {
+    schema: &'a Schema,
+    depth: usize,
+    /// The size of the operator's expressions so far. A column that is only passed on counts for 0.
+    pub terms: usize,
+}
+
+impl<'a> Translator<'a> {
+    pub fn new(schema: &'a Schema) -> Self {
+        Self { schema, depth: 0, terms: 0 }
+    }
+
+    pub fn translate(&mut self, expr: &PhysicalExprRef) -> Supported<Expr> {
+        if self.depth >= MAX_DEPTH {
+            refuse!("an expression is over {MAX_DEPTH} deep");
+        }
+        self.count_terms(usize::from(self.depth > 0 || !expr.is::<Column>()))?;
+        self.depth += 1;
+        let translated = self.dispatch(expr);
+        self.depth -= 1;
+        translated
+    }
+
+    fn count_terms(&mut self, more: usize) -> Supported<()> {
+        self.terms += more;
+        if self.terms > MAX_TERMS {
+            refuse!("its expressions have over {MAX_TERMS} terms");
+        }
+        Ok(())
+    }
+
+    /// Translates an operand that the kernel has twice. Nested, these double at each level.
+    fn typed_twice(&mut self, expr: &PhysicalExprRef) -> Supported<Typed> {
+        let before = self.terms;
+        let typed = self.typed(expr)?;
+        self.count_terms(self.terms - before)?;
+        Ok(typed)
+    }
+
+    /// Translates an operand whose value is looked at, and not just passed on.
+    pub fn typed(&mut self, expr: &PhysicalExprRef) -> Supported<Typed> {
+        let declared = expr.data_type(self.schema)?;
+        if keeps_zeros_apart(&declared) {
+            refuse!("the GPU can only carry and group {declared}");
+        }
+        let data_type = unpacked(&declared).clone();
+        if is_opaque(&data_type) || matches!(data_type, DataType::Null | DataType::Float16) {
+            refuse!("the GPU can only carry and group {data_type}");
+        }
+        Ok(Typed { expr: self.translate(expr)?, data_type })
+    }
+
+    fn text(&mut self, expr: &PhysicalExprRef) -> Supported<Expr> {
+        match self.typed(expr)? {
+            text if text.data_type.is_string() => Ok(text.expr),
+            _ => refuse!("{expr} is not a string"),
+        }
+    }
+
+    fn is_null(&mut self, expr: &PhysicalExprRef) -> Supported<Expr> {
+        if matches!(expr.data_type(self.schema)?, DataType::Union(..)) {
+            refuse!("the GPU cannot see the NULLs of a union's members");
+        }
+        Ok(self.translate(expr)?.is_null())
+    }
+
+    fn dispatch(&mut self, expr: &PhysicalExprRef) -> Supported<Expr> {
+        let ty = || device_type(&expr.data_type(self.schema)?);
+        if let Some(column) = expr.downcast_ref::<Column>() {
+            Ok(Expr::column(ty()?, column.index()))
+        } else if let Some(literal) = literal::translate(expr) {
+            Ok(Expr::leaf(ty()?, Op::Literal(literal)))
+        } else if let Some(binary) = expr.downcast_ref::<BinaryExpr>() {
+            self.binary(binary)
+        } else if let Some(not) = expr.downcast_ref::<NotExpr>() {
+            Ok(self.predicate(not.arg())?.inverted())
+        } else if let Some(test) = expr.downcast_ref::<IsNullExpr>() {
+            self.is_null(test.arg())
+        } else if let Some(test) = expr.downcast_ref::<IsNotNullExpr>() {
+            Ok(self.is_null(test.arg())?.inverted())
+        } else if let Some(negative) = expr.downcast_ref::<NegativeExpr>() {
+            arithmetic::negate(negative, self.typed(negative.arg())?)
+        } else if let Some(case) = expr.downcast_ref::<CaseExpr>() {
+            self.case(case)
+        } else if let Some(in_list) = expr.downcast_ref::<InListExpr>() {
+            self.in_list(in_list)
+        } else if let Some(like) = expr.downcast_ref::<LikeExpr>().filter(|l| !l.case_insensitive())
+        {
+            let (text, pattern) = (self.text(like.expr())?, self.text(like.pattern())?);
+            Ok(invert_if(like.negated(), matches_pattern(text, pattern)))
+        } else if let Some(cast) =
+            expr.downcast_ref::<CastExpr>().filter(|c| !c.cast_options().safe)
+        {
+            cast::translate(self.typed(cast.expr())?, cast.cast_type())
+        } else if let Some(call) = expr.downcast_ref::<ScalarFunctionExpr>() {
+            self.call(call)
+        } else {
+            refuse!("{expr} has no GPU implementation")
+        }
+    }
+
+    fn predicate(&mut self, expr: &PhysicalExprRef) -> Supported<Expr> {
+        match self.typed(expr)? {
+            typed if typed.data_type == DataType::Boolean => Ok(typed.expr),
+            _ => refuse!("{expr} is not a boolean"),
+        }
+    }
+
+    fn call(&mut self, call: &ScalarFunctionExpr) -> Supported<Expr> {
+        let unsupported = || Refusal(format!("{call} has no GPU implementation"));
+        let function = find_scalar(call.fun()).ok_or_else(unsupported)?;
+        let nested_calls = function.nested_calls(call.args().len());
+        self.depth += nested_calls;
+        let args: Supported<Vec<_>> = call.args().iter().map(|arg| self.typed(arg)).collect();
+        self.depth -= nested_calls;
+        let args = args?;
+        let counted = 1 + args.iter().map(|arg| arg.expr.size()).sum::<usize>();
+        let bound = function.bind(args, call.return_type()).ok_or_else(unsupported)?;
+        // A function may expand to several calls, and repeat its arguments.
+        self.count_terms(bound.size().saturating_sub(counted))?;
+        Ok(bound)
+    }
+
+    fn binary(&mut self, binary: &BinaryExpr) -> Supported<Expr> {
+        use Operator::*;
+        if matches!(binary.op(), And | Or) {
+            let op = if *binary.op() == And { Op::And } else { Op::Or };
+            let operands = [self.predicate(binary.left())?, self.predicate(binary.right())?];
+            return Ok(Expr::new(Type::Bool, op, operands));
+        }
+        let (left, right) = (self.typed(binary.left())?, self.typed(binary.right())?);
+        if matches!(binary.op(), Divide | Modulo) && digits(&left.data_type).is_some() {
+            self.count_terms(WIDE_DIVISION_TERMS - 1)?;
+        }
+        let (function, swapped, inverted) = match binary.op() {
+            Eq => (&EQUAL, false, false),
+            NotEq => (&EQUAL, false, true),
+            Lt => (&LESS, false, false),
+            GtEq => (&LESS, false, true),
+            Gt => (&LESS, true, false),
+            LtEq => (&LESS, true, true),
+            IsNotDistinctFrom => (&NOT_DISTINCT, false, false),
+            IsDistinctFrom => (&NOT_DISTINCT, false, true),
+            _ => return arithmetic::translate(binary, left, right),
+        };
+        check_same_type(&left.data_type, &right.data_type)?;
+        let operands = if swapped { [right.expr, left.expr] } else { [left.expr, right.expr] };
+        Ok(invert_if(inverted, Expr::call(function, Type::Bool, operands)))
+    }
+
+    fn case(&mut self, case: &CaseExpr) -> Supported<Expr> {
+        let data_type = case.data_type(self.schema)?;
+        let ty = device_type(&data_type)?;
+        let mut args = Vec::new();
+        for (when, then) in case.when_then_expr() {
+            let condition = match case.expr() {
+                Some(subject) => self.case_matches(subject, when)?,
+                None => self.predicate(when)?,
+            };
+            args.extend([condition, self.case_result(then, &data_type)?]);
+        }
+        let default = case.else_expr().map(|default| self.case_result(default, &data_type));
+        args.push(default.transpose()?.unwrap_or_else(|| Expr::null(ty)));
+        Ok(Expr::new(ty, Op::Case, args))
+    }
+
+    fn case_matches(&mut self, of: &PhysicalExprRef, when: &PhysicalExprRef) -> Supported<Expr> {
+        let (subject, when) = (self.typed_twice(of)?, self.typed(when)?);
+        check_same_type(&subject.data_type, &when.data_type)?;
+        if subject.data_type.is_floating() {
+            refuse!("whether CASE matches -0.0 with 0.0 depends on the path DataFusion takes");
+        }
+        // DataFusion never evaluates `when` for a NULL subject.
+        let is_known = subject.expr.is_not_null();
+        Ok(is_known.and(Expr::call(&EQUAL, Type::Bool, [subject.expr, when.expr])))
+    }
+
+    fn case_result(&mut self, result: &PhysicalExprRef, data_type: &DataType) -> Supported<Expr> {
+        if literal::is_null(result) {
+            return Ok(Expr::null(device_type(data_type)?));
+        }
+        check_same_type(unpacked(&result.data_type(self.schema)?), unpacked(data_type))?;
+        self.translate(result)
+    }
+
+    fn in_list(&mut self, in_list: &InListExpr) -> Supported<Expr> {
+        let value = self.typed(in_list.expr())?;
+        let mut items = Vec::new();
+        for item in in_list.list() {
+            check_same_type(&value.data_type, unpacked(&item.data_type(self.schema)?))?;
+            match literal::known(item) {
+                Some(literal) => items.push(literal),
+                None => refuse!("{item}, in an IN list, is not a literal"),
+            }
+        }
+        if items.is_empty() {
+            refuse!("an IN list is empty");
+        }
+        Ok(invert_if(in_list.negated(), Expr::new(Type::Bool, Op::InList(items), [value.expr])))
+    }
+}
+
+fn invert_if(invert: bool, predicate: Expr) -> Expr {
+    if invert { predicate.inverted() } else { predicate }
+}
+
+/// DataFusion folds -0.0 into 0.0 only outside a dictionary.
+pub fn keeps_zeros_apart(data_type: &DataType) -> bool {
+    unpacked(data_type).is_floating() && !data_type.is_floating()
+}
+
+/// A pattern of plain text between percent signs becomes a search for its parts.
+fn matches_pattern(text: Expr, pattern: Expr) -> Expr {
+    if let Some(bytes) = pattern.as_text()
+        && !bytes.iter().any(|byte| b"_\\".contains(byte))
+        && let parts = Vec::from_iter(bytes.split(|&byte| byte == b'%'))
+        && let [prefix, inner @ .., suffix] = &parts[..]
+        && parts.len() <= MOST_PARTS
+    {
+        let inner = inner.iter().filter(|part| !part.is_empty());
+        let parts = [prefix, suffix].into_iter().chain(inner).map(|part| Expr::text(part));
+        return Expr::call(&LIKE_PARTS, Type::Bool, [vec![text], parts.collect()].concat());
+    }
+    Expr::call(&LIKE, Type::Bool, [text, pattern])
+}
+
+/// A key that tells a float's two zeros apart.
+pub fn as_bits(value: Expr) -> Expr {
+    match value.ty {
+        Type::F32 => value.reinterpreted(Type::U32),
+        Type::F64 => value.reinterpreted(Type::U64),
+        _ => value,
+    }
+}
+
+/// The device compares keys by their bits, except that a float's two zeros are equal. Where
+/// DataFusion tells the zeros apart, the key becomes an integer.
+pub fn for_grouping(value: Expr, data_type: &DataType) -> Expr {
+    if keeps_zeros_apart(data_type) { as_bits(value) } else { value }
+}

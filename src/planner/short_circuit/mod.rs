@@ -19,8 +19,7 @@ use datafusion::physical_plan::joins::utils::JoinFilter;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
 use datafusion::physical_plan::projection::ProjectionExec;
 
-use super::may_fail::may_fail;
-use super::physical::{PlanRef, has_expression};
+use super::physical::{PlanRef, has_expression, may_fail};
 use crate::functions::{Supported, refuse};
 use expr::ShortCircuitExpr;
 
