@@ -2,22 +2,67 @@
 
 use std::sync::Arc;
 
-use super::bindings::Bindings;
-use crate::column::Type;
-use crate::ir::{Expr, Literal, Op, Variable, intern};
+use super::args::{self, JoinArgs, PipelineArgs};
+use crate::column::args::{Resident, Stored};
+use crate::column::{ResidentColumn, Type};
+use crate::ir::{Expr, Literal, Op, Scalar, ScratchId, Source, StageId, Variable, intern};
 
-/// Whether it has no loop over a string's bytes, cannot fail, and is short.
-pub fn is_cheap(expr: &Expr) -> bool {
-    const MOST_PARTS: usize = 200;
-    let mut parts = 0;
-    !expr.properties.can_fail
-        && !expr.any(&mut |part| {
-            parts += 1;
-            parts > MOST_PARTS || part.ty == Type::Text || matches!(part.op, Op::Lambda(_))
-        })
+/// What CUDA 12 allows. A kernel's own arguments cost no load, so all go there if they fit.
+const MOST_ARGUMENT_BYTES: usize = 4096;
+/// A longer IN list is bisected.
+const MOST_SCANNED: usize = 32;
+
+/// What a kernel reads besides its source's chunk: declared in its text, and passed at each launch.
+#[derive(Default)]
+pub struct Bindings {
+    source: Option<StageId>,
+    pub resident: Vec<Arc<ResidentColumn>>,
+    pub stored: Vec<(StageId, usize)>,
+    pub joins: Vec<StageId>,
+    pub scratch: Vec<ScratchId>,
+    pub literals: Vec<Literal>,
+    /// Whether any expression was given the status to report a fault to.
+    pub can_fail: bool,
 }
 
 impl Bindings {
+    pub fn new(source: Source) -> Self {
+        let source = if let Source::Stage(stage) = source { Some(stage) } else { None };
+        // The first literal keeps the struct from being empty.
+        Self { source, literals: vec![Literal::Known(Scalar::Null)], ..Self::default() }
+    }
+
+    pub fn reads(&self, stage: StageId) -> bool {
+        self.source == Some(stage)
+            || self.joins.contains(&stage)
+            || self.stored.iter().any(|read| read.0 == stage)
+    }
+
+    /// The type, the name, the length and the item's size of each array.
+    fn arrays(&self) -> [(&str, &str, usize, usize); 5] {
+        [
+            ("Resident", "resident", self.resident.len(), size_of::<Resident>()),
+            ("Stored", "stored", self.stored.len(), size_of::<Stored>()),
+            ("JoinArgs", "joins", self.joins.len(), size_of::<JoinArgs>()),
+            ("u8*", "scratch", self.scratch.len(), size_of::<u64>()),
+            ("Literal", "literals", self.literals.len(), size_of::<args::Literal>()),
+        ]
+    }
+
+    pub fn fits_arguments(&self) -> bool {
+        let bytes: usize = self.arrays().iter().map(|&(.., len, size)| len * size).sum();
+        size_of::<PipelineArgs>() + bytes <= MOST_ARGUMENT_BYTES
+    }
+
+    /// Of `Args`, the kernel's argument.
+    pub fn declaration(&self) -> String {
+        let arrays = self.arrays().into_iter().filter(|&(_, _, len, _)| len > 0);
+        let fields: String =
+            arrays.map(|(ty, name, len, _)| format!(" {ty} {name}[{len}];")).collect();
+        let bound = if self.fits_arguments() { "Bound" } else { "const Bound&" };
+        format!("struct Bound {{{fields} }};\nstruct Args : PipelineArgs {{ {bound} bound; }};")
+    }
+
     pub fn exprs(&mut self, exprs: &[Expr]) -> Vec<String> {
         exprs.iter().map(|expr| self.expr(expr)).collect()
     }
@@ -63,7 +108,10 @@ impl Bindings {
             }
             Op::InList(list) => {
                 let value = self.expr(&args[0]);
-                self.in_list(&value, list)
+                let sorted = (list.len() > MOST_SCANNED).then(|| sorted(list)).flatten();
+                let search = if sorted.is_some() { "in_sorted_list" } else { "in_list" };
+                let first = self.literals(sorted.as_deref().unwrap_or(list));
+                format!("{search}({value}, args.bound.literals + {first}, {})", list.len())
             }
             Op::Within(_) => self.expr(&args[0]),
             Op::RowNumber => "some(args.rows_before + at.row)".into(),
@@ -75,18 +123,13 @@ impl Bindings {
             Op::Uploaded(column) => format!("decode<{ty}>(args.chunk, {column}, at.row)"),
             Op::Fetch(column) => {
                 let index = intern(&mut self.resident, Arc::clone(column));
-                format!(
-                    "{}(args.bound.resident[{index}], {})",
-                    column.reader().0,
-                    self.expr(&args[0])
-                )
+                let (reader, row) = (column.reader().0, self.expr(&args[0]));
+                format!("{reader}(args.bound.resident[{index}], {row})")
             }
             Op::Stored { stage, column, nullable } => {
                 let index = intern(&mut self.stored, (*stage, *column));
-                format!(
-                    "load<{ty}, {nullable}>(args.bound.stored[{index}], {})",
-                    self.expr(&args[0])
-                )
+                let row = self.expr(&args[0]);
+                format!("load<{ty}, {nullable}>(args.bound.stored[{index}], {row})")
             }
             Op::Computed(step) => checked(format!("value{step}")),
             Op::Pivot(index) => format!("Pivot::settle(pivot{index}, {})", self.expr(&args[0])),
@@ -109,4 +152,26 @@ impl Bindings {
         self.literals.extend_from_slice(literals);
         self.literals.len() - literals.len()
     }
+}
+
+/// Whether it has no loop over a string's bytes, cannot fail, and is short.
+pub fn is_cheap(expr: &Expr) -> bool {
+    const MOST_PARTS: usize = 200;
+    let mut parts = 0;
+    !expr.properties.can_fail
+        && !expr.any(&mut |part| {
+            parts += 1;
+            parts > MOST_PARTS || part.ty == Type::Text || matches!(part.op, Op::Lambda(_))
+        })
+}
+
+/// NULLs first, then by bits or bytes. `None` if a value is not known yet.
+fn sorted(list: &[Literal]) -> Option<Vec<Literal>> {
+    let known = list.iter().map(|item| match item {
+        Literal::Known(scalar) => Some(scalar.clone()),
+        Literal::Deferred(_) => None,
+    });
+    let mut scalars: Vec<Scalar> = known.collect::<Option<_>>()?;
+    scalars.sort_unstable();
+    Some(scalars.into_iter().map(Literal::Known).collect())
 }

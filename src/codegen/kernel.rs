@@ -1,8 +1,9 @@
 //! Writes a pipeline as a kernel that reads like its plan. The source depends on the plan's shape
 //! and types alone: never on data, names or the values of literals.
 
-use super::bindings::Bindings;
-use super::expr::is_cheap;
+use std::mem;
+
+use super::expr::{Bindings, is_cheap};
 use crate::device::Gpu;
 use crate::ir::{Expr, Literal, Pipeline, RowCounter, Scalar, Step, Variable};
 
@@ -70,15 +71,15 @@ pub fn generate(gpu: &Gpu, pipeline: &Pipeline, sink: SinkCode) -> Kernel {
     body.open(format!("while (at.next({select})) {{"));
     body.line("const u32 row0 = at.row;");
     for (index, step) in pipeline.steps.iter().enumerate() {
-        body.count_row(index);
+        body.count(index, false);
         if !selected.iter().any(|&(at, _)| at == index) {
             body.step(index, step);
         }
     }
-    body.count_row(pipeline.steps.len());
+    body.count(pipeline.steps.len(), false);
     sink.per_row.iter().for_each(|statement| body.statement(statement));
     (0..=loops).for_each(|_| body.close());
-    body.flush_counters();
+    mem::take(&mut body.flushes).iter().for_each(|line| body.line(line));
     sink.epilogue.into_iter().for_each(|line| body.line(line));
     body.close();
 
@@ -123,8 +124,8 @@ struct Writer {
     bindings: Bindings,
     /// For each counter that has no place yet: its number, and the steps before it.
     unplaced: Vec<(usize, usize)>,
-    /// For the others: the number, and the thread's count at the end.
-    totals: Vec<(usize, String)>,
+    /// For each of the others, the line that reports the thread's count at the end.
+    flushes: Vec<String>,
 }
 
 impl Writer {
@@ -148,12 +149,12 @@ impl Writer {
             return "";
         }
         self.open("const auto select = [&](Candidates& candidates) {");
-        self.count_candidates(0);
+        self.count(0, true);
         for (earlier, &(index, test)) in tests.iter().enumerate() {
             let test = self.bindings.expr(&Variable::SOURCE.lambda(test.clone()));
             self.line(format!("candidates.keep({test});"));
             if earlier == index {
-                self.count_candidates(index + 1);
+                self.count(index + 1, true);
             }
         }
         self.depth -= 1;
@@ -166,35 +167,24 @@ impl Writer {
         (0..counters.len()).for_each(|number| self.line(format!("u64 counter{number} = 0;")));
     }
 
-    fn take_counters(&mut self, steps: usize) -> Vec<usize> {
-        self.unplaced
-            .extract_if(.., |counter| counter.1 == steps)
-            .map(|counter| counter.0)
-            .collect()
-    }
-
-    fn count_candidates(&mut self, steps: usize) {
-        for number in self.take_counters(steps) {
-            self.line(format!("counter{number} += candidates.kept();"));
-            self.totals.push((number, format!("counter{number}")));
-        }
-    }
-
-    fn count_row(&mut self, steps: usize) {
-        for number in self.take_counters(steps) {
-            self.line(format!("++counter{number};"));
-            self.totals
-                .push((number, format!("counter{number} - at.repeats[{}]", self.open_loops)));
-        }
-    }
-
-    fn flush_counters(&mut self) {
-        for (number, total) in std::mem::take(&mut self.totals) {
-            self.line(format!("add_to_counter(args.counters + {number}, {total});"));
+    /// Places the counters of the rows that get past this many steps, unless they have a place.
+    fn count(&mut self, steps: usize, is_selecting: bool) {
+        let due = Vec::from_iter(self.unplaced.extract_if(.., |counter| counter.1 == steps));
+        for (number, _) in due {
+            let counter = format!("counter{number}");
+            let (line, total) = if is_selecting {
+                (format!("{counter} += candidates.kept();"), counter)
+            } else {
+                (format!("++{counter};"), format!("{counter} - at.repeats[{}]", self.open_loops))
+            };
+            self.line(line);
+            self.flushes.push(format!("add_to_counter(args.counters + {number}, {total});"));
         }
     }
 
     fn step(&mut self, index: usize, step: &Step) {
+        let level = self.open_loops;
+        self.open_loops += usize::from(step.is_loop());
         match step {
             Step::Filter(predicate) => {
                 let predicate = self.bindings.expr(predicate);
@@ -206,30 +196,22 @@ impl Writer {
             }
             Step::Repeat(numbers) => {
                 let literal = |&number: &u64| Literal::Known(Scalar::Bits(number.into()));
-                let first =
-                    self.bindings.literals(&numbers.iter().map(literal).collect::<Vec<_>>());
-                let (level, count) = (self.open_loops, numbers.len());
-                self.open(format!(
-                    "for (Repeats<{level}> repeats(at, {count}); repeats.next();) {{"
-                ));
-                self.open_loops += 1;
-                self.line(format!(
-                    "const auto value{index} = literal<u64>(args.bound.literals[{first} + repeats.index()]);"
-                ));
+                let first = self.bindings.literals(&Vec::from_iter(numbers.iter().map(literal)));
+                let repeats = format!("Repeats<{level}> repeats(at, {})", numbers.len());
+                self.open(format!("for ({repeats}; repeats.next();) {{"));
+                let number = format!("args.bound.literals[{first} + repeats.index()]");
+                self.line(format!("const auto value{index} = literal<u64>({number});"));
             }
             Step::Effect(call) => {
                 let call = self.bindings.expr(call);
                 self.line(format!("{call};"));
             }
             Step::Probe { row: Variable(row), candidates, accepts, outer } => {
-                let (candidates, accepts) =
-                    (self.bindings.expr(candidates), self.bindings.expr(accepts));
-                let level = self.open_loops;
+                let candidates = self.bindings.expr(candidates);
+                let accepts = self.bindings.expr(accepts);
                 self.line(format!("const auto accepts{row} = {accepts};"));
-                self.open(format!(
-                    "for (Matches<{level}, {outer}> matches(at, {candidates}); matches.next(accepts{row});) {{"
-                ));
-                self.open_loops += 1;
+                let matches = format!("Matches<{level}, {outer}> matches(at, {candidates})");
+                self.open(format!("for ({matches}; matches.next(accepts{row});) {{"));
                 self.line(format!("const u32 row{row} = matches.row;"));
             }
         }
