@@ -25,7 +25,8 @@ use super::verify::verify;
 use super::{rules, scans};
 use crate::GpuConfig;
 use crate::functions::Refusal;
-use crate::planner::{CountingPlanner, PlanRef, decline, is_any_join_or_aggregate};
+use crate::operators::PlanRef;
+use crate::planner::{CountingPlanner, decline, is_any_join_or_aggregate};
 use crate::session::{Cluster, is_coordinator};
 
 const STAYS: &str = "the query runs on the coordinator";

@@ -18,7 +18,8 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
 
 use super::scans::wants_all_workers;
-use crate::planner::{PlanRef, files, partitions};
+use crate::operators::PlanRef;
+use crate::planner::{files, partitions};
 use crate::strict::BottomUpRule;
 
 /// Puts each in its place among DataFusion's own `rules`.

@@ -11,7 +11,8 @@ use datafusion_distributed::{
     ScaleUpLeafNodeEvent, ScaleUpLeafNodeEventResponse, get_distributed_worker_resolver,
 };
 
-use crate::planner::{PlanRef, files, partitions};
+use crate::operators::PlanRef;
+use crate::planner::{files, partitions};
 use crate::{GpuConfig, GpuMode};
 
 /// Whether even small files are spread. On the coordinator, their query would use no GPU.

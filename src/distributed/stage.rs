@@ -24,7 +24,8 @@ use datafusion_distributed::{
 };
 
 use crate::GpuRule;
-use crate::planner::{PlanRef, Replacements, as_gpu_node};
+use crate::operators::PlanRef;
+use crate::planner::{Replacements, as_gpu_node};
 
 pub fn rewriter(rule: Arc<GpuRule>) -> impl WorkerPlanRewriteHandler {
     move |event: WorkerPlanRewriteEvent| {

@@ -11,7 +11,6 @@ pub mod predicates;
 mod refusal;
 mod registry;
 mod scalar;
-mod signature;
 mod types;
 
 pub use aggregate::{AggregateCall, Arguments};

@@ -1,9 +1,9 @@
 //! Why an expression or an operator stays on the CPU.
 
-use std::fmt;
-
 use datafusion::error::DataFusionError;
 
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct Refusal(pub String);
 
 pub type Supported<T> = Result<T, Refusal>;
@@ -14,12 +14,6 @@ macro_rules! refuse {
     };
 }
 pub(crate) use refuse;
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
 
 /// If DataFusion cannot type an expression, its own operator will say so.
 impl From<DataFusionError> for Refusal {

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use super::function::{CONVERT, EQUAL, Function, IS_NULL, LESS, NOT, Nulls, REINTERPRET, Rewrite};
-use super::interval::Interval;
 use super::literal::{Literal, Scalar};
-use super::properties::ValueProperties;
+use super::properties::{Interval, ValueProperties};
 use crate::column::{ResidentColumn, Type};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -111,6 +110,11 @@ impl Expr {
     pub fn reference(ty: Type, op: Op, properties: ValueProperties) -> Self {
         let properties = ValueProperties { can_fail: false, ..properties };
         Self { ty, op, args: Vec::new(), properties }
+    }
+
+    /// The same, given what is known of the value.
+    pub fn known(ty: Type, op: Op, range: Option<Interval>, nullable: bool) -> Self {
+        Self::reference(ty, op, ValueProperties { range, nullable, can_fail: false })
     }
 
     pub fn leaf(ty: Type, op: Op) -> Self {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use arrow::error::ArrowError;
 
-use super::interval::Interval;
+use super::properties::Interval;
 use crate::column::Type;
 
 /// Describes a device function in `kernels/dfcuda/sql`. Kernels rely on what it promises.

@@ -1,11 +1,8 @@
 //! What is to be computed: typed expressions, relational operators, and the pipelines that they are
 //! lowered to. It is data only, and launches nothing.
 
-mod aggregate;
-mod display;
 mod expr;
 mod function;
-mod interval;
 mod join;
 mod literal;
 mod plan;
@@ -13,19 +10,17 @@ mod program;
 mod properties;
 mod scan;
 
-pub use aggregate::{Grouping, PrimitiveAggregate};
 pub use expr::{Expr, Op, ScratchId, StageId, Variable, intern};
 pub(crate) use function::device_functions;
 pub use function::{
     CONVERT, DEVICE_FUNCTIONS, EQUAL, Function, LESS, Nulls, Ranges, Rewrite, Selectivity,
 };
-pub use interval::Interval;
 pub use join::{Join, JoinKind, JoinLayout, Keep, KeyBounds};
 pub use literal::{Literal, Scalar};
-pub use plan::{Node, Plan, SortKey, TopK};
+pub use plan::{Grouping, Node, Plan, PrimitiveAggregate, SortKey, TopK};
 pub use program::{
     Accumulator, Addressing, INDEX_BYTES, Pipeline, PipelineStage, Program, PublishBounds,
     Reduction, RowCounter, Scratch, Sink, Source, Stage, State, Step, bitmap_bytes,
 };
-pub use properties::ValueProperties;
+pub use properties::{Interval, ValueProperties};
 pub use scan::{Scan, source_row};

@@ -1,10 +1,10 @@
 //! The relational plan of a region. The planner makes its nodes, GPU operators hold them, and the
 //! optimizer turns a tree of them into a program.
 
-use super::aggregate::Grouping;
 use super::expr::Expr;
 use super::join::Join;
 use super::scan::Scan;
+use crate::column::Type;
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -63,4 +63,76 @@ pub struct SortKey {
     pub value: Expr,
     pub descending: bool,
     pub nulls_first: bool,
+}
+
+/// What an aggregate computes.
+#[derive(Clone, Debug, Default)]
+pub struct Grouping {
+    pub keys: Vec<Expr>,
+    pub aggregates: Vec<PrimitiveAggregate>,
+    /// The constant keys of groups that exist even if no row has them.
+    pub seeds: Vec<Vec<Expr>>,
+    /// A soft limit: any result with at least this many groups will do.
+    pub enough_groups: Option<usize>,
+}
+
+impl Grouping {
+    /// Adds an aggregate, and returns its column in the result.
+    pub fn add(&mut self, ty: Type, aggregate: PrimitiveAggregate) -> Expr {
+        self.aggregates.push(aggregate);
+        Expr::column(ty, self.keys.len() + self.aggregates.len() - 1)
+    }
+
+    /// All the expressions that read the input.
+    pub fn exprs_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
+        self.keys
+            .iter_mut()
+            .chain(self.aggregates.iter_mut().flat_map(PrimitiveAggregate::operands_mut))
+    }
+}
+
+/// The aggregates that the device computes, of which SQL's aggregate functions are composed. Each
+/// skips NULLs. Over no values a count is 0, and the others are NULL.
+#[derive(Clone, Debug)]
+pub enum PrimitiveAggregate {
+    CountRows,
+    Count(Expr),
+    /// Takes a type of at least 32 bits. Integers wrap.
+    Sum(Expr),
+    Min(Expr),
+    Max(Expr),
+    /// These three take a `u64`.
+    BitAnd(Expr),
+    BitOr(Expr),
+    BitXor(Expr),
+    /// The value, NULL or not, of the first or last source row for which `filter` is true. Nothing
+    /// between the source and here may give one group two rows from one source row.
+    FirstOrLast {
+        last: bool,
+        value: Expr,
+        filter: Expr,
+    },
+    /// The sum of squared deviations from the mean, of floats that each count `weight` times. It is
+    /// never NULL.
+    SquaredDeviations {
+        weight: Expr,
+        value: Expr,
+    },
+}
+
+impl PrimitiveAggregate {
+    pub fn operands_mut(&mut self) -> Vec<&mut Expr> {
+        match self {
+            Self::CountRows => Vec::new(),
+            Self::Count(value)
+            | Self::Sum(value)
+            | Self::Min(value)
+            | Self::Max(value)
+            | Self::BitAnd(value)
+            | Self::BitOr(value)
+            | Self::BitXor(value) => vec![value],
+            Self::FirstOrLast { value, filter: other, .. }
+            | Self::SquaredDeviations { value, weight: other } => vec![value, other],
+        }
+    }
 }

@@ -1,5 +1,7 @@
 //! What a region of GPU operators becomes: stages of pipelines, run in order.
 
+use std::fmt::{self, Display, Formatter};
+
 use super::expr::{Expr, Op, StageId, Variable};
 use super::properties::ValueProperties;
 use crate::column::Type;
@@ -179,9 +181,7 @@ impl Source {
             Self::Host(_) | Self::Spilled => 0,
         }
     }
-}
 
-impl Source {
     /// Whether its rows pass through the device once, in chunks, and so cannot be read again.
     pub fn is_streamed(self) -> bool {
         matches!(self, Self::Host(_))
@@ -308,4 +308,31 @@ pub const INDEX_BYTES: usize = 48;
 /// Whole words, and at least one.
 pub fn bitmap_bytes(bits: usize) -> usize {
     (bits / u32::BITS as usize + 1) * size_of::<u32>()
+}
+
+/// The label of the outermost call that has one.
+fn label(expr: &Expr) -> Option<&'static str> {
+    let own = if let Op::Call(function) = expr.op { function.label } else { None };
+    own.or_else(|| expr.args.iter().find_map(label))
+}
+
+fn step_name(step: &Step) -> Option<&str> {
+    match step {
+        Step::Repeat(_) => Some("grouping sets"),
+        _ => label(step.leading_expr()?),
+    }
+}
+
+/// For `EXPLAIN ANALYZE`.
+impl Display for Pipeline {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self.source {
+            Source::Host(input) => write!(f, "input {input}"),
+            Source::Stage(_) => f.write_str("stored rows"),
+            Source::Table(rows) => write!(f, "{rows} cached rows"),
+            Source::Rows(rows) => write!(f, "{rows} row numbers"),
+            Source::Spilled => f.write_str("spilled rows"),
+        }?;
+        self.steps.iter().filter_map(step_name).try_for_each(|name| write!(f, " -> {name}"))
+    }
 }

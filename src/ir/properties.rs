@@ -1,6 +1,8 @@
 //! What is certain of an expression's values before any row is seen. Kernels rely on it.
 
-use super::interval::Interval;
+use std::ops::RangeInclusive;
+
+use crate::column::Type;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ValueProperties {
@@ -19,5 +21,99 @@ impl ValueProperties {
             nullable: self.nullable || other.nullable,
             can_fail: self.can_fail || other.can_fail,
         }
+    }
+}
+
+/// A range of integers. Its arithmetic gives `None` where it could overflow.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Interval {
+    pub least: i128,
+    pub most: i128,
+}
+
+impl From<&RangeInclusive<i128>> for Interval {
+    fn from(range: &RangeInclusive<i128>) -> Self {
+        Self::new(*range.start(), *range.end())
+    }
+}
+
+impl Interval {
+    pub fn new(least: i128, most: i128) -> Self {
+        Self { least, most }
+    }
+
+    /// The numbers below `count`, or only 0.
+    pub fn below(count: usize) -> Self {
+        Self::new(0, count.saturating_sub(1) as i128)
+    }
+
+    /// Only the number that has these low bits in this type.
+    pub fn of_bits(ty: Type, bits: u128) -> Self {
+        let unused = u128::BITS - 8 * ty.bytes() as u32;
+        let number = match Self::of_type(ty) {
+            Some(all) if all.least < 0 => (bits << unused) as i128 >> unused,
+            _ => (bits << unused >> unused) as i128,
+        };
+        Self::new(number, number)
+    }
+
+    /// `None` for floats and strings.
+    pub fn of_type(ty: Type) -> Option<Self> {
+        let unused = u128::BITS - 8 * ty.bytes() as u32;
+        match ty {
+            Type::F32 | Type::F64 | Type::Text => None,
+            Type::Bool => Some(Self::new(0, 1)),
+            Type::U8 | Type::U16 | Type::U32 | Type::U64 => {
+                Some(Self::new(0, (u128::MAX >> unused) as i128))
+            }
+            _ => Some(Self::new(i128::MIN >> unused, i128::MAX >> unused)),
+        }
+    }
+
+    pub fn fits(self, ty: Type) -> bool {
+        Self::of_type(ty).is_some_and(|all| all.least <= self.least && self.most <= all.most)
+    }
+
+    pub fn contains(self, number: i128) -> bool {
+        self.least <= number && number <= self.most
+    }
+
+    /// The greatest offset from the least.
+    pub fn spread(self) -> u128 {
+        self.most.abs_diff(self.least)
+    }
+
+    pub fn union(self, other: Self) -> Self {
+        Self::new(self.least.min(other.least), self.most.max(other.most))
+    }
+
+    pub fn plus(self, other: Self) -> Option<Self> {
+        Some(Self::new(self.least.checked_add(other.least)?, self.most.checked_add(other.most)?))
+    }
+
+    pub fn minus(self, other: Self) -> Option<Self> {
+        self.plus(other.negated()?)
+    }
+
+    pub fn negated(self) -> Option<Self> {
+        Some(Self::new(self.most.checked_neg()?, self.least.checked_neg()?))
+    }
+
+    pub fn times(self, other: Self) -> Option<Self> {
+        let by = |factor: i128| {
+            let (a, b) = (self.least.checked_mul(factor)?, self.most.checked_mul(factor)?);
+            Some(Self::new(a.min(b), a.max(b)))
+        };
+        Some(by(other.least)?.union(by(other.most)?))
+    }
+
+    /// The smallest range around 0 that holds this one and its negation.
+    pub fn symmetric(self) -> Option<Self> {
+        Some(self.union(self.negated()?))
+    }
+
+    /// The range of a sum of at most `count` numbers from this range.
+    pub fn summed(self, count: u64) -> Option<Self> {
+        self.times(Self::new(0, count.into()))
     }
 }

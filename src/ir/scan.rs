@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use super::expr::{Expr, Op, Variable};
-use super::interval::Interval;
 use super::program::Source;
-use super::properties::ValueProperties;
+use super::properties::Interval;
 use crate::column::{Encoding, ResidentColumn, Statistics, Type};
 
 #[derive(Clone, Debug)]
@@ -51,9 +50,7 @@ impl Scan {
 
 /// The current row of a source that has this many.
 pub fn source_row(rows: usize) -> Expr {
-    let row = Variable::SOURCE.row();
-    let properties = ValueProperties { range: Some(Interval::below(rows)), ..row.properties };
-    Expr::reference(row.ty, row.op, properties)
+    Expr::known(Type::U32, Op::Row(Variable::SOURCE), Some(Interval::below(rows)), false)
 }
 
 fn fetch(column: &Arc<ResidentColumn>, row: Expr) -> Expr {

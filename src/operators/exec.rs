@@ -10,7 +10,7 @@ macro_rules! plan_nodes {
             pub struct $name(Arc<GpuNode>);
         )*
 
-        fn into_plan(node: GpuNode) -> Arc<dyn ExecutionPlan> {
+        fn into_plan(node: GpuNode) -> PlanRef {
             match node.region.operator.nodes[0] {
                 $($first_node => Arc::new($name(node.into())),)*
             }
@@ -48,7 +48,7 @@ macro_rules! plan_nodes {
                     &self.0.properties
                 }
 
-                fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+                fn children(&self) -> Vec<&PlanRef> {
                     self.0.children.iter().collect()
                 }
 
@@ -66,8 +66,8 @@ macro_rules! plan_nodes {
                 // `replace_children` and `reset_state` both end here.
                 fn with_new_children(
                     self: Arc<Self>,
-                    children: Vec<Arc<dyn ExecutionPlan>>,
-                ) -> Result<Arc<dyn ExecutionPlan>> {
+                    children: Vec<PlanRef>,
+                ) -> Result<PlanRef> {
                     self.0.with_children(children, as_gpu_node).map(into_plan)
                 }
 

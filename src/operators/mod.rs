@@ -10,16 +10,14 @@
 //!     DataSourceExec    the region's host input 0
 //! ```
 
-mod details;
 mod exec;
 mod node;
 mod operator;
 mod region;
 mod region_plan;
 
-pub(crate) use details::Detail;
 pub(crate) use exec::plan_nodes;
 pub(crate) use node::GpuNode;
-pub(crate) use operator::Operator;
-pub(crate) use region::Region;
+pub(crate) use operator::{Detail, Operator};
+pub(crate) use region::{PlanRef, Region};
 pub(crate) use region_plan::scan_name;

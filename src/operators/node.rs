@@ -1,6 +1,7 @@
 //! A GPU operator as a node of DataFusion's plan.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock, Weak};
 use std::{fmt, mem};
 
@@ -12,9 +13,8 @@ use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan, PlanProperties};
 use parking_lot::Mutex;
 
-use super::details::Detail;
-use super::operator::Operator;
-use super::region::{Input, Region};
+use super::operator::{Detail, Operator};
+use super::region::{Input, PlanRef, Region};
 use super::region_plan::RegionPlan;
 use crate::Gpu;
 use crate::ir::{Node, Scan};
@@ -26,7 +26,7 @@ type Downcast = fn(&dyn ExecutionPlan) -> Option<&Arc<GpuNode>>;
 /// Reads all partitions of its inputs, and spreads its rows over its own partitions at will.
 pub struct GpuNode {
     pub region: Arc<Region>,
-    pub children: Vec<Arc<dyn ExecutionPlan>>,
+    pub children: Vec<PlanRef>,
     pub properties: Arc<PlanProperties>,
     plans: Arc<Plans>,
     /// Whether its parent runs it, and shows its joins.
@@ -52,7 +52,7 @@ impl GpuNode {
     pub fn new(
         gpu: &Gpu,
         operator: Arc<Operator>,
-        children: Vec<Arc<dyn ExecutionPlan>>,
+        children: Vec<PlanRef>,
         properties: Arc<PlanProperties>,
         downcast: Downcast,
     ) -> Self {
@@ -71,22 +71,13 @@ impl GpuNode {
     }
 
     /// The expressions address columns by position and type, so the schemas must not change.
-    pub fn with_children(
-        &self,
-        children: Vec<Arc<dyn ExecutionPlan>>,
-        downcast: Downcast,
-    ) -> Result<Self> {
-        let types = |plans: &[Arc<dyn ExecutionPlan>]| -> Vec<Vec<_>> {
-            let of_plan = |plan: &Arc<dyn ExecutionPlan>| {
-                plan.schema().fields().iter().map(|field| field.data_type().clone()).collect()
-            };
-            plans.iter().map(of_plan).collect()
+    pub fn with_children(&self, children: Vec<PlanRef>, downcast: Downcast) -> Result<Self> {
+        let types = |plan: &PlanRef| {
+            Vec::from_iter(plan.schema().fields().iter().map(|field| field.data_type().clone()))
         };
-        assert_eq_or_internal_err!(
-            types(&children),
-            types(&self.children),
-            "a GPU operator's inputs"
-        );
+        let [new, old] =
+            [&children, &self.children].map(|all| Vec::from_iter(all.iter().map(types)));
+        assert_eq_or_internal_err!(new, old, "a GPU operator's inputs");
         let (Region { gpu, operator, .. }, properties) = (&*self.region, self.properties.clone());
         let mut copy = Self::new(gpu, Arc::clone(operator), children, properties, downcast);
         if copy.region.plans_like(&self.region) {
@@ -185,11 +176,10 @@ impl GpuNode {
         f: &mut fmt::Formatter,
     ) -> fmt::Result {
         let details = self.region.operator.details.iter();
-        let mut details: Vec<_> =
-            details.flat_map(|(key, value)| value.show(key, format)).collect();
+        let mut details = Vec::from_iter(details.flat_map(|(key, value)| value.show(key, format)));
         if !self.is_fused.load(Relaxed) && self.region.has_join() {
-            let order = self.plan().join_order.clone().map(Detail::JoinOrder);
-            details.extend(order.and_then(|order| order.show("join_order", format)));
+            let order = Detail::JoinOrder(self.plan().join_order.clone());
+            details.extend(order.show("join_order", format));
         }
         match format {
             DisplayFormatType::TreeRender => f.write_str(&details.join("\n")),

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use datafusion::physical_plan::PhysicalExpr;
+use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr_common::physical_expr::fmt_sql;
+use datafusion::physical_plan::DisplayFormatType;
 
-use super::details::Detail;
-use crate::ir::{Node, PrimitiveAggregate};
+use crate::ir::Node;
+use crate::ir::PrimitiveAggregate::FirstOrLast;
 use crate::runtime::{DynamicFilter, HostFilter};
 
 /// An operator, apart from its inputs.
@@ -20,23 +22,66 @@ pub struct Operator {
     /// The names and values that `EXPLAIN` shows.
     pub details: Vec<(&'static str, Detail)>,
     /// DataFusion's own form of the expressions, for rules that visit them.
-    pub expressions: Vec<Arc<dyn PhysicalExpr>>,
+    pub expressions: Vec<PhysicalExprRef>,
 }
 
 impl Operator {
     /// Whether it keeps a group's first or last row, and so sees the order of its input.
     pub fn picks_rows(&self) -> bool {
-        let picks = |aggregate: &PrimitiveAggregate| {
-            matches!(aggregate, PrimitiveAggregate::FirstOrLast { .. })
-        };
-        let mut nodes = self.nodes.iter();
-        nodes.any(
-            |node| matches!(node, Node::Aggregate(group) if group.aggregates.iter().any(picks)),
-        )
+        let picks = |aggregate: &_| matches!(aggregate, FirstOrLast { .. });
+        self.nodes
+            .iter()
+            .any(|node| matches!(node, Node::Aggregate(it) if it.aggregates.iter().any(picks)))
     }
 
     /// Whether it tells its input rows apart by their numbers, which only the host's rows have.
     pub(super) fn numbers_rows(&self) -> bool {
         self.picks_rows() || self.host_filter.is_some()
+    }
+}
+
+/// What `EXPLAIN` shows of an operator, spelled as DataFusion's own are in each format.
+#[derive(Debug)]
+pub enum Detail {
+    Text(String),
+    Names(Vec<String>),
+    Expr(PhysicalExprRef),
+    /// Each with the name of its result.
+    Columns(Vec<(PhysicalExprRef, String)>),
+    KeyPairs(Vec<(PhysicalExprRef, PhysicalExprRef)>),
+    JoinOrder(String),
+}
+
+impl Detail {
+    pub fn text(value: impl ToString) -> Self {
+        Self::Text(value.to_string())
+    }
+
+    /// A tree leaves out an empty list.
+    pub(super) fn show(&self, name: &str, format: DisplayFormatType) -> Option<String> {
+        let is_tree = format == DisplayFormatType::TreeRender;
+        let spell = |expr: &PhysicalExprRef| {
+            if is_tree { fmt_sql(expr.as_ref()).to_string() } else { expr.to_string() }
+        };
+        let list = |items: &[String]| {
+            if is_tree { items.join(", ") } else { format!("[{}]", items.join(", ")) }
+        };
+        let column = |(expr, name): &(PhysicalExprRef, String)| match spell(expr) {
+            plain if plain == *name => plain,
+            expr => format!("{expr} as {name}"),
+        };
+        let between = if is_tree { " = " } else { ", " };
+        let pair = |(build, probe): &(_, _)| format!("({}{between}{})", spell(build), spell(probe));
+        let value = match self {
+            // DataFusion's tree can panic where it wraps a line that is not ASCII.
+            Self::JoinOrder(order) if is_tree => order.replace(|c: char| !c.is_ascii(), "?"),
+            Self::Text(text) | Self::JoinOrder(text) => text.clone(),
+            Self::Names(names) => list(names),
+            Self::Expr(expr) => spell(expr),
+            Self::Columns(columns) => list(&Vec::from_iter(columns.iter().map(column))),
+            Self::KeyPairs(pairs) => list(&Vec::from_iter(pairs.iter().map(pair))),
+        };
+        let name = if is_tree && name == "gby" { "group_by" } else { name };
+        (!value.is_empty()).then(|| format!("{name}={value}"))
     }
 }

@@ -13,6 +13,8 @@ use super::operator::Operator;
 use crate::Gpu;
 use crate::ir::Node;
 
+pub type PlanRef = Arc<dyn ExecutionPlan>;
+
 /// An operator, with those that are fused below it.
 pub struct Region {
     pub gpu: Gpu,
@@ -24,7 +26,7 @@ pub struct Region {
 pub(super) enum Input {
     Fused(Arc<Region>),
     /// A plan whose batches are uploaded. It may be the top of another region.
-    Host(Arc<dyn ExecutionPlan>),
+    Host(PlanRef),
 }
 
 impl Region {
@@ -45,7 +47,7 @@ impl Region {
     }
 
     /// The plans whose batches it uploads, from left to right.
-    pub fn host_inputs(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+    pub fn host_inputs(&self) -> Vec<&PlanRef> {
         let inputs = self.inputs.iter().flat_map(|input| match input {
             Input::Fused(below) => below.host_inputs(),
             Input::Host(plan) => vec![plan],

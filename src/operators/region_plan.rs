@@ -20,17 +20,15 @@ use crate::runtime::Executable;
 /// the device memory that it counted on is gone, its buffers overflow to the host.
 pub struct RegionPlan {
     pub executable: Arc<Executable>,
-    /// `None` if it has no join.
-    pub join_order: Option<String>,
+    pub join_order: String,
 }
 
 impl RegionPlan {
     /// With `counts_rows`, its kernels count the output of each operator below the top.
     pub fn new(region: &Region, counts_rows: bool) -> Self {
         let plan = PlanBuilder { counts_rows, ..PlanBuilder::default() }.operator(region);
-        let optimized = optimize(plan, region.gpu.budget().available_to_query());
-        let executable = Arc::new(Executable::new(&region.gpu, optimized.program));
-        Self { executable, join_order: optimized.join_order }
+        let (program, join_order) = optimize(plan, region.gpu.budget().available_to_query());
+        Self { executable: Arc::new(Executable::new(&region.gpu, program)), join_order }
     }
 }
 

@@ -49,6 +49,11 @@ impl BoundPlan {
         Self { estimate: as_filter.unwrap_or(plan.estimate), strategy: Some(strategy), ..plan }
     }
 
+    /// The same node, after a change to its inputs.
+    pub fn estimated_again(self, columns: &Columns) -> Self {
+        Self { counted: self.counted, ..Self::new(self.node, self.inputs, self.new_ids, columns) }
+    }
+
     pub fn filter(self, predicate: Expr, columns: &Columns) -> Self {
         Self::new(Node::Filter(predicate), vec![self], Vec::new(), columns)
     }

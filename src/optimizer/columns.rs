@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::cardinality::selectivity;
 use crate::column::{ResidentColumn, Type};
-use crate::ir::{Expr, Grouping, Interval, Join, Op, ValueProperties};
+use crate::ir::{Expr, Grouping, Interval, Join, Op};
 
 pub type Id = usize;
 pub type Ids = BTreeSet<Id>;
@@ -36,9 +36,8 @@ impl Columns {
     pub fn add(&mut self, ty: Type, range: Option<Interval>, distinct: f64) -> &mut Column {
         // Further up, an outer join may have made it NULL.
         let range = range.or(Interval::of_type(ty));
-        let properties = ValueProperties { range, nullable: true, can_fail: false };
         let (id, distinct) = (self.0.len(), distinct.max(1.0));
-        let expr = Expr::reference(ty, Op::Column(id), properties);
+        let expr = Expr::known(ty, Op::Column(id), range, true);
         self.0.push(Column { expr, distinct, table_rows: distinct, resident: None });
         &mut self.0[id]
     }

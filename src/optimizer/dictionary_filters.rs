@@ -57,14 +57,11 @@ fn only_read(expr: &Expr) -> Option<&Expr> {
     let is_constant = |arg: &&Expr| matches!(arg.op, Op::Literal(_)) && !arg.properties.nullable;
     let takes_constants = match &expr.op {
         Op::Fetch(_) => return (expr.ty == Type::Text).then_some(expr),
-        Op::Call(function) => function.nulls == Nulls::Strict,
+        Op::Call(function) if function.nulls == Nulls::Strict => true,
         Op::InList(list) if list.iter().all(Literal::is_value) => true,
         Op::And | Op::Or => false,
         _ => return None,
     };
-    if matches!(expr.op, Op::Call(_)) && !takes_constants {
-        return None;
-    }
     let mut reads =
         expr.args.iter().filter(|arg| !(takes_constants && is_constant(arg))).map(only_read);
     let first = reads.next()??;

@@ -3,7 +3,7 @@
 use super::cardinality::{Cardinality, negated};
 use super::columns::{Columns, Id, key_ids};
 use super::keys::sorted_column;
-use crate::ir::{Expr, Grouping, Join, JoinKind, Keep, Node, Scan, ValueProperties};
+use crate::ir::{Expr, Grouping, Join, JoinKind, Keep, Node, Scan};
 
 /// Each probe row tests a whole run of equal keys, even one that the build side's filter drops.
 const LONGEST_SEARCHED_RUN: usize = 256;
@@ -162,8 +162,7 @@ impl Estimate {
     fn not_null_among(&self, exprs: &[Expr], ids: &[Id]) -> impl Iterator<Item = Id> {
         let mut refined = |part: &Expr| {
             let nullable = !self.not_null.contains(&part.as_column()?);
-            let properties = ValueProperties { nullable, ..part.properties };
-            Some(Expr::reference(part.ty, part.op.clone(), properties))
+            Some(Expr::known(part.ty, part.op.clone(), part.properties.range, nullable))
         };
         let is_nullable = exprs.iter().map(move |e| e.replace(&mut refined).properties.nullable);
         ids.iter().zip(is_nullable).filter(|(_, is_nullable)| !is_nullable).map(|(&id, _)| id)

@@ -36,13 +36,11 @@ pub fn order_joins(mut plan: BoundPlan, needed: &Ids, model: &mut CostModel) -> 
 }
 
 /// For a node that stays where it is.
-fn order_below(plan: BoundPlan, needed: &Ids, model: &mut CostModel) -> BoundPlan {
+fn order_below(mut plan: BoundPlan, needed: &Ids, model: &mut CostModel) -> BoundPlan {
     let below = plan.needed_below(needed);
-    let inputs = plan.inputs.into_iter().map(|input| order_joins(input, &below, model)).collect();
-    let Node::Join(mut join) = plan.node else {
-        return BoundPlan::new(plan.node, inputs, plan.new_ids, model.columns);
-    };
-    let [mut build, mut probe] = exactly(inputs);
+    plan.inputs = plan.inputs.into_iter().map(|input| order_joins(input, &below, model)).collect();
+    let Node::Join(mut join) = plan.node else { return plan.estimated_again(model.columns) };
+    let [mut build, mut probe] = exactly(plan.inputs);
     if is_better_swapped(&join, &build.estimate, &probe.estimate, needed, model) {
         (join, build, probe) = (swapped(&join), probe, build);
     }

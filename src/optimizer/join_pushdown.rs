@@ -18,14 +18,10 @@ pub fn push_down_joins(mut plan: BoundPlan, columns: &Columns) -> BoundPlan {
 
 fn push_down(mut plan: BoundPlan, columns: &Columns) -> BoundPlan {
     let Some((input, side)) = target(&plan) else { return plan };
-    let estimated_again = |plan: BoundPlan| BoundPlan {
-        counted: plan.counted,
-        ..BoundPlan::new(plan.node, plan.inputs, plan.new_ids, columns)
-    };
     let mut inner = plan.inputs.remove(input);
     plan.inputs.insert(input, inner.inputs.remove(side));
-    inner.inputs.insert(side, push_down(estimated_again(plan), columns));
-    estimated_again(inner)
+    inner.inputs.insert(side, push_down(plan.estimated_again(columns), columns));
+    inner.estimated_again(columns)
 }
 
 /// Where a join goes: its input that is an inner join, and the side of that one to join first.

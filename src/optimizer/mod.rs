@@ -18,8 +18,49 @@ mod join_order;
 mod join_pushdown;
 mod keys;
 mod lower;
-mod passes;
 mod runtime_filters;
 
+use crate::ir::{Node, Plan, Program};
+use bind::bind;
+use bound_plan::BoundPlan;
+use builder::ProgramBuilder;
+use columns::{Columns, id_of};
+use dictionary_filters::precompute_dictionary_filters;
+use join_method::CostModel;
+use join_order::order_joins;
+use join_pushdown::push_down_joins;
+use lower::lower;
+use runtime_filters::add_runtime_filters;
+
 pub use cardinality::Cardinality;
-pub use passes::optimize;
+
+/// Makes the program that sends the plan's rows to the host. Perfect hash tables cannot spill, so
+/// together they take at most `memory` bytes.
+///
+/// It also returns the joins as they will run, each as `method(build side, probe side)` over the
+/// names of the scans: `hash(direct(nation, supplier), lineitem)`.
+pub fn optimize(plan: Plan, memory: usize) -> (Program, String) {
+    let mut columns = Columns::default();
+    let (plan, output) = bind(plan, &mut columns);
+    let needed = output.iter().map(id_of).collect();
+
+    let plan = push_down_joins(plan, &columns);
+    let mut model = CostModel { columns: &columns, memory, reserved: 0 };
+    let plan = order_joins(plan, &needed, &mut model);
+    let mut builder = ProgramBuilder::new(memory, model.reserved);
+    let plan = add_runtime_filters(plan, &columns, &mut builder);
+
+    let join_order = describe_joins(&plan);
+    lower(plan, &output, &columns, &mut builder);
+    precompute_dictionary_filters(&mut builder);
+    (builder.program, join_order)
+}
+
+fn describe_joins(plan: &BoundPlan) -> String {
+    let inputs = Vec::from_iter(plan.inputs.iter().map(describe_joins)).join(", ");
+    match (&plan.node, &plan.strategy) {
+        (Node::Scan(scan), _) => scan.name.clone(),
+        (_, Some(strategy)) => format!("{}({inputs})", strategy.method.name()),
+        _ => inputs,
+    }
+}

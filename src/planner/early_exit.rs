@@ -7,7 +7,7 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, InputOrderMode};
 
 use super::aggregate::enough_groups;
-use super::physical::PlanRef;
+use crate::operators::PlanRef;
 
 pub fn early_exits(root: &PlanRef) -> Vec<&PlanRef> {
     let (mut found, mut open) = (Vec::new(), vec![(root, false)]);

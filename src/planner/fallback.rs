@@ -9,8 +9,8 @@ use datafusion::physical_plan::displayable;
 
 use super::config::{GpuConfig, GpuMode};
 use super::cpu_reason::CpuReason;
-use super::physical::PlanRef;
 use crate::functions::Refusal;
+use crate::operators::PlanRef;
 
 /// Operators, each with the first reason that a pass found for it.
 #[derive(Default)]

@@ -15,11 +15,10 @@ use datafusion::physical_plan::projection::ProjectionExec;
 
 use super::expr::{Translator, for_grouping};
 use super::kernel_size::COLUMNS;
-use super::physical::PlanRef;
 use super::short_circuit;
 use crate::functions::{Refusal, Supported, device_type, refuse};
 use crate::ir::Expr;
-use crate::operators::Operator;
+use crate::operators::{Operator, PlanRef};
 
 /// A GPU operator, and its inputs.
 pub type Translated<'p> = (Operator, Vec<HostColumns<'p>>);

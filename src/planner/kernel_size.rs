@@ -12,8 +12,9 @@ use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 
 use super::expr::MAX_TERMS;
-use super::physical::{PlanRef, skip_exchanges};
+use super::physical::skip_exchanges;
 use crate::functions::{Supported, refuse};
+use crate::operators::PlanRef;
 
 pub const COLUMNS: Limit = Limit(256, "columns");
 pub const KEYS_AND_CALLS: Limit = Limit(128, "keys and aggregate functions");

@@ -12,14 +12,14 @@ use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::{ExecutionPlan, PlanProperties};
 
 use super::host_columns::Translated;
-use super::physical::{PlanRef, check_bounded_inputs};
+use super::physical::check_bounded_inputs;
 use super::required_properties::{eager_properties, gpu_properties};
 use super::{aggregate, join};
 use crate::Gpu;
 use crate::column::ResidentColumn;
 use crate::functions::{Supported, refuse};
 use crate::ir::{Node, Scan};
-use crate::operators::{Detail, GpuNode, Operator, plan_nodes, scan_name};
+use crate::operators::{Detail, GpuNode, Operator, PlanRef, plan_nodes, scan_name};
 
 plan_nodes! {
     /// A hash aggregate on the GPU. The rule makes DataFusion's partial, repartition and final

@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 
+use datafusion::common::tree_node::TreeNode;
 use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
 use datafusion::physical_expr::split_conjunction;
 use datafusion::physical_plan::ExecutionPlanProperties;
@@ -15,11 +16,12 @@ use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 
 use super::expr::Translator;
 use super::nodes::{GpuScanExec, as_gpu_node, region_tops};
-use super::physical::{PlanRef, files, skip_exchanges};
+use super::physical::{files, skip_exchanges};
 use crate::Gpu;
 use crate::device::CORES;
 use crate::functions::{Supported, refuse};
 use crate::ir::Node;
+use crate::operators::PlanRef;
 use crate::optimizer::Cardinality;
 
 /// One core's time for each row.
@@ -46,7 +48,8 @@ const VARIABLE_BYTES: usize = 16;
 /// Passes if `rewritten` should take the place of `original`. If it only lacks its kernels for
 /// that, they are compiled for the next time.
 pub fn check(gpu: &Gpu, original: &PlanRef, rewritten: &PlanRef) -> Supported<()> {
-    if reads_resident_table(original) {
+    // The CPU would have to download a cached table first.
+    if original.exists(|plan| Ok(plan.is::<GpuScanExec>()))? {
         return Ok(());
     }
     let mut model = CostModel { gpu, sizes: HashMap::new() };
@@ -73,11 +76,6 @@ pub fn check(gpu: &Gpu, original: &PlanRef, rewritten: &PlanRef) -> Supported<()
 pub fn is_better_on_cpu(plan: &PlanRef) -> bool {
     let filter = plan.downcast_ref::<FilterExec>();
     filter.is_some_and(|filter| files(skip_exchanges(filter.input()).as_ref()).is_some())
-}
-
-/// The CPU would have to download such a table first.
-fn reads_resident_table(plan: &PlanRef) -> bool {
-    plan.is::<GpuScanExec>() || plan.children().into_iter().any(reads_resident_table)
 }
 
 struct CostModel<'a> {

@@ -1,7 +1,5 @@
 //! Questions about DataFusion's physical plans that several passes ask.
 
-use std::sync::Arc;
-
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::physical_plan::FileScanConfig;
 use datafusion::datasource::source::DataSourceExec;
@@ -24,8 +22,7 @@ use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMerge
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
 
 use crate::functions::{Supported, refuse};
-
-pub type PlanRef = Arc<dyn ExecutionPlan>;
+use crate::operators::PlanRef;
 
 pub fn partitions(plan: &PlanRef) -> usize {
     plan.output_partitioning().partition_count()

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result;
 use datafusion::physical_expr::expressions::UnKnownColumn;
-use datafusion::physical_expr::{AcrossPartitions, EquivalenceProperties};
+use datafusion::physical_expr::{AcrossPartitions, EquivalenceProperties, PhysicalExprRef};
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::analyze::AnalyzeExec;
 use datafusion::physical_plan::execution_plan::{
@@ -27,11 +27,12 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{
-    ExecutionPlan, ExecutionPlanProperties, Partitioning, PhysicalExpr, PlanProperties,
+    ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties,
 };
 
-use super::physical::{PlanRef, is_exchange, partitions};
+use super::physical::{is_exchange, partitions};
 use crate::functions::{Supported, refuse};
+use crate::operators::PlanRef;
 
 /// Which of a plan's properties the operators above it may rely on.
 #[derive(Clone, Copy)]
@@ -169,7 +170,7 @@ fn can_repartition(plan: &PlanRef) -> bool {
     children.iter().any(has_its_keys) && children.into_iter().all(can_repartition)
 }
 
-fn is_projected_away(key: &Arc<dyn PhysicalExpr>) -> bool {
+fn is_projected_away(key: &PhysicalExprRef) -> bool {
     key.exists(|expr| Ok(expr.is::<UnKnownColumn>())).unwrap_or(true)
 }
 

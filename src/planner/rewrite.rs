@@ -17,13 +17,13 @@ use super::host_columns::Translated;
 use super::kernel_size::Oversized;
 use super::nodes::{as_gpu_node, gpu_plan};
 use super::physical::{
-    PlanRef, check_bounded_inputs, is_offloadable, plan_may_fail, skip_exchanges, skip_round_robin,
+    check_bounded_inputs, is_offloadable, plan_may_fail, skip_exchanges, skip_round_robin,
 };
 use super::required_properties::{RequiredProperties, gpu_properties};
 use super::{aggregate, join, offload_cost, row_operators, short_circuit};
 use crate::Gpu;
 use crate::functions::{Supported, refuse};
-use crate::operators::{Operator, Region};
+use crate::operators::{Operator, PlanRef, Region};
 
 pub struct Rewriter<'a> {
     pub gpu: &'a Gpu,

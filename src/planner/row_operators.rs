@@ -12,10 +12,9 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use super::expr::Translator;
 use super::host_columns::device_columns;
 use super::kernel_size::{COLUMNS, Oversized};
-use super::physical::PlanRef;
 use crate::functions::Supported;
 use crate::ir::{Expr, Node, SortKey, TopK};
-use crate::operators::{Detail, Operator};
+use crate::operators::{Detail, Operator, PlanRef};
 
 /// Finding a top-k's threshold takes time in the square of k.
 const MOST_TOP_ROWS: usize = 2048;

@@ -18,12 +18,12 @@ use super::fallback::Fallbacks;
 use super::kernel_size::Oversized;
 use super::nodes::region_tops;
 use super::offload_cost;
-use super::physical::{PlanRef, is_offloadable, is_other_join};
+use super::physical::{is_offloadable, is_other_join};
 use super::required_properties::RequiredProperties;
 use super::rewrite::{Replacements, Rewriter};
 use crate::Gpu;
 use crate::functions::{Refusal, Supported, refuse};
-use crate::operators::GpuNode;
+use crate::operators::{GpuNode, PlanRef};
 
 /// Moves hash joins and aggregates to the GPU, with the filters and projections beside them.
 ///

@@ -1,4 +1,4 @@
-//! The builder that `with_gpu` returns.
+//! The builder that `with_gpu` returns, and what it leaves in a session's configuration.
 
 use std::collections::HashMap;
 use std::fmt::Debug;
@@ -16,7 +16,6 @@ use datafusion::optimizer::{AnalyzerRule, OptimizerRule};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::prelude::SessionConfig;
 
-use super::extensions::{Coordinates, SessionGpu, is_coordinator};
 use crate::Gpu;
 use crate::planner::{CountingPlanner, GpuConfig, GpuRule};
 
@@ -116,4 +115,14 @@ fn without_gpu(mut builder: SessionStateBuilder) -> SessionStateBuilder {
         appended.retain(is_other);
     }
     builder
+}
+
+/// What `with_gpu` was given.
+pub struct SessionGpu(pub Option<Gpu>);
+
+/// Marks a session whose queries run on workers.
+struct Coordinates;
+
+pub fn is_coordinator(config: &SessionConfig) -> bool {
+    config.get_extension::<Coordinates>().is_some()
 }

@@ -13,7 +13,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::prelude::{DataFrame, SessionContext};
 
-use super::extensions::SessionGpu;
+use super::builder::SessionGpu;
 use super::load::load;
 use super::table::ResidentTable;
 

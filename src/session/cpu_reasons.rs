@@ -7,7 +7,7 @@ use datafusion::error::Result;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::DataFrame;
 
-use super::extensions::is_coordinator;
+use super::builder::is_coordinator;
 use crate::planner::{CpuReason, GpuConfig, GpuRule};
 
 /// As [`DataFrame::create_physical_plan`], with a reason for each join or aggregate that the plan

@@ -2,7 +2,8 @@
 
 use std::mem;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{FieldRef, SchemaRef};
@@ -14,15 +15,15 @@ use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use datafusion::physical_plan::ExecutionPlanProperties;
 use futures::TryStreamExt;
 use parking_lot::RwLock;
 use tokio::sync::Semaphore;
 
 use crate::Gpu;
 use crate::column::{ChunkCoalescer, ColumnLoader, ResidentColumn};
-use crate::device::CORES;
-use crate::device::Stream;
+use crate::device::{CORES, Stream};
+use crate::operators::PlanRef;
 use crate::runtime::task_failed;
 
 /// One chunk being narrowed and one waiting on the device keep a core busy.
@@ -64,10 +65,7 @@ pub async fn load(gpu: &Gpu, mut state: SessionState, plan: &LogicalPlan) -> Res
 }
 
 /// Plans so that the partitions, end to end, have the rows in their source's order.
-async fn plan_in_order(
-    state: &mut SessionState,
-    plan: &LogicalPlan,
-) -> Result<Arc<dyn ExecutionPlan>> {
+async fn plan_in_order(state: &mut SessionState, plan: &LogicalPlan) -> Result<PlanRef> {
     let options = state.config_mut().options_mut();
     options.execution.enable_file_stream_work_stealing = false;
     options.optimizer.enable_round_robin_repartition = false;
@@ -82,7 +80,7 @@ async fn plan_in_order(
 
 /// DataFusion cuts files into consecutive ranges, unless several are declared to be sorted. It
 /// deals out batches in memory by their size.
-fn is_reordered_by_splitting(plan: &Arc<dyn ExecutionPlan>) -> bool {
+fn is_reordered_by_splitting(plan: &PlanRef) -> bool {
     plan.downcast_ref::<DataSourceExec>().is_some_and(|scan| {
         let is_one_run = plan.output_partitioning().partition_count() == 1;
         !scan.data_source().is::<FileScanConfig>()
@@ -127,7 +125,10 @@ impl Loader {
         let mut uploads = JoinSet::new();
         let (mut coalescer, mut numbers) = (ChunkCoalescer::new(self.chunk_rows), 0..);
         while let Some(batch) = stream.try_next().await? {
-            self.count(batch.num_rows())?;
+            let (rows, most) = (batch.num_rows(), ColumnLoader::MAX_ROWS);
+            if self.rows.fetch_add(rows, Relaxed) + rows > most {
+                return exec_err!("a cached table can have at most {most} rows");
+            }
             for (chunk, number) in coalescer.push(batch).into_iter().zip(&mut numbers) {
                 self.submit((partition, number), chunk.batches, &mut uploads).await?;
             }
@@ -136,13 +137,6 @@ impl Loader {
             self.submit((partition, numbers.start), chunk.batches, &mut uploads).await?;
         }
         join_all(&mut uploads).await
-    }
-
-    fn count(&self, rows: usize) -> Result<()> {
-        if self.rows.fetch_add(rows, Relaxed) + rows > ColumnLoader::MAX_ROWS {
-            return exec_err!("a cached table can have at most {} rows", ColumnLoader::MAX_ROWS);
-        }
-        Ok(())
     }
 
     /// Waits for a permit, but not for the upload. Fails if an earlier one has.

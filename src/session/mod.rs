@@ -3,14 +3,12 @@
 mod builder;
 mod cache;
 mod cpu_reasons;
-mod extensions;
 mod load;
-mod statistics;
 mod table;
 
 pub use builder::GpuSessionStateBuilder;
+#[cfg(feature = "distributed")]
+pub(crate) use builder::{Cluster, is_coordinator};
 pub use cache::GpuCacheExt;
 pub use cpu_reasons::plan_with_cpu_reasons;
 pub use table::ResidentTable;
-#[cfg(feature = "distributed")]
-pub(crate) use {builder::Cluster, extensions::is_coordinator};

@@ -3,23 +3,25 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
+use arrow::array::{ArrayData, make_array};
+use arrow::buffer::Buffer;
+use arrow::datatypes::{DataType, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::stats::Precision;
-use datafusion::common::{Constraints, DFSchemaRef, Statistics, plan_err, project_schema};
+use datafusion::common::{
+    ColumnStatistics, Constraints, DFSchemaRef, ScalarValue, Statistics, plan_err, project_schema,
+};
 use datafusion::error::Result;
 use datafusion::logical_expr::dml::{InsertOp, MergeIntoClause};
 use datafusion::logical_expr::{Expr, TableType};
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::coop::CooperativeExec;
 
-use super::extensions::SessionGpu;
+use super::builder::SessionGpu;
 use super::load::Snapshot;
-use super::statistics::column_statistics;
+use crate::column::{Encoding, ResidentColumn, is_opaque};
+use crate::operators::PlanRef;
 use crate::planner::cached_scan;
-
-type Plan = Arc<dyn ExecutionPlan>;
 
 /// A read-only snapshot of a table, held in device memory. [`GpuCacheExt`](super::GpuCacheExt)
 /// makes one.
@@ -57,7 +59,7 @@ impl fmt::Debug for ResidentTable {
     }
 }
 
-fn refuse_write() -> Result<Plan> {
+fn refuse_write() -> Result<PlanRef> {
     plan_err!(
         "the table is cached on the GPU, as a read-only snapshot. \
          Uncache it with uncache_from_gpu, write, and cache it again"
@@ -98,7 +100,7 @@ impl TableProvider for ResidentTable {
         projection: Option<&Vec<usize>>,
         _filters: &[Expr],
         limit: Option<usize>,
-    ) -> Result<Plan> {
+    ) -> Result<PlanRef> {
         let Snapshot { gpu, schema, rows, columns } = &self.snapshot;
         if let Some(cause) = gpu.sticky_error() {
             return plan_err!(
@@ -126,30 +128,68 @@ impl TableProvider for ResidentTable {
         }
     }
 
-    async fn insert_into(&self, _: &dyn Session, _: Plan, _: InsertOp) -> Result<Plan> {
+    async fn insert_into(&self, _: &dyn Session, _: PlanRef, _: InsertOp) -> Result<PlanRef> {
         refuse_write()
     }
 
-    async fn delete_from(&self, _: &dyn Session, _: Vec<Expr>) -> Result<Plan> {
+    async fn delete_from(&self, _: &dyn Session, _: Vec<Expr>) -> Result<PlanRef> {
         refuse_write()
     }
 
-    async fn update(&self, _: &dyn Session, _: Vec<(String, Expr)>, _: Vec<Expr>) -> Result<Plan> {
+    async fn update(
+        &self,
+        _: &dyn Session,
+        _: Vec<(String, Expr)>,
+        _: Vec<Expr>,
+    ) -> Result<PlanRef> {
         refuse_write()
     }
 
-    async fn truncate(&self, _: &dyn Session) -> Result<Plan> {
+    async fn truncate(&self, _: &dyn Session) -> Result<PlanRef> {
         refuse_write()
     }
 
     async fn merge_into(
         &self,
         _: &dyn Session,
-        _: Plan,
+        _: PlanRef,
         _: DFSchemaRef,
         _: Expr,
         _: Vec<MergeIntoClause>,
-    ) -> Result<Plan> {
+    ) -> Result<PlanRef> {
         refuse_write()
     }
+}
+
+/// A resident column's statistics, in DataFusion's terms.
+fn column_statistics(column: &ResidentColumn, data_type: &DataType) -> ColumnStatistics {
+    let unknown = ColumnStatistics::new_unknown();
+    // The device may not see such a column's NULLs or equal values as SQL does.
+    if is_opaque(data_type) {
+        return unknown;
+    }
+    let statistics = &column.statistics;
+    let is_counted = statistics.is_unique
+        || statistics.longest_run.is_some()
+        || matches!(column.encoding, Encoding::Dictionary { .. });
+    let distinct = if is_counted { Precision::Exact } else { Precision::Inexact };
+    let range = statistics.range.as_ref().filter(|_| statistics.nulls < column.rows);
+    let exact = |end: Option<&i128>| {
+        end.and_then(|&end| scalar(end, data_type)).map_or(Precision::Absent, Precision::Exact)
+    };
+    unknown
+        .with_null_count(Precision::Exact(statistics.nulls))
+        .with_distinct_count(distinct(statistics.distinct))
+        .with_min_value(exact(range.map(|range| range.start())))
+        .with_max_value(exact(range.map(|range| range.end())))
+}
+
+/// The value of `data_type` that is stored as `number`.
+fn scalar(number: i128, data_type: &DataType) -> Option<ScalarValue> {
+    if *data_type == DataType::Boolean {
+        return Some((number != 0).into());
+    }
+    let bytes = Buffer::from_slice_ref([number]).slice_with_length(0, data_type.primitive_width()?);
+    let data = ArrayData::builder(data_type.clone()).len(1).add_buffer(bytes).build().ok()?;
+    ScalarValue::try_from_array(&make_array(data), 0).ok()
 }

@@ -11,7 +11,7 @@ use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use datafusion::physical_plan::WindowExpr;
 
 use crate::functions::{Supported, refuse};
-use crate::planner::PlanRef;
+use crate::operators::PlanRef;
 
 type Expr = Arc<dyn PhysicalExpr>;
 

@@ -19,7 +19,7 @@ use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion_distributed::{DistributedConfig, DistributedLeafExec, NetworkBoundaryExt};
 
 use crate::functions::{Supported, refuse};
-use crate::planner::PlanRef;
+use crate::operators::PlanRef;
 use round_trip::RoundTrip;
 
 pub async fn verify(

@@ -33,7 +33,8 @@ use super::expressions::{compare_aggregate, compare_all, compare_windows, same};
 use super::ordering::is_split_union;
 use super::scans;
 use crate::functions::Supported;
-use crate::planner::{PlanRef, files, partitions};
+use crate::operators::PlanRef;
+use crate::planner::{files, partitions};
 
 /// Compares neither their inputs nor their [ordering](super::ordering).
 pub fn compare(original: &PlanRef, copy: &PlanRef, json_is_in_lines: bool) -> Supported<()> {

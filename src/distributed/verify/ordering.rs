@@ -17,7 +17,8 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion_distributed::{NetworkBoundaryExt, NetworkCoalesceExec};
 
 use crate::functions::{Supported, refuse};
-use crate::planner::{PlanRef, partitions};
+use crate::operators::PlanRef;
+use crate::planner::partitions;
 
 pub fn check(plan: &PlanRef, copy: Option<&PlanRef>, order_matters: bool) -> Supported<()> {
     for (input, required) in plan.children().into_iter().zip(plan.required_input_ordering()) {

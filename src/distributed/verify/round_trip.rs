@@ -16,7 +16,7 @@ use futures::{StreamExt, future, stream};
 use tonic::codegen::http::HeaderMap;
 
 use crate::functions::{Supported, refuse};
-use crate::planner::PlanRef;
+use crate::operators::PlanRef;
 
 pub struct RoundTrip(SessionState);
 

@@ -3,15 +3,15 @@
 use arrow::datatypes::DataType;
 use datafusion::functions_aggregate::average::Avg;
 
-use super::entry::{AggregateCall, AggregateFunction, AggregateImpl, Arguments, is};
 use super::primitives::{count, int64, sum, sum_counts};
+use super::{AggregateCall, AggregateFunction, AggregateImpl, Arguments, is};
 use crate::column::Type;
 use crate::functions::arithmetic::DIVIDE;
 use crate::functions::decimal::{
     DECIMAL_DIVIDE, HIGH_HALF, LOW_HALF, WIDE_MEAN, check_precision, digits, power_of_ten,
 };
 use crate::functions::refusal::Supported;
-use crate::functions::signature::Signature::Exact;
+use crate::functions::types::Signature::Exact;
 use crate::functions::types::device_type;
 use crate::ir::{Expr, Grouping};
 

@@ -3,29 +3,21 @@
 use datafusion::functions_aggregate::any_value::AnyValue;
 use datafusion::functions_aggregate::first_last::{FirstValue, LastValue};
 
-use super::entry::{AggregateCall, AggregateFunction, AggregateImpl, Arguments, is};
 use super::primitives::{count, int64};
-use crate::functions::signature::Signature::Exact;
-use crate::functions::signature::has_visible_nulls;
+use super::{AggregateCall, AggregateFunction, AggregateImpl, Arguments, Recognizer, is};
+use crate::functions::types::Signature::Exact;
+use crate::functions::types::has_visible_nulls;
 use crate::ir::{Expr, Grouping, PrimitiveAggregate};
 
 pub const FUNCTIONS: &[AggregateFunction] = &[
-    AggregateFunction {
-        is: is::<FirstValue>,
-        signature: Exact(&[has_visible_nulls]),
-        implementation: &FirstOrLast { last: false, always_ignores_nulls: false },
-    },
-    AggregateFunction {
-        is: is::<LastValue>,
-        signature: Exact(&[has_visible_nulls]),
-        implementation: &FirstOrLast { last: true, always_ignores_nulls: false },
-    },
-    AggregateFunction {
-        is: is::<AnyValue>,
-        signature: Exact(&[has_visible_nulls]),
-        implementation: &FirstOrLast { last: false, always_ignores_nulls: true },
-    },
+    entry(is::<FirstValue>, &FirstOrLast { last: false, always_ignores_nulls: false }),
+    entry(is::<LastValue>, &FirstOrLast { last: true, always_ignores_nulls: false }),
+    entry(is::<AnyValue>, &FirstOrLast { last: false, always_ignores_nulls: true }),
 ];
+
+const fn entry(is: Recognizer, implementation: &'static FirstOrLast) -> AggregateFunction {
+    AggregateFunction { is, signature: Exact(&[has_visible_nulls]), implementation }
+}
 
 /// The state is the value, then whether there was a row.
 struct FirstOrLast {

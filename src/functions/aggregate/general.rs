@@ -7,65 +7,41 @@ use datafusion::functions_aggregate::count::Count;
 use datafusion::functions_aggregate::min_max::{Max, Min};
 use datafusion::functions_aggregate::sum::Sum;
 
-use super::entry::{AggregateCall, AggregateFunction, AggregateImpl, Arguments, is};
 use super::primitives::{count, sum, sum_counts};
+use super::{AggregateCall, AggregateFunction, AggregateImpl, Arguments, is};
 use crate::column::{Type, is_opaque};
 use crate::functions::decimal::{check_precision, digits, narrowed};
 use crate::functions::refusal::Supported;
-use crate::functions::signature::Signature::{self, Exact, Variadic};
-use crate::functions::signature::has_visible_nulls;
-use crate::functions::types::device_type;
-use crate::ir::{Expr, Grouping, PrimitiveAggregate};
+use crate::functions::types::Signature::{self, Exact, Variadic};
+use crate::functions::types::{device_type, has_visible_nulls};
+use crate::ir::{Expr, Grouping, PrimitiveAggregate as Primitive};
 use crate::strict::CheckedSum;
 
 pub const FUNCTIONS: &[AggregateFunction] = &[
-    AggregateFunction {
-        is: is::<Count>,
-        signature: Variadic(has_visible_nulls),
-        implementation: &CountValues,
-    },
-    AggregateFunction {
-        is: is::<Sum>,
-        signature: Exact(&[is_summable]),
-        implementation: &Reduce::plain(PrimitiveAggregate::Sum),
-    },
-    AggregateFunction {
-        is: is::<CheckedSum>,
-        signature: Exact(&[|_| true]),
-        implementation: &WideSum,
-    },
+    AggregateFunction { is: is::<Count>, signature: COUNTABLE, implementation: &CountValues },
+    AggregateFunction { is: is::<Sum>, signature: Exact(&[is_summable]), implementation: &SUM },
+    AggregateFunction { is: is::<CheckedSum>, signature: ANY, implementation: &WideSum },
     AggregateFunction { is: is::<Min>, signature: ORDERED, implementation: &MIN },
     AggregateFunction { is: is::<Max>, signature: ORDERED, implementation: &MAX },
     AggregateFunction { is: is::<BoolAnd>, signature: ORDERED, implementation: &MIN },
     AggregateFunction { is: is::<BoolOr>, signature: ORDERED, implementation: &MAX },
-    AggregateFunction {
-        is: |udf| *udf == *bit_and_udaf(),
-        signature: BITS,
-        implementation: &Reduce {
-            is_bitwise: true,
-            ..Reduce::idempotent(PrimitiveAggregate::BitAnd)
-        },
-    },
-    AggregateFunction {
-        is: |udf| *udf == *bit_or_udaf(),
-        signature: BITS,
-        implementation: &Reduce {
-            is_bitwise: true,
-            ..Reduce::idempotent(PrimitiveAggregate::BitOr)
-        },
-    },
-    AggregateFunction {
-        is: |udf| *udf == *bit_xor_udaf(),
-        signature: BITS,
-        implementation: &Reduce { is_bitwise: true, ..Reduce::plain(PrimitiveAggregate::BitXor) },
-    },
+    AggregateFunction { is: |udf| *udf == *bit_and_udaf(), signature: BITS, implementation: &AND },
+    AggregateFunction { is: |udf| *udf == *bit_or_udaf(), signature: BITS, implementation: &OR },
+    AggregateFunction { is: |udf| *udf == *bit_xor_udaf(), signature: BITS, implementation: &XOR },
 ];
 
+const ANY: Signature = Exact(&[|_| true]);
+const COUNTABLE: Signature = Variadic(has_visible_nulls);
 /// The row format sorts a nested value's NULLs otherwise than `min` and `max` do.
 const ORDERED: Signature = Exact(&[|ty| !ty.is_nested()]);
 const BITS: Signature = Exact(&[|ty| !is_opaque(ty)]);
-const MIN: Reduce = Reduce::idempotent(PrimitiveAggregate::Min);
-const MAX: Reduce = Reduce::idempotent(PrimitiveAggregate::Max);
+
+const SUM: Reduce = Reduce { primitive: Primitive::Sum, is_idempotent: false, is_bitwise: false };
+const MIN: Reduce = Reduce { primitive: Primitive::Min, is_idempotent: true, is_bitwise: false };
+const MAX: Reduce = Reduce { primitive: Primitive::Max, is_idempotent: true, is_bitwise: false };
+const AND: Reduce = Reduce { primitive: Primitive::BitAnd, is_idempotent: true, is_bitwise: true };
+const OR: Reduce = Reduce { primitive: Primitive::BitOr, is_idempotent: true, is_bitwise: true };
+const XOR: Reduce = Reduce { primitive: Primitive::BitXor, is_idempotent: false, is_bitwise: true };
 
 fn is_summable(data_type: &DataType) -> bool {
     use DataType::{Duration, Float64, Int64, UInt64};
@@ -88,20 +64,10 @@ impl AggregateImpl for CountValues {
 
 /// One primitive aggregate. Its state is its result, and states merge as values do.
 struct Reduce {
-    primitive: fn(Expr) -> PrimitiveAggregate,
+    primitive: fn(Expr) -> Primitive,
     is_idempotent: bool,
     /// Whether the primitive takes a `u64`, whatever the argument's type.
     is_bitwise: bool,
-}
-
-impl Reduce {
-    const fn plain(primitive: fn(Expr) -> PrimitiveAggregate) -> Self {
-        Self { primitive, is_idempotent: false, is_bitwise: false }
-    }
-
-    const fn idempotent(primitive: fn(Expr) -> PrimitiveAggregate) -> Self {
-        Self { primitive, is_idempotent: true, is_bitwise: false }
-    }
 }
 
 impl AggregateImpl for Reduce {

@@ -1,10 +1,123 @@
-//! SQL's aggregate functions, a file to each family.
+//! SQL's aggregate functions, a file to each family, and what the registry holds for each.
 
 pub mod average;
-mod entry;
 pub mod first_last;
 pub mod general;
 mod primitives;
 pub mod statistical;
 
-pub use entry::{AggregateCall, AggregateFunction, Arguments};
+use arrow::datatypes::DataType;
+use datafusion::logical_expr::{AggregateUDF, AggregateUDFImpl};
+use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
+
+use super::refusal::{Supported, refuse};
+use super::types::{Signature, device_type};
+use crate::column::Type;
+use crate::ir::{Expr, Grouping};
+
+/// Recognises DataFusion's function. Never by name, since a user's function may take any name.
+pub type Recognizer = fn(&AggregateUDF) -> bool;
+
+pub struct AggregateFunction {
+    pub is: Recognizer,
+    pub signature: Signature,
+    pub implementation: &'static dyn AggregateImpl,
+}
+
+/// Whether `T` implements the function.
+pub fn is<T: AggregateUDFImpl>(udf: &AggregateUDF) -> bool {
+    udf.inner().is::<T>()
+}
+
+/// The steps of DataFusion's `Accumulator`, composed of primitive aggregates.
+///
+/// `update` and `merge` add those to a grouping, and return the state as expressions over its
+/// result. The state has DataFusion's own fields, so that either step can run on the CPU.
+pub trait AggregateImpl {
+    /// The state of a group of rows.
+    fn update(&self, call: &AggregateCall, args: Arguments, grouping: &mut Grouping) -> Vec<Expr>;
+
+    /// The state of a group of states.
+    fn merge(&self, call: &AggregateCall, state: &[Expr], grouping: &mut Grouping) -> Vec<Expr>;
+
+    /// The result for a state.
+    fn evaluate(&self, _: &AggregateCall, state: &[Expr]) -> Supported<Expr> {
+        Ok(state[0].clone())
+    }
+
+    /// Whether it can give the call's result type.
+    fn supports(&self, _: &AggregateCall) -> bool {
+        true
+    }
+
+    /// Whether `DISTINCT` makes no difference to it.
+    fn ignores_duplicates(&self) -> bool {
+        false
+    }
+
+    /// False where the device cannot hold DataFusion's state, and keeps another.
+    fn can_exchange_state(&self, _: &AggregateCall) -> bool {
+        true
+    }
+
+    /// How many variances it computes. They are slow to compile, so a kernel may have only so many.
+    fn variances(&self) -> usize {
+        0
+    }
+}
+
+/// A call's arguments and its `FILTER`, for one row.
+pub struct Arguments {
+    pub values: Vec<Expr>,
+    pub filter: Option<Expr>,
+}
+
+impl Arguments {
+    /// `value` in the rows that pass the filter, and NULL in the others.
+    pub fn filtered(&self, value: Expr) -> Expr {
+        self.filter.clone().into_iter().fold(value, Expr::only_if)
+    }
+
+    /// The first argument, filtered.
+    pub fn value(&self) -> Expr {
+        self.filtered(self.values[0].clone())
+    }
+}
+
+/// An aggregate function as a query calls it.
+pub struct AggregateCall<'a> {
+    pub expr: &'a AggregateFunctionExpr,
+    pub implementation: &'static dyn AggregateImpl,
+    /// The type of the first argument.
+    pub input: DataType,
+    pub output: DataType,
+    /// Whether the query has group keys.
+    pub is_grouped: bool,
+}
+
+impl AggregateCall<'_> {
+    pub fn update(&self, args: Arguments, grouping: &mut Grouping) -> Vec<Expr> {
+        self.implementation.update(self, args, grouping)
+    }
+
+    pub fn merge(&self, state: &[Expr], grouping: &mut Grouping) -> Vec<Expr> {
+        self.implementation.merge(self, state, grouping)
+    }
+
+    pub fn evaluate(&self, state: &[Expr]) -> Supported<Expr> {
+        self.implementation.evaluate(self, state)
+    }
+
+    /// Whether duplicates must be removed from its argument.
+    pub fn is_distinct(&self) -> bool {
+        self.expr.is_distinct() && !self.implementation.ignores_duplicates()
+    }
+
+    /// The types of the state as DataFusion's own operators exchange it.
+    pub fn state_types(&self) -> Supported<Vec<Type>> {
+        if self.is_distinct() || !self.implementation.can_exchange_state(self) {
+            refuse!("the GPU cannot exchange the state of {} with another step", self.expr.name());
+        }
+        self.expr.state_fields()?.iter().map(|field| device_type(field.data_type())).collect()
+    }
+}

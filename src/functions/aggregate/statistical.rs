@@ -4,43 +4,31 @@ use datafusion::functions_aggregate::regr::regr_count_udaf;
 use datafusion::functions_aggregate::stddev::{Stddev, StddevPop};
 use datafusion::functions_aggregate::variance::{VariancePopulation, VarianceSample};
 
-use super::entry::{AggregateCall, AggregateFunction, AggregateImpl, Arguments, is};
 use super::primitives::{coalesce, count, int64, sum, sum_counts};
+use super::{AggregateCall, AggregateFunction, AggregateImpl, Arguments, Recognizer, is};
 use crate::column::Type;
 use crate::functions::arithmetic::{ADD, DIVIDE, MULTIPLY, SQUARE_ROOT, SUBTRACT};
 use crate::functions::refusal::Supported;
-use crate::functions::signature::Signature::Exact;
-use crate::functions::signature::is_float64;
+use crate::functions::types::Signature::Exact;
+use crate::functions::types::is_float64;
 use crate::ir::PrimitiveAggregate::SquaredDeviations;
 use crate::ir::{Expr, Grouping};
 
 pub const FUNCTIONS: &[AggregateFunction] = &[
-    AggregateFunction {
-        is: is::<VarianceSample>,
-        signature: Exact(&[is_float64]),
-        implementation: &Variance { is_sample: true, takes_root: false },
-    },
-    AggregateFunction {
-        is: is::<VariancePopulation>,
-        signature: Exact(&[is_float64]),
-        implementation: &Variance { is_sample: false, takes_root: false },
-    },
-    AggregateFunction {
-        is: is::<Stddev>,
-        signature: Exact(&[is_float64]),
-        implementation: &Variance { is_sample: true, takes_root: true },
-    },
-    AggregateFunction {
-        is: is::<StddevPop>,
-        signature: Exact(&[is_float64]),
-        implementation: &Variance { is_sample: false, takes_root: true },
-    },
+    variance(is::<VarianceSample>, &Variance { is_sample: true, takes_root: false }),
+    variance(is::<VariancePopulation>, &Variance { is_sample: false, takes_root: false }),
+    variance(is::<Stddev>, &Variance { is_sample: true, takes_root: true }),
+    variance(is::<StddevPop>, &Variance { is_sample: false, takes_root: true }),
     AggregateFunction {
         is: |udf| *udf == *regr_count_udaf(),
         signature: Exact(&[is_float64, is_float64]),
         implementation: &RegrCount,
     },
 ];
+
+const fn variance(is: Recognizer, implementation: &'static Variance) -> AggregateFunction {
+    AggregateFunction { is, signature: Exact(&[is_float64]), implementation }
+}
 
 /// The state is the count, the mean, then the sum of squared deviations.
 struct Variance {

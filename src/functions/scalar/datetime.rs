@@ -3,10 +3,10 @@
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::functions::datetime::date_part::DatePartFunc;
 
-use super::entry::Implementation::Expand;
-use super::entry::{ScalarFunction, is};
+use super::Implementation::Expand;
+use super::{ScalarFunction, is};
 use crate::column::Type;
-use crate::functions::signature::Signature::Exact;
+use crate::functions::types::Signature::Exact;
 use crate::functions::types::Typed;
 use crate::ir::{Expr, Function, Interval, Ranges, device_functions};
 

@@ -3,14 +3,15 @@
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError::ComputeError;
 use datafusion::functions::math::abs::AbsFunc;
+use datafusion::logical_expr::ScalarUDF;
 
-use super::entry::Implementation::{Call, Expand, Fold};
-use super::entry::{ScalarFunction, is};
+use super::Implementation::{Call, Expand, Fold};
+use super::{ScalarFunction, is};
 use crate::column::Type;
 use crate::functions::arithmetic::{
     CHECKED_ADD, CHECKED_MULTIPLY, CHECKED_SUBTRACT, checked_negate,
 };
-use crate::functions::signature::Signature::{Exact, Variadic};
+use crate::functions::types::Signature::{Exact, Variadic};
 use crate::ir::{Function, Interval};
 use crate::strict::Checked;
 
@@ -25,24 +26,16 @@ pub const FUNCTIONS: &[ScalarFunction] = &[
             ..Function::fallible("absolute")
         }),
     },
-    ScalarFunction {
-        is: |udf| udf.inner().downcast_ref() == Some(&Checked::Add),
-        signature: Variadic(DataType::is_integer),
-        implementation: Fold(&CHECKED_ADD),
-    },
-    ScalarFunction {
-        is: |udf| udf.inner().downcast_ref() == Some(&Checked::Subtract),
-        signature: Variadic(DataType::is_integer),
-        implementation: Fold(&CHECKED_SUBTRACT),
-    },
-    ScalarFunction {
-        is: |udf| udf.inner().downcast_ref() == Some(&Checked::Multiply),
-        signature: Variadic(DataType::is_integer),
-        implementation: Fold(&CHECKED_MULTIPLY),
-    },
+    checked(|udf| udf.inner().downcast_ref() == Some(&Checked::Add), &CHECKED_ADD),
+    checked(|udf| udf.inner().downcast_ref() == Some(&Checked::Subtract), &CHECKED_SUBTRACT),
+    checked(|udf| udf.inner().downcast_ref() == Some(&Checked::Multiply), &CHECKED_MULTIPLY),
     ScalarFunction {
         is: |udf| udf.inner().downcast_ref() == Some(&Checked::Negate),
         signature: Exact(&[DataType::is_integer]),
         implementation: Expand(|args| Some(checked_negate(args[0].expr.clone()))),
     },
 ];
+
+const fn checked(is: fn(&ScalarUDF) -> bool, operator: &'static Function) -> ScalarFunction {
+    ScalarFunction { is, signature: Variadic(DataType::is_integer), implementation: Fold(operator) }
+}

@@ -4,10 +4,10 @@ use arrow::datatypes::DataType;
 use arrow::error::ArrowError::ComputeError;
 use datafusion::functions::unicode::substr::SubstrFunc;
 
-use super::entry::Implementation::Call;
-use super::entry::{ScalarFunction, is};
-use crate::functions::signature::Signature::{Exact, OneOf};
-use crate::functions::signature::is_int64;
+use super::Implementation::Call;
+use super::{ScalarFunction, is};
+use crate::functions::types::Signature::{Exact, OneOf};
+use crate::functions::types::is_int64;
 use crate::ir::Function;
 
 pub const FUNCTIONS: &[ScalarFunction] = &[ScalarFunction {

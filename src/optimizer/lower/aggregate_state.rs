@@ -11,8 +11,7 @@ use crate::functions::intrinsics::{
     INVERT_BITS, SQUARED_DEVIATIONS, TAG_HIGH, TAG_LOW, UNTAG, WEIGHTED, WEIGHTED_SQUARE,
 };
 use crate::ir::{
-    Accumulator, Addressing, Expr, Interval, Op, PrimitiveAggregate, Reduction, State,
-    ValueProperties, intern,
+    Accumulator, Addressing, Expr, Interval, Op, PrimitiveAggregate, Reduction, State, intern,
 };
 
 /// A slot that is no larger than this never straddles two of the card's memory sectors.
@@ -69,9 +68,7 @@ impl StateBuilder {
                 let value = self.first_or_last(*last, &row, value);
                 return self.null_if_none(&row, value);
             }
-            SquaredDeviations { weight, value } => {
-                return self.squared_deviations(weight, value);
-            }
+            SquaredDeviations { weight, value } => return self.squared_deviations(weight, value),
         };
         self.null_if_none(argument, value)
     }
@@ -190,9 +187,7 @@ impl StateBuilder {
 
     fn read(&mut self, field: Field, ty: Type) -> Expr {
         let known = self.reads.iter().position(|read| read.0 == field).unwrap_or(self.reads.len());
-        let properties =
-            ValueProperties { range: Interval::of_type(ty), nullable: false, can_fail: false };
-        let read = Expr::reference(ty, Op::Column(known), properties);
+        let read = Expr::known(ty, Op::Column(known), Interval::of_type(ty), false);
         self.reads.extend((known == self.reads.len()).then(|| (field, read.clone())));
         read
     }
@@ -215,11 +210,9 @@ impl StateBuilder {
             accumulator.offset = bytes;
             bytes += accumulator.reduction.bytes();
         }
-        let key_bytes =
-            matches!(addressing, Addressing::Hashed { .. }).then_some(Type::U64.bytes());
-        let bytes = match (bytes + key_bytes.unwrap_or(0))
-            .next_multiple_of(alignment.max(key_bytes.unwrap_or(1)))
-        {
+        let is_hashed = matches!(addressing, Addressing::Hashed { .. });
+        let key_bytes = if is_hashed { Type::U64.bytes() } else { 0 };
+        let bytes = match (bytes + key_bytes).next_multiple_of(alignment.max(key_bytes)) {
             small @ 1..SECTOR_BYTES => small.next_power_of_two(),
             bytes => bytes,
         };
@@ -227,7 +220,7 @@ impl StateBuilder {
         let reads = self.reads.iter().map(|&(field, _)| offset_of(field));
         State {
             addressing,
-            columns: reads.chain(key_bytes.map(|key_bytes| bytes - key_bytes)).collect(),
+            columns: reads.chain(is_hashed.then_some(bytes - key_bytes)).collect(),
             texts: self.texts.iter().map(|fields| fields.map(offset_of)).collect(),
             bytes,
             accumulators,

@@ -8,7 +8,7 @@ use crate::functions::intrinsics::{FIRST_MATCH, NOT_IN_IS_UNKNOWN, NOTE_PROBE, h
 use crate::functions::predicates::NOT_DISTINCT;
 use crate::ir::{
     EQUAL, Expr, Grouping, Join, JoinKind, Keep, KeyBounds, Pipeline, PrimitiveAggregate,
-    PublishBounds, Sink, Stage, Step, ValueProperties, Variable,
+    PublishBounds, Sink, Stage, Step, Variable,
 };
 use crate::optimizer::builder::ProgramBuilder;
 
@@ -102,8 +102,7 @@ fn probe(pipeline: &mut Pipeline, build: &BuildSide, join: &Join, builder: &mut 
         pipeline.most_rows = pipeline.most_rows.saturating_mul(build.most_matches.max(1));
         candidate
     };
-    let properties = ValueProperties { range: build.row_range(), nullable: outer, can_fail: false };
-    let row = Expr::reference(row.ty, row.op, properties);
+    let row = Expr::known(row.ty, row.op, build.row_range(), outer);
 
     if !pipeline.order.is_empty() {
         pipeline.order.extend(build.rows.order.iter().map(|number| number.at(&row)));

@@ -9,8 +9,143 @@ mod build_side;
 mod join;
 mod late_materialization;
 mod pipelines;
-mod plan;
 mod top_k;
 
+use super::bound_plan::{BoundPlan, exactly};
+use super::builder::ProgramBuilder;
+use super::columns::{Columns, Id, Ids, id_of, ids_in};
+use super::join_method::{JoinMethod, JoinStrategy};
+use crate::ir::{Expr, Join, Node};
+use aggregate::aggregate;
+use build_side::BuildSide;
+use join::{probe_side, report_bounds};
 pub use pipelines::Pipelines;
-pub use plan::lower;
+use top_k::top_k;
+
+/// Too few slots for groups cost a second pass, and too many only their clearing. Distinct counts
+/// are close, and estimates of rows are not.
+const DISTINCT_MARGIN: f64 = 1.1;
+const ROWS_MARGIN: f64 = 2.0;
+
+/// Walks the plan, turns column ids back into positions, and adds the stages that send these
+/// columns of the plan's rows to the host.
+pub fn lower(plan: BoundPlan, output: &[Expr], columns: &Columns, builder: &mut ProgramBuilder) {
+    let lowered = Lowering { columns, builder }.lower(plan, &output.iter().map(id_of).collect());
+    builder.add_stage(lowered.select(output).into_output());
+}
+
+struct Lowering<'a> {
+    columns: &'a Columns,
+    builder: &'a mut ProgramBuilder,
+}
+
+struct Lowered {
+    pipelines: Pipelines,
+    /// Of the pipelines' columns.
+    ids: Vec<Id>,
+}
+
+impl Lowered {
+    fn select(self, exprs: &[Expr]) -> Pipelines {
+        let exprs: Vec<_> = exprs.iter().map(|expr| by_position(expr, &self.ids)).collect();
+        self.pipelines.project(&exprs)
+    }
+}
+
+/// The same expression, over a row that has these columns.
+fn by_position(expr: &Expr, ids: &[Id]) -> Expr {
+    expr.replace(&mut |part| {
+        let id = part.as_column()?;
+        let position = ids.iter().position(|&other| other == id).expect("a needed column is kept");
+        Some(Expr::column(part.ty, position))
+    })
+}
+
+impl Lowering<'_> {
+    fn lower(&mut self, plan: BoundPlan, needed: &Ids) -> Lowered {
+        let below = plan.needed_below(needed);
+        let BoundPlan { node, inputs, new_ids, strategy, counted, .. } = plan;
+        let Lowered { pipelines, ids } = match (node, strategy) {
+            (Node::Join(join), Some(strategy)) => {
+                self.join(join, &strategy, exactly(inputs), needed, &below)
+            }
+            (node, _) => self.node(node, inputs, &below),
+        };
+        Lowered { pipelines: pipelines.count_rows_as(&counted), ids: [ids, new_ids].concat() }
+    }
+
+    /// For any node but a join. The result lacks the ids of the node's new columns, as does a join's.
+    fn node(&mut self, mut node: Node, inputs: Vec<BoundPlan>, below: &Ids) -> Lowered {
+        let input_rows: f64 = inputs.iter().map(|input| input.estimate.size.rows).sum();
+        let groups = match &node {
+            Node::Aggregate(grouping) => self.columns.groups(grouping, f64::INFINITY),
+            _ => 0.0,
+        };
+        let inputs = Vec::from_iter(inputs.into_iter().map(|input| self.lower(input, below)));
+        let mut ids = Vec::from_iter(inputs.iter().flat_map(|input| &input.ids).copied());
+        node.exprs_mut().into_iter().for_each(|expr| *expr = by_position(expr, &ids));
+        let input = || {
+            let [only] = exactly(inputs);
+            only.pipelines
+        };
+        let pipelines = match node {
+            Node::Scan(scan) => Pipelines::scan(scan),
+            Node::Filter(predicate) => input().filter(&predicate),
+            Node::Project(exprs) => input().add_columns(exprs),
+            Node::Repeat(numbers) => input().repeat(&numbers),
+            Node::TopK(top) => top_k(input(), &top, self.builder),
+            Node::Aggregate(grouping) => {
+                ids.clear();
+                let expected = (DISTINCT_MARGIN * groups).min(ROWS_MARGIN * input_rows);
+                aggregate(input(), &grouping, expected as usize, self.builder)
+            }
+            Node::Join(_) => unreachable!("each join has a strategy"),
+        };
+        Lowered { pipelines, ids }
+    }
+
+    fn join(
+        &mut self,
+        join: Join,
+        strategy: &JoinStrategy,
+        [build, probe]: [BoundPlan; 2],
+        needed: &Ids,
+        below: &Ids,
+    ) -> Lowered {
+        let build = self.lower(build, below);
+        if strategy.method == JoinMethod::Bitmap {
+            let set_bit = strategy.bitmaps[0].add(by_position(&join.build_keys[0], &build.ids));
+            self.builder.add_stage(build.pipelines.effect(&set_bit).into_effects());
+            // The probe key stands for the build key.
+            let Lowered { pipelines, mut ids } = self.lower(probe, below);
+            let pipelines = pipelines.add_columns(vec![by_position(&join.probe_keys[0], &ids)]);
+            ids.push(id_of(&join.build_keys[0]));
+            return Lowered { pipelines, ids };
+        }
+
+        let filtered = join.filter.as_ref().map(ids_in).unwrap_or_default();
+        let is_payload = |id: &Id| needed.contains(id) || filtered.contains(id);
+        let payload = Vec::from_iter(build.ids.iter().copied().filter(is_payload));
+        let mut stored = Vec::from_iter(payload.iter().map(|&id| self.columns[id].expr.clone()));
+        stored.extend_from_slice(&join.build_keys);
+        let build = BuildSide::new(build.select(&stored), &join, strategy, self.builder);
+
+        let required = build.required_stage(&join);
+        self.builder.open_joins.push(required);
+        if let Some(bounds) = &join.bounds {
+            report_bounds(&build, bounds, self.builder);
+        }
+        let mut probe = self.lower(probe, below);
+        self.builder.open_joins.pop();
+        probe.pipelines.0.iter_mut().for_each(|pipeline| pipeline.needs.extend(required));
+
+        let pair = [&payload[..], &probe.ids].concat();
+        let probe_keys = join.probe_keys.iter().map(|key| by_position(key, &probe.ids)).collect();
+        let filter = join.filter.as_ref().map(|filter| by_position(filter, &pair));
+        let join = Join { probe_keys, filter, ..join };
+        Lowered {
+            pipelines: probe_side(probe.pipelines, &build, &join, self.builder),
+            ids: join.layout().arrange(payload, probe.ids, []),
+        }
+    }
+}

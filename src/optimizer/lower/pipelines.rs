@@ -71,10 +71,9 @@ impl Pipelines {
     pub fn repeat(mut self, numbers: &[u64]) -> Self {
         let ranges = numbers.iter().map(|&number| Interval::new(number.into(), number.into()));
         let range = ranges.reduce(Interval::union);
-        let properties = ValueProperties { range, nullable: false, can_fail: false };
         for pipeline in &mut self.0 {
             let number = Op::Computed(pipeline.steps.len());
-            pipeline.columns.push(Expr::reference(Type::U64, number, properties));
+            pipeline.columns.push(Expr::known(Type::U64, number, range, false));
             pipeline.steps.push(Step::Repeat(numbers.into()));
             pipeline.most_rows = pipeline.most_rows.saturating_mul(numbers.len() as u64);
         }
