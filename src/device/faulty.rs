@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cudarc::driver::sys::CUresult;
 
 use super::backend::emulator::{Emulator, Faults};
-use super::compile::{Compiler, HostCompiler};
+use super::compile::HostCompiler;
 use super::gpu::{Gpu, GpuOptions};
 use crate::error::Result;
 
@@ -19,7 +19,7 @@ pub struct FaultyGpu {
 impl FaultyGpu {
     pub fn new(options: GpuOptions) -> Result<Self> {
         let faults = Arc::<Faults>::default();
-        let compiler = Arc::new(FaultyCompiler(HostCompiler::find()?, Arc::clone(&faults)));
+        let compiler = Arc::new(HostCompiler::find(Arc::clone(&faults))?);
         let emulator = Arc::new(Emulator::new(0, Arc::clone(&faults)));
         Ok(Self { gpu: options.finish(emulator, compiler), faults })
     }
@@ -39,18 +39,5 @@ impl FaultyGpu {
         let pinned = device.pinned.shrink();
         let in_use = device.budget.in_use();
         [self.faults.live.lock().values().sum(), in_use, pinned]
-    }
-}
-
-struct FaultyCompiler(HostCompiler, Arc<Faults>);
-
-impl Compiler for FaultyCompiler {
-    fn identity(&self) -> String {
-        self.0.identity()
-    }
-
-    fn compile(&self, source: &str) -> Result<Vec<u8>> {
-        self.1.check("compile")?;
-        self.0.compile(source)
     }
 }

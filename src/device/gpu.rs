@@ -177,11 +177,9 @@ impl GpuOptions {
     /// As [`Gpu::emulator`]. The seed decides the order in which a kernel's threads run.
     #[cfg(any(test, feature = "emulator"))]
     pub fn emulate(self, seed: u64) -> Result<Gpu> {
-        let compiler = super::compile::HostCompiler::find()?;
-        Ok(self.finish(
-            Arc::new(super::backend::emulator::Emulator::new(seed, Arc::default())),
-            Arc::new(compiler),
-        ))
+        let compiler = super::compile::HostCompiler::find(Arc::default())?;
+        let emulator = super::backend::emulator::Emulator::new(seed, Arc::default());
+        Ok(self.finish(Arc::new(emulator), Arc::new(compiler)))
     }
 
     fn finish_cuda(self, cuda: Cuda) -> Result<Gpu> {

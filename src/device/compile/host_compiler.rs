@@ -2,11 +2,13 @@
 
 use std::ffi::OsString;
 use std::process::Command;
+use std::sync::Arc;
 use std::{env, fs, io};
 
 use super::compiler::{COMMON_OPTIONS, Compiler, HEADERS};
 use super::nvrtc::Nvrtc;
 use super::nvrtc_search::find_nvrtc;
+use crate::device::backend::emulator::Faults;
 use crate::error::{Error, Result};
 
 const OPTIONS: [&str; 9] = [
@@ -28,10 +30,11 @@ pub struct HostCompiler {
     version: String,
     /// With `DFCUDA_CHECK_SM=75,90`, each kernel must also compile for those cards.
     cross_checks: Vec<Nvrtc>,
+    faults: Arc<Faults>,
 }
 
 impl HostCompiler {
-    pub fn find() -> Result<Self> {
+    pub fn find(faults: Arc<Faults>) -> Result<Self> {
         let program = env::var_os("CXX").unwrap_or_else(|| "c++".into());
         let version = Command::new(&program).arg("--version").output().map_err(|error| {
             Error::NoCompiler(format!(
@@ -46,7 +49,7 @@ impl HostCompiler {
             let invalid = |error| Error::InvalidInput(format!("DFCUDA_CHECK_SM: {error}"));
             find_nvrtc(NEWEST_CUDA_MAJOR, architecture.parse().map_err(invalid)?)
         });
-        Ok(Self { program, version, cross_checks: cross_checks.collect::<Result<_>>()? })
+        Ok(Self { program, version, cross_checks: cross_checks.collect::<Result<_>>()?, faults })
     }
 
     fn run(&self, source: &str) -> io::Result<Vec<u8>> {
@@ -77,6 +80,7 @@ impl Compiler for HostCompiler {
     }
 
     fn compile(&self, source: &str) -> Result<Vec<u8>> {
+        self.faults.check("compile")?;
         for nvrtc in &self.cross_checks {
             nvrtc.compile(source)?;
         }
