@@ -3,9 +3,9 @@
 //! Processes share a folder with no lock: an entry appears whole, and may go at any time.
 
 use std::cmp::Reverse;
-use std::fs::{self, File, FileTimes, Metadata};
+use std::fs::{self, File, FileTimes};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
 use std::time::SystemTime;
 
@@ -44,15 +44,12 @@ impl DiskCache {
     }
 
     pub fn has(&self, source: &str) -> bool {
-        self.trusted(source).is_some()
+        self.open_trusted(source).is_some()
     }
 
     /// `None` if the entry is missing, damaged or not the user's own.
     pub fn read(&self, source: &str) -> Option<Vec<u8>> {
-        let trusted = self.trusted(source)?;
-        let mut file = File::open(self.path(source)).ok()?;
-        // It may have been replaced since.
-        file.metadata().ok().filter(|open| open.ino() == trusted.ino() && self.trusts(open))?;
+        let mut file = self.open_trusted(source)?;
         let mut entry = Vec::new();
         file.read_to_end(&mut entry).ok()?;
         // Eviction goes by this time, which many mounts do not keep by themselves.
@@ -102,14 +99,15 @@ impl DiskCache {
         Ok(())
     }
 
-    fn trusted(&self, source: &str) -> Option<Metadata> {
-        fs::symlink_metadata(self.path(source)).ok().filter(|file| self.trusts(file))
-    }
-
     /// An entry is code that will be run, and anyone can compute a checksum.
-    fn trusts(&self, file: &Metadata) -> bool {
+    fn open_trusted(&self, source: &str) -> Option<File> {
         const WRITABLE_BY_OTHERS: u32 = 0o022;
-        file.is_file() && file.uid() == self.user && file.mode() & WRITABLE_BY_OTHERS == 0
+        // Neither follows a link, nor waits for a pipe's writer.
+        let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+        let file = File::options().read(true).custom_flags(flags).open(self.path(source)).ok()?;
+        let metadata = file.metadata().ok()?;
+        let is_own = metadata.uid() == self.user && metadata.mode() & WRITABLE_BY_OTHERS == 0;
+        (metadata.is_file() && is_own).then_some(file)
     }
 
     fn path(&self, source: &str) -> PathBuf {
