@@ -23,15 +23,9 @@ type Entry = Arc<Mutex<Option<Arc<dyn LoadedModule>>>>;
 /// How long each source took to compile and load.
 pub type LoadTimes<'s> = HashMap<&'s str, Duration>;
 
-#[derive(Default)]
-struct Loaded {
-    /// By source, each with the number of its last use.
-    entries: HashMap<String, (Entry, u64)>,
-    uses: u64,
-}
-
 pub struct KernelCache {
-    loaded: Mutex<Loaded>,
+    /// By source, each with the time of its last use.
+    entries: Mutex<HashMap<String, (Entry, Instant)>>,
     max_loaded: usize,
     disk: Option<DiskCache>,
     backend: Arc<dyn Backend>,
@@ -45,7 +39,7 @@ impl KernelCache {
         dir: Option<PathBuf>,
     ) -> Self {
         let disk = dir.map(|dir| DiskCache::new(dir, &compiler.identity()));
-        Self { loaded: Mutex::default(), max_loaded: MAX_LOADED, disk, backend, compiler }
+        Self { entries: Mutex::default(), max_loaded: MAX_LOADED, disk, backend, compiler }
     }
 
     pub fn module(&self, source: &str) -> Result<Arc<dyn LoadedModule>> {
@@ -90,28 +84,26 @@ impl KernelCache {
     }
 
     fn entry(&self, source: &str) -> Entry {
-        let mut loaded = self.loaded.lock();
-        let Loaded { entries, uses } = &mut *loaded;
-        *uses += 1;
+        let mut entries = self.entries.lock();
         if let Some((entry, last_use)) = entries.get_mut(source) {
-            *last_use = *uses;
+            *last_use = Instant::now();
             return Arc::clone(entry);
         }
         let entry = Entry::default();
-        entries.insert(source.to_owned(), (Arc::clone(&entry), *uses));
+        entries.insert(source.to_owned(), (Arc::clone(&entry), Instant::now()));
         if entries.len() > self.max_loaded {
             let oldest = entries.values().map(|&(_, last_use)| last_use).min();
             let evicted = entries.extract_if(|_, (_, last_use)| Some(*last_use) == oldest).next();
             // Unloading waits for the device, so not under the lock.
-            drop((loaded, evicted));
+            drop((entries, evicted));
         }
         entry
     }
 
     /// A source that is being compiled is not loaded yet.
     fn is_loaded(&self, source: &str) -> bool {
-        let loaded = self.loaded.lock();
-        let module = loaded.entries.get(source).and_then(|(entry, _)| entry.try_lock());
+        let entries = self.entries.lock();
+        let module = entries.get(source).and_then(|(entry, _)| entry.try_lock());
         module.is_some_and(|module| module.is_some())
     }
 
