@@ -35,27 +35,30 @@ impl Nvrtc {
         let open = |path: &Path| unsafe { Library::new(path) }.map(ManuallyDrop::new);
         // NVRTC opens these by name, which fails outside the library path unless they are open.
         builtins.iter().for_each(|path| _ = open(path.as_ref()));
-        let mut nvrtc = Self {
-            library: open(path).map_err(|error| Error::NoCompiler(error.to_string()))?,
-            version: (0, 0),
-            supported: Vec::new(),
-            architecture,
-        };
+        let library = open(path).map_err(|error| Error::NoCompiler(error.to_string()))?;
         type Version = unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int;
         type Integers = unsafe extern "C" fn(*mut c_int) -> c_int;
         let (mut major, mut minor, mut count) = (0, 0, 0);
-        check(unsafe { nvrtc.function::<Version>("nvrtcVersion")?(&mut major, &mut minor) })?;
-        check(unsafe { nvrtc.function::<Integers>("nvrtcGetNumSupportedArchs")?(&mut count) })?;
-        let mut architectures = vec![0; count as usize];
-        let list = architectures.as_mut_ptr();
-        check(unsafe { nvrtc.function::<Integers>("nvrtcGetSupportedArchs")?(list) })?;
-        nvrtc.version = (major, minor);
-        nvrtc.supported = architectures;
-        Ok(nvrtc)
+        check(unsafe { function::<Version>(&library, "nvrtcVersion")?(&mut major, &mut minor) })?;
+        check(unsafe { function::<Integers>(&library, "nvrtcGetNumSupportedArchs")?(&mut count) })?;
+        let mut supported = vec![0; count as usize];
+        let list = function::<Integers>(&library, "nvrtcGetSupportedArchs")?;
+        check(unsafe { list(supported.as_mut_ptr()) })?;
+        Ok(Self { library, version: (major, minor), supported, architecture })
     }
 
-    fn minimal_option(&self) -> Option<String> {
-        (self.version >= FIRST_WITH_MINIMAL).then(|| "--minimal".into())
+    fn options(&self, source: &str) -> Vec<String> {
+        // Fused multiply-add would round differently from the CPU.
+        let own = ["--fmad=false", "--device-int128", "--device-as-default-execution-space"];
+        let mut options = Vec::from_iter(COMMON_OPTIONS.into_iter().chain(own).map(String::from));
+        options.push(format!("--gpu-architecture=sm_{}", self.architecture));
+        if std::env::var_os("DFCUDA_NO_CAS128").is_some() {
+            options.push("-DDFCUDA_NO_CAS128".into());
+        }
+        if self.version >= FIRST_WITH_MINIMAL && !source.starts_with(ALL_OF_CUDA) {
+            options.push("--minimal".into());
+        }
+        options
     }
 
     /// Compiles to a cubin, which unlike PTX loads on any driver of the same major version.
@@ -69,14 +72,12 @@ impl Nvrtc {
             Strings,
         ) -> c_int;
         type Destroy = unsafe extern "C" fn(*mut Program) -> c_int;
-        let mut options = options(self.architecture);
-        options.extend(self.minimal_option().filter(|_| !source.starts_with(ALL_OF_CUDA)));
-        let (source, options) = (CStrings::new([source])?, CStrings::new(options)?);
+        let (source, options) = (CStrings::new([source])?, CStrings::new(self.options(source))?);
         let names = CStrings::new(HEADERS.iter().map(|header| header.0))?;
         let texts = CStrings::new(HEADERS.iter().map(|header| header.1))?;
         let mut program = ptr::null_mut();
         check(unsafe {
-            self.function::<Create>("nvrtcCreateProgram")?(
+            function::<Create>(&self.library, "nvrtcCreateProgram")?(
                 &mut program,
                 source.pointers[0],
                 c"kernel.cu".as_ptr(),
@@ -86,13 +87,13 @@ impl Nvrtc {
             )
         })?;
         let cubin = self.build(program, &options);
-        check(unsafe { self.function::<Destroy>("nvrtcDestroyProgram")?(&mut program) })?;
+        check(unsafe { function::<Destroy>(&self.library, "nvrtcDestroyProgram")?(&mut program) })?;
         cubin
     }
 
     fn build(&self, program: Program, options: &CStrings) -> Result<Vec<u8>> {
         type Compile = unsafe extern "C" fn(Program, c_int, Strings) -> c_int;
-        let compile = self.function::<Compile>("nvrtcCompileProgram")?;
+        let compile = function::<Compile>(&self.library, "nvrtcCompileProgram")?;
         let count = options.pointers.len() as c_int;
         if unsafe { compile(program, count, options.pointers.as_ptr()) } == 0 {
             return self.output(program, "CUBIN");
@@ -105,26 +106,20 @@ impl Nvrtc {
     fn output(&self, program: Program, kind: &str) -> Result<Vec<u8>> {
         type Size = unsafe extern "C" fn(Program, *mut usize) -> c_int;
         type Get = unsafe extern "C" fn(Program, *mut u8) -> c_int;
+        let get_size = function::<Size>(&self.library, &format!("nvrtcGet{kind}Size"))?;
+        let get = function::<Get>(&self.library, &format!("nvrtcGet{kind}"))?;
         let mut size = 0;
-        check(unsafe {
-            self.function::<Size>(&format!("nvrtcGet{kind}Size"))?(program, &mut size)
-        })?;
+        check(unsafe { get_size(program, &mut size) })?;
         let mut bytes = vec![0; size];
-        let get = self.function::<Get>(&format!("nvrtcGet{kind}"))?;
         check(unsafe { get(program, bytes.as_mut_ptr()) })?;
         Ok(bytes)
-    }
-
-    fn function<F>(&self, name: &str) -> Result<Symbol<'_, F>> {
-        unsafe { self.library.get(name) }.map_err(|_| Error::NoCompiler(format!("it lacks {name}")))
     }
 }
 
 impl Compiler for Nvrtc {
     fn identity(&self) -> String {
         let ((major, minor), architecture) = (self.version, self.architecture);
-        let options = (options(architecture), self.minimal_option());
-        format!("NVRTC {major}.{minor}, for sm_{architecture}\n{options:?}")
+        format!("NVRTC {major}.{minor}, for sm_{architecture}\n{:?}", self.options(""))
     }
 
     fn compile(&self, source: &str) -> Result<Vec<u8>> {
@@ -132,15 +127,9 @@ impl Compiler for Nvrtc {
     }
 }
 
-fn options(architecture: i32) -> Vec<String> {
-    // Fused multiply-add would round differently from the CPU.
-    let own = ["--fmad=false", "--device-int128", "--device-as-default-execution-space"];
-    let mut options: Vec<String> = COMMON_OPTIONS.into_iter().chain(own).map(Into::into).collect();
-    options.push(format!("--gpu-architecture=sm_{architecture}"));
-    if std::env::var_os("DFCUDA_NO_CAS128").is_some() {
-        options.push("-DDFCUDA_NO_CAS128".into());
-    }
-    options
+fn function<'l, F>(library: &'l Library, name: &str) -> Result<Symbol<'l, F>> {
+    // SAFETY: each caller gives the function's signature in nvrtc.h.
+    unsafe { library.get(name) }.map_err(|_| Error::NoCompiler(format!("it lacks {name}")))
 }
 
 fn check(status: c_int) -> Result<()> {
