@@ -83,7 +83,7 @@ impl Context {
 
     /// A newer driver may have sticky errors that we do not know. Any call returns those again.
     fn keeps_failing_with(&self, code: Code) -> bool {
-        code != Code::OUT_OF_MEMORY && free_bytes(self.driver) == Err(code)
+        code != Code::OUT_OF_MEMORY && self.driver.free_bytes() == Err(code)
     }
 
     /// As [`Self::call`], but if the driver runs out of memory, our pool returns what it keeps and
@@ -121,10 +121,6 @@ impl Context {
         Ok(value? as usize)
     }
 
-    pub fn free_bytes(&self) -> Result<usize> {
-        self.call(free_bytes)
-    }
-
     pub fn pool(&self) -> sys::CUmemoryPool {
         self.pool as _
     }
@@ -160,10 +156,6 @@ impl Context {
         self.streams.lock().push(stream);
         Ok(stream)
     }
-}
-
-fn free_bytes(driver: &Driver) -> Result<usize, Code> {
-    written(|free| unsafe { (driver.cuMemGetInfo_v2)(free, &mut 0) })
 }
 
 impl Drop for Context {

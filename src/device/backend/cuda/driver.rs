@@ -153,6 +153,10 @@ impl Driver {
         }
     }
 
+    pub fn free_bytes(&self) -> Result<usize, Code> {
+        written(|free| unsafe { (self.cuMemGetInfo_v2)(free, &mut 0) })
+    }
+
     pub fn describe(&self, code: Code) -> String {
         let ask = |describe: Describe| {
             let mut text = ptr::null();

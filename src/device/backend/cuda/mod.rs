@@ -105,7 +105,7 @@ impl Cuda {
             multiprocessors,
             bulk_threads: args::CARD_BULK_THREADS as usize,
             l2_bytes: read(Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?,
-            free_bytes: context.free_bytes()?,
+            free_bytes: context.call(Driver::free_bytes)?,
         })
     }
 }
