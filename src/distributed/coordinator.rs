@@ -96,13 +96,27 @@ impl Coordinator {
         Ok((self.local.create_physical_plan(logical, session).await?, Some(reason)))
     }
 
+    /// Declines the joins and aggregates that no worker is sent, since a coordinator uses no GPU.
     async fn plan_in_mode(
         &self,
         logical: &LogicalPlan,
         session: &dyn Session,
     ) -> Result<(PlanRef, Option<Refusal>)> {
         let (plan, reason) = self.plan(logical, session).await?;
-        decline_own_part(&plan, reason.as_ref(), session)?;
+        let config = GpuConfig::of(session.config_options());
+        let why_here = match &reason {
+            Some(reason) => format!("{STAYS}: {reason}"),
+            None => "it runs in one task, which is the coordinator's".into(),
+        };
+        plan.apply(|node| {
+            if node.is_network_boundary() {
+                return Ok(TreeNodeRecursion::Jump);
+            }
+            if is_any_join_or_aggregate(node) && !merges_workers_totals(node) {
+                decline(node, &config, &why_here)?;
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })?;
         Ok((plan, reason))
     }
 }
@@ -129,25 +143,6 @@ impl QueryPlanner for Coordinator {
             _ => Ok(plan),
         }
     }
-}
-
-/// Declines the joins and aggregates that no worker is sent, since a coordinator uses no GPU.
-fn decline_own_part(plan: &PlanRef, reason: Option<&Refusal>, session: &dyn Session) -> Result<()> {
-    let config = GpuConfig::of(session.config_options());
-    let reason = match reason {
-        Some(reason) => format!("{STAYS}: {reason}"),
-        None => "it runs in one task, which is the coordinator's".into(),
-    };
-    plan.apply(|node| {
-        if node.is_network_boundary() {
-            return Ok(TreeNodeRecursion::Jump);
-        }
-        if is_any_join_or_aggregate(node) && !merges_workers_totals(node) {
-            decline(node, &config, &reason)?;
-        }
-        Ok(TreeNodeRecursion::Continue)
-    })?;
-    Ok(())
 }
 
 /// The workers have done the aggregate's work, and each partition sends one row.
