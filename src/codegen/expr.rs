@@ -87,7 +87,7 @@ impl Bindings {
         match &expr.op {
             Op::Column(_) => unreachable!("columns are bound when a pipeline is built"),
             Op::Literal(literal) => {
-                let index = self.literals(std::slice::from_ref(literal));
+                let index = self.literals([literal.clone()]);
                 checked(format!("literal<{ty}>(args.bound.literals[{index}])"))
             }
             Op::Null => format!("null<{ty}>()"),
@@ -107,11 +107,15 @@ impl Bindings {
                 format!("({})", self.exprs(args).chunks(2).map(branch).collect::<String>())
             }
             Op::InList(list) => {
-                let value = self.expr(&args[0]);
-                let sorted = (list.len() > MOST_SCANNED).then(|| sorted(list)).flatten();
-                let search = if sorted.is_some() { "in_sorted_list" } else { "in_list" };
-                let first = self.literals(sorted.as_deref().unwrap_or(list));
-                format!("{search}({value}, args.bound.literals + {first}, {})", list.len())
+                let (value, mut list) = (self.expr(&args[0]), list.clone());
+                let (len, mut search) = (list.len(), "in_list");
+                if len > MOST_SCANNED {
+                    // NULLs first, then by bits or bytes.
+                    list.sort_unstable();
+                    search = "in_sorted_list";
+                }
+                let first = self.literals(list.into_iter().map(Literal::Known));
+                format!("{search}({value}, args.bound.literals + {first}, {len})")
             }
             Op::Within(_) => self.expr(&args[0]),
             Op::RowNumber => "some(args.rows_before + at.row)".into(),
@@ -148,9 +152,10 @@ impl Bindings {
     }
 
     /// Returns the index of the first.
-    pub fn literals(&mut self, literals: &[Literal]) -> usize {
-        self.literals.extend_from_slice(literals);
-        self.literals.len() - literals.len()
+    pub fn literals(&mut self, literals: impl IntoIterator<Item = Literal>) -> usize {
+        let first = self.literals.len();
+        self.literals.extend(literals);
+        first
     }
 }
 
@@ -163,15 +168,4 @@ pub fn is_cheap(expr: &Expr) -> bool {
             parts += 1;
             parts > MOST_PARTS || part.ty == Type::Text || matches!(part.op, Op::Lambda(_))
         })
-}
-
-/// NULLs first, then by bits or bytes. `None` if a value is not known yet.
-fn sorted(list: &[Literal]) -> Option<Vec<Literal>> {
-    let known = list.iter().map(|item| match item {
-        Literal::Known(scalar) => Some(scalar.clone()),
-        Literal::Deferred(_) => None,
-    });
-    let mut scalars: Vec<Scalar> = known.collect::<Option<_>>()?;
-    scalars.sort_unstable();
-    Some(scalars.into_iter().map(Literal::Known).collect())
 }

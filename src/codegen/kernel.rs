@@ -196,7 +196,7 @@ impl Writer {
             }
             Step::Repeat(numbers) => {
                 let literal = |&number: &u64| Literal::Known(Scalar::Bits(number.into()));
-                let first = self.bindings.literals(&Vec::from_iter(numbers.iter().map(literal)));
+                let first = self.bindings.literals(numbers.iter().map(literal));
                 let repeats = format!("Repeats<{level}> repeats(at, {})", numbers.len());
                 self.open(format!("for ({repeats}; repeats.next();) {{"));
                 let number = format!("args.bound.literals[{first} + repeats.index()]");

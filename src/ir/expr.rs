@@ -30,7 +30,7 @@ pub enum Op {
     Or,
     /// Pairs of condition and result, then the default. Only the branch taken is evaluated.
     Case,
-    InList(Vec<Literal>),
+    InList(Vec<Scalar>),
     /// Its argument, which is known to lie in this range.
     Within(Interval),
 

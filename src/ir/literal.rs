@@ -40,11 +40,6 @@ impl fmt::Debug for Literal {
 }
 
 impl Literal {
-    /// Whether it is known not to be NULL.
-    pub fn is_value(&self) -> bool {
-        matches!(self, Self::Known(Scalar::Bits(_) | Scalar::Text(_)))
-    }
-
     pub fn resolve(&self) -> Result<Scalar> {
         match self {
             Self::Known(scalar) => Ok(scalar.clone()),

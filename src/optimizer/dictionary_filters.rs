@@ -6,7 +6,7 @@ use super::builder::ProgramBuilder;
 use super::lower::Pipelines;
 use crate::column::{ResidentColumn, Type};
 use crate::functions::intrinsics::{GET, PUT};
-use crate::ir::{Expr, Literal, Nulls, Op, Pipeline, Source, Stage, Step, intern, source_row};
+use crate::ir::{Expr, Nulls, Op, Pipeline, Scalar, Source, Stage, Step, intern, source_row};
 
 /// The results for this many entries stay in a multiprocessor's cache.
 const MOST_ENTRIES: usize = 1 << 16;
@@ -58,7 +58,7 @@ fn only_read(expr: &Expr) -> Option<&Expr> {
     let takes_constants = match &expr.op {
         Op::Fetch(_) => return (expr.ty == Type::Text).then_some(expr),
         Op::Call(function) if function.nulls == Nulls::Strict => true,
-        Op::InList(list) if list.iter().all(Literal::is_value) => true,
+        Op::InList(list) if !list.contains(&Scalar::Null) => true,
         Op::And | Op::Or => false,
         _ => return None,
     };

@@ -16,7 +16,7 @@ use crate::ir::{Literal, Scalar};
 /// `None` unless it is a literal or a scalar subquery.
 pub fn translate(expr: &PhysicalExprRef) -> Option<Literal> {
     if !expr.is::<ScalarSubqueryExpr>() {
-        return known(expr);
+        return known(expr).map(Literal::Known);
     }
     let subquery = Arc::clone(expr);
     let no_rows = RecordBatch::new_empty(Arc::new(Schema::empty()));
@@ -26,8 +26,8 @@ pub fn translate(expr: &PhysicalExprRef) -> Option<Literal> {
     })))
 }
 
-pub fn known(expr: &PhysicalExprRef) -> Option<Literal> {
-    scalar(value(expr)?).map(Literal::Known)
+pub fn known(expr: &PhysicalExprRef) -> Option<Scalar> {
+    scalar(value(expr)?)
 }
 
 fn value(expr: &PhysicalExprRef) -> Option<&ScalarValue> {
