@@ -41,7 +41,7 @@ pub const fn checked(name: &'static str, wrapping: &'static Function) -> Functio
 }
 
 pub fn checked_negate(integer: Expr) -> Expr {
-    Expr::call(&CHECKED_SUBTRACT, integer.ty, [Expr::integer(integer.ty, 0), integer])
+    Expr::call(&CHECKED_SUBTRACT, integer.ty, [Expr::number(integer.ty, 0), integer])
 }
 
 /// Neither a quotient nor a remainder is farther from 0 than the dividend.

@@ -73,14 +73,16 @@ pub fn digits(data_type: &DataType) -> Option<(u8, i8)> {
     }
 }
 
-pub fn check_precision(value: Expr, precision: u8) -> Supported<Expr> {
-    Ok(Expr::call(&CHECK_PRECISION, Type::I128, [value, power_of_ten(precision)?]))
+/// Arrow has one error for a decimal's width, and this other one for its precision.
+pub fn check_precision(decimal: Expr, precision: u8) -> Supported<Expr> {
+    let (ty, operands) = (decimal.ty, [decimal.converted(Type::I128), power_of_ten(precision)?]);
+    Ok(Expr::call(&CHECK_PRECISION, Type::I128, operands).converted(ty))
 }
 
 pub fn power_of_ten(exponent: impl Into<i32>) -> Supported<Expr> {
     let exponent = exponent.into();
     match u32::try_from(exponent).ok().and_then(|exponent| 10i128.checked_pow(exponent)) {
-        Some(power) => Ok(Expr::number(Type::I128, power as u128)),
+        Some(power) => Ok(Expr::number(Type::I128, power)),
         None => refuse!("it would scale a decimal by 10^{exponent}"),
     }
 }

@@ -134,16 +134,13 @@ impl Expr {
         Self::leaf(ty, Op::Null)
     }
 
-    pub fn number(ty: Type, bits: u128) -> Self {
-        Self::leaf(ty, Op::Literal(Literal::Known(Scalar::Bits(bits))))
-    }
-
-    pub fn integer(ty: Type, number: i128) -> Self {
-        Self::number(ty, number as u128)
+    /// A literal of any type but text, given its bits.
+    pub fn number(ty: Type, bits: i128) -> Self {
+        Self::leaf(ty, Op::Literal(Literal::Known(Scalar::Bits(bits as u128))))
     }
 
     pub fn count(count: usize) -> Self {
-        Self::number(Type::U32, count as u128)
+        Self::number(Type::U32, count as i128)
     }
 
     pub fn float(value: f64) -> Self {

@@ -1,6 +1,8 @@
 //! The relational plan of a region. The planner makes its nodes, GPU operators hold them, and the
 //! optimizer turns a tree of them into a program.
 
+use arrow::compute::SortOptions;
+
 use super::expr::Expr;
 use super::join::Join;
 use super::scan::Scan;
@@ -61,8 +63,7 @@ pub struct TopK {
 #[derive(Clone, Debug)]
 pub struct SortKey {
     pub value: Expr,
-    pub descending: bool,
-    pub nulls_first: bool,
+    pub options: SortOptions,
 }
 
 /// What an aggregate computes.

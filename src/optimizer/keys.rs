@@ -32,13 +32,13 @@ pub fn sorted_column(source: Source, key: &Expr) -> Option<(&Arc<ResidentColumn>
 
 /// The offset of `key` from the least value of `range`, or NULL if it is outside.
 pub fn offset_within(ty: Type, key: Expr, range: Interval) -> Expr {
-    let [least, most] = [range.least, range.most].map(|bound| Expr::integer(key.ty, bound));
+    let [least, most] = [range.least, range.most].map(|bound| Expr::number(key.ty, bound));
     Expr::call(&OFFSET_WITHIN, ty, [key, least, most])
 }
 
 /// The key at this offset.
 pub fn key_at(ty: Type, offset: Expr, range: Interval) -> Expr {
-    let terms = [offset.converted(Type::I128), Expr::integer(Type::I128, range.least)];
+    let terms = [offset.converted(Type::I128), Expr::number(Type::I128, range.least)];
     Expr::call(&ADD, Type::I128, terms).within(Some(range)).converted(ty)
 }
 

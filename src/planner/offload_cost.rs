@@ -8,7 +8,6 @@ use std::collections::HashMap;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
 use datafusion::physical_expr::split_conjunction;
-use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode};
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::HashJoinExec;
@@ -16,7 +15,7 @@ use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 
 use super::expr::Translator;
 use super::nodes::{GpuScanExec, as_gpu_node, region_tops};
-use super::physical::{files, skip_exchanges};
+use super::physical::{files, partitions, skip_exchanges};
 use crate::Gpu;
 use crate::device::CORES;
 use crate::functions::{Supported, refuse};
@@ -181,5 +180,5 @@ fn source_rows(plan: &PlanRef) -> Option<f64> {
 }
 
 fn cores_for(plan: &PlanRef) -> f64 {
-    plan.output_partitioning().partition_count().clamp(1, *CORES) as f64
+    partitions(plan).clamp(1, *CORES) as f64
 }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use arrow::compute::SortOptions;
 use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
 use datafusion::physical_expr::{conjunction, split_conjunction};
 use datafusion::physical_plan::filter::FilterExec;
@@ -79,8 +78,7 @@ pub fn top_k(plan: &PlanRef) -> Option<Operator> {
     let schema = sort.input().schema();
     let keys = sort.expr().iter().map_while(|key| {
         let value = Translator::new(&schema).typed(&key.expr).ok()?.expr;
-        let SortOptions { descending, nulls_first } = key.options;
-        Some(SortKey { value, descending, nulls_first })
+        Some(SortKey { value, options: key.options })
     });
     let keys: Vec<_> = keys.take_while(|key| !key.value.properties.can_fail).collect();
     let ranked = &sort.expr()[..keys.len()];

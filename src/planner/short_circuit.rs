@@ -15,7 +15,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::BinaryExpr;
 use datafusion::physical_expr::{PhysicalExprRef, conjunction_opt, split_conjunction};
-use datafusion::physical_expr_common::physical_expr::is_volatile;
+use datafusion::physical_expr_common::physical_expr::{fmt_sql, is_volatile};
 use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
 use datafusion::physical_plan::joins::utils::JoinFilter;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
@@ -176,10 +176,7 @@ impl PhysicalExpr for ShortCircuitExpr {
     }
 
     fn fmt_sql(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("(")?;
-        self.sides[0].fmt_sql(f)?;
-        f.write_str(if self.decisive { ") OR (" } else { ") AND (" })?;
-        self.sides[1].fmt_sql(f)?;
-        f.write_str(")")
+        let [left, right] = self.sides.each_ref().map(|side| fmt_sql(side.as_ref()));
+        write!(f, "({left}) {} ({right})", if self.decisive { "OR" } else { "AND" })
     }
 }

@@ -26,5 +26,5 @@ pub fn coalesce(value: Expr, default: Expr) -> Expr {
 }
 
 pub fn int64(number: i128) -> Expr {
-    Expr::integer(Type::I64, number)
+    Expr::number(Type::I64, number)
 }

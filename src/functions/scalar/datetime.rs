@@ -45,7 +45,7 @@ fn year_range(arg: Ranges) -> Option<Interval> {
 fn date_part(args: &[Typed]) -> Option<Expr> {
     let name = str::from_utf8(args[0].expr.as_text()?).ok()?.to_lowercase();
     let time = args[1].expr.clone();
-    let ticks_per_second: u128 = match args[1].data_type {
+    let ticks_per_second: i128 = match args[1].data_type {
         DataType::Date32 => return calendar_part(&name, time),
         DataType::Timestamp(TimeUnit::Second, None) => 1,
         DataType::Timestamp(TimeUnit::Millisecond, None) | DataType::Date64 => 1_000,

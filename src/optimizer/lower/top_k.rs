@@ -46,10 +46,10 @@ pub fn top_k(input: Pipelines, TopK { keys, k }: &TopK, builder: &mut ProgramBui
 /// ranges allow, and else what fits of the first.
 fn rank(keys: &[SortKey], columns: &[Expr]) -> Expr {
     let values: Vec<_> = keys.iter().map(|key| key.value.bind(columns)).collect();
-    let directed = |key: &SortKey, value: &Expr, ordinal: Expr, last: u64| {
+    let directed = |SortKey { options, .. }: &SortKey, value: &Expr, ordinal: Expr, last: u64| {
         let reversed = Expr::call(&SUBTRACT, Type::U64, [word(last), ordinal.clone()]);
-        let of_null = word(if key.nulls_first { 0 } else { last });
-        if key.descending { reversed } else { ordinal }.if_else(value.is_not_null(), of_null)
+        let of_null = word(if options.nulls_first { 0 } else { last });
+        if options.descending { reversed } else { ordinal }.if_else(value.is_not_null(), of_null)
     };
 
     // Each key has a code for NULL at either end.

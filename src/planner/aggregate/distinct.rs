@@ -16,7 +16,7 @@ pub fn with_distinct(
     args: Vec<Arguments>,
 ) -> ([Node; 4], Vec<Vec<Expr>>) {
     let is_pass =
-        |pass: usize| Expr::column(Type::U64, width).equals(Expr::number(Type::U64, pass as u128));
+        |pass: usize| Expr::column(Type::U64, width).equals(Expr::number(Type::U64, pass as i128));
     let mut distinct = Vec::new();
     // DISTINCT in an aggregate tells the two zeros apart.
     let passes: Vec<_> = (calls.iter().zip(&args))

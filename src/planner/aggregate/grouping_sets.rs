@@ -37,7 +37,7 @@ pub fn with_grouping_sets(
     }
 
     let id = Expr::column(Type::U64, id_column);
-    let masked = keys.iter().zip((0..keys.len() as u128).rev()).map(|(key, bit)| {
+    let masked = keys.iter().zip((0..keys.len() as i128).rev()).map(|(key, bit)| {
         let operands = [id.clone(), Expr::number(Type::U64, bit)];
         key.clone().only_if(Expr::call(&BIT_IS_CLEAR, Type::Bool, operands))
     });

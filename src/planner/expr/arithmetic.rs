@@ -96,7 +96,7 @@ pub fn negate(negative: &NegativeExpr, operand: Typed) -> Supported<Expr> {
         }
         _ if digits(&data_type).is_some() => {
             let ty = expr.ty;
-            Ok(in_128_bits(&DECIMAL_MULTIPLY, [expr, Expr::integer(Type::I128, -1)], ty))
+            Ok(in_128_bits(&DECIMAL_MULTIPLY, [expr, Expr::number(Type::I128, -1)], ty))
         }
         _ if data_type.is_signed_integer() || data_type.is_floating() => {
             Ok(Expr::call(&NEGATE, expr.ty, [expr]))

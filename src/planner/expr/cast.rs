@@ -27,13 +27,13 @@ pub fn translate(Typed { expr, data_type: from }: Typed, to: &DataType) -> Suppo
         (_, Some((precision, scale @ 0..))) if from.is_integer() => {
             // Arrow first wraps the integer to the decimal's width.
             let operands = [expr.converted(ty), power_of_ten(scale)?];
-            fit_precision(in_128_bits(&DECIMAL_MULTIPLY, operands, ty), precision)?
+            check_precision(in_128_bits(&DECIMAL_MULTIPLY, operands, ty), precision)?
         }
         (_, Some((precision, scale @ 0..))) if from.is_floating() => {
             let operands = [float_power_of_ten(scale), expr.converted(Type::F64)];
             let scaled = Expr::call(&MULTIPLY, Type::F64, operands);
             let rounded = Expr::call(&ROUND_FLOAT, Type::F64, [scaled]);
-            fit_precision(Expr::call(&TO_INTEGER, ty, [rounded]), precision)?
+            check_precision(Expr::call(&TO_INTEGER, ty, [rounded]), precision)?
         }
         (Some((_, scale @ 0..)), _) if to.is_floating() => {
             let operands = [expr.converted(Type::F64), float_power_of_ten(scale)];
@@ -61,15 +61,9 @@ fn rescale(value: Expr, shift: i8, from_precision: u8, precision: u8, ty: Type) 
     let rescaled = Expr::call(function, Type::I128, [value, power_of_ten(shift.abs())?]);
     match ty {
         _ if always_fits => Ok(rescaled.converted(ty)),
-        Type::I128 => fit_precision(rescaled, precision),
-        _ => fit_precision(Expr::call(&TO_INTEGER, ty, [rescaled]), precision),
+        Type::I128 => check_precision(rescaled, precision),
+        _ => check_precision(Expr::call(&TO_INTEGER, ty, [rescaled]), precision),
     }
-}
-
-/// A cast's last step. Arrow has one error for a decimal's width, and another for its precision.
-fn fit_precision(decimal: Expr, precision: u8) -> Supported<Expr> {
-    let ty = decimal.ty;
-    Ok(check_precision(decimal.converted(Type::I128), precision)?.converted(ty))
 }
 
 fn float_power_of_ten(exponent: i8) -> Expr {
