@@ -112,8 +112,7 @@ fn accumulate(
     let (mut stored_keys, row) = (builder.read(stage), Variable::SOURCE.row());
     let read =
         |column, ty| Expr::new(ty, Op::Stored { stage, column, nullable: false }, [row.clone()]);
-    let reads =
-        (stored_keys.len()..).zip(&state.reads).map(|(column, known)| read(column, known.1.ty));
+    let reads = (stored_keys.len()..).zip(&state.reads).map(|(column, &(_, ty))| read(column, ty));
     let reads: Vec<_> = reads.collect();
     let most_groups =
         packing.as_ref().map_or(u64::MAX, |packing| packing.greatest.saturating_add(1));

@@ -27,7 +27,7 @@ pub struct StateBuilder {
     /// Each with its input, over the arguments.
     pub accumulators: Vec<(Reduction, Expr)>,
     /// What the aggregates' values are expressions over.
-    pub reads: Vec<(Field, Expr)>,
+    pub reads: Vec<(Field, Type)>,
     /// Where each string's address and length are.
     texts: Vec<[Field; 2]>,
 }
@@ -59,7 +59,7 @@ impl StateBuilder {
             BitAnd(argument) => {
                 let invert = |bits| Expr::call(&INVERT_BITS, Type::U64, [bits]);
                 let input = invert(self.argument(argument));
-                (argument, invert(self.accumulate(Reduction::BitOr, input, 0)))
+                (argument, invert(self.accumulate(Reduction::BitOr, input)))
             }
             BitOr(argument) => (argument, self.reduce(Reduction::BitOr, argument)),
             BitXor(argument) => (argument, self.reduce(Reduction::BitXor, argument)),
@@ -83,7 +83,7 @@ impl StateBuilder {
 
     fn reduce(&mut self, reduction: Reduction, argument: &Expr) -> Expr {
         let input = self.argument(argument);
-        self.accumulate(reduction, input, 0)
+        self.accumulate(reduction, input)
     }
 
     fn first_or_last(&mut self, last: bool, row: &Expr, value: &Expr) -> Expr {
@@ -110,11 +110,11 @@ impl StateBuilder {
         let operands =
             [self.argument(weight), Expr::call(&SUBTRACT, Type::F64, [value.clone(), pivot])];
         let [sum, squares] = [&WEIGHTED, &WEIGHTED_SQUARE].map(|term| {
-            self.accumulate(Reduction::FloatSum, Expr::call(term, Type::I128, operands.clone()), 0)
+            self.accumulate(Reduction::FloatSum, Expr::call(term, Type::I128, operands.clone()))
         });
         let [weight, _] = operands;
         let weight =
-            self.accumulate(Reduction::Sum(Type::F64), weight.only_if(value.is_not_null()), 0);
+            self.accumulate(Reduction::Sum(Type::F64), weight.only_if(value.is_not_null()));
 
         let any = Expr::float(0.0).less_than(weight.clone());
         Expr::call(&SQUARED_DEVIATIONS, Type::F64, [weight, sum, squares])
@@ -139,7 +139,7 @@ impl StateBuilder {
     fn add_up(&mut self, input: Expr) -> Expr {
         let range = input.properties.range.and_then(|range| range.summed(self.most_rows));
         let range = range.filter(|range| range.fits(input.ty));
-        self.accumulate(Reduction::Sum(input.ty), input, 0).within(range)
+        self.accumulate(Reduction::Sum(input.ty), input).within(range)
     }
 
     fn sum(&mut self, argument: &Expr) -> Expr {
@@ -151,8 +151,9 @@ impl StateBuilder {
         if input.ty != Type::F64 {
             return self.add_up(input);
         }
-        let part = |offset| self.accumulate(Reduction::FloatSum, input.clone(), offset);
-        Expr::call(&ADD, Type::F64, [0, Type::F64.bytes()].map(part))
+        let sum = intern(&mut self.accumulators, (Reduction::FloatSum, input));
+        let parts = [0, Type::F64.bytes()].map(|offset| self.read((sum, offset), Type::F64));
+        Expr::call(&ADD, Type::F64, parts)
     }
 
     fn extreme(&mut self, reduction: fn(Type) -> Reduction, argument: &Expr) -> Expr {
@@ -178,18 +179,16 @@ impl StateBuilder {
         Expr::reference(ty, Op::Column(intern(&mut self.arguments, argument)), properties)
     }
 
-    /// Returns a read of the accumulator, `offset` bytes in.
-    fn accumulate(&mut self, reduction: Reduction, input: Expr, offset: usize) -> Expr {
+    /// Returns a read of the accumulator.
+    fn accumulate(&mut self, reduction: Reduction, input: Expr) -> Expr {
         let ty = input.ty;
         let accumulator = intern(&mut self.accumulators, (reduction, input));
-        self.read((accumulator, offset), ty)
+        self.read((accumulator, 0), ty)
     }
 
     fn read(&mut self, field: Field, ty: Type) -> Expr {
-        let known = self.reads.iter().position(|read| read.0 == field).unwrap_or(self.reads.len());
-        let read = Expr::known(ty, Op::Column(known), Interval::of_type(ty), false);
-        self.reads.extend((known == self.reads.len()).then(|| (field, read.clone())));
-        read
+        let column = Op::Column(intern(&mut self.reads, (field, ty)));
+        Expr::known(ty, column, Interval::of_type(ty), false)
     }
 
     /// Whether a row's inputs are all that its accumulators need, and they hold no pointer.
