@@ -5,7 +5,7 @@ use std::mem;
 
 use super::expr::{Bindings, is_cheap};
 use crate::device::Gpu;
-use crate::ir::{Expr, Literal, Pipeline, RowCounter, Scalar, Step, Variable};
+use crate::ir::{Expr, Literal, Pipeline, Scalar, Step, Variable};
 
 pub struct Kernel {
     pub source: String,
@@ -65,7 +65,10 @@ pub fn generate(gpu: &Gpu, pipeline: &Pipeline, sink: SinkCode) -> Kernel {
     let mut body = Writer { bindings: Bindings::new(pipeline.source), ..Writer::default() };
     body.open("DFCUDA_PIPELINE_KERNEL(pipeline, Args) {");
     sink.prologue.into_iter().for_each(|line| body.line(line));
-    body.declare_counters(&pipeline.counters);
+    for (number, counter) in pipeline.counters.iter().enumerate() {
+        body.line(format!("u64 counter{number} = 0;"));
+        body.unplaced.push((number, counter.steps));
+    }
     let select = body.selection(&selected);
     body.line(format!("Cursor<{loops}> at(args);"));
     body.open(format!("while (at.next({select})) {{"));
@@ -160,11 +163,6 @@ impl Writer {
         self.depth -= 1;
         self.line("};");
         "select"
-    }
-
-    fn declare_counters(&mut self, counters: &[RowCounter]) {
-        self.unplaced = counters.iter().map(|counter| counter.steps).enumerate().collect();
-        (0..counters.len()).for_each(|number| self.line(format!("u64 counter{number} = 0;")));
     }
 
     /// Places the counters of the rows that get past this many steps, unless they have a place.

@@ -287,9 +287,8 @@ impl Expr {
     pub fn is_of_source_row(&self) -> bool {
         !self.any(&mut |part| match part.op {
             Op::Row(variable) => variable != Variable::SOURCE,
-            _ => {
-                matches!(part.op, Op::Computed(_) | Op::Uploaded(_) | Op::RowNumber | Op::Lambda(_))
-            }
+            Op::Computed(_) | Op::Uploaded(_) | Op::RowNumber | Op::Lambda(_) => true,
+            _ => false,
         })
     }
 }

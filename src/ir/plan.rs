@@ -44,7 +44,10 @@ impl Node {
             Self::Scan(_) | Self::Repeat(_) => Vec::new(),
             Self::Filter(predicate) => vec![predicate],
             Self::Project(exprs) => exprs.iter_mut().collect(),
-            Self::Aggregate(grouping) => grouping.exprs_mut().collect(),
+            Self::Aggregate(Grouping { keys, aggregates, .. }) => {
+                let operands = aggregates.iter_mut().flat_map(PrimitiveAggregate::operands_mut);
+                keys.iter_mut().chain(operands).collect()
+            }
             Self::TopK(top) => top.keys.iter_mut().map(|key| &mut key.value).collect(),
             Self::Join(Join { build_keys, probe_keys, filter, .. }) => {
                 build_keys.iter_mut().chain(probe_keys).chain(filter).collect()
@@ -83,13 +86,6 @@ impl Grouping {
         self.aggregates.push(aggregate);
         Expr::column(ty, self.keys.len() + self.aggregates.len() - 1)
     }
-
-    /// All the expressions that read the input.
-    pub fn exprs_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
-        self.keys
-            .iter_mut()
-            .chain(self.aggregates.iter_mut().flat_map(PrimitiveAggregate::operands_mut))
-    }
 }
 
 /// The aggregates that the device computes, of which SQL's aggregate functions are composed. Each
@@ -122,7 +118,7 @@ pub enum PrimitiveAggregate {
 }
 
 impl PrimitiveAggregate {
-    pub fn operands_mut(&mut self) -> Vec<&mut Expr> {
+    fn operands_mut(&mut self) -> Vec<&mut Expr> {
         match self {
             Self::CountRows => Vec::new(),
             Self::Count(value)

@@ -126,10 +126,6 @@ impl Pipeline {
         Self { source, columns, most_rows, steps, inputs, order, needs, counters }
     }
 
-    pub fn in_order(self) -> Self {
-        Self { order: vec![Expr::leaf(Type::U64, Op::RowNumber)], ..self }
-    }
-
     /// Evaluates a bound expression here, once. Left to where it is used, one that can fail would
     /// see other rows than its operator does. Plain reads do wait until they are used.
     pub fn compute(&mut self, expr: Expr) -> Expr {
@@ -139,11 +135,6 @@ impl Pipeline {
         let result = Expr::reference(expr.ty, Op::Computed(self.steps.len()), expr.properties);
         self.steps.push(Step::Compute(expr));
         result
-    }
-
-    /// Binds and computes each expression.
-    pub fn compute_all(&mut self, exprs: &[Expr]) -> Vec<Expr> {
-        exprs.iter().map(|expr| self.compute(expr.bind(&self.columns))).collect()
     }
 
     /// Whether it gives one row for each source row, which can then go straight to its place.

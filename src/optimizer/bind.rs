@@ -44,7 +44,7 @@ fn bind_node(mut node: Node, inputs: Vec<Bound>, columns: &mut Columns) -> Bound
 fn project(input: BoundPlan, mut exprs: Vec<Expr>, columns: &mut Columns) -> Bound {
     let (mut computed, mut new_ids) = (Vec::new(), Vec::new());
     for expr in exprs.iter_mut().filter(|expr| expr.as_column().is_none()) {
-        let new = columns.add_computed(expr);
+        let new = columns.add(expr.ty, expr.properties.range, columns.distinct(expr)).expr.clone();
         new_ids.push(id_of(&new));
         computed.push(std::mem::replace(expr, new));
     }

@@ -42,11 +42,6 @@ impl Columns {
         &mut self.0[id]
     }
 
-    /// Adds a column that holds values of `expr`, and returns a reference to it.
-    pub fn add_computed(&mut self, expr: &Expr) -> Expr {
-        self.add(expr.ty, expr.properties.range, self.distinct(expr)).expr.clone()
-    }
-
     pub fn distinct(&self, expr: &Expr) -> f64 {
         let combinations: f64 = ids_in(expr).into_iter().map(|id| self[id].distinct).product();
         let range = expr.properties.range;

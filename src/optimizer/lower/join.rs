@@ -65,7 +65,8 @@ fn probe(pipeline: &mut Pipeline, build: &BuildSide, join: &Join, builder: &mut 
     if !join.keeps_order && !join.lists_candidates {
         pipeline.order.clear();
     }
-    let keys = pipeline.compute_all(&join.probe_keys);
+    let keys = join.probe_keys.iter().map(|key| pipeline.compute(key.bind(&pipeline.columns)));
+    let keys: Vec<_> = keys.collect();
     if join.kind == JoinKind::NotIn {
         let note = Expr::call(&NOTE_PROBE, Type::Bool, [build.hash_table(), keys[0].clone()]);
         pipeline.steps.push(Step::Effect(note));

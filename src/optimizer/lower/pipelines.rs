@@ -20,8 +20,8 @@ impl Pipelines {
     pub fn scan(Scan { source, columns, rows, keeps_order, .. }: Scan) -> Self {
         // The size of a streamed source is only a hint, and no kernel may rely on it.
         let most_rows = rows.filter(|_| !source.is_streamed()).map_or(u64::MAX, |rows| rows as u64);
-        let pipeline = Pipeline::new(source, most_rows, columns);
-        if keeps_order { pipeline.in_order() } else { pipeline }.into()
+        let order = Vec::from_iter(keeps_order.then(|| Expr::leaf(Type::U64, Op::RowNumber)));
+        Pipeline { order, ..Pipeline::new(source, most_rows, columns) }.into()
     }
 
     pub fn filter(mut self, predicate: &Expr) -> Self {

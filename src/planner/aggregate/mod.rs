@@ -27,14 +27,13 @@ use grouping_sets::with_grouping_sets;
 /// The partial aggregate that feeds `last` with nothing but exchanges between, or else `last`.
 pub fn first_step(last: &AggregateExec) -> &AggregateExec {
     let below = skip_exchanges(last.input()).downcast_ref::<AggregateExec>();
-    let reads_states = last.mode().input_mode() == AggregateInputMode::Partial;
-    below.filter(|first| reads_states && is_partial_step_of(first, last)).unwrap_or(last)
-}
-
-fn is_partial_step_of(first: &AggregateExec, last: &AggregateExec) -> bool {
-    *first.mode() == AggregateMode::Partial
-        && first.aggr_expr() == last.aggr_expr()
-        && first.output_group_expr() == last.group_expr().input_exprs()
+    let feeds_last = |first: &&AggregateExec| {
+        last.mode().input_mode() == AggregateInputMode::Partial
+            && *first.mode() == AggregateMode::Partial
+            && first.aggr_expr() == last.aggr_expr()
+            && first.output_group_expr() == last.group_expr().input_exprs()
+    };
+    below.filter(feeds_last).unwrap_or(last)
 }
 
 /// A limit with no direction is on DISTINCT, where any groups will do.

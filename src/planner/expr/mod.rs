@@ -61,14 +61,6 @@ impl<'a> Translator<'a> {
         Ok(())
     }
 
-    /// Translates an operand that the kernel has twice. Nested, these double at each level.
-    fn typed_twice(&mut self, expr: &PhysicalExprRef) -> Supported<Typed> {
-        let before = self.terms;
-        let typed = self.typed(expr)?;
-        self.count_terms(self.terms - before)?;
-        Ok(typed)
-    }
-
     /// Translates an operand whose value is looked at, and not just passed on.
     pub fn typed(&mut self, expr: &PhysicalExprRef) -> Supported<Typed> {
         let declared = expr.data_type(self.schema)?;
@@ -197,14 +189,17 @@ impl<'a> Translator<'a> {
     }
 
     fn case_matches(&mut self, of: &PhysicalExprRef, when: &PhysicalExprRef) -> Supported<Expr> {
-        let (subject, when) = (self.typed_twice(of)?, self.typed(when)?);
+        let before = self.terms;
+        let subject = self.typed(of)?;
+        // The kernel has the subject twice. Nested, these double at each level.
+        self.count_terms(self.terms - before)?;
+        let when = self.typed(when)?;
         check_same_type(&subject.data_type, &when.data_type)?;
         if subject.data_type.is_floating() {
             refuse!("whether CASE matches -0.0 with 0.0 depends on the path DataFusion takes");
         }
         // DataFusion never evaluates `when` for a NULL subject.
-        let is_known = subject.expr.is_not_null();
-        Ok(is_known.and(Expr::call(&EQUAL, Type::Bool, [subject.expr, when.expr])))
+        Ok(subject.expr.is_not_null().and(subject.expr.equals(when.expr)))
     }
 
     fn case_result(&mut self, result: &PhysicalExprRef, data_type: &DataType) -> Supported<Expr> {
