@@ -1,6 +1,6 @@
 //! The inputs and outputs of bulk calls, and how they reach the device.
 
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use arrow::array::{
@@ -27,15 +27,13 @@ mod sealed {
     }
 
     pub enum Location<'a, Host> {
-        Host(Host),
+        Host(Host, Option<&'a NullBuffer>),
         Device(OnDevice<'a>),
     }
 
-    pub type Source<'a, T> = Location<'a, (&'a [T], Option<&'a NullBuffer>)>;
-
     pub trait Readable<T> {
         #[doc(hidden)]
-        fn source(&self) -> Source<'_, T>;
+        fn source(&self) -> Location<'_, &[T]>;
     }
 
     pub trait Writable<T> {
@@ -44,7 +42,7 @@ mod sealed {
     }
 }
 
-use sealed::{Location, OnDevice, Readable, Source, Writable};
+use sealed::{Location, OnDevice, Readable, Writable};
 
 /// What a bulk call reads: a slice, array or `Vec` of `T`, an Arrow array, or a cudarc buffer.
 ///
@@ -63,13 +61,13 @@ impl<T, O: Writable<T> + ?Sized> Output<T> for O {}
 macro_rules! on_host {
     ($([$($generics:tt)*] $type:ty),*) => {$(
         impl<$($generics)*> Readable<T> for $type {
-            fn source(&self) -> Source<'_, T> {
-                Location::Host((self, None))
+            fn source(&self) -> Location<'_, &[T]> {
+                Location::Host(self, None)
             }
         }
         impl<$($generics)*> Writable<T> for $type {
             fn target(&mut self) -> Location<'_, &mut [T]> {
-                Location::Host(self)
+                Location::Host(self, None)
             }
         }
     )*};
@@ -80,8 +78,8 @@ on_host!([T] [T], [T, const N: usize] [T; N], [T] Vec<T>);
 macro_rules! in_arrow {
     ($($native:ty: $array:ty),*) => {$(
         impl Readable<$native> for $array {
-            fn source(&self) -> Source<'_, $native> {
-                Location::Host((self.values(), self.nulls().filter(|nulls| nulls.null_count() > 0)))
+            fn source(&self) -> Location<'_, &[$native]> {
+                Location::Host(self.values(), self.nulls().filter(|nulls| nulls.null_count() > 0))
             }
         }
     )*};
@@ -90,7 +88,7 @@ in_arrow!(i32: Int32Array, i64: Int64Array, u32: UInt32Array, u64: UInt64Array);
 in_arrow!(f32: Float32Array, f64: Float64Array);
 
 impl<T, I: Readable<T> + ?Sized> Readable<T> for &I {
-    fn source(&self) -> Source<'_, T> {
+    fn source(&self) -> Location<'_, &[T]> {
         (**self).source()
     }
 }
@@ -98,7 +96,7 @@ impl<T, I: Readable<T> + ?Sized> Readable<T> for &I {
 macro_rules! on_device {
     (read: $($read:ty),*; write: $($write:ty),*) => {
         $(impl<T> Readable<T> for $read {
-            fn source(&self) -> Source<'_, T> {
+            fn source(&self) -> Location<'_, &[T]> {
                 let stream = DeviceSlice::stream(self);
                 let (address, _access) = self.device_ptr(stream);
                 Location::Device(OnDevice { address, len: self.len(), stream, _access })
@@ -118,26 +116,46 @@ macro_rules! on_device {
 }
 on_device!(read: CudaSlice<T>, CudaView<'_, T>, CudaViewMut<'_, T>; write: CudaSlice<T>, CudaViewMut<'_, T>);
 
-/// A caller's device buffer, for use on a stream of ours.
-struct Borrowed<'a> {
-    /// Dropped first, so that the buffer's stream waits before cudarc records the use.
-    _order: StreamOrderGuard,
-    buffer: OnDevice<'a>,
-}
-
-impl<'a> Borrowed<'a> {
-    fn new(stream: &Stream, buffer: OnDevice<'a>) -> Result<Self> {
-        let _order = stream.order_with(&Stream::adopt(stream.gpu(), buffer.stream)?)?;
-        Ok(Self { _order, buffer })
-    }
-}
-
-/// An input, for kernels that are queued on one stream while this lives.
-pub(super) struct Reader<'a, T> {
+/// A caller's input or output, for kernels that are queued on one stream while this lives.
+pub(super) struct Operand<'a, Slice> {
     stream: Stream,
-    host: &'a [T],
+    /// Empty if the items are on the device.
+    host: Slice,
     nulls: Option<&'a NullBuffer>,
-    device: Option<Borrowed<'a>>,
+    /// The guard is dropped first, so that the buffer's stream waits before cudarc records the use.
+    device: Option<(StreamOrderGuard, OnDevice<'a>)>,
+}
+
+pub(super) type Reader<'a, T> = Operand<'a, &'a [T]>;
+pub(super) type Writer<'a, T> = Operand<'a, &'a mut [T]>;
+
+impl<'a, T, Slice: Deref<Target = [T]> + Default> Operand<'a, Slice> {
+    fn at(stream: &Stream, location: Location<'a, Slice>) -> Result<Self> {
+        let (host, nulls, device) = match location {
+            Location::Host(host, nulls) => (host, nulls, None),
+            Location::Device(buffer) => {
+                let order = stream.order_with(&Stream::adopt(stream.gpu(), buffer.stream)?)?;
+                (Slice::default(), None, Some((order, buffer)))
+            }
+        };
+        Ok(Self { stream: stream.clone(), host, nulls, device })
+    }
+
+    pub fn len(&self) -> usize {
+        self.device.as_ref().map_or(self.host.len(), |(_, buffer)| buffer.len)
+    }
+
+    /// The device memory that `rows` takes for each.
+    pub fn row_bytes(&self) -> usize {
+        if self.device.is_some() { 0 } else { size_of::<T>() + usize::from(self.nulls.is_some()) }
+    }
+
+    /// `None` if the rows are on the host.
+    fn address_of(&self, rows: &Range<usize>) -> Option<u64> {
+        assert!(rows.end <= self.len());
+        let (_, buffer) = self.device.as_ref()?;
+        Some(buffer.address + (rows.start * size_of::<T>()) as u64)
+    }
 }
 
 /// Some rows of an input, on the device.
@@ -150,11 +168,7 @@ pub(super) struct Rows {
 
 impl<'a, T: Pod> Reader<'a, T> {
     pub fn new(stream: &Stream, input: &'a (impl Input<T> + ?Sized)) -> Result<Self> {
-        let ((host, nulls), device) = match input.source() {
-            Location::Host(host) => (host, None),
-            Location::Device(buffer) => ((&[][..], None), Some(Borrowed::new(stream, buffer)?)),
-        };
-        Ok(Self { stream: stream.clone(), host, nulls, device })
+        Self::at(stream, input.source())
     }
 
     /// `what` names an item in the error.
@@ -181,39 +195,18 @@ impl<'a, T: Pod> Reader<'a, T> {
         }
     }
 
-    pub fn len(&self) -> usize {
-        self.device.as_ref().map_or(self.host.len(), |device| device.buffer.len)
-    }
-
-    /// The device memory that [`Self::rows`] takes for each.
-    pub fn row_bytes(&self) -> usize {
-        if self.device.is_some() { 0 } else { size_of::<T>() + usize::from(self.nulls.is_some()) }
-    }
-
     pub fn all(&self) -> Result<Rows> {
         self.rows(0..self.len())
     }
 
     pub fn rows(&self, rows: Range<usize>) -> Result<Rows> {
-        assert!(rows.end <= self.len());
+        let in_place = self.address_of(&rows);
         let nulls = self.nulls.map(|nulls| nulls.slice(rows.start, rows.len()));
         let validity: Vec<u8> = nulls.iter().flatten().map(u8::from).collect();
         let validity = Buffer::from_slice(&self.stream, &validity)?;
-        let copy =
-            Buffer::from_slice(&self.stream, self.host.get(rows.clone()).unwrap_or_default())?;
-        let address = match &self.device {
-            Some(device) => device.buffer.address + (rows.start * size_of::<T>()) as u64,
-            None => copy.address(),
-        };
-        Ok(Rows { address, validity, _copy: copy })
+        let copy = Buffer::from_slice(&self.stream, self.host.get(rows).unwrap_or_default())?;
+        Ok(Rows { address: in_place.unwrap_or(copy.address()), validity, _copy: copy })
     }
-}
-
-/// An output, for kernels that are queued on one stream while this lives.
-pub(super) struct Writer<'a, T> {
-    stream: Stream,
-    host: &'a mut [T],
-    device: Option<Borrowed<'a>>,
 }
 
 /// Where to write some rows of an output, until [`Writer::finish`].
@@ -230,30 +223,15 @@ impl<'a, T: Pod> Writer<'a, T> {
         output: &'a mut (impl Output<T> + ?Sized),
         count: usize,
     ) -> Result<Self> {
-        let (host, device) = match output.target() {
-            Location::Host(host) => (host, None),
-            Location::Device(buffer) => (&mut [][..], Some(Borrowed::new(stream, buffer)?)),
-        };
-        let writer = Self { stream: stream.clone(), host, device };
+        let writer = Self::at(stream, output.target())?;
         match writer.len() {
             len if len >= count => Ok(writer),
             len => Err(Error::InvalidInput(format!("{count} results, but room for {len}"))),
         }
     }
 
-    pub fn len(&self) -> usize {
-        self.device.as_ref().map_or(self.host.len(), |device| device.buffer.len)
-    }
-
-    /// The device memory that [`Self::rows`] takes for each.
-    pub fn row_bytes(&self) -> usize {
-        if self.device.is_some() { 0 } else { size_of::<T>() }
-    }
-
     pub fn rows(&self, rows: Range<usize>) -> Result<Target> {
-        assert!(rows.end <= self.len());
-        if let Some(device) = &self.device {
-            let address = device.buffer.address + (rows.start * size_of::<T>()) as u64;
+        if let Some(address) = self.address_of(&rows) {
             return Ok(Target { address, rows, staged: None });
         }
         let staged = Buffer::of::<T>(&self.stream, rows.len())?;
@@ -279,11 +257,9 @@ impl<'a, T: Pod> Writer<'a, T> {
         output: &'a mut (impl Output<T> + ?Sized),
     ) -> Result<()> {
         let writer = Self::new(stream, output, count)?;
-        match &writer.device {
+        match writer.address_of(&(0..count)) {
             // SAFETY: it is long enough, and is on the source's stream.
-            Some(device) => unsafe {
-                source.copy_to(device.buffer.address, count * size_of::<T>())
-            },
+            Some(address) => unsafe { source.copy_to(address, count * size_of::<T>()) },
             None => source.read_into(&mut writer.host[..count]),
         }
     }
