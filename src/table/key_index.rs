@@ -211,8 +211,8 @@ impl<K: Pod> KeyIndex<K> {
         }
         let keys = keys.rows(rows)?;
         match self.grow_for(count) {
-            // SAFETY: there are that many keys.
             Err(Error::OutOfMemory { .. }) => {
+                // SAFETY: there are that many keys.
                 self.grow_for(unsafe { self.count_absent(keys.address, count) }?)
             }
             outcome => outcome,

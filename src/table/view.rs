@@ -1,7 +1,6 @@
 //! Lends a table to a user's kernel, and takes in what the kernel did. See `table/borrowed.cuh`.
 
 use std::fmt;
-use std::mem::offset_of;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef};
@@ -54,12 +53,11 @@ impl<'a> BorrowedView<'a> {
     }
 
     pub fn args(&self) -> BorrowedArgs {
-        let (table, changes) = (&self.view.table, self.changes.address());
         BorrowedArgs {
-            table: table.capped(),
-            overflow: self.overflow.overflow(changes + offset_of!(Changes, overflowed) as u64),
-            changes,
-            free_slots: table.remaining_capacity() as u64,
+            table: self.view.table.capped(),
+            overflow: self.overflow.overflow(&self.changes),
+            changes: self.changes.address(),
+            free_slots: self.view.table.remaining_capacity() as u64,
         }
     }
 

@@ -3,8 +3,6 @@
 //! Rows with few distinct keys are combined and then merged. If the keys are many, also relative
 //! to the table's own, it is rebuilt segment by segment. Otherwise rows are combined in small batches.
 
-use std::mem::offset_of;
-
 use super::combine::{combine_and_merge, fetch_values, insert_halving};
 use super::partition::SegmentBuilder;
 use super::sketch::{SKETCH_ERROR, estimate_distinct};
@@ -110,8 +108,7 @@ unsafe fn overwrite_with(table: &mut RawTable, sources: [Pairs; 2]) -> Result<()
     let rows = sources.iter().map(Pairs::len).sum();
     let changes = Buffer::zeroed::<Changes>(&table.stream)?;
     let overflow_list = PairList::new(&table.stream, &table.layout, rows)?;
-    let overflow =
-        overflow_list.overflow(changes.address() + offset_of!(Changes, overflowed) as u64);
+    let overflow = overflow_list.overflow(&changes);
     // SAFETY: the caller vouches for the rows, and each overflows at most once.
     unsafe { SegmentBuilder::new(table, rows, overflow)?.build(&sources, &changes) }?;
 

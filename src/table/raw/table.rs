@@ -1,5 +1,6 @@
 //! A table's memory, its growth, and the bulk calls that add no key.
 
+use std::mem::offset_of;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -292,8 +293,9 @@ impl PairList {
         Ok(Self { keys: column(layout.key_bytes)?, values: column(layout.value_bytes)?, capacity })
     }
 
-    /// For a kernel to append to, with its count at the given address.
-    pub fn overflow(&self, count: u64) -> Overflow {
+    /// For a kernel to append to, counting in these [`Changes`].
+    pub fn overflow(&self, changes: &Buffer) -> Overflow {
+        let count = changes.address() + offset_of!(Changes, overflowed) as u64;
         let (keys, values) = (self.keys.address(), self.values.address());
         Overflow { keys, values, capacity: self.capacity as u64, count }
     }
