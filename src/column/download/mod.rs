@@ -10,33 +10,51 @@ use self::host_rows::HostColumn;
 pub use self::host_rows::HostRows;
 use crate::column::move_text::ANY_ADDRESS;
 use crate::column::store::RowStore;
-use crate::device::Staging;
+use crate::device::{self, Staging};
 use crate::error::Result;
 
 /// The store's strings in these rows must not be read afterwards.
 pub fn download(store: &mut RowStore, rows: Range<usize>) -> Result<HostRows> {
-    copy_rows(store, rows, Destination::Separate(Vec::new()))
+    let read = |(source, bytes): &Part| {
+        let mut buffer = MutableBuffer::from_len_zeroed(bytes.len());
+        source.read_at(bytes.start, buffer.as_slice_mut())?;
+        Ok(buffer.into())
+    };
+    copy_rows(store, rows, |parts| parts.iter().map(read).collect())
 }
 
 /// As [`download`] and several times faster, for many rows that will soon be dropped.
 pub fn download_pinned(store: &mut RowStore, rows: Range<usize>) -> Result<HostRows> {
-    copy_rows(store, rows, Destination::Pinned(Staging::new(store.stream.gpu())?, Vec::new()))
+    let mut staging = Staging::new(store.stream.gpu())?;
+    copy_rows(store, rows, |parts| {
+        let mut places = Vec::new();
+        for (source, bytes) in parts {
+            let at = staging.reserve::<u8>(bytes.len())?;
+            source.read_at(bytes.start, staging.slice::<u8>(at, bytes.len()))?;
+            places.push((at, bytes.len()));
+        }
+        let all = staging.into_arrow();
+        Ok(places.into_iter().map(|(at, len)| all.slice_with_length(at, len)).collect())
+    })
 }
+
+/// Some bytes of a buffer on the device.
+type Part<'a> = (&'a device::Buffer, Range<usize>);
 
 fn copy_rows(
     store: &mut RowStore,
     rows: Range<usize>,
-    mut destination: Destination,
+    read: impl FnOnce(&[Part]) -> Result<Vec<Buffer>>,
 ) -> Result<HostRows> {
     let texts = store.texts(&rows, ANY_ADDRESS)?;
     let shares_strings = texts.heap_bytes() < texts.total_bytes();
     let strings = texts.run()?;
-    strings.read_into(destination.add(strings.len())?)?;
+    let mut parts = vec![(&strings, 0..strings.len())];
     for column in &store.columns {
         let width = column.ty.bytes();
-        column.values.read_at(rows.start * width, destination.add(rows.len() * width)?)?;
+        parts.push((&column.values, rows.start * width..rows.end * width));
     }
-    let (mut buffers, mut columns) = (destination.into_buffers(), Vec::new());
+    let (mut buffers, mut columns) = (read(&parts)?, Vec::new());
     let heap = buffers.remove(0);
     for ((column, values), saw_null) in store.columns.iter().zip(buffers).zip(store.saw_null()?) {
         let mut validity = saw_null.then(|| vec![0; rows.len()]);
@@ -44,37 +62,4 @@ fn copy_rows(
         columns.push(HostColumn { ty: column.ty, values, validity });
     }
     Ok(HostRows { len: rows.len(), columns, heap, heap_address: strings.address(), shares_strings })
-}
-
-/// Host buffers, which are filled one after another.
-enum Destination {
-    Separate(Vec<MutableBuffer>),
-    /// With the range of each.
-    Pinned(Staging, Vec<Range<usize>>),
-}
-
-impl Destination {
-    fn add(&mut self, bytes: usize) -> Result<&mut [u8]> {
-        match self {
-            Self::Separate(buffers) => {
-                buffers.push(MutableBuffer::from_len_zeroed(bytes));
-                Ok(buffers.last_mut().expect("it was just added"))
-            }
-            Self::Pinned(staging, ranges) => {
-                let at = staging.reserve::<u8>(bytes)?;
-                ranges.push(at..at + bytes);
-                Ok(staging.slice(at, bytes))
-            }
-        }
-    }
-
-    fn into_buffers(self) -> Vec<Buffer> {
-        match self {
-            Self::Separate(buffers) => buffers.into_iter().map(Buffer::from).collect(),
-            Self::Pinned(staging, ranges) => {
-                let all = staging.into_arrow();
-                ranges.iter().map(|range| all.slice_with_length(range.start, range.len())).collect()
-            }
-        }
-    }
 }
