@@ -4,6 +4,8 @@
 
 use std::ops::RangeInclusive;
 
+use arrow::buffer::OffsetBuffer;
+
 use super::column::{Encoding, ResidentColumn, Statistics};
 use crate::column::args::{CHUNK_SHARED_BYTES, ChunkArgs, ChunkExtent, ColumnChunk};
 use crate::column::types::Type;
@@ -185,10 +187,7 @@ fn range_of(extents: &[ChunkExtent]) -> RangeInclusive<i128> {
 
 /// A dictionary's entries, whose bytes are few enough for 4-byte bounds.
 pub fn distinct_strings(stream: &Stream, strings: &[Box<[u8]>]) -> Result<ResidentColumn> {
-    let mut bounds = vec![0];
-    for string in strings {
-        bounds.push(bounds[bounds.len() - 1] + string.len() as u32);
-    }
+    let bounds = OffsetBuffer::<i32>::from_lengths(strings.iter().map(|string| string.len()));
     let encoding = Encoding::Text {
         width: size_of::<u32>(),
         bounds: Buffer::from_slice(stream, &bounds)?,

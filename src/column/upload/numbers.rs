@@ -16,32 +16,20 @@ use crate::error::Result;
 const SAMPLE_VALUES: usize = 8;
 
 /// The signed integer as wide as a column's values. Floats and unsigned numbers pass as their bits.
-pub trait Word: ArrowNativeType + Pod {
-    fn low(self) -> i64;
+pub trait Word: ArrowNativeType + Pod + Into<i128> {
+    #[inline(always)]
+    fn low(self) -> i64 {
+        self.into() as i64
+    }
+
     /// Not zero if `low` drops something.
-    fn dropped(self) -> i64;
-    fn truncate(value: i64) -> Self;
+    #[inline(always)]
+    fn dropped(self) -> i64 {
+        (self.into() >> 64) as i64 ^ (self.low() >> 63)
+    }
 }
 
-macro_rules! words {
-    ($($word:ty),*) => {$(
-        impl Word for $word {
-            #[inline(always)]
-            fn low(self) -> i64 {
-                self as i64
-            }
-            #[inline(always)]
-            fn dropped(self) -> i64 {
-                (i128::from(self) >> 64) as i64 ^ (self.low() >> 63)
-            }
-            #[inline(always)]
-            fn truncate(value: i64) -> Self {
-                value as Self
-            }
-        }
-    )*};
-}
-words!(i8, i16, i32, i64, i128);
+impl<T: ArrowNativeType + Pod + Into<i128>> Word for T {}
 
 pub fn encode<W: Word>(arrays: &[ArrayData], staging: &mut Staging) -> Result<Encoded> {
     let slices: Vec<&[W]> = arrays.iter().map(|array| &array.buffer(0)[..array.len()]).collect();
@@ -101,7 +89,7 @@ fn write_offsets<W: Word, N: Word>(values: &[W], base: i64, offsets: &mut [N]) -
         // No branch in here, so that it vectorises.
         for (value, written) in values.iter().zip(offsets) {
             let offset = value.low().wrapping_sub(base);
-            *written = N::truncate(offset);
+            *written = N::usize_as(offset as usize);
             biased |= offset.wrapping_add(half_range) as u64;
             dropped |= value.dropped();
         }
