@@ -19,13 +19,10 @@ fn assert_stopped<R: Reduction>(
     let Progress { inserted, not_inserted } = error.progress().unwrap();
     assert_eq!(inserted + not_inserted, rows);
     let pairs = earlier.iter().zip(&earlier).chain(keys.iter().zip(&values).take(inserted));
-    // Checking needs memory too, so it goes in small batches.
-    let expected = Vec::from_iter(reduced(pairs.map(|(&k, &v)| (k, v)), merge));
+    let expected = reduced(pairs.map(|(&k, &v)| (k, v)), merge);
     assert_eq!(table.len(), expected.len());
-    for part in expected.chunks(100) {
-        let keys: Vec<u32> = part.iter().map(|pair| pair.0).collect();
-        assert!(table.get(&keys).unwrap().iter().eq(part.iter().map(|pair| Some(pair.1))));
-    }
+    let (keys, values): (Vec<u32>, Vec<u32>) = expected.into_iter().unzip();
+    assert!(table.get(&keys).unwrap().iter().eq(values.into_iter().map(Some)));
     error
 }
 

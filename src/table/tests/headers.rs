@@ -135,22 +135,19 @@ fn each_block_counts_in_a_table_in_shared_memory() {
 
 #[test]
 fn counters_count_probes_and_swaps_and_take_no_space_when_off() {
-    let source = format!(
-        r#"{PRELUDE}
-        struct Options : RobinHood {{ using Hash = Identity; using Capacity = PowerOfTwo; }};
+    let source = r#"struct Options : RobinHood { using Hash = Identity; using Capacity = PowerOfTwo; };
         using Table = View<u32, u32, Sum, Options>;
         static_assert(sizeof(Table) == sizeof(TableMemory) && __is_empty(NoCounters));
-        extern "C" __global__ void count(void* memory, Counters* counted) {{
+        extern "C" __global__ void count(void* memory, Counters* counted) {
           const Table table(memory, 8);
           table.clear(0, 1);
           // Key 1 takes bucket 1, and the fifth key from bucket 0 joins it there.
-          const u32 keys[] = {{1, 0, 8, 16, 24, 32}};
+          const u32 keys[] = {1, 0, 8, 16, 24, 32};
           for (const u32 key : keys)
             (void)table.insert(key, 1, counted[0]);
           table.get(32, counted[1]);
-        }}"#
-    );
-    let kernel = compile(&source, "count");
+        }"#;
+    let kernel = compile(&[PRELUDE, source].concat(), "count");
     let (mut memory, mut counted) = ([0u128; 17], [[0u64; 3]; 2]);
     unsafe { kernel.arguments().output(&mut memory).output(&mut counted).launch(1, 1) }.unwrap();
     assert_eq!(counted, [[7, 6, 0], [2, 0, 0]]);
@@ -159,9 +156,8 @@ fn counters_count_probes_and_swaps_and_take_no_space_when_off() {
 /// Each block fills a small table, then gives the same keys new values among keys that crowd them.
 #[test]
 fn a_later_write_wins_and_lost_swaps_are_counted() {
-    let source = format!(
-        r#"{PRELUDE} using Table = View<u32, u32, Replace>;
-        extern "C" __global__ void replace(u64* totals) {{
+    let source = r#"using Table = View<u32, u32, Replace>;
+        extern "C" __global__ void replace(u64* totals) {
           const Table table = reinterpret_cast<SharedTable<Table, 128>*>(shared_memory())->clear();
           const u32 key = grid_rank();
           const bool is_old = thread_rank() % 2;
@@ -173,9 +169,8 @@ fn a_later_write_wins_and_lost_swaps_are_counted() {
           block_barrier();
           fetch_add(&totals[0], u64(table.get(key).value != 2));
           fetch_add(&totals[1], counters.lost_swaps);
-        }}"#
-    );
-    let (kernel, mut totals) = (compile(&source, "replace"), [0u64; 2]);
+        }"#;
+    let (kernel, mut totals) = (compile(&[PRELUDE, source].concat(), "replace"), [0u64; 2]);
     unsafe { kernel.arguments().output(&mut totals).shared_bytes(2048).launch(100, 124) }.unwrap();
     let [stale, lost_swaps] = totals;
     assert!(stale == 0 && lost_swaps > 0, "{totals:?}");
@@ -184,24 +179,22 @@ fn a_later_write_wins_and_lost_swaps_are_counted() {
 /// Every value that is written has equal halves, so one that differs is a mix of two.
 #[test]
 fn sixteen_bytes_are_never_seen_half_written() {
-    let source = format!(
-        r#"{PRELUDE} using Table = View<u64, u64, Max, Linear>;
-        extern "C" __global__ void race(u128* word, void* memory, u32* torn) {{
+    let source = r#"using Table = View<u64, u64, Max, Linear>;
+        extern "C" __global__ void race(u128* word, void* memory, u32* torn) {
           const Table table(memory, 512);
-          for (u64 round = 0; round < 8; ++round) {{
-            update(word, [&](u128 seen) {{
+          for (u64 round = 0; round < 8; ++round) {
+            update(word, [&](u128 seen) {
               fetch_add(&torn[0], u32(u64(seen) != u64(seen >> 64)));
               return seen + (u128(1) << 64 | 1);
-            }});
-          }}
-          for (u64 key = 0; key < 200; ++key) {{
+            });
+          }
+          for (u64 key = 0; key < 200; ++key) {
             const auto found = table.get(key);
             fetch_add(&torn[1], u32(found && found.value != key));
             fetch_add(&torn[1], u32(table.insert_if_absent(key, key).value != key));
-          }}
-        }}"#
-    );
-    let kernel = compile(&source, "race");
+          }
+        }"#;
+    let kernel = compile(&[PRELUDE, source].concat(), "race");
     let (mut word, mut memory, mut torn) = ([0u128], [u128::MAX; 1025], [0u32; 2]);
     let arguments = kernel.arguments().output(&mut word).output(&mut memory).output(&mut torn);
     let blocks = scaled(2, 64) as u32;

@@ -46,8 +46,9 @@ struct Model<K, V> {
     shape: (usize, CapacityKind),
     key: fn(i64) -> K,
     value: fn(i64) -> V,
-    /// From the value held, if any, and the one that comes.
-    reduce: fn(Option<V>, V) -> V,
+    /// What a value counts as, before it is merged.
+    lift: fn(V) -> V,
+    merge: fn(V, V) -> V,
 }
 
 impl<K: TestKey, V: TestValue<Array: Input<V>>> Model<K, V> {
@@ -78,12 +79,9 @@ impl<K: TestKey, V: TestValue<Array: Input<V>>> Model<K, V> {
                     let values = pairs.iter().map(|pair| (self.value)(pair.1)).collect();
                     let nulls: NullBuffer = pairs.iter().map(|pair| is_valid(pair.1)).collect();
                     table.insert(&keys, &V::array(values, Some(nulls))).unwrap();
-                    for (&key, &(_, value)) in
-                        keys.iter().zip(pairs).filter(|row| is_valid(row.1.1))
-                    {
-                        let held = expected.get(&key).copied();
-                        expected.insert(key, (self.reduce)(held, (self.value)(value)));
-                    }
+                    let valid = keys.into_iter().zip(pairs).filter(|row| is_valid(row.1.1));
+                    let lifted = valid.map(|(key, pair)| (key, (self.lift)((self.value)(pair.1))));
+                    expected = reduced(expected.into_iter().chain(lifted), self.merge);
                 }
                 Call::Erase(keys) => {
                     let keys: Vec<K> = keys.iter().copied().map(self.key).collect();
@@ -119,26 +117,21 @@ fn any_f32(bits: i64) -> f32 {
 }
 
 macro_rules! models {
-    ($($name:ident: <$k:ty, $v:ty, $r:ty>, $shape:expr, $value:expr, $first:expr, $merge:expr;)*) => {$(
+    ($($name:ident: <$k:ty, $v:ty, $r:ty>, $shape:expr, $value:expr, $lift:expr, $merge:expr;)*) => {$(
         mod $name {
             use super::*;
 
-            fn model() -> Model<$k, $v> {
-                let reduce = |held: Option<$v>, value: $v| {
-                    let (first, merge): (fn($v) -> $v, fn($v, $v) -> $v) = ($first, $merge);
-                    held.map_or(first(value), |held| merge(held, value))
-                };
-                Model { shape: $shape, key: |key| key as $k, value: $value, reduce }
-            }
+            const MODEL: Model<$k, $v> =
+                Model { shape: $shape, key: |key| key as $k, value: $value, lift: $lift, merge: $merge };
 
             #[test]
             fn robin_hood() {
-                model().check::<$r, RobinHood>();
+                MODEL.check::<$r, RobinHood>();
             }
 
             #[test]
             fn linear() {
-                model().check::<$r, Linear>();
+                MODEL.check::<$r, Linear>();
             }
         }
     )*};
@@ -151,7 +144,7 @@ models! {
     float_sum: <i32, f32, Sum>, (128, PowerOfTwo), |v| (v % 99) as f32, |v| v, |a, b| a + b;
     min: <i32, i64, Min>, (128, AnySize), |v| v, |v| v, i64::min;
     float_max: <i64, f32, Max>, (32, PowerOfTwo), any_f32, |v| v, |a, b| std::cmp::max_by(a, b, f32::total_cmp);
-    count: <u32, f64, Count>, (32, Prime), |v| v as f64, |_| 1.0, |count, _| count + 1.0;
+    count: <u32, f64, Count>, (32, Prime), |v| v as f64, |_| 1.0, |a, b| a + b;
     replace: <u32, f32, Replace>, (64, Prime), any_f32, |v| v, |_, new| new;
     keep_first: <i64, u64, KeepFirst>, (32, AnySize), |v| v as u64, |v| v, |old, _| old;
     custom: <i32, i32, BitXor>, (64, AnySize), |v| v as i32, |v| v, |a, b| a ^ b;
