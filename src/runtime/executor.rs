@@ -7,7 +7,7 @@ use datafusion::error::Result;
 
 use super::launcher::Launcher;
 use super::run::Run;
-use super::sink::{PartitionWriter, RowBuffer, Sink, SinkLimits, SinkState, SinkStatus};
+use super::sink::{DynState, PartitionWriter, RowBuffer, Sink, SinkLimits, SinkState, SinkStatus};
 use super::source::{Morsel, Source};
 use crate::codegen::Kernel;
 use crate::column::Chunk;
@@ -26,7 +26,7 @@ pub fn fill<'s>(
     kernel: &Kernel,
     mut limits: SinkLimits,
     mut execute_all: impl FnMut(&mut Run, &mut dyn SinkState) -> Result<()>,
-) -> Result<Box<dyn SinkState + 's>> {
+) -> Result<DynState<'s>> {
     let earlier_counts = run.row_counts.len();
     loop {
         // SAFETY: the kernel is this sink's.

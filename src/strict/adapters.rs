@@ -2,8 +2,6 @@
 
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::{Array, ArrayRef, BooleanArray};
-use arrow::compute::{not, nullif, prep_null_mask_filter};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
@@ -67,10 +65,3 @@ macro_rules! delegate_names_and_types {
     };
 }
 pub(super) use delegate_names_and_types;
-
-/// Makes NULL the values that `filter` does not keep.
-pub fn apply_filter(values: ArrayRef, filter: Option<&BooleanArray>) -> Result<ArrayRef> {
-    let Some(filter) = filter else { return Ok(values) };
-    let kept = filter.nulls().map_or_else(|| filter.clone(), |_| prep_null_mask_filter(filter));
-    Ok(nullif(&values, &not(&kept)?)?)
-}

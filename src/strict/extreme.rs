@@ -4,8 +4,7 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, AsArray};
-use arrow::array::{BooleanArray, PrimitiveArray};
+use arrow::array::{ArrowNativeTypeOp, ArrowPrimitiveType};
 use arrow::datatypes::{DataType, FieldRef, Float16Type, Float32Type, Float64Type};
 use datafusion::common::plan_err;
 use datafusion::error::Result;
@@ -14,11 +13,11 @@ use datafusion::logical_expr::expr::AggregateFunctionParams;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
 use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, GroupsAccumulator, ReversedUDAF, Signature,
+    Accumulator, AggregateUDF, AggregateUDFImpl, GroupsAccumulator, ReversedUDAF, Signature,
 };
-use datafusion::physical_expr::NullState;
+use datafusion_functions_aggregate_common::aggregate::groups_accumulator::prim_op::PrimitiveGroupsAccumulator;
 
-use super::adapters::{apply_filter, delegate_names_and_types};
+use super::adapters::delegate_names_and_types;
 
 /// Wraps DataFusion's `min` or `max`, and keeps its names, types and state.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -38,7 +37,12 @@ impl FloatExtreme {
             true => (Ordering::Greater, T::Native::MIN_TOTAL_ORDER),
             false => (Ordering::Less, T::Native::MAX_TOTAL_ORDER),
         };
-        Box::new(MinMaxAccumulator::<T> { better, worst, best: Vec::new(), seen: NullState::new() })
+        let groups = PrimitiveGroupsAccumulator::<T, _>::new(&T::DATA_TYPE, move |best, value| {
+            if value.compare(*best) == better {
+                *best = value;
+            }
+        });
+        Box::new(groups.with_starting_value(worst))
     }
 }
 
@@ -79,57 +83,5 @@ impl AggregateUDFImpl for FloatExtreme {
             DataType::Float64 => Ok(self.accumulator_of::<Float64Type>()),
             other => plan_err!("{} does not take {other}", self.name()),
         }
-    }
-}
-
-struct MinMaxAccumulator<T: ArrowPrimitiveType> {
-    /// How a value compares with one that it replaces.
-    better: Ordering,
-    worst: T::Native,
-    best: Vec<T::Native>,
-    seen: NullState,
-}
-
-impl<T: ArrowPrimitiveType + Send> GroupsAccumulator for MinMaxAccumulator<T> {
-    fn update_batch(
-        &mut self,
-        values: &[ArrayRef],
-        groups: &[usize],
-        filter: Option<&BooleanArray>,
-        count: usize,
-    ) -> Result<()> {
-        self.best.resize(count, self.worst);
-        let values = values[0].as_primitive::<T>();
-        self.seen.accumulate(groups, values, filter, count, |group, value| {
-            if value.compare(self.best[group]) == self.better {
-                self.best[group] = value;
-            }
-        });
-        Ok(())
-    }
-
-    fn merge_batch(&mut self, states: &[ArrayRef], groups: &[usize], count: usize) -> Result<()> {
-        self.update_batch(states, groups, None, count)
-    }
-
-    fn convert_to_state(
-        &self,
-        values: &[ArrayRef],
-        filter: Option<&BooleanArray>,
-    ) -> Result<Vec<ArrayRef>> {
-        Ok(vec![apply_filter(Arc::clone(&values[0]), filter)?])
-    }
-
-    fn state(&mut self, groups: EmitTo) -> Result<Vec<ArrayRef>> {
-        Ok(vec![self.evaluate(groups)?])
-    }
-
-    fn evaluate(&mut self, groups: EmitTo) -> Result<ArrayRef> {
-        let best = groups.take_needed(&mut self.best);
-        Ok(Arc::new(PrimitiveArray::<T>::new(best.into(), self.seen.build(groups))))
-    }
-
-    fn size(&self) -> usize {
-        self.best.capacity() * size_of::<T::Native>() + self.seen.size()
     }
 }

@@ -1,23 +1,8 @@
 //! Sessions in which a query gives the right answer or an error, where stock DataFusion would
 //! silently give a wrong one. `dfcuda` runs all its SQL this way. No other session changes.
 //!
-//! | Stock DataFusion | Here |
-//! |---|---|
-//! | `sum`, and integer `+ - * << >>` and negation, wrap | A result that does not fit is an error |
-//! | `avg` of durations wraps | It is exact |
-//! | A grouped `min` or `max` of infinite floats is finite | It is infinite |
-//! | A top-k over a union can ignore a key that is constant in each branch | It counts |
-//! | `ROLLUP` of a constant or sorted key can repeat a total, or ignore `ORDER BY` | It does neither |
-//! | `SMALLINT * SMALLINT` is a `SMALLINT` | Narrow operands become 64 bits wide |
-//! | `EXCEPT ALL` and `INTERSECT ALL` do not count duplicates | They do |
-//! | `IN` and `NOT IN` with a subquery often ignore NULLs | They follow SQL's three-valued logic |
-//! | `PRIMARY KEY` and `UNIQUE` are trusted, but never checked | No answer rests on them |
-//! | Some clauses, such as `TABLESAMPLE`, are parsed and then ignored | They take effect, or are an error |
-//! | `COPY` adds to a folder's files, and writes a NULL partition key as `''` or 0 | Both are errors |
-//! | A deep query overflows the stack | It is an error |
-//!
-//! [`configure`] adds the first five, which hold for data frames too. The rest need SQL that goes
-//! through `Statement`, from the `cli` feature.
+//! [`configure`] fixes arithmetic, aggregates and top-k, in data frames too. The rest needs SQL that
+//! goes through `Statement`, from the `cli` feature. `docs/strict.md` lists each difference.
 
 mod adapters;
 mod arithmetic;

@@ -20,8 +20,9 @@ use datafusion::logical_expr::{
     Accumulator, AggregateUDFImpl, EmitTo, GroupsAccumulator, ReversedUDAF, Signature,
 };
 use datafusion::physical_expr::NullState;
+use datafusion_functions_aggregate_common::aggregate::groups_accumulator::nulls;
 
-use super::adapters::{apply_filter, delegate_names_and_types};
+use super::adapters::delegate_names_and_types;
 
 const WIDE: DataType = DataType::Decimal128(38, 0);
 /// No number of rows makes decimals of this precision overflow 128 bits.
@@ -274,7 +275,8 @@ impl GroupsAccumulator for SumGroupsAccumulator {
         values: &[ArrayRef],
         filter: Option<&BooleanArray>,
     ) -> Result<Vec<ArrayRef>> {
-        Ok(vec![apply_filter(Arc::new(self.summand.widen(&values[0])), filter)?])
+        let kept = nulls::filtered_null_mask(filter, &values[0]);
+        Ok(vec![Arc::new(nulls::set_nulls(self.summand.widen(&values[0]), kept))])
     }
 
     fn state(&mut self, groups: EmitTo) -> Result<Vec<ArrayRef>> {

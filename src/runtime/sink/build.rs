@@ -3,7 +3,7 @@
 
 use datafusion::error::Result;
 
-use super::interface::{Sink, SinkLimits, SinkState};
+use super::interface::{DynState, Sink, SinkLimits, SinkState};
 use super::row_buffer::{RowBuffer, append_code, text_source};
 use crate::codegen::args::{JoinArgs, ProbeNotes};
 use crate::codegen::{Kernel, SinkCode};
@@ -40,12 +40,7 @@ impl Sink for Build<'_> {
         index.into_iter().chain(text_source(self.0)).collect()
     }
 
-    unsafe fn open(
-        &self,
-        run: &Run,
-        _: &Kernel,
-        limits: SinkLimits,
-    ) -> Result<Box<dyn SinkState + '_>> {
+    unsafe fn open(&self, run: &Run, _: &Kernel, limits: SinkLimits) -> Result<DynState<'_>> {
         Ok(Box::new(BuildState::new(&run.stream, self.0, limits)?))
     }
 }

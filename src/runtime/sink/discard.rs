@@ -2,7 +2,7 @@
 
 use datafusion::error::Result;
 
-use super::interface::{Sink, SinkLimits, SinkState, SpilledInput};
+use super::interface::{DynState, Sink, SinkLimits, SinkState, SpilledInput};
 use crate::codegen::args::SinkArgs;
 use crate::codegen::{Kernel, SinkCode};
 use crate::ir::Pipeline;
@@ -27,7 +27,7 @@ impl Sink for Discard {
         if self.is_optional { SpilledInput::Skipped } else { SpilledInput::InBatches }
     }
 
-    unsafe fn open(&self, _: &Run, _: &Kernel, _: SinkLimits) -> Result<Box<dyn SinkState + '_>> {
+    unsafe fn open(&self, _: &Run, _: &Kernel, _: SinkLimits) -> Result<DynState<'_>> {
         Ok(Box::new(*self))
     }
 }

@@ -34,12 +34,7 @@ pub trait Sink {
 
     /// # Safety
     /// `kernel` came from this sink's [`Self::kernel`].
-    unsafe fn open(
-        &self,
-        run: &Run,
-        kernel: &Kernel,
-        limits: SinkLimits,
-    ) -> Result<Box<dyn SinkState + '_>>;
+    unsafe fn open(&self, run: &Run, kernel: &Kernel, limits: SinkLimits) -> Result<DynState<'_>>;
 
     fn kernel(&self, gpu: &Gpu, pipeline: &Pipeline) -> Kernel {
         generate(gpu, pipeline, self.code(pipeline))
@@ -56,6 +51,8 @@ pub enum SpilledInput {
     /// The whole stage is left out, since it only saves later work.
     Skipped,
 }
+
+pub type DynState<'a> = Box<dyn SinkState + 'a>;
 
 /// A sink while it fills.
 pub trait SinkState {

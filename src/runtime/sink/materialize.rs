@@ -2,7 +2,7 @@
 
 use datafusion::error::Result;
 
-use super::interface::{Sink, SinkLimits, SinkState};
+use super::interface::{DynState, Sink, SinkLimits, SinkState};
 use super::row_buffer::{RowBuffer, append_code, text_source};
 use crate::codegen::{Kernel, SinkCode};
 use crate::ir::{Pipeline, PipelineStage};
@@ -24,7 +24,7 @@ impl Sink for Materialize<'_> {
         text_source(self.0).into_iter().collect()
     }
 
-    unsafe fn open(&self, run: &Run, _: &Kernel, _: SinkLimits) -> Result<Box<dyn SinkState + '_>> {
+    unsafe fn open(&self, run: &Run, _: &Kernel, _: SinkLimits) -> Result<DynState<'_>> {
         Ok(Box::new(MaterializeState(RowBuffer::new(&run.stream, &self.0.types(), 0)?)))
     }
 }

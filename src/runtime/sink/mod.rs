@@ -11,7 +11,7 @@ mod row_buffer;
 
 use aggregate::{NumberedGroups, Slots, Ungrouped};
 pub use build::BuildState;
-pub use interface::{Sink, SinkLimits, SinkState, SinkStatus, SpilledInput};
+pub use interface::{DynState, Sink, SinkLimits, SinkState, SinkStatus, SpilledInput};
 pub use partition::PartitionWriter;
 pub use row_buffer::RowBuffer;
 

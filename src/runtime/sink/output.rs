@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use datafusion::error::{DataFusionError, Result};
 
-use super::interface::{Sink, SinkLimits, SinkState, SpilledInput};
+use super::interface::{DynState, Sink, SinkLimits, SinkState, SpilledInput};
 use super::row_buffer::{RowBuffer, append_code, text_source};
 use crate::codegen::{Kernel, SinkCode};
 use crate::column::{chunk_bytes, download};
@@ -37,7 +37,7 @@ impl Sink for Output<'_> {
         SpilledInput::SortedOnHost(self.order_columns)
     }
 
-    unsafe fn open(&self, run: &Run, _: &Kernel, _: SinkLimits) -> Result<Box<dyn SinkState + '_>> {
+    unsafe fn open(&self, run: &Run, _: &Kernel, _: SinkLimits) -> Result<DynState<'_>> {
         let rows = RowBuffer::new(&run.stream, &self.stage.types(), 0)?;
         Ok(Box::new(OutputState { rows, order_columns: self.order_columns }))
     }

@@ -9,7 +9,7 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::{ScalarValue, TableReference};
 use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Union, lit};
-use url::form_urlencoded;
+use percent_encoding::percent_decode_str;
 
 use super::files::{Files, suggest_pattern};
 use super::options::Options;
@@ -56,8 +56,10 @@ impl<'a> Partitions<'a> {
         let locate = |at: Position| format!("{}: its path", paths[at.file].display());
         let (detector, mut typed_keys) = (TypeDetector::new(options, &locate), Vec::new());
         for (at, key) in keys[0].iter().enumerate() {
-            let texts: Vec<_> =
-                spellings.iter().map(|values| percent_decode(&values[at])).collect();
+            let decode = |values: &Vec<String>| {
+                percent_decode_str(&values[at]).decode_utf8_lossy().into_owned()
+            };
+            let texts: Vec<_> = spellings.iter().map(decode).collect();
             let mut stats = ColumnStats::default();
             for (file, text) in texts.iter().enumerate().filter(|(_, text)| *text != NULL) {
                 stats.add(text, Position { file, offset: 0 });
@@ -106,10 +108,4 @@ impl<'a> Partitions<'a> {
         };
         Ok(Arc::new(ViewTable::new(plan, None)))
     }
-}
-
-fn percent_decode(text: &str) -> String {
-    // This decoder would also split at `&` and make a space of `+`.
-    let escaped = format!("={}", text.replace('&', "%26").replace('+', "%2B"));
-    form_urlencoded::parse(escaped.as_bytes()).map(|(_, value)| value).collect()
 }

@@ -19,7 +19,7 @@ use crate::runtime::host::ExecutionContext;
 use crate::runtime::launcher::{Launcher, Target, Work, grid};
 use crate::runtime::partition::{FAN_OUT, Partitioner, Partitioning, SpillPartition};
 use crate::runtime::run::{Outcome, Run, SpilledGroups};
-use crate::runtime::sink::interface::{Sink, SinkLimits, SinkState, SinkStatus};
+use crate::runtime::sink::interface::{DynState, Sink, SinkLimits, SinkState, SinkStatus};
 use crate::runtime::sink::row_buffer::{RowBuffer, text_source};
 use crate::table::{Layout, RawTable};
 
@@ -52,12 +52,7 @@ impl Sink for NumberedGroups<'_> {
         [Layout::numbers().access_source()].into_iter().chain(texts).collect()
     }
 
-    unsafe fn open(
-        &self,
-        run: &Run,
-        _: &Kernel,
-        limits: SinkLimits,
-    ) -> Result<Box<dyn SinkState + '_>> {
+    unsafe fn open(&self, run: &Run, _: &Kernel, limits: SinkLimits) -> Result<DynState<'_>> {
         Ok(Box::new(NumberedState {
             sink: *self,
             limits,

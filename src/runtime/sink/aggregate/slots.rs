@@ -17,7 +17,7 @@ use crate::ir::{Addressing, Pipeline, State};
 use crate::runtime::launcher::{Launcher, Target, Work, grid};
 use crate::runtime::partition::{FAN_OUT, Partitioner, Partitioning};
 use crate::runtime::run::{Outcome, Relation, Run, SpilledGroups};
-use crate::runtime::sink::interface::{Sink, SinkLimits, SinkState, SinkStatus};
+use crate::runtime::sink::interface::{DynState, Sink, SinkLimits, SinkState, SinkStatus};
 
 /// At this load a linear probe seldom leaves its first sector.
 const SLOTS_PER_GROUP: usize = 2;
@@ -76,12 +76,7 @@ impl Sink for Slots<'_> {
         self.is_hashed()
     }
 
-    unsafe fn open(
-        &self,
-        run: &Run,
-        kernel: &Kernel,
-        limits: SinkLimits,
-    ) -> Result<Box<dyn SinkState + '_>> {
+    unsafe fn open(&self, run: &Run, kernel: &Kernel, limits: SinkLimits) -> Result<DynState<'_>> {
         let (stream, state) = (&run.stream, self.0);
         let (local, growth) =
             (LocalStates::new(stream, state), GROWTH.saturating_pow(limits.restarts));

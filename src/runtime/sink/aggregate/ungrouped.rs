@@ -10,7 +10,7 @@ use crate::device::{Buffer, Grid, Module};
 use crate::ir::{Pipeline, State};
 use crate::runtime::launcher::{Launcher, Target, Work, plain_grid};
 use crate::runtime::run::{Outcome, Relation, Run};
-use crate::runtime::sink::interface::{Sink, SinkLimits, SinkState};
+use crate::runtime::sink::interface::{DynState, Sink, SinkLimits, SinkState};
 
 pub struct Ungrouped<'a>(pub &'a State);
 
@@ -29,12 +29,7 @@ impl Sink for Ungrouped<'_> {
         GroupStates::text_source(self.0).into_iter().collect()
     }
 
-    unsafe fn open(
-        &self,
-        run: &Run,
-        kernel: &Kernel,
-        _: SinkLimits,
-    ) -> Result<Box<dyn SinkState + '_>> {
+    unsafe fn open(&self, run: &Run, kernel: &Kernel, _: SinkLimits) -> Result<DynState<'_>> {
         let mut states = GroupStates::new(&run.stream, self.0)?;
         // SAFETY: the caller's promise.
         unsafe { states.grow(1, 0, &Module::load(run.stream.gpu(), &kernel.source)?) }?;

@@ -104,8 +104,8 @@ impl Tokenizer {
             let (span, after) = match quoted {
                 Some(field) => field,
                 None => {
-                    let after = find(bytes, start, [delimiter, b'\n', b'\r']);
-                    let after = after.ok_or(Incomplete(0, "has no line break"))?;
+                    let after =
+                        find(bytes, start, delimiter).ok_or(Incomplete(0, "has no line break"))?;
                     let padding =
                         if is_padded { spaces(bytes[start..after].iter().rev()) } else { 0 };
                     let end = after - padding;
@@ -126,8 +126,7 @@ impl Tokenizer {
         let mut span = Span { start: open + 1, end: open + 1, has_doubled_quotes: false };
         let mut has_line_break = false;
         loop {
-            let next = find(bytes, span.end, [b'"', b'\n', b'\r']);
-            span.end = next.ok_or(Incomplete(open, UNCLOSED))?;
+            span.end = find(bytes, span.end, b'"').ok_or(Incomplete(open, UNCLOSED))?;
             match bytes[span.end..] {
                 [b'"', b'"', ..] => (span.has_doubled_quotes, span.end) = (true, span.end + 2),
                 [b'"', ..] => break,
@@ -158,23 +157,7 @@ fn spaces<'a>(bytes: impl IntoIterator<Item = &'a u8>) -> usize {
     bytes.into_iter().take_while(|&&byte| byte == b' ').count()
 }
 
-/// The first of `wanted` from `start` on. It tests eight bytes at a time.
-#[inline]
-fn find(bytes: &[u8], start: usize, wanted: [u8; 3]) -> Option<usize> {
-    const ONES: u64 = u64::from_le_bytes([1; 8]);
-    let mut at = start;
-    while let Some(word) = bytes[at..].first_chunk() {
-        let word = u64::from_le_bytes(*word);
-        // A byte that equals `byte` borrows, and so sets its top bit. Only later ones can err.
-        let equal = |byte: u8| {
-            let difference = word ^ (ONES * u64::from(byte));
-            difference.wrapping_sub(ONES) & !difference & (ONES << 7)
-        };
-        let found = equal(wanted[0]) | equal(wanted[1]) | equal(wanted[2]);
-        if found != 0 {
-            return Some(at + found.trailing_zeros() as usize / 8);
-        }
-        at += 8;
-    }
-    Some(at + bytes[at..].iter().position(|byte| wanted.contains(byte))?)
+/// The first `mark` or line break from `start` on.
+fn find(bytes: &[u8], start: usize, mark: u8) -> Option<usize> {
+    Some(start + memchr::memchr3(mark, b'\n', b'\r', &bytes[start..])?)
 }
