@@ -1,31 +1,44 @@
 //! Starts a run on a thread of its own, and hands back its output as DataFusion's streams.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, mpsc};
+use std::{io, thread};
 
 use datafusion::common::exec_datafusion_err;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion::physical_plan::{ExecutionPlan, PlanProperties};
-use tokio::runtime::{Builder, Handle, Runtime};
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use super::executable::Executable;
 use super::host::{DynamicFilter, ExecutionContext, Input, Output, RegionMetrics, SpillStorage};
 use super::host_filter::HostFilter;
 
-/// Regions run on its blocking threads, and not on the caller's: enough regions would take all of
-/// those, and then wait for ever on their inputs, which need some too.
-///
-/// Idle threads are reused, since starting one, and its first call to the driver, take as long as a
-/// small query's kernels.
-static REGION_THREADS: LazyLock<Runtime> = LazyLock::new(|| {
-    Builder::new_current_thread()
-        .max_blocking_threads(usize::MAX)
-        .thread_name("dfcuda-region")
-        .build()
-        .expect("a runtime without drivers needs nothing of the system")
-});
+type Job = Box<dyn FnOnce() + Send>;
+
+/// Starting a thread, and its first call to the driver, take as long as a small query's kernels.
+static IDLE_THREADS: Mutex<Vec<mpsc::Sender<Job>>> = Mutex::new(Vec::new());
+const MAX_IDLE_THREADS: usize = 64;
+
+/// Never queues the job, as Tokio's blocking pool may: the regions ahead of it could be waiting for it.
+fn spawn(mut job: Job) -> io::Result<()> {
+    if let Some(idle) = IDLE_THREADS.lock().pop() {
+        return idle.send(job).map_err(|_| io::Error::other("an idle thread has ended"));
+    }
+    let work = move || loop {
+        job();
+        let (sender, jobs) = mpsc::channel();
+        let mut idle = IDLE_THREADS.lock();
+        idle.push(sender);
+        idle.truncate(MAX_IDLE_THREADS);
+        drop(idle);
+        let Ok(next) = jobs.recv() else { break };
+        job = next;
+    };
+    thread::Builder::new().name("dfcuda-region".into()).spawn(work).map(drop)
+}
 
 /// What joins a run to the DataFusion plan around it.
 pub struct Connections {
@@ -66,12 +79,12 @@ pub fn start(
         output,
     };
     let runtime = Handle::try_current().map_err(|error| exec_datafusion_err!("{error}"))?;
-    REGION_THREADS.spawn_blocking(move || {
+    spawn(Box::new(move || {
         let _inside_runtime = runtime.enter();
         let result = executable.run(&mut context, connections.other_sources);
         // Whoever sees the streams end must find the memory given back.
         drop((context, executable));
         finished.send(result).ok();
-    });
+    }))?;
     Ok(streams)
 }
