@@ -54,7 +54,6 @@ impl Bindings {
         size_of::<PipelineArgs>() + bytes <= MOST_ARGUMENT_BYTES
     }
 
-    /// Of `Args`, the kernel's argument.
     pub fn declaration(&self) -> String {
         let arrays = self.arrays().into_iter().filter(|&(_, _, len, _)| len > 0);
         let fields: String =

@@ -10,7 +10,6 @@ use crate::ir::{Expr, Literal, Pipeline, Scalar, Step, Variable};
 pub struct Kernel {
     pub source: String,
     pub bindings: Bindings,
-    /// The depth of its nested loops.
     pub loops: usize,
     /// Whether it queues rows in shared memory.
     pub selects: bool,
@@ -19,20 +18,15 @@ pub struct Kernel {
     /// These two are as in [`SinkCode`].
     pub may_suspend: bool,
     pub places_rows: bool,
-    /// The operator of each of its counters.
     pub counted: Vec<usize>,
 }
 
-/// A sink's part of a kernel.
 #[derive(Default)]
 pub struct SinkCode {
-    /// Lines before the kernel.
     pub declarations: Vec<String>,
-    /// The kernel's first line.
     pub prologue: Option<&'static str>,
     /// For each row that gets past the steps.
     pub per_row: Vec<Statement>,
-    /// The kernel's last line.
     pub epilogue: Option<&'static str>,
     /// Whether a row may find no room, and be suspended until the next launch.
     pub may_suspend: bool,

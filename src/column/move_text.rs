@@ -64,12 +64,10 @@ impl TextMove {
         Ok(this)
     }
 
-    /// The sum of their lengths.
     pub fn total_bytes(&self) -> usize {
         self.total_bytes
     }
 
-    /// What [`Self::run`] will allocate.
     pub fn heap_bytes(&self) -> usize {
         self.heap_bytes
     }

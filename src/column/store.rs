@@ -79,7 +79,6 @@ impl RowStore {
         Some(if needed <= self.capacity { self.capacity } else { grown })
     }
 
-    /// Grows to hold `more` rows after those stored.
     pub fn reserve(&mut self, more: usize) -> Result<()> {
         self.set_capacity(self.capacity_for(more).unwrap_or(usize::MAX))
     }

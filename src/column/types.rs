@@ -22,7 +22,6 @@ pub enum Type {
 }
 
 impl Type {
-    /// `None` for a type that the device cannot hold in any form.
     pub fn of(data_type: &DataType) -> Option<Self> {
         Self::of_plain(&plain_type(data_type)?)
     }

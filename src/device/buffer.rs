@@ -15,12 +15,10 @@ pub struct Buffer {
 }
 
 impl Buffer {
-    /// An uninitialised buffer of `count` items.
     pub fn of<T>(stream: &Stream, count: usize) -> Result<Self> {
         Self::new(stream, count.saturating_mul(size_of::<T>()))
     }
 
-    /// One item, with every byte 0.
     pub fn zeroed<T>(stream: &Stream) -> Result<Self> {
         Self::filled(stream, size_of::<T>(), 0)
     }
@@ -78,7 +76,6 @@ impl Buffer {
         self.read_at(0, values)
     }
 
-    /// As [`Self::read_into`], from this byte on.
     pub fn read_at<T: Pod>(&self, offset: usize, values: &mut [T]) -> Result<()> {
         assert!(offset + size_of_val(values) <= self.len);
         let from = self.address() + offset as u64;

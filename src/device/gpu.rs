@@ -86,7 +86,6 @@ impl Gpu {
         self.0.kernels.is_compiled(source)
     }
 
-    /// The error that has left the device unusable, if one has.
     pub(crate) fn sticky_error(&self) -> Option<&str> {
         self.0.backend.sticky_error()
     }

@@ -9,12 +9,10 @@ use super::gpu::Gpu;
 use super::stream::Stream;
 use crate::error::Result;
 
-/// The kernels of one source text.
 #[derive(Clone)]
 pub struct Module(Arc<dyn LoadedModule>);
 
 impl Module {
-    /// Compiles `source`, unless the kernel cache has it.
     pub fn load(gpu: &Gpu, source: &str) -> Result<Self> {
         gpu.0.kernels.module(source).map(Self)
     }

@@ -26,7 +26,6 @@ struct Inner {
     overflow: HostOverflow,
 }
 
-/// Where a buffer's bytes are.
 pub(super) enum Allocation {
     Device(u64),
     Host(Box<Pinned>),
@@ -76,7 +75,6 @@ impl Stream {
         self.0.batch_bytes
     }
 
-    /// The bytes of all its buffers so far that overflowed to the host.
     pub fn overflowed_bytes(&self) -> usize {
         self.0.overflow.total_bytes()
     }

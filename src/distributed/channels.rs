@@ -84,7 +84,6 @@ impl ChannelResolver for Channels {
     }
 }
 
-/// Presents the secret with every call.
 #[derive(Clone, Debug)]
 struct Connection {
     channel: Channel,

@@ -21,7 +21,6 @@ device_functions! {
     ROUND_FLOAT = Function::strict("round_float");
     SQUARE_ROOT = Function::strict("square_root");
 
-    /// A cast to an integer.
     TO_INTEGER = Function {
         range: CONVERT.range,
         unchecked: Some(Call(&CONVERT, &[Argument(0)])),

@@ -57,12 +57,10 @@ pub fn narrowed(decimal: Expr, ty: Type) -> Expr {
     if ty == decimal.ty { decimal } else { Expr::call(&NARROW, ty, [decimal]) }
 }
 
-/// Computes in 128 bits, and narrows the result to `ty`.
 pub fn in_128_bits<const N: usize>(function: &'static Function, args: [Expr; N], ty: Type) -> Expr {
     narrowed(Expr::call(function, Type::I128, args.map(|arg| arg.converted(Type::I128))), ty)
 }
 
-/// A decimal's precision and scale.
 pub fn digits(data_type: &DataType) -> Option<(u8, i8)> {
     use DataType::{Decimal32, Decimal64, Decimal128};
     match *unpacked(data_type) {

@@ -30,7 +30,6 @@ pub fn check_same_type(a: &DataType, b: &DataType) -> Supported<()> {
 /// Tests one argument's type, after DataFusion's coercions. A dictionary counts as its values.
 pub type TypeTest = fn(&DataType) -> bool;
 
-/// The argument types for which a function has a GPU implementation.
 pub enum Signature {
     Exact(&'static [TypeTest]),
     /// One or more arguments.

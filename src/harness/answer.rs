@@ -63,7 +63,6 @@ impl Answer {
         self.check_rows(&expected.rows, Cell::agrees)
     }
 
-    /// Compares cell by cell, in order.
     pub fn check_rows<T: fmt::Debug>(
         &self,
         expected: &[Vec<T>],

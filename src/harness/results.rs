@@ -32,7 +32,6 @@ impl ResultsFile {
     }
 }
 
-/// The device of a CPU engine.
 pub fn cpu_cores() -> String {
     format!("{} CPU cores", thread::available_parallelism().map_or(1, usize::from))
 }

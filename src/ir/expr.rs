@@ -59,9 +59,7 @@ pub enum Op {
     Join(StageId),
 }
 
-/// An index into a program's stages.
 pub type StageId = usize;
-/// An index into a program's scratch buffers.
 pub type ScratchId = usize;
 
 /// Names a row in a kernel.
@@ -188,7 +186,6 @@ impl Expr {
         Self::call(&LESS, Type::Bool, [self, other])
     }
 
-    /// This value where `condition` is true, and `other` elsewhere.
     pub fn if_else(self, condition: Self, other: Self) -> Self {
         Self::new(self.ty, Op::Case, [condition, self, other])
     }
@@ -204,7 +201,6 @@ impl Expr {
         if self.ty == ty { self } else { Self::call(&CONVERT, ty, [self]) }
     }
 
-    /// The same bits, as a type of the same size.
     pub fn reinterpreted(self, ty: Type) -> Self {
         if self.ty == ty { self } else { Self::call(&REINTERPRET, ty, [self]) }
     }
@@ -241,12 +237,10 @@ impl Expr {
         }
     }
 
-    /// Whether the test holds for it or any part of it.
     pub fn any(&self, test: &mut impl FnMut(&Self) -> bool) -> bool {
         test(self) || self.args.iter().any(|arg| arg.any(test))
     }
 
-    /// The number of nodes in its tree.
     pub fn size(&self) -> usize {
         1 + self.args.iter().map(Self::size).sum::<usize>()
     }
@@ -263,7 +257,6 @@ impl Expr {
         }
     }
 
-    /// The terms that AND joins.
     pub fn conjuncts(self) -> Vec<Self> {
         match self.op {
             Op::And => self.args.into_iter().flat_map(Self::conjuncts).collect(),

@@ -33,7 +33,6 @@ pub struct Function {
 /// Gives the range of the argument at a position. Floats, strings and absent arguments have none.
 pub type Ranges<'a> = &'a dyn Fn(usize) -> Option<Interval>;
 
-/// When a call that does not fail gives NULL.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Nulls {
     /// Exactly if an argument is NULL.
@@ -48,7 +47,6 @@ pub enum Rewrite {
     Call(&'static Function, &'static [Rewrite]),
 }
 
-/// Which rule estimates how many rows pass a predicate.
 #[derive(Clone, Copy)]
 pub enum Selectivity {
     Equality,
@@ -75,7 +73,6 @@ impl Function {
         }
     }
 
-    /// A strict function that fails the query on some values.
     pub const fn fallible(name: &'static str) -> Self {
         Self { is_fallible: true, ..Self::strict(name) }
     }

@@ -37,10 +37,11 @@ pub struct KeyBounds {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum JoinKind {
     /// An inner or outer join: each match, and the unmatched rows asked for.
-    Pairs { unmatched_build: bool, unmatched_probe: bool },
-    /// A semi, anti or mark join that gives build rows.
+    Pairs {
+        unmatched_build: bool,
+        unmatched_probe: bool,
+    },
     BuildRows(Keep),
-    /// A semi, anti or mark join that gives probe rows.
     ProbeRows(Keep),
     /// The build rows for which `key NOT IN (the probe keys)` is true.
     NotIn,
@@ -132,7 +133,6 @@ impl JoinKind {
         }
     }
 
-    /// The probe rows that it gives with no partner.
     pub fn probe_rows(self) -> Option<Keep> {
         match self {
             Self::Pairs { unmatched_probe: true, .. } => Some(Keep::Unmatched),

@@ -38,7 +38,6 @@ pub enum Node {
 }
 
 impl Node {
-    /// All the expressions that read its inputs.
     pub fn exprs_mut(&mut self) -> Vec<&mut Expr> {
         match self {
             Self::Scan(_) | Self::Repeat(_) => Vec::new(),
@@ -69,7 +68,6 @@ pub struct SortKey {
     pub options: SortOptions,
 }
 
-/// What an aggregate computes.
 #[derive(Clone, Debug, Default)]
 pub struct Grouping {
     pub keys: Vec<Expr>,

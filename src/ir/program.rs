@@ -17,7 +17,6 @@ pub struct Program {
 }
 
 impl Program {
-    /// In the order that they run.
     pub fn all_stages(&self) -> impl Iterator<Item = &Stage> {
         self.prelude.iter().chain(&self.stages)
     }
@@ -69,7 +68,6 @@ pub struct PublishBounds {
     pub filter: usize,
 }
 
-/// Pipelines that fill one sink, one after another.
 pub struct PipelineStage {
     pub pipelines: Vec<Pipeline>,
     /// The sink's columns: the stored row, or the keys of numbered groups.
@@ -222,8 +220,9 @@ impl Step {
 #[derive(Clone)]
 pub enum Sink {
     /// Rows go to the host, sorted by their last `order_columns` columns, which are dropped.
-    Output { order_columns: usize },
-    /// Rows are stored.
+    Output {
+        order_columns: usize,
+    },
     Materialize,
     /// Rows are stored, and indexed by their last column: a packed key, or a hash.
     Build,
@@ -231,7 +230,9 @@ pub enum Sink {
     /// the stage's own, then [`State::columns`].
     Aggregate(State),
     /// The pipelines run only for their effects. Optional ones only save later work.
-    Discard { is_optional: bool },
+    Discard {
+        is_optional: bool,
+    },
 }
 
 /// The accumulators of one group.
@@ -252,7 +253,6 @@ pub struct State {
 /// How a row finds its group's state.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Addressing {
-    /// There are no keys.
     Single,
     /// Groups are numbered as they come, and their keys are the sink's rows.
     Numbered,
@@ -260,7 +260,10 @@ pub enum Addressing {
     Direct(usize),
     /// The packed key is hashed to a slot. There are at most `most` groups, and `expected` is a
     /// guess below 2^32.
-    Hashed { expected: usize, most: usize },
+    Hashed {
+        expected: usize,
+        most: usize,
+    },
 }
 
 #[derive(Clone)]
@@ -301,7 +304,6 @@ pub fn bitmap_bytes(bits: usize) -> usize {
     (bits / u32::BITS as usize + 1) * size_of::<u32>()
 }
 
-/// The label of the outermost call that has one.
 fn label(expr: &Expr) -> Option<&'static str> {
     let own = if let Op::Call(function) = expr.op { function.label } else { None };
     own.or_else(|| expr.args.iter().find_map(label))
@@ -314,7 +316,6 @@ fn step_name(step: &Step) -> Option<&str> {
     }
 }
 
-/// For `EXPLAIN ANALYZE`.
 impl Display for Pipeline {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self.source {

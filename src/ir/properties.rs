@@ -57,7 +57,6 @@ impl Interval {
         Self::new(number, number)
     }
 
-    /// `None` for floats and strings.
     pub fn of_type(ty: Type) -> Option<Self> {
         let unused = u128::BITS - 8 * ty.bytes() as u32;
         match ty {

@@ -16,7 +16,6 @@ pub struct Scan {
     pub columns: Vec<Expr>,
     /// `None` also if the scan must not run sooner or later than DataFusion would run it.
     pub rows: Option<usize>,
-    /// One for each column.
     pub statistics: Option<Vec<Statistics>>,
     /// Whether its rows reach the host in their order, unless a later node gives that up.
     pub keeps_order: bool,
@@ -48,7 +47,6 @@ impl Scan {
     }
 }
 
-/// The current row of a source that has this many.
 pub fn source_row(rows: usize) -> Expr {
     Expr::known(Type::U32, Op::Row(Variable::SOURCE), Some(Interval::below(rows)), false)
 }

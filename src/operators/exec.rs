@@ -16,7 +16,6 @@ macro_rules! plan_nodes {
             }
         }
 
-        /// `None` for a CPU operator.
         pub fn as_gpu_node(plan: &dyn ExecutionPlan) -> Option<&Arc<GpuNode>> {
             None$(.or_else(|| plan.downcast_ref::<$name>().map(|exec| &exec.0)))*
         }

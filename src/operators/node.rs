@@ -86,7 +86,6 @@ impl GpuNode {
         Ok(copy)
     }
 
-    /// Has its region count the rows of each operator.
     pub fn count_rows(&self) {
         self.counts_rows.store(true, Relaxed);
     }

@@ -19,7 +19,6 @@ pub struct Operator {
     pub host_filter: Option<Arc<HostFilter>>,
     /// For a join that publishes the bounds of its build keys.
     pub dynamic_filter: Option<Arc<DynamicFilter>>,
-    /// The names and values that `EXPLAIN` shows.
     pub details: Vec<(&'static str, Detail)>,
     /// DataFusion's own form of the expressions, for rules that visit them.
     pub expressions: Vec<PhysicalExprRef>,

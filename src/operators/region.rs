@@ -55,7 +55,6 @@ impl Region {
         inputs.collect()
     }
 
-    /// Its operators, each after its inputs.
     pub(super) fn post_order(&self) -> Vec<&Self> {
         let below = self.inputs.iter().flat_map(|input| match input {
             Input::Fused(below) => below.post_order(),

@@ -44,7 +44,6 @@ struct PlanBuilder {
     host_inputs: usize,
     dynamic_filters: usize,
     operators: usize,
-    /// How many scans have each name.
     names: HashMap<String, usize>,
 }
 

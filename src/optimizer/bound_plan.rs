@@ -10,14 +10,12 @@ use crate::ir::{Expr, Join, Node};
 pub struct BoundPlan {
     pub node: Node,
     pub inputs: Vec<BoundPlan>,
-    /// The columns that the node's expressions read.
     pub reads: Ids,
     /// The columns that the node makes.
     pub new_ids: Vec<Id>,
     pub estimate: Estimate,
     /// A join has one once the joins are ordered.
     pub strategy: Option<JoinStrategy>,
-    /// As in [`crate::ir::Plan`].
     pub counted: Vec<usize>,
 }
 
@@ -34,7 +32,6 @@ impl BoundPlan {
         Self { node, inputs, reads, new_ids, estimate, strategy: None, counted: Vec::new() }
     }
 
-    /// A join whose strategy is chosen.
     pub fn join(
         join: Join,
         strategy: JoinStrategy,
@@ -49,7 +46,6 @@ impl BoundPlan {
         Self { estimate: as_filter.unwrap_or(plan.estimate), strategy: Some(strategy), ..plan }
     }
 
-    /// The same node, after a change to its inputs.
     pub fn estimated_again(self, columns: &Columns) -> Self {
         Self { counted: self.counted, ..Self::new(self.node, self.inputs, self.new_ids, columns) }
     }
@@ -64,7 +60,6 @@ impl BoundPlan {
     }
 }
 
-/// The inputs of a node that has exactly `N`.
 pub fn exactly<const N: usize, T>(inputs: Vec<T>) -> [T; N] {
     inputs.try_into().unwrap_or_else(|_| unreachable!("the node has {N} inputs"))
 }

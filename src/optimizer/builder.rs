@@ -8,7 +8,6 @@ use crate::ir::{
 
 pub struct ProgramBuilder {
     pub program: Program,
-    /// The bytes that perfect hash tables may take.
     memory: usize,
     variables: usize,
     /// For each join whose probe side is being lowered, the stage that this side `needs`, if any.
@@ -22,7 +21,6 @@ impl ProgramBuilder {
         Self { program, memory, variables: 0, open_joins: Vec::new() }
     }
 
-    /// Takes memory for a perfect hash table, if enough is left.
     pub fn try_reserve(&mut self, bytes: usize) -> bool {
         let fits = bytes <= self.memory - self.program.claimed;
         self.program.claimed += if fits { bytes } else { 0 };

@@ -76,7 +76,6 @@ pub fn selectivity(test: &Expr, distinct: &impl Fn(&Expr) -> f64) -> f64 {
     }
 }
 
-/// The selectivity of a test's opposite.
 pub fn negated(selectivity: f64) -> f64 {
     (1.0 - selectivity).max(LEAST_NEGATED)
 }

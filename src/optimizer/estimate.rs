@@ -172,7 +172,6 @@ impl Estimate {
         self.unique.iter().any(|key| key.iter().all(|id| ids.contains(id)))
     }
 
-    /// Whether its place in the order of joins may change.
     pub fn is_movable(&self) -> bool {
         !self.can_fail && !self.lacks_size
     }

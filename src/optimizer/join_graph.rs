@@ -28,14 +28,12 @@ pub fn is_reorderable(plan: &BoundPlan) -> bool {
 
 /// What connects the relations. Each item comes with the relations whose columns it reads.
 pub struct JoinGraph {
-    /// Equivalence classes: columns that the joins make equal.
     classes: Vec<(Ids, Subset)>,
     predicates: Vec<(Expr, Ids, Subset)>,
     /// An operator's rows are counted where its relations meet.
     counted: Vec<(usize, Subset)>,
 }
 
-/// The best plan for a subset.
 struct Best {
     estimate: Estimate,
     /// Without the scan of its last pipeline's source.
@@ -208,7 +206,6 @@ impl JoinGraph {
     }
 }
 
-/// Merges the classes of two columns.
 fn equate(classes: &mut Vec<Ids>, (a, b): (Id, Id)) {
     let merged = classes.extract_if(.., |class| class.contains(&a) || class.contains(&b));
     let class = merged.flatten().chain([a, b]).collect();

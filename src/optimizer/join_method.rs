@@ -45,7 +45,6 @@ pub enum JoinMethod {
 }
 
 impl JoinMethod {
-    /// The word that `EXPLAIN ANALYZE` has for its probe.
     pub fn name(self) -> &'static str {
         match self {
             Self::Hash => "hash",
@@ -105,7 +104,6 @@ impl CostModel<'_> {
     }
 }
 
-/// A join, with what is known of its two sides.
 struct Sides<'a> {
     model: CostModel<'a>,
     join: &'a Join,

@@ -17,7 +17,6 @@ use crate::ir::{INDEX_BYTES, Join, JoinKind, Node};
 const SWAP_MARGIN: f64 = 2.0;
 /// The new build side may be this many times larger, if its filters turn out to drop nothing.
 const MOST_SWAP_LOSS: f64 = 8.0;
-/// A guess at a string's length.
 const STRING_BYTES: usize = 32;
 
 /// `needed` has all the columns that anything above `plan` reads.

@@ -36,7 +36,6 @@ pub fn offset_within(ty: Type, key: Expr, range: Interval) -> Expr {
     Expr::call(&OFFSET_WITHIN, ty, [key, least, most])
 }
 
-/// The key at this offset.
 pub fn key_at(ty: Type, offset: Expr, range: Interval) -> Expr {
     let terms = [offset.converted(Type::I128), Expr::number(Type::I128, range.least)];
     Expr::call(&ADD, Type::I128, terms).within(Some(range)).converted(ty)
@@ -81,7 +80,6 @@ impl Packing {
         Some(Self { fields, greatest })
     }
 
-    /// For the keys that it was made of.
     pub fn pack(&self, keys: &[Expr]) -> Expr {
         self.combine(keys, |field, key| {
             let wrapped = [key.clone().converted(Type::U64), word(field.range.least as u64)];
@@ -136,7 +134,6 @@ impl RuntimeFilter {
     /// Kernels number the keys in 32 bits, and keep the last number for "no row".
     pub const MOST_SPREAD: u128 = u32::MAX as u128 - 2;
 
-    /// For keys in `range`.
     pub fn new(range: Interval, builder: &mut ProgramBuilder) -> Self {
         assert!(range.spread() <= Self::MOST_SPREAD);
         Self { bits: builder.new_bitmap(range.spread() as usize + 1), range }

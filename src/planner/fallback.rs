@@ -12,7 +12,6 @@ use super::cpu_reason::CpuReason;
 use crate::functions::Refusal;
 use crate::operators::PlanRef;
 
-/// Operators, each with the first reason that a pass found for it.
 #[derive(Default)]
 pub struct Fallbacks(Vec<(PlanRef, String)>);
 
@@ -23,7 +22,6 @@ impl Fallbacks {
         }
     }
 
-    /// Adds each operator in `plan` that `applies` to.
     pub fn add_all(&mut self, plan: &PlanRef, applies: fn(&PlanRef) -> bool, reason: &Refusal) {
         if applies(plan) {
             self.add(plan, reason);

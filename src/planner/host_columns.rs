@@ -50,7 +50,6 @@ impl<'p> HostColumns<'p> {
         device_columns(&self.schema)
     }
 
-    /// The number of columns, the computed ones included.
     pub fn width(&self) -> usize {
         self.schema.fields().len() + self.computed.len()
     }
@@ -108,7 +107,6 @@ impl<'p> HostColumns<'p> {
     }
 }
 
-/// An expression for each column of `schema`.
 pub fn device_columns(schema: &Schema) -> Supported<Vec<Expr>> {
     COLUMNS.check(schema.fields().len())?;
     let columns = schema.fields().iter().enumerate().map(|(index, field)| {

@@ -60,7 +60,6 @@ pub fn gpu_plan(
     into_plan(GpuNode::new(gpu, operator.into(), children, properties, as_gpu_node))
 }
 
-/// The top node of each region in `plan`.
 pub fn region_tops(plan: &PlanRef) -> Vec<&Arc<GpuNode>> {
     let top = as_gpu_node(plan.as_ref());
     let below = top.map_or_else(|| plan.children(), |top| top.region.host_inputs());

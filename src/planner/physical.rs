@@ -33,7 +33,6 @@ pub fn is_offloadable(plan: &PlanRef) -> bool {
     plan.is::<HashJoinExec>() || plan.is::<AggregateExec>()
 }
 
-/// The joins that the GPU has no operator for.
 pub fn is_other_join(plan: &PlanRef) -> bool {
     plan.is::<NestedLoopJoinExec>()
         || plan.is::<CrossJoinExec>()
@@ -75,7 +74,6 @@ pub fn skip_round_robin(plan: &PlanRef) -> &PlanRef {
     exchange.filter(|_| is_round_robin).map_or(plan, RepartitionExec::input)
 }
 
-/// Whether one of the operator's own expressions passes `test`.
 pub fn has_expression(plan: &dyn ExecutionPlan, test: impl Fn(&PhysicalExprRef) -> bool) -> bool {
     let search = plan.apply_expressions(&mut |expr| {
         Ok(if test(expr) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
@@ -83,7 +81,6 @@ pub fn has_expression(plan: &dyn ExecutionPlan, test: impl Fn(&PhysicalExprRef) 
     !matches!(search, Ok(TreeNodeRecursion::Continue))
 }
 
-/// `None` unless `plan` scans files.
 pub fn files(plan: &dyn ExecutionPlan) -> Option<&FileScanConfig> {
     plan.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref()
 }

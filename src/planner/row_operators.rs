@@ -18,7 +18,6 @@ use crate::operators::{Detail, Operator, PlanRef};
 /// Finding a top-k's threshold takes time in the square of k.
 const MOST_TOP_ROWS: usize = 2048;
 
-/// `None` unless it is a filter or a projection that the GPU can run.
 pub fn translate(plan: &PlanRef, oversized: &Oversized) -> Option<Operator> {
     let operator = match plan.downcast_ref::<FilterExec>() {
         Some(exec) => plan.fetch().is_none().then(|| filter(exec))?,

@@ -37,7 +37,6 @@ pub struct HostFilter {
     probe_matched: bool,
 }
 
-/// A candidate that becomes an output row.
 struct Kept {
     row: u32,
     has_build_side: bool,
@@ -137,7 +136,6 @@ impl HostFilter {
         Ok(to_batch(&self.output, columns.collect::<Result<_, _>>()?, kept.len())?)
     }
 
-    /// For each of these rows of the batch, whether it passes.
     fn evaluate(&self, batch: &RecordBatch, rows: &UInt32Array) -> Result<BooleanArray> {
         if rows.is_empty() {
             return Ok(BooleanArray::new_null(0));

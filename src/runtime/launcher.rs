@@ -131,7 +131,6 @@ impl<'a, 'r> Launcher<'a, 'r> {
         Ok(Self { run, kernel, module, bound, status, known_status, counters })
     }
 
-    /// The row counts of all its launches so far.
     pub fn counters(&self) -> Result<Vec<u64>> {
         match self.kernel.counted.len() {
             0 => Ok(Vec::new()),

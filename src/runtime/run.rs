@@ -14,7 +14,6 @@ use crate::device::{Buffer, Stream};
 use crate::ir::{Program, ScratchId, StageId};
 use crate::table::RawMultimap;
 
-/// The result of a stage.
 pub enum Outcome {
     OnDevice(Relation),
     /// A join's build side, all of which is on the host.
@@ -35,7 +34,6 @@ pub struct Relation {
     pub buffers: Vec<Buffer>,
     /// The fields from here on are set for a join's build side.
     pub join: JoinArgs,
-    /// A bit for each row, set once it has matched.
     pub matched: Option<Buffer>,
     pub index: Option<RawMultimap>,
 }
@@ -91,7 +89,6 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// Keeps the result of the next stage.
     pub fn push_outcome(&mut self, mut outcome: Outcome) {
         self.matches_nothing.push(match &mut outcome {
             Outcome::OnDevice(relation) => {

@@ -46,9 +46,7 @@ pub struct Connections {
     pub inputs: Vec<Arc<dyn ExecutionPlan>>,
     /// Those that the program publishes bounds to, by number.
     pub dynamic_filters: Vec<Arc<DynamicFilter>>,
-    /// Applied to the program's output.
     pub host_filter: Option<Arc<HostFilter>>,
-    /// The output's schema and partitions.
     pub properties: Arc<PlanProperties>,
     pub metrics: ExecutionPlanMetricsSet,
     /// The metrics of the operators whose rows the program counts, by number.

@@ -161,7 +161,6 @@ impl Loader {
     }
 }
 
-/// Stops at the first failure.
 async fn join_all(tasks: &mut JoinSet<Result<()>>) -> Result<()> {
     while let Some(ended) = tasks.join_next().await {
         ended.map_err(task_failed)??;

@@ -161,7 +161,6 @@ impl TableProvider for ResidentTable {
     }
 }
 
-/// A resident column's statistics, in DataFusion's terms.
 fn column_statistics(column: &ResidentColumn, data_type: &DataType) -> ColumnStatistics {
     let unknown = ColumnStatistics::new_unknown();
     // The device may not see such a column's NULLs or equal values as SQL does.

@@ -39,7 +39,6 @@ impl Checked {
         Self::Negate,
     ];
 
-    /// The binary operator that it stands for.
     pub(super) fn operator(self) -> Option<Operator> {
         Some(match self {
             Self::Add => Operator::Plus,

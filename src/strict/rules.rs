@@ -64,7 +64,6 @@ impl OptimizerRule for FixAggregates {
     }
 }
 
-/// Rewrites each of the node's expressions from its leaves up.
 fn rewrite_subexpressions(
     node: LogicalPlan,
     rewrite: impl Fn(Expr, &DFSchema) -> Result<Transformed<Expr>>,

@@ -141,7 +141,6 @@ fn too_large(result: &DataType) -> ArrowError {
     ArrowError::ArithmeticOverflow(format!("a sum is too large for {result}"))
 }
 
-/// The sum of one group or window.
 #[derive(Debug)]
 struct SumAccumulator {
     summand: Summand,

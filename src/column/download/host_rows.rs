@@ -39,7 +39,6 @@ pub(super) struct HostColumn {
 }
 
 impl HostRows {
-    /// Undoes [`Self::to_plain_batch`].
     pub fn from_plain_batch(batch: &RecordBatch) -> Self {
         let (len, mut heap) = (batch.num_rows(), Vec::new());
         let (mut starts, mut shares_strings) = (HashMap::new(), false);
@@ -76,7 +75,6 @@ impl HostRows {
         self.batch(&Arc::new(Schema::new(fields.collect::<Vec<_>>())), 0..self.len)
     }
 
-    /// How many bytes came from the device.
     pub fn bytes(&self) -> usize {
         let bytes = |column: &HostColumn| {
             column.values.len() + column.validity.as_ref().map_or(0, Vec::len)

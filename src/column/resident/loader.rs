@@ -34,7 +34,6 @@ pub struct ColumnLoader {
 impl ColumnLoader {
     pub const MAX_ROWS: usize = MAX_ROWS;
 
-    /// `None` for a type that the device cannot hold.
     pub fn new(stream: &Stream, data_type: &DataType) -> Option<Self> {
         Some(Self {
             stream: stream.clone(),

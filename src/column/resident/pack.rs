@@ -140,7 +140,6 @@ impl ColumnChunks {
         ResidentColumn { ty, rows: self.rows(), encoding, statistics }
     }
 
-    /// In whole words, which is how the kernels set them.
     fn null_bits(&self) -> Result<Buffer> {
         let words = if self.nulls() > 0 { self.rows().div_ceil(32) } else { 0 };
         Buffer::filled(&self.stream, words * size_of::<u32>(), 0)

@@ -21,7 +21,6 @@ pub struct Chunk<Memory = Buffer> {
     pub arrow_bytes: usize,
 }
 
-/// A chunk that was made ahead of its use.
 pub enum PrefetchedChunk {
     OnDevice(Chunk),
     OnHost(Chunk<Staging>),

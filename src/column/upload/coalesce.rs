@@ -27,7 +27,6 @@ impl ChunkCoalescer {
         Self { open: ChunkBatches::default(), remaining: chunk_rows, chunk_rows }
     }
 
-    /// Returns the lists that the batch has filled.
     pub fn push(&mut self, mut batch: RecordBatch) -> Vec<ChunkBatches> {
         let (rows, columns) = (batch.num_rows(), batch.columns().iter());
         let bytes: usize =
@@ -52,7 +51,6 @@ impl ChunkCoalescer {
         full
     }
 
-    /// Returns the list that is not full yet, if it has any rows.
     pub fn flush(&mut self) -> Option<ChunkBatches> {
         self.remaining = self.chunk_rows;
         Some(mem::take(&mut self.open)).filter(|rest| !rest.batches.is_empty())

@@ -8,7 +8,6 @@ pub const fn span_len<T>() -> usize {
     SPAN_BYTES / size_of::<T>()
 }
 
-/// Yields `values` in spans, while fetching later ones.
 #[inline(always)]
 pub fn read_ahead<T>(values: &[T]) -> impl Iterator<Item = &[T]> {
     values.chunks(span_len::<T>()).inspect(|span| fetch_after(span.as_ptr().cast()))

@@ -9,10 +9,8 @@ use crate::column::args::Encoded;
 use crate::device::Staging;
 use crate::error::Result;
 
-/// One of Arrow's layouts for strings, of text or of bytes.
 trait Strings: Array {
     fn lengths(&self) -> impl Iterator<Item = usize>;
-    /// Writes all strings end to end.
     fn copy_to(&self, bytes: &mut [u8]);
     fn write_codes<'a>(&'a self, dictionary: &mut Dictionary<'a>, codes: &mut [u8]) -> Option<()>;
 }
@@ -90,7 +88,6 @@ fn encode_as<S: Strings>(
     Ok(Encoded { bounds: writer.bounds(), ..Encoded::default() })
 }
 
-/// The dictionary's entries, or `None` if there are too many.
 fn write_codes<'a>(arrays: &[&'a impl Strings], mut codes: &mut [u8]) -> Option<Vec<&'a [u8]>> {
     let mut dictionary = Dictionary::new();
     for array in arrays {

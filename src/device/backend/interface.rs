@@ -10,7 +10,6 @@ use crate::error::{Error, Result};
 /// The shared memory that an aggregate's states leave free, for row queues and partition lengths.
 pub const OTHER_SHARED_BYTES: usize = 34 << 10;
 
-/// A backend's handle on a stream.
 #[derive(Clone, Copy, PartialEq)]
 pub struct StreamId(pub usize);
 
@@ -95,7 +94,6 @@ impl Launch<'_> {
 pub trait Backend: Send + Sync {
     fn name(&self) -> &str;
     fn properties(&self) -> DeviceProperties;
-    /// The error that has made the device unusable, if there has been one.
     fn sticky_error(&self) -> Option<&str>;
 
     /// Streams last as long as the backend.
@@ -131,7 +129,6 @@ pub trait Backend: Send + Sync {
     unsafe fn load(&self, image: &[u8]) -> Result<Box<dyn LoadedModule>>;
 }
 
-/// Compiled code that is ready to run.
 pub trait LoadedModule: Send + Sync {
     /// # Safety
     /// The arguments are the kernel's, and meet its needs.

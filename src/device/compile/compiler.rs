@@ -2,7 +2,6 @@
 
 use crate::error::Result;
 
-/// The name and text of every header in `kernels/`.
 pub const HEADERS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/headers.rs"));
 
 /// An invalid float operation gives -NaN on x86, and kernels must agree with the host.

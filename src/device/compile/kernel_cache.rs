@@ -20,7 +20,6 @@ const MAX_LOADED: usize = 2048;
 /// Locked while its source compiles, so that each is compiled once.
 type Entry = Arc<Mutex<Option<Arc<dyn LoadedModule>>>>;
 
-/// How long each source took to compile and load.
 pub type LoadTimes<'s> = HashMap<&'s str, Duration>;
 
 pub struct KernelCache {

@@ -139,7 +139,6 @@ fn check(status: c_int) -> Result<()> {
     }
 }
 
-/// An array of C strings.
 struct CStrings {
     pointers: Vec<*const c_char>,
     _owned: Vec<CString>,

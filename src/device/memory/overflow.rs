@@ -51,7 +51,6 @@ impl HostOverflow {
         }
     }
 
-    /// The sum of all allocations so far.
     pub fn total_bytes(&self) -> usize {
         self.total_bytes.load(Relaxed)
     }

@@ -15,7 +15,6 @@ use crate::operators::PlanRef;
 
 type Expr = Arc<dyn PhysicalExpr>;
 
-/// Refuses unless the original and its copy agree.
 pub fn same<T: PartialEq>(what: &str, original: T, copy: T) -> Supported<()> {
     if original != copy {
         refuse!("it would lose {what}");
@@ -23,7 +22,6 @@ pub fn same<T: PartialEq>(what: &str, original: T, copy: T) -> Supported<()> {
     Ok(())
 }
 
-/// Compares all that the two operators evaluate.
 pub fn compare_all(original: &PlanRef, copy: &PlanRef) -> Supported<()> {
     let [own, copied] = [listed(original)?, listed(copy)?];
     compare_each(own.iter().collect(), copied.iter().collect())

@@ -24,7 +24,6 @@ pub struct AggregateFunction {
     pub implementation: &'static dyn AggregateImpl,
 }
 
-/// Whether `T` implements the function.
 pub fn is<T: AggregateUDFImpl>(udf: &AggregateUDF) -> bool {
     udf.inner().is::<T>()
 }
@@ -40,7 +39,6 @@ pub trait AggregateImpl {
     /// The state of a group of states.
     fn merge(&self, call: &AggregateCall, state: &[Expr], grouping: &mut Grouping) -> Vec<Expr>;
 
-    /// The result for a state.
     fn evaluate(&self, _: &AggregateCall, state: &[Expr]) -> Supported<Expr> {
         Ok(state[0].clone())
     }
@@ -50,7 +48,6 @@ pub trait AggregateImpl {
         true
     }
 
-    /// Whether `DISTINCT` makes no difference to it.
     fn ignores_duplicates(&self) -> bool {
         false
     }
@@ -78,20 +75,17 @@ impl Arguments {
         self.filter.clone().into_iter().fold(value, Expr::only_if)
     }
 
-    /// The first argument, filtered.
     pub fn value(&self) -> Expr {
         self.filtered(self.values[0].clone())
     }
 }
 
-/// An aggregate function as a query calls it.
 pub struct AggregateCall<'a> {
     pub expr: &'a AggregateFunctionExpr,
     pub implementation: &'static dyn AggregateImpl,
     /// The type of the first argument.
     pub input: DataType,
     pub output: DataType,
-    /// Whether the query has group keys.
     pub is_grouped: bool,
 }
 
@@ -108,7 +102,6 @@ impl AggregateCall<'_> {
         self.implementation.evaluate(self, state)
     }
 
-    /// Whether duplicates must be removed from its argument.
     pub fn is_distinct(&self) -> bool {
         self.expr.is_distinct() && !self.implementation.ignores_duplicates()
     }

@@ -3,7 +3,6 @@
 use crate::column::Type;
 use crate::ir::{Expr, Grouping, Literal, Op, PrimitiveAggregate, Scalar};
 
-/// Counts the values that are not NULL.
 pub fn count(value: Expr, grouping: &mut Grouping) -> Expr {
     let aggregate = match value.op {
         Op::Literal(Literal::Known(Scalar::Bits(_))) => PrimitiveAggregate::CountRows,

@@ -29,7 +29,6 @@ pub enum Implementation {
     Expand(fn(&[Typed]) -> Option<Expr>),
 }
 
-/// Whether `T` implements the function.
 pub fn is<T: ScalarUDFImpl>(udf: &ScalarUDF) -> bool {
     udf.inner().is::<T>()
 }

@@ -42,7 +42,6 @@ impl StateBuilder {
         Self { columns, most_rows, groups_have_rows, arguments, accumulators, reads, texts }
     }
 
-    /// Returns the aggregate's value for a group.
     pub fn add(&mut self, aggregate: &PrimitiveAggregate) -> Expr {
         use PrimitiveAggregate::*;
         let (argument, value) = match aggregate {

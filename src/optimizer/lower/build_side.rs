@@ -30,7 +30,6 @@ pub struct BuildSide {
     index: Index,
     /// What a candidate must meet to be a build row at all.
     pub conditions: Vec<Expr>,
-    /// One for each of the join's keys.
     pub keys: Vec<Expr>,
     /// A bit for each row, if the join needs to know which have matched.
     pub marks: Option<Expr>,

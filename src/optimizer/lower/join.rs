@@ -12,7 +12,6 @@ use crate::ir::{
 };
 use crate::optimizer::builder::ProgramBuilder;
 
-/// Returns the join's rows, with the columns of its layout.
 pub fn probe_side(
     mut input: Pipelines,
     build: &BuildSide,

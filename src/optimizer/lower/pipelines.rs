@@ -106,18 +106,15 @@ impl Pipelines {
         !self.0.iter().any(|pipeline| pipeline.source.is_streamed())
     }
 
-    /// A stage that gives all the columns to `sink`.
     pub fn into_stage(self, sink: Sink) -> PipelineStage {
         let columns = self.columns().iter().map(|column| (column.ty, column.properties)).collect();
         PipelineStage { pipelines: self.0, columns, sink }
     }
 
-    /// A stage that runs only for its effects.
     pub fn into_effects(self) -> PipelineStage {
         self.project(&[]).into_stage(Sink::Discard { is_optional: false })
     }
 
-    /// A stage that sends the rows to the host.
     pub fn into_output(mut self) -> PipelineStage {
         let stays_in_order = matches!(&self.0[..], [only] if only.is_row_for_row());
         let order_columns = if stays_in_order { 0 } else { self.expose_order() };

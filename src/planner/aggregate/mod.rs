@@ -157,7 +157,6 @@ fn from_rows(
     Ok((nodes, states))
 }
 
-/// Translates the arguments and the `FILTER` of a call.
 fn arguments(
     call: &AggregateCall,
     filter: Option<&PhysicalExprRef>,

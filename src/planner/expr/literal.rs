@@ -13,7 +13,6 @@ use datafusion::physical_plan::ColumnarValue;
 use crate::column::{Type, to_plain};
 use crate::ir::{Literal, Scalar};
 
-/// `None` unless it is a literal or a scalar subquery.
 pub fn translate(expr: &PhysicalExprRef) -> Option<Literal> {
     if !expr.is::<ScalarSubqueryExpr>() {
         return known(expr).map(Literal::Known);

@@ -43,7 +43,6 @@ impl Input {
         self.running.as_ref().is_some_and(|running| running.uploads.is_closed())
     }
 
-    /// Starts the plan, unless it has started.
     pub fn start(&mut self, gpu: &Gpu, context: &Arc<TaskContext>) {
         self.running.get_or_insert_with(|| Running::new(&self.plan, gpu, context));
     }
@@ -94,7 +93,6 @@ fn lost(_: RecvError) -> DataFusionError {
     exec_datafusion_err!("the thread that was uploading a chunk has gone")
 }
 
-/// Coalesces one partition's batches into chunks.
 async fn drain(
     mut stream: SendableRecordBatchStream,
     chunk_rows: usize,

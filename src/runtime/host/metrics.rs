@@ -17,9 +17,7 @@ pub struct RegionMetrics {
     /// Of the operators below the top whose rows are counted.
     fused: Vec<ExecutionPlanMetricsSet>,
     pipelines: Vec<Arc<PipelineMetric>>,
-    /// Waiting for admission.
     pub queue_time: Time,
-    /// Waiting for all the kernels to be ready.
     pub compile_time: Time,
     kernel_launches: Count,
     kernel_time: Time,

@@ -13,7 +13,6 @@ use futures::executor::block_on_stream;
 
 use super::memory::HostMemory;
 
-/// What the spill partitions of one run share.
 pub struct SpillStorage {
     context: Arc<TaskContext>,
     pub memory: HostMemory,

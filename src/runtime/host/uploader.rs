@@ -18,7 +18,6 @@ use crate::error::Result;
 /// One queued, one being made and one waiting on the device keep a core busy.
 const CHUNKS_PER_CORE: usize = 3;
 
-/// A chunk on its way.
 pub struct Upload {
     /// If its worker dies, waiting for it fails.
     pub chunk: oneshot::Receiver<Result<PrefetchedChunk>>,

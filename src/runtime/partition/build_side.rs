@@ -43,7 +43,6 @@ pub struct Batch {
 }
 
 impl Tree {
-    /// A leaf for each partition.
     pub fn of(partitions: Vec<SpillPartition>, row_bytes: usize, batch_bytes: usize) -> Vec<Self> {
         let total: usize = partitions.iter().map(|partition| partition.bytes(row_bytes)).sum();
         let leaf = |partition: SpillPartition| {

@@ -16,7 +16,6 @@ use crate::column::{ChunkCoalescer, HostRows};
 use crate::device::{CORES, THREAD_POOL};
 use crate::runtime::host::ExecutionContext;
 
-/// The most partitions that rows are split into at a time.
 pub const FAN_OUT: usize = 16;
 
 #[derive(Clone, Copy)]

@@ -23,7 +23,6 @@ pub struct SpillPartition {
     pub sizes: Vec<Size>,
     /// How many times these rows have been partitioned by their hash.
     pub level: u32,
-    /// Whether its last column has any value.
     pub has_key: bool,
 }
 
@@ -39,7 +38,6 @@ impl Size {
     }
 }
 
-/// A chunk, and the record batches that it was made of.
 pub struct Upload {
     pub chunk: PrefetchedChunk,
     pub batches: Vec<RecordBatch>,

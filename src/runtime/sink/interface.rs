@@ -23,7 +23,6 @@ pub trait Sink {
         Vec::new()
     }
 
-    /// Whether its state may end as [`SinkStatus::Overflowed`].
     fn may_restart(&self) -> bool {
         false
     }
@@ -124,7 +123,6 @@ pub struct SinkLimits {
     pub guaranteed_bytes: usize,
     /// No more rows than this will reach it.
     pub most_rows: usize,
-    /// How many times the stage has started again.
     pub restarts: u32,
     /// How many times its rows have been partitioned by their hash.
     pub level: u32,

@@ -33,7 +33,6 @@ pub fn append_code(pipeline: &Pipeline, may_place: bool) -> SinkCode {
     SinkCode { per_row, places_rows, may_suspend: true, ..SinkCode::default() }
 }
 
-/// The kernel that copies a stage's strings, if it stores any.
 pub fn text_source(stage: &PipelineStage) -> Option<String> {
     stage.types().contains(&Type::Text).then(|| MOVE_TEXT_SOURCE.into())
 }
@@ -45,7 +44,6 @@ pub struct RowBuffer {
     heaps: Vec<Buffer>,
     /// What its sink keeps elsewhere for each row of capacity.
     extra_row_bytes: usize,
-    /// The rows that have gone to the host.
     rows_cleared: usize,
 }
 
@@ -179,7 +177,6 @@ impl RowBuffer {
         Ok(self.store.reserve(if was_full { chunk } else { 0 })?)
     }
 
-    /// Drops its rows, and frees their memory.
     pub fn release(&mut self) -> Result<()> {
         self.heaps.clear();
         self.store.clear();

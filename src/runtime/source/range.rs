@@ -8,7 +8,6 @@ use super::interface::{Morsel, Source};
 use crate::runtime::launcher::Work;
 use crate::runtime::run::Run;
 
-/// The rows that are left.
 pub struct RangeSource(pub Range<usize>);
 
 impl Source for RangeSource {

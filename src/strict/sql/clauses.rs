@@ -21,7 +21,6 @@ const SAMPLE: &str = "TABLESAMPLE. For a tenth of the rows, use WHERE random() <
 
 pub struct Clauses<'a>(pub &'a SessionState);
 
-/// Refuses the first of `clauses` that is present.
 fn refuse<const N: usize>(clauses: [(bool, &str); N]) -> Flow {
     let found = clauses.into_iter().find(|(is_present, _)| *is_present);
     found

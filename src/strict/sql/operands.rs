@@ -21,7 +21,6 @@ use datafusion::logical_expr::{
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 
-/// Plans a statement with wide operands.
 pub async fn plan(statement: Statement, state: &SessionState) -> Result<LogicalPlan> {
     match plan_arithmetic(statement.clone(), state).await {
         // A planner of calls cannot see types, so it is used only once one is known to be missing.

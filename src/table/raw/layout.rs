@@ -79,7 +79,6 @@ impl Layout {
         self.bucket_bytes / self.slot_bytes()
     }
 
-    /// How many keys this many buckets hold.
     pub fn capacity(&self, buckets: usize) -> usize {
         ((buckets * self.bucket_slots()) as f64 * self.load) as usize
     }

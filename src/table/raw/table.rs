@@ -129,7 +129,6 @@ impl RawTable {
         self.indices_in_use = false;
     }
 
-    /// Updates the counts with what a kernel did.
     pub fn record(&mut self, changes: Changes) {
         self.len = self.len + changes.filled as usize - changes.erased as usize;
         self.erased += changes.erased as usize;
@@ -280,7 +279,6 @@ impl RawTable {
     }
 }
 
-/// Columns of keys and values on the device.
 pub struct PairList {
     pub keys: Buffer,
     pub values: Buffer,

@@ -14,7 +14,6 @@ use crate::*;
 /// With this, about a thousand keys are too many to combine.
 pub const SMALL_L2_BYTES: usize = 32 << 10;
 
-/// The device as it is.
 pub fn gpu() -> &'static Gpu {
     static GPU: LazyLock<Gpu> = LazyLock::new(|| GpuOptions::default().open_for_tests(1));
     &GPU

@@ -30,7 +30,6 @@ pub fn reader(state: &SessionState, format: Format) -> Arc<dyn FileFormat> {
     }
 }
 
-/// The columns of all the files.
 pub async fn schema(state: &SessionState, files: &Files) -> Result<SchemaRef> {
     let &Files { format, ref paths, .. } = files;
     let reader = reader(state, format);

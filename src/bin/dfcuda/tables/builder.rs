@@ -26,7 +26,6 @@ use super::{binary, csv, json};
 use crate::messages::cannot_read;
 
 enum Reader {
-    /// DataFusion's own.
     Native(Arc<dyn FileFormat>),
     /// Cleans the rows of these chunks during each scan.
     Cleaning(Vec<Chunk>),

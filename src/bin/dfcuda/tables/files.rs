@@ -52,7 +52,6 @@ impl Files {
         Ok(Self { format, root: root.into(), paths })
     }
 
-    /// The names of the folders between the root and `file`.
     pub fn folders_of<'a>(&self, file: &'a Path) -> impl Iterator<Item = Cow<'a, str>> + use<'a> {
         let folders = file.parent().and_then(|parent| parent.strip_prefix(&self.root).ok());
         folders.into_iter().flatten().map(|name| name.to_string_lossy())
@@ -111,7 +110,6 @@ pub fn suggest_pattern(folder: &Path, example: &Path, cause: &str) -> anyhow::Er
     cannot_read(folder, format!("{cause}. {remedy}"))
 }
 
-/// The first data file at or under `path`.
 pub fn first_data_file(path: &Path) -> Option<PathBuf> {
     if !path.is_dir() {
         return Format::of(path).map(|_| path.into());

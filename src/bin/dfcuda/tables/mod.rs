@@ -32,13 +32,11 @@ pub use options::Options;
 use text::Sampling;
 use text_order::RefuseTextOrder;
 
-/// Registers one table, with the default options.
 pub async fn register(ctx: &SessionContext, name: &str, path: &Path) -> Result<()> {
     builder::register(ctx, name, &Files::find(path)?, &Options::default(), Sampling::Full).await?;
     Ok(())
 }
 
-/// The tables of `--table` and `--dir`.
 #[derive(Default)]
 pub struct Tables {
     binary: Vec<Files>,

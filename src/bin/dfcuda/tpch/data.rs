@@ -105,7 +105,6 @@ impl Data {
     }
 }
 
-/// Puts these columns on the GPU, in the place of their tables.
 pub async fn cache(
     ctx: &SessionContext,
     columns: &ReadColumns,

@@ -66,7 +66,6 @@ impl Timing {
     }
 }
 
-/// A metric's sum over a whole plan.
 fn total(plan: &dyn ExecutionPlan, metric: &str) -> usize {
     let own = plan.metrics().and_then(|set| set.sum(|other| other.value().name() == metric));
     let own = own.map_or(0, |sum| sum.as_usize());

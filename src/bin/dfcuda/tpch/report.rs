@@ -20,15 +20,12 @@ pub struct Row {
     pub number: u8,
     pub rows: usize,
     pub tested: Timing,
-    /// Stock DataFusion's median.
     pub stock: Option<Duration>,
-    /// What the answer was found to equal.
     pub checks: Vec<&'static str>,
 }
 
 pub struct Report {
     progress: ProgressBar,
-    /// The tested engine's name and its device's.
     engine: &'static str,
     device: String,
     gpu: Option<Gpu>,

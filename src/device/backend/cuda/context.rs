@@ -67,7 +67,6 @@ impl Context {
         self.handle == other.cu_ctx() as usize
     }
 
-    /// Runs driver calls with the context current on this thread.
     pub fn call<T>(&self, call: impl FnOnce(&Driver) -> Result<T, Code>) -> Result<T> {
         before_exit(|| {
             let bound = unsafe { (self.driver.cuCtxSetCurrent)(self.handle as _) }.result();

@@ -36,7 +36,6 @@ pub struct Cuda {
     properties: DeviceProperties,
     /// The compute capability, such as 90 for sm_90.
     pub architecture: i32,
-    /// The major version of CUDA that the driver supports.
     pub driver_major: i32,
 }
 

@@ -4,7 +4,6 @@ use std::sync::OnceLock;
 
 use super::driver::Code;
 
-/// A context's first sticky error, if there has been one.
 #[derive(Default)]
 pub struct StickyError(OnceLock<String>);
 

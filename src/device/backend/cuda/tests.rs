@@ -16,7 +16,6 @@ const STATIC_BYTES: c_int = 40 << 10;
 const MAX_SHARED_BYTES: c_int = 99 << 10;
 const INVALID_VALUE: Code = Code(1);
 
-/// Where memory is that has been freed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Freed {
     InStream,

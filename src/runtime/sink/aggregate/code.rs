@@ -36,7 +36,6 @@ pub fn add_to_group(state: &State, inputs: Vec<Expr>) -> impl Iterator<Item = St
     pivots.chain([Statement::new("states.add(group, $);", inputs)])
 }
 
-/// The C++ type of a group's state.
 pub fn accumulators(state: &State) -> String {
     let each = state.accumulators.iter().map(|accumulator| {
         let reduction = match accumulator.reduction {

@@ -20,7 +20,6 @@ pub struct GroupStates<'a> {
 }
 
 impl<'a> GroupStates<'a> {
-    /// The kernel that copies the states' strings, if they have any.
     pub fn text_source(state: &State) -> Option<String> {
         (!state.texts.is_empty()).then(|| MOVE_TEXT_SOURCE.into())
     }

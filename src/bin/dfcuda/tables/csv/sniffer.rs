@@ -27,7 +27,6 @@ pub struct Layout {
     /// The header's fields, trimmed. A column with no name has an empty one.
     pub names: Vec<String>,
     pub has_header: bool,
-    /// Whether anything is above the header.
     pub has_preamble: bool,
     /// The offset of the first row of data.
     pub start: u64,
@@ -325,7 +324,6 @@ fn header_like_title<'a>(rows: &'a [Row], options: &Options) -> Ambiguity<'a> {
     could_be_header.then(|| (header, format!("could be a title or the header. {GIVE_HEADER}")))
 }
 
-/// Finds a header that looks like the rows below it.
 fn header_like_data(rows: &[Row]) -> Ambiguity<'_> {
     let [header, next, ..] = rows else { return None };
     let column = header.columns().find(|&at| {

@@ -55,7 +55,6 @@ impl<'a> Record<'a> {
         }
     }
 
-    /// The first field that has more than spaces, without them.
     #[inline]
     pub fn first_value(&self) -> Option<&'a str> {
         (0..self.len()).map(|index| self.trimmed(index)).find(|text| !text.is_empty())
@@ -72,7 +71,6 @@ impl<'a> Record<'a> {
 pub struct Tokenizer {
     dialect: Dialect,
     spans: Vec<Span>,
-    /// Some value has had a line break.
     pub has_line_breaks: bool,
     /// Some field has had text after a closing quote, which Arrow would join to the value.
     pub has_loose_quotes: bool,
@@ -157,7 +155,6 @@ fn spaces<'a>(bytes: impl IntoIterator<Item = &'a u8>) -> usize {
     bytes.into_iter().take_while(|&&byte| byte == b' ').count()
 }
 
-/// The first `mark` or line break from `start` on.
 fn find(bytes: &[u8], start: usize, mark: u8) -> Option<usize> {
     Some(start + memchr::memchr3(mark, b'\n', b'\r', &bytes[start..])?)
 }

@@ -15,7 +15,6 @@ const CUT_SHORT: ParseError =
 
 type Members = Vec<(String, JsonType)>;
 
-/// The type of all the values that one field has had.
 #[derive(Default)]
 pub enum JsonType {
     #[default]
@@ -117,7 +116,6 @@ fn field<'a>(fields: &'a mut Members, name: &str, expected: usize) -> &'a mut Js
 pub struct Parser<'a> {
     text: &'a str,
     position: Position,
-    /// How many bytes have been read.
     pub at: usize,
     pub has_line_breaks: bool,
 }

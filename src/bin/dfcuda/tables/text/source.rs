@@ -95,7 +95,6 @@ impl Source {
         Ok(line)
     }
 
-    /// The file's name, and the line of a byte.
     pub fn describe(&self, offset: u64) -> String {
         let line = self.line_at(offset).map(|line| format!(": line {line}"));
         format!("{}{}", self.path.display(), line.unwrap_or_default())

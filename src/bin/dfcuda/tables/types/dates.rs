@@ -88,7 +88,6 @@ fn parse_date(text: &str, order: DateOrder) -> Option<NaiveDate> {
 pub struct DateStats {
     /// The most digits in a second's fraction, if any value has a time.
     decimals: Option<usize>,
-    /// Some year is out of reach of 64 bits of nanoseconds.
     has_far_year: bool,
     /// Arrow would not parse some as they stand.
     pub needs_normalizing: bool,
@@ -114,7 +113,6 @@ impl DateStats {
         true
     }
 
-    /// As `add_normal`, for the other forms.
     pub fn add(&mut self, text: &str) -> bool {
         let Some((date, time)) = split_time(text) else { return false };
         let dates = ORDERS.map(|order| parse_date(date, order));

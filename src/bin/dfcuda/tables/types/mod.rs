@@ -20,7 +20,6 @@ const PARSE_DATES: &str = "Correct the file, or use to_date with a format such a
 const GIVE_MARK: &str = "Give --decimal-mark point or --decimal-mark comma";
 const GIVE_ORDER: &str = "Give --date-order dmy, mdy or ymd";
 
-/// How a column's values are written.
 #[derive(Clone, Copy, Debug)]
 pub enum ValueFormat {
     Text,
@@ -48,7 +47,6 @@ impl ValueFormat {
 /// A column of mostly numbers or dates that has to be read as text, and so sorts wrongly.
 pub struct TextFallback {
     pub column: String,
-    /// The position, the value, the cause and the remedy.
     pub message: String,
     /// They are numbers or dates for sure, so not even equality of their text can be trusted.
     pub is_ambiguous: bool,
@@ -178,7 +176,6 @@ impl<'a> TypeDetector<'a> {
         }
     }
 
-    /// Reports a column of text whose values are mostly numbers or dates.
     pub fn check_text(&self, name: &str, stats: &ColumnStats) -> Option<TextFallback> {
         use Kind::{Boolean, Date, Missing, Number, Quantity, Text};
         let are_half = |count| 2 * count >= stats.present();

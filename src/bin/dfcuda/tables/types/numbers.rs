@@ -182,7 +182,6 @@ impl NumberStats {
         true
     }
 
-    /// As `add_normal`, for a number in any form.
     pub fn add(&mut self, text: &str) -> bool {
         let (point, comma) =
             (normalize(text, DecimalMark::Point), normalize(text, DecimalMark::Comma));

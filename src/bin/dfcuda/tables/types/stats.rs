@@ -25,7 +25,6 @@ pub enum Kind {
     Boolean,
     Number,
     Date,
-    /// A number with a unit.
     Quantity,
     Text,
 }
@@ -113,7 +112,6 @@ impl ColumnStats {
         }
     }
 
-    /// The first value of the first of `kinds` that has any.
     pub(super) fn example(&self, kinds: &[Kind]) -> Option<&Example> {
         kinds.iter().find_map(|&kind| self.examples[kind as usize].as_ref())
     }
