@@ -1,5 +1,3 @@
-use std::fmt;
-
 use arrow::array::ArrayRef;
 use arrow::error::ArrowError;
 
@@ -88,20 +86,14 @@ pub enum Error {
 }
 
 /// How far an insert got before it ran out of room. What the table held before remains.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
 #[non_exhaustive]
+#[display("The first {inserted} rows were inserted, and the other {not_inserted} were not")]
 pub struct Progress {
     /// This many rows from the start of the input are in the table.
     pub inserted: usize,
     /// The number of rows after those, which have had no effect.
     pub not_inserted: usize,
-}
-
-impl fmt::Display for Progress {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { inserted, not_inserted } = self;
-        write!(f, "The first {inserted} rows were inserted, and the other {not_inserted} were not")
-    }
 }
 
 fn after(progress: &Option<Progress>) -> String {

@@ -1,6 +1,5 @@
 //! Opening a device, and the state that all its users share.
 
-use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -16,7 +15,8 @@ use super::threads::CORES;
 use crate::error::Result;
 
 /// One GPU. Clones share its memory limit and its compiled kernels.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Gpu({:?})", self.name())]
 pub struct Gpu(pub(super) Arc<Device>);
 
 pub(super) struct Device {
@@ -110,12 +110,6 @@ impl Gpu {
 
     pub(crate) fn properties(&self) -> DeviceProperties {
         self.0.properties
-    }
-}
-
-impl fmt::Debug for Gpu {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Gpu").field(&self.name()).finish()
     }
 }
 

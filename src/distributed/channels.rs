@@ -8,8 +8,7 @@ use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use async_trait::async_trait;
-use datafusion::common::config_datafusion_err;
-use datafusion::error::{DataFusionError, Result};
+use datafusion::common::{DataFusionError, Result, config_datafusion_err};
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};

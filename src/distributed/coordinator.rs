@@ -5,9 +5,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::catalog::Session;
 use datafusion::common::display::{PlanType, StringifiedPlan};
-use datafusion::common::plan_err;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::error::{DataFusionError, Result};
+use datafusion::common::{DataFusionError, Result, plan_err};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::{ExplainFormat, LogicalPlan};
@@ -26,7 +25,7 @@ use super::{rules, scans};
 use crate::GpuConfig;
 use crate::functions::Refusal;
 use crate::operators::PlanRef;
-use crate::planner::{CountingPlanner, decline, is_any_join_or_aggregate};
+use crate::planner::{CountingPlanner, decline, is_offloadable, is_other_join};
 use crate::session::{Cluster, is_coordinator};
 
 const STAYS: &str = "the query runs on the coordinator";
@@ -112,7 +111,7 @@ impl Coordinator {
             if node.is_network_boundary() {
                 return Ok(TreeNodeRecursion::Jump);
             }
-            if is_any_join_or_aggregate(node) && !merges_workers_totals(node) {
+            if (is_offloadable(node) || is_other_join(node)) && !merges_workers_totals(node) {
                 decline(node, &config, &why_here)?;
             }
             Ok(TreeNodeRecursion::Continue)

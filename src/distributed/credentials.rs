@@ -2,8 +2,7 @@
 
 use std::{env, fs};
 
-use datafusion::common::{config_datafusion_err, config_err};
-use datafusion::error::Result;
+use datafusion::common::{Result, config_datafusion_err, config_err};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use tonic::codegen::http::header::AUTHORIZATION;

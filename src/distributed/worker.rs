@@ -1,12 +1,10 @@
 //! Serves a GPU to coordinators.
 
-use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use datafusion::common::{config_datafusion_err, config_err};
-use datafusion::error::{DataFusionError, Result};
+use datafusion::common::{DataFusionError, Result, config_datafusion_err, config_err};
 use datafusion::execution::SessionStateBuilder;
 use datafusion_distributed::{DistributedExt, Worker, WorkerQueryContext};
 use futures::{TryFutureExt, future};
@@ -41,7 +39,9 @@ type Extend = Box<dyn Fn(SessionStateBuilder) -> SessionStateBuilder + Send + Sy
 /// # Ok(())
 /// # }
 /// ```
+#[derive(derive_more::Debug)]
 #[must_use]
+#[debug("GpuWorker {{ rule: {rule:?}, .. }}")] // An `Identity` would show its key.
 pub struct GpuWorker {
     rule: Arc<GpuRule>,
     credentials: Option<WorkerCredentials>,
@@ -120,12 +120,5 @@ impl GpuWorker {
         let guarded = InterceptedService::new(service, move |call| credentials.admit(call));
         let serving = server.serve_with_incoming(guarded, incoming.with_nodelay(Some(true)));
         Ok((url, serving.map_err(|error| DataFusionError::External(error.into()))))
-    }
-}
-
-// By hand, because an `Identity` shows its key.
-impl fmt::Debug for GpuWorker {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("GpuWorker").field("rule", &self.rule).finish_non_exhaustive()
     }
 }

@@ -1,13 +1,13 @@
 //! What an expression must know of a function that it calls.
 
-use std::fmt;
-
 use arrow::error::ArrowError;
 
 use super::properties::Interval;
 use crate::column::Type;
 
 /// Describes a device function in `kernels/dfcuda/sql`. Kernels rely on what it promises.
+#[derive(derive_more::Debug)]
+#[debug("{name}")]
 pub struct Function {
     /// The device function's name, which also tells one descriptor from another.
     pub name: &'static str,
@@ -89,12 +89,6 @@ impl Function {
 impl PartialEq for Function {
     fn eq(&self, other: &Self) -> bool {
         self.name == other.name
-    }
-}
-
-impl fmt::Debug for Function {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name)
     }
 }
 

@@ -1,6 +1,5 @@
 //! Constant values, which reach kernels as data and never as source text.
 
-use std::fmt;
 use std::sync::Arc;
 
 use crate::{Error, Result};
@@ -13,11 +12,11 @@ pub enum Scalar {
     Text(Vec<u8>),
 }
 
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
 pub enum Literal {
     Known(Scalar),
     /// Known by the time the program runs, like a scalar subquery's result.
-    Deferred(Arc<dyn Fn() -> Option<Scalar> + Send + Sync>),
+    Deferred(#[debug(skip)] Arc<dyn Fn() -> Option<Scalar> + Send + Sync>),
 }
 
 impl PartialEq for Literal {
@@ -26,15 +25,6 @@ impl PartialEq for Literal {
             (Self::Known(a), Self::Known(b)) => a == b,
             (Self::Deferred(a), Self::Deferred(b)) => Arc::ptr_eq(a, b),
             _ => false,
-        }
-    }
-}
-
-impl fmt::Debug for Literal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Known(scalar) => scalar.fmt(f),
-            Self::Deferred(_) => f.write_str("Deferred"),
         }
     }
 }

@@ -6,8 +6,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::{fmt, mem};
 
 use datafusion::common::stats::Precision;
-use datafusion::common::{Statistics, assert_eq_or_internal_err, exec_datafusion_err};
-use datafusion::error::Result;
+use datafusion::common::{Result, Statistics, assert_eq_or_internal_err, exec_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan, PlanProperties};
@@ -24,6 +23,8 @@ use crate::runtime::{self, Connections};
 type Downcast = fn(&dyn ExecutionPlan) -> Option<&Arc<GpuNode>>;
 
 /// Reads all partitions of its inputs, and spreads its rows over its own partitions at will.
+#[derive(derive_more::Debug)]
+#[debug("{{ details: {:?}, inputs: {children:?} }}", region.operator.details)]
 pub struct GpuNode {
     pub region: Arc<Region>,
     pub children: Vec<PlanRef>,
@@ -184,14 +185,5 @@ impl GpuNode {
             DisplayFormatType::TreeRender => f.write_str(&details.join("\n")),
             _ => write!(f, "{name}: {}", details.join(", ")),
         }
-    }
-}
-
-impl fmt::Debug for GpuNode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_map()
-            .entries(self.region.operator.details.iter().map(|(name, value)| (name, value)))
-            .entry(&"inputs", &self.children)
-            .finish()
     }
 }

@@ -1,7 +1,6 @@
 //! The columns of a bound plan. Each has one id in the whole tree, so that nodes can move.
 
 use std::collections::BTreeSet;
-use std::ops::Index;
 use std::sync::Arc;
 
 use super::cardinality::selectivity;
@@ -21,16 +20,8 @@ pub struct Column {
     pub resident: Option<Arc<ResidentColumn>>,
 }
 
-#[derive(Default)]
+#[derive(Default, derive_more::Index)]
 pub struct Columns(Vec<Column>);
-
-impl Index<Id> for Columns {
-    type Output = Column;
-
-    fn index(&self, id: Id) -> &Column {
-        &self.0[id]
-    }
-}
 
 impl Columns {
     pub fn add(&mut self, ty: Type, range: Option<Interval>, distinct: f64) -> &mut Column {

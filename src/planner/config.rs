@@ -1,21 +1,20 @@
 //! The `gpu.*` settings.
 
 use std::any::Any;
-use std::fmt;
 use std::str::FromStr;
 use std::sync::mpsc::Sender;
 
 use datafusion::common::config::{
     ConfigEntry, ConfigExtension, ConfigField, ConfigOptions, ExtensionOptions,
 };
-use datafusion::common::config_err;
-use datafusion::error::{DataFusionError, Result};
+use datafusion::common::{DataFusionError, Result, config_err};
 
 use super::cpu_reason::CpuReason;
 
 /// When to use the GPU: the `gpu.mode` setting.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, derive_more::Display)]
 #[non_exhaustive]
+#[display(rename_all = "lowercase")]
 pub enum GpuMode {
     /// Where it is supported and expected to be faster.
     #[default]
@@ -26,17 +25,6 @@ pub enum GpuMode {
     Require,
     /// Never: stock DataFusion.
     Off,
-}
-
-impl fmt::Display for GpuMode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Auto => "auto",
-            Self::Always => "always",
-            Self::Require => "require",
-            Self::Off => "off",
-        })
-    }
 }
 
 impl FromStr for GpuMode {

@@ -3,8 +3,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use datafusion::common::plan_err;
-use datafusion::error::Result;
+use datafusion::common::{Result, plan_err};
 use datafusion::physical_plan::displayable;
 
 use super::config::{GpuConfig, GpuMode};

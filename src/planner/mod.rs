@@ -30,6 +30,6 @@ pub use rule::GpuRule;
 pub(crate) use {
     fallback::decline,
     nodes::as_gpu_node,
-    physical::{files, is_any_join_or_aggregate, partitions},
+    physical::{files, is_offloadable, is_other_join, partitions},
     rewrite::Replacements,
 };

@@ -41,11 +41,6 @@ pub fn is_other_join(plan: &PlanRef) -> bool {
         || plan.is::<SymmetricHashJoinExec>()
 }
 
-#[cfg(feature = "distributed")]
-pub fn is_any_join_or_aggregate(plan: &PlanRef) -> bool {
-    is_offloadable(plan) || is_other_join(plan)
-}
-
 pub fn check_bounded_inputs(plan: &dyn ExecutionPlan) -> Supported<()> {
     if plan.children().iter().any(|child| child.boundedness().is_unbounded()) {
         refuse!("its input is unbounded");

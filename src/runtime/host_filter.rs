@@ -10,9 +10,8 @@ use arrow::array::{
 use arrow::compute::{concat, take};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use arrow::error::ArrowError;
-use datafusion::common::JoinSide;
 use datafusion::common::cast::as_boolean_array;
-use datafusion::error::Result;
+use datafusion::common::{JoinSide, Result};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::joins::utils::JoinFilter;

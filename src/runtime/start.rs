@@ -3,8 +3,7 @@
 use std::sync::{Arc, mpsc};
 use std::{io, thread};
 
-use datafusion::common::exec_datafusion_err;
-use datafusion::error::Result;
+use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion::physical_plan::{ExecutionPlan, PlanProperties};

@@ -2,8 +2,7 @@
 
 use std::sync::{Arc, mpsc};
 
-use datafusion::common::plan_err;
-use datafusion::error::Result;
+use datafusion::common::{Result, plan_err};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::DataFrame;
 

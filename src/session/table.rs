@@ -1,6 +1,5 @@
 //! The `TableProvider` over a snapshot.
 
-use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{ArrayData, make_array};
@@ -10,9 +9,9 @@ use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::stats::Precision;
 use datafusion::common::{
-    ColumnStatistics, Constraints, DFSchemaRef, ScalarValue, Statistics, plan_err, project_schema,
+    ColumnStatistics, Constraints, DFSchemaRef, Result, ScalarValue, Statistics, plan_err,
+    project_schema,
 };
-use datafusion::error::Result;
 use datafusion::logical_expr::dml::{InsertOp, MergeIntoClause};
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::coop::CooperativeExec;
@@ -29,6 +28,8 @@ use crate::planner::cached_scan;
 /// Any context may register it. CPU operators, and those of another [`Gpu`](crate::Gpu), get its
 /// rows through the host. The memory is freed when the last context, plan and query that use it
 /// are gone.
+#[derive(derive_more::Debug)]
+#[debug("ResidentTable {{ rows: {}, device_bytes: {}, .. }}", self.rows(), self.device_bytes())]
 pub struct ResidentTable {
     pub(super) snapshot: Snapshot,
     /// What a refresh reads.
@@ -46,16 +47,6 @@ impl ResidentTable {
     /// The device memory that it holds, which counts against its [`Gpu`](crate::Gpu)'s limit.
     pub fn device_bytes(&self) -> usize {
         self.snapshot.columns.iter().map(|column| column.device_bytes()).sum()
-    }
-}
-
-impl fmt::Debug for ResidentTable {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ResidentTable")
-            .field("gpu", &self.snapshot.gpu)
-            .field("rows", &self.rows())
-            .field("device_bytes", &self.device_bytes())
-            .finish_non_exhaustive()
     }
 }
 

@@ -3,14 +3,15 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, AsArray, PrimitiveArray};
-use arrow::array::{Datum, downcast_integer};
+use arrow::array::{
+    ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, AsArray, Datum, PrimitiveArray,
+    downcast_integer,
+};
 use arrow::compute::kernels::numeric::{add, mul, neg, sub};
 use arrow::compute::try_binary;
 use arrow::datatypes::{ArrowNativeType, DataType, Field, FieldRef};
 use arrow::error::ArrowError;
-use datafusion::common::{ScalarValue, internal_err};
-use datafusion::error::Result;
+use datafusion::common::{Result, ScalarValue, internal_err};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, Operator, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDFImpl, Signature,
 };

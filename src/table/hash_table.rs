@@ -1,6 +1,5 @@
 //! The typed front of the table, and its builder.
 
-use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
@@ -34,6 +33,8 @@ use crate::error::{Error, Result};
 /// assert_eq!(found.iter().collect::<Vec<_>>(), [Some(40), None]);
 /// # Ok::<(), datafusion_cuda::Error>(())
 /// ```
+#[derive(derive_more::Debug)]
+#[debug("HashTable {{ len: {}, .. }}", raw.len())]
 pub struct HashTable<K, V, R, P = RobinHood> {
     pub(super) raw: RawTable,
     parameters: PhantomData<(K, V, R, P)>,
@@ -270,12 +271,6 @@ fn to_bits(bytes: &[u8]) -> BooleanBuffer {
     BooleanBuffer::collect_bool(bytes.len(), |row| bytes[row] != 0)
 }
 
-impl<K, V, R, P> fmt::Debug for HashTable<K, V, R, P> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("HashTable").field("len", &self.raw.len()).finish_non_exhaustive()
-    }
-}
-
 /// Makes a [`HashTable`]. It comes from [`HashTable::builder`].
 ///
 /// ```no_run
@@ -289,7 +284,9 @@ impl<K, V, R, P> fmt::Debug for HashTable<K, V, R, P> {
 ///     .build(&Gpu::open(0)?)?;
 /// # Ok::<(), datafusion_cuda::Error>(())
 /// ```
+#[derive(derive_more::Debug)]
 #[must_use]
+#[debug("HashTableBuilder {{ capacity: {keys}, .. }}")]
 pub struct HashTableBuilder<K, V, R, P = RobinHood> {
     layout: Layout,
     keys: usize,
@@ -366,11 +363,5 @@ impl<K: Key, V: Value, R: Reduction, P: Policy> HashTableBuilder<K, V, R, P> {
         gpu.prepare_modules(&[self.layout.access_source(), self.layout.combine_source()])?;
         let raw = RawTable::new(&stream, self.layout, self.keys)?;
         Ok(HashTable { raw, parameters: PhantomData })
-    }
-}
-
-impl<K, V, R, P> fmt::Debug for HashTableBuilder<K, V, R, P> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("HashTableBuilder").field("capacity", &self.keys).finish_non_exhaustive()
     }
 }

@@ -1,6 +1,5 @@
 //! Compiles and launches a user's own kernel.
 
-use std::fmt;
 use std::sync::Arc;
 
 use bytemuck::Pod;
@@ -30,7 +29,8 @@ use crate::error::{Error, Result};
 /// unsafe { arguments.launch(1, 32) }?;
 /// # Ok::<(), datafusion_cuda::Error>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Kernel({name:?})")]
 pub struct Kernel {
     stream: Stream,
     module: Module,
@@ -58,17 +58,13 @@ impl Kernel {
     }
 }
 
-impl fmt::Debug for Kernel {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Kernel").field(&self.name).finish()
-    }
-}
-
 /// Holds an argument's memory until the kernel is queued, and then brings its results back.
 type Finisher<'a> = Box<dyn FnOnce() -> Result<()> + 'a>;
 
 /// A [`Kernel`]'s arguments, in order. An error in one of them is returned by [`Self::launch`].
+#[derive(derive_more::Debug)]
 #[must_use]
+#[debug("KernelArguments {{ kernel: {kernel:?}, .. }}")]
 pub struct KernelArguments<'a> {
     kernel: &'a Kernel,
     bytes: Vec<Vec<u8>>,
@@ -174,11 +170,5 @@ impl<'a> KernelArguments<'a> {
             Err(error) => _ = self.error.get_or_insert(error),
         }
         self
-    }
-}
-
-impl fmt::Debug for KernelArguments<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("KernelArguments").field("kernel", self.kernel).finish_non_exhaustive()
     }
 }

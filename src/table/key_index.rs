@@ -1,6 +1,5 @@
 //! Dense numbers for keys of any size. The kernels are in `bulk/wide.cuh`.
 
-use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Range;
 
@@ -35,6 +34,8 @@ const MAX_ITEM_BYTES: usize = 1024;
 /// assert_eq!(indices.values(), &[0, 1, 0]);
 /// # Ok::<(), datafusion_cuda::Error>(())
 /// ```
+#[derive(derive_more::Debug)]
+#[debug("KeyIndex {{ len: {}, .. }}", table.len())]
 pub struct KeyIndex<K> {
     table: RawTable,
     kernels: Module,
@@ -269,12 +270,6 @@ impl<K: Pod> KeyIndex<K> {
             indices,
             ..WideKeyArgs::default()
         }
-    }
-}
-
-impl<K> fmt::Debug for KeyIndex<K> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("KeyIndex").field("len", &self.table.len()).finish_non_exhaustive()
     }
 }
 

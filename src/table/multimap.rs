@@ -1,6 +1,5 @@
 //! A hash join on keys alone, for an engine that has its own columns.
 
-use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Range;
 
@@ -48,6 +47,8 @@ pub enum JoinKind {
 /// }
 /// # Ok::<(), datafusion_cuda::Error>(())
 /// ```
+#[derive(derive_more::Debug)]
+#[debug("Multimap {{ keys: {}, .. }}", raw.first_rows.len())]
 pub struct Multimap<K> {
     raw: RawMultimap,
     key: PhantomData<K>,
@@ -151,15 +152,11 @@ impl<K: Key> Multimap<K> {
     }
 }
 
-impl<K> fmt::Debug for Multimap<K> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Multimap").field("keys", &self.raw.first_rows.len()).finish_non_exhaustive()
-    }
-}
-
 /// The results of [`Multimap::probe`], to be retrieved in chunks.
 ///
 /// They come in the order of their probe rows. One probe row's come in no particular order.
+#[derive(derive_more::Debug)]
+#[debug("Matches {{ remaining: {}, .. }}", self.remaining())]
 pub struct Matches<'a> {
     map: &'a RawMultimap,
     /// `first` is the next result.
@@ -205,11 +202,5 @@ impl Matches<'_> {
         })?;
         self.args.first += count as u64;
         Ok(count)
-    }
-}
-
-impl fmt::Debug for Matches<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Matches").field("remaining", &self.remaining()).finish_non_exhaustive()
     }
 }

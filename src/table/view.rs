@@ -1,6 +1,5 @@
 //! Lends a table to a user's kernel, and takes in what the kernel did. See `table/borrowed.cuh`.
 
-use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef};
@@ -13,7 +12,9 @@ use crate::error::{Error, Result};
 
 /// A table as an argument of a [`Kernel`](super::Kernel). It comes from
 /// [`HashTable::view`](super::HashTable::view).
+#[derive(derive_more::Debug)]
 #[must_use]
+#[debug("TableView {{ inserts: {inserts}, .. }}")]
 pub struct TableView<'a> {
     pub(super) table: &'a mut RawTable,
     inserts: usize,
@@ -28,12 +29,6 @@ impl<'a> TableView<'a> {
             Ok([Arc::new(keys), Arc::new(V::array(list.values.read(count)?, None))])
         };
         Self { table, inserts, download }
-    }
-}
-
-impl fmt::Debug for TableView<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TableView").field("inserts", &self.inserts).finish_non_exhaustive()
     }
 }
 

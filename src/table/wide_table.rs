@@ -1,6 +1,5 @@
 //! A table whose keys and values are of any size.
 
-use std::fmt;
 use std::marker::PhantomData;
 
 use bytemuck::Pod;
@@ -31,6 +30,8 @@ const WINNERS: usize = 1;
 /// assert_eq!(colours.get(&[[0, 1, 2, 3], [9; 4]])?, [Some([1.0, 0.5, 0.0]), None]);
 /// # Ok::<(), datafusion_cuda::Error>(())
 /// ```
+#[derive(derive_more::Debug)]
+#[debug("WideTable {{ index: {:?}, .. }}", self.index)]
 pub struct WideTable<K, V, R = Replace> {
     index: KeyIndex<K>,
     kernels: Module,
@@ -147,11 +148,5 @@ impl<K: Pod, V: Pod, R: WideReduction> WideTable<K, V, R> {
             values.finish(values_to)?;
             indices.finish(indices_to)
         })
-    }
-}
-
-impl<K, V, R> fmt::Debug for WideTable<K, V, R> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("WideTable").field("index", &self.index).finish_non_exhaustive()
     }
 }

@@ -1,6 +1,5 @@
 //! A whole column that stays on the device between queries.
 
-use std::fmt;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -8,6 +7,8 @@ use crate::column::args::Resident;
 use crate::column::types::Type;
 use crate::device::Buffer;
 
+#[derive(derive_more::Debug)]
+#[debug("{rows} rows of {ty:?}")]
 pub struct ResidentColumn {
     pub ty: Type,
     pub rows: usize,
@@ -90,11 +91,5 @@ impl ResidentColumn {
 impl PartialEq for ResidentColumn {
     fn eq(&self, other: &Self) -> bool {
         std::ptr::eq(self, other)
-    }
-}
-
-impl fmt::Debug for ResidentColumn {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} rows of {:?}", self.rows, self.ty)
     }
 }

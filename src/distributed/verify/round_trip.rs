@@ -4,9 +4,8 @@
 use std::sync::{Arc, OnceLock};
 
 use datafusion::catalog::Session;
-use datafusion::common::internal_err;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::error::Result;
+use datafusion::common::{Result, internal_err};
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
 use datafusion_distributed::{
     DistributedExt, DistributedLeafExec, MaybeEncoded, SetPlanRequest, TaskKey, Worker,

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::common::exec_err;
-use datafusion::error::Result;
+use datafusion::common::{Result, exec_err};
 use datafusion::execution::TaskContext;
 use futures::executor::block_on;
 

@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use datafusion::common::exec_datafusion_err;
 use datafusion::common::runtime::JoinSet;
-use datafusion::error::{DataFusionError, Result};
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::TryStreamExt;
 use tokio::sync::mpsc;
-use tokio::sync::oneshot::error::RecvError;
 use tokio::task::JoinError;
 
 use super::uploader::{Upload, Uploader};
@@ -56,6 +54,7 @@ impl Input {
                 biased;
                 // The rows from before a partition's error come first: they may satisfy a LIMIT.
                 Some(mut upload) = uploads.recv() => {
+                    let lost = |_| exec_datafusion_err!("the thread that was uploading a chunk has gone");
                     let chunk = (&mut upload.chunk).await.map_err(lost)??;
                     self.rows_read += chunk.rows();
                     return Ok(Some(chunk));
@@ -87,10 +86,6 @@ impl Running {
 
 pub fn task_failed(error: JoinError) -> DataFusionError {
     DataFusionError::ExecutionJoin(Box::new(error))
-}
-
-fn lost(_: RecvError) -> DataFusionError {
-    exec_datafusion_err!("the thread that was uploading a chunk has gone")
 }
 
 async fn drain(

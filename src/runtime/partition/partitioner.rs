@@ -8,8 +8,7 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::compute::{cast, concat_batches, take_record_batch};
 use arrow::datatypes::{DataType, UInt64Type};
 use arrow::error::ArrowError;
-use datafusion::common::internal_datafusion_err;
-use datafusion::error::Result;
+use datafusion::common::{Result, internal_datafusion_err};
 
 use super::spill_partition::SpillPartition;
 use crate::column::{ChunkCoalescer, HostRows};

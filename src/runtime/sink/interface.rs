@@ -108,12 +108,6 @@ pub enum SinkStatus {
     Overflowed,
 }
 
-impl SinkStatus {
-    pub fn wants_rows(self) -> bool {
-        matches!(self, Self::NeedsInput | Self::Frozen)
-    }
-}
-
 /// A stage this many times smaller than a batch is not worth spilling.
 const SMALL_STAGES_PER_BATCH: usize = 16;
 

@@ -2,8 +2,7 @@
 
 use datafusion::error::Result;
 
-use crate::column::{Chunk, PrefetchedChunk};
-use crate::device::Stream;
+use crate::column::Chunk;
 use crate::runtime::launcher::Work;
 use crate::runtime::run::Run;
 
@@ -17,14 +16,4 @@ pub struct Morsel {
     pub work: Work,
     /// Their memory, if it lasts only until they have gone through the pipeline.
     pub chunk: Option<Chunk>,
-}
-
-impl Morsel {
-    /// `rows_read` counts the source's rows, and so gives each its number.
-    pub fn of_chunk(chunk: PrefetchedChunk, stream: &Stream, rows_read: &mut u64) -> Result<Self> {
-        let chunk = chunk.move_to(stream)?;
-        let work = Work::in_chunk(&chunk, *rows_read);
-        *rows_read += chunk.rows as u64;
-        Ok(Self { work, chunk: Some(chunk) })
-    }
 }

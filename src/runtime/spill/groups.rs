@@ -8,7 +8,7 @@ use crate::runtime::executor::{execute, fill};
 use crate::runtime::partition::SpillPartition;
 use crate::runtime::run::{Outcome, Run, SpilledGroups};
 use crate::runtime::sink::{self, SinkLimits};
-use crate::runtime::source::SpilledSource;
+use crate::runtime::source;
 
 /// Calls `visit` with each batch of groups on the device. Groups have one reader that is not
 /// optional, so they are kept, and returned, only if it may start again.
@@ -25,7 +25,7 @@ pub fn scan_groups(
         let limits = SinkLimits::for_partition(&run.stream, rows.rows(), rows.level);
         let state = fill(run, sink.as_ref(), &kernel, limits, |run, state| {
             let uploads = rows.upload(run.stream.gpu(), &pipeline.columns, Vec::new())?;
-            execute(run, &pipeline, &kernel, &mut SpilledSource::new(uploads), state)
+            execute(run, &pipeline, &kernel, &mut source::spilled(uploads), state)
         })?;
         state.finish(run)
     };

@@ -20,8 +20,9 @@ use crate::runtime::partition::{
     FAN_OUT, Leaf, Partitioning, SpillPartition, SpilledBuild, Tree, repartition,
 };
 use crate::runtime::run::{Outcome, Run};
+use crate::runtime::sink::SinkStatus::{Finished, Overflowed};
 use crate::runtime::sink::{self, BuildState, SinkLimits, SinkState};
-use crate::runtime::source::SpilledSource;
+use crate::runtime::source;
 
 /// Calls `visit` with each batch of build rows on the device.
 pub fn scan_build(
@@ -70,7 +71,7 @@ impl GraceJoin<'_> {
     ) -> Result<()> {
         let batch_bytes = run.stream.batch_bytes().max(1);
         for (tree, probe) in trees.iter_mut().zip(probes) {
-            if probe.rows() == 0 || !self.sink.status().wants_rows() {
+            if probe.rows() == 0 || matches!(self.sink.status(), Finished | Overflowed) {
                 continue;
             }
             if matches!(tree, Tree::Leaf(leaf) if leaf.is_worth_repartitioning(probe.rows(), batch_bytes))
@@ -110,9 +111,8 @@ impl GraceJoin<'_> {
             batches_left -= 1;
             let added = tracks_probes.then(|| across_batches(split, bitmaps, batches_left == 0));
             let pipeline = split.after(added.unwrap_or_default());
-            let mut source =
-                SpilledSource::new(probe.upload(run.stream.gpu(), columns, Vec::new())?);
-            execute(run, &pipeline, &(self.generate)(&pipeline), &mut source, self.sink)?;
+            let mut rows = source::spilled(probe.upload(run.stream.gpu(), columns, Vec::new())?);
+            execute(run, &pipeline, &(self.generate)(&pipeline), &mut rows, self.sink)?;
             if let [Some(so_far), Some(before)] = &run.scratch[bitmaps..] {
                 // SAFETY: both have the same length, and are this stream's.
                 unsafe { so_far.copy_to(before.address(), before.len()) }?;
@@ -146,7 +146,7 @@ fn for_each_batch(
             let upload = (rows_left > 0).then(|| uploads.next())??;
             Some(upload.inspect(|upload| rows_left -= upload.chunk.rows()))
         });
-        execute(run, &pipeline, &kernel, &mut SpilledSource::new(own), &mut state)?;
+        execute(run, &pipeline, &kernel, &mut source::spilled(own), &mut state)?;
         let mut relation = state.into_relation(is_probed)?;
         relation.join.notes = notes.address();
         relation.matched.iter_mut().try_for_each(|bits| bits.write(&batch.matched))?;

@@ -2,8 +2,7 @@
 //!
 //! Patterns here name every field, so that a clause that the parser gains is a compile error.
 
-use datafusion::common::not_impl_datafusion_err;
-use datafusion::error::DataFusionError;
+use datafusion::common::{DataFusionError, not_impl_datafusion_err};
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
     ColumnOption, DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgumentClause,

@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 use std::ptr;
 
-use datafusion::common::plan_datafusion_err;
-use datafusion::error::DataFusionError;
+use datafusion::common::{DataFusionError, plan_datafusion_err};
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{self, ObjectName, Query, SetExpr, TableFactor, VisitorMut};
 use datafusion::sql::sqlparser::parser::ParserError;

@@ -3,9 +3,8 @@
 use std::collections::HashMap;
 
 use arrow::datatypes::DataType;
-use datafusion::common::plan_err;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion::Continue};
-use datafusion::error::Result;
+use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::{Case, Expr, ExprSchemable, LogicalPlan};
 
 /// Views are written out in a plan, so the limits on a statement's text do not bound it.

@@ -12,9 +12,8 @@ mod writes;
 
 use std::{panic, thread};
 
-use datafusion::common::Constraints;
 use datafusion::common::tree_node::TransformedResult;
-use datafusion::error::Result;
+use datafusion::common::{Constraints, Result};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{DdlStatement, LogicalPlan};
 use datafusion::sql::parser::{self, DFParserBuilder};

@@ -1,8 +1,7 @@
 //! Inlines named windows. DataFusion ignores the `w` of `OVER (w ORDER BY x)`, and all of
 //! `OVER w` outside the select list.
 
-use datafusion::common::plan_datafusion_err;
-use datafusion::error::{DataFusionError, Result};
+use datafusion::common::{DataFusionError, Result, plan_datafusion_err};
 use datafusion::execution::SessionState;
 use datafusion::sql::planner::IdentNormalizer;
 use datafusion::sql::sqlparser::ast::{

@@ -5,8 +5,7 @@ use std::collections::HashMap;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::common::{Column, plan_err};
-use datafusion::error::Result;
+use datafusion::common::{Column, Result, plan_err};
 use datafusion::logical_expr::{Distinct, Expr, LogicalPlan, Operator, SortExpr, TableScan};
 use datafusion::optimizer::AnalyzerRule;
 

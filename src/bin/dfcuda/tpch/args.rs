@@ -1,6 +1,5 @@
 //! The flags of `dfcuda tpch`.
 
-use std::fmt;
 use std::num::NonZero;
 use std::path::PathBuf;
 
@@ -54,7 +53,8 @@ fn parse_stock_storage(text: &str) -> Result<Storage, &'static str> {
     storages.find(|storage| storage.to_string() == text).ok_or("expected host or parquet")
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum, derive_more::Display)]
+#[display(rename_all = "lowercase")]
 pub enum Storage {
     /// The columns that the queries read, cached on the GPU beforehand
     Resident,
@@ -62,10 +62,4 @@ pub enum Storage {
     Host,
     /// Parquet files, read for each query
     Parquet,
-}
-
-impl fmt::Display for Storage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.to_possible_value().expect("none is skipped").get_name())
-    }
 }
