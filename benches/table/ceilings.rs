@@ -27,7 +27,7 @@ extern "C" __global__ void read(u64* memory, u64 bytes) {
 extern "C" __global__ void add(u64* memory, u64 bytes) { fetch_add(anywhere(memory, bytes), 1ull); }
 extern "C" __global__ void swap(u64* memory, u64 bytes) {
   u64* word = anywhere(memory, bytes);
-  if (compare_and_swap(word, load_fresh(word), grid_rank()) == ~u64(0))
+  if (compare_and_swap(word, load_relaxed(word), grid_rank()) == ~u64(0))
     *memory = 0;
 }"#;
 

@@ -56,7 +56,7 @@ DFCUDA_FN u128 swap_word(u128* at, u128 expected, u128 desired) {
 #endif
 
 // Reads what other threads of this launch may have written.
-template <class T> DFCUDA_FN T load_fresh(const T* at) {
+template <class T> DFCUDA_FN T load_relaxed(const T* at) {
   return bit_cast<T>(load_word(reinterpret_cast<const Bits<T>*>(at)));
 }
 
@@ -65,7 +65,7 @@ template <class T> DFCUDA_FN T load_fresh_in_parts(const T* at) {
   if constexpr (sizeof(T) == 16)
     return bit_cast<T>(load_halves(reinterpret_cast<const u128*>(at)));
   else
-    return load_fresh(at);
+    return load_relaxed(at);
 }
 
 // Compares bits, and returns what was there before.
@@ -78,7 +78,7 @@ template <class T> DFCUDA_FN bool same_bits(T a, T b) { return to_bits(a) == to_
 
 // Replaces *at by change(*at). Writes nothing when nothing changes, so a settled value is cheap.
 template <class T, class Change> DFCUDA_FN void update(T* at, Change change) {
-  for (T seen = load_fresh(at);;) {
+  for (T seen = load_relaxed(at);;) {
     const T changed = change(seen);
     if (same_bits(changed, seen))
       return;

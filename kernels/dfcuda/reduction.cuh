@@ -81,7 +81,7 @@ template <class T, bool LEAST> struct Extreme {
   static DFCUDA_FN void apply(T* at, T incoming) {
     if constexpr (is_float<T> || (sizeof(T) != 4 && sizeof(T) != 8)) {
       update(at, [&](T held) { return merge(held, incoming); });
-    } else if (const T held = load_fresh(at); merge(held, incoming) != held) {
+    } else if (const T held = load_relaxed(at); merge(held, incoming) != held) {
       using Signed = typename Choose<sizeof(T) == 4, i32, i64>::Type;
       using Native = typename Choose<is_signed<T>, Signed, Bits<T>>::Type;
       Native* word = reinterpret_cast<Native*>(at);

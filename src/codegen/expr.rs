@@ -1,4 +1,4 @@
-//! Writes an expression as calls into `kernels/dfcuda/sql`, and notes what it will need passed.
+//! Writes an expression as calls into `kernels/dfcuda/sql`, and records what it will need passed.
 
 use std::sync::Arc;
 
@@ -8,9 +8,9 @@ use crate::column::{ResidentColumn, Type};
 use crate::ir::{Expr, Literal, Op, Scalar, ScratchId, Source, StageId, Variable, intern};
 
 /// What CUDA 12 allows. A kernel's own arguments cost no load, so all go there if they fit.
-const MOST_ARGUMENT_BYTES: usize = 4096;
+const MAX_ARGUMENT_BYTES: usize = 4096;
 /// A longer IN list is bisected.
-const MOST_SCANNED: usize = 32;
+const MAX_SCANNED: usize = 32;
 
 /// What a kernel reads besides its source's chunk: declared in its text, and passed at each launch.
 #[derive(Default)]
@@ -32,10 +32,9 @@ impl Bindings {
         Self { source, literals: vec![Literal::Known(Scalar::Null)], ..Self::default() }
     }
 
-    pub fn reads(&self, stage: StageId) -> bool {
-        self.source == Some(stage)
-            || self.joins.contains(&stage)
-            || self.stored.iter().any(|read| read.0 == stage)
+    /// The earlier stages that it reads.
+    pub fn stages(&self) -> impl Iterator<Item = StageId> {
+        self.source.into_iter().chain(self.joins.clone()).chain(self.stored.iter().map(|at| at.0))
     }
 
     /// The type, the name, the length and the item's size of each array.
@@ -51,7 +50,7 @@ impl Bindings {
 
     pub fn fits_arguments(&self) -> bool {
         let bytes: usize = self.arrays().iter().map(|&(.., len, size)| len * size).sum();
-        size_of::<PipelineArgs>() + bytes <= MOST_ARGUMENT_BYTES
+        size_of::<PipelineArgs>() + bytes <= MAX_ARGUMENT_BYTES
     }
 
     pub fn declaration(&self) -> String {
@@ -108,7 +107,7 @@ impl Bindings {
             Op::InList(list) => {
                 let (value, mut list) = (self.expr(&args[0]), list.clone());
                 let (len, mut search) = (list.len(), "in_list");
-                if len > MOST_SCANNED {
+                if len > MAX_SCANNED {
                     // NULLs first, then by bits or bytes.
                     list.sort_unstable();
                     search = "in_sorted_list";
@@ -135,7 +134,7 @@ impl Bindings {
                 format!("load<{ty}, {nullable}>(args.bound.stored[{index}], {row})")
             }
             Op::Computed(step) => checked(format!("value{step}")),
-            Op::Pivot(index) => format!("Pivot::settle(pivot{index}, {})", self.expr(&args[0])),
+            Op::Shift(index) => format!("Shift::settle(shift{index}, {})", self.expr(&args[0])),
             Op::Scratch(id) => format!("args.bound.scratch[{}]", intern(&mut self.scratch, *id)),
             Op::Join(stage) => format!("args.bound.joins[{}]", intern(&mut self.joins, *stage)),
         }
@@ -158,13 +157,12 @@ impl Bindings {
     }
 }
 
-/// Whether it has no loop over a string's bytes, cannot fail, and is short.
 pub fn is_cheap(expr: &Expr) -> bool {
-    const MOST_PARTS: usize = 200;
+    const MAX_PARTS: usize = 200;
     let mut parts = 0;
     !expr.properties.can_fail
         && !expr.any(&mut |part| {
             parts += 1;
-            parts > MOST_PARTS || part.ty == Type::Text || matches!(part.op, Op::Lambda(_))
+            parts > MAX_PARTS || part.ty == Type::Text || matches!(part.op, Op::Lambda(_))
         })
 }

@@ -1,5 +1,5 @@
 //! Writes a pipeline as a kernel that reads like its plan. The source depends on the plan's shape
-//! and types alone: never on data, names or the values of literals.
+//! and types alone. Data, names and literals never enter it.
 
 use std::mem;
 
@@ -186,7 +186,7 @@ impl Writer {
                 let expr = self.bindings.expr(expr);
                 self.line(format!("const auto value{index} = {expr};"));
             }
-            Step::Repeat(numbers) => {
+            Step::Expand(numbers) => {
                 let literal = |&number: &u64| Literal::Known(Scalar::Bits(number.into()));
                 let first = self.bindings.literals(numbers.iter().map(literal));
                 let repeats = format!("Repeats<{level}> repeats(at, {})", numbers.len());

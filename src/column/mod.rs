@@ -16,5 +16,5 @@ pub use plain::{to_batch, to_plain};
 pub use resident::{ColumnLoader, Encoding, ResidentColumn, Statistics};
 pub use size::{chunk_bytes, total_length};
 pub use store::RowStore;
-pub use types::{Type, is_opaque, unpacked};
+pub use types::{Type, is_opaque, value_type};
 pub use upload::{Chunk, ChunkBatches, ChunkCoalescer, PrefetchedChunk};

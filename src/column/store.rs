@@ -108,7 +108,6 @@ impl RowStore {
         self.texts(&rows, addresses)?.run()
     }
 
-    /// Whether these rows are too many, or their strings too long, for one chunk.
     pub fn exceeds_a_chunk(&self, rows: &Range<usize>) -> Result<bool> {
         let chunk_rows = self.stream.gpu().properties().chunk_rows;
         Ok(rows.len() > chunk_rows

@@ -86,16 +86,16 @@ impl Type {
 }
 
 /// A dictionary's value type, and any other type itself.
-pub fn unpacked(data_type: &DataType) -> &DataType {
+pub fn value_type(data_type: &DataType) -> &DataType {
     match data_type {
-        DataType::Dictionary(_, values) => unpacked(values),
+        DataType::Dictionary(_, values) => value_type(values),
         other => other,
     }
 }
 
 /// Whether the device knows its values only as bytes in the row format.
 pub fn is_opaque(data_type: &DataType) -> bool {
-    let data_type = unpacked(data_type);
+    let data_type = value_type(data_type);
     Type::of_plain(data_type).is_none() && !matches!(data_type, DataType::Null | DataType::Float16)
 }
 
@@ -120,7 +120,7 @@ pub fn plain_type(data_type: &DataType) -> Option<DataType> {
     if !dictionaries_round_trip(data_type) {
         return None;
     }
-    Some(match unpacked(data_type) {
+    Some(match value_type(data_type) {
         DataType::Null => DataType::Boolean,
         DataType::Float16 => DataType::Float32,
         opaque if is_opaque(opaque) => {

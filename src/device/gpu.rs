@@ -73,7 +73,6 @@ impl Gpu {
         self.0.background.wait();
     }
 
-    /// Makes loading quick for each of `sources`, by compiling them in parallel.
     pub(crate) fn prepare_modules<'s>(&self, sources: &'s [String]) -> Result<LoadTimes<'s>> {
         self.0.kernels.prepare(sources, *CORES)
     }

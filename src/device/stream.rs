@@ -86,9 +86,9 @@ impl Stream {
     }
 
     /// Runs a wait for the host. If it lasts, queued queries are admitted anyway.
-    pub fn idle<T>(&self, wait: impl FnOnce() -> T) -> T {
+    pub fn block_on_host<T>(&self, wait: impl FnOnce() -> T) -> T {
         match &self.0.permit {
-            Some(permit) => permit.idle(wait),
+            Some(permit) => permit.block_on_host(wait),
             None => wait(),
         }
     }
@@ -99,8 +99,8 @@ impl Stream {
         let (budget, allocate) =
             (self.gpu().budget(), || self.backend().allocate(self.id(), words));
         let address = match &self.0.permit {
-            Some(permit) => permit.allocate(bytes, allocate),
-            None => budget.allocate(bytes, allocate),
+            Some(permit) => permit.allocate(bytes, &allocate),
+            None => budget.allocate(bytes, &allocate),
         };
         self.0.peak_memory.fetch_max(budget.in_use(), Relaxed);
         match address {
@@ -178,7 +178,6 @@ impl Drop for Inner {
     }
 }
 
-/// When dropped, makes `other` wait for the work that is on `stream` by then.
 #[must_use]
 pub struct StreamOrderGuard {
     stream: Stream,

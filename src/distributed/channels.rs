@@ -104,6 +104,8 @@ impl Service<Request<Body>> for Connection {
     }
 }
 
+type Replies = BoxStream<'static, Result<WorkerToCoordinatorMsg>>;
+
 struct Client {
     url: Url,
     inner: Box<dyn WorkerChannel>,
@@ -126,7 +128,7 @@ impl WorkerChannel for Client {
         messages: BoxStream<'static, CoordinatorToWorkerMsg>,
         metrics: ExecutionPlanMetricsSet,
         context: &Arc<TaskContext>,
-    ) -> Result<BoxStream<'static, Result<WorkerToCoordinatorMsg>>> {
+    ) -> Result<Replies> {
         settings::write(context.session_config().options(), &mut headers);
         let task = request.task_key;
         let operators = match &request.plan {
@@ -168,10 +170,7 @@ fn count_operators(plan: &dyn ExecutionPlan) -> usize {
 
 /// A task whose rows no one asked for, such as the probe side of an empty join, sends no metrics.
 /// `EXPLAIN ANALYZE` would wait for them for ever.
-fn ending_with_metrics(
-    replies: BoxStream<'static, Result<WorkerToCoordinatorMsg>>,
-    operators: usize,
-) -> BoxStream<'static, Result<WorkerToCoordinatorMsg>> {
+fn ending_with_metrics(replies: Replies, operators: usize) -> Replies {
     let mut blank = Some(WorkerToCoordinatorMsg::TaskMetrics(TaskMetrics {
         pre_order_plan_metrics: vec![MetricsSet::new(); operators],
         task_metrics: MetricsSet::new(),

@@ -25,7 +25,7 @@ use super::{rules, scans};
 use crate::GpuConfig;
 use crate::functions::Refusal;
 use crate::operators::PlanRef;
-use crate::planner::{CountingPlanner, decline, is_offloadable, is_other_join};
+use crate::planner::{CountingPlanner, is_offloadable, is_other_join, report_fallback};
 use crate::session::{Cluster, is_coordinator};
 
 const STAYS: &str = "the query runs on the coordinator";
@@ -66,13 +66,11 @@ struct Coordinator {
     distributed: Arc<dyn QueryPlanner + Send + Sync>,
 }
 
+/// With the reason, if the plan has no stages.
+type Planned = (PlanRef, Option<Refusal>);
+
 impl Coordinator {
-    /// With the reason, if the plan has no stages.
-    async fn plan(
-        &self,
-        logical: &LogicalPlan,
-        session: &dyn Session,
-    ) -> Result<(PlanRef, Option<Refusal>)> {
+    async fn plan(&self, logical: &LogicalPlan, session: &dyn Session) -> Result<Planned> {
         let reason = match self.distributed.create_physical_plan(logical, session).await {
             Err(error) if matches!(error.find_root(), DataFusionError::NotImplemented(_)) => {
                 Refusal::from(error)
@@ -95,12 +93,8 @@ impl Coordinator {
         Ok((self.local.create_physical_plan(logical, session).await?, Some(reason)))
     }
 
-    /// Declines the joins and aggregates that no worker is sent, since a coordinator uses no GPU.
-    async fn plan_in_mode(
-        &self,
-        logical: &LogicalPlan,
-        session: &dyn Session,
-    ) -> Result<(PlanRef, Option<Refusal>)> {
+    /// Reports the joins and aggregates that no worker is sent, since a coordinator uses no GPU.
+    async fn plan_in_mode(&self, logical: &LogicalPlan, session: &dyn Session) -> Result<Planned> {
         let (plan, reason) = self.plan(logical, session).await?;
         let config = GpuConfig::of(session.config_options());
         let why_here = match &reason {
@@ -112,7 +106,7 @@ impl Coordinator {
                 return Ok(TreeNodeRecursion::Jump);
             }
             if (is_offloadable(node) || is_other_join(node)) && !merges_workers_totals(node) {
-                decline(node, &config, &why_here)?;
+                report_fallback(node, &config, &why_here)?;
             }
             Ok(TreeNodeRecursion::Continue)
         })?;

@@ -12,7 +12,9 @@ use futures::{FutureExt, StreamExt};
 use tokio::sync::watch;
 
 /// A query's readers start within moments of its stages being sent.
-const MOST_KEPT: usize = 1024;
+const MAX_KEPT: usize = 1024;
+
+type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 #[derive(Clone, Debug, Default)]
 pub struct SendErrors(watch::Sender<VecDeque<(TaskKey, Arc<DataFusionError>)>>);
@@ -23,17 +25,13 @@ impl SendErrors {
         let error = Arc::new(error);
         self.0.send_modify(|latest| {
             latest.push_front((task, Arc::clone(&error)));
-            latest.truncate(MOST_KEPT);
+            latest.truncate(MAX_KEPT);
         });
         DataFusionError::Shared(error)
     }
 
     /// Passes `batches` on, but fails as soon as any task of the same query cannot be sent.
-    pub fn guard(
-        &self,
-        task: TaskKey,
-        mut batches: BoxStream<'static, Result<RecordBatch>>,
-    ) -> BoxStream<'static, Result<RecordBatch>> {
+    pub fn guard(&self, task: TaskKey, mut batches: Batches) -> Batches {
         let mut latest = self.0.subscribe();
         let failure = async move {
             let is_own = |(other, _): &&(TaskKey, _)| other.query_id == task.query_id;

@@ -46,5 +46,5 @@ pub fn checked_negate(integer: Expr) -> Expr {
 /// Neither a quotient nor a remainder is farther from 0 than the dividend.
 pub fn quotient_range(arg: Ranges) -> Option<Interval> {
     let (dividend, divisor) = (arg(0)?, arg(1).filter(|divisor| !divisor.contains(0))?);
-    if divisor.least > 0 { Some(dividend.union(Interval::new(0, 0))) } else { dividend.symmetric() }
+    if divisor.min > 0 { Some(dividend.union(Interval::new(0, 0))) } else { dividend.symmetric() }
 }

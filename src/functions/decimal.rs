@@ -4,7 +4,7 @@ use arrow::datatypes::DataType;
 
 use super::arithmetic::{ADD, MULTIPLY, NARROW, SUBTRACT, checked, quotient_range};
 use super::refusal::{Supported, refuse};
-use crate::column::{Type, unpacked};
+use crate::column::{Type, value_type};
 use crate::ir::Rewrite::{Argument, Call};
 use crate::ir::{Expr, Function, Interval, Ranges, Rewrite, device_functions};
 
@@ -34,7 +34,7 @@ device_functions! {
     DECIMAL_UPSCALE = checked("decimal_upscale", &MULTIPLY);
     DECIMAL_ROUND = Function { range: quotient_range, ..Function::strict("decimal_round") };
     CHECK_PRECISION = Function {
-        range: |arg| if arg(0)?.symmetric()?.most < arg(1)?.least { arg(0) } else { None },
+        range: |arg| if arg(0)?.symmetric()?.max < arg(1)?.min { arg(0) } else { None },
         unchecked: Some(Argument(0)),
         ..Function::fallible("check_precision")
     };
@@ -63,7 +63,7 @@ pub fn in_128_bits<const N: usize>(function: &'static Function, args: [Expr; N],
 
 pub fn digits(data_type: &DataType) -> Option<(u8, i8)> {
     use DataType::{Decimal32, Decimal64, Decimal128};
-    match *unpacked(data_type) {
+    match *value_type(data_type) {
         Decimal32(precision, scale)
         | Decimal64(precision, scale)
         | Decimal128(precision, scale) => Some((precision, scale)),

@@ -9,7 +9,7 @@ device_functions! {
     // Keys.
     HASH = Function::strict("hash");
     HASH_WITH_NULLS = Function::never_null("hash_with_nulls");
-    ONE_ZERO = Function::strict("one_zero");
+    NORMALIZE_ZERO = Function::strict("normalize_zero");
     OFFSET_WITHIN = Function::nullable("offset_within");
     BIT_FIELD = Function::strict("bit_field");
     BIT_IS_CLEAR = Function::never_null("bit_is_clear");
@@ -18,7 +18,7 @@ device_functions! {
     SET_BIT = Function::never_null("set_bit");
     HAS_BIT = labelled("has_bit", "bitmap test");
     PUT = Function::never_null("put");
-    GET = Function { is_read: true, ..Function::strict("get") };
+    GET = Function { is_trivial: true, ..Function::strict("get") };
 
     // Joins.
     HASHED_ROWS = labelled("hashed_rows", "hash probe");
@@ -27,7 +27,7 @@ device_functions! {
     SORTED_ROWS = labelled("sorted_rows", "sorted probe");
     FIRST_MATCH = Function::nullable("first_match");
     MARKS_OF = Function::never_null("marks_of");
-    NOTE_PROBE = Function::never_null("note_probe");
+    RECORD_PROBE = Function::never_null("record_probe");
     NOT_IN_IS_UNKNOWN = Function::never_null("not_in_is_unknown");
 
     // Groups that are runs in a sorted column.
@@ -47,7 +47,7 @@ device_functions! {
 
     // Top-k.
     ORDINAL = Function::strict("ordinal_of");
-    NOTE_RANK = labelled("note_rank", "top-k");
+    RECORD_RANK = labelled("record_rank", "top-k");
     RAISE_THRESHOLD = Function::never_null("raise_threshold");
 }
 

@@ -12,7 +12,7 @@ use super::refusal::{Supported, refuse};
 use super::scalar::{Implementation, ScalarFunction, datetime, math, string};
 use super::types::device_type;
 use super::{arithmetic, decimal, intrinsics, predicates};
-use crate::column::unpacked;
+use crate::column::value_type;
 use crate::ir::{self, Function};
 use crate::strict::FloatExtreme;
 
@@ -38,7 +38,7 @@ fn device_functions() -> impl Iterator<Item = &'static Function> {
     ];
     let in_entries = scalar_functions().filter_map(|entry| match &entry.implementation {
         Implementation::Call(function) => Some(function),
-        Implementation::Fold(_) | Implementation::Expand(_) => None,
+        Implementation::Fold(_) | Implementation::Compose(_) => None,
     });
     named.into_iter().flatten().chain(in_entries)
 }
@@ -47,7 +47,6 @@ pub fn find_scalar(udf: &ScalarUDF) -> Option<&'static ScalarFunction> {
     scalar_functions().find(|entry| (entry.is)(udf))
 }
 
-/// Finds the implementation of an aggregate call whose arguments have these types.
 pub fn bind_aggregate<'a>(
     expr: &'a AggregateFunctionExpr,
     types: &[DataType],
@@ -56,7 +55,7 @@ pub fn bind_aggregate<'a>(
     let (name, udf) = (expr.name(), expr.fun());
     // The GPU's `min` and `max` already use the total order that this wrapper adds.
     let udf = udf.inner().downcast_ref::<FloatExtreme>().map_or(udf, |wrapper| &wrapper.0);
-    let types = Vec::from_iter(types.iter().map(unpacked));
+    let types = Vec::from_iter(types.iter().map(value_type));
     let entry = aggregate_functions().find(|entry| (entry.is)(udf));
     let (Some(entry), &[input, ..], []) = (entry, &types[..], expr.order_bys()) else {
         refuse!("{name} has no GPU implementation");

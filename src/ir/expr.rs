@@ -53,7 +53,7 @@ pub enum Op {
     Computed(usize),
     /// The value by which a variance shifts its group's values. The accumulator with this index
     /// holds it, and the argument sets it if the group has none yet.
-    Pivot(usize),
+    Shift(usize),
     /// A scratch buffer or a join's index. These two are not values: only intrinsics take them.
     Scratch(ScratchId),
     Join(StageId),
@@ -157,7 +157,7 @@ impl Expr {
         Self::new(Type::Bool, Op::And, [self, other])
     }
 
-    pub fn inverted(self) -> Self {
+    pub fn not(self) -> Self {
         Self::call(&NOT, Type::Bool, [self])
     }
 
@@ -166,7 +166,7 @@ impl Expr {
     }
 
     pub fn is_not_null(&self) -> Self {
-        self.is_null().inverted()
+        self.is_null().not()
     }
 
     /// This predicate, with false in place of NULL.
@@ -250,11 +250,8 @@ impl Expr {
     }
 
     pub fn as_text(&self) -> Option<&[u8]> {
-        if let Op::Literal(Literal::Known(Scalar::Text(text))) = &self.op {
-            Some(text)
-        } else {
-            None
-        }
+        let Op::Literal(Literal::Known(Scalar::Text(text))) = &self.op else { return None };
+        Some(text)
     }
 
     pub fn conjuncts(self) -> Vec<Self> {
@@ -265,15 +262,15 @@ impl Expr {
     }
 
     /// Whether it only reads a value, so that it can wait until it is used.
-    pub fn is_read(&self) -> bool {
+    pub fn is_trivial(&self) -> bool {
         let reads = matches!(
             self.op,
             Op::Fetch(_)
                 | Op::Stored { .. }
                 | Op::Within(_)
-                | Op::Call(Function { is_read: true, .. })
+                | Op::Call(Function { is_trivial: true, .. })
         );
-        self.args.is_empty() || reads && self.args.iter().all(Self::is_read)
+        self.args.is_empty() || reads && self.args.iter().all(Self::is_trivial)
     }
 
     /// Whether it depends on nothing that a pipeline's steps give.

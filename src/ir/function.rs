@@ -25,7 +25,7 @@ pub struct Function {
     pub error: Option<fn() -> ArrowError>,
     pub selectivity: Selectivity,
     /// Whether it costs no more than a load, so that it can be repeated wherever it is used.
-    pub is_read: bool,
+    pub is_trivial: bool,
     /// What `EXPLAIN ANALYZE` calls a step that has it.
     pub label: Option<&'static str>,
 }
@@ -68,7 +68,7 @@ impl Function {
             unchecked: None,
             error: None,
             selectivity: Selectivity::Unknown,
-            is_read: false,
+            is_trivial: false,
             label: None,
         }
     }
@@ -92,7 +92,6 @@ impl PartialEq for Function {
     }
 }
 
-/// Declares a constant for each descriptor, and `DEVICE_FUNCTIONS`, which lists them all.
 macro_rules! device_functions {
     ($($(#[$doc:meta])* $name:ident = $function:expr;)*) => {
         $($(#[$doc])* pub const $name: Function = $function;)*
@@ -107,6 +106,6 @@ device_functions! {
     IS_NULL = Function { selectivity: Selectivity::Pattern, ..Function::never_null("is_null") };
     EQUAL = Function { selectivity: Selectivity::Equality, ..Function::strict("equal") };
     LESS = Function { selectivity: Selectivity::Comparison, ..Function::strict("less") };
-    CONVERT = Function { range: |arg| arg(0), is_read: true, ..Function::strict("convert") };
+    CONVERT = Function { range: |arg| arg(0), is_trivial: true, ..Function::strict("convert") };
     REINTERPRET = Function::strict("reinterpret");
 }

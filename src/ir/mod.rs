@@ -19,7 +19,7 @@ pub use join::{Join, JoinKind, JoinLayout, Keep, KeyBounds};
 pub use literal::{Literal, Scalar};
 pub use plan::{Grouping, Node, Plan, PrimitiveAggregate, SortKey, TopK};
 pub use program::{
-    Accumulator, Addressing, INDEX_BYTES, Pipeline, PipelineStage, Program, PublishBounds,
+    Accumulator, GroupMethod, INDEX_BYTES, Pipeline, PipelineStage, Program, PublishBounds,
     Reduction, RowCounter, Scratch, Sink, Source, Stage, State, Step, bitmap_bytes,
 };
 pub use properties::{Interval, ValueProperties};

@@ -29,7 +29,7 @@ pub enum Node {
     Filter(Expr),
     Project(Vec<Expr>),
     /// Repeats each row once for each of these numbers, which becomes a last, 64-bit column.
-    Repeat(Vec<u64>),
+    Expand(Vec<u64>),
     /// Gives the keys, then the aggregates. Without keys it gives exactly one row.
     Aggregate(Grouping),
     TopK(TopK),
@@ -40,7 +40,7 @@ pub enum Node {
 impl Node {
     pub fn exprs_mut(&mut self) -> Vec<&mut Expr> {
         match self {
-            Self::Scan(_) | Self::Repeat(_) => Vec::new(),
+            Self::Scan(_) | Self::Expand(_) => Vec::new(),
             Self::Filter(predicate) => vec![predicate],
             Self::Project(exprs) => exprs.iter_mut().collect(),
             Self::Aggregate(Grouping { keys, aggregates, .. }) => {
@@ -73,9 +73,9 @@ pub struct Grouping {
     pub keys: Vec<Expr>,
     pub aggregates: Vec<PrimitiveAggregate>,
     /// The constant keys of groups that exist even if no row has them.
-    pub seeds: Vec<Vec<Expr>>,
+    pub default_groups: Vec<Vec<Expr>>,
     /// A soft limit: any result with at least this many groups will do.
-    pub enough_groups: Option<usize>,
+    pub soft_limit: Option<usize>,
 }
 
 impl Grouping {

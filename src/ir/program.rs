@@ -13,7 +13,7 @@ pub struct Program {
     pub stages: Vec<Stage>,
     pub scratch: Vec<Scratch>,
     /// The bytes of its perfect hash tables. They cannot spill, so a run waits until they fit.
-    pub claimed: usize,
+    pub reserved_bytes: usize,
 }
 
 impl Program {
@@ -103,10 +103,10 @@ pub struct Pipeline {
     /// Row numbers that sort the rows as one thread would make them; empty if no order is kept.
     pub order: Vec<Expr>,
     /// No more rows than this reach the sink.
-    pub most_rows: u64,
+    pub max_rows: u64,
     /// If one of these build sides matches nothing, the pipeline does not run. As on the CPU, its
     /// expressions then cannot fail.
-    pub needs: Vec<StageId>,
+    pub required_builds: Vec<StageId>,
     /// Kept apart from the steps, so that counting changes no strategy.
     pub counters: Vec<RowCounter>,
 }
@@ -119,15 +119,15 @@ pub struct RowCounter {
 }
 
 impl Pipeline {
-    pub fn new(source: Source, most_rows: u64, columns: Vec<Expr>) -> Self {
-        let (steps, inputs, order, needs, counters) = Default::default();
-        Self { source, columns, most_rows, steps, inputs, order, needs, counters }
+    pub fn new(source: Source, max_rows: u64, columns: Vec<Expr>) -> Self {
+        let (steps, inputs, order, required_builds, counters) = Default::default();
+        Self { source, columns, max_rows, steps, inputs, order, required_builds, counters }
     }
 
     /// Evaluates a bound expression here, once. Left to where it is used, one that can fail would
     /// see other rows than its operator does. Plain reads do wait until they are used.
     pub fn compute(&mut self, expr: Expr) -> Expr {
-        if expr.is_read() {
+        if expr.is_trivial() {
             return expr;
         }
         let result = Expr::reference(expr.ty, Op::Computed(self.steps.len()), expr.properties);
@@ -181,10 +181,10 @@ impl Source {
 pub enum Step {
     Filter(Expr),
     Compute(Expr),
-    /// A call that writes to scratch memory or to a join's notes. Running it twice does no harm.
+    /// A call that writes to scratch memory or to a join's flags. Running it twice does no harm.
     Effect(Expr),
     /// Repeats the later steps for each of these 64-bit numbers, which is the step's result.
-    Repeat(Vec<u64>),
+    Expand(Vec<u64>),
     /// Repeats the later steps for each of the `candidates` that the lambda `accepts`.
     Probe {
         row: Variable,
@@ -196,7 +196,7 @@ pub enum Step {
 
 impl Step {
     pub fn is_loop(&self) -> bool {
-        matches!(self, Self::Probe { .. } | Self::Repeat(_))
+        matches!(self, Self::Probe { .. } | Self::Expand(_))
     }
 
     /// The one that it evaluates first.
@@ -204,7 +204,7 @@ impl Step {
         match self {
             Self::Filter(expr) | Self::Compute(expr) | Self::Effect(expr) => Some(expr),
             Self::Probe { candidates, .. } => Some(candidates),
-            Self::Repeat(_) => None,
+            Self::Expand(_) => None,
         }
     }
 
@@ -212,7 +212,7 @@ impl Step {
         match self {
             Self::Filter(expr) | Self::Compute(expr) | Self::Effect(expr) => vec![expr],
             Self::Probe { candidates, accepts, .. } => vec![candidates, accepts],
-            Self::Repeat(_) => Vec::new(),
+            Self::Expand(_) => Vec::new(),
         }
     }
 }
@@ -238,7 +238,7 @@ pub enum Sink {
 /// The accumulators of one group.
 #[derive(Clone)]
 pub struct State {
-    pub addressing: Addressing,
+    pub method: GroupMethod,
     pub accumulators: Vec<Accumulator>,
     /// The byte offset of each value that later stages read.
     pub columns: Vec<usize>,
@@ -247,22 +247,22 @@ pub struct State {
     /// With padding, and with the key if that is hashed.
     pub bytes: usize,
     /// With this many groups, the rest of the input need not be read.
-    pub enough_groups: Option<usize>,
+    pub soft_limit: Option<usize>,
 }
 
 /// How a row finds its group's state.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Addressing {
+pub enum GroupMethod {
     Single,
     /// Groups are numbered as they come, and their keys are the sink's rows.
     Numbered,
     /// The packed key numbers one of this many slots.
     Direct(usize),
-    /// The packed key is hashed to a slot. There are at most `most` groups, and `expected` is a
+    /// The packed key is hashed to a slot. There are at most `max` groups, and `expected` is a
     /// guess below 2^32.
     Hashed {
         expected: usize,
-        most: usize,
+        max: usize,
     },
 }
 
@@ -282,15 +282,15 @@ pub enum Reduction {
     Max(Type),
     BitOr,
     BitXor,
-    /// Some value of the group's, which [`super::Op::Pivot`] sets and reads.
-    Pivot,
+    /// Some value of the group's, which [`super::Op::Shift`] sets and reads.
+    Shift,
 }
 
 impl Reduction {
     pub fn bytes(self) -> usize {
         match self {
             Self::FloatSum => 2 * Type::F64.bytes(),
-            Self::BitOr | Self::BitXor | Self::Pivot => Type::U64.bytes(),
+            Self::BitOr | Self::BitXor | Self::Shift => Type::U64.bytes(),
             Self::Sum(ty) | Self::Min(ty) | Self::Max(ty) => ty.bytes(),
         }
     }
@@ -311,7 +311,7 @@ fn label(expr: &Expr) -> Option<&'static str> {
 
 fn step_name(step: &Step) -> Option<&str> {
     match step {
-        Step::Repeat(_) => Some("grouping sets"),
+        Step::Expand(_) => Some("grouping sets"),
         _ => label(step.leading_expr()?),
     }
 }

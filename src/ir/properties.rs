@@ -27,8 +27,8 @@ impl ValueProperties {
 /// A range of integers. Its arithmetic gives `None` where it could overflow.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Interval {
-    pub least: i128,
-    pub most: i128,
+    pub min: i128,
+    pub max: i128,
 }
 
 impl From<&RangeInclusive<i128>> for Interval {
@@ -38,8 +38,8 @@ impl From<&RangeInclusive<i128>> for Interval {
 }
 
 impl Interval {
-    pub fn new(least: i128, most: i128) -> Self {
-        Self { least, most }
+    pub fn new(min: i128, max: i128) -> Self {
+        Self { min, max }
     }
 
     /// The numbers below `count`, or only 0.
@@ -51,7 +51,7 @@ impl Interval {
     pub fn of_bits(ty: Type, bits: u128) -> Self {
         let unused = u128::BITS - 8 * ty.bytes() as u32;
         let number = match Self::of_type(ty) {
-            Some(all) if all.least < 0 => (bits << unused) as i128 >> unused,
+            Some(all) if all.min < 0 => (bits << unused) as i128 >> unused,
             _ => (bits << unused >> unused) as i128,
         };
         Self::new(number, number)
@@ -70,24 +70,24 @@ impl Interval {
     }
 
     pub fn fits(self, ty: Type) -> bool {
-        Self::of_type(ty).is_some_and(|all| all.least <= self.least && self.most <= all.most)
+        Self::of_type(ty).is_some_and(|all| all.min <= self.min && self.max <= all.max)
     }
 
     pub fn contains(self, number: i128) -> bool {
-        self.least <= number && number <= self.most
+        self.min <= number && number <= self.max
     }
 
     /// The greatest offset from the least.
     pub fn spread(self) -> u128 {
-        self.most.abs_diff(self.least)
+        self.max.abs_diff(self.min)
     }
 
     pub fn union(self, other: Self) -> Self {
-        Self::new(self.least.min(other.least), self.most.max(other.most))
+        Self::new(self.min.min(other.min), self.max.max(other.max))
     }
 
     pub fn plus(self, other: Self) -> Option<Self> {
-        Some(Self::new(self.least.checked_add(other.least)?, self.most.checked_add(other.most)?))
+        Some(Self::new(self.min.checked_add(other.min)?, self.max.checked_add(other.max)?))
     }
 
     pub fn minus(self, other: Self) -> Option<Self> {
@@ -95,15 +95,15 @@ impl Interval {
     }
 
     pub fn negated(self) -> Option<Self> {
-        Some(Self::new(self.most.checked_neg()?, self.least.checked_neg()?))
+        Some(Self::new(self.max.checked_neg()?, self.min.checked_neg()?))
     }
 
     pub fn times(self, other: Self) -> Option<Self> {
         let by = |factor: i128| {
-            let (a, b) = (self.least.checked_mul(factor)?, self.most.checked_mul(factor)?);
+            let (a, b) = (self.min.checked_mul(factor)?, self.max.checked_mul(factor)?);
             Some(Self::new(a.min(b), a.max(b)))
         };
-        Some(by(other.least)?.union(by(other.most)?))
+        Some(by(other.min)?.union(by(other.max)?))
     }
 
     /// The smallest range around 0 that holds this one and its negation.

@@ -59,7 +59,7 @@ impl GpuNode {
     ) -> Self {
         let fuses = |input: &Region| input.is_fusable() && input.gpu.is(gpu);
         let inputs = children.iter().map(|child| match downcast(child.as_ref()) {
-            Some(node) if fuses(&node.region) && !operator.numbers_rows() => {
+            Some(node) if fuses(&node.region) && !operator.needs_row_ids() => {
                 node.is_fused.store(true, Relaxed);
                 Input::Fused(Arc::clone(&node.region))
             }
@@ -100,7 +100,6 @@ impl GpuNode {
         }
     }
 
-    /// The source of each kernel that its region launches, unless it spills.
     pub fn kernel_sources(&self) -> Vec<String> {
         self.plan().executable.sources()
     }

@@ -25,17 +25,15 @@ pub struct Operator {
 }
 
 impl Operator {
-    /// Whether it keeps a group's first or last row, and so sees the order of its input.
-    pub fn picks_rows(&self) -> bool {
+    pub fn is_order_sensitive(&self) -> bool {
         let picks = |aggregate: &_| matches!(aggregate, FirstOrLast { .. });
         self.nodes
             .iter()
             .any(|node| matches!(node, Node::Aggregate(it) if it.aggregates.iter().any(picks)))
     }
 
-    /// Whether it tells its input rows apart by their numbers, which only the host's rows have.
-    pub(super) fn numbers_rows(&self) -> bool {
-        self.picks_rows() || self.host_filter.is_some()
+    pub(super) fn needs_row_ids(&self) -> bool {
+        self.is_order_sensitive() || self.host_filter.is_some()
     }
 }
 

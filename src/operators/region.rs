@@ -35,15 +35,14 @@ impl Region {
         self.operator.host_filter.is_none()
     }
 
-    /// Whether its last pipelines read nothing from the host, and so can run twice.
-    pub fn ends_on_device(&self) -> bool {
+    pub fn is_repeatable(&self) -> bool {
         let starts_pipeline = |node: &Node| match node {
             Node::Scan(_) | Node::Aggregate(_) => true,
             Node::Join(join) => !join.kind.layout().has_probe,
             _ => false,
         };
         self.operator.nodes.iter().any(starts_pipeline)
-            || matches!(self.inputs.last(), Some(Input::Fused(input)) if input.ends_on_device())
+            || matches!(self.inputs.last(), Some(Input::Fused(input)) if input.is_repeatable())
     }
 
     /// The plans whose batches it uploads, from left to right.

@@ -24,7 +24,6 @@ pub struct RegionPlan {
 }
 
 impl RegionPlan {
-    /// With `counts_rows`, its kernels count the output of each operator below the top.
     pub fn new(region: &Region, counts_rows: bool) -> Self {
         let plan = PlanBuilder { counts_rows, ..PlanBuilder::default() }.operator(region);
         let (program, join_order) = optimize(plan, region.gpu.budget().available_to_query());

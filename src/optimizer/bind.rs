@@ -29,7 +29,7 @@ fn bind_node(mut node: Node, inputs: Vec<Bound>, columns: &mut Columns) -> Bound
             return project(input, exprs.clone(), columns);
         }
         Node::Scan(scan) => scan_columns(scan, columns),
-        Node::Repeat(ids) => vec![columns.add(Type::U64, None, ids.len() as f64).expr.clone()],
+        Node::Expand(ids) => vec![columns.add(Type::U64, None, ids.len() as f64).expr.clone()],
         Node::Aggregate(grouping) => {
             output.clear();
             aggregate_columns(grouping, inputs[0].estimate.size.rows, columns)
@@ -93,10 +93,10 @@ fn aggregate_columns(grouping: &Grouping, input_rows: f64, columns: &mut Columns
     use PrimitiveAggregate::*;
     let groups = columns.groups(grouping, input_rows);
     let like = |value: &Expr| (value.ty, value.properties.range, columns.distinct(value));
-    // A seed's key may lie outside the range of the rows' keys.
-    let has_seeds = !grouping.seeds.is_empty();
+    // A default group's key may lie outside the range of the rows' keys.
+    let has_defaults = !grouping.default_groups.is_empty();
     let keys = grouping.keys.iter().map(like);
-    let keys = keys.map(|(ty, range, distinct)| (ty, range.filter(|_| !has_seeds), distinct));
+    let keys = keys.map(|(ty, range, distinct)| (ty, range.filter(|_| !has_defaults), distinct));
     let aggregates = grouping.aggregates.iter().map(|aggregate| match aggregate {
         CountRows | Count(_) => (Type::I64, Some(Interval::new(0, i64::MAX.into())), groups),
         Sum(value) => {

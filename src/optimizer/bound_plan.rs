@@ -54,7 +54,6 @@ impl BoundPlan {
         Self::new(Node::Filter(predicate), vec![self], Vec::new(), columns)
     }
 
-    /// The columns that its inputs must give, if `needed` are wanted of it.
     pub fn needed_below(&self, needed: &Ids) -> Ids {
         if let Node::Aggregate(_) = self.node { self.reads.clone() } else { &self.reads | needed }
     }

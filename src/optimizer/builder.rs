@@ -10,26 +10,26 @@ pub struct ProgramBuilder {
     pub program: Program,
     memory: usize,
     variables: usize,
-    /// For each join whose probe side is being lowered, the stage that this side `needs`, if any.
+    /// For each join whose probe side is being lowered, the build side that it requires, if any.
     pub open_joins: Vec<Option<StageId>>,
 }
 
 impl ProgramBuilder {
     /// The joins have `reserved` some of the memory already.
     pub fn new(memory: usize, reserved: usize) -> Self {
-        let program = Program { claimed: reserved, ..Program::default() };
+        let program = Program { reserved_bytes: reserved, ..Program::default() };
         Self { program, memory, variables: 0, open_joins: Vec::new() }
     }
 
     pub fn try_reserve(&mut self, bytes: usize) -> bool {
-        let fits = bytes <= self.memory - self.program.claimed;
-        self.program.claimed += if fits { bytes } else { 0 };
+        let fits = bytes <= self.memory - self.program.reserved_bytes;
+        self.program.reserved_bytes += if fits { bytes } else { 0 };
         fits
     }
 
     pub fn add_stage(&mut self, mut stage: PipelineStage) -> StageId {
         for pipeline in &mut stage.pipelines {
-            pipeline.needs.extend(self.open_joins.iter().flatten());
+            pipeline.required_builds.extend(self.open_joins.iter().flatten());
         }
         self.program.stages.push(Stage::Pipelines(stage));
         self.program.stages.len() - 1

@@ -16,7 +16,7 @@ const PATTERN: f64 = 0.1;
 const COMPUTED_EQUALITY: f64 = 0.05;
 const OTHER: f64 = 0.5;
 /// A negation is taken to keep at least this fraction of its rows.
-const LEAST_NEGATED: f64 = 0.1;
+const MIN_NEGATED: f64 = 0.1;
 
 /// The estimated size of a relation. Its methods are the rules for columns without statistics.
 #[derive(Clone, Copy, Debug, Default)]
@@ -52,7 +52,6 @@ impl Cardinality {
     }
 }
 
-/// The fraction of rows that pass `test`, given the number of distinct values of an expression.
 pub fn selectivity(test: &Expr, distinct: &impl Fn(&Expr) -> f64) -> f64 {
     let each = || test.args.iter().map(|arg| selectivity(arg, distinct));
     let one_value = || {
@@ -77,5 +76,5 @@ pub fn selectivity(test: &Expr, distinct: &impl Fn(&Expr) -> f64) -> f64 {
 }
 
 pub fn negated(selectivity: f64) -> f64 {
-    (1.0 - selectivity).max(LEAST_NEGATED)
+    (1.0 - selectivity).max(MIN_NEGATED)
 }

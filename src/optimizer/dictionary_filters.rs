@@ -9,9 +9,8 @@ use crate::functions::intrinsics::{GET, PUT};
 use crate::ir::{Expr, Nulls, Op, Pipeline, Scalar, Source, Stage, Step, intern, source_row};
 
 /// The results for this many entries stay in a multiprocessor's cache.
-const MOST_ENTRIES: usize = 1 << 16;
+const MAX_ENTRIES: usize = 1 << 16;
 
-/// Replaces each such test by a read of its result, which a first stage writes.
 pub fn precompute_dictionary_filters(builder: &mut ProgramBuilder) {
     let mut stages = std::mem::take(&mut builder.program.stages);
     let (mut tests, mut arrays) = (Vec::new(), Vec::new());
@@ -48,7 +47,7 @@ fn tested_entry(expr: &Expr) -> Option<(Arc<ResidentColumn>, Expr)> {
     }
     let read = only_read(expr)?;
     let Op::Fetch(entries) = &read.op else { return None };
-    let is_dictionary = (1..=MOST_ENTRIES).contains(&entries.rows) && entries.statistics.nulls == 0;
+    let is_dictionary = (1..=MAX_ENTRIES).contains(&entries.rows) && entries.statistics.nulls == 0;
     is_dictionary.then(|| (Arc::clone(entries), read.args[0].clone()))
 }
 

@@ -48,7 +48,7 @@ impl Estimate {
                 estimate
             }
             Node::TopK(top) => passed_on(rows().min(top.k as f64)),
-            Node::Repeat(numbers) => {
+            Node::Expand(numbers) => {
                 Self { unique: Vec::new(), ..passed_on(rows() * numbers.len() as f64) }
             }
             Node::Aggregate(grouping) => Self::of_aggregate(grouping, inputs[0], new_ids, columns),
@@ -92,7 +92,7 @@ impl Estimate {
             scanned: size.rows,
             ids: Vec::new(),
             unique: vec![keys.into()],
-            not_null: not_null.filter(|_| grouping.seeds.is_empty()).collect(),
+            not_null: not_null.filter(|_| grouping.default_groups.is_empty()).collect(),
             sorted: Vec::new(),
             ..*input
         }

@@ -10,12 +10,11 @@ use super::join_method::{CostModel, JoinMethod, JoinStrategy, SCAN};
 use crate::ir::{Expr, Join, Node};
 
 /// The search takes time in 3 to this power. Beyond it, a subtree counts as one relation.
-const MOST_RELATIONS: usize = 9;
+const MAX_RELATIONS: usize = 9;
 
 /// A bit for each relation.
 type Subset = usize;
 
-/// Whether it is an inner join, or a filter of one, that can move freely.
 pub fn is_reorderable(plan: &BoundPlan) -> bool {
     plan.estimate.is_movable()
         && !plan.estimate.lacks_statistics
@@ -56,7 +55,7 @@ impl JoinGraph {
         let (mut relations, mut open) = (Vec::new(), vec![plan]);
         let (mut classes, mut predicates, mut counted) = (Vec::new(), Vec::new(), Vec::new());
         while let Some(plan) = open.pop() {
-            if !is_reorderable(&plan) || relations.len() + open.len() + 2 > MOST_RELATIONS {
+            if !is_reorderable(&plan) || relations.len() + open.len() + 2 > MAX_RELATIONS {
                 relations.push(plan);
                 continue;
             }
@@ -164,7 +163,6 @@ impl JoinGraph {
         Some(Best { estimate, cost, bytes, split: Some(split) })
     }
 
-    /// The join of a build side and a probe side, if any key connects them.
     fn join(&self, sides: [(Subset, &Estimate); 2], columns: &Columns) -> Option<Join> {
         let [(build_set, build), (probe_set, probe)] = sides;
         let crosses = |subset: Subset| subset & build_set != 0 && subset & probe_set != 0;

@@ -228,12 +228,11 @@ impl Sides<'_> {
         }
     }
 
-    /// Whether the key's range has at most this many values for each that occurs.
     fn is_dense(&self, key: usize, per_key: f64) -> bool {
         let distinct = self.model.columns[self.build_keys[key]].distinct;
-        let limit = (RuntimeFilter::MOST_SPREAD as f64).min(self.model.memory as f64);
-        let most = (per_key * distinct + FREE_SLOTS).min(limit);
-        !self.build.lacks_statistics && self.spread(key).is_some_and(|spread| spread as f64 <= most)
+        let limit = (RuntimeFilter::MAX_SPREAD as f64).min(self.model.memory as f64);
+        let max = (per_key * distinct + FREE_SLOTS).min(limit);
+        !self.build.lacks_statistics && self.spread(key).is_some_and(|spread| spread as f64 <= max)
     }
 
     fn spread(&self, key: usize) -> Option<u128> {

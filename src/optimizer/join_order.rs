@@ -16,7 +16,7 @@ use crate::ir::{INDEX_BYTES, Join, JoinKind, Node};
 /// Without statistics the estimates are rough, so DataFusion's sides stand unless they are far off.
 const SWAP_MARGIN: f64 = 2.0;
 /// The new build side may be this many times larger, if its filters turn out to drop nothing.
-const MOST_SWAP_LOSS: f64 = 8.0;
+const MAX_SWAP_LOSS: f64 = 8.0;
 const STRING_BYTES: usize = 32;
 
 /// `needed` has all the columns that anything above `plan` reads.
@@ -63,7 +63,7 @@ fn is_better_swapped(
         let bytes = |side| hash_table_bytes(side, needed, model.columns);
         return build.size.rows > SWAP_MARGIN * probe.size.rows
             && bytes(build) > bytes(probe)
-            && probe.size.unfiltered <= MOST_SWAP_LOSS * build.size.unfiltered;
+            && probe.size.unfiltered <= MAX_SWAP_LOSS * build.size.unfiltered;
     }
     let cost = |join: &Join, build, probe: &Estimate| {
         model.choose(join, build, probe, |id| needed.contains(&id)).cost + SCAN * probe.scanned

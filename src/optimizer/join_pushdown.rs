@@ -6,10 +6,10 @@ use super::estimate::Estimate;
 use crate::ir::{Join, Node};
 
 /// Such a join keeps at most this fraction of its rows.
-const MOST_SELECTIVITY: f64 = 0.5;
+const MAX_SELECTIVITY: f64 = 0.5;
 /// A table this small is taken to list keys, each once. If it does not, this bounds how far an
 /// earlier join with it multiplies rows.
-const MOST_LOOKUP_ROWS: f64 = 1000.0;
+const MAX_LOOKUP_ROWS: f64 = 1000.0;
 
 pub fn push_down_joins(mut plan: BoundPlan, columns: &Columns) -> BoundPlan {
     plan.inputs = plan.inputs.into_iter().map(|input| push_down_joins(input, columns)).collect();
@@ -39,7 +39,7 @@ fn target(plan: &BoundPlan) -> Option<(usize, usize)> {
     let is_wanted = join.may_move()
         && plan.estimate.is_movable()
         && matches!(&inner.node, Node::Join(join) if join.is_inner() && join.may_move())
-        && plan.estimate.size.rows < MOST_SELECTIVITY * inner.estimate.size.rows;
+        && plan.estimate.size.rows < MAX_SELECTIVITY * inner.estimate.size.rows;
     let suffices = |side: &BoundPlan| {
         plan.reads.iter().all(|id| side.estimate.ids.contains(id) || other.ids.contains(id))
             && (!plan.estimate.lacks_statistics || is_safe_guess(join, other, [inner, side]))
@@ -51,5 +51,5 @@ fn target(plan: &BoundPlan) -> Option<(usize, usize)> {
 /// before and after the move.
 fn is_safe_guess(join: &Join, other: &Estimate, partners: [&BoundPlan; 2]) -> bool {
     partners.iter().all(|partner| other.size.rows <= partner.estimate.size.rows)
-        && (!join.is_inner() || other.size.unfiltered <= MOST_LOOKUP_ROWS)
+        && (!join.is_inner() || other.size.unfiltered <= MAX_LOOKUP_ROWS)
 }

@@ -32,12 +32,12 @@ pub fn sorted_column(source: Source, key: &Expr) -> Option<(&Arc<ResidentColumn>
 
 /// The offset of `key` from the least value of `range`, or NULL if it is outside.
 pub fn offset_within(ty: Type, key: Expr, range: Interval) -> Expr {
-    let [least, most] = [range.least, range.most].map(|bound| Expr::number(key.ty, bound));
-    Expr::call(&OFFSET_WITHIN, ty, [key, least, most])
+    let [min, max] = [range.min, range.max].map(|bound| Expr::number(key.ty, bound));
+    Expr::call(&OFFSET_WITHIN, ty, [key, min, max])
 }
 
 pub fn key_at(ty: Type, offset: Expr, range: Interval) -> Expr {
-    let terms = [offset.converted(Type::I128), Expr::number(Type::I128, range.least)];
+    let terms = [offset.converted(Type::I128), Expr::number(Type::I128, range.min)];
     Expr::call(&ADD, Type::I128, terms).within(Some(range)).converted(ty)
 }
 
@@ -82,7 +82,7 @@ impl Packing {
 
     pub fn pack(&self, keys: &[Expr]) -> Expr {
         self.combine(keys, |field, key| {
-            let wrapped = [key.clone().converted(Type::U64), word(field.range.least as u64)];
+            let wrapped = [key.clone().converted(Type::U64), word(field.range.min as u64)];
             let offset = Expr::call(&SUBTRACT, Type::U64, wrapped);
             match field.null {
                 Some(null) => offset.if_else(key.is_not_null(), word(null)),
@@ -132,10 +132,10 @@ pub struct RuntimeFilter {
 
 impl RuntimeFilter {
     /// Kernels number the keys in 32 bits, and keep the last number for "no row".
-    pub const MOST_SPREAD: u128 = u32::MAX as u128 - 2;
+    pub const MAX_SPREAD: u128 = u32::MAX as u128 - 2;
 
     pub fn new(range: Interval, builder: &mut ProgramBuilder) -> Self {
-        assert!(range.spread() <= Self::MOST_SPREAD);
+        assert!(range.spread() <= Self::MAX_SPREAD);
         Self { bits: builder.new_bitmap(range.spread() as usize + 1), range }
     }
 

@@ -61,11 +61,11 @@ fn target(plan: &BoundPlan, input: usize, id: Id) -> Option<Id> {
         Node::Scan(_) | Node::TopK(_) => None,
         // Below a scan's own filters it would come first, and they are cheaper.
         Node::Filter(_) if is_filtered_scan(plan) => None,
-        Node::Filter(_) | Node::Project(_) | Node::Repeat(_) => passed_on,
+        Node::Filter(_) | Node::Project(_) | Node::Expand(_) => passed_on,
         Node::Aggregate(grouping) => {
             let (_, key) = plan.new_ids.iter().zip(&grouping.keys).find(|(new, _)| **new == id)?;
             key.as_column()
-                .filter(|_| grouping.seeds.is_empty() && grouping.enough_groups.is_none())
+                .filter(|_| grouping.default_groups.is_empty() && grouping.soft_limit.is_none())
         }
         Node::Join(Join { lists_candidates: true, .. }) => None,
         // The keys of a match are equal, so a filter on one holds for the other too.

@@ -6,7 +6,7 @@ use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, InputOrderMode};
 
-use super::aggregate::enough_groups;
+use super::aggregate::soft_limit;
 use crate::operators::PlanRef;
 
 pub fn early_exits(root: &PlanRef) -> Vec<&PlanRef> {
@@ -16,7 +16,7 @@ pub fn early_exits(root: &PlanRef) -> Vec<&PlanRef> {
         if let Some(aggregate) = plan.downcast_ref::<AggregateExec>() {
             is_limited &= *aggregate.input_order_mode() != InputOrderMode::Linear;
             found.extend(is_limited.then_some(plan));
-            is_limited |= enough_groups(aggregate).is_some();
+            is_limited |= soft_limit(aggregate).is_some();
         } else if let Some(sort) = plan.downcast_ref::<SortExec>() {
             // A top-k sort ends early if its input is sorted by its first key.
             let input = sort.input().equivalence_properties();

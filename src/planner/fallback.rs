@@ -29,12 +29,11 @@ impl Fallbacks {
     }
 
     pub fn report(self, config: &GpuConfig) -> Result<()> {
-        self.0.iter().try_for_each(|(operator, reason)| decline(operator, config, reason))
+        self.0.iter().try_for_each(|(operator, reason)| report_fallback(operator, config, reason))
     }
 }
 
-/// Reports that `plan` stays on the CPU, which `require` mode makes an error.
-pub fn decline(plan: &PlanRef, config: &GpuConfig, reason: impl Display) -> Result<()> {
+pub fn report_fallback(plan: &PlanRef, config: &GpuConfig, reason: impl Display) -> Result<()> {
     // Before the error, which an EXPLAIN swallows.
     if let Some(reasons) = &config.reasons {
         let operator = displayable(plan.as_ref()).one_line().to_string().trim_end().to_owned();

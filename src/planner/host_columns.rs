@@ -74,12 +74,12 @@ impl<'p> HostColumns<'p> {
         Ok(column)
     }
 
-    pub fn anywhere(&mut self, expr: &PhysicalExprRef) -> Supported<Expr> {
+    pub fn on_device_or_host(&mut self, expr: &PhysicalExprRef) -> Supported<Expr> {
         self.on_device(expr).map_or_else(|| self.on_host(Arc::clone(expr)), Ok)
     }
 
     pub fn join_key(&mut self, key: &PhysicalExprRef, data_type: &DataType) -> Supported<Expr> {
-        let value = for_grouping(self.anywhere(key)?, data_type);
+        let value = for_grouping(self.on_device_or_host(key)?, data_type);
         if !matches!(data_type, DataType::Union(..)) {
             return Ok(value);
         }

@@ -17,7 +17,7 @@ use super::kernel_size::{COLUMNS, KEYS_AND_CALLS};
 use super::physical::has_expression;
 use super::row_operators::select;
 use super::short_circuit;
-use crate::column::{is_opaque, unpacked};
+use crate::column::{is_opaque, value_type};
 use crate::functions::{Refusal, Supported, check_same_type, refuse};
 use crate::ir::{Expr, Join, JoinKind, Keep, Node};
 use crate::operators::{Detail, Operator};
@@ -38,7 +38,7 @@ pub fn translate(
         if keeps_zeros_apart(&types[0]) != keeps_zeros_apart(&types[1]) {
             refuse!("a key mixes {} and {}", types[0], types[1]);
         }
-        check_same_type(unpacked(&types[0]), unpacked(&types[1]))?;
+        check_same_type(value_type(&types[0]), value_type(&types[1]))?;
         build_keys.push(left.join_key(build, &types[0])?);
         probe_keys.push(right.join_key(probe, &types[1])?);
     }
@@ -145,7 +145,7 @@ fn dynamic_filter(exec: &HashJoinExec) -> Supported<Option<DynamicFilter>> {
     let mut keys = Vec::new();
     for (position, (_, probe)) in exec.on().iter().enumerate() {
         let data_type = probe.data_type(&exec.right().schema())?;
-        let values = unpacked(&data_type);
+        let values = value_type(&data_type);
         // A float's range is unreliable for zeros and NaNs, and a computed key could fail in a scan.
         let has_order = !(is_opaque(&data_type) || values.is_floating() || values.is_null());
         if has_order && probe.is::<Column>() {

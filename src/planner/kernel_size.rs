@@ -20,7 +20,6 @@ pub const COLUMNS: Limit = Limit(256, "columns");
 pub const KEYS_AND_CALLS: Limit = Limit(128, "keys and aggregate functions");
 /// Each has several accumulators of two floats.
 pub const VARIANCES: Limit = Limit(32, "variances");
-/// The most expression terms in all the operators that one kernel fuses.
 const MAX_FUSED_TERMS: usize = 1500;
 /// The terms that an operator counts for beside its expressions, which bound a chain's length.
 const OPERATOR_TERMS: usize = 10;
@@ -31,9 +30,9 @@ pub struct Limit(usize, &'static str);
 
 impl Limit {
     pub fn check(self, count: usize) -> Supported<()> {
-        let Self(most, things) = self;
-        if count > most {
-            refuse!("it has {count} {things}, and the limit is {most}");
+        let Self(max, things) = self;
+        if count > max {
+            refuse!("it has {count} {things}, and the limit is {max}");
         }
         Ok(())
     }

@@ -28,7 +28,7 @@ pub(crate) use rule::CountingPlanner;
 pub use rule::GpuRule;
 #[cfg(feature = "distributed")]
 pub(crate) use {
-    fallback::decline,
+    fallback::report_fallback,
     nodes::as_gpu_node,
     physical::{files, is_offloadable, is_other_join, partitions},
     rewrite::Replacements,

@@ -27,7 +27,7 @@ plan_nodes! {
     /// ```text
     /// input -> find the key's group -> accumulate  ||  groups -> finish -> parent
     /// ```
-    GpuAggregateExec for Node::Aggregate(_) | Node::Repeat(_),
+    GpuAggregateExec for Node::Aggregate(_) | Node::Expand(_),
 
     /// A hash join on the GPU. The first child builds, and the second streams past it, unless the
     /// `join_order` that `EXPLAIN` shows at the top of its region says otherwise.
@@ -114,9 +114,8 @@ fn node(
 }
 
 /// Rows of a table this small reach the host in their order, which costs a sort there.
-const MOST_ORDERED_ROWS: usize = 1 << 16;
+const MAX_ORDERED_ROWS: usize = 1 << 16;
 
-/// Reads the first `rows` rows of `columns`. `schema` has a field for each.
 pub fn cached_scan(
     gpu: &Gpu,
     schema: SchemaRef,
@@ -125,7 +124,7 @@ pub fn cached_scan(
     partitions: usize,
 ) -> PlanRef {
     let names = schema.fields().iter().map(|field| field.name().clone()).collect();
-    let keeps_order = partitions == 1 || rows <= MOST_ORDERED_ROWS;
+    let keeps_order = partitions == 1 || rows <= MAX_ORDERED_ROWS;
     let operator = Operator {
         nodes: vec![Node::Scan(Scan::cached(scan_name(&schema), columns, rows, keeps_order))],
         details: vec![("rows", Detail::text(rows)), ("projection", Detail::Names(names))],

@@ -32,7 +32,7 @@ const AGGREGATE: f64 = 4e-9;
 /// One core's time for each byte.
 const COPY: f64 = 0.25e-9;
 const UPLOAD: f64 = 0.3e-9;
-/// What the bus allows, in bytes before they are narrowed.
+/// What the bus allows, in bytes before they are compressed.
 const FASTEST_UPLOAD: f64 = 1.0 / 60e9;
 /// To start and end a region, and each of its inputs.
 const REGION: f64 = 1.5e-3;
@@ -110,7 +110,7 @@ impl CostModel<'_> {
         }
     }
 
-    /// A core narrows each chunk, and no chunk spans two partitions.
+    /// A core compresses each chunk, and no chunk spans two partitions.
     fn upload_time(&mut self, input: &PlanRef) -> f64 {
         let chunks = (self.rows(input) / self.gpu.properties().chunk_rows as f64).ceil();
         let cores = chunks.min(*CORES as f64).max(cores_for(input));

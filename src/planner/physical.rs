@@ -85,7 +85,6 @@ pub fn may_fail(expr: &PhysicalExprRef) -> bool {
     expr.exists(|term| Ok(!never_fails_itself(term))).unwrap_or(true)
 }
 
-/// Whether an expression of `plan`, or of any operator below it, may fail.
 pub fn plan_may_fail(plan: &dyn ExecutionPlan) -> bool {
     has_expression(plan, may_fail)
         || plan.children().iter().any(|child| plan_may_fail(child.as_ref()))

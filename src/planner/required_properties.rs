@@ -83,7 +83,6 @@ impl RequiredProperties {
             && (self.order || join.fetch().is_some())
     }
 
-    /// Whether replacing `original` takes a sort that the CPU does without.
     pub fn needs_sort(self, original: &PlanRef) -> bool {
         self.order && original.output_ordering().is_some() && !self.keeps_order(original)
     }
@@ -110,7 +109,6 @@ impl RequiredProperties {
         Ok(())
     }
 
-    /// Gives `plan`, the GPU operator that replaces `original`, the required properties back.
     pub fn restore(self, mut plan: PlanRef, original: &PlanRef) -> Result<PlanRef> {
         if let partitioning @ Partitioning::Hash(keys, 2..) = original.output_partitioning()
             && self.partitioning

@@ -96,10 +96,10 @@ impl Rewriter<'_> {
         required: RequiredProperties,
     ) -> Result<PlanRef> {
         let keeps_order = required.keeps_order(plan);
-        let picks_rows = operator.picks_rows();
+        let is_order_sensitive = operator.is_order_sensitive();
         let inputs = inputs.into_iter().map(|columns| {
             let input = match columns.input {
-                input if picks_rows || columns.needs_order => {
+                input if is_order_sensitive || columns.needs_order => {
                     let input = skip_round_robin(input);
                     self.rewrite(input, RequiredProperties::of_root(input))?
                 }
@@ -127,7 +127,6 @@ impl Rewriter<'_> {
         self.rewrite(plan, RequiredProperties::order_if(keeps_order))
     }
 
-    /// `None` unless `plan` is a filter or projection that can join the region of `input`.
     fn fuse_above(&mut self, plan: &PlanRef, input: &PlanRef) -> Option<PlanRef> {
         fusable_region(input)?;
         let operator = row_operators::translate(plan, &self.oversized)?;
@@ -135,9 +134,8 @@ impl Rewriter<'_> {
         Some(self.replace(plan, operator, vec![Arc::clone(input)], keeps_order))
     }
 
-    /// Ends the region of `input` with a top-k, if `parent` is a sort with a limit.
     fn add_top_k(&mut self, parent: &PlanRef, input: &PlanRef) -> PlanRef {
-        if fusable_region(input).is_some_and(Region::ends_on_device)
+        if fusable_region(input).is_some_and(Region::is_repeatable)
             && let Some(operator) = row_operators::top_k(parent)
         {
             let keeps_order = input.output_ordering().is_some();

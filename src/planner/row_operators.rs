@@ -16,7 +16,7 @@ use crate::ir::{Expr, Node, SortKey, TopK};
 use crate::operators::{Detail, Operator, PlanRef};
 
 /// Finding a top-k's threshold takes time in the square of k.
-const MOST_TOP_ROWS: usize = 2048;
+const MAX_TOP_ROWS: usize = 2048;
 
 pub fn translate(plan: &PlanRef, oversized: &Oversized) -> Option<Operator> {
     let operator = match plan.downcast_ref::<FilterExec>() {
@@ -60,7 +60,6 @@ fn projection(exec: &ProjectionExec) -> Supported<Operator> {
     })
 }
 
-/// The node that applies an operator's own projection to these columns.
 pub fn select(columns: Vec<Expr>, projection: Option<&[usize]>) -> Node {
     Node::Project(match projection {
         Some(indices) => indices.iter().map(|&index| columns[index].clone()).collect(),
@@ -73,7 +72,7 @@ pub fn select(columns: Vec<Expr>, projection: Option<&[usize]>) -> Node {
 /// `None` unless `plan` is such a sort, and the GPU can rank its first key.
 pub fn top_k(plan: &PlanRef) -> Option<Operator> {
     let sort = plan.downcast_ref::<SortExec>()?;
-    let k = sort.fetch().filter(|k| (1..=MOST_TOP_ROWS).contains(k))?;
+    let k = sort.fetch().filter(|k| (1..=MAX_TOP_ROWS).contains(k))?;
     let schema = sort.input().schema();
     let keys = sort.expr().iter().map_while(|key| {
         let value = Translator::new(&schema).typed(&key.expr).ok()?.expr;

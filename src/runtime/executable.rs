@@ -5,7 +5,7 @@ use std::time::Instant;
 use datafusion::error::Result;
 
 use super::host::ExecutionContext;
-use super::run::{Outcome, Run};
+use super::run::{Run, StageResult};
 use super::stage;
 use crate::codegen::Kernel;
 use crate::device::{Gpu, Stream};
@@ -27,7 +27,7 @@ impl Executable {
 
     /// The source of every kernel that it launches, unless it spills.
     pub fn sources(&self) -> Vec<String> {
-        let fixed = self.program.all_stages().flat_map(|stage| stage::of(stage).fixed_sources());
+        let fixed = self.program.all_stages().flat_map(|stage| stage::of(stage).static_kernels());
         fixed.chain(self.kernels.iter().flatten().map(|kernel| kernel.source.clone())).collect()
     }
 
@@ -45,32 +45,36 @@ impl Executable {
         let compile_times = self.gpu.prepare_modules(&sources)?;
         context.metrics.compile_time.add_elapsed(start);
         context.check_cancelled()?;
-        let stream =
-            Stream::for_query(&self.gpu, context.query_id(), self.program.claimed, |time| {
+        let stream = Stream::for_query(
+            &self.gpu,
+            context.query_id(),
+            self.program.reserved_bytes,
+            |time| {
                 context.metrics.queue_time.add_duration(time);
                 context.check_cancelled()
-            })?;
+            },
+        )?;
 
         let mut run = Run::new(context, stream, &self.program, compile_times);
         let stages = Vec::from_iter(self.program.all_stages().map(stage::of).zip(&self.kernels));
         for (index, (stage, kernels)) in stages.iter().enumerate() {
             let start = Instant::now();
-            let outcome = stage.run(&mut run, kernels)?;
+            let result = stage.run(&mut run, kernels)?;
             run.record_peak_memory();
-            if let Outcome::OnDevice(relation) = &outcome {
+            if let StageResult::OnDevice(relation) = &result {
                 log::debug!("stage {index} left {} rows in {:?}", relation.len, start.elapsed());
             }
             if index > 0 || self.program.prelude.is_none() {
-                run.push_outcome(outcome);
+                run.push_result(result);
             }
 
-            let later = &stages[index + 1..];
-            let bindings = || later.iter().flat_map(|later| later.1).map(|kernel| &kernel.bindings);
-            let is_read = |id| {
-                bindings().any(|bindings| bindings.reads(id))
-                    || later.iter().any(|(stage, _)| stage.inputs().contains(&id))
-            };
-            run.retain(is_read, |id| bindings().any(|bindings| bindings.scratch.contains(&id)));
+            let (mut read, mut scratch) = (Vec::new(), Vec::new());
+            for (later, kernels) in &stages[index + 1..] {
+                read.extend(later.inputs());
+                read.extend(kernels.iter().flat_map(|kernel| kernel.bindings.stages()));
+                scratch.extend(kernels.iter().flat_map(|kernel| &kernel.bindings.scratch));
+            }
+            run.retain(&read, &scratch);
         }
         Ok(())
     }

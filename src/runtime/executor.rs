@@ -14,7 +14,7 @@ use crate::column::Chunk;
 use crate::ir::Pipeline;
 
 /// Each row of a launch needs room for a cursor, which is what bounds a morsel's growth.
-const MOST_MORSEL_GROWTH: usize = 16;
+const MAX_MORSEL_GROWTH: usize = 16;
 /// Two cursors of a few loops: the one that is resumed, and the one that may be saved.
 const CURSOR_BYTES: usize = 64;
 
@@ -41,7 +41,7 @@ pub fn fill<'s>(
 }
 
 /// `kernel` is the pipeline's for this sink, and all that it reads must be on the device. If the
-/// sink freezes, a kernel that spills takes over where the last launch stopped.
+/// sink is full, a kernel that spills takes over where the last launch stopped.
 pub fn execute(
     run: &mut Run,
     pipeline: &Pipeline,
@@ -53,7 +53,7 @@ pub fn execute(
     if sink.status() == SinkStatus::NeedsInput {
         unfinished = drain(run, kernel, None, source, sink)?;
     }
-    if let Some((pipeline, partitioner)) = sink.divert(pipeline) {
+    if let Some((pipeline, partitioner)) = sink.spill_target(pipeline) {
         let kernel = PartitionWriter::kernel(run.stream.gpu(), &pipeline);
         let mut writer = PartitionWriter::new(&run.stream, &pipeline, partitioner)?;
         drain(run, &kernel, unfinished, source, &mut writer)?;
@@ -61,7 +61,7 @@ pub fn execute(
     Ok(())
 }
 
-/// Starts with the `unfinished` morsel, and returns the one during which the sink froze.
+/// Starts with the `unfinished` morsel, and returns the one during which the sink became full.
 fn drain(
     run: &mut Run,
     kernel: &Kernel,
@@ -73,7 +73,7 @@ fn drain(
     let mut launcher = Launcher::new(run, kernel)?;
     let shortest = sink.morsel_rows();
     let longest =
-        (spare_bytes / CURSOR_BYTES).clamp(shortest, shortest.saturating_mul(MOST_MORSEL_GROWTH));
+        (spare_bytes / CURSOR_BYTES).clamp(shortest, shortest.saturating_mul(MAX_MORSEL_GROWTH));
     let (mut morsel_rows, mut start) = (shortest, Instant::now());
     while sink.status() == SinkStatus::NeedsInput {
         if unfinished.is_none() {
@@ -81,7 +81,7 @@ fn drain(
         }
         let Some(Morsel { work, chunk }) = unfinished.take() else { break };
         let (before, mut rest) = (sink.rows().map(RowBuffer::rows_taken), Some(work));
-        while let Some(work) = rest.take_if(|_| sink.status() != SinkStatus::Frozen) {
+        while let Some(work) = rest.take_if(|_| sink.status() != SinkStatus::Full) {
             // SAFETY: the kernel is this sink's, and the work is from its source.
             rest = unsafe { sink.consume(&mut launcher, work) }?;
         }
@@ -102,7 +102,7 @@ fn drain(
             launcher.run.context.metrics.record_upload(arrow_bytes, device_bytes, time);
         }
     }
-    if launcher.run.is_visiting_batch || unfinished.is_some() {
+    if launcher.run.reads_spilled_batch || unfinished.is_some() {
         sink.own_strings()?;
     }
     let counts = launcher.counters()?;

@@ -20,7 +20,7 @@ pub const WARP_LANES: usize = 32;
 /// A block that must set up and flush local states should have this many rows for each thread.
 const ROWS_PER_THREAD: usize = 16;
 /// A long launch has this many times the blocks that run at once, so that they end together.
-const MOST_WAVES: usize = 3;
+const MAX_WAVES: usize = 3;
 
 /// Source rows that are still to be sent through the pipeline.
 #[derive(Default)]
@@ -58,7 +58,7 @@ impl Work {
 
     /// The addresses of the strings that will be freed once these rows have gone through.
     pub fn transient(&self, run: &Run) -> Range<u64> {
-        if run.is_visiting_batch { ANY_ADDRESS } else { self.chunk.clone() }
+        if run.reads_spilled_batch { ANY_ADDRESS } else { self.chunk.clone() }
     }
 
     /// Of a pipeline without loops, whose cursors are no more than row numbers.
@@ -68,7 +68,7 @@ impl Work {
 }
 
 /// A sink's side of one launch.
-pub struct Target {
+pub struct SinkLaunch {
     pub args: SinkArgs,
     /// With the shared memory that the sink needs.
     pub grid: Grid,
@@ -76,7 +76,7 @@ pub struct Target {
     pub followed_by: Option<(&'static str, Grid)>,
 }
 
-impl Target {
+impl SinkLaunch {
     pub fn new(args: SinkArgs, grid: Grid) -> Self {
         Self { args, grid, followed_by: None }
     }
@@ -86,7 +86,7 @@ impl Target {
 pub fn grid(stream: &Stream, block_threads: usize, rows: usize, busy_rows: usize) -> Grid {
     let properties = stream.gpu().properties();
     let wave = properties.max_blocks * properties.block_threads / block_threads;
-    let waves = (rows.div_ceil(block_threads) / ROWS_PER_THREAD / wave).clamp(1, MOST_WAVES);
+    let waves = (rows.div_ceil(block_threads) / ROWS_PER_THREAD / wave).clamp(1, MAX_WAVES);
     let blocks = busy_rows.div_ceil(block_threads).min(waves * wave);
     Grid { blocks, block_threads, shared_bytes: 0 }
 }
@@ -149,7 +149,7 @@ impl<'a, 'r> Launcher<'a, 'r> {
     /// # Safety
     /// The kernel was generated for the target's sink, which has the room that it states. What is
     /// bound is alive, and the work's rows exist in the pipeline's source.
-    pub unsafe fn launch(&mut self, target: Target, work: Work) -> Result<Launched> {
+    pub unsafe fn launch(&mut self, target: SinkLaunch, work: Work) -> Result<Launched> {
         let Run { stream, context, .. } = &*self.run;
         let (start, len) = (Instant::now(), target.args.len as usize);
         let mut status = Status { rows: len as u64, ..Status::default() };

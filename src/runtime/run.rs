@@ -14,7 +14,7 @@ use crate::device::{Buffer, Stream};
 use crate::ir::{Program, ScratchId, StageId};
 use crate::table::RawMultimap;
 
-pub enum Outcome {
+pub enum StageResult {
     OnDevice(Relation),
     /// A join's build side, all of which is on the host.
     SpilledBuild(SpilledBuild),
@@ -45,6 +45,9 @@ pub struct SpilledGroups {
     pub partitions: Vec<SpillPartition>,
 }
 
+/// Reads one batch of a spilled stage.
+pub type Visit<'v> = &'v mut dyn FnMut(&mut Run) -> Result<()>;
+
 pub struct Run<'a> {
     pub context: &'a mut ExecutionContext,
     pub stream: Stream,
@@ -52,7 +55,7 @@ pub struct Run<'a> {
     /// By source, of the kernels that were not ready.
     pub compile_times: HashMap<&'a str, Duration>,
     /// By stage; `None` once nothing more reads it.
-    pub outcomes: Vec<Option<Outcome>>,
+    pub results: Vec<Option<StageResult>>,
     /// By stage: whether it is a build side that no key can match.
     pub matches_nothing: Vec<bool>,
     /// The program's scratch memory, and after it any that spilling adds.
@@ -60,7 +63,7 @@ pub struct Run<'a> {
     /// The bytes of stored strings. Later stages point into them too, so they stay to the end.
     pub heaps: Vec<Buffer>,
     /// Whether a batch stands in for a spilled stage. Its strings will be freed after the visit.
-    pub is_visiting_batch: bool,
+    pub reads_spilled_batch: bool,
     /// Whether the present stage may have to read its sources again.
     pub may_restart: bool,
     /// The present stage's row counts, each with its operator.
@@ -79,66 +82,60 @@ impl<'a> Run<'a> {
             stream,
             program,
             compile_times,
-            outcomes: Vec::new(),
+            results: Vec::new(),
             matches_nothing: Vec::new(),
             scratch: program.scratch.iter().map(|_| None).collect(),
             heaps: Vec::new(),
-            is_visiting_batch: false,
+            reads_spilled_batch: false,
             may_restart: false,
             row_counts: Vec::new(),
         }
     }
 
-    pub fn push_outcome(&mut self, mut outcome: Outcome) {
-        self.matches_nothing.push(match &mut outcome {
-            Outcome::OnDevice(relation) => {
+    pub fn push_result(&mut self, mut result: StageResult) {
+        self.matches_nothing.push(match &mut result {
+            StageResult::OnDevice(relation) => {
                 self.heaps.append(&mut relation.heaps);
                 relation.index.as_ref().is_some_and(RawMultimap::is_empty)
             }
-            Outcome::SpilledBuild(build) => !build.has_key,
-            Outcome::SpilledGroups(_) => false,
+            StageResult::SpilledBuild(build) => !build.has_key,
+            StageResult::SpilledGroups(_) => false,
         });
-        self.outcomes.push(Some(outcome));
+        self.results.push(Some(result));
     }
 
-    /// Frees the outcomes and the scratch memory that no later stage needs.
-    pub fn retain(
-        &mut self,
-        stages: impl Fn(StageId) -> bool,
-        scratch: impl Fn(ScratchId) -> bool,
-    ) {
-        for (id, outcome) in self.outcomes.iter_mut().enumerate() {
-            outcome.take_if(|_| !stages(id));
+    /// Frees all other results and scratch memory.
+    pub fn retain(&mut self, stages: &[StageId], scratch: &[ScratchId]) {
+        for (id, result) in self.results.iter_mut().enumerate() {
+            result.take_if(|_| !stages.contains(&id));
         }
         for (id, buffer) in self.scratch.iter_mut().enumerate() {
-            buffer.take_if(|_| !scratch(id));
+            buffer.take_if(|_| !scratch.contains(&id));
         }
     }
 
     pub fn relation(&self, id: StageId) -> &Relation {
-        let Some(Outcome::OnDevice(relation)) = &self.outcomes[id] else {
+        let Some(StageResult::OnDevice(relation)) = &self.results[id] else {
             unreachable!("what a kernel reads is kept, and on the device")
         };
         relation
     }
 
     pub fn is_spilled(&self, id: StageId) -> bool {
-        matches!(self.outcomes[id], Some(Outcome::SpilledBuild(_) | Outcome::SpilledGroups(_)))
+        matches!(
+            self.results[id],
+            Some(StageResult::SpilledBuild(_) | StageResult::SpilledGroups(_))
+        )
     }
 
     /// Lets `batch` stand in for a spilled stage during `visit`, and then returns it.
-    pub fn visit_batch(
-        &mut self,
-        id: StageId,
-        batch: Relation,
-        visit: impl FnOnce(&mut Self) -> Result<()>,
-    ) -> Result<Relation> {
+    pub fn visit_batch(&mut self, id: StageId, batch: Relation, visit: Visit) -> Result<Relation> {
         let lasting_heaps = self.heaps.len();
-        (self.outcomes[id], self.is_visiting_batch) = (Some(Outcome::OnDevice(batch)), true);
+        (self.results[id], self.reads_spilled_batch) = (Some(StageResult::OnDevice(batch)), true);
         visit(self)?;
-        self.is_visiting_batch = false;
+        self.reads_spilled_batch = false;
         self.heaps.truncate(lasting_heaps);
-        let Some(Outcome::OnDevice(batch)) = self.outcomes[id].take() else {
+        let Some(StageResult::OnDevice(batch)) = self.results[id].take() else {
             unreachable!("nothing is released within a stage")
         };
         Ok(batch)

@@ -63,8 +63,8 @@ pub fn start(
     let Connections { dynamic_filters, host_filter, properties, metrics, .. } = connections;
     dynamic_filters.iter().try_for_each(|filter| filter.withdraw())?;
     let batch_size = task.session_config().batch_size();
-    let (finished, outcome) = oneshot::channel();
-    let (output, streams) = Output::new(&properties, host_filter, &metrics, batch_size, outcome);
+    let (finished, result) = oneshot::channel();
+    let (output, streams) = Output::new(&properties, host_filter, &metrics, batch_size, result);
     let mut context = ExecutionContext {
         gpu: executable.gpu.clone(),
         metrics: RegionMetrics::new(&metrics, connections.counted),

@@ -25,7 +25,7 @@ use crate::device::{CORES, Stream};
 use crate::operators::PlanRef;
 use crate::runtime::task_failed;
 
-/// One chunk being narrowed and one waiting on the device keep a core busy.
+/// One chunk being compressed and one waiting on the device keep a core busy.
 const CHUNKS_PER_CORE: usize = 2;
 
 pub struct Snapshot {
@@ -78,7 +78,7 @@ async fn plan_in_order(state: &mut SessionState, plan: &LogicalPlan) -> Result<P
 }
 
 /// DataFusion cuts files into consecutive ranges, unless several are declared to be sorted. It
-/// deals out batches in memory by their size.
+/// distributes batches in memory by their size.
 fn is_reordered_by_splitting(plan: &PlanRef) -> bool {
     plan.downcast_ref::<DataSourceExec>().is_some_and(|scan| {
         let is_one_run = plan.output_partitioning().partition_count() == 1;
@@ -124,9 +124,9 @@ impl Loader {
         let mut uploads = JoinSet::new();
         let (mut coalescer, mut numbers) = (ChunkCoalescer::new(self.chunk_rows), 0..);
         while let Some(batch) = stream.try_next().await? {
-            let (rows, most) = (batch.num_rows(), ColumnLoader::MAX_ROWS);
-            if self.rows.fetch_add(rows, Relaxed) + rows > most {
-                return exec_err!("a cached table can have at most {most} rows");
+            let (rows, max) = (batch.num_rows(), ColumnLoader::MAX_ROWS);
+            if self.rows.fetch_add(rows, Relaxed) + rows > max {
+                return exec_err!("a cached table can have at most {max} rows");
             }
             for (chunk, number) in coalescer.push(batch).into_iter().zip(&mut numbers) {
                 self.submit((partition, number), chunk.batches, &mut uploads).await?;

@@ -70,7 +70,6 @@ fn rewrite_subexpressions(
     rewrite_expressions(node, |expr, schema| expr.transform_up(|expr| rewrite(expr, schema)))
 }
 
-/// Rewrites the node's expressions, and keeps the names of its columns.
 pub fn rewrite_expressions(
     node: LogicalPlan,
     rewrite: impl Fn(Expr, &DFSchema) -> Result<Transformed<Expr>>,

@@ -1,4 +1,4 @@
-//! The typed front of the table, and its builder.
+//! The typed API of the table, and its builder.
 
 use std::marker::PhantomData;
 use std::ops::Range;

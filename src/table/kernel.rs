@@ -48,13 +48,8 @@ impl Kernel {
 
     /// Starts the list of arguments for one launch.
     pub fn arguments(&self) -> KernelArguments<'_> {
-        KernelArguments {
-            kernel: self,
-            bytes: Vec::new(),
-            finishers: Vec::new(),
-            shared_bytes: 0,
-            error: None,
-        }
+        let (bytes, finishers, shared_bytes, error) = Default::default();
+        KernelArguments { kernel: self, bytes, finishers, shared_bytes, error }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The hash table's host side. It knows nothing of SQL.
 //!
-//! `raw` has the one table, with its types erased. The other files are typed fronts for it.
+//! `raw` has the one table, with its types erased. The other files are typed APIs over it.
 
 pub(crate) mod args;
 mod data;

@@ -61,7 +61,6 @@ fn checked_rows<K: Key>(keys: &Reader<K>) -> Result<usize> {
     }
 }
 
-/// Gives `consume` these rows on the device, with their numbers as values.
 fn for_each_batch<K: Key>(
     stream: &Stream,
     keys: &Reader<K>,

@@ -11,7 +11,7 @@ DFCUDA_KERNEL(lookup, LookupArgs) {
   const auto table = Table(args.table).with_lanes<LANES>();
   Tile<LANES>::for_each_index(args.count, [&](u64 row) {
     const auto found =
-        table.find<Reads::Frozen>(load_once(static_cast<const Key*>(args.keys) + row));
+        table.find<Loads::Plain>(load_once(static_cast<const Key*>(args.keys) + row));
     if (Tile<LANES>::rank() != 0)
       return;
     args.found[row] = found.at != nullptr;
@@ -71,11 +71,11 @@ DFCUDA_KERNEL(describe_slots, DescribeArgs) {
 
 // Under the linear policy equal keys stay apart, since they may be the hashes of wider ones.
 template <class Any> DFCUDA_FN void place_distinct(const Any& table, Pair entry) {
-  NoCounters watch;
+  NoCounters observer;
   if constexpr (Any::Options::KEYS_MOVE)
     (void)table.reinsert(entry);
   else
-    Linear::claim(table.buckets, entry, watch, [](Found<Pair>) { return false; });
+    Linear::claim(table.buckets, entry, observer, [](Found<Pair>) { return false; });
 }
 
 // `to` is empty, has no probe cap, and can hold all.

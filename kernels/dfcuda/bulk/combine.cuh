@@ -69,10 +69,10 @@ struct InSharedMemory {
   static DFCUDA_FN bool take(Pair pair) {
     const u32 hash = CombinedOptions::Hash::hash(pair.key_bits);
     Pair* slot = slots() + multiply_high(hash, SLOTS);
-    auto occupant = load_fresh(&slot->key_bits);
+    auto occupant = load_relaxed(&slot->key_bits);
     if (occupant != pair.key_bits && occupant != Pair::MARKER) {
       slot = slots() + multiply_high(hash << 16, SLOTS);
-      occupant = load_fresh(&slot->key_bits);
+      occupant = load_relaxed(&slot->key_bits);
     }
     if (occupant == Pair::MARKER)
       return pair.has_key() && !compare_and_swap(slot, Pair::vacant(), pair).has_key();
@@ -99,7 +99,7 @@ public:
     Pair::Half occupants[COUNT];
     held.for_each([&](Pair pair, u32 i) {
       homes[i] = table.buckets.home(pair.key_bits);
-      occupants[i] = load_fresh(&table.buckets.at(homes[i])->key_bits);
+      occupants[i] = load_relaxed(&table.buckets.at(homes[i])->key_bits);
     });
     held.retain([&](Pair pair, u32 i) {
       if (occupants[i] != pair.key_bits || !pair.has_key())
@@ -177,7 +177,7 @@ DFCUDA_KERNEL(count_new, MergeArgs) {
 DFCUDA_KERNEL(resolve_present, MergeArgs) {
   const Table table(args.table);
   for_each_combined(args, [&](Pair pair, Pair* slot) {
-    if (const Found<Pair> found = table.find<Reads::Frozen>(pair.key()); found.at) {
+    if (const Found<Pair> found = table.find<Loads::Plain>(pair.key()); found.at) {
       if (args.overwrites)
         *found.at->value_address() = pair.value();
       *slot = Pair::vacant();

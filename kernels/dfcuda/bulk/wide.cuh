@@ -22,10 +22,11 @@ DFCUDA_FN const Item& key_numbered(const WideKeyArgs& args, u64 number) {
 }
 
 // A slot's number may fall while it is compared, but only to another row with the same key.
-template <class Watch>
-DFCUDA_FN Found<Numbers::Slot> claim_row(const WideKeyArgs& args, u64 row, Watch watch) {
+template <class Observer>
+DFCUDA_FN Found<Numbers::Slot> claim_row(const WideKeyArgs& args, u64 row, Observer observer) {
   const Item& key = key_numbered(args, args.known + row);
-  return Linear::claim(Numbers::Buckets{args.table}, entry_for(key, u32(args.known + row)), watch,
+  return Linear::claim(Numbers::Buckets{args.table}, entry_for(key, u32(args.known + row)),
+                       observer,
                        [&](auto found) { return key_numbered(args, found.seen.value()) == key; });
 }
 

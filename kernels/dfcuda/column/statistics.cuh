@@ -73,7 +73,7 @@ DFCUDA_KERNEL(sketch_distinct, StatisticsArgs) {
       return;
     const u64 fingerprint = fingerprint_at(args, row);
     const u32 rank = leading_zeros(fingerprint | (SKETCH_REGISTERS - 1)) + 1;
-    if (u32* highest = &args.scratch[fingerprint % SKETCH_REGISTERS]; load_fresh(highest) < rank)
+    if (u32* highest = &args.scratch[fingerprint % SKETCH_REGISTERS]; load_relaxed(highest) < rank)
       fetch_max(highest, rank);
   });
 }

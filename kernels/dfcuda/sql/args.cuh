@@ -39,7 +39,7 @@ struct Literal {
 };
 
 // What a NOT IN needs to know about its subquery.
-struct ProbeNotes {
+struct ProbeFlags {
   u64 saw_row;
   u64 saw_null;
 };
@@ -48,7 +48,7 @@ struct JoinArgs {
   Multimap rows;
   // A bit for each build row.
   u8* matched;
-  ProbeNotes* notes;
+  ProbeFlags* flags;
 };
 
 // With a count of 0, rows go straight to their slots.

@@ -11,14 +11,14 @@ namespace dfcuda::sql {
 // A group's key is stored before its number is known, and never changes.
 template <class T> DFCUDA_FN bool holds_key(const Target& column, u32 group, Nullable<T> key) {
   const Nullable<T> held{load_fresh_in_parts(static_cast<const T*>(column.values) + group),
-                         load_fresh(column.validity + group) != 0};
+                         load_relaxed(column.validity + group) != 0};
   return not_distinct<bool>(held, key).value;
 }
 
 // Every thread may pass this test at once, so the host leaves room for a grid beyond the limit.
 struct WithinLimit : NoCounters {
   const PipelineArgs& args;
-  DFCUDA_FN bool admits_key() const { return load_fresh(&args.status->rows) < args.sink.limit; }
+  DFCUDA_FN bool admits_key() const { return load_relaxed(&args.status->rows) < args.sink.limit; }
 };
 
 // The key's group, or NO_ROW if it is new and the sink is full.
@@ -28,7 +28,8 @@ template <class... T> DFCUDA_FN u32 find_group(const PipelineArgs& args, Nullabl
   u32 group;
   const auto is_same = [&](Found<Entry> found) {
     // A slot holds NO_ROW until its owner has stored the key.
-    for (group = found.seen.value(); group == NO_ROW; group = load_fresh(found.at->value_address()))
+    for (group = found.seen.value(); group == NO_ROW;
+         group = load_relaxed(found.at->value_address()))
       pause();
     const Target* column = args.sink.columns;
     return (holds_key(*column++, group, key) && ...);

@@ -10,7 +10,7 @@ namespace dfcuda::sql {
 
 constexpr u64 VACANT = ~u64(0);
 // A probe this long asks whether the launch is lost already.
-constexpr u32 PATIENCE = 16;
+constexpr u32 POLL_INTERVAL = 16;
 
 template <u64 BYTES> DFCUDA_FN u64* key_in(u8* state) {
   return reinterpret_cast<u64*>(state + BYTES) - 1;
@@ -20,7 +20,7 @@ template <u64 BYTES> DFCUDA_FN u64* key_in(u8* state) {
 DFCUDA_FN u32 home_range(u64 key, u32 count) { return multiply_high(u32(mix(key) >> 32), count); }
 
 DFCUDA_FN bool claim(u64* place, u64 key) {
-  u64 held = load_fresh(place);
+  u64 held = load_relaxed(place);
   if (held == VACANT)
     held = compare_and_swap(place, VACANT, key);
   return held == key || held == VACANT;
@@ -36,7 +36,7 @@ template <u64 BYTES> DFCUDA_FN u8* find_slot(const PipelineArgs& pipeline, u64 k
   for (u32 probes = 1; probes <= u32(args.probe_cap); ++probes) {
     if (u8* state = args.states + slot * BYTES; claim(key_in<BYTES>(state), key))
       return state;
-    if (probes % PATIENCE == 0 && load_fresh(&pipeline.status->overflowed))
+    if (probes % POLL_INTERVAL == 0 && load_relaxed(&pipeline.status->overflowed))
       return nullptr;
     slot = slot == last ? 1 : slot + 1;
   }

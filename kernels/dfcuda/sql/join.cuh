@@ -23,7 +23,7 @@ public:
   u32 row;
 
   // A resumed span starts at a row that was yielded, which is yielded again; so whether anything
-  // matched need not be saved. A share could not know it, so an outer loop is never shared.
+  // matched need not be saved. A sub-range could not know it, so an outer loop is never split.
   template <class Cursor>
   DFCUDA_FN Matches(Cursor& at, RowList list) : list(list), span(at.spans[LOOP]) {
     span.end = span.end < list.count ? span.end : list.count;
@@ -58,17 +58,17 @@ template <class, class Accepts> DFCUDA_FN Nullable<u32> first_match(RowList list
 
 template <class> DFCUDA_FN u8* marks_of(const JoinArgs& join) { return join.matched; }
 
-template <class, class Key> DFCUDA_FN void note_probe(const JoinArgs& join, Nullable<Key> key) {
-  if (!join.notes->saw_row)
-    join.notes->saw_row = 1;
+template <class, class Key> DFCUDA_FN void record_probe(const JoinArgs& join, Nullable<Key> key) {
+  if (!join.flags->saw_row)
+    join.flags->saw_row = 1;
   if (!key.valid)
-    join.notes->saw_null = 1;
+    join.flags->saw_null = 1;
 }
 
 // Whether NULLs leave `key NOT IN (the probe side)` unknown.
 template <class, class Key>
 DFCUDA_FN Truth not_in_is_unknown(const JoinArgs& join, Nullable<Key> key) {
-  return some(join.notes->saw_null || (!key.valid && join.notes->saw_row));
+  return some(join.flags->saw_null || (!key.valid && join.flags->saw_row));
 }
 
 } // namespace dfcuda::sql

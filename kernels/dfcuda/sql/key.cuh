@@ -19,7 +19,7 @@ DFCUDA_CALLED_FN u64 digest(Text text) {
   return state;
 }
 
-template <class T> DFCUDA_FN Nullable<T> one_zero(Nullable<T> x) {
+template <class T> DFCUDA_FN Nullable<T> normalize_zero(Nullable<T> x) {
   return {fold_zero(x.value), x.valid};
 }
 

@@ -1,5 +1,5 @@
 // Variance by the shifted data algorithm. The difference of plain sums of values and of squares
-// could lose every digit. So each value is shifted by one of its group's own, the pivot, and
+// could lose every digit. So each value is shifted by one of its group's own, and
 // products and sums are compensated for rounding.
 #pragma once
 
@@ -8,8 +8,8 @@
 
 namespace dfcuda::sql {
 
-// The accumulator that holds a group's pivot. It takes no input: the first `settle` sets it.
-struct Pivot {
+// The accumulator that holds a group's shift. It takes no input: the first `settle` sets it.
+struct Shift {
   using Value = u64;
   // A NaN, so a value with these bits may as well leave it unset.
   static DFCUDA_FN u64 identity() { return ~u64(0); }
@@ -17,10 +17,10 @@ struct Pivot {
   static DFCUDA_FN void apply(u64*, u64) {}
 
   static DFCUDA_FN Nullable<f64> settle(u8* state, Nullable<f64> x) {
-    u64* pivot = reinterpret_cast<u64*>(state);
-    u64 held = load_fresh(pivot);
+    u64* shift = reinterpret_cast<u64*>(state);
+    u64 held = load_relaxed(shift);
     if (held == identity() && x.valid)
-      held = compare_and_swap(pivot, identity(), to_bits(x.value));
+      held = compare_and_swap(shift, identity(), to_bits(x.value));
     return held == identity() ? x : some(from_bits<f64>(held));
   }
 };

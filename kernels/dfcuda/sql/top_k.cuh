@@ -30,7 +30,8 @@ template <class, class T> DFCUDA_FN Nullable<u64> ordinal_of(Nullable<T> x) {
 }
 
 template <class>
-DFCUDA_FN void note_rank(u8* minima, Nullable<u32> buckets, Nullable<u32> row, Nullable<u64> rank) {
+DFCUDA_FN void record_rank(u8* minima, Nullable<u32> buckets, Nullable<u32> row,
+                           Nullable<u64> rank) {
   Min<u64>::apply(reinterpret_cast<u64*>(minima) + (row.value & (buckets.value - 1)), rank.value);
 }
 

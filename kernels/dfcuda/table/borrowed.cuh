@@ -20,37 +20,37 @@ public:
   DFCUDA_FN u64 slot_count() const { return view().slot_count(); }
 
   // A pair that finds no place goes to the overflow buffer, and is in the table after the launch.
-  template <class Watch = NoCounters>
-  DFCUDA_FN void insert(Key key, Value value, Watch&& watch = {}) const {
+  template <class Observer = NoCounters>
+  DFCUDA_FN void insert(Key key, Value value, Observer&& observer = {}) const {
     if constexpr (Table::LOSES_ORDER) {
       // No key may move during the launch, so new ones wait for the owner.
-      if (!view().update(key, value, watch) && Tile::rank() == 0)
+      if (!view().update(key, value, observer) && Tile::rank() == 0)
         append_overflow(args.overflow, Table::Slot::of(key, value));
     } else {
-      Ticketed<Watch> ticketed{watch, args};
-      auto [outcome, pair] = view().insert(key, value, ticketed);
-      if (outcome == Outcome::HandedBack && ticketed.has_ticket)
+      SlotReserver<Observer> reserver{observer, args};
+      auto [outcome, pair] = view().insert(key, value, reserver);
+      if (outcome == Outcome::HandedBack && reserver.has_ticket)
         outcome = insert_past_cap(view(), pair, args.changes);
-      ticketed.finish(outcome == Outcome::Filled);
+      reserver.finish(outcome == Outcome::Filled);
       if (outcome == Outcome::HandedBack && Tile::rank() == 0)
         append_overflow(args.overflow, pair);
     }
   }
 
-  template <class Watch = NoCounters>
+  template <class Observer = NoCounters>
   [[nodiscard]] DFCUDA_FN Placement<Value> insert_if_absent(Key key, Value value,
-                                                            Watch&& watch = {}) const {
+                                                            Observer&& observer = {}) const {
     give_indices();
-    Ticketed<Watch> ticketed{watch, args};
-    const Placement<Value> placement = view().insert_if_absent(key, value, ticketed);
-    ticketed.finish(placement && !placement.existed);
+    SlotReserver<Observer> reserver{observer, args};
+    const Placement<Value> placement = view().insert_if_absent(key, value, reserver);
+    reserver.finish(placement && !placement.existed);
     return placement;
   }
 
-  template <class Watch = NoCounters>
-  DFCUDA_FN Lookup<Value> get(Key key, Watch&& watch = {}) const {
+  template <class Observer = NoCounters>
+  DFCUDA_FN Lookup<Value> get(Key key, Observer&& observer = {}) const {
     give_indices();
-    return view().get(key, watch);
+    return view().get(key, observer);
   }
 
   DFCUDA_FN bool update(Key key, Value value) const { return view().update(key, value); }
@@ -71,13 +71,13 @@ private:
 
   // An insert takes a slot only once a free one is promised to it. So the table keeps to its load,
   // and the overflow buffer never gets an evicted pair, which would be lost if it could not grow.
-  template <class Watch> struct Ticketed {
-    Watch& watch;
+  template <class Observer> struct SlotReserver {
+    Observer& observer;
     const BorrowedArgs& args;
     bool has_ticket = false;
 
-    DFCUDA_FN void probed() { watch.probed(); }
-    DFCUDA_FN void swapped(bool won) { watch.swapped(won); }
+    DFCUDA_FN void probed() { observer.probed(); }
+    DFCUDA_FN void swapped(bool won) { observer.swapped(won); }
     DFCUDA_FN bool admits_key() {
       return has_ticket = has_ticket || Tile::once([&] { return take(); });
     }
@@ -95,12 +95,12 @@ private:
     // With all tickets out it waits, since those who race for one key give most of them back.
     DFCUDA_FN bool take() const {
       for (Changes* changes = args.changes;; pause()) {
-        if (load_fresh(&changes->tickets) < args.free_slots) {
+        if (load_relaxed(&changes->tickets) < args.free_slots) {
           if (fetch_add(&changes->tickets, u64(1)) < args.free_slots)
             return true;
           give_back();
         }
-        if (load_fresh(&changes->filled) >= args.free_slots)
+        if (load_relaxed(&changes->filled) >= args.free_slots)
           return false;
       }
     }

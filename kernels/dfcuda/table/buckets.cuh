@@ -22,7 +22,7 @@ struct DefaultOptions {
 };
 
 // Whether a read must see what other threads of this launch have written.
-enum class Reads { Frozen, Fresh };
+enum class Loads { Plain, Atomic };
 
 template <class K, class V, class Options> struct Buckets {
   using Slot = dfcuda::Slot<K, V, Options::EMPTY>;
@@ -66,7 +66,7 @@ template <class K, class V, class Options> struct Buckets {
   }
   DFCUDA_FN Slot* spare() const { return at(count()); }
 
-  template <Reads READS> DFCUDA_FN Share read(u32 bucket) const {
+  template <Loads LOADS> DFCUDA_FN Share read(u32 bucket) const {
     using Word = Unsigned<sizeof(Share) < 16 ? sizeof(Share) : 16>;
     const Word* from = reinterpret_cast<const Word*>(at(bucket, Tile::rank() * LANE_SLOTS));
     struct {
@@ -74,10 +74,10 @@ template <class K, class V, class Options> struct Buckets {
     } words;
     DFCUDA_UNROLL
     for (Word& word : words.at) {
-      if constexpr (READS == Reads::Frozen)
+      if constexpr (LOADS == Loads::Plain)
         word = *from++;
       else if constexpr (sizeof(Slot) == sizeof(Word))
-        word = load_fresh(from++);
+        word = load_relaxed(from++);
       else
         word = load_fresh_in_parts(from++);
     }
@@ -103,11 +103,11 @@ template <class K, class V, class Options> struct Buckets {
   }
 
   // Returns what the slot held before.
-  template <class Watch>
-  static DFCUDA_FN Slot swap(Found<Slot> target, Slot desired, Watch& watch) {
+  template <class Observer>
+  static DFCUDA_FN Slot swap(Found<Slot> target, Slot desired, Observer& observer) {
     const Slot before =
         Tile::once([&] { return compare_and_swap(target.at, target.seen, desired); });
-    watch.swapped(same_bits(before, target.seen));
+    observer.swapped(same_bits(before, target.seen));
     return before;
   }
 
@@ -115,13 +115,13 @@ template <class K, class V, class Options> struct Buckets {
   //
   // Asking costs a hash, so a lane asks about its last slot only. That one is vacant if any is,
   // and a search that overlooks another occupant just ends a bucket later.
-  template <Reads READS, class Watch, class Ends>
-  DFCUDA_FN Found<Slot> search(Half key_bits, Watch& watch, Ends ends) const {
+  template <Loads LOADS, class Observer, class Ends>
+  DFCUDA_FN Found<Slot> search(Half key_bits, Observer& observer, Ends ends) const {
     u32 bucket = home(key_bits);
     Choice own;
     for (u32 distance = 0;; bucket = next(bucket)) {
-      watch.probed();
-      const Share share = read<READS>(bucket);
+      observer.probed();
+      const Share share = read<LOADS>(bucket);
       own = choose_own(share, [&](Slot occupant, u32) { return occupant.key_bits != key_bits; });
       if (Tile::any(own.rank == 0 || ends(share.slots[LANE_SLOTS - 1], bucket, distance)) ||
           ++distance == count())

@@ -12,13 +12,14 @@ struct Linear : DefaultOptions {
   // Finds the slot with entry's key that `is_same(found)` accepts, or else fills the first vacant
   // slot with `entry`, in which case the result's `seen` is vacant. The result is null at the
   // probe cap, and when the key is not admitted.
-  template <class Table, class Slot, class Watch, class IsSame>
-  static DFCUDA_FN Found<Slot> claim(const Table& table, Slot entry, Watch& watch, IsSame is_same) {
+  template <class Table, class Slot, class Observer, class IsSame>
+  static DFCUDA_FN Found<Slot> claim(const Table& table, Slot entry, Observer& observer,
+                                     IsSame is_same) {
     enum : u32 { CANDIDATE, OTHER };
     u32 bucket = table.home(entry.key_bits);
     for (u32 distance = 0; distance < table.memory.probe_cap; ++distance) {
-      watch.probed();
-      const auto share = table.template read<Reads::Fresh>(bucket);
+      observer.probed();
+      const auto share = table.template read<Loads::Atomic>(bucket);
       for (u32 from = 0; from < Table::SLOTS;) {
         const auto choice = table.choose(share, [&](Slot occupant, u32 position) {
           const bool fits = occupant.key_bits == entry.key_bits || occupant.is_vacant();
@@ -29,9 +30,9 @@ struct Linear : DefaultOptions {
         Found<Slot> found{table.at(bucket, choice.position), choice.occupant};
         if (!found.seen.has_key()) {
           // A thread that is refused may still be beaten to the slot by its own key.
-          const bool is_admitted = watch.admits_key();
-          found.seen = is_admitted ? table.swap(found, entry, watch)
-                                   : Table::Tile::once([&] { return load_fresh(found.at); });
+          const bool is_admitted = observer.admits_key();
+          found.seen = is_admitted ? table.swap(found, entry, observer)
+                                   : Table::Tile::once([&] { return load_relaxed(found.at); });
           if (found.seen.is_vacant())
             return is_admitted ? found : Found<Slot>{};
         }
@@ -44,9 +45,9 @@ struct Linear : DefaultOptions {
     return {};
   }
 
-  template <class Reduction, class Table, class Slot, class Watch>
-  static DFCUDA_FN Insertion<Slot> insert(const Table& table, Slot entry, Watch& watch) {
-    const Found<Slot> found = claim(table, entry, watch, [](Found<Slot>) { return true; });
+  template <class Reduction, class Table, class Slot, class Observer>
+  static DFCUDA_FN Insertion<Slot> insert(const Table& table, Slot entry, Observer& observer) {
+    const Found<Slot> found = claim(table, entry, observer, [](Found<Slot>) { return true; });
     if (!found.at)
       return {Outcome::HandedBack, entry};
     if (!found.seen.has_key())
@@ -56,10 +57,11 @@ struct Linear : DefaultOptions {
     return {Outcome::Merged, {}};
   }
 
-  template <Reads READS, class Table, class Watch>
-  static DFCUDA_FN auto find(const Table& table, typename Table::Half key_bits, Watch& watch) {
-    return table.template search<READS>(
-        key_bits, watch, [](auto occupant, u32, u32) { return occupant.is_vacant(); });
+  template <Loads LOADS, class Table, class Observer>
+  static DFCUDA_FN auto find(const Table& table, typename Table::Half key_bits,
+                             Observer& observer) {
+    return table.template search<LOADS>(
+        key_bits, observer, [](auto occupant, u32, u32) { return occupant.is_vacant(); });
   }
 };
 

@@ -9,18 +9,18 @@ namespace dfcuda {
 struct RobinHood : DefaultOptions {
   static constexpr bool KEYS_MOVE = true;
 
-  template <class Reduction, class Table, class Slot, class Watch>
-  static DFCUDA_FN Insertion<Slot> insert(const Table& table, Slot carried, Watch& watch) {
+  template <class Reduction, class Table, class Slot, class Observer>
+  static DFCUDA_FN Insertion<Slot> insert(const Table& table, Slot carried, Observer& observer) {
     enum : u32 { MATCH, VACANT, AT_HOME };
     bool has_evicted = false;
     u32 bucket = table.home(carried.key_bits);
     for (u32 distance = 0; distance < table.memory.probe_cap;) {
-      watch.probed();
+      observer.probed();
       // The slot with the carried key; else the first one nearest its home. Any other victim would
       // let a lookup stop before a stored key, and two inserts of one key pick different slots.
       // With this one, a slot's distance only ever rises.
       const auto [rank, position, occupant] =
-          table.choose(table.template read<Reads::Fresh>(bucket), [&](Slot occupant, u32) {
+          table.choose(table.template read<Loads::Atomic>(bucket), [&](Slot occupant, u32) {
             return occupant.key_bits == carried.key_bits ? MATCH
                    : occupant.is_vacant() ? VACANT
                                           : AT_HOME + table.distance(occupant, bucket);
@@ -30,14 +30,15 @@ struct RobinHood : DefaultOptions {
       if (rank == MATCH) {
         const Slot merged =
             Slot::of(carried.key(), Reduction::merge(occupant.value(), carried.value()));
-        if (same_bits(merged, occupant) || same_bits(table.swap(target, merged, watch), occupant))
+        if (same_bits(merged, occupant) ||
+            same_bits(table.swap(target, merged, observer), occupant))
           return {Outcome::Merged, {}};
         continue;
       }
       if (rank < AT_HOME + distance) {
-        if (!has_evicted && !watch.admits_key())
+        if (!has_evicted && !observer.admits_key())
           break;
-        if (!same_bits(table.swap(target, carried, watch), occupant))
+        if (!same_bits(table.swap(target, carried, observer), occupant))
           continue;
         if (!occupant.has_key())
           return {Outcome::Filled, {}};
@@ -52,10 +53,11 @@ struct RobinHood : DefaultOptions {
   }
 
   // A key passes a bucket only when no occupant there is nearer its home than the key is.
-  template <Reads READS, class Table, class Watch>
-  static DFCUDA_FN auto find(const Table& table, typename Table::Half key_bits, Watch& watch) {
-    return table.template search<READS>(
-        key_bits, watch, [&](auto occupant, u32 bucket, u32 distance) {
+  template <Loads LOADS, class Table, class Observer>
+  static DFCUDA_FN auto find(const Table& table, typename Table::Half key_bits,
+                             Observer& observer) {
+    return table.template search<LOADS>(
+        key_bits, observer, [&](auto occupant, u32 bucket, u32 distance) {
           return occupant.is_vacant() ||
                  (distance > 0 && table.distance(occupant, bucket) < distance);
         });

@@ -39,7 +39,7 @@ private:
   }
 
   DFCUDA_FN bool has_vacancy(u32 bucket) const {
-    return load_fresh(buckets.at(bucket, Buckets::SLOTS - 1)).is_vacant();
+    return load_relaxed(buckets.at(bucket, Buckets::SLOTS - 1)).is_vacant();
   }
 
   DFCUDA_FN bool has_any_vacancy() const {
@@ -55,14 +55,14 @@ private:
     Found<Slot> farthest{};
     u32 most = 0;
     for (u32 position = 0; position < Buckets::SLOTS; ++position) {
-      const Slot slot = load_fresh(buckets.at(bucket, position));
+      const Slot slot = load_relaxed(buckets.at(bucket, position));
       if (const u32 distance = slot.has_key() ? buckets.distance(slot, bucket) : 0; distance > most)
         farthest = {buckets.at(bucket, position), slot}, most = distance;
     }
     for (u32 steps = u32(lesser(u64(most), reach)); steps > 0; --steps) {
       for (u32 position = 0; position < Buckets::SLOTS; ++position) {
         Slot* to = buckets.at(before(bucket, steps), position);
-        if (const Slot seen = load_fresh(to); !seen.has_key()) {
+        if (const Slot seen = load_relaxed(to); !seen.has_key()) {
           // Swaps, since half of a write could look vacant to a thread that seeks a cluster.
           compare_and_swap(to, seen, farthest.seen);
           compare_and_swap(farthest.at, farthest.seen, Slot::tombstone(bucket));

@@ -74,44 +74,46 @@ public:
   DFCUDA_CONSTEXPR u64 slot_count() const { return capacity() + 1; }
 
   // Reduces `value` into `key`. At the probe cap it hands back a pair, for `reinsert`.
-  template <class Watch = NoCounters>
-  [[nodiscard]] DFCUDA_FN Insertion<Slot> insert(K key, V value, Watch&& watch = {}) const {
-    return reinsert(Slot::of(key, Reduction::lift(value)), watch);
+  template <class Observer = NoCounters>
+  [[nodiscard]] DFCUDA_FN Insertion<Slot> insert(K key, V value, Observer&& observer = {}) const {
+    return reinsert(Slot::of(key, Reduction::lift(value)), observer);
   }
 
   // Merges a pair that came out of a table of this type.
-  template <class Watch = NoCounters>
-  [[nodiscard]] DFCUDA_FN Insertion<Slot> reinsert(Slot pair, Watch&& watch = {}) const {
+  template <class Observer = NoCounters>
+  [[nodiscard]] DFCUDA_FN Insertion<Slot> reinsert(Slot pair, Observer&& observer = {}) const {
     static_assert(!LOSES_ORDER, "inserts under Replace or KeepFirst need the Linear policy, since "
                                 "RobinHood cannot tell an evicted value from a newer one");
     if (pair.has_key())
-      return O::template insert<Reduction>(buckets, pair, watch);
-    if (!claim_spare(pair, watch).seen.has_key())
+      return O::template insert<Reduction>(buckets, pair, observer);
+    if (!claim_spare(pair, observer).seen.has_key())
       return {Outcome::Filled, {}};
     apply(buckets.spare(), pair.value());
     return {Outcome::Merged, {}};
   }
 
   // Stores the pair unless the key is there. At the probe cap it stores nothing, and is false.
-  template <class Watch = NoCounters>
-  [[nodiscard]] DFCUDA_FN Placement<V> insert_if_absent(K key, V value, Watch&& watch = {}) const {
+  template <class Observer = NoCounters>
+  [[nodiscard]] DFCUDA_FN Placement<V> insert_if_absent(K key, V value,
+                                                        Observer&& observer = {}) const {
     static_assert(!O::KEYS_MOVE, "insert_if_absent needs the Linear policy, whose keys stay put");
     const Slot pair = Slot::of(key, value);
-    const Found<Slot> found = pair.has_key()
-                                  ? O::claim(buckets, pair, watch, [](Found<Slot>) { return true; })
-                                  : claim_spare(pair, watch);
+    const Found<Slot> found =
+        pair.has_key() ? O::claim(buckets, pair, observer, [](Found<Slot>) { return true; })
+                       : claim_spare(pair, observer);
     const bool existed = found.at && found.seen.has_key();
     return {describe({found.at, existed ? found.seen : pair}), existed};
   }
 
-  template <class Watch = NoCounters> DFCUDA_FN Lookup<V> get(K key, Watch&& watch = {}) const {
-    return describe(find<O::KEYS_MOVE ? Reads::Frozen : Reads::Fresh>(key, watch));
+  template <class Observer = NoCounters>
+  DFCUDA_FN Lookup<V> get(K key, Observer&& observer = {}) const {
+    return describe(find<O::KEYS_MOVE ? Loads::Plain : Loads::Atomic>(key, observer));
   }
 
   // Reduces `value` into `key` if it is there. No key moves, so `get` may run beside it.
-  template <class Watch = NoCounters>
-  DFCUDA_FN bool update(K key, V value, Watch&& watch = {}) const {
-    const Found<Slot> found = find<Reads::Fresh>(key, watch);
+  template <class Observer = NoCounters>
+  DFCUDA_FN bool update(K key, V value, Observer&& observer = {}) const {
+    const Found<Slot> found = find<Loads::Atomic>(key, observer);
     if (found.at)
       apply(found.at, Reduction::lift(value));
     return found.at != nullptr;
@@ -119,11 +121,11 @@ public:
 
   // Whether this call removed the key. Erases are a phase of their own.
   DFCUDA_FN bool erase(K key) const {
-    const Found<Slot> found = find<Reads::Fresh>(key);
+    const Found<Slot> found = find<Loads::Atomic>(key);
     const Slot left =
         found.at == buckets.spare() ? Slot::vacant() : Slot::tombstone(buckets.home(to_bits(key)));
-    NoCounters watch;
-    return found.at && buckets.swap(found, left, watch).has_key();
+    NoCounters observer;
+    return found.at && buckets.swap(found, left, observer).has_key();
   }
 
   // Calls visit(key, value) if the slot is in use. One thread makes this call.
@@ -138,19 +140,19 @@ public:
       buckets.at(0)[index] = Slot::vacant();
   }
 
-  template <Reads READS, class Watch = NoCounters>
-  DFCUDA_FN Found<Slot> find(K key, Watch&& watch = {}) const {
+  template <Loads LOADS, class Observer = NoCounters>
+  DFCUDA_FN Found<Slot> find(K key, Observer&& observer = {}) const {
     if (to_bits(key) != Slot::MARKER)
-      return O::template find<READS>(buckets, to_bits(key), watch);
-    const Slot spare = Tile::once([&] { return load_fresh(buckets.spare()); });
+      return O::template find<LOADS>(buckets, to_bits(key), observer);
+    const Slot spare = Tile::once([&] { return load_relaxed(buckets.spare()); });
     return {spare.has_key() ? buckets.spare() : nullptr, spare};
   }
 
 private:
   // The key that looks like the empty marker lives in the spare slot, under other bits.
-  template <class Watch> DFCUDA_FN Found<Slot> claim_spare(Slot pair, Watch& watch) const {
+  template <class Observer> DFCUDA_FN Found<Slot> claim_spare(Slot pair, Observer& observer) const {
     const Slot disguised{~Slot::MARKER, pair.value_bits};
-    return {buckets.spare(), buckets.swap({buckets.spare(), Slot::vacant()}, disguised, watch)};
+    return {buckets.spare(), buckets.swap({buckets.spare(), Slot::vacant()}, disguised, observer)};
   }
 
   DFCUDA_FN Lookup<V> describe(Found<Slot> found) const {

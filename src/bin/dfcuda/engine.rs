@@ -12,7 +12,7 @@ use url::Url;
 use crate::cluster;
 use crate::messages::note;
 
-const LEAST_GPU_MEMORY: ByteSize = ByteSize::mb(1);
+const MIN_GPU_MEMORY: ByteSize = ByteSize::mb(1);
 
 #[derive(clap::Args)]
 #[group(id = "engine")]
@@ -31,7 +31,7 @@ pub struct Args {
 
 fn parse_gpu_memory(text: &str) -> Result<ByteSize, String> {
     match text.parse() {
-        Ok(size) if size >= LEAST_GPU_MEMORY => Ok(size),
+        Ok(size) if size >= MIN_GPU_MEMORY => Ok(size),
         Ok(ByteSize(bytes)) => {
             Err(format!("{bytes} bytes cannot run a query. Give at least 1MB, such as 8GiB"))
         }

@@ -1,4 +1,4 @@
-//! The command-line tool. It uses the library's public API alone.
+//! The command-line tool. It uses the library's public API and its `harness`.
 
 mod cluster;
 mod doctor;

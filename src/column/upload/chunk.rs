@@ -1,4 +1,4 @@
-//! Turns Arrow batches into one narrowed chunk on the device.
+//! Turns Arrow batches into one compressed chunk on the device.
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanBufferBuilder, RecordBatch, new_null_array};
 use arrow::datatypes::DataType;
@@ -59,7 +59,7 @@ impl PrefetchedChunk {
 }
 
 impl Chunk {
-    /// Narrows into pinned memory and copies on a stream of its own, so that many threads can
+    /// Encodes into pinned memory and copies on a stream of its own, so that many threads can
     /// upload while kernels run. The chunk is complete on return.
     pub fn upload(gpu: &Gpu, types: &[DataType], batches: &[RecordBatch]) -> Result<Self> {
         Chunk::stage(gpu, types, batches)?.copy(&Stream::new(gpu)?)

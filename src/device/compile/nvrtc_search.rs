@@ -12,7 +12,6 @@ const OLDEST_MAJOR: i32 = 12;
 const PREFIX_VARIABLES: [&str; 4] = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "VIRTUAL_ENV"];
 const FOLDERS_IN_PREFIX: [&str; 3] = ["lib64", "lib", "lib/python*/site-packages/nvidia/*/lib"];
 
-/// The first NVRTC that is no newer than the driver and can compile for `architecture`.
 pub fn find_nvrtc(driver_major: i32, architecture: i32) -> Result<Nvrtc> {
     let (candidates, places): (Box<dyn Iterator<Item = PathBuf>>, _) =
         match env::var_os("DFCUDA_NVRTC") {

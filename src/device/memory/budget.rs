@@ -28,6 +28,9 @@ const MAX_ALLOCATION_WAIT: Duration = Duration::from_millis(250);
 /// Cancellation and stalls signal nothing, so a queued query looks for them this often.
 const CHECK_INTERVAL: Duration = Duration::from_millis(20);
 
+/// Gives an address, or `None` if the device is full.
+type Allocator<'a> = &'a dyn Fn() -> Result<Option<u64>>;
+
 pub struct Budget {
     capacity: usize,
     check_interval: Duration,
@@ -110,11 +113,7 @@ impl Budget {
     }
 
     /// Counts `bytes` as in use, unless the limit forbids it or `allocate` gives `None`.
-    pub fn allocate(
-        &self,
-        bytes: usize,
-        allocate: impl Fn() -> Result<Option<u64>>,
-    ) -> Result<u64> {
+    pub fn allocate(&self, bytes: usize, allocate: Allocator) -> Result<u64> {
         let mut state = self.state.lock();
         let before = state.in_use;
         let full = || self.out_of_memory(bytes, before);
@@ -195,7 +194,6 @@ impl Budget {
     }
 }
 
-/// Keeps a query admitted, and its reservation in place, until it is dropped.
 pub struct AdmissionPermit {
     budget: Arc<Budget>,
     query: usize,
@@ -206,7 +204,7 @@ pub struct AdmissionPermit {
 
 impl AdmissionPermit {
     /// Runs a wait that may never end unless another query is admitted.
-    pub fn idle<T>(&self, wait: impl FnOnce() -> T) -> T {
+    pub fn block_on_host<T>(&self, wait: impl FnOnce() -> T) -> T {
         let mut state = self.budget.state.lock();
         (state.idle, state.idle_since) = (state.idle + 1, Some(Instant::now()));
         drop(state);
@@ -216,14 +214,10 @@ impl AdmissionPermit {
     }
 
     /// As [`Budget::allocate`], but waits and retries while another query may yet free memory.
-    pub fn allocate(
-        &self,
-        bytes: usize,
-        allocate: impl Fn() -> Result<Option<u64>>,
-    ) -> Result<u64> {
+    pub fn allocate(&self, bytes: usize, allocate: Allocator) -> Result<u64> {
         let mut wait_left = self.wait_left.lock();
         loop {
-            let (start, outcome) = (Instant::now(), self.budget.allocate(bytes, &allocate));
+            let (start, outcome) = (Instant::now(), self.budget.allocate(bytes, allocate));
             let Err(Error::OutOfMemory { in_use, .. }) = outcome else { return outcome };
             let mut state = self.budget.state.lock();
             if wait_left.is_zero() || state.queries == 1 {
@@ -289,9 +283,9 @@ mod tests {
         let admit = |query| budget.admit(query, 0, |_| Ok::<_, ()>(())).unwrap();
         for round in 0..50 {
             let first = admit(1);
-            budget.allocate(3 * GIB, granted).unwrap();
+            budget.allocate(3 * GIB, &granted).unwrap();
             assert_wakes(round, || drop(admit(2)), || budget.free(3 * GIB));
-            budget.allocate(3 * GIB, granted).unwrap();
+            budget.allocate(3 * GIB, &granted).unwrap();
             assert_wakes(round, || drop(admit(2)), || drop(first));
             budget.free(3 * GIB);
         }
@@ -303,7 +297,7 @@ mod tests {
         for round in 0..50 {
             let [permit, other] = [1, 2].map(|query| budget.admit(query, 0, Err).unwrap());
             *permit.wait_left.lock() = TIMEOUT;
-            let fits = || permit.allocate(3 * GIB, granted).is_ok();
+            let fits = || permit.allocate(3 * GIB, &granted).is_ok();
             assert!(fits());
             assert_wakes(round, || assert!(fits()), || budget.free(3 * GIB));
             assert_wakes(round, || assert!(!fits()), || drop(other));

@@ -11,7 +11,7 @@ use crate::device::backend::Backend;
 use crate::device::threads::CORES;
 use crate::error::Result;
 
-/// Holds a typical narrowed chunk.
+/// Holds a typical compressed chunk.
 const INITIAL_BYTES: usize = 8 << 20;
 /// Pinning is slow, so buffers are kept; but not the outsized ones.
 const MAX_POOLED_BYTES: usize = 64 << 20;

@@ -14,6 +14,7 @@ use crate::functions::{Supported, refuse};
 use crate::operators::PlanRef;
 
 type Expr = Arc<dyn PhysicalExpr>;
+type Window = Arc<dyn WindowExpr>;
 
 pub fn same<T: PartialEq>(what: &str, original: T, copy: T) -> Supported<()> {
     if original != copy {
@@ -91,10 +92,7 @@ pub fn compare_aggregate(
     Ok(())
 }
 
-pub fn compare_windows(
-    originals: &[Arc<dyn WindowExpr>],
-    copies: &[Arc<dyn WindowExpr>],
-) -> Supported<()> {
+pub fn compare_windows(originals: &[Window], copies: &[Window]) -> Supported<()> {
     for (original, copy) in originals.iter().zip(copies) {
         if let Some((own, copied)) = aggregate_of(original).zip(aggregate_of(copy)) {
             compare_aggregate(own, copied)?;
@@ -104,14 +102,14 @@ pub fn compare_windows(
     Ok(())
 }
 
-fn aggregate_of(window: &Arc<dyn WindowExpr>) -> Option<&AggregateFunctionExpr> {
+fn aggregate_of(window: &Window) -> Option<&AggregateFunctionExpr> {
     let window = window.as_any();
     let plain = window.downcast_ref().map(PlainAggregateWindowExpr::get_aggregate_expr);
     plain.or_else(|| window.downcast_ref().map(SlidingAggregateWindowExpr::get_aggregate_expr))
 }
 
 /// Only `Debug` shows all of a window's fields.
-fn all_but_aggregate(window: &Arc<dyn WindowExpr>) -> String {
+fn all_but_aggregate(window: &Window) -> String {
     let all = format!("{window:?}");
     aggregate_of(window).map(|call| all.replace(&format!("{call:?}"), "")).unwrap_or(all)
 }

@@ -3,7 +3,7 @@
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::functions::datetime::date_part::DatePartFunc;
 
-use super::Implementation::Expand;
+use super::Implementation::Compose;
 use super::{ScalarFunction, is};
 use crate::column::Type;
 use crate::functions::types::Signature::Exact;
@@ -13,7 +13,7 @@ use crate::ir::{Expr, Function, Interval, Ranges, device_functions};
 pub const FUNCTIONS: &[ScalarFunction] = &[ScalarFunction {
     is: is::<DatePartFunc>,
     signature: Exact(&[DataType::is_string, DataType::is_temporal]),
-    implementation: Expand(date_part),
+    implementation: Compose(date_part),
 }];
 
 device_functions! {
@@ -28,17 +28,17 @@ device_functions! {
 
 /// The argument's range, if it is well inside the dates that have parts. The others give NULL.
 fn ordinary_days(arg: Ranges) -> Option<Interval> {
-    arg(0).filter(|days| -90_000_000 <= days.least && days.most <= 90_000_000)
+    arg(0).filter(|days| -90_000_000 <= days.min && days.max <= 90_000_000)
 }
 
-fn part_range(arg: Ranges, least: i128, most: i128) -> Option<Interval> {
-    ordinary_days(arg).map(|_| Interval::new(least, most))
+fn part_range(arg: Ranges, min: i128, max: i128) -> Option<Interval> {
+    ordinary_days(arg).map(|_| Interval::new(min, max))
 }
 
 fn year_range(arg: Ranges) -> Option<Interval> {
-    let Interval { least, most } = ordinary_days(arg)?;
+    let Interval { min, max } = ordinary_days(arg)?;
     let years = |days: i128| [days.div_euclid(365), days.div_euclid(366)];
-    let (first, last) = (years(least).into_iter().min()?, years(most).into_iter().max()?);
+    let (first, last) = (years(min).into_iter().min()?, years(max).into_iter().max()?);
     Some(Interval::new(1970 + first - 1, 1970 + last + 1))
 }
 

@@ -5,7 +5,7 @@ use arrow::error::ArrowError::ComputeError;
 use datafusion::functions::math::abs::AbsFunc;
 use datafusion::logical_expr::ScalarUDF;
 
-use super::Implementation::{Call, Expand, Fold};
+use super::Implementation::{Call, Compose, Fold};
 use super::{ScalarFunction, is};
 use crate::column::Type;
 use crate::functions::arithmetic::{
@@ -20,7 +20,7 @@ pub const FUNCTIONS: &[ScalarFunction] = &[
         is: is::<AbsFunc>,
         signature: Exact(&[DataType::is_numeric]),
         implementation: Call(Function {
-            range: |arg| Some(Interval::new(0, arg(0)?.symmetric()?.most)),
+            range: |arg| Some(Interval::new(0, arg(0)?.symmetric()?.max)),
             is_safe: |ty, _| matches!(ty, Type::F32 | Type::F64 | Type::I128),
             error: Some(|| ComputeError("overflow on abs of the least integer".into())),
             ..Function::fallible("absolute")
@@ -32,7 +32,7 @@ pub const FUNCTIONS: &[ScalarFunction] = &[
     ScalarFunction {
         is: |udf| udf.inner().downcast_ref() == Some(&Checked::Negate),
         signature: Exact(&[DataType::is_integer]),
-        implementation: Expand(|args| Some(checked_negate(args[0].expr.clone()))),
+        implementation: Compose(|args| Some(checked_negate(args[0].expr.clone()))),
     },
 ];
 

@@ -26,7 +26,7 @@ pub enum Implementation {
     /// A binary device function, folded from the left over arguments of the result's type.
     Fold(&'static Function),
     /// Builds an expression over the arguments, or gives `None` if the GPU has none for them.
-    Expand(fn(&[Typed]) -> Option<Expr>),
+    Compose(fn(&[Typed]) -> Option<Expr>),
 }
 
 pub fn is<T: ScalarUDFImpl>(udf: &ScalarUDF) -> bool {
@@ -54,7 +54,7 @@ impl ScalarFunction {
                 let args = args.into_iter().map(|arg| arg.expr);
                 args.reduce(|left, right| Expr::call(function, ty, [left, right]))?
             }
-            Implementation::Expand(expand) => expand(&args)?,
+            Implementation::Compose(expand) => expand(&args)?,
         };
         (result.ty == ty).then_some(result)
     }

@@ -18,8 +18,8 @@ pub const FUNCTIONS: &[ScalarFunction] = &[ScalarFunction {
     ]),
     implementation: Call(Function {
         is_safe: |_, arg| {
-            arg(1).is_some_and(|start| start.least > i64::MIN.into())
-                && arg(2).is_none_or(|count| count.least >= 0)
+            arg(1).is_some_and(|start| start.min > i64::MIN.into())
+                && arg(2).is_none_or(|count| count.min >= 0)
         },
         error: Some(|| {
             ComputeError("substr: negative count not allowed, or start position overflow".into())

@@ -7,7 +7,7 @@ use crate::column::Type;
 use crate::functions::arithmetic::SUBTRACT;
 use crate::functions::intrinsics::{RUN_END, RUN_MAX, RUN_MIN, RUN_SUM};
 use crate::ir::{
-    Addressing, Expr, Grouping, Op, Pipeline, PipelineStage, Reduction, RowCounter, Sink, Source,
+    Expr, GroupMethod, Grouping, Op, Pipeline, PipelineStage, Reduction, RowCounter, Sink, Source,
     Step, Variable, source_row,
 };
 use crate::optimizer::builder::ProgramBuilder;
@@ -20,7 +20,7 @@ const FREE_DIRECT_SLOTS: usize = 1 << 16;
 /// One thread adds up a whole run of equal keys.
 const LONGEST_RUN: usize = 128;
 /// Each step is inlined into all the expressions that use it.
-const MOST_STEPS_IN_A_RUN: usize = 8;
+const MAX_STEPS_IN_A_RUN: usize = 8;
 
 /// The result has the keys, then the aggregates. Without keys it has exactly one row.
 /// `expected_groups` is a guess, which only speed depends on.
@@ -30,8 +30,8 @@ pub fn aggregate(
     expected_groups: usize,
     builder: &mut ProgramBuilder,
 ) -> Pipelines {
-    let Grouping { keys, aggregates, seeds, .. } = grouping;
-    let mut state = StateBuilder::new(&input, !keys.is_empty() && seeds.is_empty());
+    let Grouping { keys, aggregates, default_groups, .. } = grouping;
+    let mut state = StateBuilder::new(&input, !keys.is_empty() && default_groups.is_empty());
     let results: Vec<_> = aggregates.iter().map(|aggregate| state.add(aggregate)).collect();
     let input = input.project(&[&keys[..], &state.arguments].concat());
 
@@ -55,27 +55,27 @@ fn accumulate(
     expected_groups: usize,
     builder: &mut ProgramBuilder,
 ) -> Pipeline {
-    let Grouping { keys, seeds, enough_groups, .. } = grouping;
-    let (mut input, keys) = match seeds[..] {
+    let Grouping { keys, default_groups, soft_limit, .. } = grouping;
+    let (mut input, keys) = match default_groups[..] {
         [] => defer_keys(input, keys.len()),
         _ => (input.clone(), input.columns()[..keys.len()].to_vec()),
     };
     let mut stored_keys = input.columns();
     stored_keys.truncate(stored_keys.len() - state.arguments.len());
-    let most_rows = input.most_rows().saturating_add(seeds.len() as u64);
+    let max_rows = input.max_rows().saturating_add(default_groups.len() as u64);
 
     // Slots give no count of their groups, and if they overflow the input must run again.
     let suits_slots = input.is_repeatable()
         && state.is_self_contained()
-        && seeds.is_empty()
-        && enough_groups.is_none();
+        && default_groups.is_empty()
+        && soft_limit.is_none();
     let packing = Packing::of(&stored_keys, true).filter(|_| suits_slots && !keys.is_empty());
-    let addressing = match &packing {
-        Some(packing) => slots_for(packing, &state, most_rows, expected_groups, builder),
-        None if keys.is_empty() => Addressing::Single,
-        None => Addressing::Numbered,
+    let method = match &packing {
+        Some(packing) => slots_for(packing, &state, max_rows, expected_groups, builder),
+        None if keys.is_empty() => GroupMethod::Single,
+        None => GroupMethod::Numbered,
     };
-    let rows = matches!(addressing, Addressing::Direct(_)).then(|| state.count_rows());
+    let rows = matches!(method, GroupMethod::Direct(_)).then(|| state.count_rows());
 
     // The inputs cannot fail, and some must wait until the row's group is known.
     let inputs = Vec::from_iter(state.accumulators.iter().map(|(_, value)| value.clone()));
@@ -93,20 +93,20 @@ fn accumulate(
         }
         pipeline.inputs.clone_from(&inputs);
     }
-    for seed in seeds {
-        for (key, value) in stored_keys.iter_mut().zip(seed) {
+    for default in default_groups {
+        for (key, value) in stored_keys.iter_mut().zip(default) {
             key.properties = key.properties.or(value.properties);
         }
         let inputs = inputs.iter().map(|value| Expr::null(value.ty)).collect();
-        let seed = Pipeline::new(Source::Rows(1), 1, seed.clone());
-        input.0.insert(0, Pipeline { inputs, ..seed });
+        let default = Pipeline::new(Source::Rows(1), 1, default.clone());
+        input.0.insert(0, Pipeline { inputs, ..default });
     }
     let columns =
         stored_keys.iter().filter(|_| packing.is_none()).map(|key| (key.ty, key.properties));
     let stage = builder.add_stage(PipelineStage {
         pipelines: input.0,
         columns: columns.collect(),
-        sink: Sink::Aggregate(state.lay_out(addressing, *enough_groups)),
+        sink: Sink::Aggregate(state.lay_out(method, *soft_limit)),
     });
 
     let (mut stored_keys, row) = (builder.read(stage), Variable::SOURCE.row());
@@ -114,10 +114,10 @@ fn accumulate(
         |column, ty| Expr::new(ty, Op::Stored { stage, column, nullable: false }, [row.clone()]);
     let reads = (stored_keys.len()..).zip(&state.reads).map(|(column, &(_, ty))| read(column, ty));
     let reads: Vec<_> = reads.collect();
-    let most_groups =
+    let max_groups =
         packing.as_ref().map_or(u64::MAX, |packing| packing.greatest.saturating_add(1));
-    let most_groups = if keys.is_empty() { 1 } else { most_groups.min(most_rows) };
-    let mut groups = Pipeline::new(Source::Stage(stage), most_groups, Vec::new());
+    let max_groups = if keys.is_empty() { 1 } else { max_groups.min(max_rows) };
+    let mut groups = Pipeline::new(Source::Stage(stage), max_groups, Vec::new());
     if let Some(packing) = packing {
         let vacant = Expr::number(Type::U64, u64::MAX.into());
         let (is_used, packed) = match rows {
@@ -126,7 +126,7 @@ fn accumulate(
             }
             None => {
                 let held = read(reads.len(), Type::U64);
-                let is_used = held.clone().equals(vacant.clone()).inverted();
+                let is_used = held.clone().equals(vacant.clone()).not();
                 (is_used, vacant.if_else(row.equals(Expr::count(0)), held))
             }
         };
@@ -145,7 +145,7 @@ fn sorted_groups(
     state: &StateBuilder,
     builder: &mut ProgramBuilder,
 ) -> Option<Pipeline> {
-    let ([scan], [_], []) = (&input.0[..], &grouping.keys[..], &grouping.seeds[..]) else {
+    let ([scan], [_], []) = (&input.0[..], &grouping.keys[..], &grouping.default_groups[..]) else {
         return None;
     };
     let columns = inlined_columns(scan)?;
@@ -160,10 +160,10 @@ fn sorted_groups(
     let before = Expr::call(&SUBTRACT, Type::U32, [first.clone(), Expr::count(1)]);
     let before = first.clone().if_else(is_top.clone(), before);
     let starts_run =
-        Expr::new(Type::Bool, Op::Or, [is_top, key.at(&before).equals(key.clone()).inverted()]);
+        Expr::new(Type::Bool, Op::Or, [is_top, key.at(&before).equals(key.clone()).not()]);
 
-    let mut runs = Pipeline::new(scan.source, scan.most_rows, vec![key.clone()]);
-    runs.needs.clone_from(&scan.needs);
+    let mut runs = Pipeline::new(scan.source, scan.max_rows, vec![key.clone()]);
+    runs.required_builds.clone_from(&scan.required_builds);
     runs.counters.extend(scan.counters.iter().map(|&counter| RowCounter { steps: 0, ..counter }));
     runs.steps.push(Step::Filter(starts_run));
     let operands =
@@ -186,24 +186,23 @@ fn sorted_groups(
     state.is_self_contained().then_some(runs)
 }
 
-/// A perfect hash table if the packed keys are dense and it fits, and else hashed slots.
 fn slots_for(
     packing: &Packing,
     state: &StateBuilder,
-    most_rows: u64,
+    max_rows: u64,
     expected_groups: usize,
     builder: &mut ProgramBuilder,
-) -> Addressing {
+) -> GroupMethod {
     let keys = (packing.greatest as usize).saturating_add(1);
-    let most = keys.min(most_rows as usize);
+    let max = keys.min(max_rows as usize);
     // A guess may be any number, and slots are numbered in 32 bits.
-    let expected = expected_groups.min(most).min(u32::MAX as usize);
-    let hashed = Addressing::Hashed { expected, most };
+    let expected = expected_groups.min(max).min(u32::MAX as usize);
+    let hashed = GroupMethod::Hashed { expected, max };
     let is_dense = keys <= (DIRECT_SLOTS_PER_GROUP * expected).max(FREE_DIRECT_SLOTS);
     let is_perfect = is_dense
         && keys < u32::MAX as usize
         && builder.try_reserve(keys * state.lay_out(hashed, None).bytes);
-    if is_perfect { Addressing::Direct(keys) } else { hashed }
+    if is_perfect { GroupMethod::Direct(keys) } else { hashed }
 }
 
 /// The columns as expressions of the source's row alone, if the steps only compute.
@@ -217,7 +216,7 @@ fn inlined_columns(pipeline: &Pipeline) -> Option<Vec<Expr>> {
             .filter(|expr| expr.is_of_source_row() && !expr.properties.can_fail)
     };
     for step in &pipeline.steps {
-        let (Step::Compute(expr), ..MOST_STEPS_IN_A_RUN) = (step, values.len()) else {
+        let (Step::Compute(expr), ..MAX_STEPS_IN_A_RUN) = (step, values.len()) else {
             return None;
         };
         values.push(inlined(expr, &values)?);

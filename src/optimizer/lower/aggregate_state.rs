@@ -11,7 +11,7 @@ use crate::functions::intrinsics::{
     INVERT_BITS, SQUARED_DEVIATIONS, TAG_HIGH, TAG_LOW, UNTAG, WEIGHTED, WEIGHTED_SQUARE,
 };
 use crate::ir::{
-    Accumulator, Addressing, Expr, Interval, Op, PrimitiveAggregate, Reduction, State, intern,
+    Accumulator, Expr, GroupMethod, Interval, Op, PrimitiveAggregate, Reduction, State, intern,
 };
 
 /// A slot that is no larger than this never straddles two of the card's memory sectors.
@@ -20,7 +20,7 @@ const SECTOR_BYTES: usize = 32;
 /// Aggregates share their arguments and accumulators: `sum(x)` and `avg(x)` cost what one does.
 pub struct StateBuilder {
     columns: Vec<Expr>,
-    most_rows: u64,
+    max_rows: u64,
     groups_have_rows: bool,
     /// Over the input's columns.
     pub arguments: Vec<Expr>,
@@ -38,8 +38,8 @@ pub type Field = (usize, usize);
 impl StateBuilder {
     pub fn new(input: &Pipelines, groups_have_rows: bool) -> Self {
         let (arguments, accumulators, reads, texts) = Default::default();
-        let (columns, most_rows) = (input.columns(), input.most_rows());
-        Self { columns, most_rows, groups_have_rows, arguments, accumulators, reads, texts }
+        let (columns, max_rows) = (input.columns(), input.max_rows());
+        Self { columns, max_rows, groups_have_rows, arguments, accumulators, reads, texts }
     }
 
     pub fn add(&mut self, aggregate: &PrimitiveAggregate) -> Expr {
@@ -102,12 +102,12 @@ impl StateBuilder {
 
     fn squared_deviations(&mut self, weight: &Expr, value: &Expr) -> Expr {
         let value = self.argument(value);
-        // Its input is always NULL, and only tells it from another argument's pivot.
-        let pivot = (Reduction::Pivot, value.clone().only_if(Expr::null(Type::Bool)));
-        let pivot =
-            Expr::new(Type::F64, Op::Pivot(intern(&mut self.accumulators, pivot)), [value.clone()]);
+        // Its input is always NULL, and only tells it from another argument's shift.
+        let shift = (Reduction::Shift, value.clone().only_if(Expr::null(Type::Bool)));
+        let shift =
+            Expr::new(Type::F64, Op::Shift(intern(&mut self.accumulators, shift)), [value.clone()]);
         let operands =
-            [self.argument(weight), Expr::call(&SUBTRACT, Type::F64, [value.clone(), pivot])];
+            [self.argument(weight), Expr::call(&SUBTRACT, Type::F64, [value.clone(), shift])];
         let [sum, squares] = [&WEIGHTED, &WEIGHTED_SQUARE].map(|term| {
             self.accumulate(Reduction::FloatSum, Expr::call(term, Type::I128, operands.clone()))
         });
@@ -131,19 +131,19 @@ impl StateBuilder {
     }
 
     fn count(&mut self, input: impl FnOnce(Expr) -> Expr) -> Expr {
-        let ty = if self.most_rows <= i32::MAX as u64 { Type::I32 } else { Type::I64 };
+        let ty = if self.max_rows <= i32::MAX as u64 { Type::I32 } else { Type::I64 };
         self.add_up(input(Expr::leaf(ty, Op::One))).converted(Type::I64)
     }
 
     fn add_up(&mut self, input: Expr) -> Expr {
-        let range = input.properties.range.and_then(|range| range.summed(self.most_rows));
+        let range = input.properties.range.and_then(|range| range.summed(self.max_rows));
         let range = range.filter(|range| range.fits(input.ty));
         self.accumulate(Reduction::Sum(input.ty), input).within(range)
     }
 
     fn sum(&mut self, argument: &Expr) -> Expr {
         let input = self.argument(argument);
-        let total = input.properties.range.and_then(|range| range.summed(self.most_rows));
+        let total = input.properties.range.and_then(|range| range.summed(self.max_rows));
         if input.ty == Type::I128 && total.is_some_and(|total| total.fits(Type::I64)) {
             return self.add_up(input.converted(Type::I64)).converted(Type::I128);
         }
@@ -193,11 +193,11 @@ impl StateBuilder {
     /// Whether a row's inputs are all that its accumulators need, and they hold no pointer.
     pub fn is_self_contained(&self) -> bool {
         self.texts.is_empty()
-            && self.accumulators.iter().all(|(reduction, _)| *reduction != Reduction::Pivot)
+            && self.accumulators.iter().all(|(reduction, _)| *reduction != Reduction::Shift)
     }
 
     /// Widest first, which aligns them all. A hashed key comes last, and so does its column.
-    pub fn lay_out(&self, addressing: Addressing, enough_groups: Option<usize>) -> State {
+    pub fn lay_out(&self, method: GroupMethod, soft_limit: Option<usize>) -> State {
         let unplaced = |&(reduction, _): &_| Accumulator { reduction, offset: 0 };
         let mut accumulators: Vec<_> = self.accumulators.iter().map(unplaced).collect();
         let mut by_width: Vec<_> = accumulators.iter_mut().collect();
@@ -208,7 +208,7 @@ impl StateBuilder {
             accumulator.offset = bytes;
             bytes += accumulator.reduction.bytes();
         }
-        let is_hashed = matches!(addressing, Addressing::Hashed { .. });
+        let is_hashed = matches!(method, GroupMethod::Hashed { .. });
         let key_bytes = if is_hashed { Type::U64.bytes() } else { 0 };
         let bytes = match (bytes + key_bytes).next_multiple_of(alignment.max(key_bytes)) {
             small @ 1..SECTOR_BYTES => small.next_power_of_two(),
@@ -217,12 +217,12 @@ impl StateBuilder {
         let offset_of = |(at, offset): Field| accumulators[at].offset + offset;
         let reads = self.reads.iter().map(|&(field, _)| offset_of(field));
         State {
-            addressing,
+            method,
             columns: reads.chain(is_hashed.then_some(bytes - key_bytes)).collect(),
             texts: self.texts.iter().map(|fields| fields.map(offset_of)).collect(),
             bytes,
             accumulators,
-            enough_groups,
+            soft_limit,
         }
     }
 }

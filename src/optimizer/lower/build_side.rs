@@ -34,7 +34,7 @@ pub struct BuildSide {
     /// A bit for each row, if the join needs to know which have matched.
     pub marks: Option<Expr>,
     /// For one probe row.
-    pub most_matches: u64,
+    pub max_matches: u64,
 }
 
 impl BuildSide {
@@ -65,7 +65,7 @@ impl BuildSide {
                     builder.add_stage(setting_bits(input).into_effects());
                 }
                 // The key's runtime filter has then applied the build side's filters.
-                if build.most_matches == 1 && strategy.filters_probe && bitmap_of(key).is_some() {
+                if build.max_matches == 1 && strategy.filters_probe && bitmap_of(key).is_some() {
                     build.conditions.clear();
                 }
                 build
@@ -73,7 +73,7 @@ impl BuildSide {
             JoinMethod::Bitmap => unreachable!("such a join has nothing to probe"),
         };
         if strategy.is_unique {
-            build.most_matches = 1;
+            build.max_matches = 1;
         }
         build.marks = join.kind.needs_build_rows().then(|| match build.rows.source {
             Source::Table(rows) | Source::Rows(rows) => builder.new_bitmap(rows),
@@ -98,18 +98,18 @@ impl BuildSide {
 
         let (mut input, restored) = defer_payload(input);
         input.0.iter_mut().zip(table_keys).for_each(|(pipeline, key)| pipeline.columns.push(key));
-        let most_rows = input.most_rows();
+        let max_rows = input.max_rows();
         let stage = builder.add_stage(input.into_stage(Sink::Build));
         let stored = builder.read(stage);
         let mut columns: Vec<_> = restored.iter().map(|column| column.bind(&stored)).collect();
         let (order, keys) = (columns.split_off(width + key_count), columns.split_off(width));
         Self {
-            rows: Pipeline { order, ..Pipeline::new(Source::Stage(stage), most_rows, columns) },
+            rows: Pipeline { order, ..Pipeline::new(Source::Stage(stage), max_rows, columns) },
             index: Index::Hash { stage, packing },
             conditions: Vec::new(),
             keys,
             marks: None,
-            most_matches: most_rows,
+            max_matches: max_rows,
         }
     }
 
@@ -151,14 +151,14 @@ impl BuildSide {
             false => column.replace(&mut read),
         };
         let mut columns: Vec<_> = restored.iter().map(restore).collect();
-        let (keys, most_rows) = (columns.split_off(width), input.most_rows());
+        let (keys, max_rows) = (columns.split_off(width), input.max_rows());
         builder.add_stage(input.into_effects());
 
         let is_used = has_bit(&bitmap.bits, row);
-        let mut rows = Pipeline::new(Source::Rows(slots), most_rows, columns);
+        let mut rows = Pipeline::new(Source::Rows(slots), max_rows, columns);
         rows.steps.push(Step::Filter(is_used.clone()));
         let index = Index::PerfectHash { key, bitmap };
-        Self { rows, index, conditions: vec![is_used], keys, marks: None, most_matches: 1 }
+        Self { rows, index, conditions: vec![is_used], keys, marks: None, max_matches: 1 }
     }
 
     /// `rows` only filters a scan that is sorted by the key.
@@ -173,7 +173,7 @@ impl BuildSide {
         let index = Index::Search { key, column: Arc::clone(column) };
         rows.order.clear();
         rows.counters.clear();
-        Self { rows, index, conditions, keys, marks: None, most_matches: longest_run as u64 }
+        Self { rows, index, conditions, keys, marks: None, max_matches: longest_run as u64 }
     }
 
     /// The rows that may match these probe keys, and the positions of the keys that they are sure

@@ -4,7 +4,9 @@ use super::aggregate::aggregate;
 use super::build_side::BuildSide;
 use super::pipelines::Pipelines;
 use crate::column::Type;
-use crate::functions::intrinsics::{FIRST_MATCH, NOT_IN_IS_UNKNOWN, NOTE_PROBE, has_bit, set_bit};
+use crate::functions::intrinsics::{
+    FIRST_MATCH, NOT_IN_IS_UNKNOWN, RECORD_PROBE, has_bit, set_bit,
+};
 use crate::functions::predicates::NOT_DISTINCT;
 use crate::ir::{
     EQUAL, Expr, Grouping, Join, JoinKind, Keep, KeyBounds, Pipeline, PrimitiveAggregate,
@@ -37,7 +39,7 @@ pub fn probe_side(
     if join.kind == JoinKind::NotIn {
         let operands = [build.hash_table(), build.keys[0].clone()];
         let is_unknown = Expr::call(&NOT_IN_IS_UNKNOWN, Type::Bool, operands);
-        rest.steps.push(Step::Filter(is_unknown.inverted()));
+        rest.steps.push(Step::Filter(is_unknown.not()));
     }
     rest.columns = join.layout().arrange(columns, no_probe_row, added);
     if join.layout().has_probe {
@@ -67,7 +69,7 @@ fn probe(pipeline: &mut Pipeline, build: &BuildSide, join: &Join, builder: &mut 
     let keys = join.probe_keys.iter().map(|key| pipeline.compute(key.bind(&pipeline.columns)));
     let keys: Vec<_> = keys.collect();
     if join.kind == JoinKind::NotIn {
-        let note = Expr::call(&NOTE_PROBE, Type::Bool, [build.hash_table(), keys[0].clone()]);
+        let note = Expr::call(&RECORD_PROBE, Type::Bool, [build.hash_table(), keys[0].clone()]);
         pipeline.steps.push(Step::Effect(note));
     }
     let variable = builder.new_variable();
@@ -89,7 +91,7 @@ fn probe(pipeline: &mut Pipeline, build: &BuildSide, join: &Join, builder: &mut 
 
     let (layout, outer) = (join.layout(), join.kind.needs_every_probe_row());
     let only_existence = join.kind.probe_rows().filter(|_| !layout.has_build);
-    let row = if only_existence.is_some() || build.most_matches == 1 {
+    let row = if only_existence.is_some() || build.max_matches == 1 {
         let row = pipeline.compute(Expr::call(&FIRST_MATCH, Type::U32, [candidates, accepts]));
         if let Some(keep) = only_existence {
             let mark = filter_or_mark(pipeline, keep, row.is_not_null());
@@ -99,7 +101,7 @@ fn probe(pipeline: &mut Pipeline, build: &BuildSide, join: &Join, builder: &mut 
         row
     } else {
         pipeline.steps.push(Step::Probe { row: variable, candidates, accepts, outer });
-        pipeline.most_rows = pipeline.most_rows.saturating_mul(build.most_matches.max(1));
+        pipeline.max_rows = pipeline.max_rows.saturating_mul(build.max_matches.max(1));
         candidate
     };
     let row = Expr::known(row.ty, row.op, build.row_range(), outer);
@@ -117,7 +119,7 @@ fn probe(pipeline: &mut Pipeline, build: &BuildSide, join: &Join, builder: &mut 
 fn filter_or_mark(pipeline: &mut Pipeline, keep: Keep, matched: Expr) -> Option<Expr> {
     match keep {
         Keep::Matched => pipeline.steps.push(Step::Filter(matched)),
-        Keep::Unmatched => pipeline.steps.push(Step::Filter(matched.inverted())),
+        Keep::Unmatched => pipeline.steps.push(Step::Filter(matched.not())),
         Keep::Marked => return Some(pipeline.compute(matched)),
     }
     None

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use super::pipelines::Pipelines;
 use crate::column::{ResidentColumn, Type};
-use crate::functions::intrinsics::ONE_ZERO;
+use crate::functions::intrinsics::NORMALIZE_ZERO;
 use crate::ir::{Expr, Op, ValueProperties, intern};
 use crate::optimizer::keys::stored_type;
 
 /// With more columns than this, a row's number is cheaper to store than they are.
-const MOST_VALUES_OF_A_ROW: usize = 3;
+const MAX_VALUES_OF_A_ROW: usize = 3;
 
 /// A column, as each of the pipelines gives it.
 type Column = Vec<Expr>;
@@ -22,7 +22,7 @@ pub fn defer_payload(input: Pipelines) -> (Pipelines, Vec<Expr>) {
     let reads: Vec<_> = columns.iter().filter_map(table_read).collect();
     let is_late = |(column, row): &&(Arc<ResidentColumn>, Column)| {
         let siblings = reads.iter().filter(|(_, other)| other == row).count();
-        column.ty == Type::Text || siblings > MOST_VALUES_OF_A_ROW
+        column.ty == Type::Text || siblings > MAX_VALUES_OF_A_ROW
     };
     let late_rows = Vec::from_iter(reads.iter().filter(is_late).map(|(_, row)| row));
     let mut stored = Vec::new();
@@ -45,7 +45,7 @@ pub fn defer_keys(input: Pipelines, count: usize) -> (Pipelines, Vec<Expr>) {
     let mut stored = Vec::new();
     let restored = keys.iter().map(|key| store(key, &late_rows, &mut stored));
     let restored = restored.map(|key| match key.ty {
-        Type::F32 | Type::F64 => Expr::call(&ONE_ZERO, key.ty, [key]),
+        Type::F32 | Type::F64 => Expr::call(&NORMALIZE_ZERO, key.ty, [key]),
         _ => key,
     });
     let restored = restored.collect();

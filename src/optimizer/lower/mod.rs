@@ -92,7 +92,7 @@ impl Lowering<'_> {
             Node::Scan(scan) => Pipelines::scan(scan),
             Node::Filter(predicate) => input().filter(&predicate),
             Node::Project(exprs) => input().add_columns(exprs),
-            Node::Repeat(numbers) => input().repeat(&numbers),
+            Node::Expand(numbers) => input().repeat(&numbers),
             Node::TopK(top) => top_k(input(), &top, self.builder),
             Node::Aggregate(grouping) => {
                 ids.clear();
@@ -137,7 +137,7 @@ impl Lowering<'_> {
         }
         let mut probe = self.lower(probe, below);
         self.builder.open_joins.pop();
-        probe.pipelines.0.iter_mut().for_each(|pipeline| pipeline.needs.extend(required));
+        probe.pipelines.0.iter_mut().for_each(|pipeline| pipeline.required_builds.extend(required));
 
         let pair = [&payload[..], &probe.ids].concat();
         let probe_keys = join.probe_keys.iter().map(|key| by_position(key, &probe.ids)).collect();

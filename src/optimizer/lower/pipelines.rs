@@ -19,9 +19,9 @@ impl From<Pipeline> for Pipelines {
 impl Pipelines {
     pub fn scan(Scan { source, columns, rows, keeps_order, .. }: Scan) -> Self {
         // The size of a streamed source is only a hint, and no kernel may rely on it.
-        let most_rows = rows.filter(|_| !source.is_streamed()).map_or(u64::MAX, |rows| rows as u64);
+        let max_rows = rows.filter(|_| !source.is_streamed()).map_or(u64::MAX, |rows| rows as u64);
         let order = Vec::from_iter(keeps_order.then(|| Expr::leaf(Type::U64, Op::RowNumber)));
-        Pipeline { order, ..Pipeline::new(source, most_rows, columns) }.into()
+        Pipeline { order, ..Pipeline::new(source, max_rows, columns) }.into()
     }
 
     pub fn filter(mut self, predicate: &Expr) -> Self {
@@ -67,15 +67,14 @@ impl Pipelines {
         self
     }
 
-    /// Repeats each row once for each of `numbers`, which becomes the last column.
     pub fn repeat(mut self, numbers: &[u64]) -> Self {
         let ranges = numbers.iter().map(|&number| Interval::new(number.into(), number.into()));
         let range = ranges.reduce(Interval::union);
         for pipeline in &mut self.0 {
             let number = Op::Computed(pipeline.steps.len());
             pipeline.columns.push(Expr::known(Type::U64, number, range, false));
-            pipeline.steps.push(Step::Repeat(numbers.into()));
-            pipeline.most_rows = pipeline.most_rows.saturating_mul(numbers.len() as u64);
+            pipeline.steps.push(Step::Expand(numbers.into()));
+            pipeline.max_rows = pipeline.max_rows.saturating_mul(numbers.len() as u64);
         }
         self
     }
@@ -97,11 +96,10 @@ impl Pipelines {
         self.0[0].columns.iter().enumerate().map(column).collect()
     }
 
-    pub fn most_rows(&self) -> u64 {
-        self.0.iter().fold(0, |sum, pipeline| sum.saturating_add(pipeline.most_rows))
+    pub fn max_rows(&self) -> u64 {
+        self.0.iter().fold(0, |sum, pipeline| sum.saturating_add(pipeline.max_rows))
     }
 
-    /// Whether all the rows come from the device, so that the pipelines can run again.
     pub fn is_repeatable(&self) -> bool {
         !self.0.iter().any(|pipeline| pipeline.source.is_streamed())
     }

@@ -1,4 +1,4 @@
-//! Drops the rows that cannot be among the first k of a sort. A first pass deals the rows into
+//! Drops the rows that cannot be among the first k of a sort. A first pass spreads the rows over
 //! buckets, and the k-th least of the buckets' minima is the threshold for a second.
 
 use std::slice;
@@ -6,14 +6,14 @@ use std::slice;
 use super::pipelines::Pipelines;
 use crate::column::Type;
 use crate::functions::arithmetic::{ADD, MULTIPLY, SUBTRACT};
-use crate::functions::intrinsics::{GET, NOTE_RANK, ORDINAL, RAISE_THRESHOLD};
+use crate::functions::intrinsics::{GET, ORDINAL, RAISE_THRESHOLD, RECORD_RANK};
 use crate::ir::{Expr, Pipeline, Sink, SortKey, Source, TopK, Variable, source_row};
 use crate::optimizer::builder::ProgramBuilder;
 use crate::optimizer::keys::{Packing, word};
 
 /// With this many buckets for each row wanted, few of those rows share one.
 const BUCKETS_PER_ROW: usize = 8;
-const FEWEST_BUCKETS: usize = 1024;
+const MIN_BUCKETS: usize = 1024;
 
 /// Keeps the first k rows, and a few more. It runs `input` twice, so rows that stream from the
 /// host all pass.
@@ -22,12 +22,12 @@ pub fn top_k(input: Pipelines, TopK { keys, k }: &TopK, builder: &mut ProgramBui
         return input;
     }
     let rank = rank(keys, &input.columns());
-    let count = (k * BUCKETS_PER_ROW).max(FEWEST_BUCKETS).next_power_of_two();
+    let count = (k * BUCKETS_PER_ROW).max(MIN_BUCKETS).next_power_of_two();
     let minima = builder.new_scratch(count * size_of::<u64>(), Some(u8::MAX));
     let threshold = builder.new_scratch(size_of::<u64>(), Some(0));
 
     let operands = [minima.clone(), Expr::count(count), Variable::SOURCE.row(), rank.clone()];
-    let mut noted = input.clone().effect(&Expr::call(&NOTE_RANK, Type::Bool, operands));
+    let mut noted = input.clone().effect(&Expr::call(&RECORD_RANK, Type::Bool, operands));
     noted.0.iter_mut().for_each(|pipeline| pipeline.counters.clear());
     // Without its minima, every row passes.
     builder.add_stage(noted.project(&[]).into_stage(Sink::Discard { is_optional: true }));
@@ -39,7 +39,7 @@ pub fn top_k(input: Pipelines, TopK { keys, k }: &TopK, builder: &mut ProgramBui
     builder.add_stage(buckets.effect(&raise).into_effects());
 
     let threshold = Expr::call(&GET, Type::U64, [threshold, Expr::count(0)]);
-    input.filter(&threshold.less_than(rank).inverted())
+    input.filter(&threshold.less_than(rank).not())
 }
 
 /// A word that is no greater for a row that sorts earlier: the leading keys side by side if their

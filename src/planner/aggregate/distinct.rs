@@ -47,6 +47,6 @@ pub fn with_distinct(
             }
         });
     }
-    let repeat = Node::Repeat((0..pass_count as u64).collect());
+    let repeat = Node::Expand((0..pass_count as u64).collect());
     ([repeat, Node::Aggregate(inner), Node::Project(between), Node::Aggregate(outer)], states)
 }

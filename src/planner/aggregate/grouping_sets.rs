@@ -11,11 +11,11 @@ use crate::ir::{Expr, Grouping, Node};
 /// a bit for each key that the set lacks, the first key's highest, and above those the number of
 /// equal sets before it.
 ///
-/// The id becomes the last key of `grouping`. A set with no key becomes a seed, since it has a row
+/// The id becomes the last key of `grouping`. A set with no key is a default group: it has a row
 /// even if the input has none.
 pub fn with_grouping_sets(
     exec: &AggregateExec,
-    Grouping { keys, seeds, .. }: &mut Grouping,
+    Grouping { keys, default_groups, .. }: &mut Grouping,
     id_column: usize,
 ) -> Supported<Node> {
     let (group_by, input) = (exec.group_expr(), exec.input().schema());
@@ -32,7 +32,7 @@ pub fn with_grouping_sets(
         ids.push(id);
         if !lacks.contains(&false) {
             let nulls = keys.iter().map(|key| Expr::null(key.ty));
-            seeds.push(nulls.chain([Expr::number(id_type, id.into())]).collect());
+            default_groups.push(nulls.chain([Expr::number(id_type, id.into())]).collect());
         }
     }
 
@@ -42,5 +42,5 @@ pub fn with_grouping_sets(
         key.clone().only_if(Expr::call(&BIT_IS_CLEAR, Type::Bool, operands))
     });
     *keys = masked.chain([id.clone().converted(id_type)]).collect();
-    Ok(Node::Repeat(ids))
+    Ok(Node::Expand(ids))
 }

@@ -37,7 +37,7 @@ pub fn first_step(last: &AggregateExec) -> &AggregateExec {
 }
 
 /// A limit with no direction is on DISTINCT, where any groups will do.
-pub fn enough_groups(exec: &AggregateExec) -> Option<usize> {
+pub fn soft_limit(exec: &AggregateExec) -> Option<usize> {
     let limit = exec.limit_options().filter(|limit| limit.descending().is_none());
     limit.filter(|_| exec.aggr_expr().is_empty()).map(|limit| limit.limit())
 }
@@ -50,12 +50,14 @@ pub fn translate<'p>(first: &'p AggregateExec, last: &AggregateExec) -> Supporte
     let mut expressions: Vec<_> = group_by.input_exprs().iter().map(Opaque::reveal).collect();
     // DataFusion stops at the batch that gives it enough groups, and a kernel reads a whole chunk.
     // So the CPU computes the keys, which also keeps the operators below out of that kernel.
-    let goes_by_batch = enough_groups(first).is_some() && plan_may_fail(first);
-    input.needs_order = goes_by_batch;
+    let stops_per_batch = soft_limit(first).is_some() && plan_may_fail(first);
+    input.needs_order = stops_per_batch;
     let (mut keys, mut key_types) = (Vec::new(), Vec::new());
     for key in &expressions {
-        let value =
-            if goes_by_batch { input.on_host(Arc::clone(key))? } else { input.anywhere(key)? };
+        let value = match stops_per_batch {
+            true => input.on_host(Arc::clone(key))?,
+            false => input.on_device_or_host(key)?,
+        };
         key_types.push(value.ty);
         keys.push(for_grouping(value, &key.data_type(&schema)?));
     }
@@ -79,7 +81,7 @@ pub fn translate<'p>(first: &'p AggregateExec, last: &AggregateExec) -> Supporte
     let Some(Node::Aggregate(grouping)) = nodes.last_mut() else {
         unreachable!("an aggregate ends by grouping");
     };
-    grouping.enough_groups = enough_groups(first);
+    grouping.soft_limit = soft_limit(first);
 
     let mut columns = Expr::columns_for(&grouping.keys, 0);
     for (column, ty) in columns.iter_mut().zip(key_types) {
@@ -110,12 +112,14 @@ pub fn translate<'p>(first: &'p AggregateExec, last: &AggregateExec) -> Supporte
     Ok((Operator { nodes, details, expressions, ..Operator::default() }, vec![input]))
 }
 
-/// The nodes that merge partial states, and each call's state over their result.
+/// The nodes, and each call's state over their result.
+type Grouped = (Vec<Node>, Vec<Vec<Expr>>);
+
 fn from_states(
     keys: Vec<Expr>,
     calls: &[AggregateCall],
     input: &mut HostColumns,
-) -> Supported<(Vec<Node>, Vec<Vec<Expr>>)> {
+) -> Supported<Grouped> {
     let mut columns = input.read_all()?.into_iter().skip(keys.len());
     let mut grouping = Grouping { keys, ..Grouping::default() };
     let mut states = Vec::new();
@@ -130,13 +134,12 @@ fn from_states(
     Ok((vec![Node::Aggregate(grouping)], states))
 }
 
-/// The nodes that aggregate rows, and each call's state over their result.
 fn from_rows(
     exec: &AggregateExec,
     keys: Vec<Expr>,
     calls: &[AggregateCall],
     input: &mut HostColumns,
-) -> Supported<(Vec<Node>, Vec<Vec<Expr>>)> {
+) -> Supported<Grouped> {
     let filtered = calls.iter().zip(exec.filter_expr());
     let args = filtered.map(|(call, filter)| arguments(call, filter.as_ref(), input));
     let args: Vec<_> = args.collect::<Supported<_>>()?;
@@ -180,6 +183,6 @@ fn arguments(
     if values.len() > 1 && call.is_distinct() {
         refuse!("{} has no GPU implementation", call.expr.name());
     }
-    let filter = filter.map(|filter| input.anywhere(filter)).transpose()?;
+    let filter = filter.map(|filter| input.on_device_or_host(filter)).transpose()?;
     Ok(Arguments { values, filter: filter.map(|filter| filter.converted(Type::Bool)) })
 }

@@ -53,19 +53,19 @@ fn decimal_operation(
     [a, b]: [i8; 2],
 ) -> Supported<Expr> {
     let ty = operands[0].ty;
-    let most_scale = match ty {
+    let max_scale = match ty {
         Type::I32 => DECIMAL32_MAX_SCALE,
         Type::I64 => DECIMAL64_MAX_SCALE,
         _ => DECIMAL128_MAX_SCALE,
     };
     let [left, right] = operands.map(|operand| operand.converted(Type::I128));
     let shifts = match binary.op() {
-        Operator::Multiply if a + b > most_scale => refuse!("{binary} overflows its scale"),
+        Operator::Multiply if a + b > max_scale => refuse!("{binary} overflows its scale"),
         Operator::Multiply => return Ok(in_128_bits(function, [left, right], ty)),
-        Operator::Divide => [(a + 4).min(most_scale) - a + b, 0],
+        Operator::Divide => [(a + 4).min(max_scale) - a + b, 0],
         _ => [a.max(b) - a, a.max(b) - b],
     };
-    if shifts[0] > most_scale {
+    if shifts[0] > max_scale {
         refuse!("{binary} overflows its scale");
     }
     let [left_factor, right_factor] = [power_of_ten(shifts[0])?, power_of_ten(shifts[1])?];

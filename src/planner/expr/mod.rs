@@ -13,7 +13,7 @@ use datafusion::physical_expr::expressions::{
 use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
 use datafusion::physical_plan::PhysicalExpr;
 
-use crate::column::{Type, is_opaque, unpacked};
+use crate::column::{Type, is_opaque, value_type};
 use crate::functions::decimal::digits;
 use crate::functions::predicates::{LIKE, LIKE_PARTS, NOT_DISTINCT};
 use crate::functions::{
@@ -28,7 +28,7 @@ pub const MAX_TERMS: usize = 1000;
 /// A 128-bit division is a lot of code.
 const WIDE_DIVISION_TERMS: usize = 10;
 /// Each part of a LIKE pattern is a search of its own in the kernel.
-const MOST_PARTS: usize = 6;
+const MAX_PARTS: usize = 6;
 
 pub struct Translator<'a> {
     schema: &'a Schema,
@@ -67,7 +67,7 @@ impl<'a> Translator<'a> {
         if keeps_zeros_apart(&declared) {
             refuse!("the GPU can only carry and group {declared}");
         }
-        let data_type = unpacked(&declared).clone();
+        let data_type = value_type(&declared).clone();
         if is_opaque(&data_type) || matches!(data_type, DataType::Null | DataType::Float16) {
             refuse!("the GPU can only carry and group {data_type}");
         }
@@ -97,11 +97,11 @@ impl<'a> Translator<'a> {
         } else if let Some(binary) = expr.downcast_ref::<BinaryExpr>() {
             self.binary(binary)
         } else if let Some(not) = expr.downcast_ref::<NotExpr>() {
-            Ok(self.predicate(not.arg())?.inverted())
+            Ok(self.predicate(not.arg())?.not())
         } else if let Some(test) = expr.downcast_ref::<IsNullExpr>() {
             self.is_null(test.arg())
         } else if let Some(test) = expr.downcast_ref::<IsNotNullExpr>() {
-            Ok(self.is_null(test.arg())?.inverted())
+            Ok(self.is_null(test.arg())?.not())
         } else if let Some(negative) = expr.downcast_ref::<NegativeExpr>() {
             arithmetic::negate(negative, self.typed(negative.arg())?)
         } else if let Some(case) = expr.downcast_ref::<CaseExpr>() {
@@ -156,7 +156,7 @@ impl<'a> Translator<'a> {
         if matches!(binary.op(), Divide | Modulo) && digits(&left.data_type).is_some() {
             self.count_terms(WIDE_DIVISION_TERMS - 1)?;
         }
-        let (function, swapped, inverted) = match binary.op() {
+        let (function, swapped, negated) = match binary.op() {
             Eq => (&EQUAL, false, false),
             NotEq => (&EQUAL, false, true),
             Lt => (&LESS, false, false),
@@ -169,7 +169,7 @@ impl<'a> Translator<'a> {
         };
         check_same_type(&left.data_type, &right.data_type)?;
         let operands = if swapped { [right.expr, left.expr] } else { [left.expr, right.expr] };
-        Ok(invert_if(inverted, Expr::call(function, Type::Bool, operands)))
+        Ok(invert_if(negated, Expr::call(function, Type::Bool, operands)))
     }
 
     fn case(&mut self, case: &CaseExpr) -> Supported<Expr> {
@@ -206,7 +206,7 @@ impl<'a> Translator<'a> {
         if literal::is_null(result) {
             return Ok(Expr::null(device_type(data_type)?));
         }
-        check_same_type(unpacked(&result.data_type(self.schema)?), unpacked(data_type))?;
+        check_same_type(value_type(&result.data_type(self.schema)?), value_type(data_type))?;
         self.translate(result)
     }
 
@@ -214,7 +214,7 @@ impl<'a> Translator<'a> {
         let value = self.typed(in_list.expr())?;
         let mut items = Vec::new();
         for item in in_list.list() {
-            check_same_type(&value.data_type, unpacked(&item.data_type(self.schema)?))?;
+            check_same_type(&value.data_type, value_type(&item.data_type(self.schema)?))?;
             match literal::known(item) {
                 Some(literal) => items.push(literal),
                 None => refuse!("{item}, in an IN list, is not a literal"),
@@ -228,12 +228,12 @@ impl<'a> Translator<'a> {
 }
 
 fn invert_if(invert: bool, predicate: Expr) -> Expr {
-    if invert { predicate.inverted() } else { predicate }
+    if invert { predicate.not() } else { predicate }
 }
 
 /// DataFusion folds -0.0 into 0.0 only outside a dictionary.
 pub fn keeps_zeros_apart(data_type: &DataType) -> bool {
-    unpacked(data_type).is_floating() && !data_type.is_floating()
+    value_type(data_type).is_floating() && !data_type.is_floating()
 }
 
 /// A pattern of plain text between percent signs becomes a search for its parts.
@@ -242,7 +242,7 @@ fn matches_pattern(text: Expr, pattern: Expr) -> Expr {
         && !bytes.iter().any(|byte| b"_\\".contains(byte))
         && let parts = Vec::from_iter(bytes.split(|&byte| byte == b'%'))
         && let [prefix, inner @ .., suffix] = &parts[..]
-        && parts.len() <= MOST_PARTS
+        && parts.len() <= MAX_PARTS
     {
         let inner = inner.iter().filter(|part| !part.is_empty());
         let parts = [prefix, suffix].into_iter().chain(inner).map(|part| Expr::text(part));

@@ -28,7 +28,6 @@ pub struct RegionMetrics {
     download_time: Time,
     peak_device_memory: Gauge,
     parts_spilled: Count,
-    /// Of buffers that were in host memory, for lack of room on the device.
     pub bytes_overflowed: Count,
 }
 

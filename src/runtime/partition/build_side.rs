@@ -13,8 +13,8 @@ const REPARTITION_COST: usize = 2;
 
 pub struct SpilledBuild {
     pub trees: Vec<Tree>,
-    /// The join's `ProbeNotes`, which all the batches share.
-    pub notes: Buffer,
+    /// The join's `ProbeFlags`, which all the batches share.
+    pub flags: Buffer,
     /// What a row takes on the device, with its place in the index.
     pub row_bytes: usize,
     pub has_key: bool,

@@ -22,8 +22,8 @@ pub enum Partitioning {
     /// By the last column, differently at each level. A NULL there matches nothing, and may go
     /// anywhere.
     Hash { level: u32 },
-    /// Each partition has `width` of a column's values, from `least` up.
-    Range { column: usize, least: u64, width: u64 },
+    /// Each partition has `width` of a column's values, from `min` up.
+    Range { column: usize, min: u64, width: u64 },
 }
 
 pub struct Partitioner {
@@ -176,7 +176,7 @@ impl Partitioning {
                 let twice = (once ^ once >> 32).wrapping_mul(ODD);
                 ((twice >> 32) as usize * count) >> 32
             }
-            Self::Range { least, width, .. } => ((key - least) / width) as usize,
+            Self::Range { min, width, .. } => ((key - min) / width) as usize,
         }
     }
 }

@@ -45,14 +45,8 @@ pub struct Upload {
 
 impl SpillPartition {
     pub fn new(storage: Arc<SpillStorage>, level: u32) -> Self {
-        Self {
-            storage,
-            in_memory: Vec::new(),
-            file: None,
-            sizes: Vec::new(),
-            level,
-            has_key: false,
-        }
+        let (in_memory, file, sizes, has_key) = Default::default();
+        Self { storage, in_memory, file, sizes, level, has_key }
     }
 
     /// `batch` must not be a slice of a larger one, all of which it would keep.

@@ -5,7 +5,7 @@ use datafusion::error::Result;
 
 use super::interface::{DynState, Sink, SinkLimits, SinkState};
 use super::row_buffer::{RowBuffer, append_code, text_source};
-use crate::codegen::args::{JoinArgs, ProbeNotes};
+use crate::codegen::args::{JoinArgs, ProbeFlags};
 use crate::codegen::{Kernel, SinkCode};
 use crate::column::Type;
 use crate::device::{Buffer, Stream};
@@ -13,7 +13,7 @@ use crate::ir::{INDEX_BYTES, Pipeline, PipelineStage, Source, bitmap_bytes};
 use crate::runtime::host::ExecutionContext;
 use crate::runtime::launcher::{Launcher, Work};
 use crate::runtime::partition::{FAN_OUT, Partitioner, Partitioning, SpilledBuild, Tree};
-use crate::runtime::run::{Outcome, Relation, Run};
+use crate::runtime::run::{Relation, Run, StageResult};
 use crate::table::RawMultimap;
 
 pub struct Build<'a>(pub &'a PipelineStage);
@@ -32,7 +32,7 @@ impl Sink for Build<'_> {
         append_code(pipeline, pipeline.source == Source::Spilled)
     }
 
-    fn fixed_sources(&self) -> Vec<String> {
+    fn static_kernels(&self) -> Vec<String> {
         let index = match has_wide_key(self.0) {
             true => RawMultimap::sources::<u64>(),
             false => RawMultimap::sources::<u32>(),
@@ -76,13 +76,12 @@ impl BuildState {
                 Some(unsafe { build(&stream, key.values, key.validity, relation.len) }?);
         }
         let matched = Buffer::filled(&stream, bitmap_bytes(relation.len), 0)?;
-        let notes = Buffer::zeroed::<ProbeNotes>(&stream)?;
+        let flags = Buffer::zeroed::<ProbeFlags>(&stream)?;
         let rows = relation.index.as_ref().map(RawMultimap::view).unwrap_or_default();
-        let join = JoinArgs { rows, matched: matched.address(), notes: notes.address() };
-        Ok(Relation { join, matched: Some(matched), buffers: vec![notes], ..relation })
+        let join = JoinArgs { rows, matched: matched.address(), flags: flags.address() };
+        Ok(Relation { join, matched: Some(matched), buffers: vec![flags], ..relation })
     }
 
-    /// Spills if the device has no room for a launch over `count` rows, and for the index.
     fn spill_if_outgrown(&mut self, context: &ExecutionContext, count: usize) -> Result<()> {
         let rows = &mut self.rows;
         let index = rows.len() * INDEX_BYTES;
@@ -119,17 +118,17 @@ impl SinkState for BuildState {
         Some(&self.rows)
     }
 
-    fn finish(mut self: Box<Self>, run: &mut Run) -> Result<Outcome> {
+    fn finish(mut self: Box<Self>, run: &mut Run) -> Result<StageResult> {
         self.spill_if_outgrown(run.context, 0)?;
         let Some(partitioner) = self.partitioner.take() else {
-            return self.into_relation(true).map(Outcome::OnDevice);
+            return self.into_relation(true).map(StageResult::OnDevice);
         };
         let partitions = partitioner.finish(run.context)?;
         let row_bytes = self.rows.store.row_bytes() + INDEX_BYTES;
-        Ok(Outcome::SpilledBuild(SpilledBuild {
+        Ok(StageResult::SpilledBuild(SpilledBuild {
             has_key: partitions.iter().any(|partition| partition.has_key),
             trees: Tree::of(partitions, row_bytes, run.stream.batch_bytes()),
-            notes: Buffer::zeroed::<ProbeNotes>(&run.stream)?,
+            flags: Buffer::zeroed::<ProbeFlags>(&run.stream)?,
             row_bytes,
         }))
     }

@@ -6,7 +6,7 @@ use super::interface::{DynState, Sink, SinkLimits, SinkState, SpilledInput};
 use crate::codegen::args::SinkArgs;
 use crate::codegen::{Kernel, SinkCode};
 use crate::ir::Pipeline;
-use crate::runtime::launcher::{Launcher, Target, Work, plain_grid};
+use crate::runtime::launcher::{Launcher, SinkLaunch, Work, plain_grid};
 use crate::runtime::run::Run;
 
 #[derive(Clone, Copy)]
@@ -34,7 +34,8 @@ impl Sink for Discard {
 
 impl SinkState for Discard {
     unsafe fn consume(&mut self, launcher: &mut Launcher, work: Work) -> Result<Option<Work>> {
-        let target = Target::new(SinkArgs::default(), plain_grid(&launcher.run.stream, work.len()));
+        let target =
+            SinkLaunch::new(SinkArgs::default(), plain_grid(&launcher.run.stream, work.len()));
         // SAFETY: the caller's promise, and the kernel writes nothing to a sink.
         Ok(unsafe { launcher.launch(target, work) }?.rest)
     }

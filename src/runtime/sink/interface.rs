@@ -8,7 +8,7 @@ use crate::device::{Buffer, Gpu, Stream};
 use crate::ir::Pipeline;
 use crate::runtime::launcher::{Launcher, Work};
 use crate::runtime::partition::Partitioner;
-use crate::runtime::run::{Outcome, Relation, Run};
+use crate::runtime::run::{Relation, Run, StageResult};
 
 /// A sink as it is planned.
 pub trait Sink {
@@ -19,7 +19,7 @@ pub trait Sink {
     fn code(&self, pipeline: &Pipeline) -> SinkCode;
 
     /// The sources of the other kernels that it launches.
-    fn fixed_sources(&self) -> Vec<String> {
+    fn static_kernels(&self) -> Vec<String> {
         Vec::new()
     }
 
@@ -56,7 +56,7 @@ pub type DynState<'a> = Box<dyn SinkState + 'a>;
 /// A sink while it fills.
 pub trait SinkState {
     /// Launches the pipeline's kernel, and returns what is left of `work`. It is called again with
-    /// that, unless it has frozen.
+    /// that, unless it is full.
     ///
     /// # Safety
     /// The kernel was generated for this sink, and the work's rows exist in its source.
@@ -86,22 +86,22 @@ pub trait SinkState {
         Ok(())
     }
 
-    /// Once it is frozen: `pipeline` with a last column to partition by, and the partitioner that
+    /// Once it is full: `pipeline` with a last column to partition by, and the partitioner that
     /// takes its rows.
-    fn divert(&mut self, _pipeline: &Pipeline) -> Option<(Pipeline, &mut Partitioner)> {
+    fn spill_target(&mut self, _pipeline: &Pipeline) -> Option<(Pipeline, &mut Partitioner)> {
         None
     }
 
-    fn finish(self: Box<Self>, _run: &mut Run) -> Result<Outcome> {
-        Ok(Outcome::OnDevice(Relation::default()))
+    fn finish(self: Box<Self>, _run: &mut Run) -> Result<StageResult> {
+        Ok(StageResult::OnDevice(Relation::default()))
     }
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum SinkStatus {
     NeedsInput,
-    /// It has no room for more groups, so further rows must be diverted.
-    Frozen,
+    /// It has no room for more groups, so further rows must be spilled.
+    Full,
     /// More input would be wasted.
     Finished,
     /// It has lost rows, so the stage must start again with a larger one.
@@ -116,7 +116,7 @@ pub struct SinkLimits {
     /// What its rows or groups may take even if no memory is spare.
     pub guaranteed_bytes: usize,
     /// No more rows than this will reach it.
-    pub most_rows: usize,
+    pub max_rows: usize,
     pub restarts: u32,
     /// How many times its rows have been partitioned by their hash.
     pub level: u32,
@@ -124,7 +124,7 @@ pub struct SinkLimits {
 
 impl SinkLimits {
     pub const UNLIMITED: Self =
-        Self { guaranteed_bytes: usize::MAX, most_rows: usize::MAX, restarts: 0, level: 0 };
+        Self { guaranteed_bytes: usize::MAX, max_rows: usize::MAX, restarts: 0, level: 0 };
 
     pub fn for_stage(stream: &Stream) -> Self {
         Self { guaranteed_bytes: stream.batch_bytes() / SMALL_STAGES_PER_BATCH, ..Self::UNLIMITED }
@@ -133,6 +133,6 @@ impl SinkLimits {
     /// For the groups of one spill partition.
     pub fn for_partition(stream: &Stream, rows: usize, level: u32) -> Self {
         let guaranteed_bytes = stream.batch_bytes() / SLICES_PER_BATCH;
-        Self { guaranteed_bytes, most_rows: rows, restarts: 0, level }
+        Self { guaranteed_bytes, max_rows: rows, restarts: 0, level }
     }
 }

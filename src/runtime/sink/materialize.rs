@@ -7,7 +7,7 @@ use super::row_buffer::{RowBuffer, append_code, text_source};
 use crate::codegen::{Kernel, SinkCode};
 use crate::ir::{Pipeline, PipelineStage};
 use crate::runtime::launcher::{Launcher, Work};
-use crate::runtime::run::{Outcome, Run};
+use crate::runtime::run::{Run, StageResult};
 
 pub struct Materialize<'a>(pub &'a PipelineStage);
 
@@ -20,7 +20,7 @@ impl Sink for Materialize<'_> {
         append_code(pipeline, false)
     }
 
-    fn fixed_sources(&self) -> Vec<String> {
+    fn static_kernels(&self) -> Vec<String> {
         text_source(self.0).into_iter().collect()
     }
 
@@ -44,7 +44,7 @@ impl SinkState for MaterializeState {
         Some(&self.0)
     }
 
-    fn finish(self: Box<Self>, _: &mut Run) -> Result<Outcome> {
-        self.0.into_relation().map(Outcome::OnDevice)
+    fn finish(self: Box<Self>, _: &mut Run) -> Result<StageResult> {
+        self.0.into_relation().map(StageResult::OnDevice)
     }
 }

@@ -15,7 +15,7 @@ pub use interface::{DynState, Sink, SinkLimits, SinkState, SinkStatus, SpilledIn
 pub use partition::PartitionWriter;
 pub use row_buffer::RowBuffer;
 
-use crate::ir::{self, Addressing, PipelineStage};
+use crate::ir::{self, GroupMethod, PipelineStage};
 
 pub fn of(stage: &PipelineStage) -> Box<dyn Sink + '_> {
     match stage.sink {
@@ -23,10 +23,10 @@ pub fn of(stage: &PipelineStage) -> Box<dyn Sink + '_> {
         ir::Sink::Materialize => Box::new(materialize::Materialize(stage)),
         ir::Sink::Build => Box::new(build::Build(stage)),
         ir::Sink::Discard { is_optional } => Box::new(discard::Discard { is_optional }),
-        ir::Sink::Aggregate(ref state) => match state.addressing {
-            Addressing::Single => Box::new(Ungrouped(state)),
-            Addressing::Numbered => Box::new(NumberedGroups { stage, state }),
-            Addressing::Direct(_) | Addressing::Hashed { .. } => Box::new(Slots(state)),
+        ir::Sink::Aggregate(ref state) => match state.method {
+            GroupMethod::Single => Box::new(Ungrouped(state)),
+            GroupMethod::Numbered => Box::new(NumberedGroups { stage, state }),
+            GroupMethod::Direct(_) | GroupMethod::Hashed { .. } => Box::new(Slots(state)),
         },
     }
 }

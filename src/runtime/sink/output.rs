@@ -29,7 +29,7 @@ impl Sink for Output<'_> {
         append_code(pipeline, self.stage.pipelines.len() == 1)
     }
 
-    fn fixed_sources(&self) -> Vec<String> {
+    fn static_kernels(&self) -> Vec<String> {
         text_source(self.stage).into_iter().collect()
     }
 
@@ -143,6 +143,6 @@ impl OutputState {
         }
         let rows =
             self.rows.download(run.context, download, rows)?.sorted_by_last(self.order_columns);
-        run.stream.idle(|| run.context.emit(rows))
+        run.stream.block_on_host(|| run.context.emit(rows))
     }
 }

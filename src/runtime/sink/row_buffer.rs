@@ -12,7 +12,7 @@ use crate::device::{Buffer, Stream};
 use crate::error;
 use crate::ir::{Pipeline, PipelineStage};
 use crate::runtime::host::ExecutionContext;
-use crate::runtime::launcher::{Launcher, Target, Work, plain_grid};
+use crate::runtime::launcher::{Launcher, SinkLaunch, Work, plain_grid};
 use crate::runtime::partition::Partitioner;
 use crate::runtime::run::Relation;
 
@@ -113,10 +113,10 @@ impl RowBuffer {
     /// # Safety
     /// The kernel stores columns of these types, and the work's rows exist in its source.
     pub unsafe fn append(&mut self, launcher: &mut Launcher, work: Work) -> Result<Option<Work>> {
-        let most = if launcher.kernel.places_rows { usize::MAX } else { self.slice_rows() };
-        self.make_room(work.len().min(most), work.len().min(most))?;
+        let max = if launcher.kernel.places_rows { usize::MAX } else { self.slice_rows() };
+        self.make_room(work.len().min(max), work.len().min(max))?;
         let args = self.args(self.store.capacity());
-        let target = Target::new(args, plain_grid(&self.stream, work.len()));
+        let target = SinkLaunch::new(args, plain_grid(&self.stream, work.len()));
         // SAFETY: the caller's promise. The kernel wrote every row that it numbered below the limit.
         unsafe {
             let launched = launcher.launch(target, work)?;

@@ -16,7 +16,8 @@ struct ChunkSource<F> {
 
 /// The region's host input with this number.
 pub fn host(input: usize) -> impl Source {
-    let next_chunk = move |run: &mut Run| run.stream.idle(|| run.context.next_chunk(input));
+    let next_chunk =
+        move |run: &mut Run| run.stream.block_on_host(|| run.context.next_chunk(input));
     ChunkSource { next_chunk, rows_read: 0 }
 }
 

@@ -7,8 +7,8 @@ use crate::runtime::launcher::Work;
 use crate::runtime::run::Run;
 
 pub trait Source {
-    /// A whole chunk, or at most `most_rows` rows that are on the device. `None` at the end.
-    fn next(&mut self, run: &mut Run, most_rows: usize) -> Result<Option<Morsel>>;
+    /// A whole chunk, or at most `max_rows` rows that are on the device. `None` at the end.
+    fn next(&mut self, run: &mut Run, max_rows: usize) -> Result<Option<Morsel>>;
 }
 
 /// The rows that a source hands out at a time.

@@ -6,7 +6,7 @@ use datafusion::error::Result;
 use crate::ir::StageId;
 use crate::runtime::executor::{execute, fill};
 use crate::runtime::partition::SpillPartition;
-use crate::runtime::run::{Outcome, Run, SpilledGroups};
+use crate::runtime::run::{Run, SpilledGroups, StageResult, Visit};
 use crate::runtime::sink::{self, SinkLimits};
 use crate::runtime::source;
 
@@ -16,7 +16,7 @@ pub fn scan_groups(
     run: &mut Run,
     id: StageId,
     groups: SpilledGroups,
-    visit: &mut dyn FnMut(&mut Run) -> Result<()>,
+    visit: Visit,
 ) -> Result<Option<SpilledGroups>> {
     let stage = run.program.stages[id].as_pipelines().expect("only a sink spills");
     let (sink, pipeline) = (sink::of(stage), stage.reloading_pipeline());
@@ -42,9 +42,11 @@ pub fn scan_groups(
             continue;
         }
         let SpilledGroups { finished, partitions } = match aggregate(run, &rows)? {
-            Outcome::OnDevice(all) => SpilledGroups { finished: Some(all), partitions: Vec::new() },
-            Outcome::SpilledGroups(some) => some,
-            Outcome::SpilledBuild(_) => unreachable!("the stage is an aggregate"),
+            StageResult::OnDevice(all) => {
+                SpilledGroups { finished: Some(all), partitions: Vec::new() }
+            }
+            StageResult::SpilledGroups(some) => some,
+            StageResult::SpilledBuild(_) => unreachable!("the stage is an aggregate"),
         };
         kept.partitions.extend(is_kept.then_some(rows));
         finished.map(|finished| run.visit_batch(id, finished, &mut *visit)).transpose()?;

@@ -19,7 +19,7 @@ use crate::runtime::executor::execute;
 use crate::runtime::partition::{
     FAN_OUT, Leaf, Partitioning, SpillPartition, SpilledBuild, Tree, repartition,
 };
-use crate::runtime::run::{Outcome, Run};
+use crate::runtime::run::{Run, StageResult, Visit};
 use crate::runtime::sink::SinkStatus::{Finished, Overflowed};
 use crate::runtime::sink::{self, BuildState, SinkLimits, SinkState};
 use crate::runtime::source;
@@ -29,11 +29,11 @@ pub fn scan_build(
     run: &mut Run,
     id: StageId,
     build: &mut SpilledBuild,
-    visit: &mut dyn FnMut(&mut Run) -> Result<()>,
+    visit: Visit,
 ) -> Result<()> {
     let leaves = build.trees.iter_mut().flat_map(Tree::leaves);
     let mut leaves = leaves.filter(|leaf| leaf.partition.rows() > 0);
-    leaves.try_for_each(|leaf| for_each_batch(run, id, &build.notes, leaf, false, visit))
+    leaves.try_for_each(|leaf| for_each_batch(run, id, &build.flags, leaf, false, visit))
 }
 
 /// Runs the second half of `split` into `sink`. The `probes` are the rows of its first half, and
@@ -45,18 +45,18 @@ pub fn probe_build(
     generate: &dyn Fn(&Pipeline) -> Kernel,
     sink: &mut dyn SinkState,
 ) -> Result<()> {
-    let Some(Outcome::SpilledBuild(mut build)) = run.outcomes[split.build].take() else {
+    let Some(StageResult::SpilledBuild(mut build)) = run.results[split.build].take() else {
         unreachable!("only a build side is probed")
     };
-    let SpilledBuild { trees, notes, row_bytes, .. } = &mut build;
-    GraceJoin { split, notes, row_bytes: *row_bytes, generate, sink }.join(run, trees, probes)?;
-    run.outcomes[split.build] = Some(Outcome::SpilledBuild(build));
+    let SpilledBuild { trees, flags, row_bytes, .. } = &mut build;
+    GraceJoin { split, flags, row_bytes: *row_bytes, generate, sink }.join(run, trees, probes)?;
+    run.results[split.build] = Some(StageResult::SpilledBuild(build));
     Ok(())
 }
 
 struct GraceJoin<'a> {
     split: &'a Split,
-    notes: &'a Buffer,
+    flags: &'a Buffer,
     row_bytes: usize,
     generate: &'a dyn Fn(&Pipeline) -> Kernel,
     sink: &'a mut dyn SinkState,
@@ -107,7 +107,7 @@ impl GraceJoin<'_> {
             let cleared = || Buffer::filled(&run.stream, bitmap_bytes(rows as usize), 0).map(Some);
             run.scratch.extend([cleared()?, cleared()?]);
         }
-        for_each_batch(run, split.build, self.notes, leaf, true, &mut |run| {
+        for_each_batch(run, split.build, self.flags, leaf, true, &mut |run| {
             batches_left -= 1;
             let added = tracks_probes.then(|| across_batches(split, bitmaps, batches_left == 0));
             let pipeline = split.after(added.unwrap_or_default());
@@ -128,10 +128,10 @@ impl GraceJoin<'_> {
 fn for_each_batch(
     run: &mut Run,
     id: StageId,
-    notes: &Buffer,
+    flags: &Buffer,
     leaf: &mut Leaf,
     is_probed: bool,
-    visit: &mut dyn FnMut(&mut Run) -> Result<()>,
+    visit: Visit,
 ) -> Result<()> {
     let stage = run.program.stages[id].as_pipelines().expect("only a sink spills");
     let pipeline = stage.reloading_pipeline();
@@ -148,7 +148,7 @@ fn for_each_batch(
         });
         execute(run, &pipeline, &kernel, &mut source::spilled(own), &mut state)?;
         let mut relation = state.into_relation(is_probed)?;
-        relation.join.notes = notes.address();
+        relation.join.flags = flags.address();
         relation.matched.iter_mut().try_for_each(|bits| bits.write(&batch.matched))?;
         let relation = run.visit_batch(id, relation, &mut *visit)?;
         if let (true, Some(bits)) = (is_probed, relation.matched) {
@@ -163,7 +163,7 @@ fn for_each_batch(
 fn across_batches(split: &Split, bitmaps: usize, is_last: bool) -> Vec<Step> {
     let [so_far, before] = [0, 1].map(|at| Expr::leaf(Type::U64, Op::Scratch(bitmaps + at)));
     let row = Expr::leaf(Type::U64, Op::RowNumber).converted(Type::U32);
-    let (has_match, is_new) = (split.has_match(), has_bit(&before, row.clone()).inverted());
+    let (has_match, is_new) = (split.has_match(), has_bit(&before, row.clone()).not());
     let or_match = |other| Expr::new(Type::Bool, Op::Or, [has_match.clone(), other]);
     let passes = match split.probe_step() {
         Step::Probe { .. } => or_match(Expr::boolean(is_last).and(is_new)),

@@ -12,25 +12,25 @@ use crate::runtime::run::Run;
 /// Sorts by the `count` last columns, which start at `column`. That one numbers the source rows,
 /// and all that come from one go out together.
 pub fn emit_sorted(run: &mut Run, rows: SpillPartition, column: usize, count: usize) -> Result<()> {
-    let (mut least, mut most) = (u64::MAX, 0);
+    let (mut min, mut max) = (u64::MAX, 0);
     let properties = run.stream.gpu().properties();
-    let most_bytes = chunk_bytes(properties.chunk_rows.max(rows.rows()));
-    if rows.rows() > properties.slice_rows || rows.bytes(0) > most_bytes {
+    let max_bytes = chunk_bytes(properties.chunk_rows.max(rows.rows()));
+    if rows.rows() > properties.slice_rows || rows.bytes(0) > max_bytes {
         for batch in rows.read()? {
             for &number in batch?.column(column).as_primitive::<UInt64Type>().values() {
-                (least, most) = (least.min(number), most.max(number));
+                (min, max) = (min.min(number), max.max(number));
             }
         }
     }
-    if least < most {
-        let width = (most - least) / FAN_OUT as u64 + 1;
+    if min < max {
+        let width = (max - min) / FAN_OUT as u64 + 1;
         let ranges =
-            repartition(run.context, rows, FAN_OUT, Partitioning::Range { column, least, width })?;
+            repartition(run.context, rows, FAN_OUT, Partitioning::Range { column, min, width })?;
         return ranges.into_iter().try_for_each(|range| emit_sorted(run, range, column, count));
     }
     let batches = rows.read()?.collect::<Result<Vec<_>>>()?;
     let Some(first) = batches.first() else { return Ok(()) };
     let all = concat_batches(first.schema_ref(), &batches)?;
     let sorted = HostRows::from_plain_batch(&all).sorted_by_last(count);
-    run.stream.idle(|| run.context.emit(sorted))
+    run.stream.block_on_host(|| run.context.emit(sorted))
 }

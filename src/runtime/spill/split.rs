@@ -66,7 +66,7 @@ impl Split {
         rest.exprs_mut().for_each(|expr| *expr = expr.replace(&mut spill));
 
         spilled.push(key.clone());
-        let mut before = Pipeline::new(pipeline.source, pipeline.most_rows, spilled);
+        let mut before = Pipeline::new(pipeline.source, pipeline.max_rows, spilled);
         before.steps = early.into();
         before.counters.extend(rest.counters.extract_if(.., |counter| counter.steps <= first));
         Some(Split { build, before, rest, first, probe })
@@ -76,7 +76,6 @@ impl Split {
         &self.rest.steps[self.probe - self.first]
     }
 
-    /// Whether the probe has found a row, for the steps that are added after it.
     pub fn has_match(&self) -> Expr {
         let row = match self.probe_step() {
             Step::Probe { row, .. } => Op::Row(*row),

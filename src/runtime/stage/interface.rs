@@ -5,7 +5,7 @@ use datafusion::error::Result;
 use crate::codegen::Kernel;
 use crate::device::Gpu;
 use crate::ir::StageId;
-use crate::runtime::run::{Outcome, Run};
+use crate::runtime::run::{Run, StageResult};
 
 /// Takes the relations of earlier stages, and gives one.
 pub trait Stage {
@@ -19,10 +19,10 @@ pub trait Stage {
     }
 
     /// The sources of the other kernels that it launches, so that all can compile at once.
-    fn fixed_sources(&self) -> Vec<String> {
+    fn static_kernels(&self) -> Vec<String> {
         Vec::new()
     }
 
     /// `kernels` are those from [`Self::generate`].
-    fn run(&self, run: &mut Run, kernels: &[Kernel]) -> Result<Outcome>;
+    fn run(&self, run: &mut Run, kernels: &[Kernel]) -> Result<StageResult>;
 }

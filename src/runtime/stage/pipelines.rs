@@ -10,7 +10,7 @@ use crate::device::Gpu;
 use crate::ir::{Pipeline, PipelineStage, Source};
 use crate::runtime::executor::{execute, fill};
 use crate::runtime::partition::{FAN_OUT, Partitioner, Partitioning, SpillPartition};
-use crate::runtime::run::{Outcome, Run};
+use crate::runtime::run::{Run, StageResult};
 use crate::runtime::sink::{self, PartitionWriter, Sink, SinkLimits, SinkState, SpilledInput};
 use crate::runtime::source;
 use crate::runtime::spill::{Split, emit_sorted, probe_build, scan_build, scan_groups};
@@ -21,11 +21,11 @@ impl Stage for PipelineStage {
         self.pipelines.iter().map(|pipeline| sink.kernel(gpu, pipeline)).collect()
     }
 
-    fn fixed_sources(&self) -> Vec<String> {
-        sink::of(self).fixed_sources()
+    fn static_kernels(&self) -> Vec<String> {
+        sink::of(self).static_kernels()
     }
 
-    fn run(&self, run: &mut Run, kernels: &[Kernel]) -> Result<Outcome> {
+    fn run(&self, run: &mut Run, kernels: &[Kernel]) -> Result<StageResult> {
         let sink = sink::of(self);
         run.may_restart = sink.may_restart();
         // Even a pipeline that does not run leaves its scratch memory for later ones.
@@ -37,7 +37,9 @@ impl Stage for PipelineStage {
         let limits = SinkLimits::for_stage(&run.stream);
         let state = fill(run, sink.as_ref(), &kernels[0], limits, |run, state| {
             for (pipeline, kernel) in self.pipelines.iter().zip(kernels) {
-                if !is_skipped && !pipeline.needs.iter().any(|&build| run.matches_nothing[build]) {
+                if !is_skipped
+                    && !pipeline.required_builds.iter().any(|&build| run.matches_nothing[build])
+                {
                     run_pipeline(run, pipeline, kernel, sink.as_ref(), state)?;
                 }
             }
@@ -54,7 +56,7 @@ impl Stage for PipelineStage {
 }
 
 fn reads_spilled(run: &Run, kernel: &Kernel) -> bool {
-    (0..run.outcomes.len()).any(|id| run.is_spilled(id) && kernel.bindings.reads(id))
+    kernel.bindings.stages().any(|id| run.is_spilled(id))
 }
 
 fn run_pipeline(
@@ -109,13 +111,13 @@ fn send_all(
         Source::Stage(id) if run.is_spilled(id) => id,
         _ => return scan(run),
     };
-    run.outcomes[id] = match run.outcomes[id].take() {
-        Some(Outcome::SpilledBuild(mut build)) => {
+    run.results[id] = match run.results[id].take() {
+        Some(StageResult::SpilledBuild(mut build)) => {
             scan_build(run, id, &mut build, &mut scan)?;
-            Some(Outcome::SpilledBuild(build))
+            Some(StageResult::SpilledBuild(build))
         }
-        Some(Outcome::SpilledGroups(groups)) => {
-            scan_groups(run, id, groups, &mut scan)?.map(Outcome::SpilledGroups)
+        Some(StageResult::SpilledGroups(groups)) => {
+            scan_groups(run, id, groups, &mut scan)?.map(StageResult::SpilledGroups)
         }
         _ => unreachable!("the stage has spilled"),
     };

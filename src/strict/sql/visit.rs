@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use datafusion::error::{DataFusionError, Result};
-use datafusion::sql::parser::{CopyToSource, CopyToStatement, CreateExternalTable, Statement};
+use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement};
 use datafusion::sql::sqlparser::ast::{VisitMut, VisitorMut};
 
 pub type Flow = ControlFlow<DataFusionError>;
@@ -18,17 +18,12 @@ pub fn visit(
         Statement::CopyTo(CopyToStatement { source: CopyToSource::Query(query), .. }) => {
             query.visit(visitor)
         }
-        Statement::CreateExternalTable(table) => visit_table(table, visitor),
+        Statement::CreateExternalTable(table) => {
+            table.columns.visit(visitor).break_value().map_or(Ok(()), Err)?;
+            table.constraints.visit(visitor).break_value().map_or(Ok(()), Err)?;
+            table.order_exprs.visit(visitor)
+        }
         Statement::CopyTo(_) | Statement::Reset(_) => return Ok(()),
     };
     flow.break_value().map_or(Ok(()), Err)
-}
-
-fn visit_table<V: VisitorMut>(
-    table: &mut CreateExternalTable,
-    visitor: &mut V,
-) -> ControlFlow<V::Break> {
-    table.columns.visit(visitor)?;
-    table.constraints.visit(visitor)?;
-    table.order_exprs.visit(visitor)
 }

@@ -116,7 +116,6 @@ impl Layout {
         matches!(self.reduction, ReductionKind::Replace | ReductionKind::KeepFirst)
     }
 
-    /// C++ that declares `Table`, for a namespace that can see `dfcuda`'s names.
     pub fn declaration(&self) -> String {
         let (reduction, text) = match self.reduction {
             ReductionKind::Expression(expression) => (

@@ -1,4 +1,4 @@
-//! The one type-erased table under the typed fronts, joins and aggregates.
+//! The one type-erased table under the typed APIs, joins and aggregates.
 
 mod combine;
 mod insert;

@@ -24,14 +24,14 @@ fn each_kind_agrees_with_the_remainder() {
     let primes =
         [2, 3, 65_537, (1 << 31) - 1, (1 << 32) - 5, (1 << 32) + 15, (1 << 61) - 1, u64::MAX - 58];
     for bits in [32, 64] {
-        let most = u64::MAX >> (64 - bits);
-        let around = |n: u64| [n.wrapping_sub(1) & most, n & most, n.wrapping_add(1) & most];
+        let max = u64::MAX >> (64 - bits);
+        let around = |n: u64| [n.wrapping_sub(1) & max, n & max, n.wrapping_add(1) & max];
         let edges: Vec<u64> =
             (0..bits).map(|bit| 1 << bit).chain(primes).chain([0]).flat_map(around).collect();
         let mut cases = Vec::new();
         for &size in edges.iter().filter(|&&size| size > 0) {
             let multiples =
-                [size, most / size * size, most / size / 2 * size].into_iter().flat_map(around);
+                [size, max / size * size, max / size / 2 * size].into_iter().flat_map(around);
             cases.extend(edges.iter().copied().chain(multiples).map(|hash| [hash, size]));
         }
         let kernel = compile(&format!("#define WORD u{bits}\n{SOURCE}"), "reduce");

@@ -26,7 +26,6 @@ pub fn small_gpu() -> &'static Gpu {
     &GPU
 }
 
-/// A device with this much memory. `seed` picks the emulator's schedule.
 pub fn limited(bytes: usize, seed: u64) -> Gpu {
     GpuOptions::default().with_memory_limit(bytes).open_for_tests(seed)
 }

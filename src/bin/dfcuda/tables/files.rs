@@ -75,7 +75,6 @@ fn matching(pattern: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-/// A folder's data files, and those of its partitions, which are subfolders named KEY=VALUE.
 fn in_folder(folder: &Path) -> Result<Vec<PathBuf>> {
     let (mut files, mut strays) = (Vec::new(), Vec::new());
     let mut waiting = vec![folder.to_owned()];
@@ -100,7 +99,6 @@ fn in_folder(folder: &Path) -> Result<Vec<PathBuf>> {
     bail!(suggest_pattern(folder, files.first().unwrap_or(stray), &cause))
 }
 
-/// An error that suggests a pattern for the files that are like `example`.
 pub fn suggest_pattern(folder: &Path, example: &Path, cause: &str) -> anyhow::Error {
     let Ok(inner) = example.strip_prefix(folder) else { return cannot_read(folder, cause) };
     let mut pattern = PathBuf::from(glob::Pattern::escape(&folder.to_string_lossy()));

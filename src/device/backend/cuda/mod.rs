@@ -26,7 +26,7 @@ const OLDEST_ARCHITECTURE: i32 = 75;
 /// Enough to hide memory latency, while each block still has many rows to combine.
 const BLOCKS_PER_MULTIPROCESSOR: usize =
     (args::CARD_PIPELINE_THREADS / args::CARD_BLOCK_THREADS) as usize;
-/// Narrowed, this is a copy of a few MiB, which runs at the bus's full speed.
+/// Compressed, this is a copy of a few MiB, which runs at the bus's full speed.
 const CHUNK_ROWS: usize = 1 << 18;
 const SLICE_ROWS: usize = 16 * CHUNK_ROWS;
 

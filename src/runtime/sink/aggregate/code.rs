@@ -4,7 +4,6 @@ use crate::codegen::{SinkCode, Statement};
 use crate::column::Type;
 use crate::ir::{Expr, Pipeline, Reduction, State};
 
-/// Declares `states`, of this C++ type, and flushes them at the end of the kernel.
 pub fn with_states(states_type: &str, per_row: Vec<Statement>) -> SinkCode {
     SinkCode {
         declarations: vec![
@@ -26,21 +25,21 @@ pub fn inputs(pipeline: &Pipeline, keys: usize) -> Vec<Expr> {
 /// Adds a row to the state with the number `group`.
 pub fn add_to_group(state: &State, inputs: Vec<Expr>) -> impl Iterator<Item = Statement> {
     let accumulators = state.accumulators.iter().enumerate();
-    let pivots =
-        accumulators.filter(|(_, each)| each.reduction == Reduction::Pivot).map(|(index, each)| {
+    let shifts =
+        accumulators.filter(|(_, each)| each.reduction == Reduction::Shift).map(|(index, each)| {
             Statement::plain(format!(
-                "u8* const pivot{index} = states.state_of(group) + {};",
+                "u8* const shift{index} = states.state_of(group) + {};",
                 each.offset
             ))
         });
-    pivots.chain([Statement::new("states.add(group, $);", inputs)])
+    shifts.chain([Statement::new("states.add(group, $);", inputs)])
 }
 
 pub fn accumulators(state: &State) -> String {
     let each = state.accumulators.iter().map(|accumulator| {
         let reduction = match accumulator.reduction {
             Reduction::FloatSum => "FloatSum".into(),
-            Reduction::Pivot => "Pivot".into(),
+            Reduction::Shift => "Shift".into(),
             Reduction::BitOr => "BitOr".into(),
             Reduction::BitXor => "BitXor".into(),
             Reduction::Min(Type::Text) => "TextExtreme<true>".into(),

@@ -2,13 +2,13 @@
 
 use crate::codegen::args::GroupArgs;
 use crate::device::Stream;
-use crate::ir::{Addressing, State};
+use crate::ir::{GroupMethod, State};
 
 /// One for each lane of a warp, so that no two lanes contend.
-const MOST_REPLICAS: usize = 32;
+const MAX_REPLICAS: usize = 32;
 const KEY_BYTES: usize = size_of::<u64>();
 /// Nearly every key finds an entry in so many, while the entries outnumber the keys.
-const MOST_PROBES: usize = 8;
+const MAX_PROBES: usize = 8;
 /// With more groups than entries, only hot keys gain. They come early, while there is room.
 const CROWDED_PROBES: usize = 2;
 /// A warp waits for its longest probe, so entries come before replicas up to this many for a key.
@@ -23,8 +23,8 @@ pub struct LocalStates {
 impl LocalStates {
     pub fn new(stream: &Stream, state: &State) -> Self {
         let entry_bytes = state.accumulators.iter().map(|each| each.reduction.bytes()).sum();
-        let budget = match state.addressing {
-            Addressing::Single => MOST_REPLICAS * entry_bytes,
+        let budget = match state.method {
+            GroupMethod::Single => MAX_REPLICAS * entry_bytes,
             _ => usize::MAX,
         };
         Self { budget: budget.min(stream.gpu().properties().shared_bytes), entry_bytes }
@@ -48,14 +48,14 @@ impl LocalStates {
         let replicas = self.replicas(ENTRIES_PER_GROUP.saturating_mul(expected_groups), KEY_BYTES);
         let entries = self.budget / (replicas * self.entry_bytes + KEY_BYTES);
         match expected_groups < entries {
-            true => self.args(entries, replicas, MOST_PROBES),
+            true => self.args(entries, replicas, MAX_PROBES),
             false => self.args(entries / 2, replicas, CROWDED_PROBES),
         }
     }
 
     fn replicas(&self, groups: usize, key_bytes: usize) -> usize {
         let room = (self.budget / groups.max(1)).saturating_sub(key_bytes);
-        1 << (room / self.entry_bytes.max(1)).clamp(1, MOST_REPLICAS).ilog2()
+        1 << (room / self.entry_bytes.max(1)).clamp(1, MAX_REPLICAS).ilog2()
     }
 
     fn args(&self, groups: usize, replicas: usize, probes: usize) -> (GroupArgs, usize) {

@@ -1,7 +1,7 @@
 //! An aggregate with any keys. A hash table numbers the groups as they come, and their keys are
 //! stored as rows.
 //!
-//! With no room for more groups it freezes, and the rest of its input goes to the host. In the end
+//! With no room for more groups it is full, and the rest of its input goes to the host. In the end
 //! it takes from there the rows of its own groups, and partitions the others by their keys' hash.
 //! So each group is whole in one place, and no function needs a way to merge states.
 
@@ -16,9 +16,9 @@ use crate::device::{Buffer, Grid};
 use crate::functions::intrinsics::HASH_WITH_NULLS;
 use crate::ir::{Expr, Pipeline, PipelineStage, State};
 use crate::runtime::host::ExecutionContext;
-use crate::runtime::launcher::{Launcher, Target, Work, grid};
+use crate::runtime::launcher::{Launcher, SinkLaunch, Work, grid};
 use crate::runtime::partition::{FAN_OUT, Partitioner, Partitioning, SpillPartition};
-use crate::runtime::run::{Outcome, Run, SpilledGroups};
+use crate::runtime::run::{Run, SpilledGroups, StageResult};
 use crate::runtime::sink::interface::{DynState, Sink, SinkLimits, SinkState, SinkStatus};
 use crate::runtime::sink::row_buffer::{RowBuffer, text_source};
 use crate::table::{Layout, RawTable};
@@ -47,7 +47,7 @@ impl Sink for NumberedGroups<'_> {
         SinkCode { may_suspend: true, ..with_states(&accumulators(self.state), per_row) }
     }
 
-    fn fixed_sources(&self) -> Vec<String> {
+    fn static_kernels(&self) -> Vec<String> {
         let texts = text_source(self.stage).or_else(|| GroupStates::text_source(self.state));
         [Layout::numbers().access_source()].into_iter().chain(texts).collect()
     }
@@ -59,7 +59,7 @@ impl Sink for NumberedGroups<'_> {
             keys: RowBuffer::new(&run.stream, &self.stage.types(), self.state.bytes + TABLE_BYTES)?,
             table: RawTable::new(&run.stream, Layout::numbers(), 0)?,
             states: GroupStates::new(&run.stream, self.state)?,
-            diverted: None,
+            spilled: None,
         }))
     }
 }
@@ -71,14 +71,14 @@ struct NumberedState<'a> {
     /// From a key's hash to its group.
     table: RawTable,
     states: GroupStates<'a>,
-    /// Set once it is frozen.
-    diverted: Option<Partitioner>,
+    /// Set once it is full.
+    spilled: Option<Partitioner>,
 }
 
 impl SinkState for NumberedState<'_> {
     unsafe fn consume(&mut self, launcher: &mut Launcher, work: Work) -> Result<Option<Work>> {
         if self.is_outgrown(work.len()) {
-            self.diverted = Some(self.partitioner(launcher.run.context, 1));
+            self.spilled = Some(self.partitioner(launcher.run.context, 1));
             return Ok(Some(work));
         }
         let (first_new, transient) = (self.keys.len(), work.transient(launcher.run));
@@ -96,8 +96,8 @@ impl SinkState for NumberedState<'_> {
     }
 
     fn status(&self) -> SinkStatus {
-        match (self.sink.state.enough_groups, &self.diverted) {
-            (_, Some(_)) => SinkStatus::Frozen,
+        match (self.sink.state.soft_limit, &self.spilled) {
+            (_, Some(_)) => SinkStatus::Full,
             (Some(enough), _) if self.keys.len() >= enough => SinkStatus::Finished,
             _ => SinkStatus::NeedsInput,
         }
@@ -111,21 +111,21 @@ impl SinkState for NumberedState<'_> {
         self.states.copy_strings(self.keys.len())
     }
 
-    fn divert(&mut self, pipeline: &Pipeline) -> Option<(Pipeline, &mut Partitioner)> {
-        let (partitioner, mut keyed) = (self.diverted.as_mut()?, pipeline.clone());
+    fn spill_target(&mut self, pipeline: &Pipeline) -> Option<(Pipeline, &mut Partitioner)> {
+        let (partitioner, mut keyed) = (self.spilled.as_mut()?, pipeline.clone());
         let keys = &pipeline.columns[..self.sink.stage.columns.len()];
         keyed.columns.push(Expr::call(&HASH_WITH_NULLS, Type::U32, keys));
         Some((keyed, partitioner))
     }
 
-    fn finish(mut self: Box<Self>, run: &mut Run) -> Result<Outcome> {
-        let Some(diverted) = self.diverted.take() else {
-            return Ok(Outcome::OnDevice(self.states.finish(self.keys.into_relation()?)));
+    fn finish(mut self: Box<Self>, run: &mut Run) -> Result<StageResult> {
+        let Some(spilled) = self.spilled.take() else {
+            return Ok(StageResult::OnDevice(self.states.finish(self.keys.into_relation()?)));
         };
-        let rows = diverted.finish(run.context)?.remove(0);
+        let rows = spilled.finish(run.context)?.remove(0);
         let partitions = self.take_own_rows(run, rows)?;
         let finished = Some(self.states.finish(self.keys.into_relation()?));
-        Ok(Outcome::SpilledGroups(SpilledGroups { finished, partitions }))
+        Ok(StageResult::SpilledGroups(SpilledGroups { finished, partitions }))
     }
 }
 
@@ -141,11 +141,10 @@ impl NumberedState<'_> {
         rows.min(grid.blocks * grid.block_threads)
     }
 
-    /// Whether the device has no room for it to go on with a launch over `count` rows.
     fn is_outgrown(&self, count: usize) -> bool {
         let (keys, guaranteed) = (&self.keys, self.limits.guaranteed_bytes);
         let heaps = keys.heap_bytes() + self.states.text_bytes();
-        // The first pipelines may be seeds, which cannot be spilled.
+        // The first pipelines may give default groups, which cannot be spilled.
         if keys.len() * keys.row_bytes() + heaps <= guaranteed
             || keys.len() < self.sink.stage.pipelines.len()
         {
@@ -154,7 +153,7 @@ impl NumberedState<'_> {
         let (spare, overshoot) = (keys.stream.gpu().budget().unreserved(), self.overshoot(count));
         let is_full = keys.len() + overshoot >= keys.store.capacity();
         let can_grow = keys.growth_bytes(count.min(keys.slice_rows()) + overshoot) < spare;
-        // The states' strings are copied now and then, even once it is frozen.
+        // The states' strings are copied now and then, even once it is full.
         is_full && !can_grow || heaps > guaranteed && 2 * self.states.text_bytes() >= spare
     }
 
@@ -179,13 +178,13 @@ impl NumberedState<'_> {
         // SAFETY: the caller's promise. The kernel wrote the keys of every group that it numbered.
         unsafe {
             let launched =
-                launcher.launch(Target::new(args, Grid { shared_bytes, ..grid }), work)?;
+                launcher.launch(SinkLaunch::new(args, Grid { shared_bytes, ..grid }), work)?;
             self.keys.store.set_len(launched.len.min(capacity));
             Ok(launched.rest)
         }
     }
 
-    /// Accumulates those of the diverted `rows` that belong to its groups, and returns the others.
+    /// Accumulates those of the spilled `rows` that belong to its groups, and returns the others.
     fn take_own_rows(
         &mut self,
         run: &mut Run,

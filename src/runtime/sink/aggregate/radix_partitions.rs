@@ -29,7 +29,7 @@ pub struct RadixPartitions {
 
 impl RadixPartitions {
     /// The largest slots that are better off without partitions.
-    pub fn most_bytes_without(stream: &Stream) -> usize {
+    pub fn max_bytes_without(stream: &Stream) -> usize {
         stream.gpu().properties().l2_bytes / CACHE_HALVES
     }
 

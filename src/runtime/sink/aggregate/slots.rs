@@ -13,19 +13,19 @@ use super::states::GroupStates;
 use crate::codegen::args::{GroupArgs, SinkArgs};
 use crate::codegen::{Kernel, SinkCode, Statement};
 use crate::device::{Module, Stream};
-use crate::ir::{Addressing, Pipeline, State};
-use crate::runtime::launcher::{Launcher, Target, Work, grid};
+use crate::ir::{GroupMethod, Pipeline, State};
+use crate::runtime::launcher::{Launcher, SinkLaunch, Work, grid};
 use crate::runtime::partition::{FAN_OUT, Partitioner, Partitioning};
-use crate::runtime::run::{Outcome, Relation, Run, SpilledGroups};
+use crate::runtime::run::{Relation, Run, SpilledGroups, StageResult};
 use crate::runtime::sink::interface::{DynState, Sink, SinkLimits, SinkState, SinkStatus};
 
 /// At this load a linear probe seldom leaves its first sector.
 const SLOTS_PER_GROUP: usize = 2;
-const FEWEST_SLOTS_PER_GROUP: f64 = 1.4;
+const MIN_SLOTS_PER_GROUP: f64 = 1.4;
 /// A warp waits for its longest probe, so slots are sparser while they fit a quarter of the cache.
 const SPARSE_SLOTS_PER_GROUP: usize = 8;
 const SPARSE_SLOTS_PER_CACHE: usize = 4;
-const FEWEST_SLOTS: usize = 1 << 12;
+const MIN_SLOTS: usize = 1 << 12;
 /// A longer probe means that the slots are about four fifths full.
 const FIRST_PROBE_CAP: usize = 256;
 /// The slots and the probe cap grow by this much after an overflow.
@@ -41,18 +41,18 @@ pub struct Slots<'a>(pub &'a State);
 
 impl Slots<'_> {
     fn is_hashed(&self) -> bool {
-        matches!(self.0.addressing, Addressing::Hashed { .. })
+        matches!(self.0.method, GroupMethod::Hashed { .. })
     }
 
     /// How many hashed slots to try first.
-    fn first_count(&self, stream: &Stream, expected: usize, fewest: usize) -> usize {
+    fn first_count(&self, stream: &Stream, expected: usize, min: usize) -> usize {
         let cached = stream.gpu().properties().l2_bytes / SPARSE_SLOTS_PER_CACHE / self.0.bytes;
         let wanted = cached.clamp(SLOTS_PER_GROUP * expected, SPARSE_SLOTS_PER_GROUP * expected);
         // Longer probes cost less than partitions do.
-        let unpartitioned = RadixPartitions::most_bytes_without(stream) / self.0.bytes;
-        let is_close = unpartitioned as f64 >= FEWEST_SLOTS_PER_GROUP * expected as f64;
+        let unpartitioned = RadixPartitions::max_bytes_without(stream) / self.0.bytes;
+        let is_close = unpartitioned as f64 >= MIN_SLOTS_PER_GROUP * expected as f64;
         let wanted = if is_close { wanted.min(unpartitioned) } else { wanted };
-        wanted.min(speculative_bytes(stream) / self.0.bytes).max(fewest)
+        wanted.min(speculative_bytes(stream) / self.0.bytes).max(min)
     }
 }
 
@@ -80,18 +80,20 @@ impl Sink for Slots<'_> {
         let (stream, state) = (&run.stream, self.0);
         let (local, growth) =
             (LocalStates::new(stream, state), GROWTH.saturating_pow(limits.restarts));
-        let (slots, (args, shared_bytes)) = match state.addressing {
-            Addressing::Hashed { expected, most } => {
-                let most = most.min(limits.most_rows);
-                let fewest = FEWEST_SLOTS.min(stream.gpu().properties().chunk_rows);
-                let enough = most.saturating_mul(SLOTS_PER_GROUP).max(fewest);
-                let slots = self.first_count(stream, expected, fewest).saturating_mul(growth);
-                (slots.min(enough), local.keyed(expected.saturating_mul(growth).min(most)))
+        let (slots, (args, shared_bytes)) = match state.method {
+            GroupMethod::Hashed { expected, max } => {
+                let max = max.min(limits.max_rows);
+                let min = MIN_SLOTS.min(stream.gpu().properties().chunk_rows);
+                let enough = max.saturating_mul(SLOTS_PER_GROUP).max(min);
+                let slots = self.first_count(stream, expected, min).saturating_mul(growth);
+                (slots.min(enough), local.keyed(expected.saturating_mul(growth).min(max)))
             }
-            Addressing::Direct(slots) => {
+            GroupMethod::Direct(slots) => {
                 (slots, local.all(slots).unwrap_or_else(|| local.keyed(slots)))
             }
-            Addressing::Single | Addressing::Numbered => unreachable!("these groups have no slots"),
+            GroupMethod::Single | GroupMethod::Numbered => {
+                unreachable!("these groups have no slots")
+            }
         };
         let room = stream.gpu().budget().unreserved().max(stream.batch_bytes());
         if limits.restarts > 0 && (slots >= u32::MAX as usize || slots * state.bytes > room) {
@@ -109,7 +111,7 @@ impl Sink for Slots<'_> {
             shared_bytes,
             // Dense keys often come in order, and then have no random access to spare.
             suits_partitions: self.is_hashed()
-                && slots * state.bytes > RadixPartitions::most_bytes_without(stream),
+                && slots * state.bytes > RadixPartitions::max_bytes_without(stream),
             states,
             has_overflowed: false,
         }))
@@ -149,7 +151,7 @@ impl SinkState for SlotsState<'_> {
         }
         let followed_by = partitions.as_ref().map(|partitions| partitions.drain(stream));
         // SAFETY: the caller's promise. The pipeline writes each list that is then drained.
-        let launched = unsafe { launcher.launch(Target { args, grid, followed_by }, work) }?;
+        let launched = unsafe { launcher.launch(SinkLaunch { args, grid, followed_by }, work) }?;
         self.has_overflowed = launched.has_overflowed;
         Ok(launched.rest)
     }
@@ -162,13 +164,13 @@ impl SinkState for SlotsState<'_> {
         if self.has_overflowed { SinkStatus::Overflowed } else { SinkStatus::NeedsInput }
     }
 
-    fn finish(self: Box<Self>, _: &mut Run) -> Result<Outcome> {
+    fn finish(self: Box<Self>, _: &mut Run) -> Result<StageResult> {
         let slots = Relation { len: self.args.slots as usize, ..Relation::default() };
-        Ok(Outcome::OnDevice(self.states.finish(slots)))
+        Ok(StageResult::OnDevice(self.states.finish(slots)))
     }
 }
 
-/// Frozen from the start, with no groups.
+/// Full from the start, with no groups.
 struct NoRoom(Partitioner);
 
 impl SinkState for NoRoom {
@@ -177,16 +179,16 @@ impl SinkState for NoRoom {
     }
 
     fn status(&self) -> SinkStatus {
-        SinkStatus::Frozen
+        SinkStatus::Full
     }
 
-    fn divert(&mut self, pipeline: &Pipeline) -> Option<(Pipeline, &mut Partitioner)> {
+    fn spill_target(&mut self, pipeline: &Pipeline) -> Option<(Pipeline, &mut Partitioner)> {
         let columns = [&pipeline.columns[..], &pipeline.columns[..1]].concat();
         Some((Pipeline { columns, ..pipeline.clone() }, &mut self.0))
     }
 
-    fn finish(self: Box<Self>, run: &mut Run) -> Result<Outcome> {
+    fn finish(self: Box<Self>, run: &mut Run) -> Result<StageResult> {
         let partitions = self.0.finish(run.context)?;
-        Ok(Outcome::SpilledGroups(SpilledGroups { finished: None, partitions }))
+        Ok(StageResult::SpilledGroups(SpilledGroups { finished: None, partitions }))
     }
 }

@@ -8,8 +8,8 @@ use crate::codegen::args::SinkArgs;
 use crate::codegen::{Kernel, SinkCode, Statement};
 use crate::device::{Buffer, Grid, Module};
 use crate::ir::{Pipeline, State};
-use crate::runtime::launcher::{Launcher, Target, Work, plain_grid};
-use crate::runtime::run::{Outcome, Relation, Run};
+use crate::runtime::launcher::{Launcher, SinkLaunch, Work, plain_grid};
+use crate::runtime::run::{Relation, Run, StageResult};
 use crate::runtime::sink::interface::{DynState, Sink, SinkLimits, SinkState};
 
 pub struct Ungrouped<'a>(pub &'a State);
@@ -25,7 +25,7 @@ impl Sink for Ungrouped<'_> {
         with_states(&format!("Totals<{}>", accumulators(self.0)), per_row)
     }
 
-    fn fixed_sources(&self) -> Vec<String> {
+    fn static_kernels(&self) -> Vec<String> {
         GroupStates::text_source(self.0).into_iter().collect()
     }
 
@@ -43,7 +43,7 @@ impl SinkState for UngroupedState<'_> {
     unsafe fn consume(&mut self, launcher: &mut Launcher, work: Work) -> Result<Option<Work>> {
         let (groups, shared_bytes) = self.0.args(1);
         let grid = Grid { shared_bytes, ..plain_grid(&launcher.run.stream, work.len()) };
-        let target = Target::new(SinkArgs { groups, ..SinkArgs::default() }, grid);
+        let target = SinkLaunch::new(SinkArgs { groups, ..SinkArgs::default() }, grid);
         // SAFETY: the caller's promise, and the one state exists.
         Ok(unsafe { launcher.launch(target, work) }?.rest)
     }
@@ -56,7 +56,7 @@ impl SinkState for UngroupedState<'_> {
         self.0.copy_strings(1)
     }
 
-    fn finish(self: Box<Self>, _: &mut Run) -> Result<Outcome> {
-        Ok(Outcome::OnDevice(self.0.finish(Relation { len: 1, ..Relation::default() })))
+    fn finish(self: Box<Self>, _: &mut Run) -> Result<StageResult> {
+        Ok(StageResult::OnDevice(self.0.finish(Relation { len: 1, ..Relation::default() })))
     }
 }

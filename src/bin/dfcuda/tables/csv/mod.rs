@@ -110,7 +110,6 @@ fn is_laid_out_for_arrow(CsvFile { source, layout, fields, .. }: &CsvFile, first
         && fields.is_sorted()
 }
 
-/// Opens the files that have rows. They must all have the same columns, in any order.
 fn open_all(paths: &[PathBuf], options: &Options) -> Result<Vec<CsvFile>> {
     let mut files: Vec<CsvFile> = Vec::new();
     for path in paths {

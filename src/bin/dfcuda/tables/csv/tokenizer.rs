@@ -60,7 +60,6 @@ impl<'a> Record<'a> {
         (0..self.len()).map(|index| self.trimmed(index)).find(|text| !text.is_empty())
     }
 
-    /// Whether its several fields have nothing but dashes, as a rule or for no units.
     #[inline]
     pub fn is_dashes(&self) -> bool {
         let is_dashes = |index| self.raw(index).bytes().all(|byte| matches!(byte, b'-' | b' '));

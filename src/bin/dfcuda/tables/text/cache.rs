@@ -17,7 +17,7 @@ use super::infer::TextSchema;
 use crate::tables::options::Options;
 
 /// Inference over less takes no time.
-const FEWEST_BYTES: u64 = 1 << 20;
+const MIN_BYTES: u64 = 1 << 20;
 /// A file's times are coarse, so one that has just changed could change again and keep them.
 const SETTLING_SECONDS: i64 = 2;
 
@@ -43,7 +43,7 @@ impl CacheEntry {
             bytes += file.len();
         }
         let path = GpuOptions::default().cache_dir()?.join("tables").join(digest(&names));
-        (bytes >= FEWEST_BYTES).then(|| Self { path, stamp: digest(&stamp) })
+        (bytes >= MIN_BYTES).then(|| Self { path, stamp: digest(&stamp) })
     }
 
     pub fn get(&self) -> Option<TextSchema> {

@@ -100,7 +100,6 @@ impl Source {
         format!("{}{}", self.path.display(), line.unwrap_or_default())
     }
 
-    /// Adds the file's name to an error, and the line to one from [`error_at`].
     pub fn locate(&self, error: anyhow::Error) -> anyhow::Error {
         match error.downcast_ref() {
             Some(LineError(offset, cause)) => {

@@ -101,7 +101,6 @@ pub struct DateStats {
 }
 
 impl DateStats {
-    /// Adds `text` if it is a date or timestamp as Arrow parses them, and says whether it is.
     #[inline]
     pub fn add_normal(&mut self, text: &str) -> bool {
         let Some(year) = iso_year(text) else { return false };

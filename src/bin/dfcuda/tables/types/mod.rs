@@ -95,7 +95,6 @@ impl<'a> TypeDetector<'a> {
         Self { options, locate, delimiter: None, learned_mark: None }
     }
 
-    /// Takes the decimal mark that a CSV table's columns prove and agree on.
     pub fn for_csv(self, delimiter: u8, columns: &[ColumnStats]) -> Self {
         let proves = |mark, other| {
             let all = columns.iter().filter(|stats| stats.are_all(Kind::Number));

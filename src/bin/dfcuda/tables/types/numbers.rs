@@ -9,7 +9,6 @@ const CURRENCIES: [char; 5] = ['$', '€', '£', '¥', '₹'];
 const GROUP_MARKS: [char; 4] = ['\u{a0}', '\u{202f}', '\'', '’'];
 const SHORTEST_TELEPHONE_NUMBER: usize = 8;
 
-/// The digits and notations of some numbers, which decide the type that holds them all.
 #[derive(Clone, Copy, Default)]
 pub struct Digits {
     whole: usize,
@@ -168,7 +167,6 @@ pub struct NumberStats {
 }
 
 impl NumberStats {
-    /// Adds `text` if it is a number as Arrow parses them, and says whether it is.
     #[inline]
     pub fn add_normal(&mut self, text: &str) -> bool {
         let Some(digits) = Digits::of(text) else { return false };

@@ -128,7 +128,6 @@ impl ColumnStats {
         self.counts.iter().sum::<u64>() - self.count(Kind::Missing)
     }
 
-    /// Whether there are values, and those that are not missing are of this kind.
     pub fn are_all(&self, kind: Kind) -> bool {
         self.count(kind) > 0 && self.count(kind) == self.present()
     }
