@@ -3,7 +3,7 @@
 /// The remainder of each group's total goes into the answer, so totals cannot make up for each other.
 pub const CHECKSUM_PRIME: i64 = 65_521;
 
-const MOST_SWEPT_DOUBLINGS: u32 = 26;
+const MAX_SWEPT_DOUBLINGS: u32 = 26;
 const NAMED_GROUPS: [u32; 4] = [4, 1000, 1_000_000, 25_000_000];
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -48,7 +48,7 @@ pub fn all(rows: u32) -> Vec<Case> {
     let named = NAMED_GROUPS.map(|keys| (Operator::GroupBy, keys)).into_iter();
     let named = named.chain([(Operator::Join, rows / 4)]);
     let named = named.map(|(operator, keys)| plain(operator, keys, &[Gpu, GpuHost, Datafusion]));
-    let sweep = (0..=MOST_SWEPT_DOUBLINGS).map(|doublings| 1 << doublings);
+    let sweep = (0..=MAX_SWEPT_DOUBLINGS).map(|doublings| 1 << doublings);
     let sweep = sweep.filter(|keys| !NAMED_GROUPS.contains(keys));
     let sweep = sweep.map(|keys| plain(Operator::GroupBy, keys, &[Gpu]));
     // Four groups behave as a thousand do.

@@ -137,7 +137,8 @@ impl Stream {
 
     /// Waits for its work, where there is no one to return an error to.
     pub fn synchronize_or_log(&self) {
-        self.0.synchronize_or_log();
+        self.synchronize()
+            .unwrap_or_else(|error| log::debug!("while waiting for a stream: {error}"));
     }
 
     /// Until the result is dropped, work on this stream is ordered as if it were on `other`.
@@ -159,18 +160,10 @@ impl Stream {
     }
 }
 
-impl Inner {
-    fn synchronize_or_log(&self) {
-        if let Err(error) = self.gpu.0.backend.synchronize(self.id) {
-            log::debug!("while waiting for a stream: {error}");
-        }
-    }
-}
-
 impl Drop for Inner {
     fn drop(&mut self) {
         if self.overflow.total_bytes() > 0 {
-            self.synchronize_or_log();
+            self.gpu.0.backend.synchronize(self.id).ok();
         }
         if self.owner.is_none() {
             self.gpu.0.idle_streams.lock().push(self.id);

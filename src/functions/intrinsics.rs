@@ -3,9 +3,16 @@
 //! Some give a list of rows, a bitmap or nothing at all, whatever type their call has.
 
 use crate::column::Type;
+use crate::ir::Selectivity::{Equality, Pattern};
 use crate::ir::{Expr, Function, device_functions};
 
 device_functions! {
+    // Predicates.
+    NOT_DISTINCT = Function { selectivity: Equality, ..Function::never_null("not_distinct") };
+    LIKE = Function { selectivity: Pattern, ..Function::strict("like") };
+    /// `LIKE` for plain text between percent signs. It takes the prefix, the suffix, then the rest.
+    LIKE_PARTS = Function { name: "like_parts", ..LIKE };
+
     // Keys.
     HASH = Function::strict("hash");
     HASH_WITH_NULLS = Function::never_null("hash_with_nulls");

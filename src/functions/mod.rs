@@ -7,7 +7,6 @@ mod aggregate;
 pub mod arithmetic;
 pub mod decimal;
 pub mod intrinsics;
-pub mod predicates;
 mod refusal;
 mod registry;
 mod scalar;

@@ -11,7 +11,7 @@ use super::aggregate::{
 use super::refusal::{Supported, refuse};
 use super::scalar::{Implementation, ScalarFunction, datetime, math, string};
 use super::types::device_type;
-use super::{arithmetic, decimal, intrinsics, predicates};
+use super::{arithmetic, decimal, intrinsics};
 use crate::column::value_type;
 use crate::ir::{self, Function};
 use crate::strict::FloatExtreme;
@@ -34,7 +34,6 @@ fn device_functions() -> impl Iterator<Item = &'static Function> {
         datetime::DEVICE_FUNCTIONS,
         decimal::DEVICE_FUNCTIONS,
         intrinsics::DEVICE_FUNCTIONS,
-        predicates::DEVICE_FUNCTIONS,
     ];
     let in_entries = scalar_functions().filter_map(|entry| match &entry.implementation {
         Implementation::Call(function) => Some(function),

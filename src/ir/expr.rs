@@ -263,13 +263,10 @@ impl Expr {
 
     /// Whether it only reads a value, so that it can wait until it is used.
     pub fn is_trivial(&self) -> bool {
-        let reads = matches!(
-            self.op,
-            Op::Fetch(_)
-                | Op::Stored { .. }
-                | Op::Within(_)
-                | Op::Call(Function { is_trivial: true, .. })
-        );
+        let reads = match self.op {
+            Op::Call(function) => function.is_trivial,
+            _ => matches!(self.op, Op::Fetch(_) | Op::Stored { .. } | Op::Within(_)),
+        };
         self.args.is_empty() || reads && self.args.iter().all(Self::is_trivial)
     }
 

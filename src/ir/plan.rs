@@ -117,17 +117,12 @@ pub enum PrimitiveAggregate {
 
 impl PrimitiveAggregate {
     fn operands_mut(&mut self) -> Vec<&mut Expr> {
+        use PrimitiveAggregate::*;
         match self {
-            Self::CountRows => Vec::new(),
-            Self::Count(value)
-            | Self::Sum(value)
-            | Self::Min(value)
-            | Self::Max(value)
-            | Self::BitAnd(value)
-            | Self::BitOr(value)
-            | Self::BitXor(value) => vec![value],
-            Self::FirstOrLast { value, filter: other, .. }
-            | Self::SquaredDeviations { value, weight: other } => vec![value, other],
+            CountRows => Vec::new(),
+            Count(x) | Sum(x) | Min(x) | Max(x) | BitAnd(x) | BitOr(x) | BitXor(x) => vec![x],
+            FirstOrLast { value, filter, .. } => vec![value, filter],
+            SquaredDeviations { value, weight } => vec![value, weight],
         }
     }
 }

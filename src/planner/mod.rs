@@ -24,12 +24,13 @@ pub(crate) use nodes::cached_scan;
 pub use nodes::{
     GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuProjectionExec, GpuScanExec, GpuTopKExec,
 };
+pub(crate) use physical::{files, partitions};
 pub(crate) use rule::CountingPlanner;
 pub use rule::GpuRule;
 #[cfg(feature = "distributed")]
 pub(crate) use {
     fallback::report_fallback,
     nodes::as_gpu_node,
-    physical::{files, is_offloadable, is_other_join, partitions},
+    physical::{is_offloadable, is_other_join},
     rewrite::Replacements,
 };

@@ -76,10 +76,7 @@ fn rebuild(plan: &PlanRef) -> Result<Option<PlanRef>> {
         let (items, input) = (items.collect::<Result<Vec<_>>>()?, Arc::clone(exec.input()));
         Arc::new(ProjectionExec::try_new_with_schema_metadata(items, input, &plan.schema())?)
     } else if let Some(exec) = plan.downcast_ref::<HashJoinExec>()
-        && !exec
-            .on()
-            .iter()
-            .any(|(build, probe)| depends_on_batches(build) || depends_on_batches(probe))
+        && !exec.on().iter().flat_map(|(build, probe)| [build, probe]).any(depends_on_batches)
     {
         exec.builder().with_filter(exec.filter().map(join_filter).transpose()?).build_exec()?
     } else if let Some(exec) = plan.downcast_ref::<NestedLoopJoinExec>() {

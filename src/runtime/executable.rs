@@ -55,7 +55,8 @@ impl Executable {
             },
         )?;
 
-        let mut run = Run::new(context, stream, &self.program, compile_times);
+        let mut run = Run::new(context, stream, &self.program);
+        run.compile_times = compile_times;
         let stages = Vec::from_iter(self.program.all_stages().map(stage::of).zip(&self.kernels));
         for (index, (stage, kernels)) in stages.iter().enumerate() {
             let start = Instant::now();

@@ -158,7 +158,7 @@ impl<'a, 'r> Launcher<'a, 'r> {
         {
             self.status.write(&[status])?;
         }
-        // Long loops are split no further once their pieces have piled up behind a full sink.
+        // Long loops are split no further once their splits have piled up behind a full sink.
         let (chunk_rows, loops) = (stream.gpu().properties().chunk_rows, self.kernel.loops);
         let may_split = loops > 0 && (work.resumed.is_none() || work.len() <= chunk_rows);
         let split_cursors = if may_split { chunk_rows } else { 0 };

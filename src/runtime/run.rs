@@ -71,17 +71,12 @@ pub struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub fn new(
-        context: &'a mut ExecutionContext,
-        stream: Stream,
-        program: &'a Program,
-        compile_times: HashMap<&'a str, Duration>,
-    ) -> Self {
+    pub fn new(context: &'a mut ExecutionContext, stream: Stream, program: &'a Program) -> Self {
         Self {
             context,
             stream,
             program,
-            compile_times,
+            compile_times: HashMap::new(),
             results: Vec::new(),
             matches_nothing: Vec::new(),
             scratch: program.scratch.iter().map(|_| None).collect(),

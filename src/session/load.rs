@@ -10,7 +10,6 @@ use arrow::datatypes::{FieldRef, SchemaRef};
 use datafusion::common::runtime::{JoinSet, SpawnedTask};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Result, exec_datafusion_err, exec_err, plan_datafusion_err, plan_err};
-use datafusion::datasource::physical_plan::FileScanConfig;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::LogicalPlan;
@@ -23,6 +22,7 @@ use crate::Gpu;
 use crate::column::{ChunkCoalescer, ColumnLoader, ResidentColumn};
 use crate::device::{CORES, Stream};
 use crate::operators::PlanRef;
+use crate::planner::{files, partitions};
 use crate::runtime::task_failed;
 
 /// One chunk being compressed and one waiting on the device keep a core busy.
@@ -42,14 +42,14 @@ pub async fn load(gpu: &Gpu, mut state: SessionState, plan: &LogicalPlan) -> Res
         return plan_err!("its rows never end");
     }
     let loader = Arc::new(Loader::new(gpu, &plan.schema())?);
-    let mut partitions = JoinSet::new();
-    for partition in 0..plan.output_partitioning().partition_count() {
+    let mut tasks = JoinSet::new();
+    for partition in 0..partitions(&plan) {
         let (plan, context, loader) = (Arc::clone(&plan), state.task_ctx(), Arc::clone(&loader));
-        partitions
+        tasks
             .spawn(async move { loader.drain(partition, plan.execute(partition, context)?).await });
     }
-    let drained = join_all(&mut partitions).await;
-    partitions.shutdown().await;
+    let drained = join_all(&mut tasks).await;
+    tasks.shutdown().await;
 
     let (gpu, schema) = (gpu.clone(), plan.schema());
     let finish = move || {
@@ -80,11 +80,8 @@ async fn plan_in_order(state: &mut SessionState, plan: &LogicalPlan) -> Result<P
 /// DataFusion cuts files into consecutive ranges, unless several are declared to be sorted. It
 /// distributes batches in memory by their size.
 fn is_reordered_by_splitting(plan: &PlanRef) -> bool {
-    plan.downcast_ref::<DataSourceExec>().is_some_and(|scan| {
-        let is_one_run = plan.output_partitioning().partition_count() == 1;
-        !scan.data_source().is::<FileScanConfig>()
-            || plan.output_ordering().is_some() && !is_one_run
-    })
+    let has_sorted_runs = plan.output_ordering().is_some() && partitions(plan) != 1;
+    plan.is::<DataSourceExec>() && (files(plan.as_ref()).is_none() || has_sorted_runs)
 }
 
 struct Loader {

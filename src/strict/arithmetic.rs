@@ -18,6 +18,7 @@ use datafusion::logical_expr::{
 use datafusion::physical_expr_common::datum::apply;
 
 use super::adapters::ANY_ARGUMENTS;
+use Checked::*;
 
 /// An operator on arguments of one integer type. `a + b + c` is one call, so that it is not deep.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -31,31 +32,24 @@ pub enum Checked {
 }
 
 impl Checked {
-    pub(super) const ALL: [Self; 6] = [
-        Self::Add,
-        Self::Subtract,
-        Self::Multiply,
-        Self::ShiftLeft,
-        Self::ShiftRight,
-        Self::Negate,
-    ];
+    pub(super) const ALL: [Self; 6] = [Add, Subtract, Multiply, ShiftLeft, ShiftRight, Negate];
 
     pub(super) fn operator(self) -> Option<Operator> {
         Some(match self {
-            Self::Add => Operator::Plus,
-            Self::Subtract => Operator::Minus,
-            Self::Multiply => Operator::Multiply,
-            Self::ShiftLeft => Operator::BitwiseShiftLeft,
-            Self::ShiftRight => Operator::BitwiseShiftRight,
-            Self::Negate => return None,
+            Add => Operator::Plus,
+            Subtract => Operator::Minus,
+            Multiply => Operator::Multiply,
+            ShiftLeft => Operator::BitwiseShiftLeft,
+            ShiftRight => Operator::BitwiseShiftRight,
+            Negate => return None,
         })
     }
 
     fn step(self, left: &ColumnarValue, right: &ColumnarValue) -> Result<ColumnarValue> {
         match self {
-            Self::Add => apply(left, right, add),
-            Self::Subtract => apply(left, right, sub),
-            Self::Multiply => apply(left, right, mul),
+            Add => apply(left, right, add),
+            Subtract => apply(left, right, sub),
+            Multiply => apply(left, right, mul),
             _ => apply(left, right, |values, counts| self.shift(values, counts)),
         }
     }
@@ -90,7 +84,7 @@ impl Checked {
             // Past 64 places, nothing more changes.
             let factor = count.to_usize().map(|count| 1i128 << count.min(64));
             let result = factor.and_then(|factor| match self {
-                Self::ShiftLeft => value.into().mul_checked(factor).ok(),
+                ShiftLeft => value.into().mul_checked(factor).ok(),
                 _ => Some(value.into().div_euclid(factor)),
             });
             result.and_then(|result| result.try_into().ok()).ok_or_else(|| {
@@ -104,12 +98,12 @@ impl Checked {
 impl ScalarUDFImpl for Checked {
     fn name(&self) -> &str {
         match self {
-            Self::Add => "checked_add",
-            Self::Subtract => "checked_subtract",
-            Self::Multiply => "checked_multiply",
-            Self::ShiftLeft => "checked_shift_left",
-            Self::ShiftRight => "checked_shift_right",
-            Self::Negate => "checked_negate",
+            Add => "checked_add",
+            Subtract => "checked_subtract",
+            Multiply => "checked_multiply",
+            ShiftLeft => "checked_shift_left",
+            ShiftRight => "checked_shift_right",
+            Negate => "checked_negate",
         }
     }
 
@@ -142,11 +136,11 @@ impl ScalarUDFImpl for Checked {
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         match (self, &call.args[..]) {
-            (Self::Negate, [ColumnarValue::Array(values)]) => Ok(neg(values)?.into()),
-            (Self::Negate, [ColumnarValue::Scalar(value)]) => {
+            (Negate, [ColumnarValue::Array(values)]) => Ok(neg(values)?.into()),
+            (Negate, [ColumnarValue::Scalar(value)]) => {
                 Ok(ScalarValue::arithmetic_negate(value)?.into())
             }
-            (Self::Negate, _) | (_, []) => internal_err!("wrong arguments for {}", self.name()),
+            (Negate, _) | (_, []) => internal_err!("wrong arguments for {}", self.name()),
             (_, [first, rest @ ..]) => {
                 rest.iter().try_fold(first.clone(), |left, right| self.step(&left, right))
             }

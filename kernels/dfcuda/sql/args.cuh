@@ -24,8 +24,8 @@ struct Status {
   u64 rows;
   // Cursors saved for the next launch.
   u64 suspended;
-  // How many pieces of long loops were asked for.
-  u64 pieces;
+  // How many splits of long loops were asked for.
+  u64 splits;
   u64 fault;
   // A group found no slot, so the launch stopped early.
   u64 overflowed;

@@ -9,9 +9,9 @@ namespace dfcuda::sql {
 
 // A thread that walks more matches than this keeps a whole launch waiting.
 constexpr u32 LONG_LOOP = 256;
-constexpr u32 SHORTEST_PIECE = 32;
-// Saving pieces is serial too. A piece that is still long is split again in the next launch.
-constexpr u32 MOST_PIECES = 1024;
+constexpr u32 MIN_SPLIT_LENGTH = 32;
+// Saving splits is serial too. A split that is still long is split again in the next launch.
+constexpr u32 MAX_SPLITS = 1024;
 
 // Positions in a list of matches.
 struct Span {
@@ -67,24 +67,24 @@ public:
       spans[loop].end = 0;
   }
 
-  // If loop LOOP is long, keeps its first piece and leaves the rest to the next launch. When there
+  // If loop LOOP is long, keeps its first split and leaves the rest to the next launch. When there
   // is no room to save them, many threads have long loops, and so none is waited for.
   template <int LOOP> DFCUDA_FN void split() {
     const Span whole = spans[LOOP];
     const u32 length = whole.end - whole.position;
     if (length <= LONG_LOOP)
       return;
-    const u32 even_piece = length / MOST_PIECES + 1;
-    const u32 piece = even_piece < SHORTEST_PIECE ? SHORTEST_PIECE : even_piece;
-    const u64 others = (length - 1) / piece;
-    if (fetch_add(&args.status->pieces, others) + others > args.split_cursors)
+    const u32 even_length = length / MAX_SPLITS + 1;
+    const u32 stride = even_length < MIN_SPLIT_LENGTH ? MIN_SPLIT_LENGTH : even_length;
+    const u64 others = (length - 1) / stride;
+    if (fetch_add(&args.status->splits, others) + others > args.split_cursors)
       return;
 
     count_repeats<LOOP>(others);
     u64 record = fetch_add(&args.status->suspended, others);
-    spans[LOOP].end = whole.position + piece;
+    spans[LOOP].end = whole.position + stride;
     for (u32 begin = spans[LOOP].end, end; begin < whole.end; begin = end) {
-      end = whole.end - begin < piece ? whole.end : begin + piece;
+      end = whole.end - begin < stride ? whole.end : begin + stride;
       save(record++, [&](int loop) {
         const Span present_match{spans[loop].position, spans[loop].position + 1};
         return loop < LOOP ? present_match : loop == LOOP ? Span{begin, end} : Span{};

@@ -5,9 +5,8 @@ use super::build_side::BuildSide;
 use super::pipelines::Pipelines;
 use crate::column::Type;
 use crate::functions::intrinsics::{
-    FIRST_MATCH, NOT_IN_IS_UNKNOWN, RECORD_PROBE, has_bit, set_bit,
+    FIRST_MATCH, NOT_DISTINCT, NOT_IN_IS_UNKNOWN, RECORD_PROBE, has_bit, set_bit,
 };
-use crate::functions::predicates::NOT_DISTINCT;
 use crate::ir::{
     EQUAL, Expr, Grouping, Join, JoinKind, Keep, KeyBounds, Pipeline, PrimitiveAggregate,
     PublishBounds, Sink, Stage, Step, Variable,

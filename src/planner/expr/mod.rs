@@ -15,7 +15,7 @@ use datafusion::physical_plan::PhysicalExpr;
 
 use crate::column::{Type, is_opaque, value_type};
 use crate::functions::decimal::digits;
-use crate::functions::predicates::{LIKE, LIKE_PARTS, NOT_DISTINCT};
+use crate::functions::intrinsics::{LIKE, LIKE_PARTS, NOT_DISTINCT};
 use crate::functions::{
     Refusal, Supported, Typed, check_same_type, device_type, find_scalar, refuse,
 };

@@ -19,7 +19,7 @@ use file::{Shard, Tally};
 const TOPICS: [&str; 8] =
     ["join", "agg", "group", "distinct", "subquer", "cte", "decimal", "negative_zero"];
 const SHARD_BYTES: u64 = 20_000;
-const LEAST_SHARE: f64 = 0.98;
+const MIN_SHARE: f64 = 0.98;
 
 fn crate_folder() -> PathBuf {
     if let Some(copy) = env::var_os("DFCUDA_SLT_CRATE") {
@@ -81,5 +81,5 @@ async fn what_passes_on_stock_passes_on_the_gpu() {
     );
     assert!(total.coverage.kernel_launches > 0);
     // The bound is for the files as a whole.
-    assert!(part.count > 1 || total.coverage.in_scope.share() >= LEAST_SHARE);
+    assert!(part.count > 1 || total.coverage.in_scope.share() >= MIN_SHARE);
 }
