@@ -173,7 +173,7 @@ impl Source {
 
     /// Whether its rows pass through the device once, in chunks, and so cannot be read again.
     pub fn is_streamed(self) -> bool {
-        matches!(self, Self::Host(_))
+        !matches!(self, Self::Stage(_) | Self::Table(_) | Self::Rows(_))
     }
 }
 
