@@ -134,7 +134,9 @@ impl Bindings {
                 format!("load<{ty}, {nullable}>(args.bound.stored[{index}], {row})")
             }
             Op::Computed(step) => checked(format!("value{step}")),
-            Op::Shift(index) => format!("Shift::settle(shift{index}, {})", self.expr(&args[0])),
+            Op::VarianceShift(index) => {
+                format!("VarianceShift::settle(shift{index}, {})", self.expr(&args[0]))
+            }
             Op::Scratch(id) => format!("args.bound.scratch[{}]", intern(&mut self.scratch, *id)),
             Op::Join(stage) => format!("args.bound.joins[{}]", intern(&mut self.joins, *stage)),
         }

@@ -12,7 +12,7 @@ pub struct Kernel {
     pub bindings: Bindings,
     pub loops: usize,
     /// Whether it queues rows in shared memory.
-    pub selects: bool,
+    pub queues_rows: bool,
     /// If not, nothing need wait for it.
     pub writes_status: bool,
     /// These two are as in [`SinkCode`].
@@ -93,7 +93,7 @@ pub fn generate(gpu: &Gpu, pipeline: &Pipeline, sink: SinkCode) -> Kernel {
         writes_status: loops > 0 || sink.may_suspend || sink.may_overflow || body.bindings.can_fail,
         bindings: body.bindings,
         loops,
-        selects: !selected.is_empty(),
+        queues_rows: !selected.is_empty(),
         may_suspend: sink.may_suspend,
         places_rows: sink.places_rows,
         counted: pipeline.counters.iter().map(|counter| counter.operator).collect(),

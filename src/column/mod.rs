@@ -3,7 +3,7 @@
 pub mod args;
 mod download;
 mod move_text;
-mod plain;
+mod physical;
 mod resident;
 mod size;
 mod store;
@@ -12,9 +12,9 @@ mod upload;
 
 pub use download::{HostRows, download, download_pinned};
 pub use move_text::{ANY_ADDRESS, MOVE_TEXT_SOURCE, TextMove, Texts};
-pub use plain::{to_batch, to_plain};
+pub use physical::{to_batch, to_physical};
 pub use resident::{ColumnLoader, Encoding, ResidentColumn, Statistics};
 pub use size::{chunk_bytes, total_length};
 pub use store::RowStore;
-pub use types::{Type, is_opaque, value_type};
+pub use types::{Type, is_row_encoded, value_type};
 pub use upload::{Chunk, ChunkBatches, ChunkCoalescer, PrefetchedChunk};

@@ -3,7 +3,7 @@
 use arrow::array::{Array, ArrayRef, AsArray, GenericByteArray, GenericByteViewArray};
 use arrow::datatypes::{ArrowNativeType, ByteArrayType, ByteViewType, DataType};
 
-use super::types::is_opaque;
+use super::types::is_row_encoded;
 
 /// A row that is longer than this counts for several, which keeps chunks of such rows small.
 pub const ORDINARY_ROW_BYTES: usize = 256;
@@ -38,7 +38,7 @@ pub fn total_length(array: &ArrayRef) -> usize {
                 _ => keys.normalized_keys().into_iter().map(length_in(values)).sum(),
             }
         }
-        opaque if is_opaque(opaque) => {
+        opaque if is_row_encoded(opaque) => {
             array.get_buffer_memory_size().min(array.len() * MAX_FOR_NESTED)
         }
         _ => 0,

@@ -23,11 +23,11 @@ pub enum Type {
 
 impl Type {
     pub fn of(data_type: &DataType) -> Option<Self> {
-        Self::of_plain(&plain_type(data_type)?)
+        Self::of_physical(&physical_type(data_type)?)
     }
 
     /// `None` for a type that must be converted first.
-    pub(super) fn of_plain(data_type: &DataType) -> Option<Self> {
+    pub(super) fn of_physical(data_type: &DataType) -> Option<Self> {
         use DataType::*;
         Some(match data_type {
             Boolean => Self::Bool,
@@ -94,9 +94,10 @@ pub fn value_type(data_type: &DataType) -> &DataType {
 }
 
 /// Whether the device knows its values only as bytes in the row format.
-pub fn is_opaque(data_type: &DataType) -> bool {
+pub fn is_row_encoded(data_type: &DataType) -> bool {
     let data_type = value_type(data_type);
-    Type::of_plain(data_type).is_none() && !matches!(data_type, DataType::Null | DataType::Float16)
+    Type::of_physical(data_type).is_none()
+        && !matches!(data_type, DataType::Null | DataType::Float16)
 }
 
 /// Whether batches of the type can be put together once each has dictionaries of its own. Arrow
@@ -116,18 +117,18 @@ fn dictionaries_round_trip(data_type: &DataType) -> bool {
 
 /// The Arrow type that values of `data_type` are converted to for the device. `None` for the few
 /// types that could not be converted back.
-pub fn plain_type(data_type: &DataType) -> Option<DataType> {
+pub fn physical_type(data_type: &DataType) -> Option<DataType> {
     if !dictionaries_round_trip(data_type) {
         return None;
     }
     Some(match value_type(data_type) {
         DataType::Null => DataType::Boolean,
         DataType::Float16 => DataType::Float32,
-        opaque if is_opaque(opaque) => {
+        opaque if is_row_encoded(opaque) => {
             let has_rows = RowConverter::supports_fields(&[SortField::new(opaque.clone())]);
             return has_rows.then_some(DataType::BinaryView);
         }
-        plain => plain.clone(),
+        physical => physical.clone(),
     })
 }
 

@@ -46,5 +46,6 @@ pub fn checked_negate(integer: Expr) -> Expr {
 /// Neither a quotient nor a remainder is farther from 0 than the dividend.
 pub fn quotient_range(arg: Ranges) -> Option<Interval> {
     let (dividend, divisor) = (arg(0)?, arg(1).filter(|divisor| !divisor.contains(0))?);
-    if divisor.min > 0 { Some(dividend.union(Interval::new(0, 0))) } else { dividend.symmetric() }
+    let toward_zero = dividend.union(Interval::new(0, 0));
+    if divisor.min > 0 { Some(toward_zero) } else { dividend.with_negation() }
 }

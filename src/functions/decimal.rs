@@ -23,7 +23,7 @@ device_functions! {
     DECIMAL_DIVIDE = Function {
         range: |arg| match rescaled(arg, 2)?.contains(0) {
             true => None,
-            false => rescaled(arg, 0)?.symmetric(),
+            false => rescaled(arg, 0)?.with_negation(),
         },
         ..Function::fallible("decimal_divide")
     };
@@ -34,7 +34,7 @@ device_functions! {
     DECIMAL_UPSCALE = checked("decimal_upscale", &MULTIPLY);
     DECIMAL_ROUND = Function { range: quotient_range, ..Function::strict("decimal_round") };
     CHECK_PRECISION = Function {
-        range: |arg| if arg(0)?.symmetric()?.max < arg(1)?.min { arg(0) } else { None },
+        range: |arg| if arg(0)?.with_negation()?.max < arg(1)?.min { arg(0) } else { None },
         unchecked: Some(Argument(0)),
         ..Function::fallible("check_precision")
     };

@@ -3,7 +3,7 @@
 use arrow::datatypes::DataType;
 
 use super::refusal::{Refusal, Supported, refuse};
-use crate::column::{Type, is_opaque};
+use crate::column::{Type, is_row_encoded};
 use crate::ir::Expr;
 
 /// An expression and its SQL type, of which its device type is only the storage.
@@ -20,7 +20,7 @@ pub fn device_type(data_type: &DataType) -> Supported<Type> {
 pub fn check_same_type(a: &DataType, b: &DataType) -> Supported<()> {
     if !(a.equals_datatype(b)
         || a.is_string() && b.is_string()
-        || a.is_binary() && b.is_binary() && !is_opaque(a) && !is_opaque(b))
+        || a.is_binary() && b.is_binary() && !is_row_encoded(a) && !is_row_encoded(b))
     {
         refuse!("an expression mixes {a} and {b}");
     }

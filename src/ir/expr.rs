@@ -53,7 +53,7 @@ pub enum Op {
     Computed(usize),
     /// The value by which a variance shifts its group's values. The accumulator with this index
     /// holds it, and the argument sets it if the group has none yet.
-    Shift(usize),
+    VarianceShift(usize),
     /// A scratch buffer or a join's index. These two are not values: only intrinsics take them.
     Scratch(ScratchId),
     Join(StageId),

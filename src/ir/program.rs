@@ -282,15 +282,15 @@ pub enum Reduction {
     Max(Type),
     BitOr,
     BitXor,
-    /// Some value of the group's, which [`super::Op::Shift`] sets and reads.
-    Shift,
+    /// Some value of the group's, which [`super::Op::VarianceShift`] sets and reads.
+    VarianceShift,
 }
 
 impl Reduction {
     pub fn bytes(self) -> usize {
         match self {
             Self::FloatSum => 2 * Type::F64.bytes(),
-            Self::BitOr | Self::BitXor | Self::Shift => Type::U64.bytes(),
+            Self::BitOr | Self::BitXor | Self::VarianceShift => Type::U64.bytes(),
             Self::Sum(ty) | Self::Min(ty) | Self::Max(ty) => ty.bytes(),
         }
     }

@@ -107,7 +107,7 @@ impl Interval {
     }
 
     /// The smallest range around 0 that holds this one and its negation.
-    pub fn symmetric(self) -> Option<Self> {
+    pub fn with_negation(self) -> Option<Self> {
         Some(self.union(self.negated()?))
     }
 

@@ -2,13 +2,6 @@
 //!
 //! Neighbouring GPU operators are separate nodes of DataFusion's plan, but they form one *region*.
 //! Only its top node executes, and runs the whole region as one program.
-//!
-//! ```text
-//! GpuAggregateExec      node, region, plan: an Executable, made once and run any number of times
-//!   GpuHashJoinExec     fused
-//!     GpuScanExec       fused
-//!     DataSourceExec    the region's host input 0
-//! ```
 
 mod exec;
 mod node;

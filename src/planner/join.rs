@@ -17,7 +17,7 @@ use super::kernel_size::{COLUMNS, KEYS_AND_CALLS};
 use super::physical::has_expression;
 use super::row_operators::select;
 use super::short_circuit;
-use crate::column::{is_opaque, value_type};
+use crate::column::{is_row_encoded, value_type};
 use crate::functions::{Refusal, Supported, check_same_type, refuse};
 use crate::ir::{Expr, Join, JoinKind, Keep, Node};
 use crate::operators::{Detail, Operator};
@@ -147,7 +147,7 @@ fn dynamic_filter(exec: &HashJoinExec) -> Supported<Option<DynamicFilter>> {
         let data_type = probe.data_type(&exec.right().schema())?;
         let values = value_type(&data_type);
         // A float's range is unreliable for zeros and NaNs, and a computed key could fail in a scan.
-        let has_order = !(is_opaque(&data_type) || values.is_floating() || values.is_null());
+        let has_order = !(is_row_encoded(&data_type) || values.is_floating() || values.is_null());
         if has_order && probe.is::<Column>() {
             keys.push(BoundedKey { position, probe: Arc::clone(probe), data_type });
         }

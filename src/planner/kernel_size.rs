@@ -40,9 +40,9 @@ impl Limit {
 
 /// The operators that would make the kernel of those above them too large.
 #[derive(Default)]
-pub struct Oversized(Vec<PlanRef>);
+pub struct TooLarge(Vec<PlanRef>);
 
-impl Oversized {
+impl TooLarge {
     pub fn find(root: &PlanRef) -> Self {
         let (mut found, mut open) = (Self::default(), vec![(root, 0)]);
         while let Some((plan, above)) = open.pop() {

@@ -14,7 +14,7 @@ use datafusion::physical_plan::{ExecutionPlanProperties, replace_children_if_nec
 use super::config::{GpuConfig, GpuMode};
 use super::fallback::Fallbacks;
 use super::host_columns::Translated;
-use super::kernel_size::Oversized;
+use super::kernel_size::TooLarge;
 use super::nodes::{as_gpu_node, gpu_plan};
 use super::physical::{
     check_bounded_inputs, is_offloadable, plan_may_fail, skip_exchanges, skip_round_robin,
@@ -31,7 +31,7 @@ pub struct Rewriter<'a> {
     /// Whether `datafusion.optimizer.join_reordering` is on.
     pub may_reorder: bool,
     pub early_exits: Vec<&'a PlanRef>,
-    pub oversized: Oversized,
+    pub too_large: TooLarge,
     pub fallbacks: &'a mut Fallbacks,
     pub replacements: Replacements,
 }
@@ -63,7 +63,7 @@ impl Rewriter<'_> {
         required: RequiredProperties,
     ) -> Supported<Translated<'p>> {
         check_bounded_inputs(plan.as_ref())?;
-        self.oversized.check(plan)?;
+        self.too_large.check(plan)?;
         required.check_restorable(plan)?;
         if let Some(exec) = plan.downcast_ref::<HashJoinExec>() {
             if !self.config.joins {
@@ -120,7 +120,7 @@ impl Rewriter<'_> {
         let keeps_order = keeps_order && !plan.is::<CoalescePartitionsExec>();
         let plan = if keeps_order { plan } else { skip_exchanges(plan) };
         let stays = self.config.mode == GpuMode::Auto && offload_cost::is_better_on_cpu(plan);
-        if !stays && let Some(operator) = row_operators::translate(plan, &self.oversized) {
+        if !stays && let Some(operator) = row_operators::translate(plan, &self.too_large) {
             let input = self.fuse_below(plan.children()[0], keeps_order)?;
             return Ok(self.replace(plan, operator, vec![input], keeps_order));
         }
@@ -129,7 +129,7 @@ impl Rewriter<'_> {
 
     fn fuse_above(&mut self, plan: &PlanRef, input: &PlanRef) -> Option<PlanRef> {
         fusable_region(input)?;
-        let operator = row_operators::translate(plan, &self.oversized)?;
+        let operator = row_operators::translate(plan, &self.too_large)?;
         let keeps_order = input.output_ordering().is_some();
         Some(self.replace(plan, operator, vec![Arc::clone(input)], keeps_order))
     }

@@ -10,7 +10,7 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 
 use super::expr::Translator;
 use super::host_columns::device_columns;
-use super::kernel_size::{COLUMNS, Oversized};
+use super::kernel_size::{COLUMNS, TooLarge};
 use crate::functions::Supported;
 use crate::ir::{Expr, Node, SortKey, TopK};
 use crate::operators::{Detail, Operator, PlanRef};
@@ -18,12 +18,12 @@ use crate::operators::{Detail, Operator, PlanRef};
 /// Finding a top-k's threshold takes time in the square of k.
 const MAX_TOP_ROWS: usize = 2048;
 
-pub fn translate(plan: &PlanRef, oversized: &Oversized) -> Option<Operator> {
+pub fn translate(plan: &PlanRef, too_large: &TooLarge) -> Option<Operator> {
     let operator = match plan.downcast_ref::<FilterExec>() {
         Some(exec) => plan.fetch().is_none().then(|| filter(exec))?,
         None => projection(plan.downcast_ref()?),
     };
-    let operator = oversized.check(plan).and(operator);
+    let operator = too_large.check(plan).and(operator);
     operator.inspect_err(|reason| log::info!("{} stays on the CPU: {reason}", plan.name())).ok()
 }
 

@@ -15,7 +15,7 @@ use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use super::config::{GpuConfig, GpuMode};
 use super::early_exit::early_exits;
 use super::fallback::Fallbacks;
-use super::kernel_size::Oversized;
+use super::kernel_size::TooLarge;
 use super::nodes::region_tops;
 use super::offload_cost;
 use super::physical::{is_offloadable, is_other_join};
@@ -75,12 +75,12 @@ impl GpuRule {
         let gpu = self.usable_gpu(config)?;
 
         // 1. Find the operators that a limit may stop early, and those too large for a kernel.
-        let (early_exits, oversized) = (early_exits(plan), Oversized::find(plan));
+        let (early_exits, too_large) = (early_exits(plan), TooLarge::find(plan));
 
         // 2. Replace what the GPU can run.
         let (may_reorder, replacements) = (options.optimizer.join_reordering, Default::default());
         let mut rewriter =
-            Rewriter { gpu, config, may_reorder, early_exits, oversized, fallbacks, replacements };
+            Rewriter { gpu, config, may_reorder, early_exits, too_large, fallbacks, replacements };
         let rewritten = rewriter.rewrite(plan, RequiredProperties::order_if(needs_order))?;
         if Arc::ptr_eq(&rewritten, plan) {
             return Ok((rewritten, rewriter.replacements));

@@ -9,13 +9,13 @@ use crate::error::Result;
 use crate::ir::{Literal, Scalar};
 
 /// The bytes that follow a launch's [`args::PipelineArgs`].
-pub struct Bound {
+pub struct BoundArgs {
     pub bytes: Vec<u8>,
     _pointed_to: Option<Buffer>,
 }
 
 /// All that the kernel reads must be on the device.
-pub fn bind(run: &mut Run, bindings: &Bindings) -> Result<Bound> {
+pub fn bind(run: &mut Run, bindings: &Bindings) -> Result<BoundArgs> {
     let resident: Vec<_> = bindings.resident.iter().map(|column| column.reader().1).collect();
     let stored: Vec<_> =
         bindings.stored.iter().map(|&(stage, at)| run.relation(stage).columns[at]).collect();
@@ -33,10 +33,10 @@ pub fn bind(run: &mut Run, bindings: &Bindings) -> Result<Bound> {
         cast_slice(&literals),
     ];
     if bindings.fits_arguments() {
-        return Ok(Bound { bytes: arrays.concat(), _pointed_to: None });
+        return Ok(BoundArgs { bytes: arrays.concat(), _pointed_to: None });
     }
     let buffer = Buffer::from_slice(&run.stream, &arrays.concat())?;
-    Ok(Bound { bytes: buffer.address().to_ne_bytes().into(), _pointed_to: Some(buffer) })
+    Ok(BoundArgs { bytes: buffer.address().to_ne_bytes().into(), _pointed_to: Some(buffer) })
 }
 
 /// Returns the literals, and the heap of their strings.

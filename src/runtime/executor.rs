@@ -69,7 +69,7 @@ fn drain(
     source: &mut dyn Source,
     sink: &mut dyn SinkState,
 ) -> Result<Option<Morsel>> {
-    let spare_bytes = run.stream.gpu().budget().unreserved().max(run.stream.batch_bytes());
+    let spare_bytes = run.stream.gpu().budget().unreserved().max(run.stream.working_bytes());
     let mut launcher = Launcher::new(run, kernel)?;
     let shortest = sink.morsel_rows();
     let longest =

@@ -7,7 +7,7 @@ use arrow::error::ArrowError;
 use bytemuck::bytes_of;
 use datafusion::error::Result;
 
-use super::arguments::{Bound, bind};
+use super::arguments::{BoundArgs, bind};
 use super::run::Run;
 use crate::codegen::Kernel;
 use crate::codegen::args::{self, PipelineArgs, SinkArgs, Status};
@@ -109,7 +109,7 @@ pub struct Launcher<'a, 'r> {
     pub run: &'a mut Run<'r>,
     pub kernel: &'a Kernel,
     pub module: Module,
-    bound: Bound,
+    bound: BoundArgs,
     /// Empty if the kernel has nothing to report, and so need not be waited for.
     status: Buffer,
     /// The status on the device, as last read or written.
@@ -179,7 +179,7 @@ impl<'a, 'r> Launcher<'a, 'r> {
             sink: target.args,
         };
         let mut grid = target.grid;
-        if self.kernel.selects {
+        if self.kernel.queues_rows {
             let warps = grid.block_threads / WARP_LANES;
             grid.shared_bytes += warps * args::QUEUE_ROWS as usize * size_of::<u32>();
         }

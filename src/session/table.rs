@@ -18,7 +18,7 @@ use datafusion::physical_plan::coop::CooperativeExec;
 
 use super::builder::SessionGpu;
 use super::load::Snapshot;
-use crate::column::{Encoding, ResidentColumn, is_opaque};
+use crate::column::{Encoding, ResidentColumn, is_row_encoded};
 use crate::operators::PlanRef;
 use crate::planner::cached_scan;
 
@@ -155,7 +155,7 @@ impl TableProvider for ResidentTable {
 fn column_statistics(column: &ResidentColumn, data_type: &DataType) -> ColumnStatistics {
     let unknown = ColumnStatistics::new_unknown();
     // The device may not see such a column's NULLs or equal values as SQL does.
-    if is_opaque(data_type) {
+    if is_row_encoded(data_type) {
         return unknown;
     }
     let statistics = &column.statistics;

@@ -9,7 +9,7 @@
 namespace dfcuda::sql {
 
 // The accumulator that holds a group's shift. It takes no input: the first `settle` sets it.
-struct Shift {
+struct VarianceShift {
   using Value = u64;
   // A NaN, so a value with these bits may as well leave it unset.
   static DFCUDA_FN u64 identity() { return ~u64(0); }

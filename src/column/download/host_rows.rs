@@ -14,9 +14,9 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
 
 use crate::column::args::Text;
-use crate::column::plain::{from_plain, to_batch};
+use crate::column::physical::{from_physical, to_batch};
 use crate::column::size::ORDINARY_ROW_BYTES;
-use crate::column::types::{Type, plain_type};
+use crate::column::types::{Type, physical_type};
 
 /// A batch of several rows has at most this many bytes of strings copied into it.
 const MAX_BATCH_BYTES: usize = 32 << 20;
@@ -39,11 +39,11 @@ pub(super) struct HostColumn {
 }
 
 impl HostRows {
-    pub fn from_plain_batch(batch: &RecordBatch) -> Self {
+    pub fn from_physical_batch(batch: &RecordBatch) -> Self {
         let (len, mut heap) = (batch.num_rows(), Vec::new());
         let (mut starts, mut shares_strings) = (HashMap::new(), false);
         let column = |array: &ArrayRef| {
-            let ty = Type::of_plain(array.data_type()).expect("the batch is plain");
+            let ty = Type::of_physical(array.data_type()).expect("the batch is plain");
             let values = match ty {
                 Type::Bool => Buffer::from_vec(bytes(array.as_boolean().values())),
                 Type::Text => {
@@ -70,7 +70,7 @@ impl HostRows {
     }
 
     /// With each column's [`Type::data_type`].
-    pub fn to_plain_batch(&self) -> Result<RecordBatch, ArrowError> {
+    pub fn to_physical_batch(&self) -> Result<RecordBatch, ArrowError> {
         let fields = self.columns.iter().map(|column| Field::new("", column.ty.data_type(), true));
         self.batch(&Arc::new(Schema::new(fields.collect::<Vec<_>>())), 0..self.len)
     }
@@ -154,8 +154,9 @@ impl HostRows {
 
     pub fn batch(&self, schema: &SchemaRef, rows: Range<usize>) -> Result<RecordBatch, ArrowError> {
         let arrays = self.columns.iter().zip(schema.fields()).map(|(column, field)| {
-            let plain = plain_type(field.data_type()).expect("the device has held this column");
-            from_plain(self.array(column, &plain, &rows)?, field.data_type())
+            let physical =
+                physical_type(field.data_type()).expect("the device has held this column");
+            from_physical(self.array(column, &physical, &rows)?, field.data_type())
         });
         to_batch(schema, arrays.collect::<Result<_, _>>()?, rows.len())
     }

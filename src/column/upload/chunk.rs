@@ -5,8 +5,8 @@ use arrow::datatypes::DataType;
 
 use super::{numbers, text};
 use crate::column::args::Encoded;
-use crate::column::plain::to_plain;
-use crate::column::types::{Type, is_opaque};
+use crate::column::physical::to_physical;
+use crate::column::types::{Type, is_row_encoded};
 use crate::device::{Buffer, Gpu, Staging, Stream};
 use crate::error::{Error, Result};
 
@@ -91,7 +91,7 @@ impl Chunk<Staging> {
     }
 }
 
-/// Column `index` of each batch, as plain arrays. It is checked against the schema's type, since a
+/// Column `index` of each batch, as physical arrays. It is checked against the schema's type, since a
 /// source's batches may differ from its schema, which the kernels trust.
 pub fn plain_column(
     batches: &[RecordBatch],
@@ -106,12 +106,14 @@ pub fn plain_column(
     let arrays: Vec<_> =
         batches.iter().filter_map(|batch| batch.columns().get(index)).map(typed).collect();
     let is_expected = |array: &ArrayRef| match array.data_type() {
-        actual if is_opaque(actual) || is_opaque(expected) => actual.equals_datatype(expected),
+        actual if is_row_encoded(actual) || is_row_encoded(expected) => {
+            actual.equals_datatype(expected)
+        }
         actual => actual == arrays[0].data_type() && Type::of(actual) == Type::of(expected),
     };
     match Type::of(expected) {
         Some(ty) if arrays.len() == batches.len() && arrays.iter().all(is_expected) => {
-            Ok((ty, arrays.iter().map(to_plain).collect::<Result<_, _>>()?))
+            Ok((ty, arrays.iter().map(to_physical).collect::<Result<_, _>>()?))
         }
         _ => Err(Error::InvalidInput(format!(
             "column {index} of a batch does not match its plan's schema"

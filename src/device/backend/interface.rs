@@ -31,7 +31,7 @@ pub struct DeviceProperties {
     /// Rows in an uploaded chunk.
     pub chunk_rows: usize,
     /// The most rows that a sink reserves at once, or that wait to be sorted.
-    pub slice_rows: usize,
+    pub buffer_rows: usize,
     pub multiprocessors: usize,
     /// Threads in a block of a kernel that works on large tiles in shared memory.
     pub bulk_threads: usize,
@@ -47,7 +47,7 @@ impl DeviceProperties {
         Grid { blocks, block_threads: self.block_threads, shared_bytes }
     }
 
-    /// Shrinks chunks and slices to suit a memory budget of `bytes`.
+    /// Shrinks chunks and sinks' buffers to suit a memory budget of `bytes`.
     pub fn for_budget(self, bytes: usize) -> Self {
         // A chunk of rows of 256 bytes then takes a quarter of a query's reservation.
         const BUDGET_PER_ROW: usize = 4096;
@@ -56,7 +56,7 @@ impl DeviceProperties {
         let rows = (bytes / BUDGET_PER_ROW).max(MIN_ROWS);
         Self {
             chunk_rows: self.chunk_rows.min(rows),
-            slice_rows: self.slice_rows.min(rows),
+            buffer_rows: self.buffer_rows.min(rows),
             ..self
         }
     }

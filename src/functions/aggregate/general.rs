@@ -9,7 +9,7 @@ use datafusion::functions_aggregate::sum::Sum;
 
 use super::primitives::{count, sum, sum_counts};
 use super::{AggregateCall, AggregateFunction, AggregateImpl, Arguments, is};
-use crate::column::{Type, is_opaque};
+use crate::column::{Type, is_row_encoded};
 use crate::functions::decimal::{check_precision, digits, narrowed};
 use crate::functions::refusal::Supported;
 use crate::functions::types::Signature::{self, Exact, Variadic};
@@ -34,7 +34,7 @@ const ANY: Signature = Exact(&[|_| true]);
 const COUNTABLE: Signature = Variadic(has_visible_nulls);
 /// The row format sorts a nested value's NULLs otherwise than `min` and `max` do.
 const ORDERED: Signature = Exact(&[|ty| !ty.is_nested()]);
-const BITS: Signature = Exact(&[|ty| !is_opaque(ty)]);
+const BITS: Signature = Exact(&[|ty| !is_row_encoded(ty)]);
 
 const SUM: Reduce = Reduce { primitive: Primitive::Sum, is_idempotent: false, is_bitwise: false };
 const MIN: Reduce = Reduce { primitive: Primitive::Min, is_idempotent: true, is_bitwise: false };

@@ -20,7 +20,7 @@ pub const FUNCTIONS: &[ScalarFunction] = &[
         is: is::<AbsFunc>,
         signature: Exact(&[DataType::is_numeric]),
         implementation: Call(Function {
-            range: |arg| Some(Interval::new(0, arg(0)?.symmetric()?.max)),
+            range: |arg| Some(Interval::new(0, arg(0)?.with_negation()?.max)),
             is_safe: |ty, _| matches!(ty, Type::F32 | Type::F64 | Type::I128),
             error: Some(|| ComputeError("overflow on abs of the least integer".into())),
             ..Function::fallible("absolute")

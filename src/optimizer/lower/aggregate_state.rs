@@ -103,9 +103,9 @@ impl StateBuilder {
     fn squared_deviations(&mut self, weight: &Expr, value: &Expr) -> Expr {
         let value = self.argument(value);
         // Its input is always NULL, and only tells it from another argument's shift.
-        let shift = (Reduction::Shift, value.clone().only_if(Expr::null(Type::Bool)));
-        let shift =
-            Expr::new(Type::F64, Op::Shift(intern(&mut self.accumulators, shift)), [value.clone()]);
+        let shift = (Reduction::VarianceShift, value.clone().only_if(Expr::null(Type::Bool)));
+        let shift = Op::VarianceShift(intern(&mut self.accumulators, shift));
+        let shift = Expr::new(Type::F64, shift, [value.clone()]);
         let operands =
             [self.argument(weight), Expr::call(&SUBTRACT, Type::F64, [value.clone(), shift])];
         let [sum, squares] = [&WEIGHTED, &WEIGHTED_SQUARE].map(|term| {
@@ -193,7 +193,7 @@ impl StateBuilder {
     /// Whether a row's inputs are all that its accumulators need, and they hold no pointer.
     pub fn is_self_contained(&self) -> bool {
         self.texts.is_empty()
-            && self.accumulators.iter().all(|(reduction, _)| *reduction != Reduction::Shift)
+            && self.accumulators.iter().all(|(reduction, _)| *reduction != Reduction::VarianceShift)
     }
 
     /// Widest first, which aligns them all. A hashed key comes last, and so does its column.

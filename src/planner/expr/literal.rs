@@ -10,7 +10,7 @@ use datafusion::physical_expr::scalar_subquery::ScalarSubqueryExpr;
 use datafusion::physical_expr::{PhysicalExprRef, expressions};
 use datafusion::physical_plan::ColumnarValue;
 
-use crate::column::{Type, to_plain};
+use crate::column::{Type, to_physical};
 use crate::ir::{Literal, Scalar};
 
 pub fn translate(expr: &PhysicalExprRef) -> Option<Literal> {
@@ -38,7 +38,7 @@ pub fn is_null(expr: &PhysicalExprRef) -> bool {
 }
 
 fn scalar(value: &ScalarValue) -> Option<Scalar> {
-    let (ty, array) = (Type::of(&value.data_type())?, to_plain(&value.to_array().ok()?).ok()?);
+    let (ty, array) = (Type::of(&value.data_type())?, to_physical(&value.to_array().ok()?).ok()?);
     Some(match ty {
         _ if array.is_null(0) => Scalar::Null,
         Type::Bool => Scalar::Bits(array.as_boolean().value(0).into()),

@@ -13,7 +13,7 @@ use datafusion::physical_expr::expressions::{
 use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
 use datafusion::physical_plan::PhysicalExpr;
 
-use crate::column::{Type, is_opaque, value_type};
+use crate::column::{Type, is_row_encoded, value_type};
 use crate::functions::decimal::digits;
 use crate::functions::intrinsics::{LIKE, LIKE_PARTS, NOT_DISTINCT};
 use crate::functions::{
@@ -68,7 +68,7 @@ impl<'a> Translator<'a> {
             refuse!("the GPU can only carry and group {declared}");
         }
         let data_type = value_type(&declared).clone();
-        if is_opaque(&data_type) || matches!(data_type, DataType::Null | DataType::Float16) {
+        if is_row_encoded(&data_type) || matches!(data_type, DataType::Null | DataType::Float16) {
             refuse!("the GPU can only carry and group {data_type}");
         }
         Ok(Typed { expr: self.translate(expr)?, data_type })

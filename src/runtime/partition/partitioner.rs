@@ -52,7 +52,7 @@ impl Partitioner {
     /// For rows that are enough for a job of their own.
     pub fn push_many(&mut self, rows: HostRows) -> Result<()> {
         self.flush()?;
-        self.spawn(move || rows.to_plain_batch(), None)
+        self.spawn(move || rows.to_physical_batch(), None)
     }
 
     /// Only these `rows`, numbered through all the batches.

@@ -86,7 +86,7 @@ impl BuildState {
         let rows = &mut self.rows;
         let index = rows.len() * INDEX_BYTES;
         let held = rows.len() * rows.row_bytes() + index + rows.heap_bytes();
-        let wanted = rows.growth_bytes(count.min(rows.slice_rows())).saturating_add(index);
+        let wanted = rows.growth_bytes(count.min(rows.buffer_rows())).saturating_add(index);
         if self.partitioner.is_none()
             && held > self.limits.guaranteed_bytes
             && wanted >= context.gpu.budget().unreserved()
@@ -127,7 +127,7 @@ impl SinkState for BuildState {
         let row_bytes = self.rows.store.row_bytes() + INDEX_BYTES;
         Ok(StageResult::SpilledBuild(SpilledBuild {
             has_key: partitions.iter().any(|partition| partition.has_key),
-            trees: Tree::of(partitions, row_bytes, run.stream.batch_bytes()),
+            trees: Tree::of(partitions, row_bytes, run.stream.working_bytes()),
             flags: Buffer::zeroed::<ProbeFlags>(&run.stream)?,
             row_bytes,
         }))

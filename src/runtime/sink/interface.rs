@@ -2,7 +2,7 @@
 
 use datafusion::error::Result;
 
-use super::row_buffer::{RowBuffer, SLICES_PER_BATCH};
+use super::row_buffer::{BUFFERS_PER_BATCH, RowBuffer};
 use crate::codegen::{Kernel, SinkCode, generate};
 use crate::device::{Buffer, Gpu, Stream};
 use crate::ir::Pipeline;
@@ -69,7 +69,7 @@ pub trait SinkState {
 
     /// How many source rows it would like at a time.
     fn morsel_rows(&self) -> usize {
-        self.rows().map_or(usize::MAX, RowBuffer::slice_rows)
+        self.rows().map_or(usize::MAX, RowBuffer::buffer_rows)
     }
 
     fn status(&self) -> SinkStatus {
@@ -127,12 +127,13 @@ impl SinkLimits {
         Self { guaranteed_bytes: usize::MAX, max_rows: usize::MAX, restarts: 0, level: 0 };
 
     pub fn for_stage(stream: &Stream) -> Self {
-        Self { guaranteed_bytes: stream.batch_bytes() / SMALL_STAGES_PER_BATCH, ..Self::UNLIMITED }
+        let guaranteed_bytes = stream.working_bytes() / SMALL_STAGES_PER_BATCH;
+        Self { guaranteed_bytes, ..Self::UNLIMITED }
     }
 
     /// For the groups of one spill partition.
     pub fn for_partition(stream: &Stream, rows: usize, level: u32) -> Self {
-        let guaranteed_bytes = stream.batch_bytes() / SLICES_PER_BATCH;
+        let guaranteed_bytes = stream.working_bytes() / BUFFERS_PER_BATCH;
         Self { guaranteed_bytes, max_rows: rows, restarts: 0, level }
     }
 }

@@ -92,7 +92,7 @@ impl OutputState {
             let mut rest = Ok(Some(whole.with_rows(rows.start..end)));
             while let Ok(unfinished) = &mut rest
                 && let Some(work) =
-                    unfinished.take_if(|_| step == 1 || self.rows.len() < self.rows.slice_rows())
+                    unfinished.take_if(|_| step == 1 || self.rows.len() < self.rows.buffer_rows())
             {
                 // SAFETY: the caller's promise.
                 rest = unsafe { self.rows.append(launcher, work) };
@@ -123,7 +123,7 @@ impl OutputState {
 
     fn has_room_for_longer_range(&self) -> Result<bool> {
         let chunk_rows = self.rows.stream.gpu().properties().chunk_rows;
-        Ok(2 * RANGE_FACTOR * self.rows.len() < self.rows.slice_rows()
+        Ok(2 * RANGE_FACTOR * self.rows.len() < self.rows.buffer_rows()
             && 2 * RANGE_FACTOR * self.rows.store.text_bytes()? < chunk_bytes(chunk_rows))
     }
 

@@ -16,8 +16,8 @@ use crate::runtime::launcher::{Launcher, SinkLaunch, Work, plain_grid};
 use crate::runtime::partition::Partitioner;
 use crate::runtime::run::Relation;
 
-/// A slice of rows takes no more than a batch's bytes over this, and nor do a partition's groups.
-pub const SLICES_PER_BATCH: usize = 4;
+/// A buffer's growth, or a partition's groups, take no more than the working bytes over this.
+pub const BUFFERS_PER_BATCH: usize = 4;
 /// Fewer rows than a chunk's over this are not worth pinned memory, or a job of their own.
 const SMALL_SPILLS_PER_CHUNK: usize = 8;
 
@@ -72,9 +72,9 @@ impl RowBuffer {
     }
 
     /// The most rows that it makes room for at once.
-    pub fn slice_rows(&self) -> usize {
-        let rows = self.stream.batch_bytes() / SLICES_PER_BATCH / self.row_bytes();
-        rows.clamp(1, self.stream.gpu().properties().slice_rows)
+    pub fn buffer_rows(&self) -> usize {
+        let rows = self.stream.working_bytes() / BUFFERS_PER_BATCH / self.row_bytes();
+        rows.clamp(1, self.stream.gpu().properties().buffer_rows)
     }
 
     /// What it would allocate to have room for `more` rows.
@@ -113,7 +113,7 @@ impl RowBuffer {
     /// # Safety
     /// The kernel stores columns of these types, and the work's rows exist in its source.
     pub unsafe fn append(&mut self, launcher: &mut Launcher, work: Work) -> Result<Option<Work>> {
-        let max = if launcher.kernel.places_rows { usize::MAX } else { self.slice_rows() };
+        let max = if launcher.kernel.places_rows { usize::MAX } else { self.buffer_rows() };
         self.make_room(work.len().min(max), work.len().min(max))?;
         let args = self.args(self.store.capacity());
         let target = SinkLaunch::new(args, plain_grid(&self.stream, work.len()));
@@ -164,7 +164,7 @@ impl RowBuffer {
         } else if rows.len() * SMALL_SPILLS_PER_CHUNK >= context.gpu.properties().chunk_rows {
             partitioner.push_many(self.download(context, download_pinned, rows)?)
         } else {
-            partitioner.push(self.download(context, download, rows)?.to_plain_batch()?)
+            partitioner.push(self.download(context, download, rows)?.to_physical_batch()?)
         }
     }
 
@@ -173,7 +173,7 @@ impl RowBuffer {
         let was_full = self.len() > 0 && self.len() == self.store.capacity();
         self.rows_cleared += self.len();
         self.store.clear();
-        let chunk = self.stream.gpu().properties().chunk_rows.min(self.slice_rows());
+        let chunk = self.stream.gpu().properties().chunk_rows.min(self.buffer_rows());
         Ok(self.store.reserve(if was_full { chunk } else { 0 })?)
     }
 

@@ -69,18 +69,18 @@ impl GraceJoin<'_> {
         trees: &mut [Tree],
         probes: Vec<SpillPartition>,
     ) -> Result<()> {
-        let batch_bytes = run.stream.batch_bytes().max(1);
+        let working_bytes = run.stream.working_bytes().max(1);
         for (tree, probe) in trees.iter_mut().zip(probes) {
             if probe.rows() == 0 || matches!(self.sink.status(), Finished | Overflowed) {
                 continue;
             }
-            if matches!(tree, Tree::Leaf(leaf) if leaf.is_worth_repartitioning(probe.rows(), batch_bytes))
+            if matches!(tree, Tree::Leaf(leaf) if leaf.is_worth_repartitioning(probe.rows(), working_bytes))
                 && let Tree::Leaf(leaf) = mem::replace(tree, Tree::Split(Vec::new()))
             {
                 let count = (leaf.batches.len() + 1).min(FAN_OUT);
                 let partitioning = Partitioning::Hash { level: leaf.partition.level };
                 let smaller = repartition(run.context, leaf.partition, count, partitioning)?;
-                *tree = Tree::Split(Tree::of(smaller, self.row_bytes, batch_bytes));
+                *tree = Tree::Split(Tree::of(smaller, self.row_bytes, working_bytes));
             }
             match tree {
                 Tree::Leaf(leaf) => self.join_leaf(run, leaf, &probe)?,

@@ -15,7 +15,7 @@ pub fn emit_sorted(run: &mut Run, rows: SpillPartition, column: usize, count: us
     let (mut min, mut max) = (u64::MAX, 0);
     let properties = run.stream.gpu().properties();
     let max_bytes = chunk_bytes(properties.chunk_rows.max(rows.rows()));
-    if rows.rows() > properties.slice_rows || rows.bytes(0) > max_bytes {
+    if rows.rows() > properties.buffer_rows || rows.bytes(0) > max_bytes {
         for batch in rows.read()? {
             for &number in batch?.column(column).as_primitive::<UInt64Type>().values() {
                 (min, max) = (min.min(number), max.max(number));
@@ -31,6 +31,6 @@ pub fn emit_sorted(run: &mut Run, rows: SpillPartition, column: usize, count: us
     let batches = rows.read()?.collect::<Result<Vec<_>>>()?;
     let Some(first) = batches.first() else { return Ok(()) };
     let all = concat_batches(first.schema_ref(), &batches)?;
-    let sorted = HostRows::from_plain_batch(&all).sorted_by_last(count);
+    let sorted = HostRows::from_physical_batch(&all).sorted_by_last(count);
     run.stream.block_on_host(|| run.context.emit(sorted))
 }

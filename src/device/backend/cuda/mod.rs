@@ -100,7 +100,7 @@ impl Cuda {
             // The other half stays L1 cache.
             shared_bytes: (shared / 2).min(block_limit - OTHER_SHARED_BYTES),
             chunk_rows: CHUNK_ROWS,
-            slice_rows: SLICE_ROWS,
+            buffer_rows: SLICE_ROWS,
             multiprocessors,
             bulk_threads: args::CARD_BULK_THREADS as usize,
             l2_bytes: read(Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?,

@@ -25,7 +25,7 @@ const PROPERTIES: DeviceProperties = DeviceProperties {
     aggregate_threads: 32,
     shared_bytes: 4096,
     chunk_rows: 4096,
-    slice_rows: 1 << 16,
+    buffer_rows: 1 << 16,
     multiprocessors: 1,
     bulk_threads: args::EMULATOR_BULK_THREADS as usize,
     l2_bytes: 32 << 10,

@@ -24,14 +24,10 @@ pub fn inputs(pipeline: &Pipeline, keys: usize) -> Vec<Expr> {
 
 /// Adds a row to the state with the number `group`.
 pub fn add_to_group(state: &State, inputs: Vec<Expr>) -> impl Iterator<Item = Statement> {
-    let accumulators = state.accumulators.iter().enumerate();
-    let shifts =
-        accumulators.filter(|(_, each)| each.reduction == Reduction::Shift).map(|(index, each)| {
-            Statement::plain(format!(
-                "u8* const shift{index} = states.state_of(group) + {};",
-                each.offset
-            ))
-        });
+    let shifts = state.accumulators.iter().enumerate().filter_map(|(index, each)| {
+        let line = format!("u8* const shift{index} = states.state_of(group) + {};", each.offset);
+        (each.reduction == Reduction::VarianceShift).then(|| Statement::plain(line))
+    });
     shifts.chain([Statement::new("states.add(group, $);", inputs)])
 }
 
@@ -39,7 +35,7 @@ pub fn accumulators(state: &State) -> String {
     let each = state.accumulators.iter().map(|accumulator| {
         let reduction = match accumulator.reduction {
             Reduction::FloatSum => "FloatSum".into(),
-            Reduction::Shift => "Shift".into(),
+            Reduction::VarianceShift => "VarianceShift".into(),
             Reduction::BitOr => "BitOr".into(),
             Reduction::BitXor => "BitXor".into(),
             Reduction::Min(Type::Text) => "TextExtreme<true>".into(),

@@ -83,7 +83,7 @@ impl SinkState for NumberedState<'_> {
         }
         let (first_new, transient) = (self.keys.len(), work.transient(launcher.run));
         let (grid, overshoot) = (self.grid(work.len()), self.overshoot(work.len()));
-        self.keys.make_room(work.len().min(self.keys.slice_rows()) + overshoot, 1 + overshoot)?;
+        self.keys.make_room(work.len().min(self.keys.buffer_rows()) + overshoot, 1 + overshoot)?;
         let limit = self.keys.store.capacity() - overshoot;
         // SAFETY: the caller's promise, and there is room for all that may pass the limit.
         let rest = unsafe { self.launch(launcher, work, grid, limit) }?;
@@ -132,7 +132,7 @@ impl SinkState for NumberedState<'_> {
 impl NumberedState<'_> {
     fn grid(&self, rows: usize) -> Grid {
         let threads = self.keys.stream.gpu().properties().aggregate_threads;
-        grid(&self.keys.stream, threads, rows, rows.min(self.keys.slice_rows()))
+        grid(&self.keys.stream, threads, rows, rows.min(self.keys.buffer_rows()))
     }
 
     /// How far a launch may pass its limit: every thread may find it not reached, and start a group.
@@ -152,7 +152,7 @@ impl NumberedState<'_> {
         }
         let (spare, overshoot) = (keys.stream.gpu().budget().unreserved(), self.overshoot(count));
         let is_full = keys.len() + overshoot >= keys.store.capacity();
-        let can_grow = keys.growth_bytes(count.min(keys.slice_rows()) + overshoot) < spare;
+        let can_grow = keys.growth_bytes(count.min(keys.buffer_rows()) + overshoot) < spare;
         // The states' strings are copied now and then, even once it is full.
         is_full && !can_grow || heaps > guaranteed && 2 * self.states.text_bytes() >= spare
     }

@@ -95,7 +95,7 @@ impl Sink for Slots<'_> {
                 unreachable!("these groups have no slots")
             }
         };
-        let room = stream.gpu().budget().unreserved().max(stream.batch_bytes());
+        let room = stream.gpu().budget().unreserved().max(stream.working_bytes());
         if limits.restarts > 0 && (slots >= u32::MAX as usize || slots * state.bytes > room) {
             let partitioning = Partitioning::Hash { level: limits.level };
             return Ok(Box::new(NoRoom(Partitioner::new(run.context, FAN_OUT, partitioning))));

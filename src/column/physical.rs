@@ -1,4 +1,4 @@
-//! Converts any Arrow array to one of the plain types that the device holds, and back.
+//! Converts any Arrow array to one of the physical types that the device holds, and back.
 //!
 //! A dictionary becomes its values. A type with no counterpart becomes bytes in Arrow's row format,
 //! which are equal when the values are.
@@ -15,7 +15,7 @@ use arrow::datatypes::{DataType, FieldRef, SchemaRef, UInt64Type};
 use arrow::error::ArrowError;
 use arrow::row::{RowConverter, Rows, SortField};
 
-use super::types::{has_wide_keys, is_opaque, member_types};
+use super::types::{has_wide_keys, is_row_encoded, member_types};
 
 type Result<T> = std::result::Result<T, ArrowError>;
 
@@ -27,7 +27,7 @@ fn null_row(converter: &RowConverter, data_type: &DataType) -> Result<Rows> {
     converter.convert_columns(&[new_null_array(data_type, 1)])
 }
 
-pub fn to_plain(array: &ArrayRef) -> Result<ArrayRef> {
+pub fn to_physical(array: &ArrayRef) -> Result<ArrayRef> {
     match array.data_type() {
         // Views, since the strings may take far more than 2 GiB once they are repeated.
         DataType::Dictionary(_, values)
@@ -39,11 +39,11 @@ pub fn to_plain(array: &ArrayRef) -> Result<ArrayRef> {
         }
         DataType::Dictionary(..) => {
             let dictionary = array.as_any_dictionary();
-            to_plain(&take(dictionary.values(), dictionary.keys(), None)?)
+            to_physical(&take(dictionary.values(), dictionary.keys(), None)?)
         }
         DataType::Null => Ok(Arc::new(BooleanArray::new_null(array.len()))),
         DataType::Float16 => cast(array, &DataType::Float32),
-        opaque if is_opaque(opaque) => {
+        opaque if is_row_encoded(opaque) => {
             let converter = converter(opaque)?;
             let rows = converter.convert_columns(std::slice::from_ref(array))?;
             let (nulls, null) = (array.logical_nulls(), null_row(&converter, opaque)?);
@@ -59,13 +59,13 @@ pub fn to_plain(array: &ArrayRef) -> Result<ArrayRef> {
     }
 }
 
-/// `array` has the [plain type](super::types::plain_type) of `data_type`.
-pub fn from_plain(array: ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
+/// `array` has the [physical type](super::types::physical_type) of `data_type`.
+pub fn from_physical(array: ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
     match data_type {
-        DataType::Dictionary(_, values) => repack(from_plain(array, values)?, data_type),
+        DataType::Dictionary(_, values) => repack(from_physical(array, values)?, data_type),
         DataType::Null => Ok(new_null_array(data_type, array.len())),
         DataType::Float16 => cast(&array, data_type),
-        opaque if is_opaque(opaque) => {
+        opaque if is_row_encoded(opaque) => {
             let converter = converter(opaque)?;
             let null = null_row(&converter, opaque)?;
             let parser = converter.parser();
