@@ -29,7 +29,7 @@ async fn a_region_has_its_filters_and_projections_and_no_exchanges() {
         "SELECT a.text, sum(b.small * 2) + 1 AS total FROM a JOIN b ON a.k = b.k AND a.id < b.id
         WHERE b.flag GROUP BY a.text HAVING count(*) > 1";
     insta::assert_snapshot!(pair_with(3).check(sql).await.explained(), @r"
-    GpuProjectionExec: expr=[text@0 as text, sum(b.small * Int64(2))@1 + 1 as total], join_order=hash(id, id#2)
+    GpuProjectionExec: expr=[text@0 as text, sum(b.small * Int64(2))@1 + 1 as total], join_order=hash(id#2, id)
       GpuFilterExec: predicate=count(Int64(1))@2 > 1
         GpuAggregateExec: gby=[text@0 as text], aggr=[sum(b.small * Int64(2)), count(Int64(1))]
           GpuHashJoinExec: join_type=Inner, on=[(k@1, k@1)], filter=id@0 < id@1
