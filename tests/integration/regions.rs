@@ -167,7 +167,7 @@ async fn explain_shows_the_joins_as_they_will_run() {
         assert!(probes.iter().all(|probe| analyzed.contains(probe)), "{analyzed}");
     };
     // As written, shops meet sales first. Inputs are numbered in the order of the tree.
-    let pipelines = ["{input 1 -> hash probe -> hash table", "{input 2 -> hash probe -> one group"];
+    let pipelines = ["{input 2 -> hash probe -> hash table", "{input 1 -> hash probe -> one group"];
     check("hash(hash(region, shop), sold_in)", &pipelines).await;
     for (name, ..) in tables {
         pair.gpu.cache_on_gpu(name).await.unwrap();
