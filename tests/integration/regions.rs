@@ -172,7 +172,8 @@ async fn explain_shows_the_joins_as_they_will_run() {
     for (name, ..) in tables {
         pair.gpu.cache_on_gpu(name).await.unwrap();
     }
-    check("bitmap(bitmap(region, shop), sold_in)", &["{3000 cached rows -> bitmap test"]).await;
+    let pipelines = ["{3000 cached rows -> direct probe -> direct probe -> one group"];
+    check("sorted(region, sorted(shop, sold_in))", &pipelines).await;
 }
 
 #[tokio::test]
