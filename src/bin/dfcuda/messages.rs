@@ -23,7 +23,10 @@ pub fn warn(line: impl Display) {
 }
 
 pub fn report(error: impl Display) {
-    let message = error.to_string();
+    let whole = error.to_string();
+    // DataFusion starts with the name of the analyzer rule that failed, which helps no user.
+    let after_rule = whole.split_once("\ncaused by\n").filter(|(rule, _)| !rule.contains(' '));
+    let message = after_rule.map_or(whole.as_str(), |(_, cause)| cause);
     let hint = HINTS.iter().find(|(words, _)| words.iter().any(|word| message.contains(word)));
     // DataFusion starts by calling a wrong argument type an internal error, and asks for a report.
     let start = message.find("No function matches").filter(|_| message.contains("Internal error"));

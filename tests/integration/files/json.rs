@@ -35,6 +35,7 @@ fn figures_in_strings_are_never_ordered_as_text() {
     let dir = folder(&[("t.jsonl", text)]);
     assert_refused(&dir, "SELECT max(v) FROM t", &["t.jsonl: line 1", "CAST"]);
     assert_refused(&dir, "SELECT max(day) FROM t", &["t.jsonl: line 1", "to_date"]);
+    assert_refused(&dir, "SELECT min(day) FROM t", &["error: Error during planning: cannot order"]);
     let sql = "SELECT max(CAST(v AS DOUBLE)) AS v, max(to_date(day, '%d/%m/%Y')) AS day FROM t";
     assert_eq!(result(&dir, &[], sql), "v,day\n10.0,2024-03-15\n");
 

@@ -26,7 +26,7 @@ impl AnalyzerRule for RefuseTextOrder {
                 .into_iter()
                 .find_map(|operand| self.trace_operand(node, operand))
             {
-                Some(message) => plan_err!("cannot order or compare numbers as text: {message}"),
+                Some(message) => plan_err!("cannot order numbers or dates as text: {message}"),
                 None => Ok(TreeNodeRecursion::Continue),
             };
             let order = match node {
