@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::args::{self, JoinArgs, PipelineArgs};
 use crate::column::args::{Resident, Stored};
 use crate::column::{ResidentColumn, Type};
-use crate::ir::{Expr, Literal, Op, Scalar, ScratchId, Source, StageId, Variable, intern};
+use crate::ir::{Expr, Literal, Op, RowVariable, Scalar, ScratchId, Source, StageId, intern};
 
 /// What CUDA 12 allows. A kernel's own arguments cost no load, so all go there if they fit.
 const MAX_ARGUMENT_BYTES: usize = 4096;
@@ -117,9 +117,9 @@ impl Bindings {
             }
             Op::Within(_) => self.expr(&args[0]),
             Op::RowNumber => "some(args.rows_before + at.row)".into(),
-            Op::Row(Variable(row)) if nullable => format!("unless_missing(row{row})"),
-            Op::Row(Variable(row)) => format!("some(row{row})"),
-            Op::Lambda(Variable(row)) => {
+            Op::Row(RowVariable(row)) if nullable => format!("unless_missing(row{row})"),
+            Op::Row(RowVariable(row)) => format!("some(row{row})"),
+            Op::Lambda(RowVariable(row)) => {
                 format!("[&](u32 row{row}) {{ return {}; }}", self.expr(&args[0]))
             }
             Op::Uploaded(column) => format!("decode<{ty}>(args.chunk, {column}, at.row)"),

@@ -5,7 +5,7 @@ use std::mem;
 
 use super::expr::{Bindings, is_cheap};
 use crate::device::Gpu;
-use crate::ir::{Expr, Literal, Pipeline, Scalar, Step, Variable};
+use crate::ir::{Expr, Literal, Pipeline, RowVariable, Scalar, Step};
 
 pub struct Kernel {
     pub source: String,
@@ -148,7 +148,7 @@ impl Writer {
         self.open("const auto select = [&](Candidates& candidates) {");
         self.count(0, true);
         for (earlier, &(index, test)) in tests.iter().enumerate() {
-            let test = self.bindings.expr(&Variable::SOURCE.lambda(test.clone()));
+            let test = self.bindings.expr(&RowVariable::SOURCE.lambda(test.clone()));
             self.line(format!("candidates.keep({test});"));
             if earlier == index {
                 self.count(index + 1, true);
@@ -198,7 +198,7 @@ impl Writer {
                 let call = self.bindings.expr(call);
                 self.line(format!("{call};"));
             }
-            Step::Probe { row: Variable(row), candidates, accepts, outer } => {
+            Step::Probe { row: RowVariable(row), candidates, accepts, outer } => {
                 let candidates = self.bindings.expr(candidates);
                 let accepts = self.bindings.expr(accepts);
                 self.line(format!("const auto accepts{row} = {accepts};"));

@@ -21,7 +21,7 @@ struct Inner {
     /// Set if the stream is a caller's, and not from the pool.
     owner: Option<Arc<CudaStream>>,
     permit: Option<AdmissionPermit>,
-    working_bytes: usize,
+    working_memory: usize,
     peak_memory: AtomicUsize,
     overflow: HostOverflow,
 }
@@ -65,14 +65,14 @@ impl Stream {
             let idle = gpu.0.idle_streams.lock().pop();
             idle.map_or_else(|| gpu.0.backend.create_stream(), Ok)?
         };
-        let (gpu, working_bytes) = (gpu.clone(), gpu.budget().working_bytes());
+        let (gpu, working_memory) = (gpu.clone(), gpu.budget().working_memory());
         let (peak_memory, overflow) = Default::default();
-        Ok(Self(Arc::new(Inner { gpu, id, owner, permit, working_bytes, peak_memory, overflow })))
+        Ok(Self(Arc::new(Inner { gpu, id, owner, permit, working_memory, peak_memory, overflow })))
     }
 
     /// The most for one launch, or for one batch of spilled rows. It never changes.
-    pub fn working_bytes(&self) -> usize {
-        self.0.working_bytes
+    pub fn working_memory(&self) -> usize {
+        self.0.working_memory
     }
 
     pub fn overflowed_bytes(&self) -> usize {

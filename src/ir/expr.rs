@@ -37,9 +37,9 @@ pub enum Op {
     /// How many rows of the source came before this one.
     RowNumber,
     /// A 32-bit row number: the source's, a match's, or a lambda's parameter.
-    Row(Variable),
+    Row(RowVariable),
     /// Its argument, as a function of this row.
-    Lambda(Variable),
+    Lambda(RowVariable),
     /// A column of the source chunk.
     Uploaded(usize),
     /// These two read the row that their argument numbers.
@@ -64,9 +64,9 @@ pub type ScratchId = usize;
 
 /// Names a row in a kernel.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Variable(pub usize);
+pub struct RowVariable(pub usize);
 
-impl Variable {
+impl RowVariable {
     pub const SOURCE: Self = Self(0);
 
     pub fn row(self) -> Expr {
@@ -139,6 +139,10 @@ impl Expr {
 
     pub fn count(count: usize) -> Self {
         Self::number(Type::U32, count as i128)
+    }
+
+    pub fn u64(number: u64) -> Self {
+        Self::number(Type::U64, number.into())
     }
 
     pub fn float(value: f64) -> Self {
@@ -222,7 +226,7 @@ impl Expr {
 
     /// This expression, evaluated on `row` instead of the source's row.
     pub fn at(&self, row: &Self) -> Self {
-        self.replace(&mut |part| (part.op == Op::Row(Variable::SOURCE)).then(|| row.clone()))
+        self.replace(&mut |part| (part.op == Op::Row(RowVariable::SOURCE)).then(|| row.clone()))
     }
 
     /// Replaces the outermost parts for which `replacement` has one.
@@ -273,7 +277,7 @@ impl Expr {
     /// Whether it depends on nothing that a pipeline's steps give.
     pub fn is_of_source_row(&self) -> bool {
         !self.any(&mut |part| match part.op {
-            Op::Row(variable) => variable != Variable::SOURCE,
+            Op::Row(variable) => variable != RowVariable::SOURCE,
             Op::Computed(_) | Op::Uploaded(_) | Op::RowNumber | Op::Lambda(_) => true,
             _ => false,
         })

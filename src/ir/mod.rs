@@ -10,7 +10,7 @@ mod program;
 mod properties;
 mod scan;
 
-pub use expr::{Expr, Op, ScratchId, StageId, Variable, intern};
+pub use expr::{Expr, Op, RowVariable, ScratchId, StageId, intern};
 pub(crate) use function::device_functions;
 pub use function::{
     CONVERT, DEVICE_FUNCTIONS, EQUAL, Function, LESS, Nulls, Ranges, Rewrite, Selectivity,

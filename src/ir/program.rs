@@ -2,14 +2,14 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::expr::{Expr, Op, StageId, Variable};
+use super::expr::{Expr, Op, RowVariable, StageId};
 use super::properties::ValueProperties;
 use crate::column::Type;
 
 #[derive(Default)]
 pub struct Program {
     /// Runs first, and only for its effects.
-    pub prelude: Option<Stage>,
+    pub dictionary_filters: Option<Stage>,
     pub stages: Vec<Stage>,
     pub scratch: Vec<Scratch>,
     /// The bytes of its perfect hash tables. They cannot spill, so a run waits until they fit.
@@ -18,7 +18,7 @@ pub struct Program {
 
 impl Program {
     pub fn all_stages(&self) -> impl Iterator<Item = &Stage> {
-        self.prelude.iter().chain(&self.stages)
+        self.dictionary_filters.iter().chain(&self.stages)
     }
 
     /// The numbers of the host's inputs, in the order that it reads them.
@@ -187,7 +187,7 @@ pub enum Step {
     Expand(Vec<u64>),
     /// Repeats the later steps for each of the `candidates` that the lambda `accepts`.
     Probe {
-        row: Variable,
+        row: RowVariable,
         candidates: Expr,
         accepts: Expr,
         outer: bool,

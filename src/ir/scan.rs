@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::expr::{Expr, Op, Variable};
+use super::expr::{Expr, Op, RowVariable};
 use super::program::Source;
 use super::properties::Interval;
 use crate::column::{Encoding, ResidentColumn, Statistics, Type};
@@ -48,7 +48,7 @@ impl Scan {
 }
 
 pub fn source_row(rows: usize) -> Expr {
-    Expr::known(Type::U32, Op::Row(Variable::SOURCE), Some(Interval::below(rows)), false)
+    Expr::known(Type::U32, Op::Row(RowVariable::SOURCE), Some(Interval::below(rows)), false)
 }
 
 fn fetch(column: &Arc<ResidentColumn>, row: Expr) -> Expr {

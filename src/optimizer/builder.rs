@@ -2,7 +2,7 @@
 
 use crate::column::Type;
 use crate::ir::{
-    Expr, Op, PipelineStage, Program, Scratch, Stage, StageId, ValueProperties, Variable,
+    Expr, Op, PipelineStage, Program, RowVariable, Scratch, Stage, StageId, ValueProperties,
     bitmap_bytes,
 };
 
@@ -39,7 +39,7 @@ impl ProgramBuilder {
     pub fn read(&self, stage: StageId) -> Vec<Expr> {
         let read = |(column, &(ty, ValueProperties { range, nullable, .. }))| {
             let stored = Op::Stored { stage, column, nullable };
-            Expr::new(ty, stored, [Variable::SOURCE.row()]).within(range)
+            Expr::new(ty, stored, [RowVariable::SOURCE.row()]).within(range)
         };
         self.program.stages[stage].columns().iter().enumerate().map(read).collect()
     }
@@ -54,8 +54,8 @@ impl ProgramBuilder {
         self.new_scratch(bitmap_bytes(bits), Some(0))
     }
 
-    pub fn new_variable(&mut self) -> Variable {
+    pub fn new_variable(&mut self) -> RowVariable {
         self.variables += 1;
-        Variable(self.variables)
+        RowVariable(self.variables)
     }
 }

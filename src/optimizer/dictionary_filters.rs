@@ -37,7 +37,8 @@ pub fn precompute_dictionary_filters(builder: &mut ProgramBuilder) {
         let put = Expr::call(&PUT, Type::Bool, [array, entry.clone(), test.at(&entry)]);
         pipeline.steps.push(Step::Effect(put));
     }
-    builder.program.prelude = Some(Stage::Pipelines(Pipelines::from(pipeline).into_effects()));
+    builder.program.dictionary_filters =
+        Some(Stage::Pipelines(Pipelines::from(pipeline).into_effects()));
 }
 
 /// The entries and the code, if `expr` is a test that is NULL exactly if that one code is.

@@ -6,7 +6,7 @@ use super::builder::ProgramBuilder;
 use crate::column::{ResidentColumn, Type};
 use crate::functions::arithmetic::{ADD, MULTIPLY, SUBTRACT};
 use crate::functions::intrinsics::{BIT_FIELD, OFFSET_WITHIN, has_bit, set_bit};
-use crate::ir::{Expr, Interval, Op, Source, Variable};
+use crate::ir::{Expr, Interval, Op, RowVariable, Source};
 
 /// The type in which a value with this range is stored. A computed value is narrowed less than a
 /// cached one: a literal may change its range, and should seldom change a kernel.
@@ -24,7 +24,7 @@ pub fn stored_type(ty: Type, range: Option<Interval>, is_resident: bool) -> Type
 pub fn sorted_column(source: Source, key: &Expr) -> Option<(&Arc<ResidentColumn>, usize)> {
     let Op::Fetch(column) = &key.op else { return None };
     let is_scanned =
-        key.args[0].op == Op::Row(Variable::SOURCE) && source == Source::Table(column.rows);
+        key.args[0].op == Op::Row(RowVariable::SOURCE) && source == Source::Table(column.rows);
     let has_offsets = key.properties.range?.spread() <= u64::MAX.into();
     (is_scanned && has_offsets && column.rows > 0)
         .then_some((column, column.statistics.longest_run?))
@@ -56,10 +56,6 @@ struct Field {
     bits: u32,
 }
 
-pub fn word(number: u64) -> Expr {
-    Expr::number(Type::U64, number.into())
-}
-
 impl Packing {
     /// `None` if the keys need more than 64 bits.
     pub fn of(keys: &[Expr], holds_nulls: bool) -> Option<Self> {
@@ -82,10 +78,10 @@ impl Packing {
 
     pub fn pack(&self, keys: &[Expr]) -> Expr {
         self.combine(keys, |field, key| {
-            let wrapped = [key.clone().converted(Type::U64), word(field.range.min as u64)];
+            let wrapped = [key.clone().converted(Type::U64), Expr::u64(field.range.min as u64)];
             let offset = Expr::call(&SUBTRACT, Type::U64, wrapped);
             match field.null {
-                Some(null) => offset.if_else(key.is_not_null(), word(null)),
+                Some(null) => offset.if_else(key.is_not_null(), Expr::u64(null)),
                 None => offset,
             }
         })
@@ -98,24 +94,20 @@ impl Packing {
 
     fn combine(&self, keys: &[Expr], offset: impl Fn(&Field, Expr) -> Expr) -> Expr {
         let placed = self.fields.iter().zip(keys).enumerate().map(|(at, (field, key))| {
-            let offset = offset(field, key.clone());
-            if at == 0 {
-                offset
-            } else {
-                Expr::call(&MULTIPLY, Type::U64, [offset, word(1 << field.shift)])
-            }
+            let (offset, scale) = (offset(field, key.clone()), || Expr::u64(1 << field.shift));
+            if at == 0 { offset } else { Expr::call(&MULTIPLY, Type::U64, [offset, scale()]) }
         });
-        placed.reduce(|sum, next| Expr::call(&ADD, Type::U64, [sum, next])).unwrap_or(word(0))
+        placed.reduce(|sum, next| Expr::call(&ADD, Type::U64, [sum, next])).unwrap_or(Expr::u64(0))
     }
 
     pub fn unpack(&self, packed: &Expr) -> Vec<Expr> {
         let unpack = |field: &Field| {
             let mask = u64::MAX.checked_shr(u64::BITS - field.bits).unwrap_or(0);
-            let operands = [packed.clone(), word(field.shift.into()), word(mask)];
+            let operands = [packed.clone(), Expr::u64(field.shift.into()), Expr::u64(mask)];
             let offset = Expr::call(&BIT_FIELD, Type::U64, operands);
             let key = key_at(field.ty, offset.clone(), field.range);
             match field.null {
-                Some(null) => key.only_if(offset.less_than(word(null))),
+                Some(null) => key.only_if(offset.less_than(Expr::u64(null))),
                 None => key,
             }
         };

@@ -12,7 +12,7 @@ use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 
 use super::expr::MAX_TERMS;
-use super::physical::skip_exchanges;
+use super::physical::skip_exchanges_and_sorts;
 use crate::functions::{Supported, refuse};
 use crate::operators::PlanRef;
 
@@ -59,7 +59,8 @@ impl TooLarge {
                 found.0.push(Arc::clone(plan));
                 fused = 0;
             }
-            open.extend(plan.children().into_iter().map(|child| (skip_exchanges(child), fused)));
+            let inputs = plan.children().into_iter().map(skip_exchanges_and_sorts);
+            open.extend(inputs.map(|input| (input, fused)));
         }
         found
     }

@@ -15,7 +15,7 @@ use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 
 use super::expr::Translator;
 use super::nodes::{GpuScanExec, as_gpu_node, region_tops};
-use super::physical::{files, partitions, skip_exchanges};
+use super::physical::{files, partitions, skip_exchanges_and_sorts};
 use crate::Gpu;
 use crate::device::CORES;
 use crate::functions::{Supported, refuse};
@@ -74,7 +74,7 @@ pub fn check(gpu: &Gpu, original: &PlanRef, rewritten: &PlanRef) -> Supported<()
 /// uploading the rows that would be dropped.
 pub fn is_better_on_cpu(plan: &PlanRef) -> bool {
     let filter = plan.downcast_ref::<FilterExec>();
-    filter.is_some_and(|filter| files(skip_exchanges(filter.input()).as_ref()).is_some())
+    filter.is_some_and(|filter| files(skip_exchanges_and_sorts(filter.input()).as_ref()).is_some())
 }
 
 struct CostModel<'a> {

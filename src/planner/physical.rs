@@ -55,7 +55,7 @@ pub fn is_exchange(plan: &PlanRef) -> bool {
 }
 
 /// The first plan at or below `plan` that does more than move rows about.
-pub fn skip_exchanges(mut plan: &PlanRef) -> &PlanRef {
+pub fn skip_exchanges_and_sorts(mut plan: &PlanRef) -> &PlanRef {
     while (is_exchange(plan) || plan.is::<SortExec>()) && plan.fetch().is_none() {
         plan = plan.children()[0];
     }

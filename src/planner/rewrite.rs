@@ -17,7 +17,7 @@ use super::host_columns::Translated;
 use super::kernel_size::TooLarge;
 use super::nodes::{as_gpu_node, gpu_plan};
 use super::physical::{
-    check_bounded_inputs, is_offloadable, plan_may_fail, skip_exchanges, skip_round_robin,
+    check_bounded_inputs, is_offloadable, plan_may_fail, skip_exchanges_and_sorts, skip_round_robin,
 };
 use super::required_properties::{RequiredProperties, gpu_properties};
 use super::{aggregate, join, offload_cost, row_operators, short_circuit};
@@ -118,7 +118,7 @@ impl Rewriter<'_> {
     /// Rewrites a GPU operator's input: drops its exchanges, and fuses its filters and projections.
     fn fuse_below(&mut self, plan: &PlanRef, keeps_order: bool) -> Result<PlanRef> {
         let keeps_order = keeps_order && !plan.is::<CoalescePartitionsExec>();
-        let plan = if keeps_order { plan } else { skip_exchanges(plan) };
+        let plan = if keeps_order { plan } else { skip_exchanges_and_sorts(plan) };
         let stays = self.config.mode == GpuMode::Auto && offload_cost::is_better_on_cpu(plan);
         if !stays && let Some(operator) = row_operators::translate(plan, &self.too_large) {
             let input = self.fuse_below(plan.children()[0], keeps_order)?;

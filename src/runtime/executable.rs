@@ -65,7 +65,7 @@ impl Executable {
             if let StageResult::OnDevice(relation) = &result {
                 log::debug!("stage {index} left {} rows in {:?}", relation.len, start.elapsed());
             }
-            if index > 0 || self.program.prelude.is_none() {
+            if index > 0 || self.program.dictionary_filters.is_none() {
                 run.push_result(result);
             }
 

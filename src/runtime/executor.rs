@@ -32,7 +32,7 @@ pub fn fill<'s>(
         // SAFETY: the kernel is this sink's.
         let mut state = unsafe { sink.open(run, kernel, limits) }?;
         execute_all(run, state.as_mut())?;
-        if state.status() != SinkStatus::Overflowed {
+        if state.status() != SinkStatus::NeedsRestart {
             return Ok(state);
         }
         limits.restarts += 1;
@@ -69,7 +69,7 @@ fn drain(
     source: &mut dyn Source,
     sink: &mut dyn SinkState,
 ) -> Result<Option<Morsel>> {
-    let spare_bytes = run.stream.gpu().budget().unreserved().max(run.stream.working_bytes());
+    let spare_bytes = run.stream.gpu().budget().unreserved().max(run.stream.working_memory());
     let mut launcher = Launcher::new(run, kernel)?;
     let shortest = sink.morsel_rows();
     let longest =

@@ -57,7 +57,7 @@ impl Work {
     }
 
     /// The addresses of the strings that will be freed once these rows have gone through.
-    pub fn transient(&self, run: &Run) -> Range<u64> {
+    pub fn transient_strings(&self, run: &Run) -> Range<u64> {
         if run.reads_spilled_batch { ANY_ADDRESS } else { self.chunk.clone() }
     }
 

@@ -85,7 +85,7 @@ impl Budget {
     }
 
     /// The most for one launch, or one batch of spilled rows, of a query that starts now.
-    pub fn working_bytes(&self) -> usize {
+    pub fn working_memory(&self) -> usize {
         self.free_bytes().clamp(self.reservation() / MAX_SHRINK_FACTOR, self.reservation()) / 2
     }
 
@@ -97,7 +97,7 @@ impl Budget {
 
     /// What a query may take for one purpose: all that is unreserved, or some of its reservation.
     pub fn available_to_query(&self) -> usize {
-        self.unreserved().max(self.working_bytes() / 2)
+        self.unreserved().max(self.working_memory() / 2)
     }
 
     pub fn out_of_memory(&self, requested: usize, in_use: usize) -> Error {

@@ -7,8 +7,8 @@ use crate::column::Type;
 use crate::functions::arithmetic::SUBTRACT;
 use crate::functions::intrinsics::{RUN_END, RUN_MAX, RUN_MIN, RUN_SUM};
 use crate::ir::{
-    Expr, GroupMethod, Grouping, Op, Pipeline, PipelineStage, Reduction, RowCounter, Sink, Source,
-    Step, Variable, source_row,
+    Expr, GroupMethod, Grouping, Op, Pipeline, PipelineStage, Reduction, RowCounter, RowVariable,
+    Sink, Source, Step, source_row,
 };
 use crate::optimizer::builder::ProgramBuilder;
 use crate::optimizer::keys::{Packing, offset_within, sorted_column};
@@ -109,7 +109,7 @@ fn accumulate(
         sink: Sink::Aggregate(state.lay_out(method, *soft_limit)),
     });
 
-    let (mut stored_keys, row) = (builder.read(stage), Variable::SOURCE.row());
+    let (mut stored_keys, row) = (builder.read(stage), RowVariable::SOURCE.row());
     let read =
         |column, ty| Expr::new(ty, Op::Stored { stage, column, nullable: false }, [row.clone()]);
     let reads = (stored_keys.len()..).zip(&state.reads).map(|(column, &(_, ty))| read(column, ty));
@@ -119,7 +119,7 @@ fn accumulate(
     let max_groups = if keys.is_empty() { 1 } else { max_groups.min(max_rows) };
     let mut groups = Pipeline::new(Source::Stage(stage), max_groups, Vec::new());
     if let Some(packing) = packing {
-        let vacant = Expr::number(Type::U64, u64::MAX.into());
+        let vacant = Expr::u64(u64::MAX);
         let (is_used, packed) = match rows {
             Some(rows) => {
                 (Expr::number(Type::I64, 0).less_than(rows.bind(&reads)), row.converted(Type::U64))

@@ -9,7 +9,7 @@ use crate::functions::intrinsics::{
 };
 use crate::ir::{
     EQUAL, Expr, Grouping, Join, JoinKind, Keep, KeyBounds, Pipeline, PrimitiveAggregate,
-    PublishBounds, Sink, Stage, Step, Variable,
+    PublishBounds, RowVariable, Sink, Stage, Step,
 };
 use crate::optimizer::builder::ProgramBuilder;
 
@@ -33,7 +33,7 @@ pub fn probe_side(
     } else {
         let marks = build.marks.as_ref().expect("a join that needs its build rows marks them");
         rest.order.clear();
-        Vec::from_iter(filter_or_mark(&mut rest, keep, has_bit(marks, Variable::SOURCE.row())))
+        Vec::from_iter(filter_or_mark(&mut rest, keep, has_bit(marks, RowVariable::SOURCE.row())))
     };
     if join.kind == JoinKind::NotIn {
         let operands = [build.hash_table(), build.keys[0].clone()];

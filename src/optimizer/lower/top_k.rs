@@ -7,9 +7,9 @@ use super::pipelines::Pipelines;
 use crate::column::Type;
 use crate::functions::arithmetic::{ADD, MULTIPLY, SUBTRACT};
 use crate::functions::intrinsics::{GET, ORDINAL, RAISE_THRESHOLD, RECORD_RANK};
-use crate::ir::{Expr, Pipeline, Sink, SortKey, Source, TopK, Variable, source_row};
+use crate::ir::{Expr, Pipeline, RowVariable, Sink, SortKey, Source, TopK, source_row};
 use crate::optimizer::builder::ProgramBuilder;
-use crate::optimizer::keys::{Packing, word};
+use crate::optimizer::keys::Packing;
 
 /// With this many buckets for each row wanted, few of those rows share one.
 const BUCKETS_PER_ROW: usize = 8;
@@ -26,7 +26,7 @@ pub fn top_k(input: Pipelines, TopK { keys, k }: &TopK, builder: &mut ProgramBui
     let minima = builder.new_scratch(count * size_of::<u64>(), Some(u8::MAX));
     let threshold = builder.new_scratch(size_of::<u64>(), Some(0));
 
-    let operands = [minima.clone(), Expr::count(count), Variable::SOURCE.row(), rank.clone()];
+    let operands = [minima.clone(), Expr::count(count), RowVariable::SOURCE.row(), rank.clone()];
     let mut noted = input.clone().effect(&Expr::call(&RECORD_RANK, Type::Bool, operands));
     noted.0.iter_mut().for_each(|pipeline| pipeline.counters.clear());
     // Without its minima, every row passes.
@@ -42,13 +42,13 @@ pub fn top_k(input: Pipelines, TopK { keys, k }: &TopK, builder: &mut ProgramBui
     input.filter(&threshold.less_than(rank).not())
 }
 
-/// A word that is no greater for a row that sorts earlier: the leading keys side by side if their
+/// A `u64` that is no greater for a row that sorts earlier: the leading keys side by side if their
 /// ranges allow, and else what fits of the first.
 fn rank(keys: &[SortKey], columns: &[Expr]) -> Expr {
     let values: Vec<_> = keys.iter().map(|key| key.value.bind(columns)).collect();
     let directed = |SortKey { options, .. }: &SortKey, value: &Expr, ordinal: Expr, last: u64| {
-        let reversed = Expr::call(&SUBTRACT, Type::U64, [word(last), ordinal.clone()]);
-        let of_null = word(if options.nulls_first { 0 } else { last });
+        let reversed = Expr::call(&SUBTRACT, Type::U64, [Expr::u64(last), ordinal.clone()]);
+        let of_null = Expr::u64(if options.nulls_first { 0 } else { last });
         if options.descending { reversed } else { ordinal }.if_else(value.is_not_null(), of_null)
     };
 
@@ -60,8 +60,10 @@ fn rank(keys: &[SortKey], columns: &[Expr]) -> Expr {
             break;
         };
         let codes = packing.greatest + 3;
-        let ordinal = Expr::call(&ADD, Type::U64, [packing.pack(slice::from_ref(value)), word(1)]);
-        let earlier = Expr::call(&MULTIPLY, Type::U64, [packed.unwrap_or(word(0)), word(codes)]);
+        let ordinal =
+            Expr::call(&ADD, Type::U64, [packing.pack(slice::from_ref(value)), Expr::u64(1)]);
+        let earlier =
+            Expr::call(&MULTIPLY, Type::U64, [packed.unwrap_or(Expr::u64(0)), Expr::u64(codes)]);
         let own = directed(key, value, ordinal, codes - 1);
         packed = Some(Expr::call(&ADD, Type::U64, [earlier, own]));
         unused /= codes;

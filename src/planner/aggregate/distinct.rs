@@ -15,8 +15,7 @@ pub fn with_distinct(
     calls: &[AggregateCall],
     args: Vec<Arguments>,
 ) -> ([Node; 4], Vec<Vec<Expr>>) {
-    let is_pass =
-        |pass: usize| Expr::column(Type::U64, width).equals(Expr::number(Type::U64, pass as i128));
+    let is_pass = |pass: usize| Expr::column(Type::U64, width).equals(Expr::u64(pass as u64));
     let mut distinct = Vec::new();
     // DISTINCT in an aggregate tells the two zeros apart.
     let passes: Vec<_> = (calls.iter().zip(&args))

@@ -15,7 +15,7 @@ use datafusion::physical_plan::aggregates::{
 use super::expr::for_grouping;
 use super::host_columns::{HostColumns, Translated};
 use super::kernel_size::{KEYS_AND_CALLS, VARIANCES};
-use super::physical::{plan_may_fail, skip_exchanges};
+use super::physical::{plan_may_fail, skip_exchanges_and_sorts};
 use crate::column::Type;
 use crate::functions::{AggregateCall, Arguments, Supported, bind_aggregate, refuse};
 use crate::ir::{Expr, Grouping, Node};
@@ -26,7 +26,7 @@ use grouping_sets::with_grouping_sets;
 
 /// The partial aggregate that feeds `last` with nothing but exchanges between, or else `last`.
 pub fn first_step(last: &AggregateExec) -> &AggregateExec {
-    let below = skip_exchanges(last.input()).downcast_ref::<AggregateExec>();
+    let below = skip_exchanges_and_sorts(last.input()).downcast_ref::<AggregateExec>();
     let feeds_last = |first: &&AggregateExec| {
         last.mode().input_mode() == AggregateInputMode::Partial
             && *first.mode() == AggregateMode::Partial

@@ -61,10 +61,10 @@ impl Tree {
     }
 }
 
-fn batches(partition: &SpillPartition, row_bytes: usize, working_bytes: usize) -> Vec<Batch> {
+fn batches(partition: &SpillPartition, row_bytes: usize, memory: usize) -> Vec<Batch> {
     let (mut batches, mut last, mut bytes) = (Vec::new(), Batch::default(), 0);
     for size in &partition.sizes {
-        if bytes > 0 && bytes + size.bytes(row_bytes) > working_bytes {
+        if bytes > 0 && bytes + size.bytes(row_bytes) > memory {
             batches.push(mem::take(&mut last));
             bytes = 0;
         }
@@ -79,12 +79,12 @@ fn batches(partition: &SpillPartition, row_bytes: usize, working_bytes: usize) -
 impl Leaf {
     /// Whether partitioning both sides again moves fewer rows than sending these probe rows past
     /// every batch, or their two bitmaps would take over a quarter of a batch.
-    pub fn is_worth_repartitioning(&self, probe_rows: usize, working_bytes: usize) -> bool {
+    pub fn is_worth_repartitioning(&self, probe_rows: usize, memory: usize) -> bool {
         let repeated = (self.batches.len() - 1) * probe_rows;
         let cost = REPARTITION_COST * (self.partition.rows() + probe_rows);
         // Moving the rows would lose their bits.
         let has_matched =
             || self.batches.iter().flat_map(|batch| &batch.matched).any(|&bits| bits != 0);
-        repeated > cost.min(self.batches.len() * working_bytes) && !self.is_skewed && !has_matched()
+        repeated > cost.min(self.batches.len() * memory) && !self.is_skewed && !has_matched()
     }
 }

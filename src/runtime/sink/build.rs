@@ -102,14 +102,14 @@ impl BuildState {
 impl SinkState for BuildState {
     unsafe fn consume(&mut self, launcher: &mut Launcher, work: Work) -> Result<Option<Work>> {
         self.spill_if_outgrown(launcher.run.context, work.len())?;
-        let (first_new, transient) = (self.rows.len(), work.transient(launcher.run));
+        let (first_new, strings) = (self.rows.len(), work.transient_strings(launcher.run));
         // SAFETY: the caller's promise.
         let rest = unsafe { self.rows.append(launcher, work) }?;
         if let Some(partitioner) = &mut self.partitioner {
             self.rows.spill(launcher.run.context, 0..self.rows.len(), partitioner)?;
             self.rows.clear_for_more()?;
         } else {
-            self.rows.copy_strings(first_new, &transient)?;
+            self.rows.copy_strings(first_new, &strings)?;
         }
         Ok(rest)
     }
@@ -127,7 +127,7 @@ impl SinkState for BuildState {
         let row_bytes = self.rows.store.row_bytes() + INDEX_BYTES;
         Ok(StageResult::SpilledBuild(SpilledBuild {
             has_key: partitions.iter().any(|partition| partition.has_key),
-            trees: Tree::of(partitions, row_bytes, run.stream.working_bytes()),
+            trees: Tree::of(partitions, row_bytes, run.stream.working_memory()),
             flags: Buffer::zeroed::<ProbeFlags>(&run.stream)?,
             row_bytes,
         }))

@@ -2,7 +2,7 @@
 
 use datafusion::error::Result;
 
-use super::row_buffer::{BUFFERS_PER_BATCH, RowBuffer};
+use super::row_buffer::{BUFFERS_PER_SPILL_BATCH, RowBuffer};
 use crate::codegen::{Kernel, SinkCode, generate};
 use crate::device::{Buffer, Gpu, Stream};
 use crate::ir::Pipeline;
@@ -105,11 +105,11 @@ pub enum SinkStatus {
     /// More input would be wasted.
     Finished,
     /// It has lost rows, so the stage must start again with a larger one.
-    Overflowed,
+    NeedsRestart,
 }
 
-/// A stage this many times smaller than a batch is not worth spilling.
-const SMALL_STAGES_PER_BATCH: usize = 16;
+/// A stage this many times smaller than a batch of spilled rows is not worth spilling.
+const SMALL_STAGES_PER_SPILL_BATCH: usize = 16;
 
 #[derive(Clone, Copy)]
 pub struct SinkLimits {
@@ -127,13 +127,13 @@ impl SinkLimits {
         Self { guaranteed_bytes: usize::MAX, max_rows: usize::MAX, restarts: 0, level: 0 };
 
     pub fn for_stage(stream: &Stream) -> Self {
-        let guaranteed_bytes = stream.working_bytes() / SMALL_STAGES_PER_BATCH;
+        let guaranteed_bytes = stream.working_memory() / SMALL_STAGES_PER_SPILL_BATCH;
         Self { guaranteed_bytes, ..Self::UNLIMITED }
     }
 
     /// For the groups of one spill partition.
     pub fn for_partition(stream: &Stream, rows: usize, level: u32) -> Self {
-        let guaranteed_bytes = stream.working_bytes() / BUFFERS_PER_BATCH;
+        let guaranteed_bytes = stream.working_memory() / BUFFERS_PER_SPILL_BATCH;
         Self { guaranteed_bytes, max_rows: rows, restarts: 0, level }
     }
 }

@@ -33,10 +33,10 @@ struct MaterializeState(RowBuffer);
 
 impl SinkState for MaterializeState {
     unsafe fn consume(&mut self, launcher: &mut Launcher, work: Work) -> Result<Option<Work>> {
-        let (first_new, transient) = (self.0.len(), work.transient(launcher.run));
+        let (first_new, strings) = (self.0.len(), work.transient_strings(launcher.run));
         // SAFETY: the caller's promise.
         let rest = unsafe { self.0.append(launcher, work) }?;
-        self.0.copy_strings(first_new, &transient)?;
+        self.0.copy_strings(first_new, &strings)?;
         Ok(rest)
     }
 

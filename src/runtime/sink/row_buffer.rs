@@ -16,8 +16,8 @@ use crate::runtime::launcher::{Launcher, SinkLaunch, Work, plain_grid};
 use crate::runtime::partition::Partitioner;
 use crate::runtime::run::Relation;
 
-/// A buffer's growth, or a partition's groups, take no more than the working bytes over this.
-pub const BUFFERS_PER_BATCH: usize = 4;
+/// A buffer's growth, or a partition's groups, take no more than the working memory over this.
+pub const BUFFERS_PER_SPILL_BATCH: usize = 4;
 /// Fewer rows than a chunk's over this are not worth pinned memory, or a job of their own.
 const SMALL_SPILLS_PER_CHUNK: usize = 8;
 
@@ -73,7 +73,7 @@ impl RowBuffer {
 
     /// The most rows that it makes room for at once.
     pub fn buffer_rows(&self) -> usize {
-        let rows = self.stream.working_bytes() / BUFFERS_PER_BATCH / self.row_bytes();
+        let rows = self.stream.working_memory() / BUFFERS_PER_SPILL_BATCH / self.row_bytes();
         rows.clamp(1, self.stream.gpu().properties().buffer_rows)
     }
 

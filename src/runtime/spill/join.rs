@@ -20,7 +20,7 @@ use crate::runtime::partition::{
     FAN_OUT, Leaf, Partitioning, SpillPartition, SpilledBuild, Tree, repartition,
 };
 use crate::runtime::run::{Run, StageResult, Visit};
-use crate::runtime::sink::SinkStatus::{Finished, Overflowed};
+use crate::runtime::sink::SinkStatus::{Finished, NeedsRestart};
 use crate::runtime::sink::{self, BuildState, SinkLimits, SinkState};
 use crate::runtime::source;
 
@@ -69,18 +69,18 @@ impl GraceJoin<'_> {
         trees: &mut [Tree],
         probes: Vec<SpillPartition>,
     ) -> Result<()> {
-        let working_bytes = run.stream.working_bytes().max(1);
+        let working_memory = run.stream.working_memory().max(1);
         for (tree, probe) in trees.iter_mut().zip(probes) {
-            if probe.rows() == 0 || matches!(self.sink.status(), Finished | Overflowed) {
+            if probe.rows() == 0 || matches!(self.sink.status(), Finished | NeedsRestart) {
                 continue;
             }
-            if matches!(tree, Tree::Leaf(leaf) if leaf.is_worth_repartitioning(probe.rows(), working_bytes))
+            if matches!(tree, Tree::Leaf(leaf) if leaf.is_worth_repartitioning(probe.rows(), working_memory))
                 && let Tree::Leaf(leaf) = mem::replace(tree, Tree::Split(Vec::new()))
             {
                 let count = (leaf.batches.len() + 1).min(FAN_OUT);
                 let partitioning = Partitioning::Hash { level: leaf.partition.level };
                 let smaller = repartition(run.context, leaf.partition, count, partitioning)?;
-                *tree = Tree::Split(Tree::of(smaller, self.row_bytes, working_bytes));
+                *tree = Tree::Split(Tree::of(smaller, self.row_bytes, working_memory));
             }
             match tree {
                 Tree::Leaf(leaf) => self.join_leaf(run, leaf, &probe)?,

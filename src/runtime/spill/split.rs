@@ -3,7 +3,7 @@
 use crate::column::Type;
 use crate::functions::intrinsics::HASHED_ROWS;
 use crate::ir::{
-    Expr, Op, Pipeline, RowCounter, Source, StageId, Step, ValueProperties, Variable, intern,
+    Expr, Op, Pipeline, RowCounter, RowVariable, Source, StageId, Step, ValueProperties, intern,
 };
 
 pub struct Split {
@@ -47,7 +47,7 @@ impl Split {
         };
         let is_late = &mut |expr: &Expr| match expr.op {
             Op::Computed(step) => step >= first,
-            Op::Row(variable) => variable != Variable::SOURCE && !is_probed_early(variable),
+            Op::Row(variable) => variable != RowVariable::SOURCE && !is_probed_early(variable),
             _ => false,
         };
         // Another join's batch will have gone, so its columns are spilled too. Resident ones are read late.

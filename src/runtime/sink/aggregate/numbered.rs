@@ -81,13 +81,13 @@ impl SinkState for NumberedState<'_> {
             self.spilled = Some(self.partitioner(launcher.run.context, 1));
             return Ok(Some(work));
         }
-        let (first_new, transient) = (self.keys.len(), work.transient(launcher.run));
+        let (first_new, strings) = (self.keys.len(), work.transient_strings(launcher.run));
         let (grid, overshoot) = (self.grid(work.len()), self.overshoot(work.len()));
         self.keys.make_room(work.len().min(self.keys.buffer_rows()) + overshoot, 1 + overshoot)?;
         let limit = self.keys.store.capacity() - overshoot;
         // SAFETY: the caller's promise, and there is room for all that may pass the limit.
         let rest = unsafe { self.launch(launcher, work, grid, limit) }?;
-        self.keys.copy_strings(first_new, &transient)?;
+        self.keys.copy_strings(first_new, &strings)?;
         Ok(rest)
     }
 

@@ -95,7 +95,7 @@ impl Sink for Slots<'_> {
                 unreachable!("these groups have no slots")
             }
         };
-        let room = stream.gpu().budget().unreserved().max(stream.working_bytes());
+        let room = stream.gpu().budget().unreserved().max(stream.working_memory());
         if limits.restarts > 0 && (slots >= u32::MAX as usize || slots * state.bytes > room) {
             let partitioning = Partitioning::Hash { level: limits.level };
             return Ok(Box::new(NoRoom(Partitioner::new(run.context, FAN_OUT, partitioning))));
@@ -161,7 +161,7 @@ impl SinkState for SlotsState<'_> {
     }
 
     fn status(&self) -> SinkStatus {
-        if self.has_overflowed { SinkStatus::Overflowed } else { SinkStatus::NeedsInput }
+        if self.has_overflowed { SinkStatus::NeedsRestart } else { SinkStatus::NeedsInput }
     }
 
     fn finish(self: Box<Self>, _: &mut Run) -> Result<StageResult> {
