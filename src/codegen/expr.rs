@@ -71,7 +71,7 @@ impl Bindings {
         let fits = |ty| expr.properties.range.is_some_and(|range| range.fits(ty));
         match (expr.ty, &expr.op) {
             (_, Op::Lambda(_) | Op::Null) => text,
-            (Type::I64 | Type::I128, Op::Fetch(_)) if fits(Type::I32) => {
+            (Type::I64 | Type::I128, Op::Cached(_)) if fits(Type::I32) => {
                 format!("fits<i32>({text})")
             }
             (Type::I128, _) if fits(Type::I64) => format!("fits<i64>({text})"),
@@ -123,7 +123,7 @@ impl Bindings {
                 format!("[&](u32 row{row}) {{ return {}; }}", self.expr(&args[0]))
             }
             Op::Uploaded(column) => format!("decode<{ty}>(args.chunk, {column}, at.row)"),
-            Op::Fetch(column) => {
+            Op::Cached(column) => {
                 let index = intern(&mut self.resident, Arc::clone(column));
                 let (reader, row) = (column.reader().0, self.expr(&args[0]));
                 format!("{reader}(args.bound.resident[{index}], {row})")

@@ -69,15 +69,15 @@ pub fn bind_aggregate<'a>(
     Ok(call)
 }
 
-/// The error of the device function that reported this fault under its own name.
-pub fn error_for_fault(fault: u64) -> Option<ArrowError> {
-    let function = device_functions().find(|function| fault_of(function.name) == fault)?;
+/// The error of the device function that reported this error code, a hash of its name.
+pub fn error_for_code(code: u64) -> Option<ArrowError> {
+    let function = device_functions().find(|function| error_code(function.name) == code)?;
     function.error.map(|error| error())
 }
 
 /// The same hash as `fail` in `kernels/dfcuda/sql/value.cuh`.
-fn fault_of(name: &str) -> u64 {
-    name.bytes().fold(0, |fault, byte| fault.wrapping_mul(131).wrapping_add(byte.into()))
+fn error_code(name: &str) -> u64 {
+    name.bytes().fold(0, |code, byte| code.wrapping_mul(131).wrapping_add(byte.into()))
 }
 
 #[cfg(test)]
@@ -87,13 +87,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_device_function_has_a_fault_of_its_own_and_a_definition() {
+    fn each_device_function_has_an_error_code_of_its_own_and_a_definition() {
         let headers: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/headers.rs"));
-        let mut faults = HashSet::new();
+        let mut codes = HashSet::new();
         for Function { name, is_fallible, error, .. } in device_functions() {
             let is_in_headers = |text: &str| headers.iter().any(|header| header.1.contains(text));
             let status = if *is_fallible { "Status* status" } else { "" };
-            assert!(faults.insert(fault_of(name)), "{name} is listed twice");
+            assert!(codes.insert(error_code(name)), "{name} is listed twice");
             assert!(is_in_headers(&format!(" {name}({status}")), "{name} is not defined");
             assert_eq!(is_in_headers(&format!("(status, {name:?})")), error.is_some(), "{name}");
         }

@@ -43,7 +43,7 @@ pub enum Op {
     /// A column of the source chunk.
     Uploaded(usize),
     /// These two read the row that their argument numbers.
-    Fetch(Arc<ResidentColumn>),
+    Cached(Arc<ResidentColumn>),
     Stored {
         stage: StageId,
         column: usize,
@@ -269,7 +269,7 @@ impl Expr {
     pub fn is_trivial(&self) -> bool {
         let reads = match self.op {
             Op::Call(function) => function.is_trivial,
-            _ => matches!(self.op, Op::Fetch(_) | Op::Stored { .. } | Op::Within(_)),
+            _ => matches!(self.op, Op::Cached(_) | Op::Stored { .. } | Op::Within(_)),
         };
         self.args.is_empty() || reads && self.args.iter().all(Self::is_trivial)
     }
@@ -298,7 +298,7 @@ fn derive_properties(ty: Type, op: &Op, args: &[Expr]) -> ValueProperties {
         Op::And | Op::Or => (None, any_nullable),
         Op::Within(range) => (Some(*range), any_nullable),
         Op::Stored { nullable, .. } => (None, *nullable || any_nullable),
-        Op::Fetch(column) => {
+        Op::Cached(column) => {
             let range = column.statistics.range.as_ref().map(Interval::from);
             (range, column.statistics.nulls > 0 || any_nullable)
         }

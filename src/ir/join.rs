@@ -19,7 +19,7 @@ pub struct Join {
     /// First come the pairs with equal keys, in probe order, and among them the probe rows with no
     /// such pair if the kind needs those. Then come all the build rows, if it needs them. Both sides
     /// must come straight from the host.
-    pub lists_candidates: bool,
+    pub has_cpu_filter: bool,
     /// If not, it keeps its sides and its place among other joins.
     pub may_reorder: bool,
     pub bounds: Option<KeyBounds>,
@@ -81,12 +81,12 @@ impl JoinLayout {
 
 impl Join {
     pub fn layout(&self) -> JoinLayout {
-        if self.lists_candidates { JoinLayout::CANDIDATES } else { self.kind.layout() }
+        if self.has_cpu_filter { JoinLayout::CANDIDATES } else { self.kind.layout() }
     }
 
     /// Whether it is an ordinary equi-join, whose row order and sides nothing outside relies on.
     pub fn is_plain(&self) -> bool {
-        !(self.nulls_match || self.keeps_order || self.lists_candidates)
+        !(self.nulls_match || self.keeps_order || self.has_cpu_filter)
             && self.kind != JoinKind::NotIn
             && self.bounds.is_none()
     }

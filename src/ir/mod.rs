@@ -20,7 +20,7 @@ pub use literal::{Literal, Scalar};
 pub use plan::{Grouping, Node, Plan, PrimitiveAggregate, SortKey, TopK};
 pub use program::{
     Accumulator, GroupMethod, INDEX_BYTES, Pipeline, PipelineStage, Program, PublishBounds,
-    Reduction, RowCounter, Scratch, Sink, Source, Stage, State, Step, bitmap_bytes,
+    Reduction, RowCounter, Scratch, Sink, Source, Stage, StateLayout, Step, bitmap_bytes,
 };
 pub use properties::{Interval, ValueProperties};
 pub use scan::{Scan, source_row};

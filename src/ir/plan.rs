@@ -12,7 +12,7 @@ use crate::column::Type;
 pub struct Plan {
     pub node: Node,
     pub inputs: Vec<Plan>,
-    /// The numbers of the operators whose output rows are counted here, for `EXPLAIN ANALYZE`.
+    /// The ids of the operators whose output rows are counted here, for `EXPLAIN ANALYZE`.
     pub counted: Vec<usize>,
 }
 

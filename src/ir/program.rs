@@ -152,10 +152,10 @@ pub enum Source {
     Host(usize),
     /// An earlier stage's rows, groups or slots.
     Stage(StageId),
-    /// The rows of resident columns. Any expression that cannot fail is safe on all of them.
-    Table(usize),
+    /// This many rows of cached columns. Any expression that cannot fail is safe on all of them.
+    Cached(usize),
     /// This many rows with no columns.
-    Rows(usize),
+    Range(usize),
     /// Chunks of rows that had no room on the device.
     Spilled,
 }
@@ -165,15 +165,15 @@ impl Source {
     /// Except on a table, a filter may be safe only on the rows that the first lets through.
     pub fn speculative_filters(self) -> usize {
         match self {
-            Self::Table(_) => usize::MAX,
-            Self::Stage(_) | Self::Rows(_) => 1,
+            Self::Cached(_) => usize::MAX,
+            Self::Stage(_) | Self::Range(_) => 1,
             Self::Host(_) | Self::Spilled => 0,
         }
     }
 
     /// Whether its rows pass through the device once, in chunks, and so cannot be read again.
     pub fn is_streamed(self) -> bool {
-        !matches!(self, Self::Stage(_) | Self::Table(_) | Self::Rows(_))
+        !matches!(self, Self::Stage(_) | Self::Cached(_) | Self::Range(_))
     }
 }
 
@@ -227,8 +227,8 @@ pub enum Sink {
     /// Rows are stored, and indexed by their last column: a packed key, or a hash.
     Build,
     /// The pipelines' columns are the keys, then the aggregates' arguments. The result's are
-    /// the stage's own, then [`State::columns`].
-    Aggregate(State),
+    /// the stage's own, then [`StateLayout::columns`].
+    Aggregate(StateLayout),
     /// The pipelines run only for their effects. Optional ones only save later work.
     Discard {
         is_optional: bool,
@@ -237,7 +237,7 @@ pub enum Sink {
 
 /// The accumulators of one group.
 #[derive(Clone)]
-pub struct State {
+pub struct StateLayout {
     pub method: GroupMethod,
     pub accumulators: Vec<Accumulator>,
     /// The byte offset of each value that later stages read.
@@ -254,9 +254,9 @@ pub struct State {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum GroupMethod {
     Single,
-    /// Groups are numbered as they come, and their keys are the sink's rows.
+    /// Groups get consecutive ids as they come, and their keys are the sink's rows.
     Numbered,
-    /// The packed key numbers one of this many slots.
+    /// The packed key is the index of one of this many slots.
     Direct(usize),
     /// The packed key is hashed to a slot. There are at most `max` groups, and `expected` is a
     /// guess below 2^32.
@@ -321,8 +321,8 @@ impl Display for Pipeline {
         match self.source {
             Source::Host(input) => write!(f, "input {input}"),
             Source::Stage(_) => f.write_str("stored rows"),
-            Source::Table(rows) => write!(f, "{rows} cached rows"),
-            Source::Rows(rows) => write!(f, "{rows} row numbers"),
+            Source::Cached(rows) => write!(f, "{rows} cached rows"),
+            Source::Range(rows) => write!(f, "{rows} row numbers"),
             Source::Spilled => f.write_str("spilled rows"),
         }?;
         self.steps.iter().filter_map(step_name).try_for_each(|name| write!(f, " -> {name}"))

@@ -38,7 +38,7 @@ impl Scan {
     ) -> Self {
         Self {
             name,
-            source: Source::Table(rows),
+            source: Source::Cached(rows),
             columns: columns.iter().map(|column| fetch(column, source_row(rows))).collect(),
             rows: Some(rows),
             statistics: Some(columns.iter().map(|column| column.statistics.clone()).collect()),
@@ -54,6 +54,6 @@ pub fn source_row(rows: usize) -> Expr {
 fn fetch(column: &Arc<ResidentColumn>, row: Expr) -> Expr {
     match &column.encoding {
         Encoding::Dictionary { codes, entries } => fetch(entries, fetch(codes, row)),
-        _ => Expr::new(column.ty, Op::Fetch(Arc::clone(column)), [row]),
+        _ => Expr::new(column.ty, Op::Cached(Arc::clone(column)), [row]),
     }
 }

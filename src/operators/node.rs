@@ -17,7 +17,7 @@ use super::region::{Input, PlanRef, Region};
 use super::region_plan::RegionPlan;
 use crate::Gpu;
 use crate::ir::{Node, Scan};
-use crate::runtime::{self, Connections};
+use crate::runtime::{self, RunInputs};
 
 /// Finds the node inside one of the types that `plan_nodes!` declares.
 type Downcast = fn(&dyn ExecutionPlan) -> Option<&Arc<GpuNode>>;
@@ -120,7 +120,7 @@ impl GpuNode {
         let mut unclaimed = self.unclaimed.lock();
         if unclaimed.iter().all(Option::is_none) {
             let executable = Arc::clone(&self.plan().executable);
-            let streams = runtime::start(executable, self.connections(), context)?;
+            let streams = runtime::start(executable, self.run_inputs(), context)?;
             *unclaimed = streams.into_iter().map(Some).collect();
         }
         unclaimed.get_mut(partition).and_then(Option::take).ok_or_else(|| {
@@ -130,7 +130,7 @@ impl GpuNode {
         })
     }
 
-    fn connections(&self) -> Connections {
+    fn run_inputs(&self) -> RunInputs {
         let (region, members) = (&self.region, self.region.post_order());
         let (gpu, query) = (region.gpu.clone(), self.plans.query.get().cloned());
         let other_sources = move || {
@@ -139,7 +139,7 @@ impl GpuNode {
             tops.flat_map(|top| top.kernel_sources()).collect()
         };
         let dynamic_filters = members.iter().flat_map(|member| &member.operator.dynamic_filter);
-        Connections {
+        RunInputs {
             inputs: region.host_inputs().into_iter().cloned().collect(),
             dynamic_filters: dynamic_filters.cloned().collect(),
             host_filter: region.operator.host_filter.clone(),

@@ -35,14 +35,14 @@ impl Region {
         self.operator.host_filter.is_none()
     }
 
-    pub fn is_repeatable(&self) -> bool {
+    pub fn is_rescannable(&self) -> bool {
         let starts_pipeline = |node: &Node| match node {
             Node::Scan(_) | Node::Aggregate(_) => true,
             Node::Join(join) => !join.kind.layout().has_probe,
             _ => false,
         };
         self.operator.nodes.iter().any(starts_pipeline)
-            || matches!(self.inputs.last(), Some(Input::Fused(input)) if input.is_repeatable())
+            || matches!(self.inputs.last(), Some(Input::Fused(input)) if input.is_rescannable())
     }
 
     /// The plans whose batches it uploads, from left to right.

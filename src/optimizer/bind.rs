@@ -81,7 +81,7 @@ fn scan_columns(scan: &Scan, columns: &mut Columns) -> Vec<Expr> {
         let distinct = statistics.map_or(DEFAULT_DISTINCT, |known| known.distinct as f64);
         let column = columns.add(read.ty, range, distinct);
         column.table_rows = scan.rows.map_or(distinct, |rows| rows as f64);
-        if let Op::Fetch(resident) = &read.op {
+        if let Op::Cached(resident) = &read.op {
             column.resident = Some(resident.clone());
         }
         column.expr.clone()

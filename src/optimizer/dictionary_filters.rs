@@ -31,7 +31,7 @@ pub fn precompute_dictionary_filters(builder: &mut ProgramBuilder) {
     let Some(rows) = tests.iter().map(|&(entries, _)| entries).max() else {
         return;
     };
-    let mut pipeline = Pipeline::new(Source::Rows(rows), rows as u64, Vec::new());
+    let mut pipeline = Pipeline::new(Source::Range(rows), rows as u64, Vec::new());
     for ((entries, test), array) in tests.into_iter().zip(arrays) {
         let entry = source_row(rows).only_if(source_row(rows).less_than(Expr::count(entries)));
         let put = Expr::call(&PUT, Type::Bool, [array, entry.clone(), test.at(&entry)]);
@@ -47,7 +47,7 @@ fn tested_entry(expr: &Expr) -> Option<(Arc<ResidentColumn>, Expr)> {
         return None;
     }
     let read = only_read(expr)?;
-    let Op::Fetch(entries) = &read.op else { return None };
+    let Op::Cached(entries) = &read.op else { return None };
     let is_dictionary = (1..=MAX_ENTRIES).contains(&entries.rows) && entries.statistics.nulls == 0;
     is_dictionary.then(|| (Arc::clone(entries), read.args[0].clone()))
 }
@@ -56,7 +56,7 @@ fn tested_entry(expr: &Expr) -> Option<(Arc<ResidentColumn>, Expr)> {
 fn only_read(expr: &Expr) -> Option<&Expr> {
     let is_constant = |arg: &&Expr| matches!(arg.op, Op::Literal(_)) && !arg.properties.nullable;
     let takes_constants = match &expr.op {
-        Op::Fetch(_) => return (expr.ty == Type::Text).then_some(expr),
+        Op::Cached(_) => return (expr.ty == Type::Text).then_some(expr),
         Op::Call(function) if function.nulls == Nulls::Strict => true,
         Op::InList(list) if !list.contains(&Scalar::Null) => true,
         Op::And | Op::Or => false,

@@ -22,9 +22,9 @@ pub fn stored_type(ty: Type, range: Option<Interval>, is_resident: bool) -> Type
 /// The sorted column that `key` reads, and its longest run of equal values, if `source` is a scan
 /// of all of it.
 pub fn sorted_column(source: Source, key: &Expr) -> Option<(&Arc<ResidentColumn>, usize)> {
-    let Op::Fetch(column) = &key.op else { return None };
+    let Op::Cached(column) = &key.op else { return None };
     let is_scanned =
-        key.args[0].op == Op::Row(RowVariable::SOURCE) && source == Source::Table(column.rows);
+        key.args[0].op == Op::Row(RowVariable::SOURCE) && source == Source::Cached(column.rows);
     let has_offsets = key.properties.range?.spread() <= u64::MAX.into();
     (is_scanned && has_offsets && column.rows > 0)
         .then_some((column, column.statistics.longest_run?))

@@ -67,7 +67,7 @@ fn target(plan: &BoundPlan, input: usize, id: Id) -> Option<Id> {
             key.as_column()
                 .filter(|_| grouping.default_groups.is_empty() && grouping.soft_limit.is_none())
         }
-        Node::Join(Join { lists_candidates: true, .. }) => None,
+        Node::Join(Join { has_cpu_filter: true, .. }) => None,
         // The keys of a match are equal, so a filter on one holds for the other too.
         Node::Join(join) if join.is_inner() || join.semi_side().is_some() => {
             let mut keys = key_ids(join).map(<[Id; 2]>::from);

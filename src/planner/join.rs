@@ -56,7 +56,7 @@ pub fn translate(
         filter: on_device.unwrap_or_default(),
         nulls_match: exec.null_equality() == NullEquality::NullEqualsNull,
         keeps_order,
-        lists_candidates: host_filter.is_some(),
+        has_cpu_filter: host_filter.is_some(),
         // A limit may leave most of the probe side unread.
         may_reorder: may_reorder && exec.fetch().is_none(),
         bounds: None,
@@ -67,7 +67,7 @@ pub fn translate(
     let (build, probe): (Vec<_>, Vec<_>) = (own(0, left.width()), own(1, right.width()));
     let types = join.layout().arrange(build, probe, join.layout().added.iter().copied().map(Some));
     let columns = (0..).zip(types).filter_map(|(at, ty)| Some(Expr::column(ty?, at))).collect();
-    let output = select(columns, exec.projection.as_deref().filter(|_| !join.lists_candidates));
+    let output = select(columns, exec.projection.as_deref().filter(|_| !join.has_cpu_filter));
     let filter = exec.filter().map(|filter| Arc::clone(filter.expression()));
 
     let mut details = vec![
@@ -78,7 +78,7 @@ pub fn translate(
     details.extend(join.nulls_match.then(|| ("nulls_equal", Detail::text(true))));
     details.extend(keeps_order.then(|| ("keeps_order", Detail::text(true))));
     details.extend(exec.null_aware.then(|| ("null_aware", Detail::text(true))));
-    details.extend(join.lists_candidates.then(|| ("filter_on_cpu", Detail::text(true))));
+    details.extend(join.has_cpu_filter.then(|| ("filter_on_cpu", Detail::text(true))));
     let keys = exec.on().iter().flat_map(|(build, probe)| [build, probe]).cloned();
     let operator = Operator {
         host_filter: host_filter.map(|filter| HostFilter::new(exec, join.kind, filter).into()),

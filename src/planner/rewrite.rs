@@ -135,7 +135,7 @@ impl Rewriter<'_> {
     }
 
     fn add_top_k(&mut self, parent: &PlanRef, input: &PlanRef) -> PlanRef {
-        if fusable_region(input).is_some_and(Region::is_repeatable)
+        if fusable_region(input).is_some_and(Region::is_rescannable)
             && let Some(operator) = row_operators::top_k(parent)
         {
             let keeps_order = input.output_ordering().is_some();

@@ -103,7 +103,7 @@ fn drain(
         }
     }
     if launcher.run.reads_spilled_batch || unfinished.is_some() {
-        sink.own_strings()?;
+        sink.copy_strings()?;
     }
     let counts = launcher.counters()?;
     run.row_counts.extend(kernel.counted.iter().copied().zip(counts));

@@ -14,7 +14,7 @@ use crate::codegen::args::{self, PipelineArgs, SinkArgs, Status};
 use crate::column::{ANY_ADDRESS, Chunk};
 use crate::device::{Buffer, Grid, Module, Stream};
 use crate::error::Error;
-use crate::functions::error_for_fault;
+use crate::functions::error_for_code;
 
 pub const WARP_LANES: usize = 32;
 /// A block that must set up and flush local states should have this many rows for each thread.
@@ -221,7 +221,7 @@ fn fault(code: u64) -> Error {
         args::FAULT_PRECISION => ArrowError::InvalidArgumentError(
             "a value is too large for its decimal's precision".into(),
         ),
-        _ => match error_for_fault(code) {
+        _ => match error_for_code(code) {
             Some(error) => error,
             None => return Error::Device(format!("a kernel reported the unknown fault {code}")),
         },

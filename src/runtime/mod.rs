@@ -25,4 +25,4 @@ mod start;
 pub use executable::Executable;
 pub use host::{BoundedKey, DynamicFilter, task_failed};
 pub use host_filter::HostFilter;
-pub use start::{Connections, start};
+pub use start::{RunInputs, start};

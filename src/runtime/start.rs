@@ -40,7 +40,7 @@ fn spawn(mut job: Job) -> io::Result<()> {
 }
 
 /// What joins a run to the DataFusion plan around it.
-pub struct Connections {
+pub struct RunInputs {
     /// The CPU plans that the program reads, by input number.
     pub inputs: Vec<Arc<dyn ExecutionPlan>>,
     /// Those that the program publishes bounds to, by number.
@@ -57,20 +57,20 @@ pub struct Connections {
 /// Returns a stream for each output partition. Dropping them all cancels the run.
 pub fn start(
     executable: Arc<Executable>,
-    connections: Connections,
+    run_inputs: RunInputs,
     task: Arc<TaskContext>,
 ) -> Result<Vec<SendableRecordBatchStream>> {
-    let Connections { dynamic_filters, host_filter, properties, metrics, .. } = connections;
+    let RunInputs { dynamic_filters, host_filter, properties, metrics, .. } = run_inputs;
     dynamic_filters.iter().try_for_each(|filter| filter.withdraw())?;
     let batch_size = task.session_config().batch_size();
     let (finished, result) = oneshot::channel();
     let (output, streams) = Output::new(&properties, host_filter, &metrics, batch_size, result);
     let mut context = ExecutionContext {
         gpu: executable.gpu.clone(),
-        metrics: RegionMetrics::new(&metrics, connections.counted),
+        metrics: RegionMetrics::new(&metrics, run_inputs.counted),
         spill_storage: SpillStorage::new(Arc::clone(&task), &metrics),
         task,
-        inputs: connections.inputs.into_iter().map(Input::new).collect(),
+        inputs: run_inputs.inputs.into_iter().map(Input::new).collect(),
         reading_order: executable.program.host_inputs().collect(),
         dynamic_filters,
         output,
@@ -78,7 +78,7 @@ pub fn start(
     let runtime = Handle::try_current().map_err(|error| exec_datafusion_err!("{error}"))?;
     spawn(Box::new(move || {
         let _inside_runtime = runtime.enter();
-        let result = executable.run(&mut context, connections.other_sources);
+        let result = executable.run(&mut context, run_inputs.other_sources);
         // Whoever sees the streams end must find the memory given back.
         drop((context, executable));
         finished.send(result).ok();

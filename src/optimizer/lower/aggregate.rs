@@ -65,7 +65,7 @@ fn accumulate(
     let max_rows = input.max_rows().saturating_add(default_groups.len() as u64);
 
     // Slots give no count of their groups, and if they overflow the input must run again.
-    let suits_slots = input.is_repeatable()
+    let suits_slots = input.is_rescannable()
         && state.is_self_contained()
         && default_groups.is_empty()
         && soft_limit.is_none();
@@ -98,7 +98,7 @@ fn accumulate(
             key.properties = key.properties.or(value.properties);
         }
         let inputs = inputs.iter().map(|value| Expr::null(value.ty)).collect();
-        let default = Pipeline::new(Source::Rows(1), 1, default.clone());
+        let default = Pipeline::new(Source::Range(1), 1, default.clone());
         input.0.insert(0, Pipeline { inputs, ..default });
     }
     let columns =

@@ -11,7 +11,8 @@ use crate::functions::intrinsics::{
     INVERT_BITS, SQUARED_DEVIATIONS, TAG_HIGH, TAG_LOW, UNTAG, WEIGHTED, WEIGHTED_SQUARE,
 };
 use crate::ir::{
-    Accumulator, Expr, GroupMethod, Interval, Op, PrimitiveAggregate, Reduction, State, intern,
+    Accumulator, Expr, GroupMethod, Interval, Op, PrimitiveAggregate, Reduction, StateLayout,
+    intern,
 };
 
 /// A slot that is no larger than this never straddles two of the card's memory sectors.
@@ -197,7 +198,7 @@ impl StateBuilder {
     }
 
     /// Widest first, which aligns them all. A hashed key comes last, and so does its column.
-    pub fn lay_out(&self, method: GroupMethod, soft_limit: Option<usize>) -> State {
+    pub fn lay_out(&self, method: GroupMethod, soft_limit: Option<usize>) -> StateLayout {
         let unplaced = |&(reduction, _): &_| Accumulator { reduction, offset: 0 };
         let mut accumulators: Vec<_> = self.accumulators.iter().map(unplaced).collect();
         let mut by_width: Vec<_> = accumulators.iter_mut().collect();
@@ -216,7 +217,7 @@ impl StateBuilder {
         };
         let offset_of = |(at, offset): Field| accumulators[at].offset + offset;
         let reads = self.reads.iter().map(|&(field, _)| offset_of(field));
-        State {
+        StateLayout {
             method,
             columns: reads.chain(is_hashed.then_some(bytes - key_bytes)).collect(),
             texts: self.texts.iter().map(|fields| fields.map(offset_of)).collect(),

@@ -76,7 +76,7 @@ impl BuildSide {
             build.max_matches = 1;
         }
         build.marks = join.kind.needs_build_rows().then(|| match build.rows.source {
-            Source::Table(rows) | Source::Rows(rows) => builder.new_bitmap(rows),
+            Source::Cached(rows) | Source::Range(rows) => builder.new_bitmap(rows),
             _ => Expr::call(&MARKS_OF, Type::U64, [build.hash_table()]),
         });
         build
@@ -84,8 +84,7 @@ impl BuildSide {
 
     fn hash(mut input: Pipelines, width: usize, join: &Join, builder: &mut ProgramBuilder) -> Self {
         let key_count = join.build_keys.len();
-        if join.lists_candidates || join.keeps_order && matches!(join.kind, JoinKind::Pairs { .. })
-        {
+        if join.has_cpu_filter || join.keeps_order && matches!(join.kind, JoinKind::Pairs { .. }) {
             input.expose_order();
         }
         let keys = input.columns()[width..][..key_count].to_vec();
@@ -155,7 +154,7 @@ impl BuildSide {
         builder.add_stage(input.into_effects());
 
         let is_used = has_bit(&bitmap.bits, row);
-        let mut rows = Pipeline::new(Source::Rows(slots), max_rows, columns);
+        let mut rows = Pipeline::new(Source::Range(slots), max_rows, columns);
         rows.steps.push(Step::Filter(is_used.clone()));
         let index = Index::PerfectHash { key, bitmap };
         Self { rows, index, conditions: vec![is_used], keys, marks: None, max_matches: 1 }
@@ -229,7 +228,7 @@ impl BuildSide {
 
     pub fn row_range(&self) -> Option<Interval> {
         match self.rows.source {
-            Source::Table(rows) | Source::Rows(rows) => Some(Interval::below(rows)),
+            Source::Cached(rows) | Source::Range(rows) => Some(Interval::below(rows)),
             _ => Interval::of_type(Type::U32),
         }
     }

@@ -26,7 +26,7 @@ pub fn probe_side(
     // These pipelines scan the build side, once all probing is done.
     let mut rest = build.rows.clone();
     let columns = std::mem::take(&mut rest.columns);
-    let added = if join.lists_candidates {
+    let added = if join.has_cpu_filter {
         let number = rest.order[0].clone();
         rest.order.push(number.clone());
         vec![number, Expr::null(Type::U64)]
@@ -62,7 +62,7 @@ pub fn report_bounds(build: &BuildSide, bounds: &KeyBounds, builder: &mut Progra
 }
 
 fn probe(pipeline: &mut Pipeline, build: &BuildSide, join: &Join, builder: &mut ProgramBuilder) {
-    if !join.keeps_order && !join.lists_candidates {
+    if !join.keeps_order && !join.has_cpu_filter {
         pipeline.order.clear();
     }
     let keys = join.probe_keys.iter().map(|key| pipeline.compute(key.bind(&pipeline.columns)));
@@ -108,7 +108,7 @@ fn probe(pipeline: &mut Pipeline, build: &BuildSide, join: &Join, builder: &mut 
     if !pipeline.order.is_empty() {
         pipeline.order.extend(build.rows.order.iter().map(|number| number.at(&row)));
     }
-    let numbers = pipeline.order.iter().rev().filter(|_| join.lists_candidates).cloned();
+    let numbers = pipeline.order.iter().rev().filter(|_| join.has_cpu_filter).cloned();
     pipeline.columns = layout.arrange(build_columns(&row), pipeline.columns.clone(), numbers);
     let mark = |marks| Step::Effect(set_bit(marks, row.clone()));
     pipeline.steps.extend(build.marks.iter().map(mark));

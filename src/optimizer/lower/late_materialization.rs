@@ -71,7 +71,7 @@ fn store(column: &Column, late_rows: &[&Column], stored: &mut Vec<Column>) -> Ex
     if let Some((resident, row)) = &read
         && (late_rows.contains(&row) || ty == Type::Text && resident.statistics.is_unique)
     {
-        return Expr::new(ty, Op::Fetch(Arc::clone(resident)), [store(row, late_rows, stored)]);
+        return Expr::new(ty, Op::Cached(Arc::clone(resident)), [store(row, late_rows, stored)]);
     }
     let properties = column.iter().map(|value| value.properties).reduce(ValueProperties::or);
     let narrow = stored_type(ty, properties.and_then(|all| all.range), read.is_some());
@@ -81,11 +81,11 @@ fn store(column: &Column, late_rows: &[&Column], stored: &mut Vec<Column>) -> Ex
 
 /// The resident column and its row, if every pipeline reads that column or gives NULL.
 fn resident_read(column: &Column) -> Option<(Arc<ResidentColumn>, Column)> {
-    let Op::Fetch(resident) = &column.iter().find(|value| value.op != Op::Null)?.op else {
+    let Op::Cached(resident) = &column.iter().find(|value| value.op != Op::Null)?.op else {
         return None;
     };
     let row = |value: &Expr| match &value.op {
-        Op::Fetch(other) if other == resident => Some(value.args[0].clone()),
+        Op::Cached(other) if other == resident => Some(value.args[0].clone()),
         Op::Null => Some(Expr::null(Type::U32)),
         _ => None,
     };

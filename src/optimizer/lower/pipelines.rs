@@ -43,7 +43,7 @@ impl Pipelines {
         for pipeline in &mut self.0 {
             let compute = |expr: &Expr| match expr.bind(&pipeline.columns) {
                 // A cached string stays a fetch, so that a build side can store its row's number.
-                Expr { ty: Type::Text, op: op @ Op::Fetch(_), mut args, .. } => {
+                Expr { ty: Type::Text, op: op @ Op::Cached(_), mut args, .. } => {
                     Expr::new(Type::Text, op, [pipeline.compute(args.remove(0))])
                 }
                 expr => pipeline.compute(expr),
@@ -100,7 +100,7 @@ impl Pipelines {
         self.0.iter().fold(0, |sum, pipeline| sum.saturating_add(pipeline.max_rows))
     }
 
-    pub fn is_repeatable(&self) -> bool {
+    pub fn is_rescannable(&self) -> bool {
         !self.0.iter().any(|pipeline| pipeline.source.is_streamed())
     }
 

@@ -18,7 +18,7 @@ const MIN_BUCKETS: usize = 1024;
 /// Keeps the first k rows, and a few more. It runs `input` twice, so rows that stream from the
 /// host all pass.
 pub fn top_k(input: Pipelines, TopK { keys, k }: &TopK, builder: &mut ProgramBuilder) -> Pipelines {
-    if !input.is_repeatable() {
+    if !input.is_rescannable() {
         return input;
     }
     let rank = rank(keys, &input.columns());
@@ -32,7 +32,7 @@ pub fn top_k(input: Pipelines, TopK { keys, k }: &TopK, builder: &mut ProgramBui
     // Without its minima, every row passes.
     builder.add_stage(noted.project(&[]).into_stage(Sink::Discard { is_optional: true }));
 
-    let buckets = Pipelines::from(Pipeline::new(Source::Rows(count), count as u64, Vec::new()));
+    let buckets = Pipelines::from(Pipeline::new(Source::Range(count), count as u64, Vec::new()));
     let operands =
         [threshold.clone(), minima, Expr::count(count), source_row(count), Expr::count(*k)];
     let raise = Expr::call(&RAISE_THRESHOLD, Type::Bool, operands);

@@ -82,7 +82,7 @@ pub trait SinkState {
     }
 
     /// Copies the strings that its states point to into memory of its own.
-    fn own_strings(&mut self) -> Result<()> {
+    fn copy_strings(&mut self) -> Result<()> {
         Ok(())
     }
 

@@ -15,7 +15,7 @@ pub fn open(kind: ir::Source, run: &Run) -> Box<dyn Source> {
     match kind {
         ir::Source::Host(input) => Box::new(chunks::host(input)),
         ir::Source::Stage(id) => Box::new(RangeSource(0..run.relation(id).len)),
-        ir::Source::Table(rows) | ir::Source::Rows(rows) => Box::new(RangeSource(0..rows)),
+        ir::Source::Cached(rows) | ir::Source::Range(rows) => Box::new(RangeSource(0..rows)),
         ir::Source::Spilled => unreachable!("whoever has the spilled rows opens their source"),
     }
 }

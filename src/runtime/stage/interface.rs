@@ -18,7 +18,7 @@ pub trait Stage {
         Vec::new()
     }
 
-    /// The sources of the other kernels that it launches, so that all can compile at once.
+    /// The CUDA code of the fixed kernels that it launches, so that all can compile at once.
     fn static_kernels(&self) -> Vec<String> {
         Vec::new()
     }

@@ -2,7 +2,7 @@
 
 use crate::codegen::{SinkCode, Statement};
 use crate::column::Type;
-use crate::ir::{Expr, Pipeline, Reduction, State};
+use crate::ir::{Expr, Pipeline, Reduction, StateLayout};
 
 pub fn with_states(states_type: &str, per_row: Vec<Statement>) -> SinkCode {
     SinkCode {
@@ -23,7 +23,7 @@ pub fn inputs(pipeline: &Pipeline, keys: usize) -> Vec<Expr> {
 }
 
 /// Adds a row to the state with the number `group`.
-pub fn add_to_group(state: &State, inputs: Vec<Expr>) -> impl Iterator<Item = Statement> {
+pub fn add_to_group(state: &StateLayout, inputs: Vec<Expr>) -> impl Iterator<Item = Statement> {
     let shifts = state.accumulators.iter().enumerate().filter_map(|(index, each)| {
         let line = format!("u8* const shift{index} = states.state_of(group) + {};", each.offset);
         (each.reduction == Reduction::VarianceShift).then(|| Statement::plain(line))
@@ -31,7 +31,7 @@ pub fn add_to_group(state: &State, inputs: Vec<Expr>) -> impl Iterator<Item = St
     shifts.chain([Statement::new("states.add(group, $);", inputs)])
 }
 
-pub fn accumulators(state: &State) -> String {
+pub fn accumulators(state: &StateLayout) -> String {
     let each = state.accumulators.iter().map(|accumulator| {
         let reduction = match accumulator.reduction {
             Reduction::FloatSum => "FloatSum".into(),

@@ -2,7 +2,7 @@
 
 use crate::codegen::args::GroupArgs;
 use crate::device::Stream;
-use crate::ir::{GroupMethod, State};
+use crate::ir::{GroupMethod, StateLayout};
 
 /// One for each lane of a warp, so that no two lanes contend.
 const MAX_REPLICAS: usize = 32;
@@ -21,7 +21,7 @@ pub struct LocalStates {
 }
 
 impl LocalStates {
-    pub fn new(stream: &Stream, state: &State) -> Self {
+    pub fn new(stream: &Stream, state: &StateLayout) -> Self {
         let entry_bytes = state.accumulators.iter().map(|each| each.reduction.bytes()).sum();
         let budget = match state.method {
             GroupMethod::Single => MAX_REPLICAS * entry_bytes,

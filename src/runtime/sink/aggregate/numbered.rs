@@ -14,7 +14,7 @@ use crate::codegen::{Kernel, SinkCode, Statement};
 use crate::column::Type;
 use crate::device::{Buffer, Grid};
 use crate::functions::intrinsics::HASH_WITH_NULLS;
-use crate::ir::{Expr, Pipeline, PipelineStage, State};
+use crate::ir::{Expr, Pipeline, PipelineStage, StateLayout};
 use crate::runtime::host::ExecutionContext;
 use crate::runtime::launcher::{Launcher, SinkLaunch, Work, grid};
 use crate::runtime::partition::{FAN_OUT, Partitioner, Partitioning, SpillPartition};
@@ -29,7 +29,7 @@ const TABLE_BYTES: usize = 16;
 #[derive(Clone, Copy)]
 pub struct NumberedGroups<'a> {
     pub stage: &'a PipelineStage,
-    pub state: &'a State,
+    pub state: &'a StateLayout,
 }
 
 impl Sink for NumberedGroups<'_> {
@@ -107,7 +107,7 @@ impl SinkState for NumberedState<'_> {
         self.states.keep_chunk(chunk, self.keys.len())
     }
 
-    fn own_strings(&mut self) -> Result<()> {
+    fn copy_strings(&mut self) -> Result<()> {
         self.states.copy_strings(self.keys.len())
     }
 

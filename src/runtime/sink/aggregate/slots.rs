@@ -13,7 +13,7 @@ use super::states::GroupStates;
 use crate::codegen::args::{GroupArgs, SinkArgs};
 use crate::codegen::{Kernel, SinkCode, Statement};
 use crate::device::{Module, Stream};
-use crate::ir::{GroupMethod, Pipeline, State};
+use crate::ir::{GroupMethod, Pipeline, StateLayout};
 use crate::runtime::launcher::{Launcher, SinkLaunch, Work, grid};
 use crate::runtime::partition::{FAN_OUT, Partitioner, Partitioning};
 use crate::runtime::run::{Relation, Run, SpilledGroups, StageResult};
@@ -37,7 +37,7 @@ fn speculative_bytes(stream: &Stream) -> usize {
     (budget.capacity() / 8).min(4 << 30).min(budget.available_to_query())
 }
 
-pub struct Slots<'a>(pub &'a State);
+pub struct Slots<'a>(pub &'a StateLayout);
 
 impl Slots<'_> {
     fn is_hashed(&self) -> bool {
@@ -120,7 +120,7 @@ impl Sink for Slots<'_> {
 
 struct SlotsState<'a> {
     stream: Stream,
-    state: &'a State,
+    state: &'a StateLayout,
     states: GroupStates<'a>,
     args: GroupArgs,
     shared_bytes: usize,

@@ -7,12 +7,12 @@ use crate::codegen::args::{GroupArgs, ResetArgs};
 use crate::column::args::Stored;
 use crate::column::{ANY_ADDRESS, MOVE_TEXT_SOURCE, TextMove, Texts};
 use crate::device::{Buffer, Module, Stream};
-use crate::ir::State;
+use crate::ir::StateLayout;
 use crate::runtime::run::Relation;
 
 pub struct GroupStates<'a> {
     stream: Stream,
-    state: &'a State,
+    state: &'a StateLayout,
     states: Buffer,
     capacity: usize,
     /// What the states' strings point into: a heap of their own, then the chunks read since.
@@ -20,11 +20,11 @@ pub struct GroupStates<'a> {
 }
 
 impl<'a> GroupStates<'a> {
-    pub fn text_source(state: &State) -> Option<String> {
+    pub fn text_source(state: &StateLayout) -> Option<String> {
         (!state.texts.is_empty()).then(|| MOVE_TEXT_SOURCE.into())
     }
 
-    pub fn new(stream: &Stream, state: &'a State) -> Result<Self> {
+    pub fn new(stream: &Stream, state: &'a StateLayout) -> Result<Self> {
         let (states, text_memory) = (Buffer::new(stream, 0)?, vec![Buffer::new(stream, 0)?]);
         Ok(Self { stream: stream.clone(), state, states, capacity: 0, text_memory })
     }
@@ -46,7 +46,7 @@ impl<'a> GroupStates<'a> {
         self.capacity = capacity;
         let states = self.states.address() + (len * self.state.bytes) as u64;
         let args = ResetArgs { states, count: (capacity - len) as u64 };
-        // SAFETY: the range is the rest of the states, which the module lays out as `State` does.
+        // SAFETY: the range is the rest of the states, which the module lays out as `StateLayout` does.
         Ok(unsafe { module.launch(&self.stream, "reset_states", capacity - len, &args) }?)
     }
 

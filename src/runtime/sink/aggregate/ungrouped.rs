@@ -7,12 +7,12 @@ use super::states::GroupStates;
 use crate::codegen::args::SinkArgs;
 use crate::codegen::{Kernel, SinkCode, Statement};
 use crate::device::{Buffer, Grid, Module};
-use crate::ir::{Pipeline, State};
+use crate::ir::{Pipeline, StateLayout};
 use crate::runtime::launcher::{Launcher, SinkLaunch, Work, plain_grid};
 use crate::runtime::run::{Relation, Run, StageResult};
 use crate::runtime::sink::interface::{DynState, Sink, SinkLimits, SinkState};
 
-pub struct Ungrouped<'a>(pub &'a State);
+pub struct Ungrouped<'a>(pub &'a StateLayout);
 
 impl Sink for Ungrouped<'_> {
     fn name(&self) -> &'static str {
@@ -52,7 +52,7 @@ impl SinkState for UngroupedState<'_> {
         self.0.keep_chunk(chunk, 1)
     }
 
-    fn own_strings(&mut self) -> Result<()> {
+    fn copy_strings(&mut self) -> Result<()> {
         self.0.copy_strings(1)
     }
 
