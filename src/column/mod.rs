@@ -17,4 +17,4 @@ pub use resident::{ColumnLoader, Encoding, ResidentColumn, Statistics};
 pub use size::{chunk_bytes, total_length};
 pub use store::RowStore;
 pub use types::{Type, is_row_encoded, value_type};
-pub use upload::{Chunk, ChunkBatches, ChunkCoalescer, PrefetchedChunk};
+pub use upload::{Chunk, ChunkBatches, ChunkCoalescer, Chunks, PrefetchedChunk};

@@ -45,6 +45,18 @@ pub fn total_length(array: &ArrayRef) -> usize {
     }
 }
 
+/// As [`total_length`], but views are sampled: reading them all takes as long as uploading them.
+pub fn sampled_length(array: &ArrayRef) -> usize {
+    const SAMPLES: usize = 8;
+    let rows = (0..array.len()).step_by(array.len() / SAMPLES + 1);
+    match (array.data_type(), rows.len()) {
+        (DataType::Utf8View, n @ 1..) => {
+            rows.map(length_in(array)).sum::<usize>() / n * array.len()
+        }
+        _ => total_length(array),
+    }
+}
+
 fn length_in(array: &ArrayRef) -> Box<dyn Fn(usize) -> usize + '_> {
     if let Some(strings) = array.as_string_opt::<i32>() {
         Box::new(|row| strings.value(row).len())

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::gpu::Gpu;
 use super::memory::HostBuffer;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// Suits every value that a kernel reads.
 const ALIGNMENT: usize = 16;
@@ -21,11 +21,22 @@ pub struct Staging {
     gpu: Gpu,
     memory: HostBuffer,
     len: usize,
+    limit: usize,
 }
 
 impl Staging {
     pub fn new(gpu: &Gpu) -> Result<Self> {
-        Ok(Self { gpu: gpu.clone(), memory: gpu.0.pinned.acquire_any()?, len: 0 })
+        Ok(Self {
+            gpu: gpu.clone(),
+            memory: gpu.0.pinned.acquire_any()?,
+            len: 0,
+            limit: usize::MAX,
+        })
+    }
+
+    pub fn with_limit(mut self, bytes: usize) -> Self {
+        self.limit = bytes;
+        self
     }
 
     pub fn len(&self) -> usize {
@@ -72,7 +83,10 @@ impl Staging {
     }
 
     fn grow_to(&mut self, len: usize) -> Result<()> {
-        if self.memory.bytes().len() < len {
+        if len > self.limit {
+            let (requested, in_use, budget) = (len - self.len, self.len, self.limit);
+            return Err(Error::OutOfMemory { requested, in_use, budget, progress: None });
+        } else if self.memory.bytes().len() < len {
             let mut larger = self.gpu.0.pinned.acquire(len.next_power_of_two())?;
             larger.bytes()[..self.len].copy_from_slice(self.slice(0, self.len));
             self.memory = larger;

@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use datafusion::arrow::array::{Array, AsArray, RecordBatch};
+use datafusion::arrow::array::{Array, AsArray, RecordBatch, StringViewArray, UInt32Array};
+use datafusion::arrow::compute::take;
 use datafusion_cuda::cudarc::driver::sys::CUresult;
 use datafusion_cuda::{FaultyGpu, Gpu, GpuCacheExt, GpuOptions, HashTable, Sum};
 
@@ -134,6 +135,21 @@ async fn a_few_long_strings_do_not_slow_the_rows_after_them() {
     let sql = "SELECT s FROM (SELECT value AS k, repeat('x', CASE WHEN value < 2 THEN 700000 ELSE 1 END) AS s
         FROM range(2000)) JOIN range(2000) ON k = value";
     assert!(metric(pair.check(sql).await.plan.as_ref(), "kernel_launches") < 50);
+}
+
+#[tokio::test]
+async fn long_strings_between_the_sampled_rows_do_not_make_one_vast_chunk() {
+    const LENGTH: usize = 2_000_000;
+    let gpu = open(GpuOptions::default());
+    let pair = Pair::on(gpu.clone(), in_written_order().with_target_partitions(1));
+    // Too many values for a dictionary. Rows 1 to 200 share one long string.
+    let distinct = (0..4000).map(|row| if row == 1 { "x".repeat(LENGTH) } else { row.to_string() });
+    let rows = (0..4000).map(|row| if (1..=200).contains(&row) { 1 } else { row });
+    let strings = StringViewArray::from_iter_values(distinct);
+    let strings = take(&strings, &UInt32Array::from_iter_values(rows), None).unwrap();
+    pair.register("t", vec![vec![RecordBatch::try_from_iter([("s", strings)]).unwrap()]]);
+    pair.check("SELECT count(*) FILTER (WHERE s < '2'), count(s) FROM t").await;
+    assert!(gpu.peak_memory() < 100 * LENGTH, "{}", gpu.peak_memory());
 }
 
 #[tokio::test]

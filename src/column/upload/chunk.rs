@@ -3,9 +3,11 @@
 use arrow::array::{Array, ArrayRef, AsArray, BooleanBufferBuilder, RecordBatch, new_null_array};
 use arrow::datatypes::DataType;
 
+use super::coalesce::ChunkCoalescer;
 use super::{numbers, text};
 use crate::column::args::Encoded;
 use crate::column::physical::to_physical;
+use crate::column::size::chunk_bytes;
 use crate::column::types::{Type, is_row_encoded};
 use crate::device::{Buffer, Gpu, Staging, Stream};
 use crate::error::{Error, Result};
@@ -26,9 +28,27 @@ pub enum PrefetchedChunk {
     OnHost(Chunk<Staging>),
 }
 
+pub type Chunks = Box<dyn Iterator<Item = Result<PrefetchedChunk>> + Send>;
+
 impl PrefetchedChunk {
     pub fn new(gpu: &Gpu, types: &[DataType], batches: &[RecordBatch]) -> Result<Self> {
-        let mut staged = Chunk::stage(gpu, types, batches)?;
+        Self::place(gpu, Chunk::stage(Staging::new(gpu)?, types, batches)?)
+    }
+
+    /// One chunk, made now. If that would be far too large, several, made as they are asked for.
+    pub fn split(gpu: &Gpu, types: &[DataType], batches: Vec<RecordBatch>) -> Result<Chunks> {
+        let rows = gpu.properties().chunk_rows;
+        match Chunk::stage(Staging::new(gpu)?.with_limit(2 * chunk_bytes(rows)), types, &batches) {
+            Err(Error::OutOfMemory { .. }) => {}
+            staged => return Ok(Box::new([Self::place(gpu, staged?)].into_iter())),
+        }
+        let (gpu, types, mut exact) = (gpu.clone(), types.to_vec(), ChunkCoalescer::new(rows));
+        let lists = Vec::from_iter(batches.into_iter().flat_map(|batch| exact.push(batch)));
+        let lists = lists.into_iter().chain(exact.flush());
+        Ok(Box::new(lists.map(move |list| Self::new(&gpu, &types, &list.batches))))
+    }
+
+    fn place(gpu: &Gpu, mut staged: Chunk<Staging>) -> Result<Self> {
         if !Self::fits_on_device(gpu) {
             return Ok(Self::OnHost(staged));
         }
@@ -62,13 +82,12 @@ impl Chunk {
     /// Encodes into pinned memory and copies on a stream of its own, so that many threads can
     /// upload while kernels run. The chunk is complete on return.
     pub fn upload(gpu: &Gpu, types: &[DataType], batches: &[RecordBatch]) -> Result<Self> {
-        Chunk::stage(gpu, types, batches)?.copy(&Stream::new(gpu)?)
+        Chunk::stage(Staging::new(gpu)?, types, batches)?.copy(&Stream::new(gpu)?)
     }
 }
 
 impl Chunk<Staging> {
-    fn stage(gpu: &Gpu, types: &[DataType], batches: &[RecordBatch]) -> Result<Self> {
-        let mut staging = Staging::new(gpu)?;
+    fn stage(mut staging: Staging, types: &[DataType], batches: &[RecordBatch]) -> Result<Self> {
         staging.reserve::<Encoded>(types.len())?;
         let mut arrow_bytes = 0;
         for (index, data_type) in types.iter().enumerate() {

@@ -2,9 +2,9 @@
 
 use std::mem;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch};
 
-use crate::column::size::{ORDINARY_ROW_BYTES, chunk_bytes, total_length};
+use crate::column::size::{ORDINARY_ROW_BYTES, chunk_bytes, sampled_length, total_length};
 
 const ORDINARY_VALUE_BYTES: usize = 8;
 
@@ -20,17 +20,28 @@ pub struct ChunkCoalescer {
     /// In ordinary rows.
     remaining: usize,
     chunk_rows: usize,
+    length: fn(&ArrayRef) -> usize,
 }
 
 impl ChunkCoalescer {
     pub fn new(chunk_rows: usize) -> Self {
-        Self { open: ChunkBatches::default(), remaining: chunk_rows, chunk_rows }
+        Self {
+            open: ChunkBatches::default(),
+            remaining: chunk_rows,
+            chunk_rows,
+            length: total_length,
+        }
+    }
+
+    /// Faster, but its chunks may be far too large. `PrefetchedChunk::split` copes with those.
+    pub fn sampling(chunk_rows: usize) -> Self {
+        Self { length: sampled_length, ..Self::new(chunk_rows) }
     }
 
     pub fn push(&mut self, mut batch: RecordBatch) -> Vec<ChunkBatches> {
         let (rows, columns) = (batch.num_rows(), batch.columns().iter());
         let bytes: usize =
-            columns.map(|array| rows * ORDINARY_VALUE_BYTES + total_length(array)).sum();
+            columns.map(|array| rows * ORDINARY_VALUE_BYTES + (self.length)(array)).sum();
         // The long strings may all be in a few rows.
         if rows > 1 && bytes > chunk_bytes(self.chunk_rows) {
             let halves = [batch.slice(0, rows / 2), batch.slice(rows / 2, rows - rows / 2)];

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinError;
 
 use super::uploader::{Upload, Uploader};
-use crate::column::{ChunkCoalescer, PrefetchedChunk};
+use crate::column::{ChunkCoalescer, Chunks, PrefetchedChunk};
 use crate::device::Gpu;
 
 pub struct Input {
@@ -23,6 +23,7 @@ pub struct Input {
 /// Dropping this stops the partitions.
 struct Running {
     uploads: mpsc::Receiver<Upload>,
+    received: Option<Chunks>,
     partitions: JoinSet<Result<()>>,
     failure: Option<DataFusionError>,
 }
@@ -47,17 +48,19 @@ impl Input {
 
     /// `None` only once every partition has ended well.
     pub async fn next(&mut self) -> Result<Option<PrefetchedChunk>> {
-        let Running { uploads, partitions, failure } =
+        let Running { uploads, received, partitions, failure } =
             self.running.as_mut().expect("it has started");
         loop {
+            if let Some(chunk) = received.as_mut().and_then(Iterator::next).transpose()? {
+                self.rows_read += chunk.rows();
+                return Ok(Some(chunk));
+            }
             tokio::select! {
                 biased;
                 // The rows from before a partition's error come first: they may satisfy a LIMIT.
                 Some(mut upload) = uploads.recv() => {
                     let lost = |_| exec_datafusion_err!("the thread that was uploading a chunk has gone");
-                    let chunk = (&mut upload.chunk).await.map_err(lost)??;
-                    self.rows_read += chunk.rows();
-                    return Ok(Some(chunk));
+                    *received = Some((&mut upload.chunks).await.map_err(lost)??);
                 }
                 Some(ended) = partitions.join_next(), if failure.is_none() => {
                     *failure = ended.map_err(task_failed).flatten().err().inspect(|_| uploads.close());
@@ -80,7 +83,7 @@ impl Running {
                 drain(plan.execute(partition, context)?, chunk_rows, uploader).await
             });
         }
-        Self { uploads, partitions, failure: None }
+        Self { uploads, received: None, partitions, failure: None }
     }
 }
 
@@ -93,7 +96,7 @@ async fn drain(
     chunk_rows: usize,
     uploader: Arc<Uploader>,
 ) -> Result<()> {
-    let mut coalescer = ChunkCoalescer::new(chunk_rows);
+    let mut coalescer = ChunkCoalescer::sampling(chunk_rows);
     let ending = loop {
         let batch = match stream.try_next().await {
             Ok(Some(batch)) => batch,

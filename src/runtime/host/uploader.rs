@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use super::memory::HostMemory;
-use crate::column::{ChunkBatches, PrefetchedChunk};
+use crate::column::{ChunkBatches, Chunks, PrefetchedChunk};
 use crate::device::{CORES, Gpu};
 use crate::error::Result;
 
@@ -20,7 +20,7 @@ const CHUNKS_PER_CORE: usize = 3;
 
 pub struct Upload {
     /// If its worker dies, waiting for it fails.
-    pub chunk: oneshot::Receiver<Result<PrefetchedChunk>>,
+    pub chunks: oneshot::Receiver<Result<Chunks>>,
     _memory: Option<MemoryReservation>,
     _only_one: Option<OwnedSemaphorePermit>,
 }
@@ -39,7 +39,7 @@ pub struct Uploader {
 
 #[derive(Default)]
 struct Queue {
-    jobs: VecDeque<(Vec<RecordBatch>, oneshot::Sender<Result<PrefetchedChunk>>)>,
+    jobs: VecDeque<(Vec<RecordBatch>, oneshot::Sender<Result<Chunks>>)>,
     workers: usize,
 }
 
@@ -66,9 +66,9 @@ impl Uploader {
         let Ok(place) = self.uploads.reserve().await else {
             return;
         };
-        let (done, chunk) = oneshot::channel();
+        let (done, chunks) = oneshot::channel();
         let mut queue = self.queue.lock();
-        place.send(Upload { chunk, _memory: memory, _only_one: only_one });
+        place.send(Upload { chunks, _memory: memory, _only_one: only_one });
         queue.jobs.push_back((batches, done));
         if queue.workers < *CORES {
             queue.workers += 1;
@@ -87,7 +87,7 @@ impl Uploader {
             };
             drop(queue);
             if !done.is_closed() {
-                done.send(PrefetchedChunk::new(&self.gpu, &self.types, &batches)).ok();
+                done.send(PrefetchedChunk::split(&self.gpu, &self.types, batches)).ok();
             }
         }
     }
