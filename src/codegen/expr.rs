@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::args::{self, JoinArgs, PipelineArgs};
-use crate::column::args::{Resident, Stored};
+use crate::column::args::{MaterializedColumn, Resident};
 use crate::column::{ResidentColumn, Type};
 use crate::ir::{Expr, Literal, Op, RowVariable, Scalar, ScratchId, Source, StageId, intern};
 
@@ -21,7 +21,7 @@ pub struct Bindings {
     pub joins: Vec<StageId>,
     pub scratch: Vec<ScratchId>,
     pub literals: Vec<Literal>,
-    /// Whether any expression was given the status to report a fault to.
+    /// Whether any expression was given the status to report an error to.
     pub can_fail: bool,
 }
 
@@ -41,7 +41,7 @@ impl Bindings {
     fn arrays(&self) -> [(&str, &str, usize, usize); 5] {
         [
             ("Resident", "resident", self.resident.len(), size_of::<Resident>()),
-            ("Stored", "stored", self.stored.len(), size_of::<Stored>()),
+            ("MaterializedColumn", "stored", self.stored.len(), size_of::<MaterializedColumn>()),
             ("JoinArgs", "joins", self.joins.len(), size_of::<JoinArgs>()),
             ("u8*", "scratch", self.scratch.len(), size_of::<u64>()),
             ("Literal", "literals", self.literals.len(), size_of::<args::Literal>()),
@@ -128,7 +128,7 @@ impl Bindings {
                 let (reader, row) = (column.reader().0, self.expr(&args[0]));
                 format!("{reader}(args.bound.resident[{index}], {row})")
             }
-            Op::Stored { stage, column, nullable } => {
+            Op::Materialized { stage, column, nullable } => {
                 let index = intern(&mut self.stored, (*stage, *column));
                 let row = self.expr(&args[0]);
                 format!("load<{ty}, {nullable}>(args.bound.stored[{index}], {row})")

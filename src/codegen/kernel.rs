@@ -18,7 +18,7 @@ pub struct Kernel {
     /// These two are as in [`SinkCode`].
     pub may_suspend: bool,
     pub places_rows: bool,
-    pub counted: Vec<usize>,
+    pub counted_operators: Vec<usize>,
 }
 
 #[derive(Default)]
@@ -96,7 +96,7 @@ pub fn generate(gpu: &Gpu, pipeline: &Pipeline, sink: SinkCode) -> Kernel {
         queues_rows: !selected.is_empty(),
         may_suspend: sink.may_suspend,
         places_rows: sink.places_rows,
-        counted: pipeline.counters.iter().map(|counter| counter.operator).collect(),
+        counted_operators: pipeline.counters.iter().map(|counter| counter.operator).collect(),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 use std::ops::Range;
 
-use super::args::{Stored, Target, Text};
+use super::args::{MaterializedColumn, Target, Text};
 use super::move_text::{ANY_ADDRESS, TextMove, Texts};
 use super::size::chunk_bytes;
 use super::types::Type;
@@ -150,8 +150,8 @@ impl RowStore {
     }
 
     /// The columns, for later pipelines to read. One without NULLs costs them no validity check.
-    pub fn stored(&self) -> Result<Vec<Stored>> {
-        let describe = |(column, saw_null): (&StoredColumn, bool)| Stored {
+    pub fn stored(&self) -> Result<Vec<MaterializedColumn>> {
+        let describe = |(column, saw_null): (&StoredColumn, bool)| MaterializedColumn {
             values: column.values.address(),
             validity: if saw_null { column.validity.address() } else { 0 },
             stride: column.ty.bytes() as u64,

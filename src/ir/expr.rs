@@ -44,7 +44,7 @@ pub enum Op {
     Uploaded(usize),
     /// These two read the row that their argument numbers.
     Cached(Arc<ResidentColumn>),
-    Stored {
+    Materialized {
         stage: StageId,
         column: usize,
         nullable: bool,
@@ -269,7 +269,7 @@ impl Expr {
     pub fn is_trivial(&self) -> bool {
         let reads = match self.op {
             Op::Call(function) => function.is_trivial,
-            _ => matches!(self.op, Op::Cached(_) | Op::Stored { .. } | Op::Within(_)),
+            _ => matches!(self.op, Op::Cached(_) | Op::Materialized { .. } | Op::Within(_)),
         };
         self.args.is_empty() || reads && self.args.iter().all(Self::is_trivial)
     }
@@ -297,7 +297,7 @@ fn derive_properties(ty: Type, op: &Op, args: &[Expr]) -> ValueProperties {
         Op::RowNumber | Op::Row(_) | Op::Scratch(_) | Op::Join(_) | Op::Lambda(_) => (None, false),
         Op::And | Op::Or => (None, any_nullable),
         Op::Within(range) => (Some(*range), any_nullable),
-        Op::Stored { nullable, .. } => (None, *nullable || any_nullable),
+        Op::Materialized { nullable, .. } => (None, *nullable || any_nullable),
         Op::Cached(column) => {
             let range = column.statistics.range.as_ref().map(Interval::from);
             (range, column.statistics.nulls > 0 || any_nullable)

@@ -13,12 +13,12 @@ pub struct Plan {
     pub node: Node,
     pub inputs: Vec<Plan>,
     /// The ids of the operators whose output rows are counted here, for `EXPLAIN ANALYZE`.
-    pub counted: Vec<usize>,
+    pub counted_operators: Vec<usize>,
 }
 
 impl Plan {
     pub fn new(node: Node, inputs: Vec<Self>) -> Self {
-        Self { node, inputs, counted: Vec::new() }
+        Self { node, inputs, counted_operators: Vec::new() }
     }
 }
 

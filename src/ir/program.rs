@@ -82,11 +82,12 @@ impl PipelineStage {
 
     /// The pipeline that brings the rows that its sink spilled back to such a sink.
     pub fn reloading_pipeline(&self) -> Pipeline {
-        let Pipeline { columns, inputs, .. } = self.pipelines.last().expect("it has a pipeline");
+        let Pipeline { columns, aggregate_args, .. } =
+            self.pipelines.last().expect("it has a pipeline");
         let uploaded =
             (0..).zip(columns).map(|(at, column)| Expr::leaf(column.ty, Op::Uploaded(at)));
         Pipeline {
-            inputs: inputs.clone(),
+            aggregate_args: aggregate_args.clone(),
             ..Pipeline::new(Source::Spilled, u64::MAX, uploaded.collect())
         }
     }
@@ -99,7 +100,7 @@ pub struct Pipeline {
     pub steps: Vec<Step>,
     pub columns: Vec<Expr>,
     /// For an aggregate: what each accumulator takes in, over the columns that follow the keys.
-    pub inputs: Vec<Expr>,
+    pub aggregate_args: Vec<Expr>,
     /// Row numbers that sort the rows as one thread would make them; empty if no order is kept.
     pub order: Vec<Expr>,
     /// No more rows than this reach the sink.
@@ -120,8 +121,8 @@ pub struct RowCounter {
 
 impl Pipeline {
     pub fn new(source: Source, max_rows: u64, columns: Vec<Expr>) -> Self {
-        let (steps, inputs, order, required_builds, counters) = Default::default();
-        Self { source, columns, max_rows, steps, inputs, order, required_builds, counters }
+        let (steps, aggregate_args, order, required_builds, counters) = Default::default();
+        Self { source, columns, max_rows, steps, aggregate_args, order, required_builds, counters }
     }
 
     /// Evaluates a bound expression here, once. Left to where it is used, one that can fail would
@@ -140,7 +141,7 @@ impl Pipeline {
         self.steps.iter().all(|step| matches!(step, Step::Compute(_)))
     }
 
-    /// All that its kernel evaluates on a row, but for `inputs`.
+    /// All that its kernel evaluates on a row, but for `aggregate_args`.
     pub fn exprs_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
         self.steps.iter_mut().flat_map(Step::exprs_mut).chain(&mut self.columns)
     }

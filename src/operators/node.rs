@@ -145,7 +145,7 @@ impl GpuNode {
             host_filter: region.operator.host_filter.clone(),
             properties: Arc::clone(&self.properties),
             metrics: region.metrics.clone(),
-            counted: members.iter().map(|member| member.metrics.clone()).collect(),
+            counted_operators: members.iter().map(|member| member.metrics.clone()).collect(),
             other_sources: Box::new(other_sources),
         }
     }

@@ -68,7 +68,7 @@ impl PlanBuilder {
             Input::Host(plan) => Plan::new(Node::Scan(self.host_scan(plan.as_ref())), Vec::new()),
             Input::Fused(below) => {
                 let mut plan = self.operator(below);
-                plan.counted.extend(self.counts_rows.then_some(self.operators));
+                plan.counted_operators.extend(self.counts_rows.then_some(self.operators));
                 self.operators += 1;
                 plan
             }

@@ -9,10 +9,10 @@ use crate::ir::{Expr, Grouping, Interval, Join, Node, Op, Plan, PrimitiveAggrega
 /// A plan, and a reference to the column at each position of its output.
 type Bound = (BoundPlan, Vec<Expr>);
 
-pub fn bind(Plan { node, inputs, counted }: Plan, columns: &mut Columns) -> Bound {
+pub fn bind(Plan { node, inputs, counted_operators }: Plan, columns: &mut Columns) -> Bound {
     let inputs: Vec<_> = inputs.into_iter().map(|input| bind(input, columns)).collect();
     let (mut plan, output) = bind_node(node, inputs, columns);
-    plan.counted.extend(counted);
+    plan.counted_operators.extend(counted_operators);
     (plan, output)
 }
 

@@ -16,7 +16,7 @@ pub struct BoundPlan {
     pub estimate: Estimate,
     /// A join has one once the joins are ordered.
     pub strategy: Option<JoinStrategy>,
-    pub counted: Vec<usize>,
+    pub counted_operators: Vec<usize>,
 }
 
 impl BoundPlan {
@@ -29,7 +29,15 @@ impl BoundPlan {
         if can_fail {
             (estimate.can_fail, estimate.sorted) = (true, Vec::new());
         }
-        Self { node, inputs, reads, new_ids, estimate, strategy: None, counted: Vec::new() }
+        Self {
+            node,
+            inputs,
+            reads,
+            new_ids,
+            estimate,
+            strategy: None,
+            counted_operators: Vec::new(),
+        }
     }
 
     pub fn join(
@@ -47,7 +55,10 @@ impl BoundPlan {
     }
 
     pub fn estimated_again(self, columns: &Columns) -> Self {
-        Self { counted: self.counted, ..Self::new(self.node, self.inputs, self.new_ids, columns) }
+        Self {
+            counted_operators: self.counted_operators,
+            ..Self::new(self.node, self.inputs, self.new_ids, columns)
+        }
     }
 
     pub fn filter(self, predicate: Expr, columns: &Columns) -> Self {

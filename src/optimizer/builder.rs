@@ -38,7 +38,7 @@ impl ProgramBuilder {
     /// Reads of a stage's stored columns, at the source's row.
     pub fn read(&self, stage: StageId) -> Vec<Expr> {
         let read = |(column, &(ty, ValueProperties { range, nullable, .. }))| {
-            let stored = Op::Stored { stage, column, nullable };
+            let stored = Op::Materialized { stage, column, nullable };
             Expr::new(ty, stored, [RowVariable::SOURCE.row()]).within(range)
         };
         self.program.stages[stage].columns().iter().enumerate().map(read).collect()

@@ -30,7 +30,7 @@ pub struct JoinGraph {
     classes: Vec<(Ids, Subset)>,
     predicates: Vec<(Expr, Ids, Subset)>,
     /// An operator's rows are counted where its relations meet.
-    counted: Vec<(usize, Subset)>,
+    counted_operators: Vec<(usize, Subset)>,
 }
 
 struct Best {
@@ -53,13 +53,16 @@ impl JoinGraph {
     /// Takes a reorderable plan apart, into the graph and its relations.
     pub fn extract(plan: BoundPlan, columns: &Columns) -> (Self, Vec<BoundPlan>) {
         let (mut relations, mut open) = (Vec::new(), vec![plan]);
-        let (mut classes, mut predicates, mut counted) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut classes, mut predicates, mut counted_operators) =
+            (Vec::new(), Vec::new(), Vec::new());
         while let Some(plan) = open.pop() {
             if !is_reorderable(&plan) || relations.len() + open.len() + 2 > MAX_RELATIONS {
                 relations.push(plan);
                 continue;
             }
-            counted.extend(plan.counted.iter().map(|&operator| (operator, plan.reads.clone())));
+            counted_operators.extend(
+                plan.counted_operators.iter().map(|&operator| (operator, plan.reads.clone())),
+            );
             let predicate = match plan.node {
                 Node::Join(join) => {
                     key_ids(&join).for_each(|keys| equate(&mut classes, keys));
@@ -94,7 +97,10 @@ impl JoinGraph {
         let graph = Self {
             classes: classes.iter().map(|class| (class.clone(), owners(class))).collect(),
             predicates: predicates.into_iter().map(placed).collect(),
-            counted: counted.iter().map(|(operator, ids)| (*operator, owners(ids))).collect(),
+            counted_operators: counted_operators
+                .iter()
+                .map(|(operator, ids)| (*operator, owners(ids)))
+                .collect(),
         };
         (graph, relations)
     }
@@ -198,8 +204,8 @@ impl JoinGraph {
                 BoundPlan::join(join, strategy, sides, Vec::new(), model.columns)
             }
         };
-        let met = self.counted.extract_if(.., |(_, owners)| *owners & !subset == 0);
-        plan.counted.extend(met.map(|(operator, _)| operator));
+        let met = self.counted_operators.extract_if(.., |(_, owners)| *owners & !subset == 0);
+        plan.counted_operators.extend(met.map(|(operator, _)| operator));
         plan
     }
 }

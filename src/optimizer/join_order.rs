@@ -21,7 +21,7 @@ const STRING_BYTES: usize = 32;
 
 /// `needed` has all the columns that anything above `plan` reads.
 pub fn order_joins(mut plan: BoundPlan, needed: &Ids, model: &mut CostModel) -> BoundPlan {
-    let counted = mem::take(&mut plan.counted);
+    let counted_operators = mem::take(&mut plan.counted_operators);
     let mut best = if is_reorderable(&plan) {
         let (graph, relations) = JoinGraph::extract(plan, model.columns);
         let below = graph.readers().flat_map(|(ids, _)| ids).chain(needed).copied().collect();
@@ -30,7 +30,7 @@ pub fn order_joins(mut plan: BoundPlan, needed: &Ids, model: &mut CostModel) -> 
     } else {
         order_below(plan, needed, model)
     };
-    best.counted.extend(counted);
+    best.counted_operators.extend(counted_operators);
     best
 }
 

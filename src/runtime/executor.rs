@@ -106,6 +106,6 @@ fn drain(
         sink.copy_strings()?;
     }
     let counts = launcher.counters()?;
-    run.row_counts.extend(kernel.counted.iter().copied().zip(counts));
+    run.row_counts.extend(kernel.counted_operators.iter().copied().zip(counts));
     Ok(unfinished)
 }

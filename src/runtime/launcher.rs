@@ -126,13 +126,14 @@ impl<'a, 'r> Launcher<'a, 'r> {
         let bound = bind(run, &kernel.bindings)?;
         let status_bytes = if kernel.writes_status { size_of::<Status>() } else { 0 };
         let status = Buffer::filled(&run.stream, status_bytes, 0)?;
-        let counters = Buffer::filled(&run.stream, kernel.counted.len() * size_of::<u64>(), 0)?;
+        let counters =
+            Buffer::filled(&run.stream, kernel.counted_operators.len() * size_of::<u64>(), 0)?;
         let known_status = Some(Status::default());
         Ok(Self { run, kernel, module, bound, status, known_status, counters })
     }
 
     pub fn counters(&self) -> Result<Vec<u64>> {
-        match self.kernel.counted.len() {
+        match self.kernel.counted_operators.len() {
             0 => Ok(Vec::new()),
             count => Ok(self.counters.read(count)?),
         }
@@ -200,8 +201,8 @@ impl<'a, 'r> Launcher<'a, 'r> {
         if status.overflowed != 0 {
             return Ok(Launched { len, has_overflowed: true, rest: None });
         }
-        if status.fault != 0 {
-            return Err(fault(status.fault).into());
+        if status.error_code != 0 {
+            return Err(kernel_error(status.error_code).into());
         }
         let rows = work.rows.start..work.rows.start + status.suspended as usize;
         let rest = (!rows.is_empty()).then_some(Work { rows, resumed: Some(suspended), ..work });
@@ -209,21 +210,21 @@ impl<'a, 'r> Launcher<'a, 'r> {
     }
 }
 
-fn fault(code: u64) -> Error {
+fn kernel_error(code: u64) -> Error {
     Error::Data(match code {
-        args::FAULT_DIVIDE_BY_ZERO => ArrowError::DivideByZero,
-        args::FAULT_OVERFLOW => {
+        args::ERROR_DIVIDE_BY_ZERO => ArrowError::DivideByZero,
+        args::ERROR_OVERFLOW => {
             ArrowError::ArithmeticOverflow("a result is too large for its type".into())
         }
-        args::FAULT_CAST => {
+        args::ERROR_CAST => {
             ArrowError::CastError("a value is out of range for its new type".into())
         }
-        args::FAULT_PRECISION => ArrowError::InvalidArgumentError(
+        args::ERROR_PRECISION => ArrowError::InvalidArgumentError(
             "a value is too large for its decimal's precision".into(),
         ),
         _ => match error_for_code(code) {
             Some(error) => error,
-            None => return Error::Device(format!("a kernel reported the unknown fault {code}")),
+            None => return Error::Device(format!("a kernel reported the unknown error {code}")),
         },
     })
 }

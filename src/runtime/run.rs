@@ -9,7 +9,7 @@ use super::host::ExecutionContext;
 use super::partition::{SpillPartition, SpilledBuild};
 use crate::codegen::args::JoinArgs;
 use crate::column::RowStore;
-use crate::column::args::Stored;
+use crate::column::args::MaterializedColumn;
 use crate::device::{Buffer, Stream};
 use crate::ir::{Program, ScratchId, StageId};
 use crate::table::RawMultimap;
@@ -25,7 +25,7 @@ pub enum StageResult {
 #[derive(Default)]
 pub struct Relation {
     pub len: usize,
-    pub columns: Vec<Stored>,
+    pub columns: Vec<MaterializedColumn>,
     /// The memory of its first columns.
     pub rows: Option<RowStore>,
     /// What its strings point into.

@@ -49,7 +49,7 @@ pub struct RunInputs {
     pub properties: Arc<PlanProperties>,
     pub metrics: ExecutionPlanMetricsSet,
     /// The metrics of the operators whose rows the program counts, by number.
-    pub counted: Vec<ExecutionPlanMetricsSet>,
+    pub counted_operators: Vec<ExecutionPlanMetricsSet>,
     /// The kernel sources of the query's other regions, to be compiled along with this one's.
     pub other_sources: Box<dyn FnOnce() -> Vec<String> + Send>,
 }
@@ -67,7 +67,7 @@ pub fn start(
     let (output, streams) = Output::new(&properties, host_filter, &metrics, batch_size, result);
     let mut context = ExecutionContext {
         gpu: executable.gpu.clone(),
-        metrics: RegionMetrics::new(&metrics, run_inputs.counted),
+        metrics: RegionMetrics::new(&metrics, run_inputs.counted_operators),
         spill_storage: SpillStorage::new(Arc::clone(&task), &metrics),
         task,
         inputs: run_inputs.inputs.into_iter().map(Input::new).collect(),

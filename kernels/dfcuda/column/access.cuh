@@ -85,7 +85,7 @@ DFCUDA_FN Nullable<Text> fetch_text(const Resident& column, Nullable<u32> row) {
 }
 
 template <class T, bool HAS_NULLS>
-DFCUDA_FN Nullable<T> load(const Stored& column, Nullable<u32> row) {
+DFCUDA_FN Nullable<T> load(const MaterializedColumn& column, Nullable<u32> row) {
   if (!row.valid)
     return null<T>();
   return {*reinterpret_cast<const T*>(column.values + row.value * column.stride),

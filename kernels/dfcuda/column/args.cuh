@@ -36,7 +36,7 @@ struct Resident {
 };
 
 // A column of whole values, `stride` bytes apart, that an earlier pipeline wrote.
-struct Stored {
+struct MaterializedColumn {
   const u8* values;
   // One byte a row; null if no row is NULL.
   const u8* validity;

@@ -6,11 +6,11 @@
 
 namespace dfcuda {
 
-// The faults that several functions share. Any other is the hash of a function's name.
-constexpr u64 FAULT_DIVIDE_BY_ZERO = 1;
-constexpr u64 FAULT_OVERFLOW = 2;
-constexpr u64 FAULT_CAST = 3;
-constexpr u64 FAULT_PRECISION = 4;
+// The errors that several functions share. Any other is the hash of a function's name.
+constexpr u64 ERROR_DIVIDE_BY_ZERO = 1;
+constexpr u64 ERROR_OVERFLOW = 2;
+constexpr u64 ERROR_CAST = 3;
+constexpr u64 ERROR_PRECISION = 4;
 
 // A saved cursor is a 32-bit row number, and this many words for each loop.
 constexpr u64 CURSOR_WORDS_PER_LOOP = 2;
@@ -26,7 +26,7 @@ struct Status {
   u64 suspended;
   // How many splits of long loops were asked for.
   u64 splits;
-  u64 fault;
+  u64 error_code;
   // A group found no slot, so the launch stopped early.
   u64 overflowed;
 };

@@ -61,9 +61,9 @@ template <class T> DFCUDA_FN Nullable<T> divide(Status* status, Nullable<T> a, N
     if (!a.valid || !b.valid)
       return null<T>();
     if (b.value == 0)
-      return fail<T>(status, FAULT_DIVIDE_BY_ZERO);
+      return fail<T>(status, ERROR_DIVIDE_BY_ZERO);
     if (is_signed<T> && a.value == lowest<T>() && b.value == T(-1))
-      return fail<T>(status, FAULT_OVERFLOW);
+      return fail<T>(status, ERROR_OVERFLOW);
     return some(T(a.value / b.value));
   }
 }
@@ -75,7 +75,7 @@ template <class T> DFCUDA_FN Nullable<T> modulo(Status* status, Nullable<T> a, N
     if (!a.valid || !b.valid)
       return null<T>();
     if (b.value == 0)
-      return fail<T>(status, FAULT_DIVIDE_BY_ZERO);
+      return fail<T>(status, ERROR_DIVIDE_BY_ZERO);
     return some(is_signed<T> && b.value == T(-1) ? T(0) : T(a.value % b.value));
   }
 }

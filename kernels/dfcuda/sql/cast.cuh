@@ -25,16 +25,16 @@ DFCUDA_FN Nullable<To> to_integer(Status* status, Nullable<From> x) {
     return null<To>();
   if constexpr (is_float<From>) {
     if (!(f64(x.value) >= -0x1p127 && f64(x.value) < 0x1p127))
-      return fail<To>(status, FAULT_CAST);
+      return fail<To>(status, ERROR_CAST);
   }
   const i128 whole = i128(x.value);
-  return whole == i128(To(whole)) ? some(To(whole)) : fail<To>(status, FAULT_CAST);
+  return whole == i128(To(whole)) ? some(To(whole)) : fail<To>(status, ERROR_CAST);
 }
 
 // The result of arithmetic that was done in 128 bits. Fails if it does not fit.
 template <class To> DFCUDA_FN Nullable<To> narrow(Status* status, Nullable<i128> x) {
   const bool overflows = x.valid && x.value != i128(To(x.value));
-  return overflows ? fail<To>(status, FAULT_OVERFLOW) : convert<To>(x);
+  return overflows ? fail<To>(status, ERROR_OVERFLOW) : convert<To>(x);
 }
 
 // Halves go away from zero.

@@ -14,19 +14,19 @@ DFCUDA_CALLED_FN bool product_overflows(i128 a, i128 b) {
   return a != 0 && magnitude(b) > limit / magnitude(a);
 }
 
-template <class, u64 FAULT = FAULT_OVERFLOW>
+template <class, u64 ERROR = ERROR_OVERFLOW>
 DFCUDA_FN Decimal decimal_multiply(Status* status, Decimal a, Decimal b) {
   if (!a.valid || !b.valid)
     return null<i128>();
   // Nearly all decimals fit 64 bits, and their products cannot overflow.
   if (a.value == i64(a.value) && b.value == i64(b.value))
     return some(i128(i64(a.value)) * i64(b.value));
-  return product_overflows(a.value, b.value) ? fail<i128>(status, FAULT) : multiply(a, b);
+  return product_overflows(a.value, b.value) ? fail<i128>(status, ERROR) : multiply(a, b);
 }
 
 // The same, as a step of a cast.
 template <class> DFCUDA_FN Decimal decimal_upscale(Status* status, Decimal x, Decimal factor) {
-  return decimal_multiply<i128, FAULT_CAST>(status, x, factor);
+  return decimal_multiply<i128, ERROR_CAST>(status, x, factor);
 }
 
 // operation(a * a_factor, b * b_factor). If either is NULL, nothing can fail.
@@ -43,7 +43,7 @@ DFCUDA_FN Decimal rescaled(Status* status, Decimal a, Decimal a_factor, Decimal 
 template <class, class... Operands> DFCUDA_FN Decimal decimal_add(Status* status, Operands... xs) {
   return rescaled(status, xs..., [&](Decimal a, Decimal b) {
     const Decimal sum = add(a, b);
-    return (sum.value < a.value) != (b.value < 0) ? fail<i128>(status, FAULT_OVERFLOW) : sum;
+    return (sum.value < a.value) != (b.value < 0) ? fail<i128>(status, ERROR_OVERFLOW) : sum;
   });
 }
 
@@ -51,7 +51,7 @@ template <class, class... Operands>
 DFCUDA_FN Decimal decimal_subtract(Status* status, Operands... xs) {
   return rescaled(status, xs..., [&](Decimal a, Decimal b) {
     const Decimal rest = subtract(a, b);
-    return (rest.value > a.value) != (b.value < 0) ? fail<i128>(status, FAULT_OVERFLOW) : rest;
+    return (rest.value > a.value) != (b.value < 0) ? fail<i128>(status, ERROR_OVERFLOW) : rest;
   });
 }
 
@@ -64,7 +64,7 @@ template <class, class... Operands>
 DFCUDA_FN Decimal decimal_modulo(Status* status, Operands... xs) {
   return rescaled(status, xs..., [&](Decimal a, Decimal b) {
     const bool overflows = a.value == lowest<i128>() && b.value == -1;
-    return overflows ? fail<i128>(status, FAULT_OVERFLOW) : modulo(status, a, b);
+    return overflows ? fail<i128>(status, ERROR_OVERFLOW) : modulo(status, a, b);
   });
 }
 
@@ -98,7 +98,7 @@ template <class> DFCUDA_FN Decimal decimal_round(Decimal x, Decimal divisor) {
 
 // Fails unless |x| < bound.
 template <class> DFCUDA_FN Decimal check_precision(Status* status, Decimal x, Decimal bound) {
-  return x.valid && magnitude(x.value) >= u128(bound.value) ? fail<i128>(status, FAULT_PRECISION)
+  return x.valid && magnitude(x.value) >= u128(bound.value) ? fail<i128>(status, ERROR_PRECISION)
                                                             : x;
 }
 

@@ -1,4 +1,4 @@
-// Literals, three-valued logic and faults.
+// Literals, three-valued logic and errors.
 //
 // Each function that src/functions describes takes its result type as its first template argument,
 // and one that can fail takes the status as its first argument. The generator relies on both.
@@ -16,17 +16,17 @@ template <class T> DFCUDA_FN Nullable<T> literal(const Literal& bits) {
 }
 
 // Fails the query. The launch runs on, with NULL in the value's place.
-template <class T> DFCUDA_FN Nullable<T> fail(Status* status, u64 fault) {
-  status->fault = fault;
+template <class T> DFCUDA_FN Nullable<T> fail(Status* status, u64 error_code) {
+  status->error_code = error_code;
   return null<T>();
 }
 
 // Fails with the error that the registry holds for the device function of this name.
 template <class T> DFCUDA_FN Nullable<T> fail(Status* status, const char* function) {
-  u64 fault = 0;
+  u64 error_code = 0;
   for (; *function; ++function)
-    fault = fault * 131 + *function;
-  return fail<T>(status, fault);
+    error_code = error_code * 131 + *function;
+  return fail<T>(status, error_code);
 }
 
 // These two tell the compiler that a value is not NULL, or fits a narrower type.

@@ -77,10 +77,10 @@ fn accumulate(
     };
     let rows = matches!(method, GroupMethod::Direct(_)).then(|| state.count_rows());
 
-    // The inputs cannot fail, and some must wait until the row's group is known.
-    let inputs = Vec::from_iter(state.accumulators.iter().map(|(_, value)| value.clone()));
+    // The arguments cannot fail, and some must wait until the row's group is known.
+    let aggregate_args = Vec::from_iter(state.accumulators.iter().map(|(_, value)| value.clone()));
     let is_read =
-        |at| inputs.iter().any(|value| value.any(&mut |part| part.as_column() == Some(at)));
+        |at| aggregate_args.iter().any(|value| value.any(&mut |part| part.as_column() == Some(at)));
     for pipeline in &mut input.0 {
         // Spilling evaluates every column, and what only that would read may have been freed.
         let arguments = pipeline.columns[stored_keys.len()..].iter_mut().enumerate();
@@ -91,15 +91,15 @@ fn accumulate(
             let keys = Vec::from_iter(pipeline.columns.drain(..stored_keys.len()));
             pipeline.columns.insert(0, packing.pack(&keys));
         }
-        pipeline.inputs.clone_from(&inputs);
+        pipeline.aggregate_args.clone_from(&aggregate_args);
     }
     for default in default_groups {
         for (key, value) in stored_keys.iter_mut().zip(default) {
             key.properties = key.properties.or(value.properties);
         }
-        let inputs = inputs.iter().map(|value| Expr::null(value.ty)).collect();
+        let aggregate_args = aggregate_args.iter().map(|value| Expr::null(value.ty)).collect();
         let default = Pipeline::new(Source::Range(1), 1, default.clone());
-        input.0.insert(0, Pipeline { inputs, ..default });
+        input.0.insert(0, Pipeline { aggregate_args, ..default });
     }
     let columns =
         stored_keys.iter().filter(|_| packing.is_none()).map(|key| (key.ty, key.properties));
@@ -110,8 +110,9 @@ fn accumulate(
     });
 
     let (mut stored_keys, row) = (builder.read(stage), RowVariable::SOURCE.row());
-    let read =
-        |column, ty| Expr::new(ty, Op::Stored { stage, column, nullable: false }, [row.clone()]);
+    let read = |column, ty| {
+        Expr::new(ty, Op::Materialized { stage, column, nullable: false }, [row.clone()])
+    };
     let reads = (stored_keys.len()..).zip(&state.reads).map(|(column, &(_, ty))| read(column, ty));
     let reads: Vec<_> = reads.collect();
     let max_groups =

@@ -64,14 +64,17 @@ fn by_position(expr: &Expr, ids: &[Id]) -> Expr {
 impl Lowering<'_> {
     fn lower(&mut self, plan: BoundPlan, needed: &Ids) -> Lowered {
         let below = plan.needed_below(needed);
-        let BoundPlan { node, inputs, new_ids, strategy, counted, .. } = plan;
+        let BoundPlan { node, inputs, new_ids, strategy, counted_operators, .. } = plan;
         let Lowered { pipelines, ids } = match (node, strategy) {
             (Node::Join(join), Some(strategy)) => {
                 self.join(join, &strategy, exactly(inputs), needed, &below)
             }
             (node, _) => self.node(node, inputs, &below),
         };
-        Lowered { pipelines: pipelines.count_rows_as(&counted), ids: [ids, new_ids].concat() }
+        Lowered {
+            pipelines: pipelines.count_rows_as(&counted_operators),
+            ids: [ids, new_ids].concat(),
+        }
     }
 
     /// For any node but a join. The result lacks the ids of the node's new columns, as does a join's.

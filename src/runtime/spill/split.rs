@@ -53,9 +53,11 @@ impl Split {
         // Another join's batch will have gone, so its columns are spilled too. Resident ones are read late.
         let mut spilled = Vec::new();
         let mut spill = |expr: &Expr| {
-            use Op::{Computed, Row, RowNumber, Stored, Uploaded};
-            let is_value =
-                matches!(expr.op, Uploaded(_) | RowNumber | Computed(_) | Row(_) | Stored { .. });
+            use Op::{Computed, Materialized, Row, RowNumber, Uploaded};
+            let is_value = matches!(
+                expr.op,
+                Uploaded(_) | RowNumber | Computed(_) | Row(_) | Materialized { .. }
+            );
             if !is_value || expr.any(is_late) {
                 return None;
             }

@@ -46,8 +46,10 @@ impl Stage for PipelineStage {
             Ok(())
         })?;
         // The operators of a pipeline that did not run have 0 rows.
-        let zeros =
-            kernels.iter().flat_map(|kernel| &kernel.counted).map(|&operator| (operator, 0));
+        let zeros = kernels
+            .iter()
+            .flat_map(|kernel| &kernel.counted_operators)
+            .map(|&operator| (operator, 0));
         for (operator, rows) in zeros.chain(run.row_counts.drain(..)) {
             run.context.metrics.add_output_rows(operator, rows);
         }

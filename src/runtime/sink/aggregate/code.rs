@@ -18,17 +18,20 @@ pub fn with_states(states_type: &str, per_row: Vec<Statement>) -> SinkCode {
 }
 
 /// What each accumulator takes in, for a pipeline whose columns start with this many keys.
-pub fn inputs(pipeline: &Pipeline, keys: usize) -> Vec<Expr> {
-    pipeline.inputs.iter().map(|input| input.bind(&pipeline.columns[keys..])).collect()
+pub fn aggregate_args(pipeline: &Pipeline, keys: usize) -> Vec<Expr> {
+    pipeline.aggregate_args.iter().map(|input| input.bind(&pipeline.columns[keys..])).collect()
 }
 
 /// Adds a row to the state with the number `group`.
-pub fn add_to_group(state: &StateLayout, inputs: Vec<Expr>) -> impl Iterator<Item = Statement> {
+pub fn add_to_group(
+    state: &StateLayout,
+    aggregate_args: Vec<Expr>,
+) -> impl Iterator<Item = Statement> {
     let shifts = state.accumulators.iter().enumerate().filter_map(|(index, each)| {
         let line = format!("u8* const shift{index} = states.state_of(group) + {};", each.offset);
         (each.reduction == Reduction::VarianceShift).then(|| Statement::plain(line))
     });
-    shifts.chain([Statement::new("states.add(group, $);", inputs)])
+    shifts.chain([Statement::new("states.add(group, $);", aggregate_args)])
 }
 
 pub fn accumulators(state: &StateLayout) -> String {

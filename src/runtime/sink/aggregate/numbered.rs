@@ -7,7 +7,7 @@
 
 use datafusion::error::Result;
 
-use super::code::{accumulators, add_to_group, inputs, with_states};
+use super::code::{accumulators, add_to_group, aggregate_args, with_states};
 use super::states::GroupStates;
 use crate::codegen::args::{GroupArgs, SinkArgs};
 use crate::codegen::{Kernel, SinkCode, Statement};
@@ -43,7 +43,7 @@ impl Sink for NumberedGroups<'_> {
             Statement::new("const u32 group = find_group(args, $);", keys.into()),
             Statement::plain("if (group == NO_ROW) { at.suspend(); continue; }"),
         ];
-        per_row.extend(add_to_group(self.state, inputs(pipeline, keys.len())));
+        per_row.extend(add_to_group(self.state, aggregate_args(pipeline, keys.len())));
         SinkCode { may_suspend: true, ..with_states(&accumulators(self.state), per_row) }
     }
 

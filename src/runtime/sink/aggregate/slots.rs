@@ -6,7 +6,7 @@
 
 use datafusion::error::Result;
 
-use super::code::{accumulators, inputs, with_states};
+use super::code::{accumulators, aggregate_args, with_states};
 use super::local_states::LocalStates;
 use super::radix_partitions::RadixPartitions;
 use super::states::GroupStates;
@@ -62,7 +62,7 @@ impl Sink for Slots<'_> {
     }
 
     fn code(&self, pipeline: &Pipeline) -> SinkCode {
-        let key_and_inputs = [&pipeline.columns[..1], &inputs(pipeline, 1)].concat();
+        let key_and_inputs = [&pipeline.columns[..1], &aggregate_args(pipeline, 1)].concat();
         let add = Statement::new("if (!states.add($)) at.give_up();", key_and_inputs);
         let states = format!("Slots<{}, {}>", accumulators(self.0), self.is_hashed());
         let mut code =

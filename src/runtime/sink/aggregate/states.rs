@@ -4,7 +4,7 @@ use datafusion::error::Result;
 
 use super::local_states::LocalStates;
 use crate::codegen::args::{GroupArgs, ResetArgs};
-use crate::column::args::Stored;
+use crate::column::args::MaterializedColumn;
 use crate::column::{ANY_ADDRESS, MOVE_TEXT_SOURCE, TextMove, Texts};
 use crate::device::{Buffer, Module, Stream};
 use crate::ir::StateLayout;
@@ -90,7 +90,7 @@ impl<'a> GroupStates<'a> {
 
     /// Adds its columns to a relation with a row for each state.
     pub fn finish(self, mut relation: Relation) -> Relation {
-        relation.columns.extend(self.state.columns.iter().map(|&offset| Stored {
+        relation.columns.extend(self.state.columns.iter().map(|&offset| MaterializedColumn {
             values: self.states.address() + offset as u64,
             validity: 0,
             stride: self.state.bytes as u64,

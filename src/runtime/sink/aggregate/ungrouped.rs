@@ -2,7 +2,7 @@
 
 use datafusion::error::Result;
 
-use super::code::{accumulators, add_to_group, inputs, with_states};
+use super::code::{accumulators, add_to_group, aggregate_args, with_states};
 use super::states::GroupStates;
 use crate::codegen::args::SinkArgs;
 use crate::codegen::{Kernel, SinkCode, Statement};
@@ -21,7 +21,7 @@ impl Sink for Ungrouped<'_> {
 
     fn code(&self, pipeline: &Pipeline) -> SinkCode {
         let mut per_row = vec![Statement::plain("const u32 group = 0;")];
-        per_row.extend(add_to_group(self.0, inputs(pipeline, 0)));
+        per_row.extend(add_to_group(self.0, aggregate_args(pipeline, 0)));
         with_states(&format!("Totals<{}>", accumulators(self.0)), per_row)
     }
 
