@@ -102,10 +102,8 @@ impl From<GpuSessionStateBuilder> for SessionStateBuilder {
 fn without_gpu(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     let config = builder.config().get_or_insert_default();
     config.set_extension(Arc::new(SessionGpu(None)));
-    let extensions = &mut config.options_mut().extensions;
-    if extensions.get::<GpuConfig>().is_none() {
-        extensions.insert(GpuConfig::default());
-    }
+    let settings = GpuConfig::of(config.options());
+    config.options_mut().extensions.insert(settings);
     let is_other =
         |other: &Arc<dyn PhysicalOptimizerRule + Send + Sync>| other.name() != GpuRule::NAME;
     if let Some(optimizer) = builder.physical_optimizers() {

@@ -92,10 +92,7 @@ impl Summand {
             DataType::UInt64 => Self::new::<types::UInt64Type>,
             DataType::Decimal32(..) => Self::new::<types::Decimal32Type>,
             DataType::Decimal64(..) => Self::new::<types::Decimal64Type>,
-            DataType::Decimal128(..) => |result| Self {
-                widen: |values| values.as_primitive().clone(),
-                ..Self::new::<Decimal128Type>(result)
-            },
+            DataType::Decimal128(..) => Self::new::<Decimal128Type>,
             DataType::Duration(unit) => match unit {
                 TimeUnit::Second => Self::new::<types::DurationSecondType>,
                 TimeUnit::Millisecond => Self::new::<types::DurationMillisecondType>,
@@ -112,8 +109,10 @@ impl Summand {
         Self { result, widen, narrow: narrow::<T> }
     }
 
+    /// It takes states too. What has 128 bits already is not copied.
     fn widen(&self, values: &dyn Array) -> Decimal128Array {
-        (self.widen)(values).with_data_type(WIDE)
+        let wide = values.as_primitive_opt::<Decimal128Type>().cloned();
+        wide.unwrap_or_else(|| (self.widen)(values)).with_data_type(WIDE)
     }
 
     fn narrow(&self, sums: &Decimal128Array) -> Result<ArrayRef> {
@@ -231,23 +230,6 @@ struct SumGroupsAccumulator {
 }
 
 impl SumGroupsAccumulator {
-    fn add(
-        &mut self,
-        values: &Decimal128Array,
-        groups: &[usize],
-        filter: Option<&BooleanArray>,
-        count: usize,
-    ) -> Result<()> {
-        self.sums.resize(count, 0);
-        let mut overflows = false;
-        self.seen.accumulate(groups, values, filter, count, |group, value| {
-            let (sum, wraps) = self.sums[group].overflowing_add(value);
-            self.sums[group] = sum;
-            overflows |= wraps;
-        });
-        if overflows { Err(too_large(&self.summand.result).into()) } else { Ok(()) }
-    }
-
     fn take(&mut self, groups: EmitTo) -> Decimal128Array {
         let sums = groups.take_needed(&mut self.sums);
         Decimal128Array::new(sums.into(), self.seen.build(groups)).with_data_type(WIDE)
@@ -262,11 +244,19 @@ impl GroupsAccumulator for SumGroupsAccumulator {
         filter: Option<&BooleanArray>,
         count: usize,
     ) -> Result<()> {
-        self.add(&self.summand.widen(&values[0]), groups, filter, count)
+        let values = self.summand.widen(&values[0]);
+        self.sums.resize(count, 0);
+        let mut overflows = false;
+        self.seen.accumulate(groups, &values, filter, count, |group, value| {
+            let (sum, wraps) = self.sums[group].overflowing_add(value);
+            self.sums[group] = sum;
+            overflows |= wraps;
+        });
+        if overflows { Err(too_large(&self.summand.result).into()) } else { Ok(()) }
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef], groups: &[usize], count: usize) -> Result<()> {
-        self.add(states[0].as_primitive::<Decimal128Type>(), groups, None, count)
+        self.update_batch(states, groups, None, count)
     }
 
     fn convert_to_state(

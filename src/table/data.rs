@@ -3,9 +3,6 @@
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, Float32Array, Float64Array, Int32Array, Int64Array, UInt32Array, UInt64Array,
-};
 use arrow::buffer::NullBuffer;
 use bytemuck::Pod;
 use cudarc::driver::{
@@ -15,7 +12,7 @@ use cudarc::driver::{
 use crate::device::{Buffer, Stream, StreamOrderGuard};
 use crate::error::{Error, Result};
 
-mod sealed {
+pub(super) mod sealed {
     use super::{Arc, CudaStream, NullBuffer, SyncOnDrop};
 
     pub struct OnDevice<'a> {
@@ -73,19 +70,6 @@ macro_rules! on_host {
     )*};
 }
 on_host!([T] [T], [T, const N: usize] [T; N], [T] Vec<T>);
-
-// One array type for each native type, so that `column.as_primitive()` can be inferred.
-macro_rules! in_arrow {
-    ($($native:ty: $array:ty),*) => {$(
-        impl Readable<$native> for $array {
-            fn source(&self) -> Location<'_, &[$native]> {
-                Location::Host(self.values(), self.nulls().filter(|nulls| nulls.null_count() > 0))
-            }
-        }
-    )*};
-}
-in_arrow!(i32: Int32Array, i64: Int64Array, u32: UInt32Array, u64: UInt64Array);
-in_arrow!(f32: Float32Array, f64: Float64Array);
 
 impl<T, I: Readable<T> + ?Sized> Readable<T> for &I {
     fn source(&self) -> Location<'_, &[T]> {

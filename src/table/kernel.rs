@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use super::data::{Input, Output, Reader, Writer};
-use super::view::{BorrowedView, TableView};
+use super::view::TableView;
 use crate::device::{ALL_OF_CUDA, Gpu, Grid, Module, Stream};
 use crate::error::{Error, Result};
 
@@ -83,11 +83,11 @@ impl<'a> KernelArguments<'a> {
                 return Err(Error::InvalidInput(message.into()));
             }
             let table_stream = view.table.stream().clone();
-            let borrowed = BorrowedView::new(view)?;
+            let (args, absorb) = view.lend(position)?;
             let order = kernel.stream.order_with(&table_stream)?;
-            Ok((borrowed.args(), move || {
+            Ok((args, move || {
                 drop(order);
-                borrowed.absorb(position)
+                absorb()
             }))
         })
     }

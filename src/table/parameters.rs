@@ -5,6 +5,8 @@ use arrow::array::{
 };
 use arrow::buffer::NullBuffer;
 
+use super::data::sealed::{Location, Readable};
+
 /// Not part of the API: only this crate can implement these, and only it should call them.
 pub(super) mod sealed {
     use super::NullBuffer;
@@ -62,6 +64,12 @@ macro_rules! elements {
             const CUDA_NAME: &'static str = stringify!($native);
             fn array(values: Vec<Self>, nulls: Option<NullBuffer>) -> $array {
                 <$array>::new(values.into(), nulls)
+            }
+        }
+        // One array type for each native type, so that `column.as_primitive()` can be inferred.
+        impl Readable<$native> for $array {
+            fn source(&self) -> Location<'_, &[$native]> {
+                Location::Host(self.values(), self.nulls().filter(|nulls| nulls.null_count() > 0))
             }
         }
         $(impl $role for $native {

@@ -37,40 +37,35 @@ pub fn read_buckets<K: Key, V: Value>(
         let count = table.buckets();
         return Err(Error::InvalidInput(format!("there are no buckets {buckets:?} among {count}")));
     }
-    let (bucket_slots, mut slots) = (table.layout().bucket_slots(), Vec::new());
+    let (stream, bucket_slots) = (table.stream(), table.layout().bucket_slots());
     let range = buckets.start * bucket_slots..buckets.end * bucket_slots;
     let slot_bytes = size_of::<K>() + size_of::<V>() + size_of::<u32>();
-    in_batches(table.stream(), range, slot_bytes, |batch| {
-        slots.extend(read_slots::<K, V>(table, batch)?);
+    let mut slots: Vec<BucketSlot<K, V>> = Vec::new();
+    in_batches(stream, range, slot_bytes, |batch| {
+        let count = batch.len();
+        let keys = Buffer::of::<K>(stream, count)?;
+        let values = Buffer::of::<V>(stream, count)?;
+        let distances = Buffer::of::<u32>(stream, count)?;
+        let args = DescribeArgs {
+            table: table.uncapped(),
+            first_slot: batch.start as u64,
+            count: count as u64,
+            keys: keys.address(),
+            values: values.address(),
+            distances: distances.address(),
+        };
+        // SAFETY: the slots are the table's, and each buffer can hold them.
+        unsafe { table.access_kernels()?.launch(stream, "describe_slots", count, &args) }?;
+
+        let entries = keys.read::<K>(count)?.into_iter().zip(values.read::<V>(count)?);
+        for ((key, value), distance) in entries.zip(distances.read::<u32>(count)?) {
+            slots.push(match distance {
+                VACANT_SLOT => BucketSlot::Vacant,
+                ERASED_SLOT => BucketSlot::Erased,
+                distance => BucketSlot::Entry { key, value, distance: distance as usize },
+            });
+        }
         Ok(())
     })?;
     Ok(slots.chunks(bucket_slots).map(Vec::from).collect())
-}
-
-fn read_slots<K: Key, V: Value>(
-    table: &RawTable,
-    slots: Range<usize>,
-) -> Result<Vec<BucketSlot<K, V>>> {
-    let (stream, count) = (table.stream(), slots.len());
-    let keys = Buffer::of::<K>(stream, count)?;
-    let values = Buffer::of::<V>(stream, count)?;
-    let distances = Buffer::of::<u32>(stream, count)?;
-    let args = DescribeArgs {
-        table: table.uncapped(),
-        first_slot: slots.start as u64,
-        count: count as u64,
-        keys: keys.address(),
-        values: values.address(),
-        distances: distances.address(),
-    };
-    // SAFETY: the slots are the table's, and each buffer can hold them.
-    unsafe { table.access_kernels()?.launch(stream, "describe_slots", count, &args) }?;
-
-    let entries = keys.read(count)?.into_iter().zip(values.read(count)?);
-    let describe = |((key, value), distance)| match distance {
-        VACANT_SLOT => BucketSlot::Vacant,
-        ERASED_SLOT => BucketSlot::Erased,
-        distance => BucketSlot::Entry { key, value, distance: distance as usize },
-    };
-    Ok(entries.zip(distances.read(count)?).map(describe).collect())
 }

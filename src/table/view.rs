@@ -30,41 +30,32 @@ impl<'a> TableView<'a> {
         };
         Self { table, inserts, download }
     }
-}
 
-/// A view with the memory for its launch.
-pub(super) struct BorrowedView<'a> {
-    view: TableView<'a>,
-    changes: Buffer,
-    overflow: PairList,
-}
-
-impl<'a> BorrowedView<'a> {
-    pub fn new(view: TableView<'a>) -> Result<Self> {
-        let stream = view.table.stream();
-        let changes = Buffer::zeroed::<Changes>(stream)?;
-        let overflow = PairList::new(stream, view.table.layout(), view.inserts)?;
-        Ok(Self { view, changes, overflow })
+    /// Returns the kernel's argument, and a call that holds its memory and takes in what the kernel
+    /// did. By then the table's stream must be ordered after the kernel. `argument` is for the error.
+    pub(super) fn lend(
+        self,
+        argument: usize,
+    ) -> Result<(BorrowedArgs, impl FnOnce() -> Result<()> + 'a)> {
+        let changes = Buffer::zeroed::<Changes>(self.table.stream())?;
+        let overflow = PairList::new(self.table.stream(), self.table.layout(), self.inserts)?;
+        let args = BorrowedArgs {
+            table: self.table.capped(),
+            overflow: overflow.overflow(&changes),
+            changes: changes.address(),
+            free_slots: self.table.remaining_capacity() as u64,
+        };
+        Ok((args, move || self.absorb(&changes, &overflow, argument)))
     }
 
-    pub fn args(&self) -> BorrowedArgs {
-        BorrowedArgs {
-            table: self.view.table.capped(),
-            overflow: self.overflow.overflow(&self.changes),
-            changes: self.changes.address(),
-            free_slots: self.view.table.remaining_capacity() as u64,
-        }
-    }
-
-    /// The table's stream must be ordered after the kernel. `argument` is for the error.
-    pub fn absorb(self, argument: usize) -> Result<()> {
-        let TableView { table, inserts, download } = self.view;
-        let changes: Changes = self.changes.read_one()?;
+    fn absorb(self, changes: &Buffer, overflow: &PairList, argument: usize) -> Result<()> {
+        let Self { table, inserts, download } = self;
+        let changes: Changes = changes.read_one()?;
         table.record(changes);
         let kept = inserts.min(changes.overflowed as usize);
         let dropped = changes.overflowed as usize - kept;
         // SAFETY: the kernel wrote that many pairs of the table's types.
-        let (inserted, cause) = match unsafe { insert(table, self.overflow.first(kept)) } {
+        let (inserted, cause) = match unsafe { insert(table, overflow.first(kept)) } {
             Ok(()) if dropped == 0 => return Ok(()),
             Ok(()) => {
                 (kept, Error::InvalidInput(format!("the view allowed for {inserts} inserts")))
@@ -74,7 +65,7 @@ impl<'a> BorrowedView<'a> {
                 None => return Err(error),
             },
         };
-        let columns = download(&self.overflow, kept)?;
+        let columns = download(overflow, kept)?;
         let [keys, values] = columns.map(|column| column.slice(inserted, kept - inserted));
         Err(Error::NotAbsorbed { argument, keys, values, dropped, cause: cause.into() })
     }

@@ -1,7 +1,5 @@
 //! The flags that every command takes, and the sessions that they lead to.
 
-use std::str::FromStr;
-
 use anyhow::Result;
 use bytesize::ByteSize;
 use datafusion::execution::SessionStateBuilder;
@@ -19,7 +17,7 @@ const MIN_GPU_MEMORY: ByteSize = ByteSize::mb(1);
 #[command(next_help_heading = "GPU")]
 pub struct Args {
     /// auto (the first GPU, else the CPU), cuda, cuda:N, or emulator (slow; for tests)
-    #[arg(long, global = true, default_value = "auto")]
+    #[arg(long, global = true, default_value = "auto", value_parser = parse_device)]
     pub device: Device,
     /// auto, always, require (a join or aggregate left on the CPU is an error) or off
     #[arg(long, global = true, default_value = "auto")]
@@ -65,18 +63,14 @@ pub enum Device {
     Emulator,
 }
 
-impl FromStr for Device {
-    type Err = &'static str;
-
-    fn from_str(name: &str) -> Result<Self, Self::Err> {
-        match name {
-            "auto" => Ok(Self::Auto),
-            "cuda" => Ok(Self::Cuda(0)),
-            "emulator" => Ok(Self::Emulator),
-            _ => (name.strip_prefix("cuda:").and_then(|ordinal| ordinal.parse().ok()))
-                .map(Self::Cuda)
-                .ok_or("expected auto, cuda, cuda:N or emulator"),
-        }
+fn parse_device(name: &str) -> Result<Device, &'static str> {
+    match name {
+        "auto" => Ok(Device::Auto),
+        "cuda" => Ok(Device::Cuda(0)),
+        "emulator" => Ok(Device::Emulator),
+        _ => (name.strip_prefix("cuda:").and_then(|ordinal| ordinal.parse().ok()))
+            .map(Device::Cuda)
+            .ok_or("expected auto, cuda, cuda:N or emulator"),
     }
 }
 

@@ -5,9 +5,7 @@ use std::any::Any;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::file_format::json::JsonFormat;
 use datafusion::datasource::listing::{ListingTable, PartitionedFile};
-use datafusion::datasource::physical_plan::{
-    CsvSource, FileScanConfig, FileSource, JsonSource, ParquetSource,
-};
+use datafusion::datasource::physical_plan::{CsvSource, FileScanConfig, JsonSource, ParquetSource};
 use datafusion::datasource::source_as_provider;
 use datafusion::error::Result;
 use datafusion::logical_expr::LogicalPlan;
@@ -37,21 +35,17 @@ pub fn compare(
         "the order of its files": |scan| scan.preserve_order;
         "its declared partitions": |scan| scan.output_partitioning.is_some();
         "a column": |scan| scan.file_source.table_schema().table_schema();
-        "its format": |scan| (source(scan).type_id(), scan.file_source.file_type());
-        "a CSV option": |scan| source(scan).downcast_ref().map(dialect);
+        "its format": |scan| (scan.file_source.as_ref() as &dyn Any).type_id();
+        "its format": |scan| scan.file_source.file_type();
+        "a CSV option": |scan| scan.file_source.downcast_ref().map(dialect);
         "a Parquet option": |scan| {
-            source(scan).downcast_ref().map(ParquetSource::table_parquet_options)
+            scan.file_source.downcast_ref().map(ParquetSource::table_parquet_options)
         };
     }
-    if source(original).is::<JsonSource>() && !json_is_in_lines {
+    if original.file_source.is::<JsonSource>() && !json_is_in_lines {
         refuse!("they would read its JSON as one object to a line");
     }
     Ok(())
-}
-
-fn source(scan: &FileScanConfig) -> &dyn Any {
-    let source: &dyn FileSource = scan.file_source.as_ref();
-    source
 }
 
 fn details(file: &PartitionedFile) -> impl PartialEq + use<'_> {

@@ -172,15 +172,7 @@ impl VisitorMut for Clauses<'_> {
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> Flow {
-        match expr {
-            Expr::Function(call) => self.check_call(call),
-            _ => Flow::Continue(()),
-        }
-    }
-}
-
-impl Clauses<'_> {
-    fn check_call(&self, call: &Function) -> Flow {
+        let Expr::Function(call) = &*expr else { return Flow::Continue(()) };
         let Function {
             name,
             parameters,

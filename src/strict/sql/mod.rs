@@ -89,14 +89,11 @@ impl Statement {
 
 /// Nothing checks a `PRIMARY KEY` or `UNIQUE`, so the optimizer must not skip work on their word.
 fn without_constraints(mut plan: LogicalPlan) -> LogicalPlan {
-    match &mut plan {
-        LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) => {
-            table.constraints = Constraints::default();
-        }
-        LogicalPlan::Ddl(DdlStatement::CreateExternalTable(table)) => {
-            table.constraints = Constraints::default();
-        }
-        _ => {}
-    }
+    let constraints = match &mut plan {
+        LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) => &mut table.constraints,
+        LogicalPlan::Ddl(DdlStatement::CreateExternalTable(table)) => &mut table.constraints,
+        _ => return plan,
+    };
+    *constraints = Constraints::default();
     plan
 }

@@ -9,7 +9,7 @@ use datafusion::datasource::listing::{ListingTable, ListingTableUrl};
 use datafusion::datasource::source_as_provider;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::dml::CopyTo;
-use datafusion::logical_expr::sort_properties::{ExprProperties, SortProperties};
+use datafusion::logical_expr::sort_properties::ExprProperties;
 use datafusion::logical_expr::{
     ColumnarValue, DmlStatement, Expr, LogicalPlan, LogicalPlanBuilder, ReturnFieldArgs,
     ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, WriteOp,
@@ -121,10 +121,6 @@ impl ScalarUDFImpl for PartitionKey {
 
     fn return_field_from_args(&self, args: ReturnFieldArgs) -> Result<FieldRef> {
         Ok(Arc::clone(&args.arg_fields[0]))
-    }
-
-    fn output_ordering(&self, inputs: &[ExprProperties]) -> Result<SortProperties> {
-        Ok(inputs[0].sort_properties)
     }
 
     fn preserves_lex_ordering(&self, _: &[ExprProperties]) -> Result<bool> {

@@ -147,16 +147,13 @@ impl Layout {
     /// What the bulk kernels see. They add up counts, and for order they reduce row numbers.
     fn without_order(&self) -> Self {
         let row_number = if self.value_bytes == 4 { "u32" } else { "u64" };
-        match self.reduction {
-            ReductionKind::Count => Self { reduction: ReductionKind::Sum, ..*self },
-            ReductionKind::Replace => {
-                Self { reduction: ReductionKind::Max, value: row_number, ..*self }
-            }
-            ReductionKind::KeepFirst => {
-                Self { reduction: ReductionKind::Min, value: row_number, ..*self }
-            }
-            _ => *self,
-        }
+        let (reduction, value) = match self.reduction {
+            ReductionKind::Count => (ReductionKind::Sum, self.value),
+            ReductionKind::Replace => (ReductionKind::Max, row_number),
+            ReductionKind::KeepFirst => (ReductionKind::Min, row_number),
+            other => (other, self.value),
+        };
+        Self { reduction, value, ..*self }
     }
 
     /// The kernels in these headers of `kernels/dfcuda/bulk/`.

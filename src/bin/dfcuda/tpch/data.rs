@@ -172,7 +172,7 @@ async fn make(
     })?;
     if let Some(dir) = write_dir {
         let path = dir.join(format!("{name}.parquet"));
-        write::one_file(&path, name, &partitions).await?;
+        write::one_file(&path, &partitions).await?;
         if storage == Storage::Parquet {
             return tables::register(ctx, name, &path).await;
         }

@@ -79,7 +79,14 @@ impl Runner<'_> {
         if let Some(ctx) = &self.stock {
             let runs = if self.args.compare { runs } else { 0 };
             let (timing, expected) = Timing::measure(ctx, None, &query, runs).await?;
-            self.check_against_stock(&query, &answers, &expected[0]).await?;
+            if let Err(difference) = answers.iter().try_for_each(|own| own.check(&expected[0])) {
+                // Stock float sums vary from run to run, which can even empty a result that compares
+                // two of them. On one thread they do not, so that run has the last word.
+                if !answers[0].has_floats() {
+                    bail!("the answer is not stock DataFusion's: {difference}");
+                }
+                self.check_against_serial(&query, &answers).await?;
+            }
             stock = self.args.compare.then_some(timing.median);
             checks.push("stock");
         }
@@ -93,21 +100,6 @@ impl Runner<'_> {
             checks.push("one thread");
         }
         Ok(Row { number: query.number, rows: answers[0].num_rows(), tested, stock, checks })
-    }
-
-    /// Stock float sums vary from run to run, which can even empty a result that compares two of
-    /// them. On one thread they do not, so that run has the last word.
-    async fn check_against_stock(
-        &self,
-        query: &Query,
-        answers: &[Answer],
-        expected: &Answer,
-    ) -> Result<()> {
-        match answers.iter().try_for_each(|answer| answer.check(expected)) {
-            Err(_) if answers[0].has_floats() => self.check_against_serial(query, answers).await,
-            Err(difference) => bail!("the answer is not stock DataFusion's: {difference}"),
-            Ok(()) => Ok(()),
-        }
     }
 
     async fn check_against_serial(&self, query: &Query, answers: &[Answer]) -> Result<()> {

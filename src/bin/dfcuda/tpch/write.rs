@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use datafusion::arrow::array::RecordBatch;
-use datafusion::catalog::MemTable;
 use datafusion::dataframe::DataFrameWriteOptions;
 use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::parquet::basic::Compression;
@@ -34,12 +33,11 @@ pub fn queries(dir: &Path, scale: f64) -> Result<()> {
     Ok(())
 }
 
-pub async fn one_file(path: &Path, name: &str, partitions: &[Vec<RecordBatch>]) -> Result<()> {
+pub async fn one_file(path: &Path, partitions: &[Vec<RecordBatch>]) -> Result<()> {
     // With more partitions, their batches would be interleaved.
     let ctx = SessionContext::new_with_config(SessionConfig::new().with_target_partitions(1));
-    let table = MemTable::try_new(generate::schema(name), vec![partitions.concat()])?;
     let options = DataFrameWriteOptions::new().with_single_file_output(true);
-    ctx.read_table(Arc::new(table))?
+    ctx.read_batches(partitions.concat())?
         .write_parquet(tables::location(path)?.as_str(), options, None)
         .await?;
     Ok(())

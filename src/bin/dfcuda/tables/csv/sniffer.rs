@@ -264,12 +264,10 @@ impl Head {
             _ => {
                 let delimiter = char::from(self.dialect.delimiter);
                 let cause = format!(
-                    "could be a title or the header, if {delimiter:?} separates the fields"
+                    "could be a title or the header, if {delimiter:?} separates the fields. \
+                     {GIVE_HEADER}, or another --delimiter"
                 );
-                Err(error_at(
-                    above[0].offset,
-                    format!("{cause}. {GIVE_HEADER}, or another --delimiter"),
-                ))
+                Err(error_at(above[0].offset, cause))
             }
         }
     }

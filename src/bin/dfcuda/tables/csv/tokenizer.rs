@@ -94,20 +94,15 @@ impl Tokenizer {
             if is_padded {
                 start += spaces(&bytes[start..]);
             }
-            let quoted = match bytes.get(start) {
-                Some(b'"') => self.quoted(bytes, start)?,
-                _ => None,
-            };
-            let (span, after) = match quoted {
-                Some(field) => field,
-                None => {
-                    let after =
-                        find(bytes, start, delimiter).ok_or(Incomplete(0, "has no line break"))?;
-                    let padding =
-                        if is_padded { spaces(bytes[start..after].iter().rev()) } else { 0 };
-                    let end = after - padding;
-                    (Span { start, end, has_doubled_quotes: false }, after)
-                }
+            let (span, after) = if bytes.get(start) == Some(&b'"')
+                && let Some(field) = self.quoted(bytes, start)?
+            {
+                field
+            } else {
+                let after =
+                    find(bytes, start, delimiter).ok_or(Incomplete(0, "has no line break"))?;
+                let padding = if is_padded { spaces(bytes[start..after].iter().rev()) } else { 0 };
+                (Span { start, end: after - padding, has_doubled_quotes: false }, after)
             };
             self.spans.push(span);
             if bytes[after] != delimiter {
