@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 use std::ops::Range;
 
-use super::args::{DistinctText, MoveTextArgs};
+use super::args::{DistinctText, MoveTextArgs, TEXT_PIECE_BYTES, TextCounts, TextPiece};
 use super::size::ORDINARY_ROW_BYTES;
 use crate::device::{Buffer, Module, Stream};
 use crate::error::Result;
@@ -58,7 +58,7 @@ impl TextMove {
         if this.total_bytes > count * ORDINARY_ROW_BYTES {
             let slots = count * this.strings.columns.len() * 3 / 2 + 1;
             this.distinct = Buffer::filled(stream, slots * size_of::<DistinctText>(), 0)?;
-            this.launch("list_distinct_text", &this.strings, 0)?;
+            this.launch("list_distinct_text", &this.strings, Default::default())?;
             this.heap_bytes = this.measure(&this.distinct_strings())?;
         }
         Ok(this)
@@ -76,12 +76,26 @@ impl TextMove {
     pub fn run(self) -> Result<Buffer> {
         let heap = Buffer::new(&self.stream, self.heap_bytes)?;
         if self.heap_bytes < self.total_bytes {
-            self.launch("move_text", &self.distinct_strings(), heap.address())?;
-            self.launch("follow_distinct_text", &self.strings, 0)?;
+            self.copy(&self.distinct_strings(), &heap)?;
+            self.launch("follow_distinct_text", &self.strings, Default::default())?;
         } else if self.heap_bytes > 0 {
-            self.launch("move_text", &self.strings, heap.address())?;
+            self.copy(&self.strings, &heap)?;
         }
         Ok(heap)
+    }
+
+    fn copy(&self, strings: &Selection, heap: &Buffer) -> Result<()> {
+        // Only a string's last piece is short, and it follows a full one.
+        let max_pieces = 2 * (heap.len() / TEXT_PIECE_BYTES as usize);
+        let pieces = Buffer::of::<TextPiece>(&self.stream, max_pieces)?;
+        let args =
+            MoveTextArgs { heap: heap.address(), pieces: pieces.address(), ..Default::default() };
+        let used = self.launch("move_text", strings, args)?;
+        let args = MoveTextArgs { used: used.address(), ..args };
+        let kernels = Module::load(self.stream.gpu(), MOVE_TEXT_SOURCE)?;
+        let threads = max_pieces * self.stream.gpu().properties().block_threads;
+        // SAFETY: `move_text` has listed pieces of the strings, and their places in the heap.
+        unsafe { kernels.launch(&self.stream, "copy_text_pieces", threads, &args) }
     }
 
     fn slots(&self) -> usize {
@@ -100,13 +114,19 @@ impl TextMove {
         if strings.columns.is_empty() || strings.count == 0 {
             return Ok(0);
         }
-        Ok(self.launch("measure_text", strings, 0)?.read_one::<u64>()? as usize)
+        let used = self.launch("measure_text", strings, Default::default())?;
+        Ok(used.read_one::<TextCounts>()?.bytes as usize)
     }
 
-    /// Returns the counter of the heap's bytes. Only `move_text` has a use for a heap.
-    fn launch(&self, kernel: &'static str, strings: &Selection, heap: u64) -> Result<Buffer> {
+    /// Returns its [`TextCounts`]. Only `move_text` needs a `target`: a heap and a list of pieces.
+    fn launch(
+        &self,
+        kernel: &'static str,
+        strings: &Selection,
+        target: MoveTextArgs,
+    ) -> Result<Buffer> {
         let kernels = Module::load(self.stream.gpu(), MOVE_TEXT_SOURCE)?;
-        let used = Buffer::zeroed::<u64>(&self.stream)?;
+        let used = Buffer::zeroed::<TextCounts>(&self.stream)?;
         for &Texts { addresses, lengths, stride } in &strings.columns {
             let args = MoveTextArgs {
                 addresses,
@@ -115,10 +135,10 @@ impl TextMove {
                 count: strings.count as u64,
                 begin: strings.from.start,
                 end: strings.from.end,
-                heap,
                 used: used.address(),
                 distinct: self.distinct.address(),
                 slots: self.slots() as u64,
+                ..target
             };
             // SAFETY: the promise made to `new`, and a heap has the size that measuring gave.
             unsafe { kernels.launch(&self.stream, kernel, strings.count, &args) }?;

@@ -58,6 +58,21 @@ struct DistinctText {
   u64 length;
 };
 
+// A longer string is cut into pieces, and a block copies each: one thread would take seconds.
+constexpr u64 TEXT_PIECE_BYTES = 8192;
+
+struct TextPiece {
+  u8* to;
+  const u8* from;
+  u64 length;
+};
+
+// What a move has taken of its heap, and of its list of pieces.
+struct TextCounts {
+  u64 bytes;
+  u64 pieces;
+};
+
 // The strings whose bytes start at an address in begin .. end. Each has a 64-bit address and
 // length, `stride` bytes after those of the one before.
 struct MoveTextArgs {
@@ -68,7 +83,8 @@ struct MoveTextArgs {
   u64 begin;
   u64 end;
   u8* heap;
-  u64* used;
+  TextPiece* pieces;
+  TextCounts* used;
   DistinctText* distinct;
   u64 slots;
 };

@@ -18,20 +18,39 @@ template <class Body> DFCUDA_FN void for_each_text(const MoveTextArgs& args, Bod
 DFCUDA_FN u64 reserve_text(const MoveTextArgs& args) {
   u64 bytes = 0;
   for_each_text(args, [&](u64, u64 length) { bytes += length; });
-  return fetch_add(args.used, bytes);
+  return fetch_add(&args.used->bytes, bytes);
 }
 
 DFCUDA_KERNEL(measure_text, MoveTextArgs) { reserve_text(args); }
+
+DFCUDA_FN void list_pieces(const MoveTextArgs& args, u8* to, const u8* from, u64 length) {
+  const u64 count = (length + TEXT_PIECE_BYTES - 1) / TEXT_PIECE_BYTES;
+  TextPiece* piece = args.pieces + fetch_add(&args.used->pieces, count);
+  for (u64 at = 0; at < length; at += TEXT_PIECE_BYTES)
+    *piece++ = {to + at, from + at, lesser(length - at, TEXT_PIECE_BYTES)};
+}
 
 DFCUDA_KERNEL(move_text, MoveTextArgs) {
   u8* free = args.heap + reserve_text(args);
   for_each_text(args, [&](u64& address, u64 length) {
     const u8* bytes = reinterpret_cast<const u8*>(address);
-    for (u64 i = 0; i < length; ++i)
-      free[i] = bytes[i];
+    if (length > TEXT_PIECE_BYTES)
+      list_pieces(args, free, bytes, length);
+    else
+      for (u64 i = 0; i < length; ++i)
+        free[i] = bytes[i];
     address = reinterpret_cast<u64>(free);
     free += length;
   });
+}
+
+// After move_text.
+DFCUDA_KERNEL(copy_text_pieces, MoveTextArgs) {
+  for (u64 index = block_rank(); index < args.used->pieces; index += block_count()) {
+    const TextPiece piece = args.pieces[index];
+    for (u64 i = thread_rank(); i < piece.length; i += block_size())
+      piece.to[i] = piece.from[i];
+  }
 }
 
 // Claims a slot for `address` if it has none. There are more slots than strings.
