@@ -19,6 +19,8 @@ pub struct Kernel {
     pub may_suspend: bool,
     pub places_rows: bool,
     pub counted_operators: Vec<usize>,
+    /// If not, no kernel need look for strings to copy out of each chunk.
+    pub stores_chunk_strings: bool,
 }
 
 #[derive(Default)]
@@ -97,6 +99,7 @@ pub fn generate(gpu: &Gpu, pipeline: &Pipeline, sink: SinkCode) -> Kernel {
         may_suspend: sink.may_suspend,
         places_rows: sink.places_rows,
         counted_operators: pipeline.counters.iter().map(|counter| counter.operator).collect(),
+        stores_chunk_strings: pipeline.may_give_chunk_strings(),
     }
 }
 

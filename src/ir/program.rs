@@ -141,6 +141,14 @@ impl Pipeline {
         self.steps.iter().all(|step| matches!(step, Step::Compute(_)))
     }
 
+    /// Whether a string among its columns may point into the source's chunk.
+    pub fn may_give_chunk_strings(&self) -> bool {
+        let mut may_point = |part: &Expr| {
+            part.ty == Type::Text && matches!(part.op, Op::Uploaded(_) | Op::Computed(_))
+        };
+        self.columns.iter().any(|column| column.ty == Type::Text && column.any(&mut may_point))
+    }
+
     /// All that its kernel evaluates on a row, but for `aggregate_args`.
     pub fn exprs_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
         self.steps.iter_mut().flat_map(Step::exprs_mut).chain(&mut self.columns)

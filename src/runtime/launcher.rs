@@ -56,11 +56,6 @@ impl Work {
         Self { chunk: self.chunk.clone(), rows, resumed: None, ..*self }
     }
 
-    /// The addresses of the strings that will be freed once these rows have gone through.
-    pub fn transient_strings(&self, run: &Run) -> Range<u64> {
-        if run.reads_spilled_batch { ANY_ADDRESS } else { self.chunk.clone() }
-    }
-
     /// Of a pipeline without loops, whose cursors are no more than row numbers.
     pub fn suspended_rows(&self) -> Result<Vec<u32>> {
         Ok(self.resumed.as_ref().map_or(Ok(Vec::new()), |cursors| cursors.read(self.len()))?)
@@ -130,6 +125,15 @@ impl<'a, 'r> Launcher<'a, 'r> {
             Buffer::filled(&run.stream, kernel.counted_operators.len() * size_of::<u64>(), 0)?;
         let known_status = Some(Status::default());
         Ok(Self { run, kernel, module, bound, status, known_status, counters })
+    }
+
+    /// The addresses of the sink's strings that will be freed once this work has gone through.
+    pub fn transient_strings(&self, work: &Work) -> Range<u64> {
+        match (self.run.reads_spilled_batch, self.kernel.stores_chunk_strings) {
+            (true, _) => ANY_ADDRESS,
+            (false, true) => work.chunk.clone(),
+            (false, false) => 0..0,
+        }
     }
 
     pub fn counters(&self) -> Result<Vec<u64>> {

@@ -102,7 +102,7 @@ impl BuildState {
 impl SinkState for BuildState {
     unsafe fn consume(&mut self, launcher: &mut Launcher, work: Work) -> Result<Option<Work>> {
         self.spill_if_outgrown(launcher.run.context, work.len())?;
-        let (first_new, strings) = (self.rows.len(), work.transient_strings(launcher.run));
+        let (first_new, strings) = (self.rows.len(), launcher.transient_strings(&work));
         // SAFETY: the caller's promise.
         let rest = unsafe { self.rows.append(launcher, work) }?;
         if let Some(partitioner) = &mut self.partitioner {

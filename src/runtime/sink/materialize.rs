@@ -33,7 +33,7 @@ struct MaterializeState(RowBuffer);
 
 impl SinkState for MaterializeState {
     unsafe fn consume(&mut self, launcher: &mut Launcher, work: Work) -> Result<Option<Work>> {
-        let (first_new, strings) = (self.0.len(), work.transient_strings(launcher.run));
+        let (first_new, strings) = (self.0.len(), launcher.transient_strings(&work));
         // SAFETY: the caller's promise.
         let rest = unsafe { self.0.append(launcher, work) }?;
         self.0.copy_strings(first_new, &strings)?;

@@ -81,7 +81,7 @@ impl SinkState for NumberedState<'_> {
             self.spilled = Some(self.partitioner(launcher.run.context, 1));
             return Ok(Some(work));
         }
-        let (first_new, strings) = (self.keys.len(), work.transient_strings(launcher.run));
+        let (first_new, strings) = (self.keys.len(), launcher.transient_strings(&work));
         let (grid, overshoot) = (self.grid(work.len()), self.overshoot(work.len()));
         self.keys.make_room(work.len().min(self.keys.buffer_rows()) + overshoot, 1 + overshoot)?;
         let limit = self.keys.store.capacity() - overshoot;
