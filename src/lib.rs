@@ -45,6 +45,8 @@ mod operators;
 #[cfg(feature = "datafusion")]
 mod optimizer;
 #[cfg(feature = "datafusion")]
+mod parquet;
+#[cfg(feature = "datafusion")]
 mod planner;
 #[cfg(feature = "datafusion")]
 mod runtime;
@@ -62,6 +64,8 @@ pub use device::{Gpu, GpuOptions};
 #[cfg(feature = "distributed")]
 pub use distributed::{GpuWorker, WorkerCredentials};
 pub use error::{Error, Progress, Result};
+#[cfg(feature = "datafusion")]
+pub use operators::GpuParquetScanExec;
 #[cfg(feature = "datafusion")]
 pub use planner::{
     CpuReason, GpuAggregateExec, GpuConfig, GpuFilterExec, GpuHashJoinExec, GpuMode,

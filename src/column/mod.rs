@@ -16,5 +16,5 @@ pub use physical::{to_batch, to_physical};
 pub use resident::{ColumnLoader, Encoding, ResidentColumn, Statistics};
 pub use size::{chunk_bytes, total_length};
 pub use store::RowStore;
-pub use types::{Type, is_row_encoded, value_type};
-pub use upload::{Chunk, ChunkBatches, ChunkCoalescer, Chunks, PrefetchedChunk};
+pub use types::{Type, has_wide_keys, is_row_encoded, value_type};
+pub use upload::{Chunk, ChunkBatches, ChunkCoalescer, Chunks, PrefetchedChunk, stage_column};

@@ -27,7 +27,7 @@ impl Type {
     }
 
     /// `None` for a type that must be converted first.
-    pub(super) fn of_physical(data_type: &DataType) -> Option<Self> {
+    pub fn of_physical(data_type: &DataType) -> Option<Self> {
         use DataType::*;
         Some(match data_type {
             Boolean => Self::Bool,

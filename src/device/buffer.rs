@@ -1,5 +1,7 @@
 //! Owned device memory, counted against the device's limit.
 
+use std::ops::Range;
+
 use bytemuck::Pod;
 
 use super::stream::{Allocation, Stream};
@@ -54,11 +56,17 @@ impl Buffer {
     }
 
     pub fn fill(&mut self, byte: u8) -> Result<()> {
-        if self.len == 0 {
+        self.fill_range(0..self.len, byte)
+    }
+
+    pub fn fill_range(&mut self, range: Range<usize>, byte: u8) -> Result<()> {
+        assert!(range.end <= self.len);
+        if range.is_empty() {
             return Ok(());
         }
-        // SAFETY: the range is this buffer, which is freed on the same stream.
-        unsafe { self.stream.backend().fill(self.stream.id(), self.address(), byte, self.len) }
+        let start = self.address() + range.start as u64;
+        // SAFETY: the range is in this buffer, which is freed on the same stream.
+        unsafe { self.stream.backend().fill(self.stream.id(), start, byte, range.len()) }
     }
 
     /// Overwrites the start of the buffer, and waits if there is anything to write.
@@ -67,8 +75,15 @@ impl Buffer {
             return Ok(());
         }
         // SAFETY: `values` is borrowed until the wait ends.
-        unsafe { self.copy(self.address(), values.as_ptr() as u64, size_of_val(values)) }?;
+        unsafe { self.start_write(values) }?;
         self.stream.synchronize()
+    }
+
+    /// # Safety
+    /// `values` stay as they are until the stream has been waited for.
+    pub unsafe fn start_write<T: Pod>(&mut self, values: &[T]) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.copy(self.address(), values.as_ptr() as u64, size_of_val(values)) }
     }
 
     /// Waits for earlier work on the stream, and reads the start of the buffer.

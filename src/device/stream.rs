@@ -135,6 +135,11 @@ impl Stream {
         self.backend().synchronize(self.id())
     }
 
+    /// For a long wait, during which other threads have work for the core.
+    pub fn sleep_until_idle(&self) -> Result<()> {
+        self.backend().sleep_until_idle(self.id())
+    }
+
     /// Waits for its work, where there is no one to return an error to.
     pub fn synchronize_or_log(&self) {
         self.synchronize()

@@ -88,7 +88,6 @@ impl Join {
     pub fn is_plain(&self) -> bool {
         !(self.nulls_match || self.keeps_order || self.has_cpu_filter)
             && self.kind != JoinKind::NotIn
-            && self.bounds.is_none()
     }
 
     pub fn may_move(&self) -> bool {

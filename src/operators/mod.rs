@@ -6,11 +6,13 @@
 mod exec;
 mod node;
 mod operator;
+mod parquet_scan;
 mod region;
 mod region_plan;
 
 pub(crate) use exec::plan_nodes;
 pub(crate) use node::GpuNode;
 pub(crate) use operator::{Detail, Operator};
+pub use parquet_scan::GpuParquetScanExec;
 pub(crate) use region::{PlanRef, Region};
 pub(crate) use region_plan::scan_name;

@@ -10,6 +10,7 @@ use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 
 use super::operator::Operator;
+use super::parquet_scan::GpuParquetScanExec;
 use crate::Gpu;
 use crate::ir::Node;
 
@@ -25,7 +26,7 @@ pub struct Region {
 
 pub(super) enum Input {
     Fused(Arc<Region>),
-    /// A plan whose batches are uploaded. It may be the top of another region.
+    /// A plan whose batches or pages are uploaded. It may be the top of another region.
     Host(PlanRef),
 }
 
@@ -85,7 +86,9 @@ impl Region {
 /// of a table that knows its size: anything else may be endless, or fail on rows that DataFusion
 /// would not read.
 pub(super) fn table_rows(plan: &dyn ExecutionPlan) -> Option<usize> {
-    if !plan.children().is_empty() {
+    if let Some(parquet) = plan.downcast_ref::<GpuParquetScanExec>() {
+        return parquet.table_rows();
+    } else if !plan.children().is_empty() {
         return None;
     }
     let is_plain =

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use arrow::datatypes::Schema;
 use datafusion::physical_plan::ExecutionPlan;
 
+use super::parquet_scan::GpuParquetScanExec;
 use super::region::{Input, Region, table_rows};
 use crate::column::Type;
 use crate::ir::{KeyBounds, Node, Plan, Scan};
@@ -27,7 +28,11 @@ impl RegionPlan {
     pub fn new(region: &Region, counts_rows: bool) -> Self {
         let plan = PlanBuilder { counts_rows, ..PlanBuilder::default() }.operator(region);
         let (program, join_order) = optimize(plan, region.gpu.budget().available_to_query());
-        Self { executable: Arc::new(Executable::new(&region.gpu, program)), join_order }
+        let reads_parquet = region.host_inputs().iter().any(|it| it.is::<GpuParquetScanExec>());
+        Self {
+            executable: Arc::new(Executable::new(&region.gpu, program, reads_parquet)),
+            join_order,
+        }
     }
 }
 

@@ -19,7 +19,7 @@ pub fn is_reorderable(plan: &BoundPlan) -> bool {
     plan.estimate.is_movable()
         && !plan.estimate.lacks_statistics
         && match &plan.node {
-            Node::Join(join) => join.is_inner() && join.may_move(),
+            Node::Join(join) => join.is_inner() && join.may_move() && join.bounds.is_none(),
             Node::Filter(_) => is_reorderable(&plan.inputs[0]),
             _ => false,
         }

@@ -87,5 +87,6 @@ fn swapped(join: &Join) -> Join {
         JoinKind::NotIn => unreachable!("NOT IN keeps its sides"),
     };
     let join = join.clone();
-    Join { kind, build_keys: join.probe_keys, probe_keys: join.build_keys, ..join }
+    // Its bounds would prune what is now the build side, which has been read by then.
+    Join { kind, build_keys: join.probe_keys, probe_keys: join.build_keys, bounds: None, ..join }
 }

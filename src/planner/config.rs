@@ -50,6 +50,8 @@ pub struct GpuConfig {
     pub joins: bool,
     /// Whether hash aggregates may run on the GPU.
     pub aggregates: bool,
+    /// Whether the GPU may decode the Parquet files that its operators read.
+    pub parquet: bool,
     /// It is here because a rule sees nothing of a session but its settings.
     pub(crate) reasons: Option<Sender<CpuReason>>,
 }
@@ -63,7 +65,7 @@ impl GpuConfig {
 
 impl Default for GpuConfig {
     fn default() -> Self {
-        Self { mode: GpuMode::Auto, joins: true, aggregates: true, reasons: None }
+        Self { mode: GpuMode::Auto, joins: true, aggregates: true, parquet: true, reasons: None }
     }
 }
 
@@ -90,7 +92,10 @@ impl ExtensionOptions for GpuConfig {
             "mode" => value.parse().map(|mode| self.mode = mode),
             "joins" => self.joins.set("", value),
             "aggregates" => self.aggregates.set("", value),
-            _ => config_err!("there is no gpu.{key}, only gpu.mode, gpu.joins and gpu.aggregates"),
+            "parquet" => self.parquet.set("", value),
+            _ => config_err!(
+                "there is no gpu.{key}, only gpu.mode, gpu.joins, gpu.aggregates and gpu.parquet"
+            ),
         }
     }
 
@@ -104,6 +109,7 @@ impl ExtensionOptions for GpuConfig {
             entry("gpu.mode", &self.mode, "When to use the GPU: auto, always, require or off"),
             entry("gpu.joins", &self.joins, "Whether hash joins may run on the GPU"),
             entry("gpu.aggregates", &self.aggregates, "Whether hash aggregates may run on the GPU"),
+            entry("gpu.parquet", &self.parquet, "Whether the GPU may decode Parquet files"),
         ]
     }
 }

@@ -11,6 +11,7 @@ mod join;
 mod kernel_size;
 mod nodes;
 mod offload_cost;
+mod parquet;
 mod physical;
 mod required_properties;
 mod rewrite;

@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 
 use datafusion::common::tree_node::TreeNode;
+use datafusion::datasource::physical_plan::ParquetSource;
 use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
 use datafusion::physical_expr::split_conjunction;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode};
@@ -13,14 +14,16 @@ use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 
+use super::config::GpuConfig;
 use super::expr::Translator;
 use super::nodes::{GpuScanExec, as_gpu_node, region_tops};
+use super::parquet;
 use super::physical::{files, partitions, skip_exchanges_and_sorts};
 use crate::Gpu;
 use crate::device::CORES;
 use crate::functions::{Supported, refuse};
 use crate::ir::Node;
-use crate::operators::PlanRef;
+use crate::operators::{GpuParquetScanExec, PlanRef};
 use crate::optimizer::Cardinality;
 
 /// One core's time for each row.
@@ -32,11 +35,16 @@ const AGGREGATE: f64 = 4e-9;
 /// One core's time for each byte.
 const COPY: f64 = 0.25e-9;
 const UPLOAD: f64 = 0.3e-9;
+/// For each byte that Parquet's pages decode to: to decode them, or only to read and stage them.
+const DECODE_PAGES: f64 = 0.6e-9;
+const STAGE_PAGES: f64 = 0.15e-9;
 /// What the bus allows, in bytes before they are compressed.
 const FASTEST_UPLOAD: f64 = 1.0 / 60e9;
 /// To start and end a region, and each of its inputs.
 const REGION: f64 = 1.5e-3;
 const INPUT: f64 = 2.5e-3;
+/// What the device takes for a large page, however few there are.
+const PAGE_LATENCY: f64 = 2e-3;
 /// Kernels compile side by side, each on one core.
 const COMPILE: f64 = 0.7;
 
@@ -70,11 +78,11 @@ pub fn check(gpu: &Gpu, original: &PlanRef, rewritten: &PlanRef) -> Supported<()
     Ok(())
 }
 
-/// A batch just read from a file is still in its core's cache. Filtering it there costs less than
+/// A batch that the CPU has decoded is still in its core's cache. Filtering it there costs less than
 /// uploading the rows that would be dropped.
-pub fn is_better_on_cpu(plan: &PlanRef) -> bool {
-    let filter = plan.downcast_ref::<FilterExec>();
-    filter.is_some_and(|filter| files(skip_exchanges_and_sorts(filter.input()).as_ref()).is_some())
+pub fn is_better_on_cpu(plan: &PlanRef, config: &GpuConfig) -> bool {
+    let input = plan.downcast_ref::<FilterExec>().map(|it| skip_exchanges_and_sorts(it.input()));
+    input.is_some_and(|it| files(it.as_ref()).is_some() && parquet::translate(it, config).is_none())
 }
 
 struct CostModel<'a> {
@@ -84,11 +92,12 @@ struct CostModel<'a> {
 }
 
 impl CostModel<'_> {
-    /// Counts only what the two plans may differ in: filters, joins, aggregates and uploads.
+    /// Counts only what the two plans may differ in: decoding, filters, joins, aggregates and uploads.
     fn time(&mut self, plan: &PlanRef) -> f64 {
         let Some(top) = as_gpu_node(plan.as_ref()) else {
             let below: f64 = plan.children().into_iter().map(|child| self.time(child)).sum();
-            let cores = plan.children().into_iter().map(cores_for).fold(1.0, f64::max);
+            let inputs = if plan.children().is_empty() { vec![plan] } else { plan.children() };
+            let cores = inputs.into_iter().map(cores_for).fold(1.0, f64::max);
             return below + self.cpu_work(plan) / cores;
         };
         let inputs = top.region.host_inputs().into_iter();
@@ -105,6 +114,8 @@ impl CostModel<'_> {
         } else if let Some(aggregate) = plan.downcast_ref::<AggregateExec>() {
             let (keys, calls) = (aggregate.group_expr().expr().len(), aggregate.aggr_expr().len());
             self.rows(aggregate.input()) * (keys as f64 * GROUP_KEY + calls as f64 * AGGREGATE)
+        } else if files(plan.as_ref()).is_some_and(|scan| scan.file_source.is::<ParquetSource>()) {
+            self.bytes(plan) * DECODE_PAGES
         } else {
             0.0
         }
@@ -114,6 +125,9 @@ impl CostModel<'_> {
     fn upload_time(&mut self, input: &PlanRef) -> f64 {
         let chunks = (self.rows(input) / self.gpu.properties().chunk_rows as f64).ceil();
         let cores = chunks.min(*CORES as f64).max(cores_for(input));
+        if input.is::<GpuParquetScanExec>() {
+            return INPUT + PAGE_LATENCY + self.bytes(input) * STAGE_PAGES / cores;
+        }
         INPUT + self.bytes(input) * (UPLOAD / cores).max(FASTEST_UPLOAD)
     }
 
@@ -174,7 +188,9 @@ fn source_rows(plan: &PlanRef) -> Option<f64> {
     let statistics = StatisticsContext::new().compute(plan.as_ref(), &StatisticsArgs::new()).ok();
     let counted = statistics.and_then(|known| Some(*known.num_rows.get_value()? as f64));
     counted.or_else(|| {
-        let files = files(plan.as_ref())?.file_groups.iter().flat_map(|group| group.iter());
+        let on_gpu = plan.downcast_ref::<GpuParquetScanExec>().map(|exec| &exec.scan.config);
+        let files =
+            on_gpu.or(files(plan.as_ref()))?.file_groups.iter().flat_map(|group| group.iter());
         Some(files.map(|file| file.effective_size()).sum::<u64>() as f64 / FILE_BYTES_PER_ROW)
     })
 }

@@ -20,10 +20,11 @@ use super::physical::{
     check_bounded_inputs, is_offloadable, plan_may_fail, skip_exchanges_and_sorts, skip_round_robin,
 };
 use super::required_properties::{RequiredProperties, gpu_properties};
-use super::{aggregate, join, offload_cost, row_operators, short_circuit};
+use super::{aggregate, join, offload_cost, parquet, row_operators, short_circuit};
 use crate::Gpu;
 use crate::functions::{Supported, refuse};
-use crate::operators::{Operator, PlanRef, Region};
+use crate::operators::{GpuParquetScanExec, Operator, PlanRef, Region};
+use crate::runtime::ParquetScan;
 
 pub struct Rewriter<'a> {
     pub gpu: &'a Gpu,
@@ -119,12 +120,32 @@ impl Rewriter<'_> {
     fn fuse_below(&mut self, plan: &PlanRef, keeps_order: bool) -> Result<PlanRef> {
         let keeps_order = keeps_order && !plan.is::<CoalescePartitionsExec>();
         let plan = if keeps_order { plan } else { skip_exchanges_and_sorts(plan) };
-        let stays = self.config.mode == GpuMode::Auto && offload_cost::is_better_on_cpu(plan);
+        if let Some(scan) = parquet::translate(plan, self.config) {
+            return self.offload_scan(plan, scan, keeps_order);
+        }
+        let stays =
+            self.config.mode == GpuMode::Auto && offload_cost::is_better_on_cpu(plan, self.config);
         if !stays && let Some(operator) = row_operators::translate(plan, &self.too_large) {
             let input = self.fuse_below(plan.children()[0], keeps_order)?;
             return Ok(self.replace(plan, operator, vec![input], keeps_order));
         }
         self.rewrite(plan, RequiredProperties::order_if(keeps_order))
+    }
+
+    /// The scan's expressions run in the region's kernel if they can, and else on the CPU.
+    fn offload_scan(
+        &mut self,
+        plan: &PlanRef,
+        scan: ParquetScan,
+        keeps_order: bool,
+    ) -> Result<PlanRef> {
+        if let Some(projection) = parquet::split_projection(&scan)
+            && let Some(operator) = row_operators::translate(&projection, &self.too_large)
+        {
+            let columns = self.fuse_below(projection.children()[0], keeps_order)?;
+            return Ok(self.replace(plan, operator, vec![columns], keeps_order));
+        }
+        Ok(self.replacements.add(plan, Arc::new(GpuParquetScanExec::new(scan, Arc::clone(plan)))))
     }
 
     fn fuse_above(&mut self, plan: &PlanRef, input: &PlanRef) -> Option<PlanRef> {

@@ -10,6 +10,7 @@ use super::stage;
 use crate::codegen::Kernel;
 use crate::device::{Gpu, Stream};
 use crate::ir::Program;
+use crate::parquet::DECODE_SOURCE;
 
 /// It holds no state of a run, so it can run any number of times, also at once.
 pub struct Executable {
@@ -17,17 +18,19 @@ pub struct Executable {
     pub program: Program,
     /// For each of [`Program::all_stages`].
     kernels: Vec<Vec<Kernel>>,
+    reads_parquet: bool,
 }
 
 impl Executable {
-    pub fn new(gpu: &Gpu, program: Program) -> Self {
+    pub fn new(gpu: &Gpu, program: Program, reads_parquet: bool) -> Self {
         let kernels = program.all_stages().map(|stage| stage::of(stage).generate(gpu)).collect();
-        Self { gpu: gpu.clone(), program, kernels }
+        Self { gpu: gpu.clone(), program, kernels, reads_parquet }
     }
 
     /// The source of every kernel that it launches, unless it spills.
     pub fn sources(&self) -> Vec<String> {
         let fixed = self.program.all_stages().flat_map(|stage| stage::of(stage).static_kernels());
+        let fixed = fixed.chain(self.reads_parquet.then(|| DECODE_SOURCE.into()));
         fixed.chain(self.kernels.iter().flatten().map(|kernel| kernel.source.clone())).collect()
     }
 

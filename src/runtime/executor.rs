@@ -95,11 +95,10 @@ fn drain(
             morsel_rows =
                 (morsel_rows.saturating_mul(shortest) / (2 * taken + 1)).clamp(shortest, longest);
         }
-        if let Some(Chunk { memory, arrow_bytes, .. }) = chunk {
-            let device_bytes = memory.len();
+        if let Some(Chunk { memory, arrow_bytes, uploaded_bytes, .. }) = chunk {
             sink.keep_chunk(memory)?;
             let time = mem::replace(&mut start, Instant::now()).elapsed();
-            launcher.run.context.metrics.record_upload(arrow_bytes, device_bytes, time);
+            launcher.run.context.metrics.record_upload(arrow_bytes, uploaded_bytes, time);
         }
     }
     if launcher.run.reads_spilled_batch || unfinished.is_some() {

@@ -5,14 +5,16 @@ use std::{io, thread};
 
 use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::PlanProperties;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
-use datafusion::physical_plan::{ExecutionPlan, PlanProperties};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use super::executable::Executable;
-use super::host::{DynamicFilter, ExecutionContext, Input, Output, RegionMetrics, SpillStorage};
+use super::host::{
+    DynamicFilter, ExecutionContext, Input, InputPlan, Output, RegionMetrics, SpillStorage,
+};
 use super::host_filter::HostFilter;
 
 type Job = Box<dyn FnOnce() + Send>;
@@ -41,10 +43,11 @@ fn spawn(mut job: Job) -> io::Result<()> {
 
 /// What joins a run to the DataFusion plan around it.
 pub struct RunInputs {
-    /// The CPU plans that the program reads, by input number.
-    pub inputs: Vec<Arc<dyn ExecutionPlan>>,
+    /// What the program reads, by input number.
+    pub inputs: Vec<InputPlan>,
     /// Those that the program publishes bounds to, by number.
     pub dynamic_filters: Vec<Arc<DynamicFilter>>,
+    /// The filter of the join at the top, if the CPU must apply it.
     pub host_filter: Option<Arc<HostFilter>>,
     pub properties: Arc<PlanProperties>,
     pub metrics: ExecutionPlanMetricsSet,

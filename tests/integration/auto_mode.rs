@@ -86,13 +86,18 @@ async fn a_file_with_no_statistics_is_judged_by_its_size() {
 }
 
 #[tokio::test]
-async fn a_filter_stays_on_the_cpu_over_a_file_but_not_over_memory() {
+async fn a_filter_stays_on_the_cpu_only_over_a_file_that_the_cpu_decodes() {
     let dir = tempfile::tempdir().unwrap();
     let gpu = gpu_with_cache(&dir.path().join("kernels"));
     let (ctx, path) = (auto_session(&gpu, 2_000_000).await, dir.path().join("f.parquet"));
-    Run::new(&ctx, &format!("COPY t TO '{}'", path.display())).await.unwrap();
+    Run::new(&ctx, &format!("COPY t TO '{}' OPTIONS (max_row_group_size 20000)", path.display()))
+        .await
+        .unwrap();
     ctx.register_parquet("f", path.to_str().unwrap(), Default::default()).await.unwrap();
-    for (table, filter) in [("t", "GpuFilterExec"), ("f", "FilterExec")] {
+    for (table, decodes, filter) in
+        [("t", true, "GpuFilterExec"), ("f", true, "GpuFilterExec"), ("f", false, "FilterExec")]
+    {
+        ctx.sql(&format!("SET gpu.parquet = {decodes}")).await.unwrap();
         let sql = format!("SELECT k, sum(k) FROM {table} WHERE k < 3 GROUP BY k");
         uses_gpu(&ctx, &sql).await;
         gpu.wait_for_kernels();

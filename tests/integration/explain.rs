@@ -111,6 +111,6 @@ async fn show_all_lists_and_describes_the_settings() {
     let table = Run::new(&ctx, "SHOW ALL VERBOSE").await.unwrap().table();
     let words = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
     let ours: Vec<_> = table.lines().filter(|line| line.starts_with("| gpu.")).map(words).collect();
-    assert_eq!(ours.len(), 3, "{ours:?}");
+    assert_eq!(ours.len(), 4, "{ours:?}");
     assert_eq!(ours[1], "| gpu.joins | false | Whether hash joins may run on the GPU |");
 }

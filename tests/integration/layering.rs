@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::{env, fs};
 
-const LAYERS: &str = "error device table column ir strict functions optimizer codegen runtime \
-                      operators planner session distributed harness lib";
+const LAYERS: &str = "error device table column parquet ir strict functions optimizer codegen \
+                      runtime operators planner session distributed harness lib";
 
 fn string_length(text: &str) -> usize {
     let mut end = 1;

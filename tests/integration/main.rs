@@ -16,6 +16,7 @@ mod layering;
 mod limits;
 mod memory;
 mod on_the_cpu;
+mod parquet;
 mod plans;
 mod promises;
 mod pruning;

@@ -37,8 +37,12 @@ template <class T> DFCUDA_FN Nullable<T> decode(const u8* chunk, u32 index, u32 
   const u8* values = chunk + column.values;
   const bool valid = !column.validity || bit_at(chunk + column.validity, row);
   if constexpr (is_same<T, bool>) {
-    return {bit_at(values, row), valid};
+    return {column.width ? values[row] != 0 : bit_at(values, row), valid};
   } else if constexpr (is_same<T, Text>) {
+    if (column.width) {
+      const TextView view = element<TextView>(values, row);
+      return {{chunk + view.position, view.length}, valid};
+    }
     const u64 entry = column.values ? values[row] : row;
     const u64 begin = element<u64>(chunk + column.bounds, entry);
     return {{chunk + begin, element<u64>(chunk + column.bounds, entry + 1) - begin}, valid};

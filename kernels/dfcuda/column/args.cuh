@@ -11,13 +11,20 @@ struct alignas(16) Text {
   u64 length;
 };
 
+// A string that lies anywhere in its chunk.
+struct alignas(16) TextView {
+  u64 position;
+  u64 length;
+};
+
 // A column of an uploaded chunk. Its buffers are given as byte positions in the chunk; position 0
 // holds these descriptions, so it can mean "absent".
 struct Encoded {
   // One bit a row; absent if no row is NULL.
   u64 validity;
-  // Numbers: signed offsets from `base`, `width` bytes each. Booleans: one bit a row.
-  // Strings: a one-byte entry number for each row, or absent if each row is its own entry.
+  // Numbers: signed offsets from `base`, `width` bytes each. Booleans: one bit a row, or with a
+  // width, one byte. Strings: a one-byte entry number for each row, or absent if each row is its
+  // own entry, or with a width, a TextView for each row.
   u64 values;
   u64 width;
   i64 base;

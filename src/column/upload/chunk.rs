@@ -21,12 +21,15 @@ pub struct Chunk<Memory = Buffer> {
     pub rows: usize,
     /// The bytes read to make it. The bytes of long strings in views count only if they were copied.
     pub arrow_bytes: usize,
+    pub uploaded_bytes: usize,
 }
 
 pub enum PrefetchedChunk {
     OnDevice(Chunk),
-    OnHost(Chunk<Staging>),
+    OnHost { rows: usize, upload: Upload },
 }
+
+type Upload = Box<dyn FnOnce(&Stream) -> Result<Chunk> + Send>;
 
 pub type Chunks = Box<dyn Iterator<Item = Result<PrefetchedChunk>> + Send>;
 
@@ -49,13 +52,22 @@ impl PrefetchedChunk {
     }
 
     fn place(gpu: &Gpu, mut staged: Chunk<Staging>) -> Result<Self> {
-        if !Self::fits_on_device(gpu) {
-            return Ok(Self::OnHost(staged));
+        Self::with(gpu, staged.rows, move |stream| staged.copy(stream))
+    }
+
+    /// Calls `upload` now if the device has room, and else once the chunk is needed.
+    pub fn with(
+        gpu: &Gpu,
+        rows: usize,
+        mut upload: impl FnMut(&Stream) -> Result<Chunk> + Send + 'static,
+    ) -> Result<Self> {
+        if Self::fits_on_device(gpu) {
+            match upload(&Stream::new(gpu)?) {
+                Err(Error::OutOfMemory { .. }) => {}
+                chunk => return chunk.map(Self::OnDevice),
+            }
         }
-        match staged.copy(&Stream::new(gpu)?) {
-            Err(Error::OutOfMemory { .. }) => Ok(Self::OnHost(staged)),
-            chunk => chunk.map(Self::OnDevice),
-        }
+        Ok(Self::OnHost { rows, upload: Box::new(upload) })
     }
 
     pub fn fits_on_device(gpu: &Gpu) -> bool {
@@ -63,13 +75,13 @@ impl PrefetchedChunk {
     }
 
     pub fn rows(&self) -> usize {
-        let (Self::OnDevice(Chunk { rows, .. }) | Self::OnHost(Chunk { rows, .. })) = self;
+        let (Self::OnDevice(Chunk { rows, .. }) | Self::OnHost { rows, .. }) = self;
         *rows
     }
 
     pub fn move_to(self, stream: &Stream) -> Result<Chunk> {
         match self {
-            Self::OnHost(mut staged) => staged.copy(stream),
+            Self::OnHost { upload, .. } => upload(stream),
             Self::OnDevice(mut chunk) => {
                 chunk.memory.move_to(stream);
                 Ok(chunk)
@@ -91,23 +103,34 @@ impl Chunk<Staging> {
         staging.reserve::<Encoded>(types.len())?;
         let mut arrow_bytes = 0;
         for (index, data_type) in types.iter().enumerate() {
-            let (ty, arrays) = plain_column(batches, index, data_type)?;
-            let mut encoded = encode_values(&arrays, ty, &mut staging)?;
-            arrow_bytes += bytes_read(&arrays, &encoded);
-            if arrays.iter().any(|array| array.null_count() > 0) {
-                encoded.validity = write_bits(&arrays, &mut staging, append_validity)?;
-            }
+            let (encoded, bytes) = stage_column(batches, index, data_type, &mut staging)?;
+            arrow_bytes += bytes;
             staging.slice(0, types.len())[index] = encoded;
         }
         let rows = batches.iter().map(RecordBatch::num_rows).sum();
-        Ok(Self { memory: staging, rows, arrow_bytes })
+        Ok(Self { uploaded_bytes: staging.len(), memory: staging, rows, arrow_bytes })
     }
 
     fn copy(&mut self, stream: &Stream) -> Result<Chunk> {
         let len = self.memory.len();
         let memory = Buffer::from_slice::<u8>(stream, self.memory.slice(0, len))?;
-        Ok(Chunk { memory, rows: self.rows, arrow_bytes: self.arrow_bytes })
+        Ok(Chunk { memory, rows: self.rows, arrow_bytes: self.arrow_bytes, uploaded_bytes: len })
     }
+}
+
+/// Encodes column `index` of the batches. It also returns the bytes that it read of them.
+pub fn stage_column(
+    batches: &[RecordBatch],
+    index: usize,
+    data_type: &DataType,
+    staging: &mut Staging,
+) -> Result<(Encoded, usize)> {
+    let (ty, arrays) = plain_column(batches, index, data_type)?;
+    let mut encoded = encode_values(&arrays, ty, staging)?;
+    if arrays.iter().any(|array| array.null_count() > 0) {
+        encoded.validity = write_bits(&arrays, staging, append_validity)?;
+    }
+    Ok((encoded, bytes_read(&arrays, &encoded)))
 }
 
 /// Column `index` of each batch, as physical arrays. It is checked against the schema's type, since a

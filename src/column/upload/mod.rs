@@ -7,5 +7,5 @@ mod numbers;
 mod read_ahead;
 mod text;
 
-pub use chunk::{Chunk, Chunks, PrefetchedChunk, plain_column};
+pub use chunk::{Chunk, Chunks, PrefetchedChunk, plain_column, stage_column};
 pub use coalesce::{ChunkBatches, ChunkCoalescer};

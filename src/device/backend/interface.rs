@@ -101,6 +101,10 @@ pub trait Backend: Send + Sync {
     /// The handle on a caller's stream, which must belong to this context and outlive the handle.
     fn identify_stream(&self, stream: &CudaStream) -> Result<StreamId>;
     fn synchronize(&self, stream: StreamId) -> Result<()>;
+    /// As `synchronize`, but it gives up its core, and wakes a little later.
+    fn sleep_until_idle(&self, stream: StreamId) -> Result<()> {
+        self.synchronize(stream)
+    }
     /// Makes later work on `second` wait for the work now on `first`.
     fn order(&self, first: StreamId, second: StreamId) -> Result<()>;
 

@@ -1,113 +1,66 @@
-//! Drains all partitions of a CPU plan at once, as chunks on the device.
+//! One of a region's inputs, as chunks on the device.
 
 use std::sync::Arc;
 
-use datafusion::common::runtime::JoinSet;
-use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
-use futures::TryStreamExt;
-use tokio::sync::mpsc;
-use tokio::task::JoinError;
+use datafusion::common::Result;
+use datafusion::execution::TaskContext;
+use datafusion::physical_plan::ExecutionPlan;
 
-use super::uploader::{Upload, Uploader};
-use crate::column::{ChunkCoalescer, Chunks, PrefetchedChunk};
+use super::batches::BatchReader;
+use super::parquet::{ParquetReader, ParquetScan};
+use crate::column::PrefetchedChunk;
 use crate::device::Gpu;
 
+pub enum InputPlan {
+    /// A CPU plan, whose batches are uploaded.
+    Batches(Arc<dyn ExecutionPlan>),
+    Parquet(Arc<ParquetScan>),
+}
+
+enum Reader {
+    Batches(BatchReader),
+    Parquet(ParquetReader),
+}
+
 pub struct Input {
-    plan: Arc<dyn ExecutionPlan>,
-    running: Option<Running>,
+    plan: InputPlan,
+    reader: Option<Reader>,
     rows_read: usize,
 }
 
-/// Dropping this stops the partitions.
-struct Running {
-    uploads: mpsc::Receiver<Upload>,
-    received: Option<Chunks>,
-    partitions: JoinSet<Result<()>>,
-    failure: Option<DataFusionError>,
-}
-
 impl Input {
-    pub fn new(plan: Arc<dyn ExecutionPlan>) -> Self {
-        Self { plan, running: None, rows_read: 0 }
+    pub fn new(plan: InputPlan) -> Self {
+        Self { plan, reader: None, rows_read: 0 }
     }
 
     pub fn is_long(&self, gpu: &Gpu) -> bool {
         self.rows_read >= gpu.properties().chunk_rows
     }
 
-    /// Whether its plan needs the CPU no more, though its chunks may still wait to be read.
+    /// Whether it has no more work to give the CPU, though its chunks may still wait to be read.
     pub fn has_ended(&self) -> bool {
-        self.running.as_ref().is_some_and(|running| running.uploads.is_closed())
+        self.reader.as_ref().is_some_and(|reader| match reader {
+            Reader::Batches(reader) => reader.has_ended(),
+            Reader::Parquet(reader) => reader.has_ended(),
+        })
     }
 
     pub fn start(&mut self, gpu: &Gpu, context: &Arc<TaskContext>) {
-        self.running.get_or_insert_with(|| Running::new(&self.plan, gpu, context));
+        self.reader.get_or_insert_with(|| match &self.plan {
+            InputPlan::Batches(plan) => Reader::Batches(BatchReader::start(plan, gpu, context)),
+            InputPlan::Parquet(scan) => {
+                Reader::Parquet(ParquetReader::start(Arc::clone(scan), gpu, context))
+            }
+        });
     }
 
-    /// `None` only once every partition has ended well.
+    /// `None` only once all of it has been read well.
     pub async fn next(&mut self) -> Result<Option<PrefetchedChunk>> {
-        let Running { uploads, received, partitions, failure } =
-            self.running.as_mut().expect("it has started");
-        loop {
-            if let Some(chunk) = received.as_mut().and_then(Iterator::next).transpose()? {
-                self.rows_read += chunk.rows();
-                return Ok(Some(chunk));
-            }
-            tokio::select! {
-                biased;
-                // The rows from before a partition's error come first: they may satisfy a LIMIT.
-                Some(mut upload) = uploads.recv() => {
-                    let lost = |_| exec_datafusion_err!("the thread that was uploading a chunk has gone");
-                    *received = Some((&mut upload.chunks).await.map_err(lost)??);
-                }
-                Some(ended) = partitions.join_next(), if failure.is_none() => {
-                    *failure = ended.map_err(task_failed).flatten().err().inspect(|_| uploads.close());
-                }
-                else => return failure.take().map_or(Ok(None), Err),
-            }
-        }
-    }
-}
-
-impl Running {
-    fn new(plan: &Arc<dyn ExecutionPlan>, gpu: &Gpu, context: &Arc<TaskContext>) -> Self {
-        let types = plan.schema().fields().iter().map(|field| field.data_type().clone()).collect();
-        let (uploader, uploads) = Uploader::new(gpu.clone(), types, context);
-        let mut partitions = JoinSet::new();
-        for partition in 0..plan.output_partitioning().partition_count() {
-            let (plan, context) = (Arc::clone(plan), Arc::clone(context));
-            let (uploader, chunk_rows) = (Arc::clone(&uploader), gpu.properties().chunk_rows);
-            partitions.spawn(async move {
-                drain(plan.execute(partition, context)?, chunk_rows, uploader).await
-            });
-        }
-        Self { uploads, received: None, partitions, failure: None }
-    }
-}
-
-pub fn task_failed(error: JoinError) -> DataFusionError {
-    DataFusionError::ExecutionJoin(Box::new(error))
-}
-
-async fn drain(
-    mut stream: SendableRecordBatchStream,
-    chunk_rows: usize,
-    uploader: Arc<Uploader>,
-) -> Result<()> {
-    let mut coalescer = ChunkCoalescer::sampling(chunk_rows);
-    let ending = loop {
-        let batch = match stream.try_next().await {
-            Ok(Some(batch)) => batch,
-            ending => break ending,
+        let chunk = match self.reader.as_mut().expect("it has started") {
+            Reader::Batches(reader) => reader.next().await?,
+            Reader::Parquet(reader) => reader.next().await?,
         };
-        for full in coalescer.push(batch) {
-            uploader.submit(full).await;
-        }
-    };
-    if let Some(rest) = coalescer.flush() {
-        uploader.submit(rest).await;
+        self.rows_read += chunk.as_ref().map_or(0, PrefetchedChunk::rows);
+        Ok(chunk)
     }
-    ending.map(drop)
 }

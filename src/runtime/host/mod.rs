@@ -1,17 +1,22 @@
 //! The DataFusion side of a run.
 
+mod batches;
 mod context;
 mod dynamic_filter;
 mod input;
+mod join_error;
 mod memory;
 mod metrics;
 mod output;
+mod parquet;
 mod spill_storage;
 mod uploader;
 
 pub use context::ExecutionContext;
 pub use dynamic_filter::{BoundedKey, DynamicFilter};
-pub use input::{Input, task_failed};
+pub use input::{Input, InputPlan};
+pub use join_error::task_failed;
 pub use metrics::RegionMetrics;
 pub use output::Output;
+pub use parquet::{ParquetScan, time_unit};
 pub use spill_storage::{BatchFile, SpillStorage};

@@ -6,11 +6,10 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
 use datafusion::execution::TaskContext;
-use datafusion::execution::memory_pool::MemoryReservation;
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot};
 
-use super::memory::HostMemory;
+use super::memory::{HostMemory, HostPermit};
 use crate::column::{ChunkBatches, Chunks, PrefetchedChunk};
 use crate::device::{CORES, Gpu};
 use crate::error::Result;
@@ -21,8 +20,7 @@ const CHUNKS_PER_CORE: usize = 3;
 pub struct Upload {
     /// If its worker dies, waiting for it fails.
     pub chunks: oneshot::Receiver<Result<Chunks>>,
-    _memory: Option<MemoryReservation>,
-    _only_one: Option<OwnedSemaphorePermit>,
+    _memory: HostPermit,
 }
 
 /// Its workers take jobs until there are none, and then end. They never wait for one, because a
@@ -33,8 +31,6 @@ pub struct Uploader {
     uploads: mpsc::Sender<Upload>,
     queue: Mutex<Queue>,
     memory: HostMemory,
-    /// Lets one chunk at a time through when the pool has no room.
-    only_one: Arc<Semaphore>,
 }
 
 #[derive(Default)]
@@ -52,23 +48,18 @@ impl Uploader {
     ) -> (Arc<Self>, mpsc::Receiver<Upload>) {
         let (uploads, receiver) = mpsc::channel(CHUNKS_PER_CORE * *CORES);
         let memory = HostMemory::new("GpuUpload", context);
-        let (queue, only_one) = (Mutex::default(), Arc::new(Semaphore::new(1)));
-        (Arc::new(Self { gpu, types, uploads, queue, memory, only_one }), receiver)
+        (Arc::new(Self { gpu, types, uploads, queue: Mutex::default(), memory }), receiver)
     }
 
     /// Waits for room, but not for the upload.
     pub async fn submit(self: &Arc<Self>, ChunkBatches { batches, bytes }: ChunkBatches) {
-        let memory = self.memory.try_reserve(bytes);
-        let only_one = match memory {
-            Some(_) => None,
-            None => Arc::clone(&self.only_one).acquire_owned().await.ok(),
-        };
+        let memory = self.memory.reserve(bytes).await;
         let Ok(place) = self.uploads.reserve().await else {
             return;
         };
         let (done, chunks) = oneshot::channel();
         let mut queue = self.queue.lock();
-        place.send(Upload { chunks, _memory: memory, _only_one: only_one });
+        place.send(Upload { chunks, _memory: memory });
         queue.jobs.push_back((batches, done));
         if queue.workers < *CORES {
             queue.workers += 1;

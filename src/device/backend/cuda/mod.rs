@@ -132,6 +132,17 @@ impl Backend for Cuda {
         self.context.call(|driver| unsafe { (driver.cuStreamSynchronize)(stream.raw()) }.result())
     }
 
+    fn sleep_until_idle(&self, stream: StreamId) -> Result<()> {
+        use sys::CUevent_flags::{CU_EVENT_BLOCKING_SYNC, CU_EVENT_DISABLE_TIMING};
+        let flags = CU_EVENT_BLOCKING_SYNC as u32 | CU_EVENT_DISABLE_TIMING as u32;
+        self.context.call_reclaiming(|driver| unsafe {
+            let event = written(|event| (driver.cuEventCreate)(event, flags))?;
+            let waited = ((driver.cuEventRecord)(event, stream.raw()).result())
+                .and_then(|()| (driver.cuEventSynchronize)(event).result());
+            waited.and((driver.cuEventDestroy_v2)(event).result())
+        })
+    }
+
     fn identify_stream(&self, stream: &CudaStream) -> Result<StreamId> {
         if !self.context.is(stream.context()) {
             return Err(Error::InvalidInput(

@@ -1,0 +1,109 @@
+// Shared with Rust: build.rs translates every args.cuh.
+#pragma once
+
+#include "dfcuda/types.cuh"
+
+namespace dfcuda {
+
+// A block of at most this many threads works on each page.
+constexpr u32 PAGE_THREADS = 256;
+constexpr u32 PAGE_SHARED_BYTES = 19712;
+// Positions within a page then leave a bit free for a flag, and their sums do not wrap.
+constexpr u32 MAX_PAGE_BYTES = 0x3fffffff;
+
+// A position is in the scratch buffer, unless it has this bit.
+constexpr u64 IN_CHUNK = 0x8000000000000000;
+
+constexpr u32 CODEC_NONE = 0;
+constexpr u32 CODEC_SNAPPY = 1;
+constexpr u32 CODEC_LZ4 = 2;
+
+// Parquet's own numbers.
+constexpr u32 ENCODING_PLAIN = 0;
+constexpr u32 ENCODING_RLE = 3;
+constexpr u32 ENCODING_DELTA_BINARY_PACKED = 5;
+constexpr u32 ENCODING_DELTA_LENGTH_BYTE_ARRAY = 6;
+constexpr u32 ENCODING_DELTA_BYTE_ARRAY = 7;
+constexpr u32 ENCODING_RLE_DICTIONARY = 8;
+constexpr u32 ENCODING_BYTE_STREAM_SPLIT = 9;
+
+constexpr u32 VALUE_BOOLEAN = 0;
+constexpr u32 VALUE_LITTLE_ENDIAN = 1;
+constexpr u32 VALUE_BIG_ENDIAN = 2;
+constexpr u32 VALUE_INT96 = 3;
+constexpr u32 VALUE_BINARY = 4;
+constexpr u32 VALUE_UTF8 = 5;
+
+constexpr u32 DAMAGED_COMPRESSION = 1;
+constexpr u32 DAMAGED_LEVELS = 2;
+constexpr u32 DAMAGED_VALUES = 3;
+constexpr u32 DAMAGED_INDEX = 4;
+constexpr u32 DAMAGED_UTF8 = 5;
+
+// In place of the size of a page's definition levels, if its first four bytes give that.
+constexpr u32 SIZE_IS_PREFIXED = 0xffffffff;
+
+// How a column's values are stored, and what they become.
+struct ValueFormat {
+  u32 kind;
+  // 0 for booleans, and for byte arrays of any length.
+  u32 stored_bytes;
+  u32 width;
+  // INT96: the nanoseconds in a unit of the timestamp.
+  u32 unit;
+};
+
+// Bytes of the uploaded buffer, and the position that they decompress to.
+struct CompressedBytes {
+  u64 from;
+  u64 to;
+  u32 from_bytes;
+  u32 to_bytes;
+  u32 codec;
+  // Which column chunk to blame for damage.
+  u32 owner;
+};
+
+// Consecutive rows of a decompressed page, and the positions that they decode to.
+struct PageRows {
+  u64 data;
+  u64 values;
+  u64 dictionary;
+  // The column's bitmap, which starts out all valid, or 0 if the page has no levels.
+  u64 validity;
+  u64 first_row;
+  // A word of scratch memory for each row, if the page has levels.
+  u64 valid_rows;
+  // DELTA_BYTE_ARRAY: where its strings go in the heap, which measuring decides.
+  u64 in_heap;
+  ValueFormat format;
+  u32 data_bytes;
+  u32 level_bytes;
+  u32 encoding;
+  u32 dictionary_entries;
+  // The page's rows, and which of them to decode.
+  u32 rows;
+  u32 skip;
+  u32 take;
+  u32 owner;
+};
+
+struct DecodeStatus {
+  // The first damage found: its owner in the high half, and its kind in the low.
+  u64 damage;
+  u64 heap_bytes;
+};
+
+struct DecodeArgs {
+  // CompressedBytes or PageRows, whichever the kernel works on.
+  u8* items;
+  u64 count;
+  const u8* uploaded;
+  u8* scratch;
+  u8* chunk;
+  // The heap's position in the chunk.
+  u64 heap;
+  DecodeStatus* status;
+};
+
+} // namespace dfcuda

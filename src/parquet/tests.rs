@@ -1,0 +1,173 @@
+//! Pages with random damage give an error, or else what Arrow's reader gives.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+
+use arrow::array::*;
+use arrow::compute::{cast, concat};
+use arrow::datatypes::DataType;
+use bytes::Bytes;
+use datafusion::parquet::arrow::ArrowWriter;
+use datafusion::parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use datafusion::parquet::basic::{Compression, Encoding};
+use datafusion::parquet::file::metadata::ColumnChunkMetaData;
+use datafusion::parquet::file::properties::{WriterProperties, WriterVersion};
+use proptest::prelude::RngExt;
+use proptest::test_runner::{RngAlgorithm, TestRng};
+
+use super::{BatchBuilder, ColumnChunk, Format, PageRun};
+use crate::column::args::{Encoded, TextView};
+use crate::device::{Gpu, GpuOptions, Stream};
+use crate::error::{Error, Result};
+
+const MUTATIONS_PER_FILE: u64 = 20;
+
+/// Each value's bytes, as wide as the device holds them.
+type Values = Vec<Option<Vec<u8>>>;
+
+fn pick<T: Clone>(rng: &mut TestRng, choices: &[T]) -> T {
+    choices[rng.random_range(0..choices.len())].clone()
+}
+
+/// A column, and the encodings that it may have apart from a dictionary.
+fn column(rng: &mut TestRng) -> (ArrayRef, Vec<Encoding>) {
+    use Encoding::*;
+    let (rows, nulls) = (rng.random_range(1..300), pick(rng, &[0.0, 0.0, 0.3]));
+    let spread = pick(rng, &[1, 5, 1000, i64::MAX]);
+    let numbers = (0..rows).map(|_| (!rng.random_bool(nulls)).then(|| rng.random_range(0..spread)));
+    let numbers = Vec::from_iter(numbers).into_iter();
+    let (array, encodings): (ArrayRef, &[_]) = match rng.random_range(0..6) {
+        0 => (Arc::new(BooleanArray::from_iter(numbers.map(|x| x.map(|x| x % 2 == 1)))), &[RLE]),
+        1 => (Arc::new(Int64Array::from_iter(numbers)), &[DELTA_BINARY_PACKED, BYTE_STREAM_SPLIT]),
+        2 => {
+            let narrow = Int32Array::from_iter(numbers.map(|x| x.map(|x| x as i32)));
+            (Arc::new(narrow), &[DELTA_BINARY_PACKED])
+        }
+        3 => {
+            let wide = Decimal128Array::from_iter(numbers.map(|x| x.map(|x| -i128::from(x))));
+            (Arc::new(wide), &[DELTA_BYTE_ARRAY, BYTE_STREAM_SPLIT])
+        }
+        _ => {
+            let text = StringArray::from_iter(numbers.map(|x| x.map(|x| format!("né {x} 😀"))));
+            (Arc::new(text), &[DELTA_BYTE_ARRAY, DELTA_LENGTH_BYTE_ARRAY])
+        }
+    };
+    (array, [&[PLAIN], encodings].concat())
+}
+
+fn write(rng: &mut TestRng) -> (ArrayRef, Vec<u8>, ColumnChunkMetaData) {
+    let (array, encodings) = column(rng);
+    let codecs = [Compression::UNCOMPRESSED, Compression::SNAPPY, Compression::LZ4_RAW];
+    let properties = WriterProperties::builder()
+        .set_writer_version(pick(rng, &[WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0]))
+        .set_compression(pick(rng, &codecs))
+        .set_encoding(pick(rng, &encodings))
+        .set_dictionary_enabled(rng.random_bool(0.3))
+        .build();
+    let batch = RecordBatch::try_from_iter([("c", Arc::clone(&array))]).unwrap();
+    let mut file = Vec::new();
+    let mut writer = ArrowWriter::try_new(&mut file, batch.schema(), Some(properties)).unwrap();
+    writer.write(&batch).unwrap();
+    let chunk = writer.close().unwrap().row_group(0).column(0).clone();
+    (array, file, chunk)
+}
+
+fn on_device(
+    gpu: &Gpu,
+    file: &Bytes,
+    chunk: &ColumnChunkMetaData,
+    like: &ArrayRef,
+) -> Result<Option<Values>> {
+    let (format, rows) = (Format::of(chunk.column_descr(), like.data_type()).unwrap(), like.len());
+    let (start, length) = chunk.byte_range();
+    let run =
+        PageRun { rows: 0..rows, bytes: file.slice(start as usize..(start + length) as usize) };
+    let Some(pages) = ColumnChunk::parse(&"file".into(), chunk, format, vec![run], usize::MAX)?
+    else {
+        return Ok(None);
+    };
+    let mut builder = BatchBuilder::new(gpu, rows, 1, &[], &[])?;
+    builder.add_column(0, &[(&pages, std::slice::from_ref(&(0..rows)))])?;
+    let memory = builder.finish()?.decode(&Stream::new(gpu)?)?.memory;
+    let bytes = memory.read::<u8>(memory.len())?;
+    let column: Encoded = bytemuck::pod_read_unaligned(&bytes[..size_of::<Encoded>()]);
+    let value = |row: usize| {
+        if column.validity != 0 && bytes[column.validity as usize + row / 8] >> (row % 8) & 1 == 0 {
+            return None;
+        }
+        let value = &bytes[column.values as usize + row * format.width..][..format.width];
+        if !like.data_type().is_string() {
+            return Some(value.into());
+        }
+        let view: TextView = bytemuck::pod_read_unaligned(value);
+        Some(bytes[view.position as usize..][..view.length as usize].into())
+    };
+    Ok(Some((0..rows).map(value).collect()))
+}
+
+fn values(array: &ArrayRef) -> Values {
+    let is_boolean = array.data_type() == &DataType::Boolean;
+    let data =
+        if is_boolean { cast(array, &DataType::UInt8).unwrap() } else { array.clone() }.to_data();
+    let value = |row: usize| match data.data_type().primitive_width() {
+        Some(width) => data.buffers()[0][row * width..][..width].into(),
+        None => array.as_string::<i32>().value(row).into(),
+    };
+    (0..array.len()).map(|row| array.is_valid(row).then(|| value(row))).collect()
+}
+
+/// `None` if it fails, or panics.
+fn on_host(file: Bytes) -> Option<Values> {
+    let read = || {
+        let reader = ParquetRecordBatchReaderBuilder::try_new(file).ok()?.build().ok()?;
+        let batches: Vec<_> = reader.collect::<Result<_, _>>().ok()?;
+        concat(&Vec::from_iter(batches.iter().map(|batch| batch.column(0).as_ref()))).ok()
+    };
+    Some(values(&panic::catch_unwind(AssertUnwindSafe(read)).ok()??))
+}
+
+/// `DFCUDA_CASES=0..100000` makes a long run of it.
+#[test]
+fn damaged_pages_give_an_error_or_what_arrow_reads() {
+    let cases = std::env::var("DFCUDA_CASES").unwrap_or("0..2000".into());
+    let [first, end] = <[&str; 2]>::from(cases.split_once("..").unwrap())
+        .map(|bound| bound.parse::<u64>().unwrap() / MUTATIONS_PER_FILE);
+    let (gpu, mut refused, mut compared) = (GpuOptions::default().open_for_tests(1), 0, 0);
+    for seed in first..end {
+        let rng = &mut TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4));
+        let (array, file, chunk) = write(rng);
+        let intact = on_device(&gpu, &file.clone().into(), &chunk, &array).unwrap();
+        assert_eq!(intact, Some(values(&array)), "file {seed}");
+
+        let (start, length) = chunk.byte_range();
+        for mutation in 0..MUTATIONS_PER_FILE {
+            let mut file = file.clone();
+            for _ in 0..pick(rng, &[1, 1, 2, 8]) {
+                // Lengths and widths are near the start.
+                let reach = pick(rng, &[length, length, length.min(64)]);
+                let byte = &mut file[(start + rng.random_range(0..reach)) as usize];
+                let choices = [0, 0xff, rng.random(), *byte ^ 1 << rng.random_range(0..8)];
+                *byte = pick(rng, &choices);
+            }
+            let file = Bytes::from(file);
+            match on_device(&gpu, &file, &chunk, &array) {
+                Ok(read) => {
+                    if let Some(read) = read
+                        && let Some(expected) = on_host(file)
+                    {
+                        assert_eq!(read, expected, "file {seed}, mutation {mutation}");
+                        compared += 1;
+                    }
+                }
+                Err(Error::InvalidInput(message)) => {
+                    assert!(message.starts_with("column 'c' of Parquet file file is damaged"));
+                    refused += 1;
+                }
+                Err(error) => panic!("file {seed}, mutation {mutation}: {error}"),
+            }
+        }
+    }
+    let all = (end - first) * MUTATIONS_PER_FILE;
+    println!("of {all} pages, {refused} were refused and {compared} agreed with Arrow's reader");
+    assert!(refused > all / 4 && compared > all / 10);
+}

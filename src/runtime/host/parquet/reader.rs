@@ -1,0 +1,215 @@
+//! Runs a Parquet scan: opens its files ahead, groups their row groups into tasks, and hands out
+//! the tasks' chunks in the order of the files.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::sync::Arc;
+use std::time::Instant;
+
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::{DataFusionError, Result};
+use datafusion::execution::TaskContext;
+use datafusion::physical_expr_common::physical_expr::snapshot_generation;
+use futures::{StreamExt, stream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+
+use super::context::ScanContext;
+use super::file::{Footer, ScannedFile};
+use super::prune::{Pruned, prune, prune_again};
+use super::row_group::{OpenFile, RowGroup};
+use super::scan::ParquetScan;
+use super::task;
+use crate::column::PrefetchedChunk;
+use crate::device::{CORES, Gpu};
+use crate::runtime::host::join_error::task_failed;
+use crate::runtime::host::memory::{HostMemory, HostPermit};
+
+/// While one task waits for the device, another has its core.
+const TASKS_PER_CORE: usize = 2;
+/// The first task on each core is this many halvings smaller than the largest, and the second one
+/// fewer. So even a small file has all cores, and a large one's first chunk comes soon.
+const RAMP_STEPS: usize = 2;
+/// A task makes this many chunks before the reader needs them. With fewer, most of a large row group
+/// would be decoded only once the reader is waiting for it.
+const CHUNKS_AHEAD: usize = 8;
+/// The tasks that have started may take this fraction of the device's memory.
+const MEMORY_DIVISOR: usize = 4;
+
+/// Dropping it stops the scan.
+pub struct ParquetReader {
+    tasks: mpsc::Receiver<Task>,
+    current: Option<Task>,
+    /// Until its result has been taken.
+    scheduler: Option<SpawnedTask<Result<()>>>,
+}
+
+struct Task {
+    chunks: mpsc::Receiver<PrefetchedChunk>,
+    result: SpawnedTask<Result<()>>,
+    _permits: (HostPermit, [Option<OwnedSemaphorePermit>; 2]),
+}
+
+impl ParquetReader {
+    pub fn start(scan: Arc<ParquetScan>, gpu: &Gpu, task: &Arc<TaskContext>) -> Self {
+        let context = Arc::new(ScanContext::new(scan, gpu, task));
+        let (sender, tasks) = mpsc::channel(TASKS_PER_CORE * *CORES);
+        let scheduler = SpawnedTask::spawn(Scheduler::new(context, sender).run());
+        Self { tasks, current: None, scheduler: Some(scheduler) }
+    }
+
+    /// Whether all its tasks have started.
+    pub fn has_ended(&self) -> bool {
+        self.tasks.is_closed()
+    }
+
+    /// `None` only once every file has been read well. The rows before an error come first.
+    pub async fn next(&mut self) -> Result<Option<PrefetchedChunk>> {
+        loop {
+            if let Some(task) = &mut self.current
+                && let Some(chunk) = task.chunks.recv().await
+            {
+                return Ok(Some(chunk));
+            }
+            if let Some(Task { result, .. }) = self.current.take() {
+                result.await.map_err(task_failed)??;
+            }
+            self.current = self.tasks.recv().await;
+            if self.current.is_none() {
+                let Some(scheduler) = self.scheduler.take() else { return Ok(None) };
+                scheduler.await.map_err(task_failed)??;
+            }
+        }
+    }
+}
+
+/// Row groups that wait to make a task.
+#[derive(Default)]
+struct Pending {
+    groups: Vec<RowGroup>,
+    rows: usize,
+    bytes: usize,
+}
+
+struct Scheduler {
+    context: Arc<ScanContext>,
+    tasks: mpsc::Sender<Task>,
+    pending: Pending,
+    started: usize,
+    /// A permit for each KiB.
+    device_memory: Arc<Semaphore>,
+    device_bytes: usize,
+    host_memory: HostMemory,
+    /// As many large row groups are on the host at once as in DataFusion: one for each partition.
+    large_fetches: Arc<Semaphore>,
+}
+
+impl Scheduler {
+    fn new(context: Arc<ScanContext>, tasks: mpsc::Sender<Task>) -> Self {
+        let device_bytes = context.gpu.budget().capacity() / MEMORY_DIVISOR;
+        let device_bytes = device_bytes.min((u32::MAX as usize) << 10);
+        Self {
+            tasks,
+            pending: Pending::default(),
+            started: 0,
+            device_memory: Arc::new(Semaphore::new(device_bytes >> 10)),
+            device_bytes,
+            host_memory: HostMemory::new("GpuUpload", &context.task),
+            large_fetches: Arc::new(Semaphore::new(context.scan.config.file_groups.len())),
+            context,
+        }
+    }
+
+    async fn run(mut self) -> Result<()> {
+        let context = Arc::clone(&self.context);
+        let partitions = context.scan.config.file_groups.iter().enumerate();
+        let files =
+            partitions.flat_map(|(at, files)| files.iter().map(move |file| (at, file.clone())));
+        let mut opened = stream::iter(Vec::from_iter(files))
+            .map(|(at, entry)| {
+                SpawnedTask::spawn(open(ScannedFile::new(context.clone(), at, entry)))
+            })
+            .buffered(TASKS_PER_CORE * *CORES);
+        let ending = loop {
+            match opened.next().await.map(|file| file.map_err(task_failed).flatten()) {
+                Some(Ok((groups, generation))) => self.add_file(groups, generation).await,
+                ending => break ending.transpose().map(drop),
+            }
+        };
+        self.start_task().await;
+        ending
+    }
+
+    async fn add_file(&mut self, mut groups: VecDeque<RowGroup>, mut generation: u64) {
+        while let Some(file) = groups.front().map(|group| Arc::clone(&group.file)) {
+            if mem::replace(&mut generation, generation_of(&file.footer)) != generation {
+                let indices = Vec::from_iter(groups.iter().map(|group| group.index));
+                let kept = prune_again(&file.file, &file.footer, &indices);
+                groups.retain(|group| kept.binary_search(&group.index).is_ok());
+            }
+            if let Some(group) = groups.pop_front() {
+                self.add(group).await;
+            }
+        }
+    }
+
+    async fn add(&mut self, group: RowGroup) {
+        let (rows, bytes) = (group.rows(), group.device_bytes());
+        let halvings = RAMP_STEPS.saturating_sub(self.started / *CORES);
+        let fits = self.pending.rows.saturating_add(rows) <= self.context.max_rows >> halvings
+            && self.pending.bytes.saturating_add(bytes) <= self.context.max_bytes >> halvings;
+        let formats = |group: &RowGroup| {
+            Vec::from_iter(group.file.footer.columns.iter().map(|column| Some(column.as_ref()?.1)))
+        };
+        if !fits || self.pending.groups.last().is_some_and(|last| formats(last) != formats(&group))
+        {
+            self.start_task().await;
+        }
+        self.pending.groups.push(group);
+        self.pending.rows += rows;
+        self.pending.bytes += bytes;
+    }
+
+    /// Waits until the reader is near enough.
+    async fn start_task(&mut self) {
+        let Pending { groups, bytes, .. } = mem::take(&mut self.pending);
+        if groups.is_empty() {
+            return;
+        }
+        let fetched = groups.iter().map(RowGroup::stored_bytes).sum();
+        let large = u32::from(fetched > self.context.max_bytes);
+        let held = bytes.min(CHUNKS_AHEAD * self.context.max_bytes).min(self.device_bytes);
+        let permits = [
+            Arc::clone(&self.large_fetches).acquire_many_owned(large).await.ok(),
+            Arc::clone(&self.device_memory).acquire_many_owned((held >> 10) as u32).await.ok(),
+        ];
+        let permits = (self.host_memory.reserve(fetched).await, permits);
+        if let Ok(place) = self.tasks.reserve().await {
+            let (sender, chunks) = mpsc::channel(CHUNKS_AHEAD - 1);
+            let result = SpawnedTask::spawn(task::read(groups, sender));
+            place.send(Task { chunks, result, _permits: permits });
+            self.started += 1;
+        }
+    }
+}
+
+/// Changes when a dynamic filter in the predicate does.
+fn generation_of(footer: &Footer) -> u64 {
+    footer.predicate.as_ref().map_or(0, snapshot_generation)
+}
+
+/// Returns the row groups that are left, and the generation of the predicate that pruned the others.
+async fn open(file: ScannedFile) -> Result<(VecDeque<RowGroup>, u64)> {
+    let (start, name) = (Instant::now(), Arc::clone(&file.name));
+    let opening = async move {
+        let Some(footer) = file.open().await? else { return Ok(Default::default()) };
+        let generation = generation_of(&footer);
+        let Pruned { metadata, row_groups } = prune(&file, &footer).await?;
+        file.context.metrics.open_time.add_elapsed(start);
+        let file = Arc::new(OpenFile { file, footer, metadata });
+        let group = |(index, ranges)| RowGroup { file: Arc::clone(&file), index, ranges };
+        Result::Ok((row_groups.into_iter().map(group).collect(), generation))
+    };
+    opening
+        .await
+        .map_err(|error: DataFusionError| error.context(format!("cannot open Parquet file {name}")))
+}

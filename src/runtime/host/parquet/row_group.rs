@@ -1,0 +1,170 @@
+//! The rows to read from one row group: as pages for the device, and as batches from the CPU.
+
+use std::fmt::Display;
+use std::ops::Range;
+use std::sync::Arc;
+
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::parquet::ParquetAccessPlan;
+use datafusion::datasource::physical_plan::{FileScanConfigBuilder, ParquetFileReaderFactory};
+use datafusion::datasource::source::DataSource;
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::parquet::arrow::arrow_reader::RowSelection;
+use datafusion::parquet::arrow::async_reader::AsyncFileReader;
+use datafusion::parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
+use datafusion::physical_expr::projection::ProjectionExprs;
+
+use super::context::ScanContext;
+use super::file::{Footer, ScannedFile};
+use crate::parquet::{ColumnChunk, PageRun};
+
+/// Assumed of a value that the CPU decodes.
+const CPU_VALUE_BYTES: usize = 32;
+/// The CPU decodes a column unless this many of its largest page fit in a chunk.
+const PAGES_PER_CHUNK: usize = 2;
+
+pub struct OpenFile {
+    pub file: ScannedFile,
+    pub footer: Footer,
+    /// With the page index, if pages were pruned.
+    pub metadata: Arc<ParquetMetaData>,
+}
+
+pub struct RowGroup {
+    pub file: Arc<OpenFile>,
+    pub index: usize,
+    /// Ascending, and none is empty.
+    pub ranges: Vec<Range<usize>>,
+}
+
+/// Bytes of the file, and the rows of the pages there.
+type Extent = (Range<u64>, Range<usize>);
+
+impl RowGroup {
+    pub fn rows(&self) -> usize {
+        self.ranges.iter().map(Range::len).fold(0, usize::saturating_add)
+    }
+
+    fn metadata(&self) -> &RowGroupMetaData {
+        self.file.metadata.row_group(self.index)
+    }
+
+    fn all_rows(&self) -> usize {
+        self.metadata().num_rows() as usize
+    }
+
+    /// Of the pages to fetch.
+    pub fn stored_bytes(&self) -> usize {
+        let columns = self.file.footer.columns.iter().flatten();
+        let extents = columns.flat_map(|(leaf, _)| self.extents(*leaf)).flatten();
+        extents.map(|(bytes, _)| (bytes.end - bytes.start) as usize).sum()
+    }
+
+    /// The footer's estimate of the device memory that decoding takes.
+    pub fn device_bytes(&self) -> usize {
+        let row_bytes = self.file.footer.columns.iter().map(|column| {
+            let Some((leaf, format)) = column else { return CPU_VALUE_BYTES as f64 };
+            let chunk = self.metadata().column(*leaf);
+            let pages = chunk.compressed_size() as f64 + chunk.uncompressed_size() as f64;
+            format.row_bytes() as f64 + pages.max(0.0) / self.all_rows() as f64
+        });
+        (row_bytes.sum::<f64>() * self.rows() as f64) as usize
+    }
+
+    /// For an error in these of the scan's columns.
+    pub fn describe(&self, columns: &[usize]) -> String {
+        let projection = self.file.file.context.scan.projection.as_ref();
+        let names = Vec::from_iter(columns.iter().map(|&at| projection[at].alias.as_str()));
+        let (names, file) = (names.join("', '"), &self.file.file.name);
+        format!("cannot read column '{names}' of Parquet file {file}")
+    }
+
+    pub fn cannot_read(&self, columns: &[usize], cause: impl Display) -> DataFusionError {
+        exec_datafusion_err!("{}: {cause}", self.describe(columns))
+    }
+
+    /// For each of the scan's columns, its pages, unless the CPU must decode it.
+    pub async fn fetch(
+        &self,
+        reader: &mut dyn AsyncFileReader,
+    ) -> Result<Vec<Option<ColumnChunk>>> {
+        let columns = self.file.footer.columns.iter().enumerate();
+        let extents = columns.clone().map(|(at, column)| {
+            let extents = column.map_or(Some(Vec::new()), |(leaf, _)| self.extents(leaf));
+            extents.ok_or_else(|| self.cannot_read(&[at], "its pages lie outside the file"))
+        });
+        let extents = extents.collect::<Result<Vec<_>>>()?;
+        let wanted = Vec::from_iter(extents.iter().flatten().map(|(bytes, _)| bytes.clone()));
+        let places = Vec::from_iter(columns.clone().filter_map(|(at, column)| column.map(|_| at)));
+        let fetched = reader.get_byte_ranges(wanted).await;
+        let mut fetched = fetched.map_err(|error| self.cannot_read(&places, error))?.into_iter();
+        let max_page_bytes = self.file.file.context.max_bytes / PAGES_PER_CHUNK;
+        let chunks = columns.zip(extents).map(|((_, column), extents)| {
+            let Some((leaf, format)) = *column else { return Ok(None) };
+            let runs = extents.into_iter().zip(&mut fetched);
+            let runs = runs.map(|((_, rows), bytes)| PageRun { rows, bytes }).collect();
+            Ok(ColumnChunk::parse(
+                &self.file.file.name,
+                self.metadata().column(leaf),
+                format,
+                runs,
+                max_page_bytes,
+            )?)
+        });
+        chunks.collect()
+    }
+
+    /// The whole column chunk, or else its dictionary and the pages that have a wanted row. `None`
+    /// if any is not within the file.
+    fn extents(&self, leaf: usize) -> Option<Vec<Extent>> {
+        let chunk = self.metadata().column(leaf);
+        let within = |start: i64, length: i64| {
+            let (start, length) = (u64::try_from(start).ok()?, u64::try_from(length).ok()?);
+            (start + length <= self.file.file.entry.object_meta.size)
+                .then_some(start..start + length)
+        };
+        let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
+        let index =
+            self.file.metadata.offset_index().and_then(|all| all.get(self.index)?.get(leaf));
+        let pages = index.map_or(&[][..], |index| index.page_locations());
+        if pages.is_empty() || self.rows() == self.all_rows() {
+            return Some(vec![(within(start, chunk.compressed_size())?, 0..self.all_rows())]);
+        }
+        let dictionary = within(start, pages[0].offset.checked_sub(start)?)?;
+        let mut extents = Vec::from_iter((!dictionary.is_empty()).then_some((dictionary, 0..0)));
+        for (at, page) in pages.iter().enumerate() {
+            let end = pages.get(at + 1).map_or(self.metadata().num_rows(), |it| it.first_row_index);
+            let rows = usize::try_from(page.first_row_index).ok()?..usize::try_from(end).ok()?;
+            let next = self.ranges.partition_point(|wanted| wanted.end <= rows.start);
+            if self.ranges.get(next).is_some_and(|wanted| wanted.start < rows.end) {
+                extents.push((within(page.offset, page.compressed_page_size.into())?, rows));
+            }
+        }
+        Some(extents)
+    }
+
+    /// Has DataFusion's own scan read these of the scan's columns.
+    pub fn scan_on_cpu(&self, columns: &[usize]) -> Result<SendableRecordBatchStream> {
+        let context = &self.file.file.context;
+        let ScanContext { scan, task, .. } = &**context;
+        let projection = columns.iter().map(|&at| scan.projection.as_ref()[at].clone());
+        let readers: Arc<dyn ParquetFileReaderFactory> = context.clone();
+        let source = scan.source_with(&ProjectionExprs::new(projection), None, Some(readers))?;
+        let mut plan = ParquetAccessPlan::new_none(self.file.metadata.num_row_groups());
+        plan.scan(self.index);
+        if self.rows() < self.all_rows() {
+            let ranges = self.ranges.iter().cloned();
+            plan.scan_selection(
+                self.index,
+                RowSelection::from_consecutive_ranges(ranges, self.all_rows()),
+            );
+        }
+        let entry = PartitionedFile { range: None, ..self.file.file.entry.clone() };
+        FileScanConfigBuilder::new(scan.config.object_store_url.clone(), source)
+            .with_file(entry.with_extension(plan))
+            .with_batch_size(scan.config.batch_size)
+            .build()
+            .open(0, Arc::clone(task))
+    }
+}
