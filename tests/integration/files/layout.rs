@@ -78,7 +78,8 @@ fn a_total_is_not_counted_twice() {
     assert_eq!(result(&folder(&files), &[], &sql), "i,v\n3,3.5\n".repeat(3));
 
     let subtotals = "area,shop,v\nN,a,1\nN,b,2\nN,Total,3\nS,c,4\nS,d,5\nS,Total,9\n";
-    for text in [subtotals.into(), format!("{subtotals}Total,,12\n")] {
+    let above = "shop,v\nSubtotal,3\na,1\nb,2\nSubtotal,9\nc,4\nd,5\n";
+    for text in [subtotals.into(), format!("{subtotals}Total,,12\n"), above.into()] {
         assert_eq!(result(&csv(text), &[], "SELECT sum(v) AS v FROM t"), "v\n12\n");
     }
 }

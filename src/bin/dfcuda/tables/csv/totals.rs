@@ -66,7 +66,7 @@ enum Fit {
     All,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Sums {
     rows: usize,
     columns: Vec<[f64; 2]>,
@@ -101,14 +101,36 @@ impl Sums {
     }
 }
 
+/// A labelled row that may sum rows below it: those up to the next label, or at the top, all.
+struct Heading {
+    label: (usize, String),
+    /// Its place among the rows with that label.
+    place: usize,
+    row: Vec<Number>,
+    below: Sums,
+}
+
+/// For each label, the offset of its first row and the fit of every row.
+type Labelled = BTreeMap<(usize, String), (u64, Vec<Fit>)>;
+
+impl Heading {
+    fn close(self, labelled: &mut Labelled) {
+        let fit = &mut labelled.entry(self.label).or_default().1[self.place];
+        *fit = self.below.fit(&self.row).max(*fit);
+    }
+}
+
+fn is_exact((_, text): &(usize, String)) -> bool {
+    Label::of(text) == Some(Label::Exact)
+}
+
 /// Fails if the file has a label that may or may not mark totals.
 pub fn find(source: &Source, layout: &Layout, options: &Options) -> Result<TotalLabels> {
     let mut cursor = source.cursor(source.start..u64::MAX)?;
     let mut tokenizer = Tokenizer::new(layout.dialect);
     // A total sums all the rows above it, or those since the last total. At the top, it sums all.
     let (mut all, mut section, mut top) = (Sums::default(), Sums::default(), None);
-    // For each label, the offset of its first row and the fit of every row.
-    let mut labelled = BTreeMap::<(usize, String), (u64, Vec<Fit>)>::new();
+    let (mut labelled, mut heading) = (Labelled::new(), None::<Heading>);
     // The labels of the first and the last row that have numbers.
     let (mut first, mut last) = (None, None);
     while let Some(record) = tokenizer.next(&mut cursor)? {
@@ -122,8 +144,16 @@ pub fn find(source: &Source, layout: &Layout, options: &Options) -> Result<Total
             first.get_or_insert_with(|| label.clone());
         }
         if let Some(label) = label {
+            heading.take().into_iter().for_each(|heading| heading.close(&mut labelled));
             let (_, fits) = labelled.entry(label.clone()).or_insert((record.offset, Vec::new()));
+            heading = is_exact(&label).then(|| Heading {
+                label: label.clone(),
+                place: fits.len(),
+                row: row.clone(),
+                below: Sums::default(),
+            });
             if all.rows == 0 && top.is_none() {
+                fits.push(Fit::None);
                 top = Some((label, row));
                 continue;
             }
@@ -133,15 +163,15 @@ pub fn find(source: &Source, layout: &Layout, options: &Options) -> Result<Total
                 section = Sums::default();
                 continue;
             }
+        } else if let Some(heading) = &mut heading {
+            heading.below.add(&row);
         }
         all.add(&row);
         section.add(&row);
     }
-    if let Some((label, row)) = top {
-        labelled.entry(label).or_default().1.push(all.fit(&row));
-    }
+    let top = top.map(|(label, row)| Heading { label, place: 0, row, below: all.clone() });
+    heading.into_iter().chain(top).for_each(|heading| heading.close(&mut labelled));
 
-    let is_exact = |(_, text): &(usize, String)| Label::of(text) == Some(Label::Exact);
     let is_proven =
         labelled.iter().any(|(label, (_, fits))| is_exact(label) && fits.contains(&Fit::All));
     let (ends, mut totals) = ([first.flatten(), last], TotalLabels::new());
