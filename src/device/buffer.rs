@@ -75,15 +75,17 @@ impl Buffer {
             return Ok(());
         }
         // SAFETY: `values` is borrowed until the wait ends.
-        unsafe { self.start_write(values) }?;
+        unsafe { self.start_write(0, values) }?;
         self.stream.synchronize()
     }
 
     /// # Safety
     /// `values` stay as they are until the stream has been waited for.
-    pub unsafe fn start_write<T: Pod>(&mut self, values: &[T]) -> Result<()> {
+    pub unsafe fn start_write<T: Pod>(&mut self, offset: usize, values: &[T]) -> Result<()> {
+        assert!(offset + size_of_val(values) <= self.len);
+        let to = self.address() + offset as u64;
         // SAFETY: the caller's promise.
-        unsafe { self.copy(self.address(), values.as_ptr() as u64, size_of_val(values)) }
+        unsafe { self.copy(to, values.as_ptr() as u64, size_of_val(values)) }
     }
 
     /// Waits for earlier work on the stream, and reads the start of the buffer.
@@ -92,11 +94,18 @@ impl Buffer {
     }
 
     pub fn read_at<T: Pod>(&self, offset: usize, values: &mut [T]) -> Result<()> {
+        // SAFETY: `values` is borrowed until the wait ends.
+        unsafe { self.start_read(offset, values) }?;
+        self.stream.synchronize()
+    }
+
+    /// # Safety
+    /// `values` are left alone until the stream has been waited for.
+    pub unsafe fn start_read<T: Pod>(&self, offset: usize, values: &mut [T]) -> Result<()> {
         assert!(offset + size_of_val(values) <= self.len);
         let from = self.address() + offset as u64;
-        // SAFETY: `values` is borrowed until the wait ends, and any bytes are a valid `T`.
-        unsafe { self.copy(values.as_mut_ptr() as u64, from, size_of_val(values)) }?;
-        self.stream.synchronize()
+        // SAFETY: the caller's promise, and any bytes are a valid `T`.
+        unsafe { self.copy(values.as_mut_ptr() as u64, from, size_of_val(values)) }
     }
 
     pub fn read<T: Pod>(&self, count: usize) -> Result<Vec<T>> {

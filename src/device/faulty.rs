@@ -35,7 +35,7 @@ impl FaultyGpu {
     /// then those that count against the device's limit and against the pinned one.
     pub fn bytes_held(&self) -> [usize; 3] {
         let device = &self.gpu.0;
-        device.idle_streams.lock().clear();
+        *device.idle_streams.lock() = Default::default();
         let pinned = device.pinned.shrink();
         let in_use = device.budget.in_use();
         [self.faults.live.lock().values().sum(), in_use, pinned]

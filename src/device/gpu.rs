@@ -23,7 +23,8 @@ pub(super) struct Device {
     background: BackgroundCompiler,
     pub kernels: Arc<KernelCache>,
     pub pinned: PinnedPool,
-    pub idle_streams: Mutex<Vec<StreamId>>,
+    /// By priority.
+    pub idle_streams: Mutex<[Vec<StreamId>; 2]>,
     pub budget: Arc<Budget>,
     pub properties: DeviceProperties,
     compiler_name: String,

@@ -20,6 +20,7 @@ pub(crate) use compile::ALL_OF_CUDA;
 #[cfg(feature = "testing")]
 pub use faulty::FaultyGpu;
 pub use gpu::{Gpu, GpuOptions};
+pub(crate) use memory::MAX_POOLED_BYTES;
 pub(crate) use module::Module;
 pub(crate) use staging::Staging;
 pub(crate) use stream::{Stream, StreamOrderGuard};

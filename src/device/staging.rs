@@ -25,13 +25,27 @@ pub struct Staging {
 }
 
 impl Staging {
+    /// It has room for a typical chunk, or more.
     pub fn new(gpu: &Gpu) -> Result<Self> {
-        Ok(Self {
-            gpu: gpu.clone(),
-            memory: gpu.0.pinned.acquire_any()?,
-            len: 0,
-            limit: usize::MAX,
-        })
+        let mut staging = Self::empty(gpu);
+        staging.memory = gpu.0.pinned.acquire_any()?;
+        Ok(staging)
+    }
+
+    /// It takes no more memory than it needs.
+    pub fn empty(gpu: &Gpu) -> Self {
+        let memory = HostBuffer::Pageable(Vec::new());
+        Self { gpu: gpu.clone(), memory, len: 0, limit: usize::MAX }
+    }
+
+    /// Makes room for this many bytes in all.
+    pub fn ensure_capacity(&mut self, bytes: usize) -> Result<()> {
+        if self.memory.bytes().len() < bytes {
+            let mut larger = self.gpu.0.pinned.acquire(bytes)?;
+            larger.bytes()[..self.len].copy_from_slice(self.slice(0, self.len));
+            self.gpu.0.pinned.release(mem::replace(&mut self.memory, larger));
+        }
+        Ok(())
     }
 
     pub fn with_limit(mut self, bytes: usize) -> Self {
@@ -86,13 +100,16 @@ impl Staging {
         if len > self.limit {
             let (requested, in_use, budget) = (len - self.len, self.len, self.limit);
             return Err(Error::OutOfMemory { requested, in_use, budget, progress: None });
-        } else if self.memory.bytes().len() < len {
-            let mut larger = self.gpu.0.pinned.acquire(len.next_power_of_two())?;
-            larger.bytes()[..self.len].copy_from_slice(self.slice(0, self.len));
-            self.memory = larger;
         }
+        self.ensure_capacity(len)?;
         self.len = len;
         Ok(())
+    }
+}
+
+impl AsRef<[u8]> for Staging {
+    fn as_ref(&self) -> &[u8] {
+        &self.memory.as_ref()[..self.len]
     }
 }
 

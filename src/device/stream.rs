@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use cudarc::driver::CudaStream;
 
-use super::backend::{Backend, StreamId};
+use super::backend::{Backend, Priority, StreamId};
 use super::gpu::Gpu;
 use super::memory::{AdmissionPermit, HostOverflow, Pinned};
 use crate::error::{Error, Result};
@@ -62,8 +62,9 @@ impl Stream {
         let id = if let Some(stream) = &owner {
             gpu.0.backend.identify_stream(stream)?
         } else {
-            let idle = gpu.0.idle_streams.lock().pop();
-            idle.map_or_else(|| gpu.0.backend.create_stream(), Ok)?
+            let priority = priority_of(permit.as_ref());
+            let idle = gpu.0.idle_streams.lock()[priority as usize].pop();
+            idle.map_or_else(|| gpu.0.backend.create_stream(priority), Ok)?
         };
         let (gpu, working_memory) = (gpu.clone(), gpu.budget().working_memory());
         let (peak_memory, overflow) = Default::default();
@@ -165,13 +166,19 @@ impl Stream {
     }
 }
 
+/// A query waits for each of its short kernels, which must not queue behind those that decode ahead.
+fn priority_of(permit: Option<&AdmissionPermit>) -> Priority {
+    if permit.is_some() { Priority::High } else { Priority::Normal }
+}
+
 impl Drop for Inner {
     fn drop(&mut self) {
         if self.overflow.total_bytes() > 0 {
             self.gpu.0.backend.synchronize(self.id).ok();
         }
         if self.owner.is_none() {
-            self.gpu.0.idle_streams.lock().push(self.id);
+            self.gpu.0.idle_streams.lock()[priority_of(self.permit.as_ref()) as usize]
+                .push(self.id);
         }
     }
 }

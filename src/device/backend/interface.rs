@@ -19,6 +19,13 @@ impl StreamId {
     }
 }
 
+#[derive(Clone, Copy)]
+pub enum Priority {
+    Normal,
+    /// Its kernels go before those that wait on other streams.
+    High,
+}
+
 /// A device's resources, and the sizes of work that suit them.
 #[derive(Clone, Copy)]
 pub struct DeviceProperties {
@@ -97,7 +104,7 @@ pub trait Backend: Send + Sync {
     fn sticky_error(&self) -> Option<&str>;
 
     /// Streams last as long as the backend.
-    fn create_stream(&self) -> Result<StreamId>;
+    fn create_stream(&self, priority: Priority) -> Result<StreamId>;
     /// The handle on a caller's stream, which must belong to this context and outlive the handle.
     fn identify_stream(&self, stream: &CudaStream) -> Result<StreamId>;
     fn synchronize(&self, stream: StreamId) -> Result<()>;

@@ -6,5 +6,5 @@ pub mod emulator;
 mod interface;
 
 pub use interface::{
-    Backend, DeviceProperties, Grid, Launch, LoadedModule, OTHER_SHARED_BYTES, StreamId,
+    Backend, DeviceProperties, Grid, Launch, LoadedModule, OTHER_SHARED_BYTES, Priority, StreamId,
 };

@@ -6,4 +6,4 @@ mod pinned;
 
 pub use budget::{AdmissionPermit, Budget};
 pub use overflow::HostOverflow;
-pub use pinned::{HostBuffer, Pinned, PinnedPool};
+pub use pinned::{HostBuffer, MAX_POOLED_BYTES, Pinned, PinnedPool};

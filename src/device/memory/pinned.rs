@@ -1,6 +1,7 @@
 //! A bounded pool of pinned host memory, which the device reads several times faster than ordinary
 //! memory. Pinned pages cannot be swapped out, so too many would starve the host.
 
+use std::ops::RangeInclusive;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -13,14 +14,20 @@ use crate::error::Result;
 
 /// Holds a typical compressed chunk.
 const INITIAL_BYTES: usize = 8 << 20;
-/// Pinning is slow, so buffers are kept; but not the outsized ones.
-const MAX_POOLED_BYTES: usize = 64 << 20;
-/// Every core may be uploading a chunk of wide rows.
-const LIMIT_PER_CORE: usize = 32 << 20;
+/// Buffers have few sizes, so that they suit later requests: this, doubled any number of times.
+const MIN_BYTES: usize = 1 << 20;
+/// Pinning is slow, and unpinning stalls the whole device. So buffers are kept; but not the outsized
+/// ones.
+pub const MAX_POOLED_BYTES: usize = 64 << 20;
+/// Within the limit, an idle buffer is left for others if it is over this many times too large.
+const MAX_WASTE: usize = 2;
+/// Every core may be filling a chunk of wide rows, while two more are being copied.
+const LIMIT_PER_CORE: usize = 96 << 20;
 const MIN_LIMIT: usize = 1 << 30;
 
 pub struct PinnedPool {
     backend: Arc<dyn Backend>,
+    /// The smallest first.
     idle: Mutex<Vec<Pinned>>,
     /// In use or idle.
     pinned_bytes: Arc<AtomicUsize>,
@@ -52,24 +59,37 @@ impl PinnedPool {
         Self { backend, idle: Mutex::default(), pinned_bytes: Arc::default(), limit }
     }
 
+    /// For contents of unknown size.
     pub fn acquire_any(&self) -> Result<HostBuffer> {
-        let idle = self.idle.lock().pop();
-        idle.map_or_else(|| self.acquire(INITIAL_BYTES), |idle| Ok(HostBuffer::Pinned(idle)))
+        let largest = self.idle.lock().pop_if(|idle| idle.len >= INITIAL_BYTES);
+        largest.map_or_else(|| self.acquire(INITIAL_BYTES), |idle| Ok(HostBuffer::Pinned(idle)))
     }
 
     /// A buffer of at least `len` bytes: pinned within the limit, and pageable beyond it.
     pub fn acquire(&self, len: usize) -> Result<HostBuffer> {
+        let len = len.max(MIN_BYTES).next_power_of_two();
         let pageable = || HostBuffer::Pageable(vec![0; len.div_ceil(size_of::<u128>())]);
         let grown = |bytes: usize| bytes.checked_add(len).filter(|&sum| sum <= self.limit);
+        if let Some(idle) = self.take_idle(len..=len * MAX_WASTE) {
+            return Ok(HostBuffer::Pinned(idle));
+        }
         while self.pinned_bytes.fetch_update(Relaxed, Relaxed, grown).is_err() {
-            let idle = (len <= self.limit).then(|| self.idle.lock().pop()).flatten();
-            match idle {
-                Some(idle) if idle.len >= len => return Ok(HostBuffer::Pinned(idle)),
-                Some(too_small) => drop(too_small),
-                None => return Ok(pageable()),
+            if let Some(larger) = self.take_idle(len..=usize::MAX) {
+                return Ok(HostBuffer::Pinned(larger));
+            }
+            let too_small = (len <= self.limit).then(|| self.idle.lock().pop()).flatten();
+            if too_small.is_none() {
+                return Ok(pageable());
             }
         }
         Ok(self.pin_counted(len)?.map_or_else(pageable, HostBuffer::Pinned))
+    }
+
+    /// The smallest whose size is in the range.
+    fn take_idle(&self, sizes: RangeInclusive<usize>) -> Option<Pinned> {
+        let mut idle = self.idle.lock();
+        let at = idle.iter().position(|idle| sizes.contains(&idle.len))?;
+        Some(idle.remove(at))
     }
 
     /// Pins memory even beyond the limit. `None` if the system refuses.
@@ -93,7 +113,9 @@ impl PinnedPool {
         if let HostBuffer::Pinned(pinned) = buffer
             && pinned.len <= MAX_POOLED_BYTES
         {
-            self.idle.lock().push(pinned);
+            let mut idle = self.idle.lock();
+            let at = idle.partition_point(|other| other.len < pinned.len);
+            idle.insert(at, pinned);
         }
     }
 
@@ -113,6 +135,18 @@ impl HostBuffer {
                 std::slice::from_raw_parts_mut(pinned.memory.as_ptr(), pinned.len)
             },
             Self::Pageable(words) => bytemuck::cast_slice_mut(words),
+        }
+    }
+}
+
+impl AsRef<[u8]> for HostBuffer {
+    fn as_ref(&self) -> &[u8] {
+        match self {
+            // SAFETY: it owns `len` initialised bytes.
+            Self::Pinned(pinned) => unsafe {
+                std::slice::from_raw_parts(pinned.memory.as_ptr(), pinned.len)
+            },
+            Self::Pageable(words) => bytemuck::cast_slice(words),
         }
     }
 }
@@ -160,6 +194,16 @@ mod tests {
             again.iter_mut().all(|buffer| is_pinned(buffer) && buffer.bytes().len() == 32 * MIB)
         );
         assert_eq!(pool.pinned_bytes.load(Relaxed), 16 * 32 * MIB);
+    }
+
+    #[test]
+    fn requests_of_mixed_sizes_pin_only_the_first_time() {
+        let pool = pool();
+        for sizes in [[100, 3 * MIB, 20 * MIB], [30 * MIB, 5, 2 * MIB], [4 * MIB, 9 * MIB, MIB]] {
+            let buffers = sizes.map(|size| pool.acquire(size).unwrap());
+            buffers.into_iter().for_each(|buffer| pool.release(buffer));
+            assert_eq!(pool.pinned_bytes.load(Relaxed), (1 + 4 + 32) * MIB);
+        }
     }
 
     #[test]

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::driver::{Code, Driver, written};
 use super::sticky_error::{StickyError, is_sticky};
-use crate::device::backend::StreamId;
+use crate::device::backend::{Priority, StreamId};
 use crate::device::exit::before_exit;
 use crate::error::{Error, Result};
 
@@ -25,6 +25,8 @@ pub struct Context {
     /// Null until [`Self::create_pool`].
     pool: usize,
     streams: Mutex<Vec<StreamId>>,
+    /// To create or destroy one waits for every other thread's call, and some of those take long.
+    idle_events: Mutex<Vec<usize>>,
 }
 
 // SAFETY, for each driver call in this file: its handles live as long as `self`, and it writes only
@@ -59,8 +61,9 @@ impl Context {
         handle: sys::CUcontext,
         owner: Option<Arc<CudaContext>>,
     ) -> Self {
-        let (sticky_error, pool, streams) = Default::default();
-        Self { driver, device, sticky_error, handle: handle as usize, owner, pool, streams }
+        let (handle, (sticky_error, pool, streams, idle_events)) =
+            (handle as usize, Default::default());
+        Self { driver, device, sticky_error, handle, owner, pool, streams, idle_events }
     }
 
     pub fn is(&self, other: &CudaContext) -> bool {
@@ -146,14 +149,34 @@ impl Context {
         })
     }
 
-    pub fn create_stream(&self) -> Result<StreamId> {
+    pub fn create_stream(&self, priority: Priority) -> Result<StreamId> {
         let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        // A lower number goes first.
+        let priority = -(priority as i32);
         let stream = self.call_reclaiming(|driver| {
-            written(|stream| unsafe { (driver.cuStreamCreate)(stream, flags) })
+            written(|stream| unsafe {
+                (driver.cuStreamCreateWithPriority)(stream, flags, priority)
+            })
         });
         let stream = StreamId(stream? as usize);
         self.streams.lock().push(stream);
         Ok(stream)
+    }
+
+    pub fn sleep_until_idle(&self, stream: StreamId) -> Result<()> {
+        use sys::CUevent_flags::{CU_EVENT_BLOCKING_SYNC, CU_EVENT_DISABLE_TIMING};
+        let flags = CU_EVENT_BLOCKING_SYNC as u32 | CU_EVENT_DISABLE_TIMING as u32;
+        self.call_reclaiming(|driver| unsafe {
+            let idle = self.idle_events.lock().pop();
+            let event = match idle {
+                Some(event) => event as sys::CUevent,
+                None => written(|event| (driver.cuEventCreate)(event, flags))?,
+            };
+            let waited = ((driver.cuEventRecord)(event, stream.raw()).result())
+                .and_then(|()| (driver.cuEventSynchronize)(event).result());
+            self.idle_events.lock().push(event as usize);
+            waited
+        })
     }
 }
 
@@ -162,6 +185,9 @@ impl Drop for Context {
         // SAFETY: no buffer, stream or module outlives this, and the driver finishes queued work.
         for stream in std::mem::take(self.streams.get_mut()) {
             self.release(|driver| unsafe { (driver.cuStreamDestroy_v2)(stream.raw()) });
+        }
+        for event in std::mem::take(self.idle_events.get_mut()) {
+            self.release(|driver| unsafe { (driver.cuEventDestroy_v2)(event as _) });
         }
         if self.pool != 0 {
             self.release(|driver| unsafe { (driver.cuMemPoolDestroy)(self.pool()) });

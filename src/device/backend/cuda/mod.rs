@@ -17,7 +17,7 @@ use cudarc::driver::{CudaContext, CudaStream};
 use self::context::Context;
 use self::cubin::Cubin;
 use self::driver::{Code, Driver, written};
-use super::{Backend, DeviceProperties, LoadedModule, OTHER_SHARED_BYTES, StreamId};
+use super::{Backend, DeviceProperties, LoadedModule, OTHER_SHARED_BYTES, Priority, StreamId};
 use crate::device::args;
 use crate::error::{Error, Result};
 
@@ -124,8 +124,8 @@ impl Backend for Cuda {
         self.context.sticky_error.get()
     }
 
-    fn create_stream(&self) -> Result<StreamId> {
-        self.context.create_stream()
+    fn create_stream(&self, priority: Priority) -> Result<StreamId> {
+        self.context.create_stream(priority)
     }
 
     fn synchronize(&self, stream: StreamId) -> Result<()> {
@@ -133,14 +133,7 @@ impl Backend for Cuda {
     }
 
     fn sleep_until_idle(&self, stream: StreamId) -> Result<()> {
-        use sys::CUevent_flags::{CU_EVENT_BLOCKING_SYNC, CU_EVENT_DISABLE_TIMING};
-        let flags = CU_EVENT_BLOCKING_SYNC as u32 | CU_EVENT_DISABLE_TIMING as u32;
-        self.context.call_reclaiming(|driver| unsafe {
-            let event = written(|event| (driver.cuEventCreate)(event, flags))?;
-            let waited = ((driver.cuEventRecord)(event, stream.raw()).result())
-                .and_then(|()| (driver.cuEventSynchronize)(event).result());
-            waited.and((driver.cuEventDestroy_v2)(event).result())
-        })
+        self.context.sleep_until_idle(stream)
     }
 
     fn identify_stream(&self, stream: &CudaStream) -> Result<StreamId> {

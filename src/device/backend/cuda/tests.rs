@@ -9,7 +9,7 @@ use cudarc::driver::sys::*;
 use super::context::Context;
 use super::cubin::Cubin;
 use super::driver::{Code, Driver};
-use crate::device::backend::{Grid, Launch, LoadedModule, StreamId};
+use crate::device::backend::{Grid, Launch, LoadedModule, Priority, StreamId};
 use crate::error::Result;
 
 const STATIC_BYTES: c_int = 40 << 10;
@@ -85,7 +85,7 @@ static DRIVER: Driver = driver! {
 
 fn context() -> Arc<Context> {
     let context = Context::open(&DRIVER, 0).unwrap();
-    context.create_stream().unwrap();
+    context.create_stream(Priority::Normal).unwrap();
     Arc::new(context)
 }
 

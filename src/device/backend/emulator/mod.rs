@@ -14,7 +14,7 @@ use libloading::Library;
 
 pub use self::faults::Faults;
 use self::memory::GuardedMemory;
-use super::{Backend, DeviceProperties, Launch, LoadedModule, StreamId};
+use super::{Backend, DeviceProperties, Launch, LoadedModule, Priority, StreamId};
 use crate::device::args;
 use crate::error::{Error, Result};
 
@@ -70,7 +70,7 @@ impl Backend for Emulator {
         self.faults.sticky_error.get()
     }
 
-    fn create_stream(&self) -> Result<StreamId> {
+    fn create_stream(&self, _: Priority) -> Result<StreamId> {
         self.faults.check("create_stream").map(|()| StreamId(0))
     }
 
