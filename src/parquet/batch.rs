@@ -1,14 +1,17 @@
 //! Lays out a batch: what is uploaded, and where on the device each page and value will go.
 
+use std::mem;
 use std::ops::Range;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
+use bytes::Bytes;
 
-use super::args::{self, CompressedBytes, DecodeStatus, IN_CHUNK, PageRows};
+use super::args::{self, DecodeStatus, IN_CHUNK, PageRows};
 use super::column_chunk::{ChunkName, ColumnChunk};
 use super::decode::{Batch, Items};
 use super::page::{Page, PageKind};
+use super::upload::UploadBuilder;
 use crate::column::args::Encoded;
 use crate::column::stage_column;
 use crate::device::{Gpu, Staging};
@@ -28,27 +31,28 @@ pub struct BatchBuilder {
     head_bytes: usize,
     columns: usize,
     arrow_bytes: usize,
-    /// Positions in the chunk.
-    bitmaps: Vec<Range<usize>>,
+    /// The positions in the chunk of the bitmaps so far. There is room for one for each column.
+    bitmaps: Range<usize>,
     chunk_bytes: usize,
     scratch_bytes: usize,
     owners: Vec<ChunkName>,
-    compressed: Vec<CompressedBytes>,
+    upload: UploadBuilder,
     dictionaries: Vec<PageRows>,
     pages: Vec<PageRows>,
 }
 
 impl BatchBuilder {
     /// `decoded` has, for each of the batch's columns that the CPU has decoded, its place and type.
-    /// `batches` hold those columns.
+    /// `batches` hold those columns. Pages that lie in `pinned` are uploaded from there.
     pub fn new(
         gpu: &Gpu,
         rows: usize,
         columns: usize,
         decoded: &[(usize, DataType)],
         batches: &[RecordBatch],
+        pinned: Bytes,
     ) -> Result<Self> {
-        let (mut staging, mut arrow_bytes) = (Staging::new(gpu)?, 0);
+        let (mut staging, mut arrow_bytes) = (Staging::empty(gpu), 0);
         staging.reserve::<Encoded>(columns)?;
         for (index, (place, data_type)) in decoded.iter().enumerate() {
             let (encoded, bytes) = stage_column(batches, index, data_type, &mut staging)?;
@@ -56,18 +60,18 @@ impl BatchBuilder {
             arrow_bytes += bytes;
         }
         let head_bytes = staging.append(&[DecodeStatus::default()])?;
-        let (bitmaps, owners, compressed, dictionaries, pages) = Default::default();
+        let (owners, dictionaries, pages) = Default::default();
         Ok(Self {
             rows,
             staging,
             head_bytes,
             columns,
             arrow_bytes,
-            bitmaps,
-            chunk_bytes: head_bytes,
+            bitmaps: head_bytes..head_bytes,
+            chunk_bytes: head_bytes + columns * bitmap_bytes(rows),
             scratch_bytes: 0,
             owners,
-            compressed,
+            upload: UploadBuilder::new(pinned),
             dictionaries,
             pages,
         })
@@ -81,10 +85,10 @@ impl BatchBuilder {
             Encoded { values: values - IN_CHUNK, width: format.width as u64, ..Encoded::default() };
         let mut column = PageRows { values, format: format.args(), ..PageRows::default() };
         if parts.iter().any(|(chunk, _)| chunk.is_optional()) {
-            column.validity = self.allocate(IN_CHUNK, self.rows.div_ceil(32) * size_of::<u32>());
+            encoded.validity = self.bitmaps.end as u64;
+            self.bitmaps.end += bitmap_bytes(self.rows);
+            column.validity = IN_CHUNK + encoded.validity;
             column.valid_rows = self.allocate(0, self.rows * size_of::<u32>());
-            encoded.validity = column.validity - IN_CHUNK;
-            self.bitmaps.push(encoded.validity as usize..self.chunk_bytes);
         }
         self.staging.slice(0, self.columns)[place] = encoded;
         for &(chunk, ranges) in parts {
@@ -108,10 +112,14 @@ impl BatchBuilder {
         if let Some(dictionary) = &chunk.dictionary
             && ranges.iter().flat_map(|rows| chunk.pages_of(rows)).any(is_indexed)
         {
-            let values = self.allocate(0, dictionary.rows * chunk.format.width);
             let page = self.add_page(chunk, dictionary, column)?;
-            self.dictionaries.push(PageRows { values, take: page.rows, ..page });
-            (column.dictionary, column.dictionary_entries) = (values, page.rows);
+            (column.dictionary, column.dictionary_entries) = (page.data, page.rows);
+            let bytes = dictionary.rows * chunk.format.width;
+            if !chunk.format.is_stored_as_decoded() || (page.data_bytes as usize) < bytes {
+                column.dictionary = self.allocate(0, bytes);
+                let values = column.dictionary;
+                self.dictionaries.push(PageRows { values, take: page.rows, ..page });
+            }
         }
         // Ranges may share a page.
         let mut latest: Option<(usize, PageRows)> = None;
@@ -145,22 +153,15 @@ impl BatchBuilder {
         Ok(column.first_row)
     }
 
-    /// Stages a page to be decompressed, and adds to `column` what all of its rows share.
+    /// Has a page uploaded and decompressed, and adds to `column` what all of its rows share.
     fn add_page(&mut self, chunk: &ColumnChunk, page: &Page, column: PageRows) -> Result<PageRows> {
         let sections = chunk.sections(page)?;
         let data_bytes = sections.iter().map(|section| section.uncompressed_bytes).sum();
         let data = self.allocate(if chunk.format.keeps_pages() { IN_CHUNK } else { 0 }, data_bytes);
-        let mut to = data;
-        for section in sections.iter().filter(|section| section.uncompressed_bytes > 0) {
-            self.compressed.push(CompressedBytes {
-                from: (self.staging.append(&section.bytes)? - self.head_bytes) as u64,
-                to,
-                from_bytes: section.bytes.len() as u32,
-                to_bytes: section.uncompressed_bytes as u32,
-                codec: section.codec,
-                owner: column.owner,
-            });
-            to += section.uncompressed_bytes as u64;
+        let (mut to, first_bytes) = (data, sections[0].uncompressed_bytes);
+        for section in sections.into_iter().filter(|section| section.uncompressed_bytes > 0) {
+            let next = to + section.uncompressed_bytes as u64;
+            self.upload.add(section, mem::replace(&mut to, next), column.owner);
         }
         let has_levels = chunk.is_optional() && page.kind != PageKind::Dictionary;
         Ok(PageRows {
@@ -169,7 +170,7 @@ impl BatchBuilder {
             validity: if has_levels { column.validity } else { 0 },
             level_bytes: match page.kind {
                 PageKind::DataV1 { .. } if has_levels => args::SIZE_IS_PREFIXED,
-                _ => sections[0].uncompressed_bytes as u32,
+                _ => first_bytes as u32,
             },
             encoding: page.encoding,
             rows: page.rows as u32,
@@ -187,13 +188,21 @@ impl BatchBuilder {
 
     pub fn finish(mut self) -> Result<Batch> {
         let is_measured = |page: &PageRows| page.encoding == args::ENCODING_DELTA_BYTE_ARRAY;
-        let items = |position, count| Items { position: position - self.head_bytes, count };
+        let extra_bytes =
+            size_of_val(&*self.dictionaries) + size_of_val(&*self.pages) + 3 * ALIGNMENT;
+        let upload =
+            self.upload.finish(&mut self.staging, self.head_bytes, extra_bytes, &self.owners)?;
+        let staged_at = upload.staged_at;
+        let items =
+            |position, count| Items { position: staged_at + position - self.head_bytes, count };
         Ok(Batch {
-            compressed: items(self.staging.append(&self.compressed)?, self.compressed.len()),
+            compressed: items(self.staging.append(&upload.items)?, upload.items.len()),
             dictionaries: items(self.staging.append(&self.dictionaries)?, self.dictionaries.len()),
             pages: items(self.staging.append(&self.pages)?, self.pages.len()),
             needs_heap: self.pages.iter().any(is_measured),
             rows: self.rows,
+            spans: upload.spans,
+            staged_at,
             staging: self.staging,
             head_bytes: self.head_bytes,
             arrow_bytes: self.arrow_bytes,
@@ -203,4 +212,8 @@ impl BatchBuilder {
             owners: self.owners,
         })
     }
+}
+
+fn bitmap_bytes(rows: usize) -> usize {
+    rows.div_ceil(8).next_multiple_of(ALIGNMENT)
 }

@@ -15,6 +15,7 @@ use datafusion::parquet::schema::types::ColumnDescPtr;
 use super::args;
 use super::format::Format;
 use super::page::{Page, PageKind};
+use super::upload::{Codec, Section};
 use crate::error::{Error, Result};
 
 /// Some writers leave a column chunk's size out of the footer. A page may still claim this many
@@ -51,13 +52,6 @@ impl ChunkName {
         let (column, file) = (self.column.name(), &self.file);
         Error::InvalidInput(format!("column '{column}' of Parquet file {file} is damaged: {cause}"))
     }
-}
-
-/// Bytes for the device, and what it makes of them.
-pub struct Section {
-    pub bytes: Bytes,
-    pub codec: u32,
-    pub uncompressed_bytes: usize,
 }
 
 impl ColumnChunk {
@@ -144,7 +138,10 @@ impl ColumnChunk {
             (_, args::ENCODING_DELTA_BYTE_ARRAY) => (page.rows as f64 * self.string_bytes) as usize,
             _ => 0,
         };
-        expanded.saturating_add(page.stored.len() + page.uncompressed_bytes)
+        let is_uploaded_as_stored = matches!(Codec::of(self.compression), Some(Codec::Device(_)));
+        let uploaded =
+            if is_uploaded_as_stored { page.stored.len() } else { page.uncompressed_bytes };
+        expanded.saturating_add(uploaded + page.uncompressed_bytes)
     }
 
     /// The device memory that it takes to decode `rows` of the rows that its pages have.
@@ -171,19 +168,14 @@ impl ColumnChunk {
             }
             _ => (0..0, true),
         };
-        let plain = |bytes: Bytes| Section {
-            uncompressed_bytes: bytes.len(),
-            codec: args::CODEC_NONE,
-            bytes,
-        };
+        let plain = Section::plain;
         let (body, uncompressed_bytes) = (page.body(), page.uncompressed_bytes - levels.end);
         let bytes = body.slice(levels.end..);
-        let rest = match self.compression {
+        let rest = match Codec::of(self.compression) {
             _ if !is_compressed => plain(bytes),
-            Compression::UNCOMPRESSED => plain(bytes),
-            Compression::SNAPPY => Section { bytes, codec: args::CODEC_SNAPPY, uncompressed_bytes },
-            Compression::LZ4_RAW => Section { bytes, codec: args::CODEC_LZ4, uncompressed_bytes },
-            _ => {
+            Some(Codec::Device(args::CODEC_NONE)) => plain(bytes),
+            Some(codec) => Section { bytes, codec, uncompressed_bytes },
+            None => {
                 let whole = self.decompress(page).map_err(|error| self.name.damaged(error))?;
                 plain(whole.slice(levels.end..))
             }

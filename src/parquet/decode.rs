@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use bytes::Bytes;
+
 use super::args::{self, DecodeArgs, DecodeStatus};
 use super::column_chunk::ChunkName;
 use crate::column::Chunk;
@@ -9,9 +11,6 @@ use crate::device::{Buffer, Grid, Module, Staging, Stream};
 use crate::error::Result;
 
 pub const DECODE_SOURCE: &str = "#include \"dfcuda/parquet/pages.cuh\"\n";
-
-/// Two warps, so that the emulator tests the barriers between them.
-const MIN_THREADS: usize = 64;
 
 /// An array among the uploaded bytes.
 #[derive(Clone, Copy)]
@@ -23,11 +22,15 @@ pub(super) struct Items {
 /// Pages in pinned memory, and the work that makes a chunk of them.
 pub struct Batch {
     pub rows: usize,
-    /// The start of the chunk, and from `head_bytes` on what the kernels read: first their status.
+    /// The uploaded bytes start with these.
+    pub(super) spans: Vec<Bytes>,
+    pub(super) staged_at: usize,
+    /// The start of the chunk. From `head_bytes` on, the uploaded bytes from `staged_at` on, which
+    /// start with the kernels' status.
     pub(super) staging: Staging,
     pub(super) head_bytes: usize,
     pub(super) arrow_bytes: usize,
-    pub(super) bitmaps: Vec<Range<usize>>,
+    pub(super) bitmaps: Range<usize>,
     pub(super) chunk_bytes: usize,
     pub(super) scratch_bytes: usize,
     pub(super) owners: Vec<ChunkName>,
@@ -46,6 +49,8 @@ struct Decoder<'a> {
     chunk: Buffer,
     /// Its position in the chunk.
     heap: usize,
+    /// Its position in `uploaded`.
+    status: usize,
 }
 
 impl Batch {
@@ -57,55 +62,46 @@ impl Batch {
 
     fn try_decode(&mut self, stream: &Stream) -> Result<Chunk> {
         let kernels = Module::load(stream.gpu(), DECODE_SOURCE)?;
-        let (staged_bytes, heap) = (self.staging.len(), self.chunk_bytes);
+        let (staged_bytes, heap, status) = (self.staging.len(), self.chunk_bytes, self.staged_at);
+        self.staging.slice(self.head_bytes, 1)[0] = DecodeStatus::default();
         let (head, rest) = self.staging.slice::<u8>(0, staged_bytes).split_at(self.head_bytes);
         let mut chunk = Buffer::new(stream, self.chunk_bytes)?;
         let scratch = Buffer::new(stream, self.scratch_bytes)?;
-        let mut uploaded = Buffer::new(stream, rest.len())?;
+        let mut uploaded = Buffer::new(stream, self.staged_at + rest.len())?;
+        let mut position = 0;
         // SAFETY: `decode` waits for the stream, however this ends.
-        unsafe { uploaded.start_write(rest).and_then(|()| chunk.start_write(head)) }?;
-        self.bitmaps.iter().try_for_each(|bitmap| chunk.fill_range(bitmap.clone(), 0xff))?;
-        let mut decoder = Decoder { stream, kernels, uploaded, scratch, chunk, heap };
+        unsafe {
+            for span in &self.spans {
+                uploaded.start_write(position, span)?;
+                position += span.len();
+            }
+            uploaded.start_write(self.staged_at, rest)?;
+            chunk.start_write(0, head)?;
+        }
+        chunk.fill_range(self.bitmaps.clone(), 0xff)?;
+        let mut decoder = Decoder { stream, kernels, uploaded, scratch, chunk, heap, status };
 
         decoder.launch("decompress_pages", self.compressed)?;
         if self.needs_heap {
             decoder.launch("measure_pages", self.pages)?;
-            let heap_bytes = decoder.wait(&self.owners)?.heap_bytes as usize;
+            let heap_bytes = self.wait(&decoder)?.heap_bytes as usize;
             decoder.chunk.resize(heap + heap_bytes, heap)?;
         }
         decoder.launch("decode_pages", self.dictionaries)?;
         decoder.launch("decode_pages", self.pages)?;
-        decoder.wait(&self.owners)?;
+        self.wait(&decoder)?;
         let (rows, arrow_bytes) = (self.rows, self.arrow_bytes);
-        Ok(Chunk { memory: decoder.chunk, rows, arrow_bytes, uploaded_bytes: staged_bytes })
-    }
-}
-
-impl Decoder<'_> {
-    fn launch(&self, kernel: &str, items: Items) -> Result<()> {
-        let properties = self.stream.gpu().properties();
-        let grid = Grid {
-            blocks: items.count.min(properties.max_blocks),
-            block_threads: properties.block_threads.clamp(MIN_THREADS, args::PAGE_THREADS as usize),
-            shared_bytes: args::PAGE_SHARED_BYTES as usize,
-        };
-        let args = DecodeArgs {
-            items: self.uploaded.address() + items.position as u64,
-            count: items.count as u64,
-            uploaded: self.uploaded.address(),
-            scratch: self.scratch.address(),
-            chunk: self.chunk.address(),
-            heap: self.heap as u64,
-            status: self.uploaded.address(),
-        };
-        // SAFETY: `BatchBuilder` gave each item room at its positions, and the heap has the size that
-        // measuring gave. The kernels check all that a page itself says.
-        unsafe { self.kernels.launch_grid(self.stream, kernel, grid, &args) }
+        let uploaded_bytes = position + staged_bytes;
+        Ok(Chunk { memory: decoder.chunk, rows, arrow_bytes, uploaded_bytes })
     }
 
-    fn wait(&self, owners: &[ChunkName]) -> Result<DecodeStatus> {
-        self.stream.sleep_until_idle()?;
-        let status: DecodeStatus = self.uploaded.read_one()?;
+    /// A copy to ordinary memory would keep its core busy, so the status comes back to `staging`.
+    fn wait(&mut self, decoder: &Decoder) -> Result<DecodeStatus> {
+        let status = self.staging.slice::<DecodeStatus>(self.head_bytes, 1);
+        // SAFETY: `decode` waits for the stream, however this ends.
+        unsafe { decoder.uploaded.start_read(decoder.status, status) }?;
+        decoder.stream.sleep_until_idle()?;
+        let status = status[0];
         let cause = match status.damage as u32 {
             0 => return Ok(status),
             args::DAMAGED_COMPRESSION => "a page cannot be decompressed",
@@ -115,6 +111,29 @@ impl Decoder<'_> {
             args::DAMAGED_VALUES => "a page's values are invalid or cut off",
             other => unreachable!("no kernel reports damage of kind {other}"),
         };
-        Err(owners[(status.damage >> 32) as usize].damaged(cause))
+        Err(self.owners[(status.damage >> 32) as usize].damaged(cause))
+    }
+}
+
+impl Decoder<'_> {
+    fn launch(&self, kernel: &str, items: Items) -> Result<()> {
+        let properties = self.stream.gpu().properties();
+        let grid = Grid {
+            blocks: items.count.min(properties.max_blocks),
+            block_threads: properties.bulk_threads,
+            shared_bytes: properties.bulk_threads * args::SHARED_BYTES_PER_THREAD as usize,
+        };
+        let args = DecodeArgs {
+            items: self.uploaded.address() + items.position as u64,
+            count: items.count as u64,
+            uploaded: self.uploaded.address(),
+            scratch: self.scratch.address(),
+            chunk: self.chunk.address(),
+            heap: self.heap as u64,
+            status: self.uploaded.address() + self.status as u64,
+        };
+        // SAFETY: `BatchBuilder` gave each item room at its positions, and the heap has the size that
+        // measuring gave. The kernels check all that a page itself says.
+        unsafe { self.kernels.launch_grid(self.stream, kernel, grid, &args) }
     }
 }

@@ -81,6 +81,11 @@ impl Format {
         self.width + size_of::<u32>()
     }
 
+    /// Whether `PLAIN` values need no decoding.
+    pub(super) fn is_stored_as_decoded(self) -> bool {
+        self.kind == args::VALUE_LITTLE_ENDIAN
+    }
+
     /// Strings point into their pages, so those must stay with the chunk.
     pub(super) fn keeps_pages(self) -> bool {
         matches!(self.kind, args::VALUE_BINARY | args::VALUE_UTF8)

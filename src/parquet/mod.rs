@@ -15,6 +15,7 @@ mod page;
 #[cfg(test)]
 mod tests;
 mod thrift;
+mod upload;
 
 pub use batch::{BatchBuilder, ColumnRows};
 pub use column_chunk::{ColumnChunk, PageRun};

@@ -86,7 +86,7 @@ fn on_device(
     else {
         return Ok(None);
     };
-    let mut builder = BatchBuilder::new(gpu, rows, 1, &[], &[])?;
+    let mut builder = BatchBuilder::new(gpu, rows, 1, &[], &[], file.clone())?;
     builder.add_column(0, &[(&pages, std::slice::from_ref(&(0..rows)))])?;
     let memory = builder.finish()?.decode(&Stream::new(gpu)?)?.memory;
     let bytes = memory.read::<u8>(memory.len())?;

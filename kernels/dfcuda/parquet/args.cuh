@@ -5,9 +5,8 @@
 
 namespace dfcuda {
 
-// A block of at most this many threads works on each page.
-constexpr u32 PAGE_THREADS = 256;
-constexpr u32 PAGE_SHARED_BYTES = 19712;
+// A block of BULK_THREADS works on each page, with this much shared memory for each thread.
+constexpr u32 SHARED_BYTES_PER_THREAD = 68;
 // Positions within a page then leave a bit free for a flag, and their sums do not wrap.
 constexpr u32 MAX_PAGE_BYTES = 0x3fffffff;
 

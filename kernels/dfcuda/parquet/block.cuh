@@ -13,7 +13,7 @@ constexpr u32 SCAN_BYTES = WARP_LANES * sizeof(u64);
 
 // The shared memory after that of the scans. It has one user at a time.
 template <class T> DFCUDA_FN T& shared() {
-  static_assert(SCAN_BYTES + sizeof(T) <= PAGE_SHARED_BYTES);
+  static_assert(SCAN_BYTES + sizeof(T) <= BULK_THREADS * SHARED_BYTES_PER_THREAD);
   return *reinterpret_cast<T*>(shared_memory() + SCAN_BYTES);
 }
 

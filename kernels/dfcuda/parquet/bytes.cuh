@@ -28,6 +28,14 @@ struct Bytes {
   u32 size;
 
   DFCUDA_FN Bytes from(u32 at) const { return {data + at, size - at}; }
+
+  // Five bytes from `at`, of which only the first must exist. All others may have any value.
+  DFCUDA_FN u64 head(u32 at) const {
+    const u32 misalignment = u32(reinterpret_cast<u64>(data + at) % 4);
+    const u32* words = reinterpret_cast<const u32*>(data + at - misalignment);
+    const u32 next = at + 4 - misalignment < size ? words[1] : 0;
+    return (u64(next) << 32 | words[0]) >> 8 * misalignment;
+  }
 };
 
 // Past the end it gives zeros, and is no longer intact.

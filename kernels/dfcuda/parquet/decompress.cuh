@@ -1,4 +1,4 @@
-// Snappy and LZ4, with a block of threads for each page.
+// Decompresses Snappy and LZ4, with a block of threads for each page.
 //
 // Both are sequences of literal bytes and matches, which repeat earlier output. The block finds a
 // window of sequences at once. It then makes their output a tile at a time: each byte notes where
@@ -6,114 +6,69 @@
 // earlier tile, and all are copied together.
 #pragma once
 
-#include "dfcuda/parquet/bytes.cuh"
-#include "dfcuda/parquet/records.cuh"
+#include "dfcuda/parquet/codecs.cuh"
 
 namespace dfcuda::parquet {
 
 // A longer literal or match is copied by itself, with no window.
 constexpr u32 MAX_SHORT_BYTES = 1024;
-// Each thread's part of a tile, and the loads that it keeps in flight.
-constexpr u32 TILE_BYTES_PER_THREAD = 16;
-constexpr u32 FROM_INPUT = 1u << 31;
+constexpr u32 TILE_BYTES = 16 * BULK_THREADS;
+// The loads that each thread keeps in flight.
+constexpr u32 LOADS = 8;
+// A byte's source is a position in the output, counted from the tile's start and so maybe negative.
+// Or else it is this, plus a position in the input.
+constexpr u32 FROM_INPUT = MAX_PAGE_BYTES + 1;
 
-struct Sequence {
-  u32 literals_at, literals, match, offset;
-  // NO_RECORD if it is cut off, or has a length above the limit.
-  u32 end;
+using Sources = u32[TILE_BYTES];
 
-  DFCUDA_FN u32 size() const { return literals + match; }
-};
+// One thread's bytes in a round of loads, which starts at `first`.
+struct Round {
+  u32 first, count;
 
-struct Snappy {
-  static DFCUDA_FN bool read_preamble(ByteReader& in, u32 size) { return in.varint() == size; }
+  DFCUDA_FN u32 place(u32 i) const { return first + thread_rank() + i * BULK_THREADS; }
+  DFCUDA_FN bool has(u32 i) const { return place(i) < count; }
 
-  static DFCUDA_FN Sequence parse(ByteReader in, u32 limit) {
-    const u32 tag = in.number(1), kind = tag & 3, count = tag >> 2;
-    const u32 extra = in.number(kind == 3 ? 4 : kind != 0 ? kind : count < 60 ? 0 : count - 59);
-    Sequence sequence{};
-    if (kind == 0) {
-      sequence.literals = lesser(count < 60 ? count : extra, limit) + 1;
-      sequence.literals_at = in.skip(sequence.literals);
-    } else {
-      sequence.match = kind == 1 ? (count & 7) + 4 : count + 1;
-      sequence.offset = kind == 1 ? (count >> 3) << 8 | extra : extra;
-    }
-    sequence.end = in.is_intact && sequence.literals <= limit ? in.at : NO_RECORD;
-    return sequence;
+  template <class Body> static DFCUDA_FN void for_each(Body body) {
+    DFCUDA_UNROLL
+    for (u32 i = 0; i < LOADS; ++i)
+      body(i);
+  }
+
+  DFCUDA_FN void store(u8* to, const u32* bytes) const {
+    to += place(0);
+    for_each([&](u32 i) {
+      if (has(i))
+        to[i * BULK_THREADS] = u8(bytes[i]);
+    });
   }
 };
 
-struct Lz4 {
-  static DFCUDA_FN bool read_preamble(ByteReader&, u32) { return true; }
-
-  static DFCUDA_FN Sequence parse(ByteReader in, u32 limit) {
-    const auto extended = [&](u32 length) {
-      for (u32 more = length == 15 ? 255 : 0; more == 255 && length <= limit; length += more)
-        more = in.number(1);
-      return length;
-    };
-    const u32 token = in.number(1);
-    Sequence sequence{};
-    sequence.literals = extended(token >> 4);
-    sequence.literals_at = in.skip(sequence.literals);
-    // The last sequence has no match.
-    if (in.left() > 0) {
-      sequence.offset = in.number(2);
-      sequence.match = extended(token & 15) + 4;
-    }
-    const bool fits = sequence.literals <= limit && sequence.match <= limit;
-    sequence.end = in.is_intact && fits ? in.at : NO_RECORD;
-    return sequence;
-  }
-};
-
-// `source(i)` is the address of the byte for `to[i]`, and is not among those written.
+// `source(i)` is the byte for `to[i]`, and reads none of those written.
 template <class Source> DFCUDA_FN void gather_bytes(u8* to, u32 count, Source source) {
-  for (u32 first = thread_rank(); first < count; first += TILE_BYTES_PER_THREAD * block_size()) {
-    u8 bytes[TILE_BYTES_PER_THREAD];
-    DFCUDA_UNROLL
-    for (u32 i = 0; i < TILE_BYTES_PER_THREAD; ++i)
-      if (const u32 at = first + i * block_size(); at < count)
-        bytes[i] = *source(at);
-    DFCUDA_UNROLL
-    for (u32 i = 0; i < TILE_BYTES_PER_THREAD; ++i)
-      if (const u32 at = first + i * block_size(); at < count)
-        to[at] = bytes[i];
+  for (Round round{0, count}; round.first < count; round.first += LOADS * BULK_THREADS) {
+    u32 bytes[LOADS];
+    round.for_each([&](u32 i) { bytes[i] = round.has(i) ? source(round.place(i)) : 0; });
+    round.store(to, bytes);
   }
   block_barrier();
 }
-
-struct OutputTile {
-  // The window's own, which stay in place.
-  u32 firsts[PAGE_THREADS];
-  // Where the output of each segment's sequences starts.
-  u32 starts[PAGE_THREADS];
-  u32 sources[PAGE_THREADS * (TILE_BYTES_PER_THREAD + 1)];
-
-  // A position in the output, or in the input with FROM_INPUT. The padding avoids bank conflicts.
-  DFCUDA_FN u32& source_of(u32 byte) { return sources[byte + byte / TILE_BYTES_PER_THREAD]; }
-
-  DFCUDA_FN u32 segment_of(u32 position) const {
-    u32 segment = 0;
-    for (u32 step = block_size() / 2; step > 0; step /= 2)
-      segment += starts[segment + step] <= position ? step : 0;
-    return segment;
-  }
-};
 
 template <class Codec> struct Decompressor {
   Bytes in;
   u8* out;
   u32 out_size;
-  Reporter report;
   u32 at = 0, written = 0;
+
+  // A thread's next sequence, the end of its segment, and where that sequence's output starts.
+  struct Cursor {
+    u32 at, end, position;
+  };
 
   DFCUDA_FN bool run() {
     ByteReader preamble{in};
     bool is_intact = Codec::read_preamble(preamble, out_size) && preamble.is_intact;
     for (at = preamble.at; is_intact && at < in.size;) {
-      const Sequence next = Codec::parse({in, at}, out_size);
+      const Sequence next = Codec::parse(in, at, in.head(at), out_size);
       if (next.end == NO_RECORD)
         is_intact = false;
       else if (greater(next.literals, next.match) > MAX_SHORT_BYTES)
@@ -124,35 +79,29 @@ template <class Codec> struct Decompressor {
     return is_intact && written == out_size;
   }
 
-  DFCUDA_FN Sequence parse_short(u32 from) const {
-    return Codec::parse({in, from}, MAX_SHORT_BYTES);
-  }
-
   DFCUDA_FN bool copy_long(Sequence sequence) {
     const u32 match_at = written + sequence.literals, offset = sequence.offset;
-    if (sequence.size() > out_size - written || (sequence.match > 0 && offset - 1 >= match_at))
+    if (sequence.size() > out_size - written || !sequence.has_source(match_at))
       return false;
-    const u8* literals = in.data + sequence.literals_at;
-    gather_bytes(out + written, sequence.literals, [&](u32 i) { return literals + i; });
-    gather_bytes(out + match_at, sequence.match,
-                 [&](u32 i) { return out + (match_at - offset + i % offset); });
+    const u8 *literals = in.data + sequence.literals_at, *earlier = out + match_at - offset;
+    gather_bytes(out + written, sequence.literals, [&](u32 i) { return literals[i]; });
+    gather_bytes(out + match_at, sequence.match, [&](u32 i) { return earlier[i % offset]; });
     at = sequence.end, written += sequence.size();
     return true;
   }
 
   DFCUDA_FN bool copy_window() {
-    const Window window(at, in.size, [this](u32 from) {
-      const Sequence sequence = parse_short(from);
+    const Window window(in, at, [this](u32 from, u64 head) {
+      const Sequence sequence = Codec::parse(in, from, head, MAX_SHORT_BYTES);
       return Record{sequence.end, sequence.size()};
     });
     if (window.total > out_size - written)
       return false;
-    shared<OutputTile>().starts[thread_rank()] = written + window.before;
-    block_barrier();
+    Cursor cursor{window.first, window.segment_end, written + window.before};
     for (const u32 end = written + window.total; written < end;) {
-      const u32 count = lesser(end - written, TILE_BYTES_PER_THREAD * block_size());
-      note_sources(count);
-      block_barrier();
+      const u32 count = lesser(end - written, TILE_BYTES);
+      if (block_any(!note_sources(cursor, written + count)))
+        return false;
       copy_tile(count);
       written += count;
     }
@@ -160,59 +109,67 @@ template <class Codec> struct Decompressor {
     return true;
   }
 
-  DFCUDA_FN void note_sources(u32 count) const {
-    OutputTile& tile = shared<OutputTile>();
-    const u32 first = thread_rank() * TILE_BYTES_PER_THREAD;
-    if (first >= count)
-      return;
-    const u32 segment = tile.segment_of(written + first);
-    u32 start = tile.starts[segment];
-    Sequence sequence = parse_short(tile.firsts[segment]);
+  // For the bytes of this thread's sequences that lie in the tile.
+  DFCUDA_FN bool note_sources(Cursor& cursor, u32 tile_end) const {
+    u32* sources = shared<Sources>();
     bool is_intact = true;
-    for (u32 byte = first; byte < lesser(first + TILE_BYTES_PER_THREAD, count); ++byte) {
-      const u32 position = written + byte;
-      while (position - start >= sequence.size()) {
-        start += sequence.size();
-        sequence = parse_short(sequence.end);
-      }
-      const bool is_literal = position - start < sequence.literals;
-      const bool is_match = !is_literal && sequence.offset - 1 < position;
-      const u32 literal = is_literal ? sequence.literals_at + (position - start) : 0;
-      tile.source_of(byte) = is_match ? position - sequence.offset : FROM_INPUT | literal;
-      is_intact &= is_literal || is_match;
+    while (cursor.at < cursor.end && cursor.position < tile_end) {
+      const Sequence sequence = Codec::parse(in, cursor.at, in.head(cursor.at), MAX_SHORT_BYTES);
+      const u32 size = sequence.end == NO_RECORD ? 0 : sequence.size();
+      const u32 match_at = cursor.position + sequence.literals, end = cursor.position + size;
+      is_intact &= size == 0 || sequence.has_source(match_at);
+
+      const u32 literals = greater(match_at, written) - written;
+      const u32 to_literal = FROM_INPUT + sequence.literals_at + written - cursor.position;
+      const u32 last = lesser(end, tile_end) - written;
+      DFCUDA_NO_UNROLL
+      for (u32 byte = greater(cursor.position, written) - written; byte < last; ++byte)
+        sources[byte] = byte + (byte < literals ? to_literal : 0 - sequence.offset);
+      if (end > tile_end)
+        break;
+      cursor.at = sequence.end, cursor.position = end;
     }
-    if (!is_intact)
-      report(DAMAGED_COMPRESSION);
+    return is_intact;
   }
 
   // The threads jump with no barrier: whatever a byte's source is at the time, it has that value.
   DFCUDA_FN void copy_tile(u32 count) const {
-    OutputTile& tile = shared<OutputTile>();
-    for (u32 byte = thread_rank(); byte < count; byte += block_size())
-      for (u32 source = tile.source_of(byte); source - written < count;) {
-        source = load_word(&tile.source_of(source - written));
-        store_word(&tile.source_of(byte), source);
+    u32* sources = shared<Sources>();
+    u8* tile = out + written;
+    for (Round round{0, count}; round.first < count; round.first += LOADS * BULK_THREADS) {
+      u32 own[LOADS];
+      round.for_each([&](u32 i) { own[i] = round.has(i) ? sources[round.place(i)] : FROM_INPUT; });
+      for (u32 nearest = 0; nearest < TILE_BYTES;) {
+        nearest = TILE_BYTES;
+        round.for_each(
+            [&](u32 i) { own[i] = own[i] < TILE_BYTES ? load_word(&sources[own[i]]) : own[i]; });
+        round.for_each([&](u32 i) {
+          store_word(&sources[round.place(i)], own[i]);
+          nearest = lesser(nearest, own[i]);
+        });
       }
-    gather_bytes(out + written, count, [&](u32 byte) {
-      const u32 source = tile.source_of(byte);
-      return source & FROM_INPUT ? in.data + (source - FROM_INPUT) : out + source;
-    });
+      // Otherwise each lane would go on by itself.
+      warp_barrier();
+      round.for_each(
+          [&](u32 i) { own[i] = (i32(own[i]) < 0 ? tile : in.data - FROM_INPUT)[i32(own[i])]; });
+      round.store(tile, own);
+    }
+    block_barrier();
   }
 };
 
 DFCUDA_FN void decompress(const DecodeArgs& args, CompressedBytes item) {
   const Bytes in{args.uploaded + item.from, item.from_bytes};
   u8* out = address_of(args, item.to);
-  const Reporter report{args.status, item.owner};
   bool is_intact = true;
   if (item.codec == CODEC_SNAPPY)
-    is_intact = Decompressor<Snappy>{in, out, item.to_bytes, report}.run();
+    is_intact = Decompressor<Snappy>{in, out, item.to_bytes}.run();
   else if (item.codec == CODEC_LZ4)
-    is_intact = Decompressor<Lz4>{in, out, item.to_bytes, report}.run();
+    is_intact = Decompressor<Lz4>{in, out, item.to_bytes}.run();
   else
-    gather_bytes(out, item.to_bytes, [&](u32 i) { return in.data + i; });
+    gather_bytes(out, item.to_bytes, [&](u32 i) { return in.data[i]; });
   if (!is_intact)
-    report(DAMAGED_COMPRESSION);
+    Reporter{args.status, item.owner}(DAMAGED_COMPRESSION);
 }
 
 } // namespace dfcuda::parquet

@@ -170,7 +170,7 @@ private:
   };
 
   // The last of the previous read, then one for each thread.
-  static DFCUDA_FN String* strings() { return shared<String[PAGE_THREADS + 1]>(); }
+  static DFCUDA_FN String* strings() { return shared<String[BULK_THREADS + 1]>(); }
 
   DeltaReader prefixes;
   DeltaLengthReader suffixes;

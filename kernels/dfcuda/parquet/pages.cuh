@@ -62,14 +62,13 @@ DFCUDA_FN bool decode_levels(const DecodeArgs& args, const PageRows& page, Bytes
 
 // Each is a four-byte length, and then its bytes.
 DFCUDA_FN bool decode_plain_byte_arrays(Bytes bytes, const ValueWriter& writer) {
-  const auto parse = [&](u32 at) {
-    ByteReader in{bytes, at};
-    in.skip(in.number(4));
-    return Record{in.is_intact ? in.at : NO_RECORD, 1};
+  const auto parse = [&](u32 at, u64 head) {
+    const u32 end = at + 4 + lesser(u32(head), bytes.size);
+    return Record{end <= bytes.size ? end : NO_RECORD, 1};
   };
   u32 done = 0;
   for (u32 at = 0, found = 1; done < writer.last && found > 0; done += found) {
-    const Window window(at, bytes.size, parse);
+    const Window window(bytes, at, parse);
     u32 number = done + window.before;
     window.for_each_record([&](u32 start, Record record) {
       if (writer.wants(number))
@@ -172,15 +171,15 @@ DFCUDA_FN void measure(const DecodeArgs& args, PageRows& page) {
     page.in_heap = fetch_add(&args.status->heap_bytes, strings.total_bytes);
 }
 
-DFCUDA_BOUNDED_KERNEL(decompress_pages, DecodeArgs, PAGE_THREADS, 4) {
+DFCUDA_BOUNDED_KERNEL(decompress_pages, DecodeArgs, BULK_THREADS, 2) {
   for_each_item<CompressedBytes>(args, [&](CompressedBytes item) { decompress(args, item); });
 }
 
-DFCUDA_KERNEL(measure_pages, DecodeArgs) {
+DFCUDA_BOUNDED_KERNEL(measure_pages, DecodeArgs, BULK_THREADS, 2) {
   for_each_item<PageRows>(args, [&](PageRows& page) { measure(args, page); });
 }
 
-DFCUDA_BOUNDED_KERNEL(decode_pages, DecodeArgs, PAGE_THREADS, 4) {
+DFCUDA_BOUNDED_KERNEL(decode_pages, DecodeArgs, BULK_THREADS, 2) {
   for_each_item<PageRows>(args, [&](const PageRows& page) { decode(args, page); });
 }
 

@@ -1,15 +1,18 @@
 // Finds the boundaries of variable-length records with a whole block, a window of bytes at a time.
 //
 // Where a record starts depends on all before it. So each thread takes a segment of the window, and
-// works out for each of its bytes where a chain of records from there would leave the segment. One
-// thread then follows the true chain, with a single load for each segment.
+// works out for each of its bytes where a chain of records from there would leave the segment. Each
+// warp does the same for the first bytes of its stretch of segments. The true chain then takes a
+// single load for each stretch, or for each segment.
 #pragma once
 
 #include "dfcuda/parquet/block.cuh"
+#include "dfcuda/parquet/bytes.cuh"
 
 namespace dfcuda::parquet {
 
 constexpr u32 SEGMENT_BYTES = 16;
+constexpr u32 STRETCH_BYTES = WARP_LANES * SEGMENT_BYTES;
 constexpr u32 NO_RECORD = ~u32(0);
 
 struct Record {
@@ -18,38 +21,54 @@ struct Record {
   u32 weight;
 };
 
-struct Segments {
-  // Where each segment's first record starts, or NO_RECORD.
-  u32 firsts[PAGE_THREADS];
-  u16 exits[SEGMENT_BYTES][PAGE_THREADS];
+// Positions are within the window.
+struct Exits {
+  // The padding avoids bank conflicts.
+  u16 of_segments[BULK_THREADS * (SEGMENT_BYTES + 2)];
+  u16 of_stretches[BULK_THREADS];
+
+  static DFCUDA_FN u32 padded(u32 at) { return at + at / SEGMENT_BYTES * 2; }
+
+  DFCUDA_FN u32 follow(u32 at, u32 limit) const {
+    while (at < limit)
+      at = of_segments[padded(at)];
+    return at;
+  }
+
+  // `limit` is the start of a stretch.
+  DFCUDA_FN u32 follow_stretches(u32 limit) const {
+    u32 at = 0;
+    while (at < limit)
+      at = at % STRETCH_BYTES < WARP_LANES
+               ? of_stretches[at / STRETCH_BYTES * WARP_LANES + at % STRETCH_BYTES]
+               : of_segments[padded(at)];
+    return at;
+  }
 };
 
-// One thread's part of a window. `parse(at)` gives the record that would start at any position.
+// One thread's part of a window. `parse(at, bytes.head(at))` gives the record that would start at
+// any position.
 template <class Parse> struct Window {
+  Bytes bytes;
   Parse parse;
   u32 first, segment_end;
   // The weight of the earlier threads' records and of all, and where the next window starts.
   u32 before, total, end;
 
-  DFCUDA_FN Window(u32 start, u32 size, Parse parse) : parse(parse) {
-    Segments& segments = shared<Segments>();
-    const u32 own = thread_rank() * SEGMENT_BYTES, window = block_size() * SEGMENT_BYTES;
-    const auto exit_from = [&](u32 at) -> u16& {
-      return segments.exits[at % SEGMENT_BYTES][at / SEGMENT_BYTES];
-    };
-    for (u32 at = own + SEGMENT_BYTES; at-- > own;) {
-      const u32 next = start + at < size ? lesser(parse(start + at).end - start, window) : window;
-      exit_from(at) = next < own + SEGMENT_BYTES ? exit_from(next) : next;
-    }
-    segments.firsts[thread_rank()] = NO_RECORD;
+  DFCUDA_FN Window(Bytes bytes, u32 start, Parse parse) : bytes(bytes), parse(parse) {
+    Exits& exits = shared<Exits>();
+    const u32 size = lesser(bytes.size - start, BULK_THREADS * SEGMENT_BYTES);
+    const u32 own = thread_rank() * SEGMENT_BYTES, stretch = own - own % STRETCH_BYTES;
+    if (own < size)
+      note_exits(start, own, size);
+    warp_barrier();
+    exits.of_stretches[thread_rank()] =
+        exits.follow(stretch + Warp::rank(), lesser(stretch + STRETCH_BYTES, size));
     block_barrier();
-    if (thread_rank() == 0)
-      for (u32 at = 0; at < window; at = exit_from(at))
-        segments.firsts[at / SEGMENT_BYTES] = start + at;
-    block_barrier();
+    first = start + exits.follow(exits.follow_stretches(lesser(stretch, size)), lesser(own, size));
+    segment_end = start + lesser(own + SEGMENT_BYTES, size);
+    warp_barrier();
 
-    first = segments.firsts[thread_rank()];
-    segment_end = lesser(start + own + SEGMENT_BYTES, size);
     Record all{start, 0};
     for_each_record([&](u32, Record record) { all = {record.end, all.weight + record.weight}; });
     const Scanned<Record> scanned = scan(
@@ -59,10 +78,22 @@ template <class Parse> struct Window {
 
   template <class Visit> DFCUDA_FN void for_each_record(Visit visit) const {
     for (u32 at = first; at < segment_end;) {
-      const Record record = parse(at);
+      const Record record = parse(at, bytes.head(at));
       if (record.end != NO_RECORD)
         visit(at, record);
       at = record.end;
+    }
+  }
+
+private:
+  DFCUDA_FN void note_exits(u32 start, u32 own, u32 size) const {
+    u16* exits = shared<Exits>().of_segments + (Exits::padded(own) - own);
+    const u32 own_end = lesser(own + SEGMENT_BYTES, size);
+    u64 head = start + own_end < bytes.size ? bytes.head(start + own_end) : 0;
+    for (u32 at = own_end; at-- > own;) {
+      head = head << 8 | bytes.data[start + at];
+      const u32 next = lesser(parse(start + at, head).end - start, size);
+      exits[at] = next < own_end ? exits[next] : next;
     }
   }
 };

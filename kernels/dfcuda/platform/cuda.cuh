@@ -11,6 +11,7 @@
 #define DFCUDA_CONSTEXPR __host__ __device__ constexpr
 #define DFCUDA_GLOBAL static __device__
 #define DFCUDA_UNROLL _Pragma("unroll")
+#define DFCUDA_NO_UNROLL _Pragma("unroll 1")
 #define DFCUDA_KERNEL(name, Args) extern "C" __global__ void name(const Args args)
 // Uses few enough registers for `blocks` blocks of `threads` to share a multiprocessor.
 #define DFCUDA_BOUNDED_KERNEL(name, Args, threads, blocks)                                         \

@@ -15,6 +15,7 @@ extern "C" double round(double) noexcept;
 #define DFCUDA_CONSTEXPR constexpr
 #define DFCUDA_GLOBAL static thread_local
 #define DFCUDA_UNROLL
+#define DFCUDA_NO_UNROLL
 #define DFCUDA_KERNEL(name, Args)                                                                  \
   static void name(const Args args);                                                               \
   DFCUDA_EXPORT(name)                                                                              \

@@ -1,5 +1,6 @@
 //! What a running program needs of DataFusion.
 
+use std::future;
 use std::sync::Arc;
 
 use datafusion::common::{Result, exec_err};
@@ -48,17 +49,30 @@ impl ExecutionContext {
     /// its chunks would wait in pinned memory, which spilling needs.
     pub fn next_chunk(&mut self, input: usize) -> Result<Option<PrefetchedChunk>> {
         let mut later = self.reading_order.iter().skip_while(|&&other| other != input).skip(1);
-        if self.inputs[input].is_long(&self.gpu)
-            && PrefetchedChunk::fits_on_device(&self.gpu)
-            && let Some(&next) = later.find(|&&next| !self.inputs[next].has_ended())
-        {
-            self.inputs[next].start(&self.gpu, &self.task);
-        }
-        self.inputs[input].start(&self.gpu, &self.task);
+        let next = later.find(|&&next| next != input && !self.inputs[next].has_ended());
+        let (current, next) = match next.filter(|_| PrefetchedChunk::fits_on_device(&self.gpu)) {
+            Some(&next) => {
+                let both = self.inputs.get_disjoint_mut([input, next]);
+                let [current, next] = both.expect("they differ");
+                (current, Some(next))
+            }
+            None => (&mut self.inputs[input], None),
+        };
+        current.start(&self.gpu, &self.task);
+        let is_long = current.is_long(&self.gpu);
+        let start_next = async {
+            if let Some(next) = next
+                && is_long.await
+            {
+                next.start(&self.gpu, &self.task);
+            }
+            future::pending().await
+        };
         block_on(async {
             tokio::select! {
                 biased;
-                chunk = self.inputs[input].next() => chunk,
+                never = start_next => never,
+                chunk = current.next() => chunk,
                 () = self.output.abandoned() => cancelled(),
             }
         })

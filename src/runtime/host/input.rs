@@ -33,8 +33,19 @@ impl Input {
         Self { plan, reader: None, rows_read: 0 }
     }
 
-    pub fn is_long(&self, gpu: &Gpu) -> bool {
-        self.rows_read >= gpu.properties().chunk_rows
+    /// Whether it is known to have more than a chunk's rows. Parquet's footers tell before any is read.
+    pub fn is_long(&self, gpu: &Gpu) -> impl Future<Output = bool> + use<> {
+        let (rows_read, long) = (self.rows_read, gpu.properties().chunk_rows);
+        let rows_found = match &self.reader {
+            Some(Reader::Parquet(reader)) => Some(reader.rows_found.clone()),
+            _ => None,
+        };
+        async move {
+            match rows_found {
+                Some(mut found) => found.wait_for(|&rows| rows >= long).await.is_ok(),
+                None => rows_read >= long,
+            }
+        }
     }
 
     /// Whether it has no more work to give the CPU, though its chunks may still wait to be read.

@@ -10,6 +10,7 @@ use datafusion::execution::TaskContext;
 use datafusion::parquet::arrow::async_reader::AsyncFileReader;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 
+use super::local::LocalFiles;
 use super::metrics::ScanMetrics;
 use super::scan::ParquetScan;
 use crate::column::chunk_bytes;
@@ -17,6 +18,9 @@ use crate::device::Gpu;
 
 /// A block decodes each page, so it takes the pages of this many uploaded chunks to fill a device.
 const CHUNK_FACTOR: usize = 4;
+/// A row group that is cut into several chunks has its dictionaries decompressed for each. With this
+/// many times an uploaded chunk's bytes, a usual one is not.
+const BYTES_FACTOR: usize = 2;
 
 #[derive(derive_more::Debug)]
 #[debug("{scan:?}")]
@@ -24,6 +28,7 @@ pub struct ScanContext {
     pub scan: Arc<ParquetScan>,
     pub gpu: Gpu,
     pub task: Arc<TaskContext>,
+    pub local: Option<LocalFiles>,
     pub metrics: ScanMetrics,
     /// Of one chunk, with the memory that decoding it takes.
     pub max_rows: usize,
@@ -34,8 +39,9 @@ impl ScanContext {
     pub fn new(scan: Arc<ParquetScan>, gpu: &Gpu, task: &Arc<TaskContext>) -> Self {
         let (metrics, properties) = (ScanMetrics::new(scan.source.metrics()), gpu.properties());
         let max_rows = (CHUNK_FACTOR * properties.chunk_rows).min(properties.buffer_rows);
-        let max_bytes = chunk_bytes(properties.chunk_rows);
-        Self { scan, gpu: gpu.clone(), task: Arc::clone(task), metrics, max_rows, max_bytes }
+        let max_bytes = chunk_bytes((BYTES_FACTOR * properties.chunk_rows).min(max_rows));
+        let local = LocalFiles::of(&scan, task);
+        Self { scan, gpu: gpu.clone(), task: Arc::clone(task), local, metrics, max_rows, max_bytes }
     }
 }
 

@@ -9,7 +9,9 @@
 
 mod context;
 mod cpu_columns;
+mod fetch;
 mod file;
+mod local;
 mod metrics;
 mod prune;
 mod reader;

@@ -11,7 +11,7 @@ use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr_common::physical_expr::snapshot_generation;
 use futures::{StreamExt, stream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 
 use super::context::ScanContext;
 use super::file::{Footer, ScannedFile};
@@ -39,6 +39,8 @@ const MEMORY_DIVISOR: usize = 4;
 pub struct ParquetReader {
     tasks: mpsc::Receiver<Task>,
     current: Option<Task>,
+    /// Of the row groups so far that pruning has left.
+    pub rows_found: watch::Receiver<usize>,
     /// Until its result has been taken.
     scheduler: Option<SpawnedTask<Result<()>>>,
 }
@@ -53,8 +55,10 @@ impl ParquetReader {
     pub fn start(scan: Arc<ParquetScan>, gpu: &Gpu, task: &Arc<TaskContext>) -> Self {
         let context = Arc::new(ScanContext::new(scan, gpu, task));
         let (sender, tasks) = mpsc::channel(TASKS_PER_CORE * *CORES);
-        let scheduler = SpawnedTask::spawn(Scheduler::new(context, sender).run());
-        Self { tasks, current: None, scheduler: Some(scheduler) }
+        let scheduler = Scheduler::new(context, sender);
+        let rows_found = scheduler.rows_found.subscribe();
+        let scheduler = Some(SpawnedTask::spawn(scheduler.run()));
+        Self { tasks, current: None, rows_found, scheduler }
     }
 
     /// Whether all its tasks have started.
@@ -95,6 +99,7 @@ struct Scheduler {
     tasks: mpsc::Sender<Task>,
     pending: Pending,
     started: usize,
+    rows_found: watch::Sender<usize>,
     /// A permit for each KiB.
     device_memory: Arc<Semaphore>,
     device_bytes: usize,
@@ -111,6 +116,7 @@ impl Scheduler {
             tasks,
             pending: Pending::default(),
             started: 0,
+            rows_found: watch::Sender::new(0),
             device_memory: Arc::new(Semaphore::new(device_bytes >> 10)),
             device_bytes,
             host_memory: HostMemory::new("GpuUpload", &context.task),
@@ -154,6 +160,7 @@ impl Scheduler {
 
     async fn add(&mut self, group: RowGroup) {
         let (rows, bytes) = (group.rows(), group.device_bytes());
+        self.rows_found.send_modify(|found| *found = found.saturating_add(rows));
         let halvings = RAMP_STEPS.saturating_sub(self.started / *CORES);
         let fits = self.pending.rows.saturating_add(rows) <= self.context.max_rows >> halvings
             && self.pending.bytes.saturating_add(bytes) <= self.context.max_bytes >> halvings;

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::parquet::ParquetAccessPlan;
@@ -11,7 +12,6 @@ use datafusion::datasource::physical_plan::{FileScanConfigBuilder, ParquetFileRe
 use datafusion::datasource::source::DataSource;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::parquet::arrow::arrow_reader::RowSelection;
-use datafusion::parquet::arrow::async_reader::AsyncFileReader;
 use datafusion::parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use datafusion::physical_expr::projection::ProjectionExprs;
 
@@ -84,25 +84,32 @@ impl RowGroup {
         exec_datafusion_err!("{}: {cause}", self.describe(columns))
     }
 
-    /// For each of the scan's columns, its pages, unless the CPU must decode it.
-    pub async fn fetch(
-        &self,
-        reader: &mut dyn AsyncFileReader,
-    ) -> Result<Vec<Option<ColumnChunk>>> {
+    pub fn cannot_fetch(&self, cause: impl Display) -> DataFusionError {
         let columns = self.file.footer.columns.iter().enumerate();
-        let extents = columns.clone().map(|(at, column)| {
+        self.cannot_read(&Vec::from_iter(columns.filter_map(|(at, it)| it.map(|_| at))), cause)
+    }
+
+    /// Of the pages to fetch.
+    pub fn byte_ranges(&self) -> Result<Vec<Range<u64>>> {
+        let mut ranges = Vec::new();
+        for (at, column) in self.file.footer.columns.iter().enumerate() {
             let extents = column.map_or(Some(Vec::new()), |(leaf, _)| self.extents(leaf));
-            extents.ok_or_else(|| self.cannot_read(&[at], "its pages lie outside the file"))
-        });
-        let extents = extents.collect::<Result<Vec<_>>>()?;
-        let wanted = Vec::from_iter(extents.iter().flatten().map(|(bytes, _)| bytes.clone()));
-        let places = Vec::from_iter(columns.clone().filter_map(|(at, column)| column.map(|_| at)));
-        let fetched = reader.get_byte_ranges(wanted).await;
-        let mut fetched = fetched.map_err(|error| self.cannot_read(&places, error))?.into_iter();
+            let outside = || self.cannot_read(&[at], "its pages lie outside the file");
+            ranges.extend(extents.ok_or_else(outside)?.into_iter().map(|(bytes, _)| bytes));
+        }
+        Ok(ranges)
+    }
+
+    /// For each of the scan's columns, its pages, unless the CPU must decode it. `fetched` has the
+    /// bytes of each of [`Self::byte_ranges`].
+    pub fn parse(
+        &self,
+        fetched: &mut impl Iterator<Item = Bytes>,
+    ) -> Result<Vec<Option<ColumnChunk>>> {
         let max_page_bytes = self.file.file.context.max_bytes / PAGES_PER_CHUNK;
-        let chunks = columns.zip(extents).map(|((_, column), extents)| {
+        let chunks = self.file.footer.columns.iter().map(|column| {
             let Some((leaf, format)) = *column else { return Ok(None) };
-            let runs = extents.into_iter().zip(&mut fetched);
+            let runs = self.extents(leaf).into_iter().flatten().zip(&mut *fetched);
             let runs = runs.map(|((_, rows), bytes)| PageRun { rows, bytes }).collect();
             Ok(ColumnChunk::parse(
                 &self.file.file.name,

@@ -6,19 +6,18 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use arrow::array::RecordBatch;
+use bytes::Bytes;
 use datafusion::common::Result;
 use datafusion::common::runtime::SpawnedTask;
 use tokio::sync::mpsc;
 
 use super::context::ScanContext;
 use super::cpu_columns::CpuColumns;
+use super::fetch::{Fetched, Pages};
 use super::row_group::RowGroup;
 use crate::column::PrefetchedChunk;
-use crate::parquet::{BatchBuilder, ColumnChunk, ColumnRows};
+use crate::parquet::{BatchBuilder, ColumnRows};
 use crate::runtime::host::join_error::task_failed;
-
-/// For each of a row group's columns, its pages, unless the CPU decodes it.
-type Pages = Arc<Vec<Option<ColumnChunk>>>;
 
 /// The rows of one chunk.
 #[derive(Default)]
@@ -35,6 +34,7 @@ struct ChunkWriter {
     /// The columns that the CPU decodes.
     on_cpu: Vec<usize>,
     chunk_rows: usize,
+    pinned: Bytes,
     rows: Rows,
     chunks: mpsc::Sender<PrefetchedChunk>,
 }
@@ -43,12 +43,13 @@ struct ChunkWriter {
 /// they may satisfy a `LIMIT`.
 pub async fn read(groups: Vec<RowGroup>, chunks: mpsc::Sender<PrefetchedChunk>) -> Result<()> {
     let (context, start) = (Arc::clone(&groups[0].file.file.context), Instant::now());
-    let mut fetched = Vec::new();
-    let fetching = fetch(&groups, &mut fetched).await;
+    let mut fetched = Fetched::default();
+    let fetching = fetched.fetch(&groups).await;
     context.metrics.fetch_time.add_elapsed(start);
 
-    let fetched = Vec::from_iter(groups.iter().zip(fetched));
-    let mut writer = ChunkWriter::new(context, &fetched, chunks);
+    let Fetched { pages, pinned } = fetched;
+    let fetched = Vec::from_iter(groups.iter().zip(pages));
+    let mut writer = ChunkWriter::new(context, &fetched, pinned, chunks);
     let mut writing = Ok(());
     for (group, pages) in fetched {
         writing = writer.write(group, pages).await;
@@ -59,20 +60,11 @@ pub async fn read(groups: Vec<RowGroup>, chunks: mpsc::Sender<PrefetchedChunk>) 
     writer.flush().await.and(writing).and(fetching)
 }
 
-async fn fetch(groups: &[RowGroup], fetched: &mut Vec<Pages>) -> Result<()> {
-    for same_file in groups.chunk_by(|a, b| Arc::ptr_eq(&a.file, &b.file)) {
-        let mut reader = same_file[0].file.file.reader()?;
-        for group in same_file {
-            fetched.push(Arc::new(group.fetch(reader.as_mut()).await?));
-        }
-    }
-    Ok(())
-}
-
 impl ChunkWriter {
     fn new(
         context: Arc<ScanContext>,
         groups: &[(&RowGroup, Pages)],
+        pinned: Bytes,
         chunks: mpsc::Sender<PrefetchedChunk>,
     ) -> Self {
         let (on_cpu, on_gpu): (Vec<_>, Vec<_>) = (0..context.scan.schema.fields().len())
@@ -87,7 +79,7 @@ impl ChunkWriter {
         }
         let count = rows.div_ceil(context.max_rows).max(bytes.div_ceil(context.max_bytes));
         let chunk_rows = rows.div_ceil(count.max(1));
-        Self { context, on_cpu, chunk_rows, rows: Rows::default(), chunks }
+        Self { context, on_cpu, chunk_rows, pinned, rows: Rows::default(), chunks }
     }
 
     async fn write(&mut self, group: &RowGroup, pages: Pages) -> Result<()> {
@@ -116,7 +108,8 @@ impl ChunkWriter {
     async fn flush(&mut self) -> Result<()> {
         let (context, on_cpu) = (Arc::clone(&self.context), self.on_cpu.clone());
         if let rows @ Rows { count: 1.., .. } = mem::take(&mut self.rows) {
-            let job = SpawnedTask::spawn_blocking(move || decode(&context, rows, &on_cpu));
+            let pinned = self.pinned.clone();
+            let job = SpawnedTask::spawn_blocking(move || decode(&context, rows, &on_cpu, pinned));
             self.chunks.send(job.await.map_err(task_failed)??).await.ok();
         }
         Ok(())
@@ -151,13 +144,18 @@ fn split_off_rows(ranges: &mut Vec<Range<usize>>, mut count: usize) -> Vec<Range
     taken
 }
 
-fn decode(context: &ScanContext, rows: Rows, on_cpu: &[usize]) -> Result<PrefetchedChunk> {
+fn decode(
+    context: &ScanContext,
+    rows: Rows,
+    on_cpu: &[usize],
+    pinned: Bytes,
+) -> Result<PrefetchedChunk> {
     let ScanContext { scan, gpu, metrics, .. } = context;
     let (timer, schema) = (metrics.stage_time.timer(), &scan.schema);
     let decoded =
         Vec::from_iter(on_cpu.iter().map(|&at| (at, schema.field(at).data_type().clone())));
     let columns = schema.fields().len();
-    let mut builder = BatchBuilder::new(gpu, rows.count, columns, &decoded, &rows.batches)?;
+    let mut builder = BatchBuilder::new(gpu, rows.count, columns, &decoded, &rows.batches, pinned)?;
     for column in (0..columns).filter(|column| !on_cpu.contains(column)) {
         let parts = rows.pages.iter().filter_map(|(pages, ranges)| -> Option<ColumnRows> {
             Some((pages[column].as_ref()?, ranges))

@@ -1,0 +1,67 @@
+//! Reads local files straight into pinned memory. A reader factory returns memory of its own, and to
+//! copy from that would take as long again.
+
+use std::io::Write;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::{Arc, LazyLock};
+
+use bytes::Bytes;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::execution::TaskContext;
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::object_store::path::Path;
+use datafusion::object_store::{GetResultPayload, ObjectStore, ObjectStoreExt};
+use tokio::sync::Semaphore;
+
+use super::scan::ParquetScan;
+use crate::device::{CORES, Gpu, MAX_POOLED_BYTES, Staging};
+
+/// With more at once, the first would end no sooner than the last.
+static READS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(*CORES));
+
+pub struct LocalFiles {
+    store: Arc<dyn ObjectStore>,
+}
+
+impl LocalFiles {
+    /// `None` unless the scan's reader factory would only pass each read to the local file system.
+    pub fn of(scan: &ParquetScan, task: &TaskContext) -> Option<Self> {
+        let url = &scan.config.object_store_url;
+        let is_local = *url == ObjectStoreUrl::local_filesystem();
+        let store = is_local.then(|| task.runtime_env().object_store(url))?.ok()?;
+        // A factory cannot be downcast. The rest of what this one prints is its whole cache.
+        let expected = format!("CachedParquetFileReaderFactory {{ store: {store:?}, ");
+        let is_plain = scan.source.parquet_file_reader_factory().is_none_or(|factory| {
+            let mut start = vec![0; expected.len()];
+            _ = write!(start.as_mut_slice(), "{factory:?}");
+            start == expected.as_bytes()
+        });
+        is_plain.then_some(Self { store })
+    }
+
+    /// All the ranges, end to end. `None` leaves them to the reader factory, which also says what is
+    /// wrong with a file.
+    pub async fn read(&self, gpu: &Gpu, files: Vec<(&Path, Vec<Range<u64>>)>) -> Option<Bytes> {
+        let length = |range: &Range<u64>| (range.end - range.start) as usize;
+        let total = files.iter().flat_map(|(_, ranges)| ranges).map(length).sum();
+        if total > MAX_POOLED_BYTES {
+            return None;
+        }
+        let (_permit, mut staging) = (READS.acquire().await, Staging::empty(gpu));
+        for (path, ranges) in files {
+            let GetResultPayload::File(file, _) = self.store.get(path).await.ok()?.payload else {
+                return None;
+            };
+            let job = SpawnedTask::spawn_blocking(move || {
+                staging.ensure_capacity(total).ok()?;
+                for range in ranges {
+                    file.read_exact_at(staging.extend(length(&range)).ok()?, range.start).ok()?;
+                }
+                Some(staging)
+            });
+            staging = job.await.ok()??;
+        }
+        Some(Bytes::from_owner(staging))
+    }
+}
