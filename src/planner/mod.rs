@@ -25,6 +25,7 @@ pub(crate) use nodes::cached_scan;
 pub use nodes::{
     GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuProjectionExec, GpuScanExec, GpuTopKExec,
 };
+pub(crate) use parquet::scan_for_cache;
 pub(crate) use physical::{files, partitions};
 pub(crate) use rule::CountingPlanner;
 pub use rule::GpuRule;

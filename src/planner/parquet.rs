@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use datafusion::config::ConfigOptions;
 use datafusion::datasource::physical_plan::FileSource;
 use datafusion::datasource::physical_plan::parquet::{ParquetAccessPlan, ParquetRowSelection};
 use datafusion::datasource::source::DataSourceExec;
@@ -10,11 +11,12 @@ use datafusion::physical_expr::projection::{ProjectionExpr, ProjectionExprs};
 use datafusion::physical_expr::utils::reassign_expr_columns;
 use datafusion::physical_plan::projection::ProjectionExec;
 
-use super::config::GpuConfig;
+use super::config::{GpuConfig, GpuMode};
 use super::physical::files;
+use crate::Gpu;
 use crate::functions::{Supported, refuse};
 use crate::operators::PlanRef;
-use crate::parquet::is_decodable;
+use crate::parquet::{DECODE_SOURCE, is_decodable};
 use crate::runtime::{ParquetScan, time_unit};
 
 /// `None` unless `plan` scans Parquet files, and the GPU can do that as DataFusion would.
@@ -22,6 +24,17 @@ pub fn translate(plan: &PlanRef, config: &GpuConfig) -> Option<ParquetScan> {
     let scan = ParquetScan::new(files(plan.as_ref())?)?;
     let log = |reason: &_| log::info!("a Parquet scan stays on the CPU: {reason}");
     check(&scan, config).inspect_err(log).ok().map(|()| scan)
+}
+
+/// The scan, if the GPU should decode the rows of `plan` for a cached table.
+pub fn scan_for_cache(plan: &PlanRef, options: &ConfigOptions, gpu: &Gpu) -> Option<ParquetScan> {
+    /// The CPU decodes this much in the time that it takes to compile the GPU's decoder.
+    const BYTES_TO_COMPILE_FOR: u64 = 4 << 30;
+    let config = GpuConfig::of(options);
+    let scan = translate(plan, &config)?;
+    let files = scan.config.file_groups.iter().flat_map(|group| group.iter());
+    let is_large = files.map(|file| file.effective_size()).sum::<u64>() > BYTES_TO_COMPILE_FOR;
+    (config.mode != GpuMode::Auto || is_large || gpu.has_compiled(DECODE_SOURCE)).then_some(scan)
 }
 
 fn check(scan: &ParquetScan, config: &GpuConfig) -> Supported<()> {

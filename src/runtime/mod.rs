@@ -23,6 +23,8 @@ mod stage;
 mod start;
 
 pub use executable::Executable;
-pub use host::{BoundedKey, DynamicFilter, InputPlan, ParquetScan, task_failed, time_unit};
+pub use host::{
+    BoundedKey, DynamicFilter, InputPlan, ParquetReader, ParquetScan, task_failed, time_unit,
+};
 pub use host_filter::HostFilter;
 pub use start::{RunInputs, start};

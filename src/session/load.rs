@@ -9,7 +9,9 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{FieldRef, SchemaRef};
 use datafusion::common::runtime::{JoinSet, SpawnedTask};
 use datafusion::common::tree_node::TreeNode;
-use datafusion::common::{Result, exec_datafusion_err, exec_err, plan_datafusion_err, plan_err};
+use datafusion::common::{
+    DataFusionError, Result, exec_datafusion_err, exec_err, plan_datafusion_err, plan_err,
+};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::LogicalPlan;
@@ -22,11 +24,13 @@ use crate::Gpu;
 use crate::column::{ChunkCoalescer, ColumnLoader, ResidentColumn};
 use crate::device::{CORES, Stream};
 use crate::operators::PlanRef;
-use crate::planner::{files, partitions};
-use crate::runtime::task_failed;
+use crate::planner::{files, partitions, scan_for_cache};
+use crate::runtime::{ParquetReader, task_failed};
 
 /// One chunk being compressed and one waiting on the device keep a core busy.
 const CHUNKS_PER_CORE: usize = 2;
+/// The device narrows decoded chunks, and this many threads keep it busy.
+const DECODED_CHUNKS: usize = 4;
 
 pub struct Snapshot {
     pub gpu: Gpu,
@@ -41,7 +45,19 @@ pub async fn load(gpu: &Gpu, mut state: SessionState, plan: &LogicalPlan) -> Res
     if plan.boundedness().is_unbounded() {
         return plan_err!("its rows never end");
     }
-    let loader = Arc::new(Loader::new(gpu, &plan.schema())?);
+    if let Some(scan) = scan_for_cache(&plan, state.config_options(), gpu) {
+        let reader = ParquetReader::start(Arc::new(scan), gpu, &state.task_ctx());
+        let loader = Arc::new(Loader::new(gpu, &plan.schema(), DECODED_CHUNKS)?);
+        let drained = Arc::clone(&loader).drain_decoded(reader).await;
+        match finish(loader, drained, plan.schema()).await {
+            // Decoding takes memory too, so the table may yet fit.
+            Err(DataFusionError::ResourcesExhausted(cause)) => {
+                log::info!("the CPU decodes a table for the cache: {cause}");
+            }
+            snapshot => return snapshot,
+        }
+    }
+    let loader = Arc::new(Loader::new(gpu, &plan.schema(), CHUNKS_PER_CORE * *CORES)?);
     let mut tasks = JoinSet::new();
     for partition in 0..partitions(&plan) {
         let (plan, context, loader) = (Arc::clone(&plan), state.task_ctx(), Arc::clone(&loader));
@@ -50,8 +66,11 @@ pub async fn load(gpu: &Gpu, mut state: SessionState, plan: &LogicalPlan) -> Res
     }
     let drained = join_all(&mut tasks).await;
     tasks.shutdown().await;
+    finish(loader, drained, plan.schema()).await
+}
 
-    let (gpu, schema) = (gpu.clone(), plan.schema());
+async fn finish(loader: Arc<Loader>, drained: Result<()>, schema: SchemaRef) -> Result<Snapshot> {
+    let gpu = loader.stream.gpu().clone();
     let finish = move || {
         // The lock waits for the uploads that a failure has left running.
         let loaders = mem::take(&mut *loader.columns.write());
@@ -85,6 +104,7 @@ fn is_reordered_by_splitting(plan: &PlanRef) -> bool {
 }
 
 struct Loader {
+    stream: Stream,
     columns: RwLock<Vec<ColumnLoader>>,
     rows: AtomicUsize,
     chunk_rows: usize,
@@ -93,7 +113,7 @@ struct Loader {
 }
 
 impl Loader {
-    fn new(gpu: &Gpu, schema: &SchemaRef) -> Result<Self> {
+    fn new(gpu: &Gpu, schema: &SchemaRef, max_chunks: usize) -> Result<Self> {
         let stream = Stream::new(gpu)?;
         let column = |field: &FieldRef| {
             let (name, data_type) = (field.name(), field.data_type());
@@ -108,7 +128,8 @@ impl Loader {
             columns: RwLock::new(schema.fields().iter().map(column).collect::<Result<_>>()?),
             rows: AtomicUsize::new(0),
             chunk_rows: gpu.full_chunk_rows(),
-            in_flight: Arc::new(Semaphore::new(CHUNKS_PER_CORE * *CORES)),
+            in_flight: Arc::new(Semaphore::new(max_chunks)),
+            stream,
         })
     }
 
@@ -121,39 +142,64 @@ impl Loader {
         let mut uploads = JoinSet::new();
         let (mut coalescer, mut numbers) = (ChunkCoalescer::new(self.chunk_rows), 0..);
         while let Some(batch) = stream.try_next().await? {
-            let (rows, max) = (batch.num_rows(), ColumnLoader::MAX_ROWS);
-            if self.rows.fetch_add(rows, Relaxed) + rows > max {
-                return exec_err!("a cached table can have at most {max} rows");
-            }
+            self.count(batch.num_rows())?;
             for (chunk, number) in coalescer.push(batch).into_iter().zip(&mut numbers) {
-                self.submit((partition, number), chunk.batches, &mut uploads).await?;
+                self.submit(&mut uploads, upload((partition, number), chunk.batches)).await?;
             }
         }
         if let Some(chunk) = coalescer.flush() {
-            self.submit((partition, numbers.start), chunk.batches, &mut uploads).await?;
+            self.submit(&mut uploads, upload((partition, numbers.start), chunk.batches)).await?;
         }
         join_all(&mut uploads).await
     }
 
-    /// Waits for a permit, but not for the upload. Fails if an earlier one has.
-    async fn submit(
-        self: &Arc<Self>,
-        position: (usize, usize),
-        chunk: Vec<RecordBatch>,
-        uploads: &mut JoinSet<Result<()>>,
-    ) -> Result<()> {
+    async fn drain_decoded(self: Arc<Self>, mut reader: ParquetReader) -> Result<()> {
+        let (mut jobs, mut number) = (JoinSet::new(), 0);
+        while let Some(chunk) = reader.next().await? {
+            self.count(chunk.rows())?;
+            let stream = self.stream.clone();
+            let narrow = move |columns: &[ColumnLoader]| {
+                let chunk = Arc::new(chunk.move_to(&stream)?);
+                let mut columns = columns.iter().enumerate();
+                columns.try_for_each(|(at, column)| column.add_decoded((0, number), &chunk, at))
+            };
+            self.submit(&mut jobs, narrow).await?;
+            number += 1;
+        }
+        join_all(&mut jobs).await
+    }
+
+    fn count(&self, rows: usize) -> Result<()> {
+        let max = ColumnLoader::MAX_ROWS;
+        if self.rows.fetch_add(rows, Relaxed) + rows > max {
+            return exec_err!("a cached table can have at most {max} rows");
+        }
+        Ok(())
+    }
+
+    /// Waits for a permit, but not for the job. Fails if an earlier one has.
+    async fn submit(self: &Arc<Self>, jobs: &mut JoinSet<Result<()>>, job: impl Job) -> Result<()> {
         let permit = Arc::clone(&self.in_flight).acquire_owned().await;
         let permit = permit.map_err(|closed| exec_datafusion_err!("{closed}"))?;
-        while let Some(ended) = uploads.try_join_next() {
+        while let Some(ended) = jobs.try_join_next() {
             ended.map_err(task_failed)??;
         }
         let loader = Arc::clone(self);
-        uploads.spawn_blocking(move || {
+        jobs.spawn_blocking(move || {
             let (_permit, columns) = (permit, loader.columns.read());
-            let mut columns = columns.iter().enumerate();
-            Ok(columns.try_for_each(|(index, column)| column.add(position, &chunk, index))?)
+            Ok(job(&columns)?)
         });
         Ok(())
+    }
+}
+
+/// Adds a chunk to each column.
+trait Job: FnOnce(&[ColumnLoader]) -> crate::Result<()> + Send + 'static {}
+impl<F: FnOnce(&[ColumnLoader]) -> crate::Result<()> + Send + 'static> Job for F {}
+
+fn upload(position: (usize, usize), chunk: Vec<RecordBatch>) -> impl Job {
+    move |columns: &[ColumnLoader]| {
+        columns.iter().enumerate().try_for_each(|(at, column)| column.add(position, &chunk, at))
     }
 }
 

@@ -96,38 +96,59 @@ struct MoveTextArgs {
   u64 slots;
 };
 
-// A chunk with just the one column that is being loaded.
-struct ColumnChunk {
-  const u8* data;
+// Some rows of the column that is being loaded: the work of one block.
+struct ColumnSlice {
+  // They lie in this column of a chunk. With no chunk, they lie in a packed piece of this width.
+  const u8* chunk;
+  u64 column;
+  Resident piece;
+  u64 width;
+  // They are those from `start` on: of the chunk or piece, or if there is one, of this list.
+  const u32* selection;
+  u64 start;
   u64 rows;
+  // Where they go.
   u64 first_row;
   // Strings: where its bytes go, and whether it holds dictionary codes instead.
   u64 first_byte;
   u64 has_codes;
 };
 
-// What a chunk holds, NULLs aside: its minimum and maximum, or the bytes of its strings.
-struct ChunkExtent {
+// What a slice holds: its minimum and maximum or the bytes of its strings, and its NULLs.
+struct SliceExtent {
   u64 min_low;
   u64 min_high;
   u64 max_low;
   u64 max_high;
   u64 bytes;
+  u64 nulls;
 };
 
-// The shared memory of a kernel over chunks.
-constexpr u32 CHUNK_SHARED_BYTES = 2048;
+// A hash table of a chunk's strings, each given as one of the rows that have it.
+struct DistinctStrings {
+  u32* slots;
+  u64 slot_count;
+  // Each string's row and slot, in the order that they were found. Finding ends past the limit.
+  u32* rows;
+  u32* slots_in_use;
+  u32* count;
+  u64 limit;
+};
 
-struct ChunkArgs {
-  const ColumnChunk* chunks;
+// The shared memory of a kernel over slices.
+constexpr u32 SLICE_SHARED_BYTES = 2048;
+
+struct SliceArgs {
+  const ColumnSlice* slices;
   u64 count;
   // Numbers: the size of their type, which is 0 for booleans. Floats pass as unsigned bits.
   u64 type_bytes;
   u64 is_signed;
-  // Strings: the dictionary of the chunks that hold codes, with 4-byte bounds.
+  // Strings: the dictionary of the slices that hold codes, with 4-byte bounds.
   Resident entries;
-  // Measuring writes one for each chunk.
-  ChunkExtent* extents;
+  // Measuring writes one for each slice.
+  SliceExtent* extents;
+  DistinctStrings distinct;
   // Packing writes these. Codes are replaced by their `new_codes`, if there are any.
   const u32* new_codes;
   u64 min_low;

@@ -2,36 +2,20 @@
 #pragma once
 
 #include "dfcuda/atomic.cuh"
-#include "dfcuda/column/access.cuh"
-#include "dfcuda/hash.cuh"
+#include "dfcuda/column/slices.cuh"
 
 namespace dfcuda {
 
-// An offset, a bound or a whole value. Offsets are in the order of their values.
-DFCUDA_FN i128 packed_at(const StatisticsArgs& args, u64 index) {
-  const u8* values = args.column.values;
-  return args.width == 1   ? i128(element<u8>(values, index))
-         : args.width == 2 ? i128(element<u16>(values, index))
-         : args.width == 4 ? i128(element<u32>(values, index))
-         : args.width == 8 ? i128(element<u64>(values, index))
-                           : element<i128>(values, index);
+DFCUDA_FN i128 packed_at(const StatisticsArgs& args, u64 row) {
+  return read_narrow(args.column.values, args.width, row);
 }
 
 // Equal values have equal fingerprints, and values of up to 8 bytes have no fingerprint in common.
 DFCUDA_FN u64 fingerprint_at(const StatisticsArgs& args, u64 row) {
-  constexpr u64 SEED = 0x9e3779b97f4a7c15ull;
+  if (args.is_text)
+    return fingerprint(read_packed_text(args.column, args.width, row));
   const i128 packed = packed_at(args, row);
-  if (!args.is_text)
-    return mix(u64(packed) ^ mix(u64(packed >> 64) + SEED));
-  const u64 begin = u64(packed), end = u64(packed_at(args, row + 1));
-  u64 fingerprint = mix(end - begin + SEED);
-  for (u64 at = begin; at < end; at += 8) {
-    u64 word = 0;
-    for (u64 i = at; i < lesser(at + 8, end); ++i)
-      word = word << 8 | args.column.bytes[i];
-    fingerprint = mix(fingerprint ^ word);
-  }
-  return fingerprint;
+  return mix(u64(packed) ^ mix(u64(packed >> 64) + FINGERPRINT_SEED));
 }
 
 // Gallops, so that a long run does not hold up the thread at its start.
@@ -69,7 +53,7 @@ DFCUDA_KERNEL(find_runs, StatisticsArgs) {
 
 DFCUDA_KERNEL(sketch_distinct, StatisticsArgs) {
   for_each_index(args.rows, [&](u64 row) {
-    if (args.column.nulls && bit_at(args.column.nulls, row))
+    if (!is_valid_at(args.column, row))
       return;
     const u64 fingerprint = fingerprint_at(args, row);
     const u32 rank = leading_zeros(fingerprint | (SKETCH_REGISTERS - 1)) + 1;

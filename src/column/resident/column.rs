@@ -58,6 +58,17 @@ impl ResidentColumn {
         }
     }
 
+    /// Of a value, an offset or a bound, in a column that is as packing made it.
+    pub(super) fn packed_width(&self) -> usize {
+        match self.encoding {
+            Encoding::FrameOfReference { width, .. } | Encoding::Text { width, .. } => width,
+            Encoding::Uncompressed { .. } => self.ty.bytes(),
+            Encoding::Sequence | Encoding::Dictionary { .. } => {
+                unreachable!("packing makes neither")
+            }
+        }
+    }
+
     /// The function in `column/access.cuh` that reads it, and that function's argument. A
     /// dictionary is read through its two columns instead.
     pub fn reader(&self) -> (String, Resident) {

@@ -23,7 +23,7 @@ struct Entries {
 impl DictionaryBuilder {
     /// The code of each row's string, or `None` once the column has too many.
     pub fn encode(&self, arrays: &[ArrayRef]) -> Option<UInt32Array> {
-        if self.0.lock().has_overflowed {
+        if self.has_overflowed() {
             return None;
         }
         // The chunk is encoded by itself first, so that the lock is held only for its entries.
@@ -45,6 +45,15 @@ impl DictionaryBuilder {
             *code = shared.get(*code as usize).copied().unwrap_or(0);
         }
         Some(UInt32Array::new(chunk.rows.into(), chunk.nulls.finish()))
+    }
+
+    pub fn has_overflowed(&self) -> bool {
+        self.0.lock().has_overflowed
+    }
+
+    /// For a chunk that is known to have too many strings.
+    pub fn overflow(&self) {
+        self.0.lock().has_overflowed = true;
     }
 
     /// The strings in the order of their codes, and whether every chunk was encoded.

@@ -6,14 +6,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, RecordBatch};
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::DataType;
 use parking_lot::Mutex;
 
 use super::column::{Encoding, ResidentColumn, Statistics};
 use super::dictionary::DictionaryBuilder;
-use super::pack::{self, ColumnChunks, UploadedChunk};
-use super::statistics;
+use super::slices::{Piece, Rows, Slices};
+use super::{distinct, pack, statistics};
 use crate::column::store::MAX_ROWS;
 use crate::column::types::Type;
 use crate::column::upload::{Chunk, plain_column};
@@ -28,7 +28,7 @@ pub struct ColumnLoader {
     data_type: DataType,
     ty: Type,
     dictionary: DictionaryBuilder,
-    chunks: Mutex<BTreeMap<Position, UploadedChunk>>,
+    pieces: Mutex<BTreeMap<Position, Piece>>,
 }
 
 impl ColumnLoader {
@@ -40,7 +40,7 @@ impl ColumnLoader {
             data_type: data_type.clone(),
             ty: Type::of(data_type)?,
             dictionary: DictionaryBuilder::default(),
-            chunks: Mutex::default(),
+            pieces: Mutex::default(),
         })
     }
 
@@ -57,23 +57,37 @@ impl ColumnLoader {
             Chunk::upload(self.stream.gpu(), &[arrays[0].data_type().clone()], &batches)?;
         // Or else each waiting chunk would keep a stream to itself.
         chunk.memory.move_to(&self.stream);
-        let nulls = arrays.iter().map(|array| array.null_count()).sum();
-        self.chunks.lock().insert(position, UploadedChunk { data: chunk, nulls, has_codes });
+        let rows = Rows::InChunk(Arc::new(chunk), 0);
+        self.pieces.lock().insert(position, Piece { rows, has_codes });
+        Ok(())
+    }
+
+    /// Makes a narrow copy of column `index` of a chunk, which has rows and is on the loader's stream.
+    pub fn add_decoded(&self, position: Position, chunk: &Arc<Chunk>, index: usize) -> Result<()> {
+        let whole = Piece::plain(Rows::InChunk(Arc::clone(chunk), index));
+        let slices = Slices::new(&self.stream, vec![whole]);
+        let packed = match self.ty {
+            Type::Text => distinct::encode(&self.stream, (chunk, index), &self.dictionary)?
+                .map_or_else(|| slices.pack_strings(&[]), Ok)?,
+            ty => slices.pack_numbers(ty)?,
+        };
+        let has_codes = packed.ty != self.ty;
+        self.pieces.lock().insert(position, Piece { rows: Rows::Packed(packed), has_codes });
         Ok(())
     }
 
     /// On return the column is complete, so any stream may read it.
     pub fn finish(self) -> Result<ResidentColumn> {
         let (stream, ty) = (&self.stream, self.ty);
-        let chunks = ColumnChunks::new(stream, self.chunks.into_inner().into_values().collect());
-        assert!(chunks.rows() <= Self::MAX_ROWS);
+        let slices = Slices::new(stream, self.pieces.into_inner().into_values().collect());
+        assert!(slices.rows <= Self::MAX_ROWS);
         let (entries, is_complete) = self.dictionary.into_entries();
         let column = match ty {
             Type::Text if is_complete && !entries.is_empty() => {
-                dictionary(stream, chunks, entries)?
+                dictionary(stream, slices, entries)?
             }
-            Type::Text => statistics::analyze(stream, chunks.pack_strings(&entries)?)?,
-            _ => statistics::analyze(stream, chunks.pack_numbers(ty)?)?,
+            Type::Text => statistics::analyze(stream, slices.pack_strings(&entries)?)?,
+            _ => statistics::analyze(stream, slices.pack_numbers(ty)?)?,
         };
         stream.synchronize()?;
         Ok(column)
@@ -81,11 +95,7 @@ impl ColumnLoader {
 }
 
 /// Its entries are sorted, so that the codes do not depend on which chunk came first.
-fn dictionary(
-    stream: &Stream,
-    chunks: ColumnChunks,
-    entries: Vec<Box<[u8]>>,
-) -> Result<ResidentColumn> {
+fn dictionary(stream: &Stream, slices: Slices, entries: Vec<Box<[u8]>>) -> Result<ResidentColumn> {
     let mut sorted: Vec<_> = entries.into_iter().zip(0..).collect();
     sorted.sort_unstable();
     let (entries, old_codes): (Vec<_>, Vec<usize>) = sorted.into_iter().unzip();
@@ -94,7 +104,7 @@ fn dictionary(
         new_codes[old_code] = code;
     }
 
-    let mut codes = statistics::analyze(stream, chunks.pack_codes(&new_codes)?)?;
+    let mut codes = statistics::analyze(stream, slices.pack_codes(&new_codes)?)?;
     let (rows, nulls, distinct) = (codes.rows, codes.statistics.nulls, entries.len());
     // Each entry is some row's value.
     let is_unique = distinct == rows;

@@ -2,8 +2,10 @@
 
 mod column;
 mod dictionary;
+mod distinct;
 mod loader;
 mod pack;
+mod slices;
 mod statistics;
 #[cfg(test)]
 mod tests;

@@ -1,7 +1,7 @@
 //! Takes the statistics of a packed column: its order, distinct values and uniqueness.
 
 use super::column::{Encoding, ResidentColumn};
-use super::pack::SOURCE;
+use super::slices::SOURCE;
 use crate::column::args::{ColumnSummary, SKETCH_REGISTERS, StatisticsArgs};
 use crate::column::types::Type;
 use crate::device::{Buffer, Module, Stream};
@@ -84,18 +84,11 @@ impl Analyzer<'_> {
     /// `scratch` is what the kernel needs.
     unsafe fn run(&self, kernel: &'static str, scratch: &Buffer) -> Result<ColumnSummary> {
         let Self { stream, column } = *self;
-        let width = match column.encoding {
-            Encoding::FrameOfReference { width, .. } | Encoding::Text { width, .. } => width,
-            Encoding::Uncompressed { .. } => column.ty.bytes(),
-            Encoding::Sequence | Encoding::Dictionary { .. } => {
-                unreachable!("packing makes neither")
-            }
-        };
         let summary = Buffer::zeroed::<ColumnSummary>(stream)?;
         let args = StatisticsArgs {
             column: column.reader().1,
             rows: column.rows as u64,
-            width: width as u64,
+            width: column.packed_width() as u64,
             is_text: (column.ty == Type::Text).into(),
             scratch: scratch.address(),
             scratch_words: (scratch.len() / size_of::<u32>()) as u64,

@@ -1,9 +1,9 @@
 //! Encodings and statistics at their edges, checked against the bytes on the device.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arrow::array::{
-    Array, ArrayRef, BooleanArray, Decimal128Array, Float64Array, Int8Array, Int64Array,
+    Array, ArrayRef, BooleanArray, Decimal128Array, Float64Array, Int8Array, Int64Array, NullArray,
     RecordBatch, StringArray, UInt64Array,
 };
 use arrow::buffer::NullBuffer;
@@ -11,21 +11,35 @@ use arrow::buffer::NullBuffer;
 use super::column::{Encoding, ResidentColumn, Statistics};
 use super::dictionary::{MAX_BYTES, MAX_ENTRIES};
 use super::loader::ColumnLoader;
+use crate::column::Chunk;
 use crate::device::{Buffer, Gpu, GpuOptions, Stream};
 
-/// In uneven chunks, which arrive last to first.
+/// In uneven chunks, which arrive last to first. Every other one is on the device already.
 fn load_on(gpu: &Gpu, array: impl Array + 'static) -> ResidentColumn {
-    let loader = ColumnLoader::new(&Stream::new(gpu).unwrap(), array.data_type()).unwrap();
-    let batch = RecordBatch::try_from_iter([("c", Arc::new(array) as ArrayRef)]).unwrap();
+    let stream = Stream::new(gpu).unwrap();
+    let loader = ColumnLoader::new(&stream, array.data_type()).unwrap();
+    let (array, types) = (Arc::new(array) as ArrayRef, |batch: &RecordBatch| {
+        Vec::from_iter(batch.columns().iter().map(|column| column.data_type().clone()))
+    });
+    let other = Arc::new(NullArray::new(array.len())) as ArrayRef;
+    let batch = RecordBatch::try_from_iter([("other", other), ("c", array)]).unwrap();
     let (rows, step) = (batch.num_rows(), batch.num_rows() / 3 + 1);
-    for start in (0..rows).step_by(step).rev() {
-        loader.add((0, start), &[batch.slice(start, step.min(rows - start))], 0).unwrap();
+    for (number, start) in (0..rows).step_by(step).enumerate().rev() {
+        let part = [batch.slice(start, step.min(rows - start))];
+        if number % 2 == 1 {
+            loader.add((0, start), &part, 1).unwrap();
+        } else {
+            let mut chunk = Chunk::upload(gpu, &types(&batch), &part).unwrap();
+            chunk.memory.move_to(&stream);
+            loader.add_decoded((0, start), &Arc::new(chunk), 1).unwrap();
+        }
     }
     loader.finish().unwrap()
 }
 
 fn load(array: impl Array + 'static) -> ResidentColumn {
-    load_on(&GpuOptions::default().open_for_tests(0), array)
+    static GPU: LazyLock<Gpu> = LazyLock::new(|| GpuOptions::default().open_for_tests(0));
+    load_on(&GPU, array)
 }
 
 fn longs(values: impl IntoIterator<Item = i64>) -> ResidentColumn {

@@ -18,5 +18,5 @@ pub use input::{Input, InputPlan};
 pub use join_error::task_failed;
 pub use metrics::RegionMetrics;
 pub use output::Output;
-pub use parquet::{ParquetScan, time_unit};
+pub use parquet::{ParquetReader, ParquetScan, time_unit};
 pub use spill_storage::{BatchFile, SpillStorage};

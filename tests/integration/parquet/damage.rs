@@ -13,7 +13,7 @@ use super::{ALL_OF_T, assert_decoded_on_gpu, register, write};
 use crate::support::{Pair, Run, metric};
 
 /// Writes two columns, and lets `damage` change the pages of the second, `name`.
-fn write_damaged(path: &Path, codec: Compression, damage: fn(&mut [u8])) {
+pub fn write_damaged(path: &Path, codec: Compression, damage: fn(&mut [u8])) {
     let names = (0..5000).map(|row| format!("name {}", row % 100));
     let batch = RecordBatch::try_from_iter([
         ("id", Arc::new(Int64Array::from_iter_values(0..5000)) as ArrayRef),
@@ -34,7 +34,7 @@ fn claim_two_gibibytes(pages: &mut [u8]) {
     pages[..header.len()].copy_from_slice(&header);
 }
 
-fn fill_the_end(pages: &mut [u8]) {
+pub fn fill_the_end(pages: &mut [u8]) {
     pages.iter_mut().rev().take(40).for_each(|byte| *byte = 0xff);
 }
 

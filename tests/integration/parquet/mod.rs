@@ -1,5 +1,6 @@
 //! The GPU reads Parquet files as DataFusion does.
 
+mod cache;
 mod damage;
 mod encodings;
 mod scans;

@@ -17,7 +17,7 @@ async fn copy(pair: &Pair, select: &str, path: &Path, options: &str) {
 }
 
 /// Makes `t` one file of the rows of `select`.
-async fn table(pair: &Pair, select: &str, options: &str) -> TempDir {
+pub async fn table(pair: &Pair, select: &str, options: &str) -> TempDir {
     let dir = tempfile::tempdir().unwrap();
     let path = dir.path().join("t.parquet");
     copy(pair, select, &path, options).await;

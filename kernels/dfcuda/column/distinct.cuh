@@ -1,0 +1,50 @@
+// Finds the distinct strings of one chunk.
+#pragma once
+
+#include "dfcuda/atomic.cuh"
+#include "dfcuda/column/pack.cuh"
+
+namespace dfcuda {
+
+DFCUDA_FN bool is_same_text(Text a, Text b) {
+  bool is_same = a.length == b.length;
+  for (u64 i = 0; is_same && a.bytes != b.bytes && i < a.length; ++i)
+    is_same = a.bytes[i] == b.bytes[i];
+  return is_same;
+}
+
+// Any slot, once there are too many strings.
+DFCUDA_FN u32 find_slot(const SliceArgs& args, const ColumnSlice& slice, u32 row, Text text) {
+  const DistinctStrings& table = args.distinct;
+  for (u32 slot = u32(fingerprint(text)) % u32(table.slot_count);;) {
+    u32 other = load_relaxed(&table.slots[slot]);
+    if (other == NO_ROW && load_relaxed(table.count) > table.limit)
+      return slot;
+    if (other == NO_ROW)
+      other = swap_word(&table.slots[slot], NO_ROW, row);
+    if (other == NO_ROW) {
+      if (const u32 found = fetch_add(table.count, 1u); found < table.limit)
+        table.rows[found] = row, table.slots_in_use[found] = slot;
+      return slot;
+    }
+    if (is_same_text(text, text_at(args, slice, other).value) ||
+        load_relaxed(table.count) > table.limit)
+      return slot;
+    slot = slot + 1 == table.slot_count ? 0 : slot + 1;
+  }
+}
+
+// Packs each row's slot as its value. The table has more slots than its limit.
+DFCUDA_KERNEL(find_distinct, SliceArgs) {
+  for_each_slice(args, [&](const ColumnSlice& slice, u64) {
+    for (u32 row = thread_rank(); row < slice.rows; row += block_size()) {
+      const Nullable<Text> text = slice_text(args, slice, row);
+      const u32 slot = text.valid ? find_slot(args, slice, source_row(slice, row), text.value) : 0;
+      if (!text.valid)
+        mark_null(args, slice.first_row + row);
+      write_narrow(args, slice.first_row + row, slot);
+    }
+  });
+}
+
+} // namespace dfcuda
