@@ -86,7 +86,9 @@ fn on_device(
     else {
         return Ok(None);
     };
-    let mut builder = BatchBuilder::new(gpu, rows, 1, &[], &[], file.clone())?;
+    // Pages are uploaded in place or staged.
+    let pinned = if rows % 2 == 0 { file.clone() } else { Bytes::new() };
+    let mut builder = BatchBuilder::new(gpu, rows, 1, &[], &[], pinned)?;
     builder.add_column(0, &[(&pages, std::slice::from_ref(&(0..rows)))])?;
     let memory = builder.finish()?.decode(&Stream::new(gpu)?)?.memory;
     let bytes = memory.read::<u8>(memory.len())?;

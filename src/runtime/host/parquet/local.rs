@@ -65,3 +65,29 @@ impl LocalFiles {
         Some(Bytes::from_owner(staging))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use arrow::datatypes::Schema;
+    use datafusion::datasource::physical_plan::parquet::CachedParquetFileReaderFactory;
+    use datafusion::datasource::physical_plan::{FileScanConfigBuilder, ParquetSource};
+    use datafusion::object_store::memory::InMemory;
+
+    use super::*;
+
+    #[test]
+    fn only_a_factory_of_the_sessions_own_local_store_is_bypassed() {
+        let (task, url) = (TaskContext::default(), ObjectStoreUrl::local_filesystem());
+        let runtime = task.runtime_env();
+        let is_bypassed = |store| {
+            let cache = runtime.cache_manager.get_file_metadata_cache();
+            let factory = Arc::new(CachedParquetFileReaderFactory::new(store, cache));
+            let source = ParquetSource::new(Arc::new(Schema::empty()));
+            let source = Arc::new(source.with_parquet_file_reader_factory(factory));
+            let scan = ParquetScan::new(&FileScanConfigBuilder::new(url.clone(), source).build());
+            LocalFiles::of(&scan.unwrap(), &task).is_some()
+        };
+        assert!(is_bypassed(runtime.object_store(&url).unwrap()));
+        assert!(!is_bypassed(Arc::new(InMemory::new())));
+    }
+}
