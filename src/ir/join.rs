@@ -22,7 +22,7 @@ pub struct Join {
     pub has_cpu_filter: bool,
     /// If not, it keeps its sides and its place among other joins.
     pub may_reorder: bool,
-    pub bounds: Option<KeyBounds>,
+    pub bounds: Vec<KeyBounds>,
 }
 
 /// Asks for the least and greatest value of some build keys, for a dynamic filter on the host.

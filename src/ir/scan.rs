@@ -17,6 +17,8 @@ pub struct Scan {
     /// `None` also if the scan must not run sooner or later than DataFusion would run it.
     pub rows: Option<usize>,
     pub statistics: Option<Vec<Statistics>>,
+    /// Without those, a guess at the distinct values of some columns. No result may depend on it.
+    pub distinct: Vec<Option<usize>>,
     /// Whether its rows reach the host in their order, unless a later node gives that up.
     pub keeps_order: bool,
 }
@@ -26,7 +28,15 @@ impl Scan {
     pub fn host(name: String, input: usize, types: &[Type], rows: Option<usize>) -> Self {
         let columns = (0..).zip(types).map(|(at, &ty)| Expr::leaf(ty, Op::Uploaded(at))).collect();
         let source = Source::Host(input);
-        Self { name, source, columns, rows, statistics: None, keeps_order: true }
+        Self {
+            name,
+            source,
+            columns,
+            rows,
+            statistics: None,
+            distinct: Vec::new(),
+            keeps_order: true,
+        }
     }
 
     /// Of the first `rows` rows of a cached table's columns.
@@ -42,6 +52,7 @@ impl Scan {
             columns: columns.iter().map(|column| fetch(column, source_row(rows))).collect(),
             rows: Some(rows),
             statistics: Some(columns.iter().map(|column| column.statistics.clone()).collect()),
+            distinct: Vec::new(),
             keeps_order,
         }
     }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, Statistics};
 use datafusion::datasource::source::DataSource;
@@ -35,6 +36,21 @@ impl GpuParquetScanExec {
     pub(crate) fn table_rows(&self) -> Option<usize> {
         let is_plain = self.scan.projection.expr_iter().all(|expr| expr.is::<Column>());
         self.scan.config.statistics().num_rows.get_value().copied().filter(|_| is_plain)
+    }
+
+    /// For each column of integers or dates that are dense, as keys mostly are: the most distinct
+    /// values that its footers allow. A wide range says nothing, and footers may be wrong.
+    pub(crate) fn distinct_values(&self) -> Vec<Option<usize>> {
+        const MAX_VALUES_PER_ROW: usize = 8;
+        let statistics = self.scan.config.statistics();
+        let of_column = |expr: PhysicalExprRef| {
+            let known = statistics.column_statistics.get(expr.downcast_ref::<Column>()?.index())?;
+            let (min, max) = known.min_value.get_value().zip(known.max_value.get_value())?;
+            let is_discrete = min.data_type().is_integer() || min.data_type() == DataType::Date32;
+            let (spread, rows) = (max.distance(min)?, *statistics.num_rows.get_value()?);
+            (is_discrete && spread / MAX_VALUES_PER_ROW < rows).then(|| spread.min(rows - 1) + 1)
+        };
+        self.scan.projection.expr_iter().map(of_column).collect()
     }
 }
 

@@ -82,7 +82,7 @@ impl Region {
     }
 }
 
-/// All that planning knows of a host input, apart from its schema. `None` unless it is a plain scan
+/// All that a plan relies on of a host input, apart from its schema. `None` unless it is a plain scan
 /// of a table that knows its size: anything else may be endless, or fail on rows that DataFusion
 /// would not read.
 pub(super) fn table_rows(plan: &dyn ExecutionPlan) -> Option<usize> {

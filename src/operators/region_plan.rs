@@ -60,7 +60,7 @@ impl PlanBuilder {
             (Node::Scan(scan), _) => scan.name = self.unique(&scan.name),
             (Node::Join(join), Some(filter)) => {
                 let keys = filter.keys.iter().map(|key| key.position).collect();
-                join.bounds = Some(KeyBounds { keys, filter: self.dynamic_filters });
+                join.bounds.push(KeyBounds { keys, filter: self.dynamic_filters });
                 self.dynamic_filters += 1;
             }
             _ => {}
@@ -86,7 +86,9 @@ impl PlanBuilder {
         let types: Vec<_> = types.collect::<Option<_>>().expect("the planner checked the types");
         let name = self.unique(&scan_name(&schema));
         self.host_inputs += 1;
-        Scan::host(name, self.host_inputs - 1, &types, table_rows(plan))
+        let distinct = plan.downcast_ref().map(GpuParquetScanExec::distinct_values);
+        let scan = Scan::host(name, self.host_inputs - 1, &types, table_rows(plan));
+        Scan { distinct: distinct.unwrap_or_default(), ..scan }
     }
 
     /// `id` for the first scan with that name, then `id#2` and so on.

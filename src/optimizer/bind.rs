@@ -78,8 +78,10 @@ fn scan_columns(scan: &Scan, columns: &mut Columns) -> Vec<Expr> {
     let add = |(at, read): (usize, &Expr)| {
         let statistics = scan.statistics.as_ref().map(|all| &all[at]);
         let range = statistics.and_then(|known| known.range.as_ref()).map(Interval::from);
-        let distinct = statistics.map_or(DEFAULT_DISTINCT, |known| known.distinct as f64);
+        let counted = statistics.map(|known| known.distinct).or_else(|| *scan.distinct.get(at)?);
+        let distinct = counted.map_or(DEFAULT_DISTINCT, |distinct| distinct as f64);
         let column = columns.add(read.ty, range, distinct);
+        column.is_counted = counted.is_some();
         column.table_rows = scan.rows.map_or(distinct, |rows| rows as f64);
         if let Op::Cached(resident) = &read.op {
             column.resident = Some(resident.clone());

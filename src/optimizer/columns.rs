@@ -14,6 +14,8 @@ pub struct Column {
     /// A reference to it.
     pub expr: Expr,
     pub distinct: f64,
+    /// Whether `distinct` comes from statistics or from a file's footers.
+    pub is_counted: bool,
     /// The rows of its table, if it is scanned. For a computed column, its distinct values.
     pub table_rows: f64,
     /// What it is fetched from, if it is scanned from a cached table.
@@ -29,7 +31,13 @@ impl Columns {
         let range = range.or(Interval::of_type(ty));
         let (id, distinct) = (self.0.len(), distinct.max(1.0));
         let expr = Expr::known(ty, Op::Column(id), range, true);
-        self.0.push(Column { expr, distinct, table_rows: distinct, resident: None });
+        self.0.push(Column {
+            expr,
+            distinct,
+            is_counted: false,
+            table_rows: distinct,
+            resident: None,
+        });
         &mut self.0[id]
     }
 
@@ -59,6 +67,14 @@ impl Columns {
         let tables = key_ids(join).map(|(a, b)| self[a].table_rows.min(self[b].table_rows));
         let bound = domains.clone().chain(tables).fold(1.0, f64::max);
         domains.product::<f64>().min(bound)
+    }
+
+    /// The same, if all that is known of some key is its range, which may have gaps. `None` if not
+    /// even that is known.
+    pub fn guessed_key_domain(&self, join: &Join) -> Option<f64> {
+        let tables = key_ids(join).map(|(a, b)| self[a].table_rows.min(self[b].table_rows));
+        let is_counted = key_ids(join).all(|(a, b)| self[a].is_counted && self[b].is_counted);
+        is_counted.then(|| self.key_domain(join).min(tables.fold(1.0, f64::max)))
     }
 }
 

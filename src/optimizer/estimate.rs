@@ -7,6 +7,8 @@ use crate::ir::{Expr, Grouping, Join, JoinKind, Keep, Node, Scan};
 
 /// Each probe row tests a whole run of equal keys, even one that the build side's filter drops.
 const LONGEST_SEARCHED_RUN: usize = 256;
+/// Without statistics, a build side's largest table may be this many times that of the probe side.
+const MAX_BUILD_LOSS: f64 = 8.0;
 
 /// `size` and `scanned` are guesses. The rest is certain, and results depend on it.
 #[derive(Clone, Default)]
@@ -172,6 +174,11 @@ impl Estimate {
         self.unique.iter().any(|key| key.iter().all(|id| ids.contains(id)))
     }
 
+    /// Whether a join may build on it instead of on `other`. Its filters may turn out to drop nothing.
+    pub fn may_be_built_before(&self, other: &Self) -> bool {
+        !self.lacks_statistics || self.size.unfiltered <= MAX_BUILD_LOSS * other.size.unfiltered
+    }
+
     pub fn is_movable(&self) -> bool {
         !self.can_fail && !self.lacks_size
     }
@@ -179,10 +186,12 @@ impl Estimate {
 
 /// How many pairs of rows have equal keys and pass the join's filter.
 pub fn matching_pairs(join: &Join, build: &Estimate, probe: &Estimate, columns: &Columns) -> f64 {
-    let equal_keys = match build.lacks_statistics || probe.lacks_statistics {
-        true => build.size.join(probe.size).rows,
-        false => build.size.rows * probe.size.rows / columns.key_domain(join),
+    let domain = match build.lacks_statistics || probe.lacks_statistics {
+        true => columns.guessed_key_domain(join),
+        false => Some(columns.key_domain(join)),
     };
+    let pairs = build.size.rows * probe.size.rows;
+    let equal_keys = domain.map_or_else(|| build.size.join(probe.size).rows, |keys| pairs / keys);
     equal_keys * join.filter.as_ref().map_or(1.0, |filter| columns.selectivity(filter))
 }
 

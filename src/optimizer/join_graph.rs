@@ -7,7 +7,7 @@ use super::bound_plan::BoundPlan;
 use super::columns::{Columns, Id, Ids, ids_in, key_ids};
 use super::estimate::Estimate;
 use super::join_method::{CostModel, JoinMethod, JoinStrategy, SCAN};
-use crate::ir::{Expr, Join, Node};
+use crate::ir::{Expr, Join, KeyBounds, Node};
 
 /// The search takes time in 3 to this power. Beyond it, a subtree counts as one relation.
 const MAX_RELATIONS: usize = 9;
@@ -15,12 +15,16 @@ const MAX_RELATIONS: usize = 9;
 /// A bit for each relation.
 type Subset = usize;
 
-pub fn is_reorderable(plan: &BoundPlan) -> bool {
+/// A join on keys that nothing is known of could multiply rows in another place.
+pub fn is_reorderable(plan: &BoundPlan, columns: &Columns) -> bool {
     plan.estimate.is_movable()
-        && !plan.estimate.lacks_statistics
         && match &plan.node {
-            Node::Join(join) => join.is_inner() && join.may_move() && join.bounds.is_none(),
-            Node::Filter(_) => is_reorderable(&plan.inputs[0]),
+            Node::Join(join) => {
+                let is_known =
+                    !plan.estimate.lacks_statistics || columns.guessed_key_domain(join).is_some();
+                join.is_inner() && join.may_move() && is_known
+            }
+            Node::Filter(_) => is_reorderable(&plan.inputs[0], columns),
             _ => false,
         }
 }
@@ -29,6 +33,8 @@ pub fn is_reorderable(plan: &BoundPlan) -> bool {
 pub struct JoinGraph {
     classes: Vec<(Ids, Subset)>,
     predicates: Vec<(Expr, Ids, Subset)>,
+    /// Each dynamic filter, with the build and probe column of each of its keys.
+    dynamic_filters: Vec<(usize, Vec<(Id, Id)>)>,
     /// An operator's rows are counted where its relations meet.
     counted_operators: Vec<(usize, Subset)>,
 }
@@ -55,8 +61,9 @@ impl JoinGraph {
         let (mut relations, mut open) = (Vec::new(), vec![plan]);
         let (mut classes, mut predicates, mut counted_operators) =
             (Vec::new(), Vec::new(), Vec::new());
+        let mut dynamic_filters = Vec::new();
         while let Some(plan) = open.pop() {
-            if !is_reorderable(&plan) || relations.len() + open.len() + 2 > MAX_RELATIONS {
+            if !is_reorderable(&plan, columns) || relations.len() + open.len() + 2 > MAX_RELATIONS {
                 relations.push(plan);
                 continue;
             }
@@ -65,7 +72,11 @@ impl JoinGraph {
             );
             let predicate = match plan.node {
                 Node::Join(join) => {
-                    key_ids(&join).for_each(|keys| equate(&mut classes, keys));
+                    let keys = Vec::from_iter(key_ids(&join));
+                    keys.iter().for_each(|&keys| equate(&mut classes, keys));
+                    dynamic_filters.extend(join.bounds.iter().map(|bounds| {
+                        (bounds.filter, bounds.keys.iter().map(|&key| keys[key]).collect())
+                    }));
                     join.filter
                 }
                 Node::Filter(predicate) => Some(predicate),
@@ -97,6 +108,7 @@ impl JoinGraph {
         let graph = Self {
             classes: classes.iter().map(|class| (class.clone(), owners(class))).collect(),
             predicates: predicates.into_iter().map(placed).collect(),
+            dynamic_filters,
             counted_operators: counted_operators
                 .iter()
                 .map(|(operator, ids)| (*operator, owners(ids)))
@@ -146,6 +158,9 @@ impl JoinGraph {
         let parts = iter::successors(Some(subset), |&part| (part > 0).then(|| (part - 1) & subset));
         let splits = parts.filter_map(|part| {
             let (build, probe) = (best[part].as_ref()?, best[subset - part].as_ref()?);
+            if !build.estimate.may_be_built_before(&probe.estimate) {
+                return None;
+            }
             // A split that takes off a single relation always fits.
             let reserved = model.reserved + build.bytes + probe.bytes;
             let model = (reserved <= model.memory).then_some(CostModel { reserved, ..model })?;
@@ -179,12 +194,23 @@ impl JoinGraph {
             let other = *probe.ids.iter().find(|id| class.contains(id))?;
             Some((columns[own].expr.clone(), columns[other].expr.clone()))
         };
-        let keys = self.classes.iter().filter(|(_, subset)| crosses(*subset)).map(key);
+        let classes = self.classes.iter().filter(|(_, subset)| crosses(*subset));
+        let keys = classes.clone().map(key);
         let (build_keys, probe_keys): (Vec<_>, Vec<_>) = keys.collect::<Option<_>>()?;
         let is_due = |subset: Subset| crosses(subset) && subset & !(build_set | probe_set) == 0;
         let due = self.predicates.iter().filter(|(.., subset)| is_due(*subset));
         let filter = due.map(|(predicate, ..)| predicate.clone()).reduce(Expr::and);
-        let join = Join { build_keys, probe_keys, filter, may_reorder: true, ..Join::default() };
+        // A dynamic filter goes to the join where its columns meet, if that has them on their sides.
+        let position = |(own, other): &(Id, Id)| {
+            let meet = build.ids.contains(own) && probe.ids.contains(other);
+            classes.clone().position(|(class, _)| meet && class.contains(own))
+        };
+        let bounds = self.dynamic_filters.iter().filter_map(|&(filter, ref keys)| {
+            Some(KeyBounds { keys: keys.iter().map(position).collect::<Option<_>>()?, filter })
+        });
+        let bounds = bounds.collect();
+        let join =
+            Join { build_keys, probe_keys, filter, bounds, may_reorder: true, ..Join::default() };
         (!join.build_keys.is_empty()).then_some(join)
     }
 

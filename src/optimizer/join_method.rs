@@ -133,7 +133,7 @@ impl Sides<'_> {
         let mut methods = vec![(JoinMethod::Hash, 0)];
         // Only a hash table tells the host that it is empty, which spares the probe side its errors
         // and its uploads.
-        if !join.is_plain() || join.bounds.is_some() || probe.can_fail || probe.is_streamed {
+        if !join.is_plain() || !join.bounds.is_empty() || probe.can_fail || probe.is_streamed {
             return methods;
         }
         let has_one_key = build_keys.len() == 1 && join.filter.is_none();

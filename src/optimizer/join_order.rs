@@ -1,7 +1,7 @@
 //! Gives each join its place, its sides and its strategy.
 //!
-//! Connected inner joins of tables with statistics are ordered together, as a [`JoinGraph`]. Any
-//! other join stays where it is, and may only swap its sides.
+//! Connected inner joins are ordered together, as a [`JoinGraph`], if statistics or footers describe
+//! their keys. Any other join stays where it is, and may only swap its sides.
 
 use std::mem;
 
@@ -15,14 +15,12 @@ use crate::ir::{INDEX_BYTES, Join, JoinKind, Node};
 
 /// Without statistics the estimates are rough, so DataFusion's sides stand unless they are far off.
 const SWAP_MARGIN: f64 = 2.0;
-/// The new build side may be this many times larger, if its filters turn out to drop nothing.
-const MAX_SWAP_LOSS: f64 = 8.0;
 const STRING_BYTES: usize = 32;
 
 /// `needed` has all the columns that anything above `plan` reads.
 pub fn order_joins(mut plan: BoundPlan, needed: &Ids, model: &mut CostModel) -> BoundPlan {
     let counted_operators = mem::take(&mut plan.counted_operators);
-    let mut best = if is_reorderable(&plan) {
+    let mut best = if is_reorderable(&plan, model.columns) {
         let (graph, relations) = JoinGraph::extract(plan, model.columns);
         let below = graph.readers().flat_map(|(ids, _)| ids).chain(needed).copied().collect();
         let relations = relations.into_iter().map(|relation| order_joins(relation, &below, model));
@@ -63,7 +61,7 @@ fn is_better_swapped(
         let bytes = |side| hash_table_bytes(side, needed, model.columns);
         return build.size.rows > SWAP_MARGIN * probe.size.rows
             && bytes(build) > bytes(probe)
-            && probe.size.unfiltered <= MAX_SWAP_LOSS * build.size.unfiltered;
+            && probe.may_be_built_before(build);
     }
     let cost = |join: &Join, build, probe: &Estimate| {
         model.choose(join, build, probe, |id| needed.contains(&id)).cost + SCAN * probe.scanned
@@ -88,5 +86,6 @@ fn swapped(join: &Join) -> Join {
     };
     let join = join.clone();
     // Its bounds would prune what is now the build side, which has been read by then.
-    Join { kind, build_keys: join.probe_keys, probe_keys: join.build_keys, bounds: None, ..join }
+    let bounds = Vec::new();
+    Join { kind, build_keys: join.probe_keys, probe_keys: join.build_keys, bounds, ..join }
 }

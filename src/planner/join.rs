@@ -59,7 +59,7 @@ pub fn translate(
         has_cpu_filter: host_filter.is_some(),
         // A limit may leave most of the probe side unread.
         may_reorder: may_reorder && exec.fetch().is_none(),
-        bounds: None,
+        bounds: Vec::new(),
     };
 
     // The columns that the CPU computed go no further. A host filter applies the projection itself.

@@ -135,7 +135,7 @@ impl Lowering<'_> {
 
         let required = build.required_stage(&join);
         self.builder.open_joins.push(required);
-        if let Some(bounds) = &join.bounds {
+        for bounds in &join.bounds {
             report_bounds(&build, bounds, self.builder);
         }
         let mut probe = self.lower(probe, below);

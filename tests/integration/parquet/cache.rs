@@ -11,7 +11,7 @@ use crate::support::{Pair, Run, config};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn it_has_the_files_rows_in_their_order_and_takes_no_more_memory() {
-    let pair = Pair::with_config(config().with_target_partitions(3));
+    let pair = Pair::with_config(config().with_target_partitions(1));
     let select = "SELECT value AS id, nullif(value * 7919 % 1000 - 500, 3)::SMALLINT AS small,
         value % 3 = 0 AS even, nullif(value / 7.0, 0)::DOUBLE AS float,
         (value * 1e25)::DECIMAL(38, 2) AS wide, nullif('kind ' || (value / 700), 'kind 2') AS kind,

@@ -3,6 +3,7 @@
 mod cache;
 mod damage;
 mod encodings;
+mod joins;
 mod scans;
 
 use std::fs::File;

@@ -1,7 +1,9 @@
 //! What DataFusion's scan promises: pruning, schemas that differ, partition values and order.
 
 use std::path::Path;
+use std::sync::Arc;
 
+use datafusion::object_store::memory::InMemory;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::MetricValue;
 use datafusion_cuda::GpuOptions;
@@ -11,7 +13,7 @@ use super::{ALL_OF_T, assert_decoded_on_gpu, decoded, register};
 use crate::promises::run_all;
 use crate::support::{Pair, Run, config, many_rows, metric, open};
 
-async fn copy(pair: &Pair, select: &str, path: &Path, options: &str) {
+pub async fn copy(pair: &Pair, select: &str, path: &Path, options: &str) {
     let options = format!("OPTIONS (compression snappy {options})");
     run_all(&pair.stock, &format!("COPY ({select}) TO '{}' {options}", path.display())).await;
 }
@@ -25,7 +27,7 @@ pub async fn table(pair: &Pair, select: &str, options: &str) -> TempDir {
     dir
 }
 
-async fn set(pair: &Pair, setting: &str) {
+pub async fn set(pair: &Pair, setting: &str) {
     for ctx in [&pair.stock, &pair.gpu] {
         run_all(ctx, setting).await;
     }
@@ -151,27 +153,6 @@ async fn a_file_that_is_split_among_partitions_is_read_once() {
 }
 
 #[tokio::test]
-async fn a_join_builds_on_the_side_that_the_footers_show_to_be_smaller() {
-    let pair = Pair::new();
-    let select =
-        "SELECT value AS id, 'a' || (value % 9) AS a, 'b' || (value % 7) AS b FROM range(9000)";
-    let dir = table(&pair, select, "").await;
-    let path = dir.path().join("few.parquet");
-    copy(&pair, "SELECT value * 6 AS key FROM range(1500)", &path, "").await;
-    set(
-        &pair,
-        &format!("CREATE EXTERNAL TABLE few STORED AS PARQUET LOCATION '{}'", path.display()),
-    )
-    .await;
-    // DataFusion expects a fifth of `t` to pass, and builds on `few`.
-    let run =
-        pair.check("SELECT id FROM few JOIN t ON key = id WHERE a LIKE '%3' AND b LIKE '%4'").await;
-    assert_decoded_on_gpu(&run);
-    let plan = run.explained();
-    assert!(plan.contains("on=[(key@0, id@0)]") && plan.contains("hash(id, key)"), "{plan}");
-}
-
-#[tokio::test]
 async fn what_the_gpu_would_not_honour_leaves_the_scan_to_datafusion() {
     let sum = "SELECT k, sum(id) FROM t WHERE id % 3 = 1 GROUP BY k";
     for (setting, sql) in [
@@ -218,4 +199,16 @@ async fn pages_too_large_for_the_budget_are_decoded_by_the_cpu_a_few_rows_at_a_t
             pair.check("SELECT id % 3, count(*) FILTER (WHERE s > 'y') FROM t GROUP BY 1").await;
         assert_eq!((decoded(&run), metric(run.plan.as_ref(), "bytes_overflowed")), ([1, 1], 0));
     }
+}
+
+#[tokio::test]
+async fn another_object_store_is_read_through_its_reader() {
+    let (pair, store) = (Pair::new(), Arc::new(InMemory::new()));
+    for ctx in [&pair.stock, &pair.gpu] {
+        ctx.register_object_store(&"memory://files".parse().unwrap(), store.clone());
+    }
+    let path = Path::new("memory://files/t.parquet");
+    copy(&pair, "SELECT value AS id, 'k' || (value % 11) AS k FROM range(900)", path, "").await;
+    register(&pair, path).await;
+    assert_decoded_on_gpu(&pair.check(ALL_OF_T).await);
 }
