@@ -15,7 +15,7 @@ use datafusion::parquet::schema::types::ColumnDescPtr;
 use super::args;
 use super::format::Format;
 use super::page::{Page, PageKind};
-use super::upload::{Codec, Section};
+use super::section::{Codec, Section};
 use crate::error::{Error, Result};
 
 /// Some writers leave a column chunk's size out of the footer. A page may still claim this many

@@ -12,6 +12,7 @@ mod column_chunk;
 mod decode;
 mod format;
 mod page;
+mod section;
 #[cfg(test)]
 mod tests;
 mod thrift;

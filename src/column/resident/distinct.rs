@@ -6,6 +6,7 @@ use arrow::array::{ArrayRef, LargeBinaryArray};
 
 use super::column::{Encoding, ResidentColumn, Statistics};
 use super::dictionary::{DictionaryBuilder, MAX_ENTRIES};
+use super::pack;
 use super::slices::{Piece, Rows, Slices};
 use crate::column::args::{DistinctStrings, SliceArgs};
 use crate::column::types::Type;
@@ -44,14 +45,14 @@ pub fn encode(
     }
 
     let strings = slices_of(Rows::Selected(Arc::clone(chunk), column, rows, count));
-    let Some(codes) = dictionary.encode(&[download(&strings.pack_strings(&[])?)?]) else {
+    let Some(codes) = dictionary.encode(&[download(&pack::strings(strings, &[])?)?]) else {
         return Ok(None);
     };
     let mut slot_codes = vec![0; 2 * limit];
     for (slot, &code) in slots.read::<u32>(count)?.into_iter().zip(codes.values()) {
         slot_codes[slot as usize] = code;
     }
-    slices_of(Rows::Packed(row_slots)).pack_codes(&slot_codes).map(Some)
+    pack::codes(slices_of(Rows::Packed(row_slots)), &slot_codes).map(Some)
 }
 
 /// Each row's slot in the table.

@@ -68,8 +68,8 @@ impl ColumnLoader {
         let slices = Slices::new(&self.stream, vec![whole]);
         let packed = match self.ty {
             Type::Text => distinct::encode(&self.stream, (chunk, index), &self.dictionary)?
-                .map_or_else(|| slices.pack_strings(&[]), Ok)?,
-            ty => slices.pack_numbers(ty)?,
+                .map_or_else(|| pack::strings(slices, &[]), Ok)?,
+            ty => pack::numbers(slices, ty)?,
         };
         let has_codes = packed.ty != self.ty;
         self.pieces.lock().insert(position, Piece { rows: Rows::Packed(packed), has_codes });
@@ -86,8 +86,8 @@ impl ColumnLoader {
             Type::Text if is_complete && !entries.is_empty() => {
                 dictionary(stream, slices, entries)?
             }
-            Type::Text => statistics::analyze(stream, slices.pack_strings(&entries)?)?,
-            _ => statistics::analyze(stream, slices.pack_numbers(ty)?)?,
+            Type::Text => statistics::analyze(stream, pack::strings(slices, &entries)?)?,
+            _ => statistics::analyze(stream, pack::numbers(slices, ty)?)?,
         };
         stream.synchronize()?;
         Ok(column)
@@ -104,7 +104,7 @@ fn dictionary(stream: &Stream, slices: Slices, entries: Vec<Box<[u8]>>) -> Resul
         new_codes[old_code] = code;
     }
 
-    let mut codes = statistics::analyze(stream, slices.pack_codes(&new_codes)?)?;
+    let mut codes = statistics::analyze(stream, pack::codes(slices, &new_codes)?)?;
     let (rows, nulls, distinct) = (codes.rows, codes.statistics.nulls, entries.len());
     // Each entry is some row's value.
     let is_unique = distinct == rows;

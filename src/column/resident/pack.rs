@@ -13,93 +13,93 @@ use crate::column::types::Type;
 use crate::device::{Buffer, Stream};
 use crate::error::Result;
 
-impl Slices {
-    /// `ty` is the type of the pieces.
-    pub fn pack_numbers(self, ty: Type) -> Result<ResidentColumn> {
-        let args = args_for(ty);
-        // SAFETY: `args` describes the pieces' type.
-        let extents = unsafe { self.measure("measure_numbers", args) }?;
-        let range = (!matches!(ty, Type::F32 | Type::F64)).then(|| range_of(&extents));
-        // SAFETY: as above, and no codes are replaced.
-        unsafe { self.write_numbers(ty, statistics(range, &extents), args) }
+/// `ty` is the type of the pieces.
+pub fn numbers(slices: Slices, ty: Type) -> Result<ResidentColumn> {
+    let args = args_for(ty);
+    // SAFETY: `args` describes the pieces' type.
+    let extents = unsafe { slices.measure("measure_numbers", args) }?;
+    let range = (!matches!(ty, Type::F32 | Type::F64)).then(|| range_of(&extents));
+    // SAFETY: as above, and no codes are replaced.
+    unsafe { write_numbers(slices, ty, statistics(range, &extents), args) }
+}
+
+/// All pieces hold codes, and `codes` has the new code for each of those.
+pub fn codes(slices: Slices, codes: &[u32]) -> Result<ResidentColumn> {
+    let new_codes = Buffer::from_slice(&slices.stream, codes)?;
+    let args = SliceArgs { new_codes: new_codes.address(), ..args_for(Type::U32) };
+    let range = 0..=codes.iter().max().map_or(0, |&code| code.into());
+    // SAFETY: the pieces hold `U32` codes, which index `new_codes`.
+    unsafe {
+        let extents = slices.measure("measure_numbers", args)?;
+        write_numbers(slices, Type::U32, statistics(Some(range), &extents), args)
+    }
+}
+
+/// # Safety
+/// `args` says how to read the pieces.
+unsafe fn write_numbers(
+    slices: Slices,
+    ty: Type,
+    statistics: Statistics,
+    args: SliceArgs,
+) -> Result<ResidentColumn> {
+    let narrowed = statistics.range.as_ref().and_then(|range| {
+        let spread = range.end().abs_diff(*range.start());
+        let width = [1, 2, 4, 8].into_iter().find(|width| spread >> (8 * width) == 0)?;
+        Some((width, *range.start()))
+    });
+    let (width, min) = narrowed.unwrap_or((ty.bytes(), 0));
+    let (values, nulls) = (
+        Buffer::new(&slices.stream, slices.rows * width)?,
+        slices.null_bits(statistics.nulls > 0)?,
+    );
+    let args = SliceArgs {
+        min_low: min as u64,
+        min_high: (min >> 64) as u64,
+        width: width as u64,
+        values: values.address(),
+        nulls: nulls.address(),
+        ..args
+    };
+    // SAFETY: the caller's promise, and the outputs can hold every row.
+    unsafe { slices.launch("pack_numbers", args) }?;
+    let encoding = match narrowed {
+        Some(_) => Encoding::FrameOfReference { width, offsets: values, nulls },
+        None => Encoding::Uncompressed { values, nulls },
+    };
+    Ok(column(&slices, ty, encoding, statistics))
+}
+
+/// `entries` is the dictionary of the pieces that hold codes.
+pub fn strings(mut slices: Slices, entries: &[Box<[u8]>]) -> Result<ResidentColumn> {
+    let entries = distinct_strings(&slices.stream, entries)?;
+    let args = SliceArgs { entries: entries.reader().1, ..SliceArgs::default() };
+    // SAFETY: each piece holds strings or codes into `entries`, and says which.
+    let extents = unsafe { slices.measure("measure_strings", args) }?;
+    let (mut total, statistics) = (0, statistics(None, &extents));
+    for (slice, extent) in slices.slices.iter_mut().zip(extents) {
+        slice.first_byte = total;
+        total += extent.bytes;
     }
 
-    /// All pieces hold codes, and `codes` has the new code for each of those.
-    pub fn pack_codes(self, codes: &[u32]) -> Result<ResidentColumn> {
-        let new_codes = Buffer::from_slice(&self.stream, codes)?;
-        let args = SliceArgs { new_codes: new_codes.address(), ..args_for(Type::U32) };
-        let range = 0..=codes.iter().max().map_or(0, |&code| code.into());
-        // SAFETY: the pieces hold `U32` codes, which index `new_codes`.
-        unsafe {
-            let extents = self.measure("measure_numbers", args)?;
-            self.write_numbers(Type::U32, statistics(Some(range), &extents), args)
-        }
-    }
+    let width = if u32::try_from(total).is_ok() { 4 } else { 8 };
+    let bounds = Buffer::filled(&slices.stream, (slices.rows + 1) * width, 0)?;
+    let (bytes, nulls) =
+        (Buffer::new(&slices.stream, total as usize)?, slices.null_bits(statistics.nulls > 0)?);
+    let args = SliceArgs {
+        width: width as u64,
+        values: bounds.address(),
+        bytes: bytes.address(),
+        nulls: nulls.address(),
+        ..args
+    };
+    // SAFETY: as above, and the outputs have the sizes that measuring gave.
+    unsafe { slices.launch("pack_strings", args) }?;
+    Ok(column(&slices, Type::Text, Encoding::Text { width, bounds, bytes, nulls }, statistics))
+}
 
-    /// # Safety
-    /// `args` says how to read the pieces.
-    unsafe fn write_numbers(
-        self,
-        ty: Type,
-        statistics: Statistics,
-        args: SliceArgs,
-    ) -> Result<ResidentColumn> {
-        let narrowed = statistics.range.as_ref().and_then(|range| {
-            let spread = range.end().abs_diff(*range.start());
-            let width = [1, 2, 4, 8].into_iter().find(|width| spread >> (8 * width) == 0)?;
-            Some((width, *range.start()))
-        });
-        let (width, min) = narrowed.unwrap_or((ty.bytes(), 0));
-        let (values, nulls) =
-            (Buffer::new(&self.stream, self.rows * width)?, self.null_bits(statistics.nulls > 0)?);
-        let args = SliceArgs {
-            min_low: min as u64,
-            min_high: (min >> 64) as u64,
-            width: width as u64,
-            values: values.address(),
-            nulls: nulls.address(),
-            ..args
-        };
-        // SAFETY: the caller's promise, and the outputs can hold every row.
-        unsafe { self.launch("pack_numbers", args) }?;
-        let encoding = match narrowed {
-            Some(_) => Encoding::FrameOfReference { width, offsets: values, nulls },
-            None => Encoding::Uncompressed { values, nulls },
-        };
-        Ok(self.column(ty, encoding, statistics))
-    }
-
-    /// `entries` is the dictionary of the pieces that hold codes.
-    pub fn pack_strings(mut self, entries: &[Box<[u8]>]) -> Result<ResidentColumn> {
-        let entries = distinct_strings(&self.stream, entries)?;
-        let args = SliceArgs { entries: entries.reader().1, ..SliceArgs::default() };
-        // SAFETY: each piece holds strings or codes into `entries`, and says which.
-        let extents = unsafe { self.measure("measure_strings", args) }?;
-        let (mut total, statistics) = (0, statistics(None, &extents));
-        for (slice, extent) in self.slices.iter_mut().zip(extents) {
-            slice.first_byte = total;
-            total += extent.bytes;
-        }
-
-        let width = if u32::try_from(total).is_ok() { 4 } else { 8 };
-        let bounds = Buffer::filled(&self.stream, (self.rows + 1) * width, 0)?;
-        let (bytes, nulls) =
-            (Buffer::new(&self.stream, total as usize)?, self.null_bits(statistics.nulls > 0)?);
-        let args = SliceArgs {
-            width: width as u64,
-            values: bounds.address(),
-            bytes: bytes.address(),
-            nulls: nulls.address(),
-            ..args
-        };
-        // SAFETY: as above, and the outputs have the sizes that measuring gave.
-        unsafe { self.launch("pack_strings", args) }?;
-        Ok(self.column(Type::Text, Encoding::Text { width, bounds, bytes, nulls }, statistics))
-    }
-
-    fn column(&self, ty: Type, encoding: Encoding, statistics: Statistics) -> ResidentColumn {
-        ResidentColumn { ty, rows: self.rows, encoding, statistics }
-    }
+fn column(slices: &Slices, ty: Type, encoding: Encoding, statistics: Statistics) -> ResidentColumn {
+    ResidentColumn { ty, rows: slices.rows, encoding, statistics }
 }
 
 fn statistics(range: Option<RangeInclusive<i128>>, extents: &[SliceExtent]) -> Statistics {
