@@ -27,7 +27,8 @@ const MIN_LIMIT: usize = 1 << 30;
 
 pub struct PinnedPool {
     backend: Arc<dyn Backend>,
-    /// The smallest first.
+    /// The smallest first. Of one size the latest is last, and is taken first: a core may still have it
+    /// in its cache.
     idle: Mutex<Vec<Pinned>>,
     /// In use or idle.
     pinned_bytes: Arc<AtomicUsize>,
@@ -88,7 +89,8 @@ impl PinnedPool {
     /// The smallest whose size is in the range.
     fn take_idle(&self, sizes: RangeInclusive<usize>) -> Option<Pinned> {
         let mut idle = self.idle.lock();
-        let at = idle.iter().position(|idle| sizes.contains(&idle.len))?;
+        let len = idle.iter().map(|idle| idle.len).find(|len| sizes.contains(len))?;
+        let at = idle.partition_point(|idle| idle.len <= len) - 1;
         Some(idle.remove(at))
     }
 
@@ -114,7 +116,7 @@ impl PinnedPool {
             && pinned.len <= MAX_POOLED_BYTES
         {
             let mut idle = self.idle.lock();
-            let at = idle.partition_point(|other| other.len < pinned.len);
+            let at = idle.partition_point(|other| other.len <= pinned.len);
             idle.insert(at, pinned);
         }
     }
@@ -204,6 +206,16 @@ mod tests {
             buffers.into_iter().for_each(|buffer| pool.release(buffer));
             assert_eq!(pool.pinned_bytes.load(Relaxed), (1 + 4 + 32) * MIB);
         }
+    }
+
+    #[test]
+    fn the_buffer_that_was_released_last_is_taken_first() {
+        let pool = pool();
+        let mut buffers = [(); 3].map(|()| pool.acquire_any().unwrap());
+        let addresses = buffers.each_mut().map(|buffer| buffer.bytes().as_ptr());
+        buffers.into_iter().for_each(|buffer| pool.release(buffer));
+        let mut again = [pool.acquire_any().unwrap(), pool.acquire(INITIAL_BYTES).unwrap()];
+        assert_eq!(again.each_mut().map(|it| it.bytes().as_ptr()), [addresses[2], addresses[1]]);
     }
 
     #[test]
