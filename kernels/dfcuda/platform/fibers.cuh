@@ -53,7 +53,22 @@ inline u64 draw(u64 bound) {
 }
 
 inline void make_ready(Thread* thread) { grid->ready[grid->ready_count++] = thread; }
-inline void park() { swapcontext(&grid->running->context, &grid->scheduler); }
+
+inline ucontext_t* choose_next() {
+  if (grid->ready_count == 0)
+    return &grid->scheduler;
+  Thread*& chosen = grid->ready[draw(grid->ready_count)];
+  grid->running = chosen;
+  chosen = grid->ready[--grid->ready_count];
+  return &grid->running->context;
+}
+
+// Each switch makes a system call, so it goes straight to the next thread.
+inline void park() {
+  ucontext_t *own = &grid->running->context, *next = choose_next();
+  if (next != own)
+    swapcontext(own, next);
+}
 
 inline void yield() {
   make_ready(grid->running);
@@ -107,14 +122,12 @@ inline u32 run_wave(u64 first_block, u64 blocks, Thread* threads, u8* stacks) {
     thread.context.uc_stack.ss_size = STACK_BYTES;
     thread.context.uc_link = &grid->scheduler;
     makecontext(&thread.context, run_thread, 0);
+    // Or else AddressSanitizer would clear the stack's whole shadow at each switch.
+    thread.context.uc_stack = {};
     make_ready(&thread);
   }
-  for (grid->returned = 0; grid->ready_count > 0;) {
-    Thread*& chosen = grid->ready[draw(grid->ready_count)];
-    grid->running = chosen;
-    chosen = grid->ready[--grid->ready_count];
-    swapcontext(&grid->scheduler, &grid->running->context);
-  }
+  for (grid->returned = 0; grid->ready_count > 0;)
+    swapcontext(&grid->scheduler, choose_next());
   for (u64 i = 0; i < blocks * SHARED_GUARD_BYTES; ++i)
     if (shared_memory(i / SHARED_GUARD_BYTES)[shared_bytes + i % SHARED_GUARD_BYTES] != POISON)
       return LAUNCH_OVERRAN_SHARED_MEMORY;
@@ -125,7 +138,8 @@ inline u32 run_wave(u64 first_block, u64 blocks, Thread* threads, u8* stacks) {
 template <class T> T* allocate(u64 count) { return static_cast<T*>(malloc(count * sizeof(T))); }
 
 inline u32 run(const EmulatedLaunch& launch, void (*kernel)(const EmulatedLaunch&)) {
-  const u64 count = WAVE_BLOCKS * launch.block_threads;
+  const u64 wave = launch.blocks < WAVE_BLOCKS ? launch.blocks : WAVE_BLOCKS;
+  const u64 count = wave * launch.block_threads;
   Grid state{launch, kernel, launch.seed};
   grid = &state;
   state.shared = allocate<u8>(WAVE_BLOCKS * (launch.shared_bytes + 2 * SHARED_GUARD_BYTES));
