@@ -45,7 +45,7 @@ impl ExecutionContext {
     /// The next chunk of an input, or `None` at its end.
     ///
     /// While a long input is read, the next one starts, and uses the cores that are idle. After a
-    /// short input it does not start early, since a few keys may prune most of it. Nor does it if
+    /// short input it does not start early if a few keys may prune most of it. Nor does it if
     /// its chunks would wait in pinned memory, which spilling needs.
     pub fn next_chunk(&mut self, input: usize) -> Result<Option<PrefetchedChunk>> {
         let mut later = self.reading_order.iter().skip_while(|&&other| other != input).skip(1);
@@ -62,7 +62,7 @@ impl ExecutionContext {
         let is_long = current.is_long(&self.gpu);
         let start_next = async {
             if let Some(next) = next
-                && is_long.await
+                && (!next.may_be_pruned() || is_long.await)
             {
                 next.start(&self.gpu, &self.task);
             }

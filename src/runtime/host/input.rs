@@ -48,6 +48,12 @@ impl Input {
         }
     }
 
+    /// Whether the keys of an earlier input may spare it some of its work.
+    pub fn may_be_pruned(&self) -> bool {
+        let InputPlan::Parquet(scan) = &self.plan else { return true };
+        scan.has_dynamic_filter()
+    }
+
     /// Whether it has no more work to give the CPU, though its chunks may still wait to be read.
     pub fn has_ended(&self) -> bool {
         self.reader.as_ref().is_some_and(|reader| match reader {

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::datasource::physical_plan::{
     FileScanConfig, FileScanConfigBuilder, FileSource, ParquetFileReaderFactory, ParquetSource,
 };
 use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
 use datafusion::physical_expr::projection::ProjectionExprs;
 
 /// Its predicate only prunes, and it has no limit.
@@ -28,6 +30,11 @@ impl ParquetScan {
         let projection = source.projection()?.clone();
         let schema = config.projected_schema().ok()?;
         Some(Self { config: config.clone(), source, projection, schema })
+    }
+
+    pub fn has_dynamic_filter(&self) -> bool {
+        let is_dynamic = |part: &PhysicalExprRef| Ok(part.is::<DynamicFilterPhysicalExpr>());
+        self.source.filter().is_some_and(|filter| filter.exists(is_dynamic).unwrap_or(true))
     }
 
     /// A source of the same table. DataFusion can only narrow a source's projection, not replace it.
