@@ -84,6 +84,7 @@ impl BatchBuilder {
         let mut encoded =
             Encoded { values: values - IN_CHUNK, width: format.width as u64, ..Encoded::default() };
         let mut column = PageRows { values, format: format.args(), ..PageRows::default() };
+        column.encoded = self.allocate(IN_CHUNK, self.rows * format.encoded_bytes);
         if parts.iter().any(|(chunk, _)| chunk.is_optional()) {
             encoded.validity = self.bitmaps.end as u64;
             self.bitmaps.end += bitmap_bytes(self.rows);
@@ -118,7 +119,8 @@ impl BatchBuilder {
             if !chunk.format.is_stored_as_decoded() || (page.data_bytes as usize) < bytes {
                 column.dictionary = self.allocate(0, bytes);
                 let values = column.dictionary;
-                self.dictionaries.push(PageRows { values, take: page.rows, ..page });
+                let encoded = self.allocate(IN_CHUNK, dictionary.rows * chunk.format.encoded_bytes);
+                self.dictionaries.push(PageRows { values, encoded, take: page.rows, ..page });
             }
         }
         // Ranges may share a page.
@@ -136,6 +138,7 @@ impl BatchBuilder {
                 let (take, first_row) = ((page.rows - skip).min(rows.end - row), column.first_row);
                 self.pages.push(PageRows {
                     values: column.values + first_row * chunk.format.width as u64,
+                    encoded: column.encoded + first_row * chunk.format.encoded_bytes as u64,
                     valid_rows: column.valid_rows + first_row * size_of::<u32>() as u64,
                     first_row,
                     skip: skip as u32,

@@ -134,7 +134,9 @@ impl ColumnChunk {
     /// Of the device: as it is uploaded, decompressed, and expanded from that.
     fn page_bytes(&self, page: &Page) -> usize {
         let expanded = match (page.kind, page.encoding) {
-            (PageKind::Dictionary, _) => page.rows * self.format.width,
+            (PageKind::Dictionary, _) => {
+                page.rows * (self.format.width + self.format.encoded_bytes)
+            }
             (_, args::ENCODING_DELTA_BYTE_ARRAY) => (page.rows as f64 * self.string_bytes) as usize,
             _ => 0,
         };

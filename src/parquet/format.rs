@@ -1,6 +1,6 @@
 //! Which columns the device decodes, and into what.
 
-use arrow::datatypes::{DataType, TimeUnit};
+use arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
 use datafusion::parquet::basic::{ConvertedType, Type as Physical};
 use datafusion::parquet::schema::types::ColumnDescriptor;
 
@@ -18,11 +18,15 @@ pub struct Format {
     pub(super) width: usize,
     /// The nanoseconds in a unit of an `INT96` timestamp.
     unit: u32,
+    /// Of a value in Arrow's row format, for a type that the device holds in that.
+    pub(super) encoded_bytes: usize,
 }
 
 /// Whether some file could hold a column of this type that the device decodes.
 pub fn is_decodable(data_type: &DataType) -> bool {
-    Type::of_physical(without_dictionary(data_type)).is_some()
+    use DataType::*;
+    matches!(data_type, Float16 | Decimal256(..) | FixedSizeBinary(_) | Interval(_))
+        || Type::of_physical(without_dictionary(data_type)).is_some()
 }
 
 /// Arrow's reader fails if a dictionary's keys are too few for its values.
@@ -40,8 +44,12 @@ impl Format {
         if column.max_rep_level() > 0 || column.max_def_level() > 1 {
             return None;
         }
-        let (physical, mut unit) = (column.physical_type(), 0);
+        let (physical, mut unit, mut encoded_bytes) = (column.physical_type(), 0, 0);
         let length = usize::try_from(column.type_length()).unwrap_or(0);
+        let mut row_format = |kind, stored_bytes, value_bytes: usize| {
+            encoded_bytes = 1 + value_bytes;
+            (kind, stored_bytes, size_of::<TextView>())
+        };
         let (kind, stored_bytes, width) = match (physical, without_dictionary(data_type)) {
             (Physical::BOOLEAN, Boolean) => (args::VALUE_BOOLEAN, 0, 1),
             (
@@ -66,6 +74,17 @@ impl Format {
                 (args::VALUE_BIG_ENDIAN, length, length.next_multiple_of(8))
             }
             (Physical::BYTE_ARRAY, Decimal128(..)) => (args::VALUE_BIG_ENDIAN, 0, 16),
+            (Physical::BYTE_ARRAY, Decimal256(..)) => row_format(args::VALUE_DECIMAL256, 0, 32),
+            (Physical::FIXED_LEN_BYTE_ARRAY, fixed) => match (fixed, length) {
+                (Float16, 2) => (args::VALUE_FLOAT16, 2, 4),
+                (Decimal256(..), 1..=32) => row_format(args::VALUE_DECIMAL256, length, 32),
+                (Interval(IntervalUnit::YearMonth), 12) => row_format(args::VALUE_INTERVAL, 12, 4),
+                (Interval(IntervalUnit::DayTime), 12) => row_format(args::VALUE_INTERVAL, 12, 8),
+                (&FixedSizeBinary(bytes), 1..) if bytes == column.type_length() => {
+                    row_format(args::VALUE_FIXED_BINARY, length, length)
+                }
+                _ => return None,
+            },
             (Physical::BYTE_ARRAY, text) if Type::of_physical(text) == Some(Type::Text) => {
                 let is_utf8 = column.converted_type() == ConvertedType::UTF8;
                 let kind = if is_utf8 { args::VALUE_UTF8 } else { args::VALUE_BINARY };
@@ -73,12 +92,12 @@ impl Format {
             }
             _ => return None,
         };
-        Some(Self { physical, kind, stored_bytes, width, unit })
+        Some(Self { physical, kind, stored_bytes, width, unit, encoded_bytes })
     }
 
     /// The device memory that decoding takes for each row, apart from the pages.
     pub fn row_bytes(self) -> usize {
-        self.width + size_of::<u32>()
+        self.width + self.encoded_bytes + size_of::<u32>()
     }
 
     /// Whether `PLAIN` values need no decoding.
@@ -117,8 +136,13 @@ impl Format {
     }
 
     pub(super) fn args(self) -> ValueFormat {
-        let Self { kind, stored_bytes, width, unit, .. } = self;
-        ValueFormat { kind, stored_bytes: stored_bytes as u32, width: width as u32, unit }
+        ValueFormat {
+            kind: self.kind,
+            stored_bytes: self.stored_bytes as u32,
+            width: self.width as u32,
+            unit: self.unit,
+            encoded_bytes: self.encoded_bytes as u64,
+        }
     }
 }
 

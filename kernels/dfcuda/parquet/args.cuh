@@ -32,6 +32,11 @@ constexpr u32 VALUE_BIG_ENDIAN = 2;
 constexpr u32 VALUE_INT96 = 3;
 constexpr u32 VALUE_BINARY = 4;
 constexpr u32 VALUE_UTF8 = 5;
+constexpr u32 VALUE_FLOAT16 = 6;
+// These become strings in Arrow's row format, as they do when they are uploaded.
+constexpr u32 VALUE_FIXED_BINARY = 7;
+constexpr u32 VALUE_DECIMAL256 = 8;
+constexpr u32 VALUE_INTERVAL = 9;
 
 constexpr u32 DAMAGED_COMPRESSION = 1;
 constexpr u32 DAMAGED_LEVELS = 2;
@@ -50,6 +55,8 @@ struct ValueFormat {
   u32 width;
   // INT96: the nanoseconds in a unit of the timestamp.
   u32 unit;
+  // Of a value in the row format, or 0.
+  u64 encoded_bytes;
 };
 
 // Bytes of the uploaded buffer, and the position that they decompress to.
@@ -68,6 +75,8 @@ struct PageRows {
   u64 data;
   u64 values;
   u64 dictionary;
+  // Room for each row's value in the row format.
+  u64 encoded;
   // The column's bitmap, which starts out all valid, or 0 if the page has no levels.
   u64 validity;
   u64 first_row;

@@ -147,9 +147,9 @@ DFCUDA_FN Sections sections_of(const DecodeArgs& args, const PageRows& page) {
 DFCUDA_FN void decode(const DecodeArgs& args, PageRows page) {
   const Reporter report{args.status, page.owner};
   const Sections sections = sections_of(args, page);
-  u8* values = address_of(args, page.values);
-  ValueWriter writer{page.format,           values, args.chunk, report, page.skip,
-                     page.skip + page.take, nullptr};
+  u8 *values = address_of(args, page.values), *encoded = address_of(args, page.encoded);
+  const u32 last = page.skip + page.take;
+  ValueWriter writer{page.format, values, encoded, args.chunk, report, page.skip, last, nullptr};
   if (!sections.is_intact || (page.validity && !decode_levels(args, page, sections.levels, writer)))
     report(DAMAGED_LEVELS);
   else if (writer.first < writer.last && !decode_values(args, page, sections.values, writer))

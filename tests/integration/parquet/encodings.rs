@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::*;
 use datafusion::arrow::compute::{cast, nullif};
-use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::arrow::datatypes::{DataType, IntervalUnit, TimeUnit, i256};
 use datafusion::parquet::arrow::ArrowSchemaConverter;
 use datafusion::parquet::basic::{Compression, Encoding, Type as Physical};
 use datafusion::parquet::data_type::{ByteArray, ByteArrayType, Int64Type, Int96, Int96Type};
@@ -28,6 +28,8 @@ fn types() -> Vec<DataType> {
     types.push(Timestamp(TimeUnit::Microsecond, Some("UTC".into())));
     types.extend([Decimal128(9, 2), Decimal128(18, 0), Decimal128(20, 3), Decimal128(38, 0)]);
     types.extend([Utf8, LargeUtf8, Binary, Dictionary(Int32.into(), Utf8.into())]);
+    types.extend([Float16, Decimal256(76, 0), Decimal256(45, 5), FixedSizeBinary(5)]);
+    types.extend([Interval(IntervalUnit::YearMonth), Interval(IntervalUnit::DayTime)]);
     types
 }
 
@@ -54,8 +56,12 @@ fn column(dice: &mut Dice, data_type: &DataType, rows: usize) -> ArrayRef {
             let values = wide.map(|x| x % 10i128.pow(precision.into()));
             Arc::new(Decimal128Array::from_iter_values(values).with_data_type(data_type.clone()))
         }
-        _ if data_type.is_primitive() => {
-            let width = data_type.primitive_width().unwrap();
+        DataType::Decimal256(..) => {
+            let values = numbers.map(|x| i256::from(x) * i256::from(x | 1).wrapping_abs());
+            Arc::new(Decimal256Array::from_iter_values(values).with_data_type(data_type.clone()))
+        }
+        _ if data_type.is_primitive() || *data_type == DataType::FixedSizeBinary(5) => {
+            let width = data_type.primitive_width().unwrap_or(5);
             let bytes =
                 Vec::from_iter(numbers.flat_map(|x| x.to_le_bytes().into_iter().take(width)));
             let data = ArrayData::builder(data_type.clone()).len(rows).add_buffer(bytes.into());
