@@ -189,16 +189,19 @@ impl BatchBuilder {
         buffer + position as u64
     }
 
-    pub fn finish(mut self) -> Result<Batch> {
+    /// The host decompresses up to `host_zstd_bytes` of ZSTD, and any that the device cannot.
+    pub fn finish(mut self, host_zstd_bytes: usize) -> Result<Batch> {
+        self.upload.share_zstd(host_zstd_bytes, &mut self.scratch_bytes);
         let is_measured = |page: &PageRows| page.encoding == args::ENCODING_DELTA_BYTE_ARRAY;
         let extra_bytes =
-            size_of_val(&*self.dictionaries) + size_of_val(&*self.pages) + 3 * ALIGNMENT;
+            size_of_val(&*self.dictionaries) + size_of_val(&*self.pages) + 4 * ALIGNMENT;
         let upload =
             self.upload.finish(&mut self.staging, self.head_bytes, extra_bytes, &self.owners)?;
         let staged_at = upload.staged_at;
         let items =
             |position, count| Items { position: staged_at + position - self.head_bytes, count };
         Ok(Batch {
+            zstd_blocks: items(self.staging.append(&upload.zstd_blocks)?, upload.zstd_blocks.len()),
             compressed: items(self.staging.append(&upload.items)?, upload.items.len()),
             dictionaries: items(self.staging.append(&self.dictionaries)?, self.dictionaries.len()),
             pages: items(self.staging.append(&self.pages)?, self.pages.len()),

@@ -12,6 +12,9 @@ use crate::error::Result;
 
 pub const DECODE_SOURCE: &str = "#include \"dfcuda/parquet/pages.cuh\"\n";
 
+/// So many of ZSTD's thread blocks run in the place of an ordinary one.
+const SMALL_BLOCKS: usize = 4;
+
 /// An array among the uploaded bytes.
 #[derive(Clone, Copy)]
 pub(super) struct Items {
@@ -34,6 +37,7 @@ pub struct Batch {
     pub(super) chunk_bytes: usize,
     pub(super) scratch_bytes: usize,
     pub(super) owners: Vec<ChunkName>,
+    pub(super) zstd_blocks: Items,
     pub(super) compressed: Items,
     pub(super) dictionaries: Items,
     pub(super) pages: Items,
@@ -44,13 +48,15 @@ pub struct Batch {
 struct Decoder<'a> {
     stream: &'a Stream,
     kernels: Module,
+    /// The uploaded bytes, and then scratch memory.
     uploaded: Buffer,
-    scratch: Buffer,
     chunk: Buffer,
     /// Its position in the chunk.
     heap: usize,
-    /// Its position in `uploaded`.
+    /// Positions in `uploaded`.
     status: usize,
+    zstd_blocks: usize,
+    scratch: usize,
 }
 
 impl Batch {
@@ -66,8 +72,8 @@ impl Batch {
         self.staging.slice(self.head_bytes, 1)[0] = DecodeStatus::default();
         let (head, rest) = self.staging.slice::<u8>(0, staged_bytes).split_at(self.head_bytes);
         let mut chunk = Buffer::new(stream, self.chunk_bytes)?;
-        let scratch = Buffer::new(stream, self.scratch_bytes)?;
-        let mut uploaded = Buffer::new(stream, self.staged_at + rest.len())?;
+        let scratch = (self.staged_at + rest.len()).next_multiple_of(align_of::<u128>());
+        let mut uploaded = Buffer::new(stream, scratch + self.scratch_bytes)?;
         let mut position = 0;
         // SAFETY: `decode` waits for the stream, however this ends.
         unsafe {
@@ -79,8 +85,11 @@ impl Batch {
             chunk.start_write(0, head)?;
         }
         chunk.fill_range(self.bitmaps.clone(), 0xff)?;
-        let mut decoder = Decoder { stream, kernels, uploaded, scratch, chunk, heap, status };
+        let zstd_blocks = self.zstd_blocks.position;
+        let mut decoder =
+            Decoder { stream, kernels, uploaded, chunk, heap, status, zstd_blocks, scratch };
 
+        decoder.launch_zstd(self.zstd_blocks)?;
         decoder.launch("decompress_pages", self.compressed)?;
         if self.needs_heap {
             decoder.launch("measure_pages", self.pages)?;
@@ -123,11 +132,25 @@ impl Decoder<'_> {
             block_threads: properties.bulk_threads,
             shared_bytes: properties.bulk_threads * args::SHARED_BYTES_PER_THREAD as usize,
         };
+        self.launch_grid(kernel, items, grid)
+    }
+
+    fn launch_zstd(&self, items: Items) -> Result<()> {
+        let grid = Grid {
+            blocks: items.count.min(SMALL_BLOCKS * self.stream.gpu().properties().max_blocks),
+            block_threads: args::ZSTD_THREADS as usize,
+            shared_bytes: args::ZSTD_SHARED_BYTES as usize,
+        };
+        self.launch_grid("decode_zstd_blocks", items, grid)
+    }
+
+    fn launch_grid(&self, kernel: &str, items: Items, grid: Grid) -> Result<()> {
         let args = DecodeArgs {
             items: self.uploaded.address() + items.position as u64,
             count: items.count as u64,
             uploaded: self.uploaded.address(),
-            scratch: self.scratch.address(),
+            scratch: self.uploaded.address() + self.scratch as u64,
+            zstd_blocks: self.uploaded.address() + self.zstd_blocks as u64,
             chunk: self.chunk.address(),
             heap: self.heap as u64,
             status: self.uploaded.address() + self.status as u64,

@@ -17,6 +17,7 @@ mod section;
 mod tests;
 mod thrift;
 mod upload;
+mod zstd_frame;
 
 pub use batch::{BatchBuilder, ColumnRows};
 pub use column_chunk::{ColumnChunk, PageRun};

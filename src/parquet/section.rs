@@ -8,7 +8,7 @@ use super::args;
 #[derive(Clone, Copy)]
 pub enum Codec {
     Device(u32),
-    /// The host decompresses it as it stages it.
+    /// The host decompresses it as it stages it, unless it is handed to the device.
     Zstd,
 }
 

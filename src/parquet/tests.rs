@@ -9,13 +9,14 @@ use arrow::datatypes::DataType;
 use bytes::Bytes;
 use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use datafusion::parquet::basic::{Compression, Encoding};
+use datafusion::parquet::basic::{Compression, Encoding, ZstdLevel};
 use datafusion::parquet::file::metadata::ColumnChunkMetaData;
 use datafusion::parquet::file::properties::{WriterProperties, WriterVersion};
 use proptest::prelude::RngExt;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
-use super::{BatchBuilder, ColumnChunk, Format, PageRun};
+use super::page::Page;
+use super::{BatchBuilder, ColumnChunk, Format, PageRun, zstd_frame};
 use crate::column::args::{Encoded, TextView};
 use crate::device::{Gpu, GpuOptions, Stream};
 use crate::error::{Error, Result};
@@ -57,13 +58,21 @@ fn column(rng: &mut TestRng) -> (ArrayRef, Vec<Encoding>) {
 
 fn write(rng: &mut TestRng) -> (ArrayRef, Vec<u8>, ColumnChunkMetaData) {
     let (array, encodings) = column(rng);
-    let codecs = [Compression::UNCOMPRESSED, Compression::SNAPPY, Compression::LZ4_RAW];
+    let zstd = Compression::ZSTD(ZstdLevel::try_new(pick(rng, &[1, 3, 19])).unwrap());
+    let codecs = [Compression::UNCOMPRESSED, Compression::SNAPPY, Compression::LZ4_RAW, zstd, zstd];
     let properties = WriterProperties::builder()
         .set_writer_version(pick(rng, &[WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0]))
         .set_compression(pick(rng, &codecs))
         .set_encoding(pick(rng, &encodings))
         .set_dictionary_enabled(rng.random_bool(0.3))
         .build();
+    write_with(array, properties)
+}
+
+fn write_with(
+    array: ArrayRef,
+    properties: WriterProperties,
+) -> (ArrayRef, Vec<u8>, ColumnChunkMetaData) {
     let batch = RecordBatch::try_from_iter([("c", Arc::clone(&array))]).unwrap();
     let mut file = Vec::new();
     let mut writer = ArrowWriter::try_new(&mut file, batch.schema(), Some(properties)).unwrap();
@@ -90,7 +99,7 @@ fn on_device(
     let pinned = if rows % 2 == 0 { file.clone() } else { Bytes::new() };
     let mut builder = BatchBuilder::new(gpu, rows, 1, &[], &[], pinned)?;
     builder.add_column(0, &[(&pages, std::slice::from_ref(&(0..rows)))])?;
-    let memory = builder.finish()?.decode(&Stream::new(gpu)?)?.memory;
+    let memory = builder.finish(0)?.decode(&Stream::new(gpu)?)?.memory;
     let bytes = memory.read::<u8>(memory.len())?;
     let column: Encoded = bytemuck::pod_read_unaligned(&bytes[..size_of::<Encoded>()]);
     let value = |row: usize| {
@@ -128,6 +137,35 @@ fn on_host(file: Bytes) -> Option<Values> {
     Some(values(&panic::catch_unwind(AssertUnwindSafe(read)).ok()??))
 }
 
+enum Outcome {
+    Refused,
+    Agreed,
+    NotCompared,
+}
+
+fn check_damaged(
+    gpu: &Gpu,
+    file: Bytes,
+    chunk: &ColumnChunkMetaData,
+    like: &ArrayRef,
+    case: &str,
+) -> Outcome {
+    match on_device(gpu, &file, chunk, like) {
+        Ok(read) => match read.and_then(|read| Some((read, on_host(file)?))) {
+            Some((read, expected)) => {
+                assert!(read == expected, "{case}");
+                Outcome::Agreed
+            }
+            None => Outcome::NotCompared,
+        },
+        Err(Error::InvalidInput(message)) => {
+            assert!(message.starts_with("column 'c' of Parquet file file is damaged"), "{case}");
+            Outcome::Refused
+        }
+        Err(error) => panic!("{case}: {error}"),
+    }
+}
+
 /// `DFCUDA_CASES=0..100000` makes a long run of it.
 #[test]
 fn damaged_pages_give_an_error_or_what_arrow_reads() {
@@ -151,25 +189,68 @@ fn damaged_pages_give_an_error_or_what_arrow_reads() {
                 let choices = [0, 0xff, rng.random(), *byte ^ 1 << rng.random_range(0..8)];
                 *byte = pick(rng, &choices);
             }
-            let file = Bytes::from(file);
-            match on_device(&gpu, &file, &chunk, &array) {
-                Ok(read) => {
-                    if let Some(read) = read
-                        && let Some(expected) = on_host(file)
-                    {
-                        assert_eq!(read, expected, "file {seed}, mutation {mutation}");
-                        compared += 1;
-                    }
-                }
-                Err(Error::InvalidInput(message)) => {
-                    assert!(message.starts_with("column 'c' of Parquet file file is damaged"));
-                    refused += 1;
-                }
-                Err(error) => panic!("file {seed}, mutation {mutation}: {error}"),
+            let case = format!("file {seed}, mutation {mutation}");
+            match check_damaged(&gpu, file.into(), &chunk, &array, &case) {
+                Outcome::Refused => refused += 1,
+                Outcome::Agreed => compared += 1,
+                Outcome::NotCompared => {}
             }
         }
     }
     let all = (end - first) * MUTATIONS_PER_FILE;
     println!("of {all} pages, {refused} were refused and {compared} agreed with Arrow's reader");
     assert!(refused > all / 4 && compared > all / 10);
+}
+
+/// Several blocks of noise, runs, and near and far repeats, of few byte values or of all.
+fn mixed_text(rng: &mut TestRng) -> String {
+    let mut text = String::new();
+    while text.len() < 300_000 {
+        let (alphabet, longest) = (pick(rng, &[1, 3, 16, 128]), pick(rng, &[4, 40, 4000]));
+        let (offsets, end) = ([8, 9, 70, 50_000, 150_000], text.len() + pick(rng, &[500, 90_000]));
+        while text.len() < end {
+            for _ in 0..rng.random_range(0..longest) {
+                let bound = rng.random_range(1..=alphabet);
+                text.push(char::from(rng.random_range(0..bound)));
+            }
+            let offset = pick(rng, &offsets) - rng.random_range(0..2);
+            for _ in 0..if offset < text.len() { rng.random_range(0..longest + 9) } else { 0 } {
+                text.push(text.as_bytes()[text.len() - offset].into());
+            }
+        }
+    }
+    text
+}
+
+#[test]
+fn zstd_frames_of_several_blocks_decompress_at_any_level() {
+    let gpu = GpuOptions::default().open_for_tests(1);
+    let (mut has_earlier_tree, mut has_earlier_table, mut refused) = (false, false, 0);
+    for (seed, level) in (0u64..).zip([1, 1, 2, 3, 3, 5, 9, 12, 16, 19]) {
+        let rng = &mut TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4));
+        let text = if seed == 0 { "a".repeat(300_000) } else { mixed_text(rng) };
+        let properties = WriterProperties::builder()
+            .set_compression(Compression::ZSTD(ZstdLevel::try_new(level).unwrap()))
+            .set_dictionary_enabled(false);
+        let (array, file, chunk) =
+            write_with(Arc::new(StringArray::from(vec![text])), properties.build());
+        let file = Bytes::from(file);
+        let page = Page::parse(&file.slice(chunk.data_page_offset() as usize..)).unwrap();
+        let blocks = zstd_frame::blocks(&page.body(), page.uncompressed_bytes).unwrap();
+        for block in &blocks {
+            has_earlier_tree |= (1..block.literals_at).contains(&block.tree_at);
+            has_earlier_table |= block.match_lengths_at.min(block.offsets_at) < block.modes_at;
+        }
+        let read = on_device(&gpu, &file, &chunk, &array).unwrap();
+        assert!(read == Some(values(&array)), "level {level}");
+
+        let (mut damaged, block) = (file.to_vec(), pick(rng, &blocks));
+        let frame = file.element_offset(&page.body()[0]).unwrap();
+        let place = pick(rng, &[block.tree_at, block.modes_at]) + rng.random_range(1..12);
+        damaged[frame + place as usize] ^= 1 << rng.random_range(0..8);
+        let outcome =
+            check_damaged(&gpu, damaged.into(), &chunk, &array, &format!("level {level}"));
+        refused += usize::from(matches!(outcome, Outcome::Refused));
+    }
+    assert!(has_earlier_tree && has_earlier_table && refused > 3);
 }

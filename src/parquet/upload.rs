@@ -2,14 +2,16 @@
 //!
 //! Those that were read into pinned memory are uploaded from there. The others are staged first.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use bytes::Bytes;
 use zstd::bulk::Decompressor;
 
-use super::args::{self, CompressedBytes};
+use super::args::{self, CompressedBytes, ZstdBlock};
 use super::column_chunk::ChunkName;
 use super::section::{Codec, Section};
+use super::zstd_frame;
 use crate::device::Staging;
 use crate::error::Result;
 
@@ -19,6 +21,7 @@ const MAX_GAP_BYTES: usize = 256 << 10;
 pub struct UploadBuilder {
     pinned: Bytes,
     sections: Vec<(Section, CompressedBytes)>,
+    zstd_blocks: Vec<ZstdBlock>,
 }
 
 /// On the device, the spans lie end to end, and the staged bytes follow.
@@ -27,12 +30,13 @@ pub struct Upload {
     pub staged_at: usize,
     /// The longest first, so that it does not end last.
     pub items: Vec<CompressedBytes>,
+    pub zstd_blocks: Vec<ZstdBlock>,
 }
 
 impl UploadBuilder {
     /// Any of the sections may be a slice of `pinned`.
     pub fn new(pinned: Bytes) -> Self {
-        Self { pinned, sections: Vec::new() }
+        Self { pinned, sections: Vec::new(), zstd_blocks: Vec::new() }
     }
 
     /// It is to be decompressed to position `to`.
@@ -46,6 +50,39 @@ impl UploadBuilder {
             ..CompressedBytes::default()
         };
         self.sections.push((section, item));
+    }
+
+    /// Leaves the host `host_bytes` of ZSTD's output, and hands the rest to the device. The host has
+    /// the longest pages, for which the device would take longest.
+    pub fn share_zstd(&mut self, mut host_bytes: usize, scratch_bytes: &mut usize) {
+        let mut allocate = |bytes: usize| {
+            let position = scratch_bytes.next_multiple_of(size_of::<u64>());
+            *scratch_bytes = position + bytes;
+            position as u64
+        };
+        let mut sections = Vec::from_iter(
+            self.sections.iter_mut().filter(|(section, _)| matches!(section.codec, Codec::Zstd)),
+        );
+        sections.sort_by_key(|(section, _)| Reverse(section.uncompressed_bytes));
+        for (section, item) in sections {
+            if let Some(rest) = host_bytes.checked_sub(section.uncompressed_bytes) {
+                host_bytes = rest;
+            } else if let Some(blocks) =
+                zstd_frame::blocks(&section.bytes, section.uncompressed_bytes)
+            {
+                section.codec = Codec::Device(args::CODEC_ZSTD);
+                (item.codec, item.from_bytes) = (args::CODEC_ZSTD, section.bytes.len() as u32);
+                (item.first_block, item.blocks) =
+                    (self.zstd_blocks.len() as u32, blocks.len() as u32);
+                self.zstd_blocks.extend(blocks.into_iter().map(|block| {
+                    let is_raw = block.literals_kind == args::LITERALS_RAW;
+                    let literals = allocate(if is_raw { 0 } else { block.literal_count as usize });
+                    let sequences =
+                        allocate((block.sequence_count as usize + 1) * size_of::<u64>());
+                    ZstdBlock { literals, sequences, owner: item.owner, ..block }
+                }));
+            }
+        }
     }
 
     /// `staging` is uploaded from `head_bytes` on. It gets room for `extra_bytes` more.
@@ -66,7 +103,8 @@ impl UploadBuilder {
         let mut upload = Upload::of_spans(&self.pinned, in_place);
 
         let bytes: usize = staged.iter().map(|(section, _)| section.uploaded_bytes()).sum();
-        let item_bytes = (upload.items.len() + staged.len()) * size_of::<CompressedBytes>();
+        let item_bytes = (upload.items.len() + staged.len()) * size_of::<CompressedBytes>()
+            + size_of_val(&*self.zstd_blocks);
         staging.ensure_capacity(staging.len() + bytes + item_bytes + extra_bytes)?;
         let mut zstd = None;
         for (section, item) in staged {
@@ -83,7 +121,13 @@ impl UploadBuilder {
             }
             upload.items.push(CompressedBytes { from, ..item });
         }
-        upload.items.sort_by_key(|item| std::cmp::Reverse(item.to_bytes));
+        upload.zstd_blocks = self.zstd_blocks;
+        for item in &upload.items {
+            let blocks =
+                &mut upload.zstd_blocks[item.first_block as usize..][..item.blocks as usize];
+            blocks.iter_mut().for_each(|block| block.frame = item.from);
+        }
+        upload.items.sort_by_key(|item| Reverse(item.to_bytes));
         Ok(upload)
     }
 }
@@ -102,7 +146,8 @@ impl Upload {
             spans.push(pinned.slice(start..end));
             position += end - start;
         }
-        Self { spans, staged_at: position.next_multiple_of(align_of::<u128>()), items }
+        let staged_at = position.next_multiple_of(align_of::<u128>());
+        Self { spans, staged_at, items, zstd_blocks: Vec::new() }
     }
 }
 

@@ -16,6 +16,19 @@ constexpr u64 IN_CHUNK = 0x8000000000000000;
 constexpr u32 CODEC_NONE = 0;
 constexpr u32 CODEC_SNAPPY = 1;
 constexpr u32 CODEC_LZ4 = 2;
+constexpr u32 CODEC_ZSTD = 3;
+
+// One warp decodes a ZSTD block's literals, and another its sequences.
+constexpr u32 ZSTD_THREADS = 64;
+constexpr u32 ZSTD_SHARED_BYTES = 16384;
+constexpr u32 ZSTD_BLOCK_BYTES = 131072;
+// A decoded sequence has room for offsets below this.
+constexpr u32 ZSTD_MAX_OFFSET = 0x4000000;
+
+constexpr u32 LITERALS_RAW = 0;
+constexpr u32 LITERALS_RLE = 1;
+constexpr u32 LITERALS_ONE_STREAM = 2;
+constexpr u32 LITERALS_FOUR_STREAMS = 3;
 
 // Parquet's own numbers.
 constexpr u32 ENCODING_PLAIN = 0;
@@ -68,6 +81,42 @@ struct CompressedBytes {
   u32 codec;
   // Which column chunk to blame for damage.
   u32 owner;
+  // ZSTD: its blocks, among those of the batch.
+  u32 first_block;
+  u32 blocks;
+};
+
+struct RepeatedOffsets {
+  u32 first;
+  u32 second;
+  u32 third;
+};
+
+// A block of a ZSTD frame, as its headers describe it. One that is not compressed has only
+// literals.
+struct ZstdBlock {
+  // Positions in the uploaded buffer and in scratch memory. Those that follow are in the frame.
+  u64 frame;
+  u64 literals;
+  u64 sequences;
+  u32 end;
+  u32 literals_kind;
+  u32 literal_count;
+  u32 literals_at;
+  u32 literals_end;
+  // The Huffman tree is the start of the literals, or an earlier block's.
+  u32 tree_at;
+  u32 sequence_count;
+  // The byte that gives the tables' modes: its own, and that of the block that describes each
+  // table.
+  u32 modes_at;
+  u32 literal_lengths_at;
+  u32 offsets_at;
+  u32 match_lengths_at;
+  u32 owner;
+  // Decoding sets these two.
+  u32 output_bytes;
+  RepeatedOffsets repeated;
 };
 
 // Consecutive rows of a decompressed page, and the positions that they decode to.
@@ -103,9 +152,10 @@ struct DecodeStatus {
 };
 
 struct DecodeArgs {
-  // CompressedBytes or PageRows, whichever the kernel works on.
+  // ZstdBlock, CompressedBytes or PageRows, whichever the kernel works on.
   u8* items;
   u64 count;
+  const ZstdBlock* zstd_blocks;
   const u8* uploaded;
   u8* scratch;
   u8* chunk;

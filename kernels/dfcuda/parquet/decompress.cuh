@@ -1,57 +1,15 @@
-// Decompresses Snappy and LZ4, with a block of threads for each page.
-//
-// Both are sequences of literal bytes and matches, which repeat earlier output. The block finds a
-// window of sequences at once. It then makes their output a tile at a time: each byte notes where
-// it comes from, pointer jumping leads those that come from the tile itself to a literal or to an
-// earlier tile, and all are copied together.
+// Decompresses a page with a block of threads. For Snappy and LZ4, that finds a window of sequences
+// at once, and then writes their output.
 #pragma once
 
 #include "dfcuda/parquet/codecs.cuh"
+#include "dfcuda/parquet/matches.cuh"
+#include "dfcuda/parquet/zstd/output.cuh"
 
 namespace dfcuda::parquet {
 
 // A longer literal or match is copied by itself, with no window.
 constexpr u32 MAX_SHORT_BYTES = 1024;
-constexpr u32 TILE_BYTES = 16 * BULK_THREADS;
-// The loads that each thread keeps in flight.
-constexpr u32 LOADS = 8;
-// A byte's source is a position in the output, counted from the tile's start and so maybe negative.
-// Or else it is this, plus a position in the input.
-constexpr u32 FROM_INPUT = MAX_PAGE_BYTES + 1;
-
-using Sources = u32[TILE_BYTES];
-
-// One thread's bytes in a round of loads, which starts at `first`.
-struct Round {
-  u32 first, count;
-
-  DFCUDA_FN u32 place(u32 i) const { return first + thread_rank() + i * BULK_THREADS; }
-  DFCUDA_FN bool has(u32 i) const { return place(i) < count; }
-
-  template <class Body> static DFCUDA_FN void for_each(Body body) {
-    DFCUDA_UNROLL
-    for (u32 i = 0; i < LOADS; ++i)
-      body(i);
-  }
-
-  DFCUDA_FN void store(u8* to, const u32* bytes) const {
-    to += place(0);
-    for_each([&](u32 i) {
-      if (has(i))
-        to[i * BULK_THREADS] = u8(bytes[i]);
-    });
-  }
-};
-
-// `source(i)` is the byte for `to[i]`, and reads none of those written.
-template <class Source> DFCUDA_FN void gather_bytes(u8* to, u32 count, Source source) {
-  for (Round round{0, count}; round.first < count; round.first += LOADS * BULK_THREADS) {
-    u32 bytes[LOADS];
-    round.for_each([&](u32 i) { bytes[i] = round.has(i) ? source(round.place(i)) : 0; });
-    round.store(to, bytes);
-  }
-  block_barrier();
-}
 
 template <class Codec> struct Decompressor {
   Bytes in;
@@ -102,7 +60,7 @@ template <class Codec> struct Decompressor {
       const u32 count = lesser(end - written, TILE_BYTES);
       if (block_any(!note_sources(cursor, written + count)))
         return false;
-      copy_tile(count);
+      copy_tile(out + written, in.data, count);
       written += count;
     }
     at = window.end;
@@ -120,7 +78,7 @@ template <class Codec> struct Decompressor {
       is_intact &= size == 0 || sequence.has_source(match_at);
 
       const u32 literals = greater(match_at, written) - written;
-      const u32 to_literal = FROM_INPUT + sequence.literals_at + written - cursor.position;
+      const u32 to_literal = FROM_LITERALS + sequence.literals_at + written - cursor.position;
       const u32 last = lesser(end, tile_end) - written;
       DFCUDA_NO_UNROLL
       for (u32 byte = greater(cursor.position, written) - written; byte < last; ++byte)
@@ -130,31 +88,6 @@ template <class Codec> struct Decompressor {
       cursor.at = sequence.end, cursor.position = end;
     }
     return is_intact;
-  }
-
-  // The threads jump with no barrier: whatever a byte's source is at the time, it has that value.
-  DFCUDA_FN void copy_tile(u32 count) const {
-    u32* sources = shared<Sources>();
-    u8* tile = out + written;
-    for (Round round{0, count}; round.first < count; round.first += LOADS * BULK_THREADS) {
-      u32 own[LOADS];
-      round.for_each([&](u32 i) { own[i] = round.has(i) ? sources[round.place(i)] : FROM_INPUT; });
-      for (u32 nearest = 0; nearest < TILE_BYTES;) {
-        nearest = TILE_BYTES;
-        round.for_each(
-            [&](u32 i) { own[i] = own[i] < TILE_BYTES ? load_word(&sources[own[i]]) : own[i]; });
-        round.for_each([&](u32 i) {
-          store_word(&sources[round.place(i)], own[i]);
-          nearest = lesser(nearest, own[i]);
-        });
-      }
-      // Otherwise each lane would go on by itself.
-      warp_barrier();
-      round.for_each(
-          [&](u32 i) { own[i] = (i32(own[i]) < 0 ? tile : in.data - FROM_INPUT)[i32(own[i])]; });
-      round.store(tile, own);
-    }
-    block_barrier();
   }
 };
 
@@ -166,6 +99,8 @@ DFCUDA_FN void decompress(const DecodeArgs& args, CompressedBytes item) {
     is_intact = Decompressor<Snappy>{in, out, item.to_bytes}.run();
   else if (item.codec == CODEC_LZ4)
     is_intact = Decompressor<Lz4>{in, out, item.to_bytes}.run();
+  else if (item.codec == CODEC_ZSTD)
+    is_intact = zstd::write_frame(args, item, out);
   else
     gather_bytes(out, item.to_bytes, [&](u32 i) { return in.data[i]; });
   if (!is_intact)

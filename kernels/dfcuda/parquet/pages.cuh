@@ -171,6 +171,10 @@ DFCUDA_FN void measure(const DecodeArgs& args, PageRows& page) {
     page.in_heap = fetch_add(&args.status->heap_bytes, strings.total_bytes);
 }
 
+DFCUDA_KERNEL(decode_zstd_blocks, DecodeArgs) {
+  for_each_item<ZstdBlock>(args, [&](ZstdBlock& block) { zstd::decode_block(args, block); });
+}
+
 DFCUDA_BOUNDED_KERNEL(decompress_pages, DecodeArgs, BULK_THREADS, 2) {
   for_each_item<CompressedBytes>(args, [&](CompressedBytes item) { decompress(args, item); });
 }

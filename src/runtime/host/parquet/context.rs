@@ -21,6 +21,9 @@ const CHUNK_FACTOR: usize = 4;
 /// A row group that is cut into several chunks has its dictionaries decompressed for each. With this
 /// many times an uploaded chunk's bytes, a usual one is not.
 const BYTES_FACTOR: usize = 2;
+/// For each row of an uploaded chunk, the host decompresses this many bytes of ZSTD. A core does that
+/// in about the time that the device takes for any amount.
+const HOST_ZSTD_BYTES_PER_ROW: usize = 8;
 
 #[derive(derive_more::Debug)]
 #[debug("{scan:?}")]
@@ -33,6 +36,8 @@ pub struct ScanContext {
     /// Of one chunk, with the memory that decoding it takes.
     pub max_rows: usize,
     pub max_bytes: usize,
+    /// Of one chunk's pages.
+    pub host_zstd_bytes: usize,
 }
 
 impl ScanContext {
@@ -40,8 +45,9 @@ impl ScanContext {
         let (metrics, properties) = (ScanMetrics::new(scan.source.metrics()), gpu.properties());
         let max_rows = (CHUNK_FACTOR * properties.chunk_rows).min(properties.buffer_rows);
         let max_bytes = chunk_bytes((BYTES_FACTOR * properties.chunk_rows).min(max_rows));
-        let local = LocalFiles::of(&scan, task);
-        Self { scan, gpu: gpu.clone(), task: Arc::clone(task), local, metrics, max_rows, max_bytes }
+        let host_zstd_bytes = HOST_ZSTD_BYTES_PER_ROW * properties.chunk_rows;
+        let (local, gpu, task) = (LocalFiles::of(&scan, task), gpu.clone(), Arc::clone(task));
+        Self { scan, gpu, task, local, metrics, max_rows, max_bytes, host_zstd_bytes }
     }
 }
 

@@ -162,7 +162,7 @@ fn decode(
         });
         builder.add_column(column, &Vec::from_iter(parts))?;
     }
-    let mut batch = builder.finish()?;
+    let mut batch = builder.finish(context.host_zstd_bytes)?;
     drop((rows, timer));
     metrics.output_rows.add(batch.rows);
     let time = metrics.gpu_decode_time.clone();

@@ -1,0 +1,56 @@
+// ZSTD's bit streams, which are read from their ends. The format is RFC 8878.
+#pragma once
+
+#include "dfcuda/parquet/bytes.cuh"
+
+namespace dfcuda::parquet::zstd {
+
+DFCUDA_FN u32 highest_bit(u32 bits) { return 63 - leading_zeros(bits); }
+
+// Past the start it gives any bits, and `left` is negative.
+class BackwardBits {
+public:
+  i32 left = -1;
+
+  // The highest set bit of the last byte marks the end.
+  explicit DFCUDA_FN BackwardBits(Bytes bytes) {
+    if (bytes.size == 0 || bytes.data[bytes.size - 1] == 0)
+      return;
+    const u32 misalignment = u32(reinterpret_cast<u64>(bytes.data) % 4);
+    left = i32(8 * (bytes.size - 1) + highest_bit(bytes.data[bytes.size - 1]));
+    words = reinterpret_cast<const u32*>(bytes.data - misalignment);
+    next = (left + 8 * misalignment) / 32, count = (left + 8 * misalignment) % 32;
+    bits = u64(words[next]) << 1 << (63 - count);
+    load_ahead();
+  }
+
+  // After this, 32 bits may be read.
+  DFCUDA_FN void refill() {
+    if (count <= 32) {
+      bits |= u64(ahead) << (32 - count), count += 32;
+      load_ahead();
+    }
+  }
+
+  DFCUDA_FN u32 peek(u32 width) const { return u32(bits >> 1 >> (63 - width)); }
+  DFCUDA_FN void skip(u32 width) { bits <<= width, count -= width, left -= i32(width); }
+
+  DFCUDA_FN u32 read(u32 width) {
+    const u32 value = peek(width);
+    skip(width);
+    return value;
+  }
+
+private:
+  // A word early, so that the one thread that reads does not wait for it.
+  DFCUDA_FN void load_ahead() { ahead = --next >= 0 ? words[next] : 0; }
+
+  const u32* words = nullptr;
+  i32 next = 0;
+  u32 ahead = 0;
+  // The next bits are the `count` highest.
+  u64 bits = 0;
+  u32 count = 0;
+};
+
+} // namespace dfcuda::parquet::zstd

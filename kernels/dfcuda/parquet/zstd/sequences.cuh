@@ -1,0 +1,177 @@
+// Decodes a block's sequences with one warp: a lane makes each table, and one reads the stream.
+#pragma once
+
+#include "dfcuda/parquet/block.cuh"
+#include "dfcuda/parquet/zstd/fse.cuh"
+
+namespace dfcuda::parquet::zstd {
+
+constexpr u32 DAMAGED_BLOCK = ~u32(0);
+
+// Some literals and a match. The ends count from the start of the block.
+struct Sequence {
+  u64 literals_end : 18, output_end : 18, offset : 28;
+};
+
+// Blocks are decoded side by side, so none knows the three offsets that it inherits. These stand
+// for them, and may be made smaller by one for each sequence.
+DFCUDA_CONSTEXPR u32 inherited(u32 which) { return (which + 2) * ZSTD_MAX_OFFSET - 1; }
+
+DFCUDA_FN u32 resolve(u32 offset, RepeatedOffsets before) {
+  const u32 which = offset / ZSTD_MAX_OFFSET - 1;
+  const u32 known = which == 0 ? before.first : which == 1 ? before.second : before.third;
+  return offset < ZSTD_MAX_OFFSET ? offset : known - (inherited(which) - offset);
+}
+
+// A block has a table for each, in this order.
+enum Field : u32 { LITERAL_LENGTH, OFFSET, MATCH_LENGTH, FIELDS };
+
+// The bits that follow a field's symbol.
+DFCUDA_FN u32 value_bits(u32 field, u32 symbol) {
+  if (field == LITERAL_LENGTH)
+    return symbol < 16 ? 0 : symbol < 25 ? "111122334"[symbol - 16] - '0' : symbol - 19;
+  if (field == MATCH_LENGTH)
+    return symbol < 32 ? 0 : symbol < 43 ? "11112233445"[symbol - 32] - '0' : symbol - 36;
+  return symbol;
+}
+
+class SequenceDecoder {
+public:
+  // After the last sequence comes one with the remaining literals, and no match.
+  DFCUDA_FN void decode(ZstdBlock& block, const u8* frame, Sequence* out) {
+    const u32 lane = Warp::rank();
+    if (block.sequence_count == 0) {
+      if (lane == 0)
+        block.output_bytes = block.literal_count, block.repeated = unchanged();
+      return;
+    }
+    if (lane < FIELDS)
+      has_table[lane] = make_table(block, {frame, block.end}, lane);
+    warp_barrier();
+    if (lane > 0)
+      return;
+    ByteReader in{{frame, block.end}, block.modes_at};
+    skip_tables(in, FIELDS, distributions[0]);
+    block.output_bytes = in.is_intact && has_table[0] && has_table[1] && has_table[2]
+                             ? decode_stream(block, in.bytes.from(in.at), out)
+                             : DAMAGED_BLOCK;
+  }
+
+private:
+  enum Mode : u32 { PREDEFINED, ONE_SYMBOL, DESCRIBED };
+
+  static DFCUDA_FN RepeatedOffsets unchanged() {
+    return {inherited(0), inherited(1), inherited(2)};
+  }
+
+  static DFCUDA_FN u32 symbols_of(u32 field) {
+    return field == LITERAL_LENGTH ? 36 : field == OFFSET ? 32 : MAX_SYMBOLS;
+  }
+  static DFCUDA_FN u32 max_log(u32 field) { return field == OFFSET ? 8 : 9; }
+  static DFCUDA_FN u32 mode_of(u32 modes, u32 field) { return modes >> (6 - 2 * field) & 3; }
+
+  // Reads the modes, which it returns, and the tables of so many fields.
+  static DFCUDA_FN u32 skip_tables(ByteReader& in, u32 fields, Distribution& scratch) {
+    const u32 modes = in.number(1);
+    for (u32 field = 0; field < fields; ++field)
+      if (mode_of(modes, field) == DESCRIBED)
+        scratch.read(in, symbols_of(field), max_log(field));
+      else
+        in.skip(mode_of(modes, field) == ONE_SYMBOL);
+    return modes;
+  }
+
+  DFCUDA_FN State* table(u32 field) {
+    return field == LITERAL_LENGTH ? literal_lengths : field == OFFSET ? offsets : match_lengths;
+  }
+
+  DFCUDA_FN bool make_table(const ZstdBlock& block, Bytes bytes, u32 field) {
+    Distribution& own = distributions[field];
+    State* states = table(field);
+    ByteReader in{bytes, field == LITERAL_LENGTH ? block.literal_lengths_at
+                         : field == OFFSET       ? block.offsets_at
+                                                 : block.match_lengths_at};
+    const u32 mode = mode_of(skip_tables(in, field, own), field);
+    if (mode == ONE_SYMBOL) {
+      own.log = 0, states[0] = {0, 0, 0, in.number(1)};
+      in.is_intact &= states[0].value < symbols_of(field);
+    } else if (mode == DESCRIBED) {
+      own.read(in, symbols_of(field), max_log(field));
+    } else if (field == LITERAL_LENGTH) {
+      own.set("43222222222221112222222223211111----", 6);
+    } else if (field == OFFSET) {
+      own.set("111111222111111111111111-----", 5);
+    } else {
+      own.set("1432222221111111111111111111111111111111111111-------", 6);
+    }
+    if (!in.is_intact)
+      return false;
+    if (mode != ONE_SYMBOL)
+      own.make_table(states);
+
+    // Each symbol's values start where those of the one before end.
+    u32* firsts = first_values[field];
+    firsts[0] = field == LITERAL_LENGTH ? 0 : field == OFFSET ? 1 : 3;
+    for (u32 symbol = 1; symbol < symbols_of(field); ++symbol)
+      firsts[symbol] = firsts[symbol - 1] + (1u << value_bits(field, symbol - 1));
+    for (u32 at = 0; at < 1u << own.log; ++at) {
+      states[at].value_bits = value_bits(field, states[at].value);
+      states[at].value = firsts[states[at].value];
+    }
+    logs[field] = own.log;
+    return true;
+  }
+
+  // Returns the bytes of the block's output.
+  DFCUDA_FN u32 decode_stream(ZstdBlock& block, Bytes stream, Sequence* out) const {
+    BackwardBits bits(stream);
+    bits.refill();
+    State literals = literal_lengths[bits.read(logs[LITERAL_LENGTH])];
+    State offset = offsets[bits.read(logs[OFFSET])];
+    State match = match_lengths[bits.read(logs[MATCH_LENGTH])];
+    RepeatedOffsets repeated = unchanged();
+    u32 literals_end = 0, output_end = 0;
+    for (const Sequence* end = out + block.sequence_count;;) {
+      bits.refill();
+      const u32 number = offset.value + bits.read(offset.value_bits);
+      bits.refill();
+      const u32 match_length = match.value + bits.read(match.value_bits);
+      const u32 literal_length = literals.value + bits.read(literals.value_bits);
+
+      // 1, 2 and 3 repeat an offset. With no literals each means the next, and 3 the first less
+      // one.
+      const u32 which = number > 3 ? 4 : number - (literal_length > 0);
+      const u32 chosen = which == 0   ? repeated.first
+                         : which == 1 ? repeated.second
+                         : which == 2 ? repeated.third
+                         : which == 3 ? repeated.first - 1
+                                      : number - 3;
+      repeated = {chosen, which == 0 ? repeated.second : repeated.first,
+                  which <= 1 ? repeated.third : repeated.second};
+
+      literals_end += literal_length, output_end += literal_length + match_length;
+      if ((output_end > ZSTD_BLOCK_BYTES) | (number >= ZSTD_MAX_OFFSET) | (chosen == 0))
+        return DAMAGED_BLOCK;
+      *out++ = {literals_end, output_end, chosen};
+      if (out == end)
+        break;
+      bits.refill();
+      literals = literal_lengths[literals.next + bits.read(literals.next_bits)];
+      match = match_lengths[match.next + bits.read(match.next_bits)];
+      offset = offsets[offset.next + bits.read(offset.next_bits)];
+    }
+    output_end += block.literal_count - literals_end;
+    if (bits.left != 0 || literals_end > block.literal_count || output_end > ZSTD_BLOCK_BYTES)
+      return DAMAGED_BLOCK;
+    *out = {block.literal_count, output_end, 0};
+    block.repeated = repeated;
+    return output_end;
+  }
+
+  State literal_lengths[512], offsets[256], match_lengths[512];
+  Distribution distributions[FIELDS];
+  u32 first_values[FIELDS][MAX_SYMBOLS], logs[FIELDS];
+  bool has_table[FIELDS];
+};
+
+} // namespace dfcuda::parquet::zstd
