@@ -24,4 +24,4 @@ pub(crate) use memory::MAX_POOLED_BYTES;
 pub(crate) use module::Module;
 pub(crate) use staging::Staging;
 pub(crate) use stream::{Stream, StreamOrderGuard};
-pub(crate) use threads::{CORES, THREAD_POOL};
+pub(crate) use threads::{CORES, THREAD_POOL, thread_pool};

@@ -15,12 +15,15 @@ pub static CORES: LazyLock<usize> =
 /// A job must not compile a kernel, or wait for device memory or for another job: every query's
 /// jobs would queue behind it. Nor may it hold a lock across a rayon call, where its thread steals
 /// other jobs.
-pub static THREAD_POOL: LazyLock<ThreadPool> = LazyLock::new(|| {
+pub static THREAD_POOL: LazyLock<ThreadPool> = LazyLock::new(|| thread_pool("cpu"));
+
+/// A thread for each core. Jobs from outside start in their order.
+pub fn thread_pool(name: &'static str) -> ThreadPool {
     ThreadPoolBuilder::new()
         .num_threads(*CORES)
-        .thread_name(|index| format!("dfcuda-cpu-{index}"))
+        .thread_name(move |index| format!("dfcuda-{name}-{index}"))
         // Without a handler, a panic in a spawned job aborts the process.
-        .panic_handler(|_| log::error!("a job on the thread pool panicked"))
+        .panic_handler(|_| log::error!("a job on a thread pool panicked"))
         .build()
         .expect("the system can start a thread for each core")
-});
+}

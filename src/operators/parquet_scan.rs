@@ -41,6 +41,7 @@ impl GpuParquetScanExec {
     /// For each column of integers or dates that are dense, as keys mostly are: the most distinct
     /// values that its footers allow. A wide range says nothing, and footers may be wrong.
     pub(crate) fn distinct_values(&self) -> Vec<Option<usize>> {
+        /// Keys may have gaps, but hashes have far wider ones.
         const MAX_VALUES_PER_ROW: usize = 8;
         let statistics = self.scan.config.statistics();
         let of_column = |expr: PhysicalExprRef| {

@@ -175,7 +175,7 @@ impl Estimate {
     }
 
     /// Whether a join may build on it instead of on `other`. Its filters may turn out to drop nothing.
-    pub fn may_be_built_before(&self, other: &Self) -> bool {
+    pub fn may_be_build_side_of(&self, other: &Self) -> bool {
         !self.lacks_statistics || self.size.unfiltered <= MAX_BUILD_LOSS * other.size.unfiltered
     }
 

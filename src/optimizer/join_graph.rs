@@ -158,7 +158,7 @@ impl JoinGraph {
         let parts = iter::successors(Some(subset), |&part| (part > 0).then(|| (part - 1) & subset));
         let splits = parts.filter_map(|part| {
             let (build, probe) = (best[part].as_ref()?, best[subset - part].as_ref()?);
-            if !build.estimate.may_be_built_before(&probe.estimate) {
+            if !build.estimate.may_be_build_side_of(&probe.estimate) {
                 return None;
             }
             // A split that takes off a single relation always fits.

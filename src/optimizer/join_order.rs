@@ -61,7 +61,7 @@ fn is_better_swapped(
         let bytes = |side| hash_table_bytes(side, needed, model.columns);
         return build.size.rows > SWAP_MARGIN * probe.size.rows
             && bytes(build) > bytes(probe)
-            && probe.may_be_built_before(build);
+            && probe.may_be_build_side_of(build);
     }
     let cost = |join: &Join, build, probe: &Estimate| {
         model.choose(join, build, probe, |id| needed.contains(&id)).cost + SCAN * probe.scanned

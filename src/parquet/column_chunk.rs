@@ -15,7 +15,7 @@ use datafusion::parquet::schema::types::ColumnDescPtr;
 use super::args;
 use super::format::Format;
 use super::page::{Page, PageKind};
-use super::section::{Codec, Section};
+use super::section::{Codec, Section, ZSTD_FACTOR};
 use crate::error::{Error, Result};
 
 /// Some writers leave a column chunk's size out of the footer. A page may still claim this many
@@ -140,9 +140,11 @@ impl ColumnChunk {
             (_, args::ENCODING_DELTA_BYTE_ARRAY) => (page.rows as f64 * self.string_bytes) as usize,
             _ => 0,
         };
-        let is_uploaded_as_stored = matches!(Codec::of(self.compression), Some(Codec::Device(_)));
-        let uploaded =
-            if is_uploaded_as_stored { page.stored.len() } else { page.uncompressed_bytes };
+        let uploaded = match Codec::of(self.compression) {
+            Some(Codec::Device(_)) => page.stored.len(),
+            Some(Codec::Zstd) => ZSTD_FACTOR * page.uncompressed_bytes,
+            None => page.uncompressed_bytes,
+        };
         expanded.saturating_add(uploaded + page.uncompressed_bytes)
     }
 

@@ -5,6 +5,10 @@ use datafusion::parquet::basic::Compression;
 
 use super::args;
 
+/// The device has a ZSTD section only if it and its decoded sequences take at most this many times
+/// the size of its output.
+pub const ZSTD_FACTOR: usize = 2;
+
 #[derive(Clone, Copy)]
 pub enum Codec {
     Device(u32),

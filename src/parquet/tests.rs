@@ -15,6 +15,7 @@ use datafusion::parquet::file::properties::{WriterProperties, WriterVersion};
 use proptest::prelude::RngExt;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
+use super::decode::Batch;
 use super::page::Page;
 use super::{BatchBuilder, ColumnChunk, Format, PageRun, zstd_frame};
 use crate::column::args::{Encoded, TextView};
@@ -81,12 +82,12 @@ fn write_with(
     (array, file, chunk)
 }
 
-fn on_device(
+fn stage(
     gpu: &Gpu,
     file: &Bytes,
     chunk: &ColumnChunkMetaData,
     like: &ArrayRef,
-) -> Result<Option<Values>> {
+) -> Result<Option<Batch>> {
     let (format, rows) = (Format::of(chunk.column_descr(), like.data_type()).unwrap(), like.len());
     let (start, length) = chunk.byte_range();
     let run =
@@ -99,7 +100,18 @@ fn on_device(
     let pinned = if rows % 2 == 0 { file.clone() } else { Bytes::new() };
     let mut builder = BatchBuilder::new(gpu, rows, 1, &[], &[], pinned)?;
     builder.add_column(0, &[(&pages, std::slice::from_ref(&(0..rows)))])?;
-    let memory = builder.finish(0)?.decode(&Stream::new(gpu)?)?.memory;
+    builder.finish(0).map(Some)
+}
+
+fn on_device(
+    gpu: &Gpu,
+    file: &Bytes,
+    chunk: &ColumnChunkMetaData,
+    like: &ArrayRef,
+) -> Result<Option<Values>> {
+    let (format, rows) = (Format::of(chunk.column_descr(), like.data_type()).unwrap(), like.len());
+    let Some(mut batch) = stage(gpu, file, chunk, like)? else { return Ok(None) };
+    let memory = batch.decode(&Stream::new(gpu)?)?.memory;
     let bytes = memory.read::<u8>(memory.len())?;
     let column: Encoded = bytemuck::pod_read_unaligned(&bytes[..size_of::<Encoded>()]);
     let value = |row: usize| {
@@ -237,6 +249,8 @@ fn zstd_frames_of_several_blocks_decompress_at_any_level() {
         let file = Bytes::from(file);
         let page = Page::parse(&file.slice(chunk.data_page_offset() as usize..)).unwrap();
         let blocks = zstd_frame::blocks(&page.body(), page.uncompressed_bytes).unwrap();
+        let batch = stage(&gpu, &file, &chunk, &array).unwrap().unwrap();
+        assert_eq!(batch.zstd_blocks.count, blocks.len(), "level {level}");
         for block in &blocks {
             has_earlier_tree |= (1..block.literals_at).contains(&block.tree_at);
             has_earlier_table |= block.match_lengths_at.min(block.offsets_at) < block.modes_at;

@@ -10,13 +10,14 @@ use zstd::bulk::Decompressor;
 
 use super::args::{self, CompressedBytes, ZstdBlock};
 use super::column_chunk::ChunkName;
-use super::section::{Codec, Section};
+use super::section::{Codec, Section, ZSTD_FACTOR};
 use super::zstd_frame;
 use crate::device::Staging;
 use crate::error::Result;
 
-/// To upload this much that no one needs takes as long as to start another copy.
-const MAX_GAP_BYTES: usize = 256 << 10;
+/// One copy takes pages that have no more than a header between them. Other pages would take device
+/// memory that no one has counted on.
+const MAX_GAP_BYTES: usize = 1024;
 
 pub struct UploadBuilder {
     pinned: Bytes,
@@ -69,16 +70,15 @@ impl UploadBuilder {
                 host_bytes = rest;
             } else if let Some(blocks) =
                 zstd_frame::blocks(&section.bytes, section.uncompressed_bytes)
+                && section.bytes.len() + blocks.iter().flat_map(scratch_sizes).sum::<usize>()
+                    <= ZSTD_FACTOR * section.uncompressed_bytes
             {
                 section.codec = Codec::Device(args::CODEC_ZSTD);
                 (item.codec, item.from_bytes) = (args::CODEC_ZSTD, section.bytes.len() as u32);
                 (item.first_block, item.blocks) =
                     (self.zstd_blocks.len() as u32, blocks.len() as u32);
                 self.zstd_blocks.extend(blocks.into_iter().map(|block| {
-                    let is_raw = block.literals_kind == args::LITERALS_RAW;
-                    let literals = allocate(if is_raw { 0 } else { block.literal_count as usize });
-                    let sequences =
-                        allocate((block.sequence_count as usize + 1) * size_of::<u64>());
+                    let [literals, sequences] = scratch_sizes(&block).map(&mut allocate);
                     ZstdBlock { literals, sequences, owner: item.owner, ..block }
                 }));
             }
@@ -149,6 +149,12 @@ impl Upload {
         let staged_at = position.next_multiple_of(align_of::<u128>());
         Self { spans, staged_at, items, zstd_blocks: Vec::new() }
     }
+}
+
+/// Of its decoded literals and sequences.
+fn scratch_sizes(block: &ZstdBlock) -> [usize; 2] {
+    let literals = if block.literals_kind == args::LITERALS_RAW { 0 } else { block.literal_count };
+    [literals as usize, (block.sequence_count as usize + 1) * size_of::<u64>()]
 }
 
 fn range_within(whole: &[u8], part: &[u8]) -> Option<Range<usize>> {

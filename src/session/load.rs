@@ -39,7 +39,7 @@ pub struct Snapshot {
     pub columns: Vec<Arc<ResidentColumn>>,
 }
 
-/// On failure, all the device memory that it took is free again.
+/// On failure, the device memory that it took is freed: that of chunks being decoded, once they are.
 pub async fn load(gpu: &Gpu, mut state: SessionState, plan: &LogicalPlan) -> Result<Snapshot> {
     let plan = plan_in_order(&mut state, plan).await?;
     if plan.boundedness().is_unbounded() {

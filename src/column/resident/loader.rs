@@ -66,12 +66,14 @@ impl ColumnLoader {
     pub fn add_decoded(&self, position: Position, chunk: &Arc<Chunk>, index: usize) -> Result<()> {
         let whole = Piece::plain(Rows::InChunk(Arc::clone(chunk), index));
         let slices = Slices::new(&self.stream, vec![whole]);
-        let packed = match self.ty {
-            Type::Text => distinct::encode(&self.stream, (chunk, index), &self.dictionary)?
-                .map_or_else(|| pack::strings(slices, &[]), Ok)?,
-            ty => pack::numbers(slices, ty)?,
+        let encode = || distinct::encode(&self.stream, (chunk, index), &self.dictionary);
+        let codes = (self.ty == Type::Text).then(encode).transpose()?.flatten();
+        let has_codes = codes.is_some();
+        let packed = match (codes, self.ty) {
+            (Some(codes), _) => codes,
+            (None, Type::Text) => pack::strings(slices, &[])?,
+            (None, ty) => pack::numbers(slices, ty)?,
         };
-        let has_codes = packed.ty != self.ty;
         self.pieces.lock().insert(position, Piece { rows: Rows::Packed(packed), has_codes });
         Ok(())
     }

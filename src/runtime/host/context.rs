@@ -1,5 +1,6 @@
 //! What a running program needs of DataFusion.
 
+use std::convert::Infallible;
 use std::future;
 use std::sync::Arc;
 
@@ -31,6 +32,21 @@ fn cancelled<T>() -> Result<T> {
     exec_err!("the query was cancelled")
 }
 
+/// Runs beside the wait for a chunk, and so never ends.
+async fn start_when_useful(
+    next: Option<&mut Input>,
+    is_after_long_input: impl Future<Output = bool>,
+    gpu: &Gpu,
+    task: &Arc<TaskContext>,
+) -> Infallible {
+    if let Some(next) = next
+        && (!next.may_be_pruned() || is_after_long_input.await)
+    {
+        next.start(gpu, task);
+    }
+    future::pending().await
+}
+
 impl ExecutionContext {
     /// The same for all the regions of one query.
     pub fn query_id(&self) -> usize {
@@ -60,18 +76,10 @@ impl ExecutionContext {
         };
         current.start(&self.gpu, &self.task);
         let is_long = current.is_long(&self.gpu);
-        let start_next = async {
-            if let Some(next) = next
-                && (!next.may_be_pruned() || is_long.await)
-            {
-                next.start(&self.gpu, &self.task);
-            }
-            future::pending().await
-        };
         block_on(async {
             tokio::select! {
                 biased;
-                never = start_next => never,
+                never = start_when_useful(next, is_long, &self.gpu, &self.task) => match never {},
                 chunk = current.next() => chunk,
                 () = self.output.abandoned() => cancelled(),
             }

@@ -2,12 +2,16 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use datafusion::object_store::memory::InMemory;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::MetricValue;
 use datafusion_cuda::GpuOptions;
+use futures::StreamExt;
 use tempfile::TempDir;
+use tokio::runtime::Builder;
+use tokio::time::timeout;
 
 use super::{ALL_OF_T, assert_decoded_on_gpu, decoded, register};
 use crate::promises::run_all;
@@ -211,4 +215,33 @@ async fn another_object_store_is_read_through_its_reader() {
     copy(&pair, "SELECT value AS id, 'k' || (value % 11) AS k FROM range(900)", path, "").await;
     register(&pair, path).await;
     assert_decoded_on_gpu(&pair.check(ALL_OF_T).await);
+}
+
+#[tokio::test]
+async fn a_chunk_uploads_only_its_own_pages_of_a_row_group() {
+    let pair = Pair::on(open(GpuOptions::default().with_memory_limit(4 << 20)), config());
+    let select = "SELECT value AS id, value * 7919 % 100003 AS n FROM range(8000)";
+    let options = ", data_page_row_count_limit 200, write_batch_size 200, dictionary_enabled false";
+    let _dir = table(&pair, select, options).await;
+    let run = pair.check("SELECT sum(id), sum(n) FROM t WHERE id % 3 = 1").await;
+    let [scanned, uploaded] =
+        ["bytes_scanned", "bytes_uploaded"].map(|name| metric(run.plan.as_ref(), name));
+    assert!(decoded(&run) == [2, 0] && uploaded < 2 * scanned, "{uploaded} of {scanned}");
+}
+
+#[test]
+fn a_scan_on_a_runtime_that_no_one_drives_holds_up_no_other() {
+    let runtime = || Builder::new_current_thread().enable_all().build().unwrap();
+    let (idle, busy, pair) = (runtime(), runtime(), Pair::new());
+    let select = format!("SELECT value AS id FROM range({})", 4 * many_rows());
+    let options = format!(", max_row_group_size {}", many_rows() / 10);
+    let _dir = busy.block_on(table(&pair, &select, &options));
+    let _unfinished = idle.block_on(async {
+        let mut rows = pair.gpu.sql(ALL_OF_T).await.unwrap().execute_stream().await.unwrap();
+        rows.next().await.unwrap().unwrap();
+        rows
+    });
+    let other =
+        async { timeout(Duration::from_secs(200), pair.check("SELECT sum(id % 7) FROM t")).await };
+    assert_decoded_on_gpu(&busy.block_on(other).unwrap());
 }

@@ -13,8 +13,8 @@ struct Sequence {
   u64 literals_end : 18, output_end : 18, offset : 28;
 };
 
-// Blocks are decoded side by side, so none knows the three offsets that it inherits. These stand
-// for them, and may be made smaller by one for each sequence.
+// Blocks are decoded side by side, so none knows the three offsets that it inherits. Numbers from
+// ZSTD_MAX_OFFSET up stand for those: `inherited(which) - k` is that offset, less k.
 DFCUDA_CONSTEXPR u32 inherited(u32 which) { return (which + 2) * ZSTD_MAX_OFFSET - 1; }
 
 DFCUDA_FN u32 resolve(u32 offset, RepeatedOffsets before) {

@@ -7,18 +7,20 @@ use std::os::unix::fs::FileExt;
 use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
-use datafusion::common::runtime::SpawnedTask;
+use datafusion::datasource::physical_plan::ParquetFileReaderFactory;
 use datafusion::execution::TaskContext;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::object_store::path::Path;
 use datafusion::object_store::{GetResultPayload, ObjectStore, ObjectStoreExt};
-use tokio::sync::Semaphore;
+use rayon::ThreadPool;
+use tokio::sync::oneshot;
 
 use super::scan::ParquetScan;
-use crate::device::{CORES, Gpu, MAX_POOLED_BYTES, Staging};
+use crate::device::{Gpu, MAX_POOLED_BYTES, Staging, thread_pool};
 
-/// With more at once, the first would end no sooner than the last.
-static READS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(*CORES));
+/// With more reads at once than cores, the first would end no sooner than the last. A semaphore would
+/// not do: a task that holds a permit may be on a runtime that no one drives.
+static READERS: LazyLock<ThreadPool> = LazyLock::new(|| thread_pool("read"));
 
 pub struct LocalFiles {
     store: Arc<dyn ObjectStore>,
@@ -30,13 +32,8 @@ impl LocalFiles {
         let url = &scan.config.object_store_url;
         let is_local = *url == ObjectStoreUrl::local_filesystem();
         let store = is_local.then(|| task.runtime_env().object_store(url))?.ok()?;
-        // A factory cannot be downcast. The rest of what this one prints is its whole cache.
-        let expected = format!("CachedParquetFileReaderFactory {{ store: {store:?}, ");
-        let is_plain = scan.source.parquet_file_reader_factory().is_none_or(|factory| {
-            let mut start = vec![0; expected.len()];
-            _ = write!(start.as_mut_slice(), "{factory:?}");
-            start == expected.as_bytes()
-        });
+        let factory = scan.source.parquet_file_reader_factory();
+        let is_plain = factory.is_none_or(|it| is_stock_factory(it.as_ref(), store.as_ref()));
         is_plain.then_some(Self { store })
     }
 
@@ -48,22 +45,36 @@ impl LocalFiles {
         if total > MAX_POOLED_BYTES {
             return None;
         }
-        let (_permit, mut staging) = (READS.acquire().await, Staging::empty(gpu));
+        let mut staging = Staging::empty(gpu);
         for (path, ranges) in files {
             let GetResultPayload::File(file, _) = self.store.get(path).await.ok()?.payload else {
                 return None;
             };
-            let job = SpawnedTask::spawn_blocking(move || {
+            let read = move || {
                 staging.ensure_capacity(total).ok()?;
                 for range in ranges {
                     file.read_exact_at(staging.extend(length(&range)).ok()?, range.start).ok()?;
                 }
                 Some(staging)
+            };
+            let (done, job) = oneshot::channel();
+            READERS.spawn(move || {
+                if !done.is_closed() {
+                    done.send(read()).ok();
+                }
             });
             staging = job.await.ok()??;
         }
         Some(Bytes::from_owner(staging))
     }
+}
+
+/// A factory cannot be downcast, so this goes by the start of what it prints. The rest is its cache.
+fn is_stock_factory(factory: &dyn ParquetFileReaderFactory, store: &dyn ObjectStore) -> bool {
+    let expected = format!("CachedParquetFileReaderFactory {{ store: {store:?}, ");
+    let mut start = vec![0; expected.len()];
+    _ = write!(start.as_mut_slice(), "{factory:?}");
+    start == expected.as_bytes()
 }
 
 #[cfg(test)]
