@@ -27,7 +27,8 @@ fn assert_order(run: &Run, order: &str) {
 
 #[tokio::test]
 async fn a_join_builds_on_the_side_that_the_footers_show_to_be_smaller() {
-    let pair = Pair::new();
+    // With one partition the join keeps its rows' order, and so its sides.
+    let pair = Pair::with_config(config().with_target_partitions(2));
     let t = "SELECT value AS id, 'a' || (value % 9) AS a, 'b' || (value % 7) AS b FROM range(9000)";
     let _dir =
         tables(&pair, &[("t", t), ("few", "SELECT value * 6 AS key FROM range(1500)")]).await;
