@@ -25,13 +25,24 @@ pub struct Join {
     pub bounds: Vec<KeyBounds>,
 }
 
-/// Asks for the least and greatest value of some build keys, for a dynamic filter on the host.
+/// Asks for the least and greatest value of some build keys, for a dynamic filter on the host. If the
+/// build side has at most [`MAX_LISTED_KEYS`] rows, it asks for all their values.
 #[derive(Clone, Debug)]
 pub struct KeyBounds {
     /// Positions among the join's keys.
     pub keys: Vec<usize>,
-    /// The filter's number in its region.
-    pub filter: usize,
+    pub filter: FilterId,
+}
+
+/// As in DataFusion's joins.
+pub const MAX_LISTED_KEYS: usize = 150;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum FilterId {
+    /// One that DataFusion planned, by its number in the region.
+    Planned(usize),
+    /// One that the optimizer adds, to a column of a Parquet input.
+    Added { number: usize, input: usize, column: usize },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -88,6 +99,12 @@ impl Join {
     pub fn is_plain(&self) -> bool {
         !(self.nulls_match || self.keeps_order || self.has_cpu_filter)
             && self.kind != JoinKind::NotIn
+    }
+
+    /// Whether the probe rows whose key no build row has may be dropped before they reach it.
+    pub fn may_filter_probe_side(&self) -> bool {
+        let may_drop_rows = !self.kind.needs_every_probe_row() && self.kind != JoinKind::NotIn;
+        may_drop_rows && !self.nulls_match && !self.has_cpu_filter
     }
 
     pub fn may_move(&self) -> bool {

@@ -15,7 +15,7 @@ pub(crate) use function::device_functions;
 pub use function::{
     CONVERT, DEVICE_FUNCTIONS, EQUAL, Function, LESS, Nulls, Ranges, Rewrite, Selectivity,
 };
-pub use join::{Join, JoinKind, JoinLayout, Keep, KeyBounds};
+pub use join::{FilterId, Join, JoinKind, JoinLayout, Keep, KeyBounds, MAX_LISTED_KEYS};
 pub use literal::{Literal, Scalar};
 pub use plan::{Grouping, Node, Plan, PrimitiveAggregate, SortKey, TopK};
 pub use program::{

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::expr::{Expr, Op, RowVariable, StageId};
+use super::join::FilterId;
 use super::properties::ValueProperties;
 use crate::column::Type;
 
@@ -19,6 +20,13 @@ pub struct Program {
 impl Program {
     pub fn all_stages(&self) -> impl Iterator<Item = &Stage> {
         self.dictionary_filters.iter().chain(&self.stages)
+    }
+
+    pub fn dynamic_filters(&self) -> impl Iterator<Item = FilterId> {
+        self.stages.iter().filter_map(|stage| match stage {
+            Stage::PublishBounds(publish) => Some(publish.filter),
+            _ => None,
+        })
     }
 
     /// The numbers of the host's inputs, in the order that it reads them.
@@ -62,10 +70,11 @@ impl Stage {
     }
 }
 
-/// Gives a join's dynamic filter the one row of a stage: the least and greatest value of each key.
+/// Gives a join's dynamic filter the rows of a stage, which have two columns for each key. The first
+/// has the least and greatest values, and the others the first build rows' values twice.
 pub struct PublishBounds {
     pub bounds: StageId,
-    pub filter: usize,
+    pub filter: FilterId,
 }
 
 pub struct PipelineStage {

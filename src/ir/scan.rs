@@ -19,6 +19,8 @@ pub struct Scan {
     pub statistics: Option<Vec<Statistics>>,
     /// Without those, a guess at the distinct values of some columns. No result may depend on it.
     pub distinct: Vec<Option<usize>>,
+    /// The columns by whose values it can skip parts of its files.
+    pub prunable: Vec<usize>,
     /// Whether its rows reach the host in their order, unless a later node gives that up.
     pub keeps_order: bool,
 }
@@ -35,6 +37,7 @@ impl Scan {
             rows,
             statistics: None,
             distinct: Vec::new(),
+            prunable: Vec::new(),
             keeps_order: true,
         }
     }
@@ -53,6 +56,7 @@ impl Scan {
             rows: Some(rows),
             statistics: Some(columns.iter().map(|column| column.statistics.clone()).collect()),
             distinct: Vec::new(),
+            prunable: Vec::new(),
             keeps_order,
         }
     }

@@ -10,9 +10,9 @@ use datafusion::physical_plan::ExecutionPlan;
 use super::parquet_scan::GpuParquetScanExec;
 use super::region::{Input, Region, table_rows};
 use crate::column::Type;
-use crate::ir::{KeyBounds, Node, Plan, Scan};
+use crate::ir::{FilterId, KeyBounds, Node, Plan, Scan};
 use crate::optimizer::optimize;
-use crate::runtime::Executable;
+use crate::runtime::{BoundedKey, Executable};
 
 /// It refers to host inputs, dynamic filters and metrics only by number, so it serves every copy of
 /// its region.
@@ -60,7 +60,8 @@ impl PlanBuilder {
             (Node::Scan(scan), _) => scan.name = self.unique(&scan.name),
             (Node::Join(join), Some(filter)) => {
                 let keys = filter.keys.iter().map(|key| key.position).collect();
-                join.bounds.push(KeyBounds { keys, filter: self.dynamic_filters });
+                join.bounds
+                    .push(KeyBounds { keys, filter: FilterId::Planned(self.dynamic_filters) });
                 self.dynamic_filters += 1;
             }
             _ => {}
@@ -86,9 +87,11 @@ impl PlanBuilder {
         let types: Vec<_> = types.collect::<Option<_>>().expect("the planner checked the types");
         let name = self.unique(&scan_name(&schema));
         self.host_inputs += 1;
-        let distinct = plan.downcast_ref().map(GpuParquetScanExec::distinct_values);
         let scan = Scan::host(name, self.host_inputs - 1, &types, table_rows(plan));
-        Scan { distinct: distinct.unwrap_or_default(), ..scan }
+        let Some(exec) = plan.downcast_ref::<GpuParquetScanExec>() else { return scan };
+        let is_prunable = |&at: &usize| BoundedKey::of_column(&exec.scan, at).is_some();
+        let prunable = (0..types.len()).filter(is_prunable).collect();
+        Scan { distinct: exec.distinct_values(), prunable, ..scan }
     }
 
     /// `id` for the first scan with that name, then `id#2` and so on.

@@ -9,7 +9,7 @@ use crate::ir::{
 pub struct ProgramBuilder {
     pub program: Program,
     memory: usize,
-    variables: usize,
+    numbers: usize,
     /// For each join whose probe side is being lowered, the build side that it requires, if any.
     pub open_joins: Vec<Option<StageId>>,
 }
@@ -18,7 +18,7 @@ impl ProgramBuilder {
     /// The joins have `reserved` some of the memory already.
     pub fn new(memory: usize, reserved: usize) -> Self {
         let program = Program { reserved_bytes: reserved, ..Program::default() };
-        Self { program, memory, variables: 0, open_joins: Vec::new() }
+        Self { program, memory, numbers: 0, open_joins: Vec::new() }
     }
 
     pub fn try_reserve(&mut self, bytes: usize) -> bool {
@@ -55,7 +55,11 @@ impl ProgramBuilder {
     }
 
     pub fn new_variable(&mut self) -> RowVariable {
-        self.variables += 1;
-        RowVariable(self.variables)
+        RowVariable(self.new_number())
+    }
+
+    pub fn new_number(&mut self) -> usize {
+        self.numbers += 1;
+        self.numbers
     }
 }

@@ -7,7 +7,7 @@ use super::bound_plan::BoundPlan;
 use super::columns::{Columns, Id, Ids, ids_in, key_ids};
 use super::estimate::Estimate;
 use super::join_method::{CostModel, JoinMethod, JoinStrategy, SCAN};
-use crate::ir::{Expr, Join, KeyBounds, Node};
+use crate::ir::{Expr, FilterId, Join, KeyBounds, Node};
 
 /// The search takes time in 3 to this power. Beyond it, a subtree counts as one relation.
 const MAX_RELATIONS: usize = 9;
@@ -34,7 +34,7 @@ pub struct JoinGraph {
     classes: Vec<(Ids, Subset)>,
     predicates: Vec<(Expr, Ids, Subset)>,
     /// Each dynamic filter, with the build and probe column of each of its keys.
-    dynamic_filters: Vec<(usize, Vec<(Id, Id)>)>,
+    dynamic_filters: Vec<(FilterId, Vec<(Id, Id)>)>,
     /// An operator's rows are counted where its relations meet.
     counted_operators: Vec<(usize, Subset)>,
 }

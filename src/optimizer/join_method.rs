@@ -116,9 +116,7 @@ struct Sides<'a> {
 impl Sides<'_> {
     /// The keys whose bitmap would drop most probe rows.
     fn useful_filters(&self) -> Vec<usize> {
-        let Join { kind, nulls_match, has_cpu_filter, .. } = *self.join;
-        let may_drop_rows = !kind.needs_every_probe_row() && kind != JoinKind::NotIn;
-        if !may_drop_rows || nulls_match || has_cpu_filter {
+        if !self.join.may_filter_probe_side() {
             return Vec::new();
         }
         let is_useful = |&key: &usize| {

@@ -85,7 +85,8 @@ fn swapped(join: &Join) -> Join {
         JoinKind::NotIn => unreachable!("NOT IN keeps its sides"),
     };
     let join = join.clone();
-    // Its bounds would prune what is now the build side, which has been read by then.
+    // Its bounds would prune what is now the build side, which has been read by then. The new probe
+    // side gets others.
     let bounds = Vec::new();
     Join { kind, build_keys: join.probe_keys, probe_keys: join.build_keys, bounds, ..join }
 }

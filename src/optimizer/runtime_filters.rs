@@ -1,12 +1,14 @@
 //! Gives joins the bitmaps of their build keys, and pushes the test of each down the probe side, to
-//! the scans that the probe key comes from.
+//! the scans that the probe key comes from. A scan of files gets a dynamic filter too, if DataFusion
+//! planned none for it.
 
 use super::bound_plan::{BoundPlan, exactly};
 use super::builder::ProgramBuilder;
 use super::columns::{Columns, Id, id_of, key_ids};
 use super::estimate::key_selectivity;
+use super::join_method::JoinMethod;
 use super::keys::RuntimeFilter;
-use crate::ir::{Join, JoinKind, Node};
+use crate::ir::{FilterId, Join, JoinKind, KeyBounds, Node, Scan, Source};
 
 pub fn add_runtime_filters(
     mut plan: BoundPlan,
@@ -26,6 +28,19 @@ pub fn add_runtime_filters(
             strategy.bitmaps.push(filter);
         }
         plan.inputs = vec![build, probe];
+    }
+    if let (Node::Join(join), [_, probe]) = (&mut plan.node, &plan.inputs[..])
+        && plan.strategy.as_ref().is_some_and(|strategy| strategy.method == JoinMethod::Hash)
+        && join.bounds.is_empty()
+        && join.may_filter_probe_side()
+        && !probe.estimate.can_fail
+    {
+        let prune = |(key, id)| {
+            let (input, column) = prunable_column(probe, id)?;
+            let filter = FilterId::Added { number: builder.new_number(), input, column };
+            Some(KeyBounds { keys: vec![key], filter })
+        };
+        join.bounds = join.probe_keys.iter().map(id_of).enumerate().filter_map(prune).collect();
     }
     let inputs = plan.inputs.into_iter().map(|input| add_runtime_filters(input, columns, builder));
     BoundPlan { inputs: inputs.collect(), ..plan }
@@ -52,6 +67,19 @@ fn push_down(
     }
     plan.estimate.size.rows = rows;
     plan
+}
+
+/// The input, and its column, that can be pruned by a test of the plan's column `id`.
+fn prunable_column(plan: &BoundPlan, id: Id) -> Option<(usize, usize)> {
+    match &plan.node {
+        Node::Scan(Scan { source: Source::Host(input), prunable, .. }) => {
+            prunable.iter().find(|&&at| plan.new_ids[at] == id).map(|&column| (*input, column))
+        }
+        Node::Filter(_) => prunable_column(&plan.inputs[0], id),
+        // A join's probe side is the larger.
+        _ => (plan.inputs.iter().enumerate().rev())
+            .find_map(|(at, input)| prunable_column(input, target(plan, at, id)?)),
+    }
 }
 
 /// The column of one of the plan's inputs that can be filtered instead of its own column `id`.

@@ -50,7 +50,7 @@ impl BatchBuilder {
         columns: usize,
         decoded: &[(usize, DataType)],
         batches: &[RecordBatch],
-        pinned: Bytes,
+        pinned: Vec<Bytes>,
     ) -> Result<Self> {
         let (mut staging, mut arrow_bytes) = (Staging::empty(gpu), 0);
         staging.reserve::<Encoded>(columns)?;
@@ -189,7 +189,8 @@ impl BatchBuilder {
         buffer + position as u64
     }
 
-    /// The host decompresses up to `host_zstd_bytes` of ZSTD, and any that the device cannot.
+    /// The host decompresses the ZSTD if that has at most `host_zstd_bytes`, and else any that the
+    /// device cannot.
     pub fn finish(mut self, host_zstd_bytes: usize) -> Result<Batch> {
         self.upload.share_zstd(host_zstd_bytes, &mut self.scratch_bytes);
         let is_measured = |page: &PageRows| page.encoding == args::ENCODING_DELTA_BYTE_ARRAY;

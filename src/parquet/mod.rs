@@ -23,3 +23,4 @@ pub use batch::{BatchBuilder, ColumnRows};
 pub use column_chunk::{ColumnChunk, PageRun};
 pub use decode::DECODE_SOURCE;
 pub use format::{Format, is_decodable};
+pub use section::Codec;

@@ -97,7 +97,7 @@ fn stage(
         return Ok(None);
     };
     // Pages are uploaded in place or staged.
-    let pinned = if rows % 2 == 0 { file.clone() } else { Bytes::new() };
+    let pinned = Vec::from_iter((rows % 2 == 0).then(|| file.clone()));
     let mut builder = BatchBuilder::new(gpu, rows, 1, &[], &[], pinned)?;
     builder.add_column(0, &[(&pages, std::slice::from_ref(&(0..rows)))])?;
     builder.finish(0).map(Some)

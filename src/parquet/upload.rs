@@ -6,13 +6,14 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use bytes::Bytes;
+use rayon::prelude::*;
 use zstd::bulk::Decompressor;
 
 use super::args::{self, CompressedBytes, ZstdBlock};
 use super::column_chunk::ChunkName;
 use super::section::{Codec, Section, ZSTD_FACTOR};
 use super::zstd_frame;
-use crate::device::Staging;
+use crate::device::{Staging, THREAD_POOL};
 use crate::error::Result;
 
 /// One copy takes pages that have no more than a header between them. Other pages would take device
@@ -20,12 +21,13 @@ use crate::error::Result;
 const MAX_GAP_BYTES: usize = 1024;
 
 pub struct UploadBuilder {
-    pinned: Bytes,
+    pinned: Vec<Bytes>,
     sections: Vec<(Section, CompressedBytes)>,
     zstd_blocks: Vec<ZstdBlock>,
 }
 
 /// On the device, the spans lie end to end, and the staged bytes follow.
+#[derive(Default)]
 pub struct Upload {
     pub spans: Vec<Bytes>,
     pub staged_at: usize,
@@ -35,8 +37,8 @@ pub struct Upload {
 }
 
 impl UploadBuilder {
-    /// Any of the sections may be a slice of `pinned`.
-    pub fn new(pinned: Bytes) -> Self {
+    /// Any of the sections may be a slice of one of `pinned`.
+    pub fn new(pinned: Vec<Bytes>) -> Self {
         Self { pinned, sections: Vec::new(), zstd_blocks: Vec::new() }
     }
 
@@ -53,23 +55,21 @@ impl UploadBuilder {
         self.sections.push((section, item));
     }
 
-    /// Leaves the host `host_bytes` of ZSTD's output, and hands the rest to the device. The host has
-    /// the longest pages, for which the device would take longest.
-    pub fn share_zstd(&mut self, mut host_bytes: usize, scratch_bytes: &mut usize) {
+    /// Hands the ZSTD to the device, unless its output has at most `host_bytes`.
+    pub fn share_zstd(&mut self, host_bytes: usize, scratch_bytes: &mut usize) {
         let mut allocate = |bytes: usize| {
             let position = scratch_bytes.next_multiple_of(size_of::<u64>());
             *scratch_bytes = position + bytes;
             position as u64
         };
-        let mut sections = Vec::from_iter(
+        let sections = Vec::from_iter(
             self.sections.iter_mut().filter(|(section, _)| matches!(section.codec, Codec::Zstd)),
         );
-        sections.sort_by_key(|(section, _)| Reverse(section.uncompressed_bytes));
+        if sections.iter().map(|(it, _)| it.uncompressed_bytes).sum::<usize>() <= host_bytes {
+            return;
+        }
         for (section, item) in sections {
-            if let Some(rest) = host_bytes.checked_sub(section.uncompressed_bytes) {
-                host_bytes = rest;
-            } else if let Some(blocks) =
-                zstd_frame::blocks(&section.bytes, section.uncompressed_bytes)
+            if let Some(blocks) = zstd_frame::blocks(&section.bytes, section.uncompressed_bytes)
                 && section.bytes.len() + blocks.iter().flat_map(scratch_sizes).sum::<usize>()
                     <= ZSTD_FACTOR * section.uncompressed_bytes
             {
@@ -93,33 +93,37 @@ impl UploadBuilder {
         extra_bytes: usize,
         owners: &[ChunkName],
     ) -> Result<Upload> {
-        let (mut in_place, mut staged) = (Vec::new(), Vec::new());
+        let (mut in_place, mut staged) = (vec![Vec::new(); self.pinned.len()], Vec::new());
         for (section, item) in self.sections {
-            match (section.codec, range_within(&self.pinned, &section.bytes)) {
-                (Codec::Device(_), Some(range)) => in_place.push((range, item)),
+            let mut buffers = self.pinned.iter().zip(&mut in_place);
+            let found =
+                buffers.find_map(|(all, own)| Some((own, range_within(all, &section.bytes)?)));
+            match (section.codec, found) {
+                (Codec::Device(_), Some((own, range))) => own.push((range, item)),
                 _ => staged.push((section, item)),
             }
         }
-        let mut upload = Upload::of_spans(&self.pinned, in_place);
+        let mut upload = Upload::default();
+        self.pinned.iter().zip(in_place).for_each(|(all, own)| upload.add_spans(all, own));
+        upload.staged_at = upload.staged_at.next_multiple_of(align_of::<u128>());
 
         let bytes: usize = staged.iter().map(|(section, _)| section.uploaded_bytes()).sum();
         let item_bytes = (upload.items.len() + staged.len()) * size_of::<CompressedBytes>()
             + size_of_val(&*self.zstd_blocks);
         staging.ensure_capacity(staging.len() + bytes + item_bytes + extra_bytes)?;
-        let mut zstd = None;
-        for (section, item) in staged {
-            let from = (upload.staged_at + staging.len() - head_bytes) as u64;
-            let to = staging.extend(section.uploaded_bytes())?;
-            if let Codec::Zstd = section.codec {
-                let zstd = zstd.get_or_insert_with(Decompressor::default);
-                if zstd.decompress_to_buffer(&section.bytes, to).ok() != Some(to.len()) {
-                    let owner = &owners[item.owner as usize];
-                    return Err(owner.damaged("a page cannot be decompressed"));
-                }
-            } else {
-                to.copy_from_slice(&section.bytes);
+        let mut from = (upload.staged_at + staging.len() - head_bytes) as u64;
+        let (mut rest, mut compressed) = (staging.extend(bytes)?, Vec::new());
+        for (section, item) in &staged {
+            let to = rest.split_off_mut(..section.uploaded_bytes()).expect("each has its room");
+            upload.items.push(CompressedBytes { from, ..*item });
+            from += to.len() as u64;
+            match section.codec {
+                Codec::Zstd => compressed.push((&section.bytes, to, item.owner)),
+                Codec::Device(_) => to.copy_from_slice(&section.bytes),
             }
-            upload.items.push(CompressedBytes { from, ..item });
+        }
+        if let Some(owner) = decompress_zstd(compressed) {
+            return Err(owners[owner as usize].damaged("a page cannot be decompressed"));
         }
         upload.zstd_blocks = self.zstd_blocks;
         for item in &upload.items {
@@ -133,22 +137,31 @@ impl UploadBuilder {
 }
 
 impl Upload {
-    fn of_spans(pinned: &Bytes, mut sections: Vec<(Range<usize>, CompressedBytes)>) -> Self {
+    fn add_spans(&mut self, pinned: &Bytes, mut sections: Vec<(Range<usize>, CompressedBytes)>) {
         sections.sort_unstable_by_key(|(range, _)| range.start);
-        let (mut spans, mut items, mut position) = (Vec::new(), Vec::new(), 0);
         for near in sections.chunk_by(|(a, _), (b, _)| b.start <= a.end + MAX_GAP_BYTES) {
             let start = near[0].0.start;
             let end = near.iter().map(|(range, _)| range.end).fold(start, usize::max);
-            items.extend(near.iter().map(|(range, item)| CompressedBytes {
-                from: (position + range.start - start) as u64,
+            self.items.extend(near.iter().map(|(range, item)| CompressedBytes {
+                from: (self.staged_at + range.start - start) as u64,
                 ..*item
             }));
-            spans.push(pinned.slice(start..end));
-            position += end - start;
+            self.spans.push(pinned.slice(start..end));
+            self.staged_at += end - start;
         }
-        let staged_at = position.next_multiple_of(align_of::<u128>());
-        Self { spans, staged_at, items, zstd_blocks: Vec::new() }
     }
+}
+
+/// On all cores. Returns the owner of a section that is damaged.
+fn decompress_zstd(sections: Vec<(&Bytes, &mut [u8], u32)>) -> Option<u32> {
+    if sections.is_empty() {
+        return None;
+    }
+    let damaged = |zstd: &mut Decompressor, (from, to, owner): (&Bytes, &mut [u8], _)| {
+        (zstd.decompress_to_buffer(from, to).ok() != Some(to.len())).then_some(owner)
+    };
+    let sections = sections.into_par_iter().map_init(Decompressor::default, damaged);
+    THREAD_POOL.install(|| sections.flatten_iter().min())
 }
 
 /// Of its decoded literals and sequences.

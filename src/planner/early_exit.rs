@@ -1,7 +1,8 @@
-//! Finds the aggregates that DataFusion may stop early, because they stream their groups
+//! Finds the filters and aggregates that DataFusion may stop early, because they stream their rows
 //! and a limit is above them. The GPU would read rows that DataFusion never sees.
 
 use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, InputOrderMode};
@@ -21,6 +22,8 @@ pub fn early_exits(root: &PlanRef) -> Vec<&PlanRef> {
             // A top-k sort ends early if its input is sorted by its first key.
             let input = sort.input().equivalence_properties();
             is_limited &= input.ordering_satisfy([sort.expr().first().clone()]).unwrap_or(true);
+        } else if plan.is::<FilterExec>() {
+            found.extend(is_limited.then_some(plan));
         }
         for (index, child) in plan.children().into_iter().enumerate() {
             let is_build_side = index == 0 && plan.is::<HashJoinExec>();

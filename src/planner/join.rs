@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{JoinSide, JoinType, NullEquality};
 use datafusion::physical_expr::PhysicalExprRef;
-use datafusion::physical_expr::expressions::{Column, DynamicFilterPhysicalExpr};
+use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::joins::utils::JoinFilter;
 use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr};
@@ -17,7 +17,7 @@ use super::kernel_size::{COLUMNS, KEYS_AND_CALLS};
 use super::physical::has_expression;
 use super::row_operators::select;
 use super::short_circuit;
-use crate::column::{is_row_encoded, value_type};
+use crate::column::value_type;
 use crate::functions::{Refusal, Supported, check_same_type, refuse};
 use crate::ir::{Expr, Join, JoinKind, Keep, Node};
 use crate::operators::{Detail, Operator};
@@ -144,13 +144,7 @@ fn dynamic_filter(exec: &HashJoinExec) -> Supported<Option<DynamicFilter>> {
 
     let mut keys = Vec::new();
     for (position, (_, probe)) in exec.on().iter().enumerate() {
-        let data_type = probe.data_type(&exec.right().schema())?;
-        let values = value_type(&data_type);
-        // A float's range is unreliable for zeros and NaNs, and a computed key could fail in a scan.
-        let has_order = !(is_row_encoded(&data_type) || values.is_floating() || values.is_null());
-        if has_order && probe.is::<Column>() {
-            keys.push(BoundedKey { position, probe: Arc::clone(probe), data_type });
-        }
+        keys.extend(BoundedKey::new(position, probe, probe.data_type(&exec.right().schema())?));
     }
     let nulls_match = exec.null_equality() == NullEquality::NullEqualsNull;
     Ok((is_consumed && !keys.is_empty()).then_some(DynamicFilter { filter, keys, nulls_match }))

@@ -3,10 +3,10 @@
 //! Times are in seconds, and roughly those of a server's core and a PCIe 4 or 5 card. Row counts come
 //! from the optimizer's rules, so a query is judged the same whatever its literals are.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use datafusion::common::tree_node::TreeNode;
-use datafusion::datasource::physical_plan::ParquetSource;
+use datafusion::datasource::physical_plan::{FileScanConfig, ParquetSource};
 use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
 use datafusion::physical_expr::split_conjunction;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode};
@@ -18,7 +18,9 @@ use super::config::GpuConfig;
 use super::expr::Translator;
 use super::nodes::{GpuScanExec, as_gpu_node, region_tops};
 use super::parquet;
-use super::physical::{files, partitions, skip_exchanges_and_sorts};
+use super::physical::{
+    files, partitions, plan_may_fail, skip_exchanges_and_sorts, skip_round_robin,
+};
 use crate::Gpu;
 use crate::device::CORES;
 use crate::functions::{Supported, refuse};
@@ -51,20 +53,34 @@ const COMPILE: f64 = 0.7;
 /// Assumed of a file that does not know its rows, and of a value with no fixed width.
 const FILE_BYTES_PER_ROW: f64 = 64.0;
 const VARIABLE_BYTES: usize = 16;
+/// Most writers' default. One core decodes a row group.
+const ROW_GROUP_ROWS: f64 = (1 << 20) as f64;
+/// The fraction of a scan's bytes that a filter with nothing above it on the GPU may be expected to keep.
+const MAX_KEPT: f64 = 0.25;
 
-/// Passes if `rewritten` should take the place of `original`. If it only lacks its kernels for
-/// that, they are compiled for the next time.
-pub fn check(gpu: &Gpu, original: &PlanRef, rewritten: &PlanRef) -> Supported<()> {
-    // The CPU would have to download a cached table first.
-    if original.exists(|plan| Ok(plan.is::<GpuScanExec>()))? {
-        return Ok(());
+const TOO_LITTLE_WORK: &str = "the query has too little work to gain from the GPU";
+
+/// The time of a plan on the CPU. `None` if it would have to download a cached table first.
+pub fn cpu_time(gpu: &Gpu, plan: &PlanRef) -> Supported<Option<f64>> {
+    if plan.exists(|plan| Ok(plan.is::<GpuScanExec>()))? {
+        return Ok(None);
     }
-    let mut model = CostModel { gpu, sizes: HashMap::new() };
-    let (stock, ours) = (model.time(original), model.time(rewritten));
+    let time = CostModel { gpu, sizes: HashMap::new() }.time(plan);
+    // Such a query would notice even the time that it takes to rewrite it.
+    if time <= REGION + INPUT {
+        refuse!("{TOO_LITTLE_WORK}");
+    }
+    Ok(Some(time))
+}
+
+/// Passes if `rewritten` should take the place of a plan with this [`cpu_time`]. If it only lacks its
+/// kernels for that, they are compiled for the next time.
+pub fn check(gpu: &Gpu, stock: f64, rewritten: &PlanRef) -> Supported<()> {
+    let ours = CostModel { gpu, sizes: HashMap::new() }.time(rewritten);
     log::debug!("expecting {stock:.4} s on the CPU, and {ours:.4} s with the GPU");
     let gain = stock - ours;
     if gain <= 0.0 {
-        refuse!("the query has too little work to gain from the GPU");
+        refuse!("{TOO_LITTLE_WORK}");
     }
     let tops = region_tops(rewritten).into_iter();
     let mut kernels: Vec<_> = tops.flat_map(|top| top.kernel_sources()).collect();
@@ -85,6 +101,19 @@ pub fn is_better_on_cpu(plan: &PlanRef, config: &GpuConfig) -> bool {
     input.is_some_and(|it| files(it.as_ref()).is_some() && parquet::translate(it, config).is_none())
 }
 
+/// Whether `plan` is a filter over a Parquet scan that is worth decoding on the GPU by itself. The
+/// download of what it keeps is then all that the estimate can get wrong.
+pub fn is_selective_scan(plan: &PlanRef, config: &GpuConfig) -> bool {
+    let Some(filter) = plan.downcast_ref::<FilterExec>() else { return false };
+    let scan = skip_round_robin(filter.input());
+    let size = |plan: &PlanRef, rows: f64| rows * row_bytes(plan);
+    parquet::translate(scan, config).is_some() && !plan_may_fail(filter) && {
+        let all = Cardinality::of_table(source_rows(scan));
+        let kept = output_size(plan, &[all]).rows.max(known_rows(plan).unwrap_or(0.0));
+        size(plan, kept) <= MAX_KEPT * size(scan, all.rows)
+    }
+}
+
 struct CostModel<'a> {
     gpu: &'a Gpu,
     /// By address. Some sources count their rows each time that they are asked.
@@ -98,10 +127,19 @@ impl CostModel<'_> {
             let below: f64 = plan.children().into_iter().map(|child| self.time(child)).sum();
             let inputs = if plan.children().is_empty() { vec![plan] } else { plan.children() };
             let cores = inputs.into_iter().map(cores_for).fold(1.0, f64::max);
-            return below + self.cpu_work(plan) / cores;
+            return below + self.cpu_work(plan) / cores.min(self.row_groups(plan));
         };
         let inputs = top.region.host_inputs().into_iter();
         REGION + inputs.map(|input| self.time(input) + self.upload_time(input)).sum::<f64>()
+    }
+
+    /// Of a Parquet scan. Any other operator can use all its partitions.
+    fn row_groups(&mut self, plan: &PlanRef) -> f64 {
+        let Some(scan) = parquet_files(plan) else { return f64::INFINITY };
+        let paths = scan.file_groups.iter().flat_map(|group| group.iter()).map(|file| file.path());
+        (paths.collect::<HashSet<_>>().len() as f64)
+            .max((self.rows(plan) / ROW_GROUP_ROWS).ceil())
+            .max(1.0)
     }
 
     fn cpu_work(&mut self, plan: &PlanRef) -> f64 {
@@ -114,7 +152,7 @@ impl CostModel<'_> {
         } else if let Some(aggregate) = plan.downcast_ref::<AggregateExec>() {
             let (keys, calls) = (aggregate.group_expr().expr().len(), aggregate.aggr_expr().len());
             self.rows(aggregate.input()) * (keys as f64 * GROUP_KEY + calls as f64 * AGGREGATE)
-        } else if files(plan.as_ref()).is_some_and(|scan| scan.file_source.is::<ParquetSource>()) {
+        } else if parquet_files(plan).is_some() {
             self.bytes(plan) * DECODE_PAGES
         } else {
             0.0
@@ -136,9 +174,7 @@ impl CostModel<'_> {
     }
 
     fn bytes(&mut self, plan: &PlanRef) -> f64 {
-        let schema = plan.schema();
-        let widths = schema.fields().iter().map(|field| field.data_type().primitive_width());
-        self.rows(plan) * widths.map(|width| width.unwrap_or(VARIABLE_BYTES)).sum::<usize>() as f64
+        self.rows(plan) * row_bytes(plan)
     }
 
     fn size(&mut self, plan: &PlanRef) -> Cardinality {
@@ -184,10 +220,25 @@ fn output_size(plan: &PlanRef, inputs: &[Cardinality]) -> Cardinality {
     }
 }
 
+fn parquet_files(plan: &PlanRef) -> Option<&FileScanConfig> {
+    files(plan.as_ref()).filter(|scan| scan.file_source.is::<ParquetSource>())
+}
+
+fn row_bytes(plan: &PlanRef) -> f64 {
+    let schema = plan.schema();
+    let widths = schema.fields().iter().map(|field| field.data_type().primitive_width());
+    widths.map(|width| width.unwrap_or(VARIABLE_BYTES)).sum::<usize>() as f64
+}
+
+/// DataFusion's own estimate.
+fn known_rows(plan: &PlanRef) -> Option<f64> {
+    let statistics =
+        StatisticsContext::new().compute(plan.as_ref(), &StatisticsArgs::new()).ok()?;
+    Some(*statistics.num_rows.get_value()? as f64)
+}
+
 fn source_rows(plan: &PlanRef) -> Option<f64> {
-    let statistics = StatisticsContext::new().compute(plan.as_ref(), &StatisticsArgs::new()).ok();
-    let counted = statistics.and_then(|known| Some(*known.num_rows.get_value()? as f64));
-    counted.or_else(|| {
+    known_rows(plan).or_else(|| {
         let on_gpu = plan.downcast_ref::<GpuParquetScanExec>().map(|exec| &exec.scan.config);
         let files =
             on_gpu.or(files(plan.as_ref()))?.file_groups.iter().flat_map(|group| group.iter());

@@ -1,4 +1,4 @@
-//! Translates a scan of Parquet files. It is only worth running below another GPU operator.
+//! Translates a scan of Parquet files.
 
 use std::sync::Arc;
 

@@ -48,6 +48,10 @@ impl RequiredProperties {
         Self { order, constants: order, partitioning: false }
     }
 
+    pub fn is_none(self) -> bool {
+        !(self.order || self.constants || self.partitioning)
+    }
+
     /// If the plan has one partition, an `ORDER BY` may rely on its order with no sort to show it.
     pub fn of_root(plan: &PlanRef) -> Self {
         Self::order_if(partitions(plan) == 1)

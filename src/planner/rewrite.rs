@@ -1,7 +1,8 @@
 //! The pass that puts GPU operators in the place of DataFusion's.
 //!
 //! Each join or aggregate that the GPU can run starts a region. The region then grows down over the
-//! filters and projections that feed it, and up over those that read it.
+//! filters and projections that feed it, and up over those that read it. So does a filter that
+//! keeps little of a Parquet scan.
 
 use std::sync::Arc;
 
@@ -46,6 +47,13 @@ impl Rewriter<'_> {
                 Err(reason) => self.fallbacks.add(plan, &reason),
             }
         }
+        if required.is_none()
+            && !self.may_exit_early(plan)
+            && offload_cost::is_selective_scan(plan, self.config)
+            && row_operators::translate(plan, &self.too_large).is_some()
+        {
+            return self.fuse_below(plan, false);
+        }
         let children = plan.children().into_iter();
         let children = children.map(|child| self.rewrite(child, required.on_children_of(plan)));
         let mut children: Vec<_> = children.collect::<Result<_>>()?;
@@ -56,6 +64,10 @@ impl Rewriter<'_> {
             }
         }
         self.keep_on_cpu(plan, children)
+    }
+
+    fn may_exit_early(&self, plan: &PlanRef) -> bool {
+        self.early_exits.iter().any(|found| Arc::ptr_eq(found, plan))
     }
 
     fn translate<'p>(
@@ -80,8 +92,7 @@ impl Rewriter<'_> {
             if required.needs_sort(plan) && is_optional {
                 refuse!("its input is sorted, and its groups would have to be sorted again");
             }
-            let may_exit_early = self.early_exits.iter().any(|found| Arc::ptr_eq(found, plan));
-            if may_exit_early && (is_optional || plan_may_fail(exec)) {
+            if self.may_exit_early(plan) && (is_optional || plan_may_fail(exec)) {
                 refuse!("its input is sorted, and a limit above it may leave the rest unread");
             }
             aggregate::translate(aggregate::first_step(exec), exec)

@@ -1,4 +1,5 @@
-//! Translates filters, projections and top-k. They are only worth running beside another GPU operator.
+//! Translates filters, projections and top-k. They are only worth running beside another GPU operator
+//! or scan.
 
 use std::sync::Arc;
 

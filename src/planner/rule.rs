@@ -73,6 +73,8 @@ impl GpuRule {
     ) -> Supported<(PlanRef, Replacements)> {
         let config = &GpuConfig::of(options);
         let gpu = self.usable_gpu(config)?;
+        let is_auto = config.mode == GpuMode::Auto;
+        let cpu_time = if is_auto { offload_cost::cpu_time(gpu, plan)? } else { None };
 
         // 1. Find the operators that a limit may stop early, and those too large for a kernel.
         let (early_exits, too_large) = (early_exits(plan), TooLarge::find(plan));
@@ -94,8 +96,8 @@ impl GpuRule {
         }
 
         // 4. Check that it pays.
-        if config.mode == GpuMode::Auto {
-            offload_cost::check(gpu, plan, &rewritten)?;
+        if let Some(cpu_time) = cpu_time {
+            offload_cost::check(gpu, cpu_time, &rewritten)?;
         }
 
         // 5. Check its operators' requirements again, since DataFusion's own check came earlier.

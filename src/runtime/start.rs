@@ -16,6 +16,7 @@ use super::host::{
     DynamicFilter, ExecutionContext, Input, InputPlan, Output, RegionMetrics, SpillStorage,
 };
 use super::host_filter::HostFilter;
+use crate::ir::FilterId;
 
 type Job = Box<dyn FnOnce() + Send>;
 
@@ -45,7 +46,7 @@ fn spawn(mut job: Job) -> io::Result<()> {
 pub struct RunInputs {
     /// What the program reads, by input number.
     pub inputs: Vec<InputPlan>,
-    /// Those that the program publishes bounds to, by number.
+    /// Those that DataFusion planned, by number.
     pub dynamic_filters: Vec<Arc<DynamicFilter>>,
     /// The filter of the join at the top, if the CPU must apply it.
     pub host_filter: Option<Arc<HostFilter>>,
@@ -63,8 +64,15 @@ pub fn start(
     run_inputs: RunInputs,
     task: Arc<TaskContext>,
 ) -> Result<Vec<SendableRecordBatchStream>> {
-    let RunInputs { dynamic_filters, host_filter, properties, metrics, .. } = run_inputs;
-    dynamic_filters.iter().try_for_each(|filter| filter.withdraw())?;
+    let RunInputs {
+        mut inputs, dynamic_filters: planned, host_filter, properties, metrics, ..
+    } = run_inputs;
+    planned.iter().try_for_each(|filter| filter.withdraw())?;
+    let filter = |id| match id {
+        FilterId::Planned(number) => (id, Arc::clone(&planned[number])),
+        FilterId::Added { input, column, .. } => (id, Arc::new(inputs[input].add_filter(column))),
+    };
+    let dynamic_filters = executable.program.dynamic_filters().map(filter).collect();
     let batch_size = task.session_config().batch_size();
     let (finished, result) = oneshot::channel();
     let (output, streams) = Output::new(&properties, host_filter, &metrics, batch_size, result);
@@ -73,7 +81,7 @@ pub fn start(
         metrics: RegionMetrics::new(&metrics, run_inputs.counted_operators),
         spill_storage: SpillStorage::new(Arc::clone(&task), &metrics),
         task,
-        inputs: run_inputs.inputs.into_iter().map(Input::new).collect(),
+        inputs: inputs.into_iter().map(Input::new).collect(),
         reading_order: executable.program.host_inputs().collect(),
         dynamic_filters,
         output,

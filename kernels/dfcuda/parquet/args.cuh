@@ -6,7 +6,7 @@
 namespace dfcuda {
 
 // A block of BULK_THREADS works on each page, with this much shared memory for each thread.
-constexpr u32 SHARED_BYTES_PER_THREAD = 68;
+constexpr u32 SHARED_BYTES_PER_THREAD = 72;
 // Positions within a page then leave a bit free for a flag, and their sums do not wrap.
 constexpr u32 MAX_PAGE_BYTES = 0x3fffffff;
 

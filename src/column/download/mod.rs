@@ -10,23 +10,32 @@ use self::host_rows::HostColumn;
 pub use self::host_rows::HostRows;
 use crate::column::move_text::ANY_ADDRESS;
 use crate::column::store::RowStore;
-use crate::device::{self, Staging};
+use crate::device::{self, MAX_POOLED_BYTES, Staging};
 use crate::error::Result;
 
 /// The store's strings in these rows must not be read afterwards.
 pub fn download(store: &mut RowStore, rows: Range<usize>) -> Result<HostRows> {
+    copy_rows(store, rows, read_pageable)
+}
+
+fn read_pageable(parts: &[Part]) -> Result<Vec<Buffer>> {
     let read = |(source, bytes): &Part| {
         let mut buffer = MutableBuffer::from_len_zeroed(bytes.len());
         source.read_at(bytes.start, buffer.as_slice_mut())?;
         Ok(buffer.into())
     };
-    copy_rows(store, rows, |parts| parts.iter().map(read).collect())
+    parts.iter().map(read).collect()
 }
 
 /// As [`download`] and several times faster, for many rows that will soon be dropped.
 pub fn download_pinned(store: &mut RowStore, rows: Range<usize>) -> Result<HostRows> {
-    let mut staging = Staging::new(store.stream.gpu())?;
+    let mut staging = Staging::empty(store.stream.gpu());
     copy_rows(store, rows, |parts| {
+        let total = parts.iter().map(|(_, bytes)| bytes.len() + align_of::<u128>()).sum();
+        if total > MAX_POOLED_BYTES {
+            return read_pageable(parts);
+        }
+        staging.ensure_capacity(total)?;
         let mut places = Vec::new();
         for (source, bytes) in parts {
             let at = staging.reserve::<u8>(bytes.len())?;
@@ -56,6 +65,8 @@ fn copy_rows(
     }
     let (mut buffers, mut columns) = (read(&parts)?, Vec::new());
     let heap = buffers.remove(0);
+    // Batches will point into it, and must not keep pinned memory.
+    let heap = if shares_strings { Buffer::from(heap.as_slice()) } else { heap };
     for ((column, values), saw_null) in store.columns.iter().zip(buffers).zip(store.saw_null()?) {
         let mut validity = saw_null.then(|| vec![0; rows.len()]);
         validity.iter_mut().try_for_each(|bytes| column.validity.read_at(rows.start, bytes))?;

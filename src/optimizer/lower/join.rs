@@ -8,8 +8,8 @@ use crate::functions::intrinsics::{
     FIRST_MATCH, NOT_DISTINCT, NOT_IN_IS_UNKNOWN, RECORD_PROBE, has_bit, set_bit,
 };
 use crate::ir::{
-    EQUAL, Expr, Grouping, Join, JoinKind, Keep, KeyBounds, Pipeline, PrimitiveAggregate,
-    PublishBounds, RowVariable, Sink, Stage, Step,
+    EQUAL, Expr, Grouping, Join, JoinKind, Keep, KeyBounds, MAX_LISTED_KEYS, Pipeline,
+    PrimitiveAggregate, PublishBounds, RowVariable, Sink, Stage, Step,
 };
 use crate::optimizer::builder::ProgramBuilder;
 
@@ -49,15 +49,19 @@ pub fn probe_side(
     rest.into()
 }
 
-/// Has the host told the least and greatest value of some build keys.
+/// `build` has a hash table, so each row of its source is a build row.
 pub fn report_bounds(build: &BuildSide, bounds: &KeyBounds, builder: &mut ProgramBuilder) {
     let columns = bounds.keys.iter().map(|&key| build.keys[key].clone()).collect();
     let keys = Pipelines::from(Pipeline { columns, order: Vec::new(), ..build.rows.clone() });
     let extremes = |key: Expr| [PrimitiveAggregate::Min(key.clone()), PrimitiveAggregate::Max(key)];
     let aggregates = keys.columns().into_iter().flat_map(extremes).collect();
-    let row = aggregate(keys, &Grouping { aggregates, ..Grouping::default() }, 1, builder);
-    let row = builder.add_stage(row.into_stage(Sink::Materialize));
-    let publish = PublishBounds { bounds: row, filter: bounds.filter };
+    let twice = Vec::from_iter(keys.columns().into_iter().flat_map(|key| [key.clone(), key]));
+    let is_listed = RowVariable::SOURCE.row().less_than(Expr::count(MAX_LISTED_KEYS + 1));
+    let listed = keys.clone().filter(&is_listed).project(&twice);
+    let mut rows = aggregate(keys, &Grouping { aggregates, ..Grouping::default() }, 1, builder);
+    rows.0.extend(listed.0);
+    let rows = builder.add_stage(rows.into_stage(Sink::Materialize));
+    let publish = PublishBounds { bounds: rows, filter: bounds.filter };
     builder.program.stages.push(Stage::PublishBounds(publish));
 }
 

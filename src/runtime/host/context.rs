@@ -1,5 +1,6 @@
 //! What a running program needs of DataFusion.
 
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::future;
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use super::output::Output;
 use super::spill_storage::SpillStorage;
 use crate::column::{HostRows, PrefetchedChunk};
 use crate::device::Gpu;
+use crate::ir::FilterId;
 
 pub struct ExecutionContext {
     pub gpu: Gpu,
@@ -22,7 +24,7 @@ pub struct ExecutionContext {
     pub inputs: Vec<Input>,
     /// The inputs' numbers, in the order that the program reads them.
     pub reading_order: Vec<usize>,
-    pub dynamic_filters: Vec<Arc<DynamicFilter>>,
+    pub dynamic_filters: HashMap<FilterId, Arc<DynamicFilter>>,
     pub output: Output,
     pub spill_storage: Arc<SpillStorage>,
     pub metrics: RegionMetrics,

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;
+use datafusion::physical_expr::expressions::{DynamicFilterPhysicalExpr, lit};
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::batches::BatchReader;
+use super::dynamic_filter::{BoundedKey, DynamicFilter};
 use super::parquet::{ParquetReader, ParquetScan};
 use crate::column::PrefetchedChunk;
 use crate::device::Gpu;
@@ -15,6 +17,18 @@ pub enum InputPlan {
     /// A CPU plan, whose batches are uploaded.
     Batches(Arc<dyn ExecutionPlan>),
     Parquet(Arc<ParquetScan>),
+}
+
+impl InputPlan {
+    /// Has a Parquet scan prune by a new filter on one of its columns.
+    pub fn add_filter(&mut self, column: usize) -> DynamicFilter {
+        let Self::Parquet(scan) = self else { unreachable!("no other input can be pruned") };
+        let key = BoundedKey::of_column(scan, column).expect("the column can be pruned by");
+        let filter = DynamicFilterPhysicalExpr::new(vec![Arc::clone(&key.probe)], lit(true));
+        let filter = Arc::new(filter);
+        *scan = Arc::new(scan.with_filter(filter.clone()));
+        DynamicFilter { filter, keys: vec![key], nulls_match: false }
+    }
 }
 
 enum Reader {

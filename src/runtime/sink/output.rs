@@ -7,13 +7,15 @@ use datafusion::error::{DataFusionError, Result};
 use super::interface::{DynState, Sink, SinkLimits, SinkState, SpilledInput};
 use super::row_buffer::{RowBuffer, append_code, text_source};
 use crate::codegen::{Kernel, SinkCode};
-use crate::column::{chunk_bytes, download};
+use crate::column::{chunk_bytes, download, download_pinned};
 use crate::ir::{Pipeline, PipelineStage};
 use crate::runtime::launcher::{Launcher, Work};
 use crate::runtime::run::Run;
 
 /// Ranges of source rows for output in order shrink and grow by this.
 const RANGE_FACTOR: usize = 4;
+/// Without their strings. While the host makes batches of one download, the next is under way.
+const MAX_DOWNLOAD_BYTES: usize = 16 << 20;
 
 pub struct Output<'a> {
     pub stage: &'a PipelineStage,
@@ -134,15 +136,19 @@ impl OutputState {
         self.rows.clear_for_more()
     }
 
-    /// Long strings go a half at a time, but rows that are yet to be sorted must go together.
+    /// Many rows or long strings go a half at a time, but rows that are yet to be sorted must go together.
     fn emit(&mut self, run: &mut Run, rows: Range<usize>) -> Result<()> {
-        if self.order_columns == 0 && self.rows.store.is_worth_halving(&rows)? {
+        let is_long = rows.len() > 1 && rows.len() * self.rows.row_bytes() > MAX_DOWNLOAD_BYTES;
+        if self.order_columns == 0 && (is_long || self.rows.store.is_worth_halving(&rows)?) {
             let middle = rows.start.midpoint(rows.end);
             self.emit(run, rows.start..middle)?;
             return self.emit(run, middle..rows.end);
         }
+        // Several batches are copies of their rows, so the pinned memory is soon free again.
+        let is_copied = rows.len() > run.context.task.session_config().batch_size();
+        let method = if is_copied { download_pinned } else { download };
         let rows =
-            self.rows.download(run.context, download, rows)?.sorted_by_last(self.order_columns);
+            self.rows.download(run.context, method, rows)?.sorted_by_last(self.order_columns);
         run.stream.block_on_host(|| run.context.emit(rows))
     }
 }

@@ -15,10 +15,10 @@ impl Stage for PublishBounds {
 
     fn run(&self, run: &mut Run, _: &[Kernel]) -> Result<StageResult> {
         // There is no row if the probe side, which would use the bounds, is not to run.
-        if let Some(StageResult::OnDevice(Relation { len: 1.., rows: Some(rows), .. })) =
+        if let Some(StageResult::OnDevice(Relation { len: len @ 1.., rows: Some(rows), .. })) =
             &mut run.results[self.bounds]
         {
-            run.context.dynamic_filters[self.filter].publish(&download(rows, 0..1)?)?;
+            run.context.dynamic_filters[&self.filter].publish(&download(rows, 0..*len)?)?;
         }
         Ok(StageResult::OnDevice(Relation::default()))
     }

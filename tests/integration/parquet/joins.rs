@@ -2,8 +2,8 @@
 
 use tempfile::TempDir;
 
-use super::assert_decoded_on_gpu;
 use super::scans::{copy, set};
+use super::{assert_decoded_on_gpu, decoded};
 use crate::support::{Pair, Run, config, metric};
 
 /// Each is a name and a query, and is written in row groups of 500.
@@ -76,4 +76,41 @@ async fn a_dynamic_filter_still_prunes_after_its_join_has_moved() {
     assert_order(&run, "hash(shop, hash(buyer, bought_by))");
     // Two of `buyers`, one of the six of `sales` for each of two columns, and one of `shops`.
     assert_eq!(metric(run.plan.as_ref(), "column_chunks_on_gpu"), 5);
+}
+
+#[tokio::test]
+async fn a_few_scattered_keys_prune_the_row_groups_between_them() {
+    let pair = Pair::new();
+    let t = "SELECT value AS id, 'n' || (10000 + value) AS name, value % 7 AS v FROM range(9000)";
+    let _dir = tables(&pair, &[("t", t)]).await;
+    let wanted =
+        "(VALUES (3, 'n10003'), (8700, 'n18700'), (3, NULL), (NULL, 'n10003')) w(id, name)";
+    for key in ["id", "name"] {
+        let run = pair.check(&format!("SELECT sum(v) FROM {wanted} JOIN t USING ({key})")).await;
+        assert_eq!(decoded(&run), [2 * 2, 0], "{key}");
+    }
+    // On either side of the most that are listed.
+    for keys in 149..153 {
+        let wanted = format!("(SELECT value * 59 AS id FROM range({keys}))");
+        let run = pair.check(&format!("SELECT id, v FROM {wanted} w JOIN t USING (id)")).await;
+        assert_eq!(run.rows(), keys);
+    }
+}
+
+#[tokio::test]
+async fn a_join_that_swaps_its_sides_prunes_its_new_probe_side() {
+    let pair = Pair::with_config(config().with_target_partitions(2));
+    let t = "SELECT value AS id, 'a' || (value % 9) AS a, 'b' || (value % 7) AS b FROM range(4000)";
+    let _dir = tables(&pair, &[("t", t), ("few", "SELECT value AS key FROM range(600)")]).await;
+    let from = |join| {
+        format!(
+            "FROM few {join} (SELECT id FROM t WHERE a LIKE '%3' AND b LIKE '%4' AND id % 10000 < 400) ON key = id"
+        )
+    };
+    let run = pair.check(&format!("SELECT id, key {}", from("JOIN"))).await;
+    assert!(run.explained().contains("on=[(key@0, id@0)]"), "{}", run.explained());
+    assert_order(&run, "hash(id, key)");
+    // All of `t`, and one of the two row groups of `few`.
+    assert_eq!(decoded(&run), [8 * 3 + 1, 0]);
+    assert_eq!(pair.check(&format!("SELECT id, key {}", from("LEFT JOIN"))).await.rows(), 600);
 }

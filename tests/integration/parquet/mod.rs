@@ -4,6 +4,7 @@ mod cache;
 mod damage;
 mod encodings;
 mod joins;
+mod row_filter;
 mod scans;
 
 use std::fs::File;

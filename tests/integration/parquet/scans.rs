@@ -73,7 +73,12 @@ async fn it_prunes_as_much_as_datafusion() {
                 (rows, pruned(run, by), metric(run.plan.as_ref(), "bytes_scanned"))
             };
             assert!(decoded(&run)[0] > 0 && pruned(&run, by) > 0, "{sql}");
-            assert_eq!(read(&run), read(&stock), "{sql}");
+            // Testing the filter first reads its columns twice, and may skip more.
+            let [ours, theirs] = [&run, &stock].map(read);
+            match metric(run.plan.as_ref(), "row_filter_time") {
+                0 => assert_eq!(ours, theirs, "{sql}"),
+                _ => assert!(ours.0 <= theirs.0 && ours.1 == theirs.1, "{sql}"),
+            }
         }
     }
 }
@@ -244,4 +249,24 @@ fn a_scan_on_a_runtime_that_no_one_drives_holds_up_no_other() {
     let other =
         async { timeout(Duration::from_secs(200), pair.check("SELECT sum(id % 7) FROM t")).await };
     assert_decoded_on_gpu(&busy.block_on(other).unwrap());
+}
+
+#[tokio::test]
+async fn a_filter_that_keeps_little_takes_its_scan_to_the_gpu() {
+    let pair = Pair::with_config(config().with_target_partitions(2).with_batch_size(64));
+    let select = "SELECT value AS id, 'k' || (value % 11) AS k FROM range(9000)";
+    let _dir = table(&pair, select, "").await;
+    let run = pair.compare("SELECT id + 1 FROM t WHERE k = 'k3'", Some(&[])).await;
+    assert_decoded_on_gpu(&run);
+    assert_decoded_on_gpu(
+        &pair.compare("SELECT id * 7 % 9001 FROM t WHERE k = 'k3' ORDER BY 1", Some(&[0])).await,
+    );
+    for rest in
+        ["id >= 5 AND id < 8900", "k <> 'k3'", "k = 'k3' LIMIT 5", "k = 'k3' AND 9 / id < 2"]
+    {
+        let run = Run::new(&pair.gpu, &format!("SELECT * FROM t WHERE {rest}")).await.unwrap();
+        assert!(!run.has("GpuParquetScanExec"), "{}", run.explained());
+    }
+    set(&pair, "SET datafusion.execution.target_partitions = 1").await;
+    assert!(!pair.compare("SELECT id FROM t WHERE k = 'k3'", None).await.has("GpuParquetScanExec"));
 }

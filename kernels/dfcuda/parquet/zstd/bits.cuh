@@ -53,4 +53,30 @@ private:
   u32 count = 0;
 };
 
+// The same stream, for several lanes that read at different positions. Before the start it gives
+// any bits.
+struct BitsAtRandom {
+  const u32* words = nullptr;
+  i32 begin = 0, end = -1;
+
+  explicit DFCUDA_FN BitsAtRandom(Bytes bytes) {
+    if (bytes.size == 0 || bytes.data[bytes.size - 1] == 0)
+      return;
+    begin = 8 * i32(reinterpret_cast<u64>(bytes.data) % 4);
+    end = begin + i32(8 * (bytes.size - 1) + highest_bit(bytes.data[bytes.size - 1]));
+    words = reinterpret_cast<const u32*>(bytes.data - begin / 8);
+  }
+
+  // The 32 bits from a position that is not past the end.
+  DFCUDA_FN u32 word_at(i32 position) const {
+    const u32 at = u32(greater(position, 0)), next = lesser(at / 32 + 1, u32(end) / 32);
+    return u32((u64(words[next]) << 32 | words[at / 32]) >> at % 32);
+  }
+
+  // Moves `position` back over fewer than 32 bits, and returns them.
+  DFCUDA_FN u32 read(i32& position, u32 width) const {
+    return word_at(position -= i32(width)) & ((1u << width) - 1);
+  }
+};
+
 } // namespace dfcuda::parquet::zstd

@@ -1,4 +1,7 @@
-// Decodes a block's sequences with one warp: a lane makes each table, and one reads the stream.
+// Decodes a block's sequences with one warp: a lane makes each table, and all read the stream.
+//
+// Only the chain of states is serial. So the warp follows that for a sequence for each lane, and
+// then each lane reads its own sequence's values.
 #pragma once
 
 #include "dfcuda/parquet/block.cuh"
@@ -48,13 +51,16 @@ public:
     if (lane < FIELDS)
       has_table[lane] = make_table(block, {frame, block.end}, lane);
     warp_barrier();
-    if (lane > 0)
-      return;
-    ByteReader in{{frame, block.end}, block.modes_at};
-    skip_tables(in, FIELDS, distributions[0]);
-    block.output_bytes = in.is_intact && has_table[0] && has_table[1] && has_table[2]
-                             ? decode_stream(block, in.bytes.from(in.at), out)
-                             : DAMAGED_BLOCK;
+    const ByteReader in = Warp::once([&] {
+      ByteReader tables{{frame, block.end}, block.modes_at};
+      skip_tables(tables, FIELDS, distributions[0]);
+      return tables;
+    });
+    const BitsAtRandom bits(in.bytes.from(in.at));
+    const bool is_intact = in.is_intact && has_table[0] && has_table[1] && has_table[2];
+    const u32 bytes = is_intact && bits.words ? decode_stream(block, bits, out) : DAMAGED_BLOCK;
+    if (lane == 0)
+      block.output_bytes = bytes;
   }
 
 private:
@@ -122,50 +128,87 @@ private:
     return true;
   }
 
-  // Returns the bytes of the block's output.
-  DFCUDA_FN u32 decode_stream(ZstdBlock& block, Bytes stream, Sequence* out) const {
-    BackwardBits bits(stream);
-    bits.refill();
-    State literals = literal_lengths[bits.read(logs[LITERAL_LENGTH])];
-    State offset = offsets[bits.read(logs[OFFSET])];
-    State match = match_lengths[bits.read(logs[MATCH_LENGTH])];
-    RepeatedOffsets repeated = unchanged();
-    u32 literals_end = 0, output_end = 0;
-    for (const Sequence* end = out + block.sequence_count;;) {
-      bits.refill();
-      const u32 number = offset.value + bits.read(offset.value_bits);
-      bits.refill();
-      const u32 match_length = match.value + bits.read(match.value_bits);
-      const u32 literal_length = literals.value + bits.read(literals.value_bits);
+  // Where a sequence's bits end in the stream, and its state in each table.
+  struct Place {
+    i32 position;
+    u32 literals, offset, match;
+  };
 
-      // 1, 2 and 3 repeat an offset. With no literals each means the next, and 3 the first less
-      // one.
-      const u32 which = number > 3 ? 4 : number - (literal_length > 0);
+  DFCUDA_FN Place next_place(Place place, const BitsAtRandom& bits) const {
+    const State literals = literal_lengths[place.literals], offset = offsets[place.offset],
+                match = match_lengths[place.match];
+    const i32 position = place.position - (offset.value_bits + match.value_bits) -
+                         (literals.value_bits + literals.next_bits) -
+                         (match.next_bits + offset.next_bits);
+    const u32 word = bits.word_at(position);
+    const auto next = [&](State state, u32 shift) {
+      return state.next + (word >> shift & ((1u << state.next_bits) - 1));
+    };
+    return {position, next(literals, offset.next_bits + match.next_bits), next(offset, 0),
+            next(match, offset.next_bits)};
+  }
+
+  // Returns this lane's offset, given the `code` of each of so many lanes. 0, 1 and 2 repeat an
+  // offset, 3 is the first less one, and any other is a new one plus 3.
+  static DFCUDA_FN u32 choose_offsets(u32 code, u32 lanes, RepeatedOffsets& repeated) {
+    u32 own = 1;
+    for (u32 lane = 0; lane < lanes; ++lane) {
+      const u32 which = Warp::read(code, lane);
       const u32 chosen = which == 0   ? repeated.first
                          : which == 1 ? repeated.second
                          : which == 2 ? repeated.third
                          : which == 3 ? repeated.first - 1
-                                      : number - 3;
+                                      : which - 3;
       repeated = {chosen, which == 0 ? repeated.second : repeated.first,
                   which <= 1 ? repeated.third : repeated.second};
-
-      literals_end += literal_length, output_end += literal_length + match_length;
-      if ((output_end > ZSTD_BLOCK_BYTES) | (number >= ZSTD_MAX_OFFSET) | (chosen == 0))
-        return DAMAGED_BLOCK;
-      *out++ = {literals_end, output_end, chosen};
-      if (out == end)
-        break;
-      bits.refill();
-      literals = literal_lengths[literals.next + bits.read(literals.next_bits)];
-      match = match_lengths[match.next + bits.read(match.next_bits)];
-      offset = offsets[offset.next + bits.read(offset.next_bits)];
+      own = lane == Warp::rank() ? chosen : own;
     }
-    output_end += block.literal_count - literals_end;
-    if (bits.left != 0 || literals_end > block.literal_count || output_end > ZSTD_BLOCK_BYTES)
+    return own;
+  }
+
+  // Returns the bytes of the block's output.
+  DFCUDA_FN u32 decode_stream(ZstdBlock& block, const BitsAtRandom& bits, Sequence* out) const {
+    struct Ends {
+      u32 literals, output;
+    } ends{};
+    const auto plus = [](Ends a, Ends b) {
+      return Ends{a.literals + b.literals, a.output + b.output};
+    };
+    Place place{bits.end};
+    place.literals = bits.read(place.position, logs[LITERAL_LENGTH]);
+    place.offset = bits.read(place.position, logs[OFFSET]);
+    place.match = bits.read(place.position, logs[MATCH_LENGTH]);
+    RepeatedOffsets repeated = unchanged();
+    i32 last_position = 0;
+    for (u32 left = block.sequence_count, lanes; left > 0; left -= lanes, out += lanes) {
+      lanes = lesser(left, WARP_LANES);
+      Place own = place;
+      for (u32 lane = 0; lane < lanes; ++lane, place = next_place(place, bits))
+        own = lane == Warp::rank() ? place : own;
+
+      const auto value = [&](State of) {
+        return of.value + bits.read(own.position, of.value_bits);
+      };
+      const u32 number = value(offsets[own.offset]), match = value(match_lengths[own.match]);
+      const u32 literals = value(literal_lengths[own.literals]);
+      // With no literals, the number of a repeated offset means the next.
+      const u32 offset = choose_offsets(number - (number <= 3 && literals > 0), lanes, repeated);
+      const Ends own_ends = plus(ends, warp_scan(Ends{literals, literals + match}, plus));
+      const bool is_used = Warp::rank() < lanes;
+      if (Warp::any(is_used && (own_ends.output > ZSTD_BLOCK_BYTES || number >= ZSTD_MAX_OFFSET ||
+                                offset == 0)))
+        return DAMAGED_BLOCK;
+      if (is_used)
+        out[Warp::rank()] = {own_ends.literals, own_ends.output, offset};
+      ends = Warp::read(own_ends, lanes - 1), last_position = Warp::read(own.position, lanes - 1);
+    }
+    const u32 bytes = ends.output + block.literal_count - ends.literals;
+    if (last_position != bits.begin || ends.literals > block.literal_count ||
+        bytes > ZSTD_BLOCK_BYTES)
       return DAMAGED_BLOCK;
-    *out = {block.literal_count, output_end, 0};
-    block.repeated = repeated;
-    return output_end;
+    if (Warp::rank() == 0)
+      *out = {block.literal_count, bytes, 0}, block.repeated = repeated;
+    return bytes;
   }
 
   State literal_lengths[512], offsets[256], match_lengths[512];

@@ -17,7 +17,9 @@ pub struct CpuColumns<'a> {
 
 impl<'a> CpuColumns<'a> {
     pub fn new(group: &'a RowGroup, columns: &'a [usize]) -> Result<Self> {
-        Ok(Self { group, columns, batches: group.scan_on_cpu(columns)?, left_over: None })
+        let projection = group.file.file.context.scan.projection.as_ref();
+        let batches = group.scan_on_cpu(columns.iter().map(|&at| projection[at].clone()))?;
+        Ok(Self { group, columns, batches, left_over: None })
     }
 
     /// The next rows, and the bytes of their strings: at least one row, and else within the limits.

@@ -5,9 +5,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use datafusion::common::Result;
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::row_group::RowGroup;
 use crate::parquet::ColumnChunk;
+
+/// Of one task, to an object store.
+const REQUESTS: usize = 4;
 
 /// For each of a row group's columns, its pages, unless the CPU decodes it.
 pub type Pages = Arc<Vec<Option<ColumnChunk>>>;
@@ -16,8 +20,8 @@ pub type Pages = Arc<Vec<Option<ColumnChunk>>>;
 pub struct Fetched {
     /// Of each row group before the first error.
     pub pages: Vec<Pages>,
-    /// All of them, if they were read into pinned memory.
-    pub pinned: Bytes,
+    /// The pinned memory that they were read into, if they were.
+    pub pinned: Vec<Bytes>,
 }
 
 impl Fetched {
@@ -25,42 +29,44 @@ impl Fetched {
         if let Some(pinned) = read_local(groups).await {
             return self.split(groups, pinned);
         }
-        for same_file in by_file(groups) {
-            let mut reader = same_file[0].file.file.reader()?;
-            for group in same_file {
-                let bytes = reader.get_byte_ranges(group.byte_ranges()?).await;
-                let bytes = bytes.map_err(|error| group.cannot_fetch(error))?;
-                self.pages.push(Arc::new(group.parse(&mut bytes.into_iter())?));
-            }
+        let mut fetched = stream::iter(Vec::from_iter(groups.iter().map(read))).buffered(REQUESTS);
+        while let Some(pages) = fetched.try_next().await? {
+            self.pages.push(pages);
         }
         Ok(())
     }
 
-    fn split(&mut self, groups: &[RowGroup], mut rest: Bytes) -> Result<()> {
-        self.pinned = rest.clone();
+    fn split(&mut self, groups: &[RowGroup], pinned: Vec<Bytes>) -> Result<()> {
+        self.pinned = pinned.clone();
+        let (mut buffers, mut rest) = (pinned.into_iter(), Bytes::new());
+        let mut take = |range: Range<u64>| {
+            while rest.is_empty() && !range.is_empty() {
+                rest = buffers.next().expect("each range was read");
+            }
+            rest.split_to((range.end - range.start) as usize)
+        };
         for group in groups {
             group.file.file.metrics.bytes_scanned.add(group.stored_bytes());
-            let ranges = group.byte_ranges()?.into_iter();
-            let mut bytes = ranges.map(|range| rest.split_to((range.end - range.start) as usize));
+            let mut bytes = group.byte_ranges()?.into_iter().map(&mut take);
             self.pages.push(Arc::new(group.parse(&mut bytes)?));
         }
         Ok(())
     }
 }
 
-fn by_file(groups: &[RowGroup]) -> impl Iterator<Item = &[RowGroup]> {
-    groups.chunk_by(|a, b| Arc::ptr_eq(&a.file, &b.file))
+async fn read(group: &RowGroup) -> Result<Pages> {
+    let mut reader = group.file.file.reader()?;
+    let bytes = reader.get_byte_ranges(group.byte_ranges()?).await;
+    let bytes = bytes.map_err(|error| group.cannot_fetch(error))?;
+    Ok(Arc::new(group.parse(&mut bytes.into_iter())?))
 }
 
-async fn read_local(groups: &[RowGroup]) -> Option<Bytes> {
+async fn read_local(groups: &[RowGroup]) -> Option<Vec<Bytes>> {
     let context = &groups[0].file.file.context;
-    let (local, mut files) = (context.local.as_ref()?, Vec::new());
-    for same_file in by_file(groups) {
-        let mut ranges: Vec<Range<u64>> = Vec::new();
-        for group in same_file {
-            ranges.extend(group.byte_ranges().ok()?);
-        }
-        files.push((&same_file[0].file.file.entry.object_meta.location, ranges));
+    let (local, mut ranges) = (context.local.as_ref()?, Vec::new());
+    for group in groups {
+        let path = &group.file.file.entry.object_meta.location;
+        ranges.extend(group.byte_ranges().ok()?.into_iter().map(|range| (path, range)));
     }
-    local.read(&context.gpu, files).await
+    local.read(&context.gpu, &ranges).await
 }

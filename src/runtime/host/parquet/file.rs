@@ -16,7 +16,7 @@ use datafusion::parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderO
 use datafusion::parquet::arrow::async_reader::AsyncFileReader;
 use datafusion::parquet::arrow::parquet_column;
 use datafusion::parquet::file::metadata::PageIndexPolicy;
-use datafusion::physical_expr::expressions::{CastExpr, Column};
+use datafusion::physical_expr::expressions::{CastExpr, Column, Literal};
 use datafusion::physical_expr::{PhysicalExprRef, PhysicalExprSimplifier};
 use datafusion::physical_expr_adapter::{
     DefaultPhysicalExprAdapterFactory, PhysicalExprAdapterFactory, replace_columns_with_literals,
@@ -44,6 +44,8 @@ pub struct Footer {
     pub predicate: Option<PhysicalExprRef>,
     /// For each column of the scan that the device decodes: its number in the file, and its format.
     pub columns: Vec<Option<(usize, Format)>>,
+    /// Whether one of the scan's columns takes a cast or an expression, which a valid row may fail.
+    pub can_fail: bool,
 }
 
 impl ScannedFile {
@@ -99,9 +101,15 @@ impl ScannedFile {
             let format = Format::of(&metadata.parquet_schema().column(leaf), wanted)?;
             (field.data_type() == wanted).then_some((leaf, format))
         };
-        let columns = scan.projection.expr_iter().map(on_device).collect();
+        let columns = Vec::from_iter(scan.projection.expr_iter().map(on_device));
+        let is_plain = |expr| {
+            let adapted = with_values(expr).and_then(adapt);
+            adapted.is_ok_and(|it| it.is::<Literal>() || plain_column(&it, &schema).is_some())
+        };
+        let on_cpu = scan.projection.expr_iter().zip(&columns).filter(|(_, it)| it.is_none());
+        let can_fail = !on_cpu.map(|(expr, _)| expr).all(is_plain);
         let predicate = predicate.map(adapt).transpose()?;
-        Ok(Some(Footer { metadata, schema, predicate, columns }))
+        Ok(Some(Footer { metadata, schema, predicate, columns, can_fail }))
     }
 
     fn is_pruned(&self, predicate: Option<PhysicalExprRef>) -> Result<bool> {

@@ -2,6 +2,7 @@
 //! copy from that would take as long again.
 
 use std::io::Write;
+use std::mem;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::{Arc, LazyLock};
@@ -12,6 +13,7 @@ use datafusion::execution::TaskContext;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::object_store::path::Path;
 use datafusion::object_store::{GetResultPayload, ObjectStore, ObjectStoreExt};
+use futures::future::join_all;
 use rayon::ThreadPool;
 use tokio::sync::oneshot;
 
@@ -21,6 +23,12 @@ use crate::device::{Gpu, MAX_POOLED_BYTES, Staging, thread_pool};
 /// With more reads at once than cores, the first would end no sooner than the last. A semaphore would
 /// not do: a task that holds a permit may be on a runtime that no one drives.
 static READERS: LazyLock<ThreadPool> = LazyLock::new(|| thread_pool("read"));
+
+/// A buffer has up to this many bytes, unless one range is longer.
+const BUFFER_BYTES: usize = 4 << 20;
+const FILES_PER_BUFFER: usize = 8;
+
+type FileRange<'a> = (&'a Path, Range<u64>);
 
 pub struct LocalFiles {
     store: Arc<dyn ObjectStore>,
@@ -37,19 +45,33 @@ impl LocalFiles {
         is_plain.then_some(Self { store })
     }
 
-    /// All the ranges, end to end. `None` leaves them to the reader factory, which also says what is
-    /// wrong with a file.
-    pub async fn read(&self, gpu: &Gpu, files: Vec<(&Path, Vec<Range<u64>>)>) -> Option<Bytes> {
-        let length = |range: &Range<u64>| (range.end - range.start) as usize;
-        let total = files.iter().flat_map(|(_, ranges)| ranges).map(length).sum();
+    /// All the ranges, end to end, in buffers that are read side by side. `None` leaves them to the
+    /// reader factory, which also says what is wrong with a file.
+    pub async fn read(&self, gpu: &Gpu, mut ranges: &[FileRange<'_>]) -> Option<Vec<Bytes>> {
+        let mut reads = Vec::new();
+        while let [first, ..] = ranges {
+            let (mut bytes, mut files, mut path) = (0, 1, first.0);
+            let fitting = ranges.iter().take_while(|(next, range)| {
+                bytes += length(range);
+                files += usize::from(mem::replace(&mut path, next) != *next);
+                bytes <= BUFFER_BYTES && files <= FILES_PER_BUFFER
+            });
+            let own = ranges.split_off(..fitting.count().max(1))?;
+            reads.push(self.read_buffer(gpu, own));
+        }
+        join_all(reads).await.into_iter().collect()
+    }
+
+    async fn read_buffer(&self, gpu: &Gpu, ranges: &[FileRange<'_>]) -> Option<Bytes> {
+        let total = ranges.iter().map(|(_, range)| length(range)).sum();
         if total > MAX_POOLED_BYTES {
             return None;
         }
         let mut staging = Staging::empty(gpu);
-        for (path, ranges) in files {
-            let GetResultPayload::File(file, _) = self.store.get(path).await.ok()?.payload else {
-                return None;
-            };
+        for same_file in ranges.chunk_by(|a, b| a.0 == b.0) {
+            let payload = self.store.get(same_file[0].0).await.ok()?.payload;
+            let GetResultPayload::File(file, _) = payload else { return None };
+            let ranges = Vec::from_iter(same_file.iter().map(|(_, range)| range.clone()));
             let read = move || {
                 staging.ensure_capacity(total).ok()?;
                 for range in ranges {
@@ -67,6 +89,10 @@ impl LocalFiles {
         }
         Some(Bytes::from_owner(staging))
     }
+}
+
+fn length(range: &Range<u64>) -> usize {
+    (range.end - range.start) as usize
 }
 
 /// A factory cannot be downcast, so this goes by the start of what it prints. The rest is its cache.

@@ -1,20 +1,23 @@
 //! Reads Parquet files as chunks on the device.
 //!
 //! ```text
-//! files -> open and prune -> row groups -> tasks: fetch -> stage -> decode -> chunks, in order
+//! files -> open and prune -> row groups -> tasks: filter -> fetch -> stage -> decode -> chunks, in order
 //! ```
 //!
 //! Files are opened ahead, and tasks run side by side, so that reading, copying, decoding and the
 //! query's own kernels all overlap.
 
+mod backoff;
 mod context;
 mod cpu_columns;
 mod fetch;
 mod file;
 mod local;
 mod metrics;
+mod pending;
 mod prune;
 mod reader;
+mod row_filter;
 mod row_group;
 mod scan;
 mod task;

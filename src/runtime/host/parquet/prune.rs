@@ -112,7 +112,7 @@ async fn read_bloom_filters(
     Ok(filters)
 }
 
-async fn with_page_index(
+pub async fn with_page_index(
     file: &ScannedFile,
     metadata: Arc<ParquetMetaData>,
 ) -> Result<Arc<ParquetMetaData>> {

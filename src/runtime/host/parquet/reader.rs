@@ -10,11 +10,12 @@ use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr_common::physical_expr::snapshot_generation;
-use futures::{StreamExt, stream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
+use futures::{FutureExt, StreamExt, stream};
+use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore, mpsc, watch};
 
-use super::context::ScanContext;
+use super::context::{ScanContext, TASKS_PER_CORE};
 use super::file::{Footer, ScannedFile};
+use super::pending::{Pending, Size};
 use super::prune::{Pruned, prune, prune_again};
 use super::row_group::{OpenFile, RowGroup};
 use super::scan::ParquetScan;
@@ -24,16 +25,14 @@ use crate::device::{CORES, Gpu};
 use crate::runtime::host::join_error::task_failed;
 use crate::runtime::host::memory::{HostMemory, HostPermit};
 
-/// While one task waits for the device, another has its core.
-const TASKS_PER_CORE: usize = 2;
-/// The first task on each core is this many halvings smaller than the largest, and the second one
-/// fewer. So even a small file has all cores, and a large one's first chunk comes soon.
-const RAMP_STEPS: usize = 2;
 /// A task makes this many chunks before the reader needs them. With fewer, most of a large row group
 /// would be decoded only once the reader is waiting for it.
 const CHUNKS_AHEAD: usize = 8;
-/// The tasks that have started may take this fraction of the device's memory.
+/// The tasks that have started may take this fraction of the device's memory, and so many chunks.
 const MEMORY_DIVISOR: usize = 4;
+const MAX_CHUNKS: usize = 16;
+/// For each core: the pages that may be on their way to the device.
+const FETCHED_BYTES_PER_CORE: usize = 24 << 20;
 
 /// Dropping it stops the scan.
 pub struct ParquetReader {
@@ -86,23 +85,30 @@ impl ParquetReader {
     }
 }
 
-/// Row groups that wait to make a task.
-#[derive(Default)]
-struct Pending {
-    groups: Vec<RowGroup>,
-    rows: usize,
-    bytes: usize,
+/// Bytes that tasks take and give back.
+struct Quota {
+    /// A permit for each KiB.
+    free: Arc<Semaphore>,
+    total: usize,
+}
+
+impl Quota {
+    fn new(bytes: usize) -> Self {
+        Self { free: Arc::new(Semaphore::new(bytes >> 10)), total: bytes }
+    }
+
+    async fn take(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
+        Arc::clone(&self.free).acquire_many_owned((bytes.min(self.total) >> 10) as u32).await.ok()
+    }
 }
 
 struct Scheduler {
     context: Arc<ScanContext>,
     tasks: mpsc::Sender<Task>,
     pending: Pending,
-    started: usize,
     rows_found: watch::Sender<usize>,
-    /// A permit for each KiB.
-    device_memory: Arc<Semaphore>,
-    device_bytes: usize,
+    device_memory: Quota,
+    fetches: Quota,
     host_memory: HostMemory,
     /// As many large row groups are on the host at once as in DataFusion: one for each partition.
     large_fetches: Arc<Semaphore>,
@@ -111,14 +117,12 @@ struct Scheduler {
 impl Scheduler {
     fn new(context: Arc<ScanContext>, tasks: mpsc::Sender<Task>) -> Self {
         let device_bytes = context.gpu.budget().capacity() / MEMORY_DIVISOR;
-        let device_bytes = device_bytes.min((u32::MAX as usize) << 10);
         Self {
             tasks,
             pending: Pending::default(),
-            started: 0,
             rows_found: watch::Sender::new(0),
-            device_memory: Arc::new(Semaphore::new(device_bytes >> 10)),
-            device_bytes,
+            device_memory: Quota::new(device_bytes.min(MAX_CHUNKS * context.max_bytes)),
+            fetches: Quota::new(FETCHED_BYTES_PER_CORE * *CORES),
             host_memory: HostMemory::new("GpuUpload", &context.task),
             large_fetches: Arc::new(Semaphore::new(context.scan.config.file_groups.len())),
             context,
@@ -159,42 +163,33 @@ impl Scheduler {
     }
 
     async fn add(&mut self, group: RowGroup) {
-        let (rows, bytes) = (group.rows(), group.device_bytes());
-        self.rows_found.send_modify(|found| *found = found.saturating_add(rows));
-        let halvings = RAMP_STEPS.saturating_sub(self.started / *CORES);
-        let fits = self.pending.rows.saturating_add(rows) <= self.context.max_rows >> halvings
-            && self.pending.bytes.saturating_add(bytes) <= self.context.max_bytes >> halvings;
-        let formats = |group: &RowGroup| {
-            Vec::from_iter(group.file.footer.columns.iter().map(|column| Some(column.as_ref()?.1)))
-        };
-        if !fits || self.pending.groups.last().is_some_and(|last| formats(last) != formats(&group))
-        {
+        let (size, rows_found) = (Size::of(&group), *self.rows_found.borrow());
+        self.rows_found.send_replace(rows_found.saturating_add(size.rows));
+        if !self.pending.has_room(&group, size, rows_found) {
             self.start_task().await;
         }
-        self.pending.groups.push(group);
-        self.pending.rows += rows;
-        self.pending.bytes += bytes;
+        self.pending.push(group, size);
     }
 
     /// Waits until the reader is near enough.
     async fn start_task(&mut self) {
-        let Pending { groups, bytes, .. } = mem::take(&mut self.pending);
+        let Pending { groups, size } = mem::take(&mut self.pending);
         if groups.is_empty() {
             return;
         }
-        let fetched = groups.iter().map(RowGroup::stored_bytes).sum();
-        let large = u32::from(fetched > self.context.max_bytes);
-        let held = bytes.min(CHUNKS_AHEAD * self.context.max_bytes).min(self.device_bytes);
+        let large = u32::from(size.stored_bytes > self.context.small_bytes);
         let permits = [
             Arc::clone(&self.large_fetches).acquire_many_owned(large).await.ok(),
-            Arc::clone(&self.device_memory).acquire_many_owned((held >> 10) as u32).await.ok(),
+            self.device_memory
+                .take(size.device_bytes.min(CHUNKS_AHEAD * self.context.max_bytes))
+                .await,
         ];
-        let permits = (self.host_memory.reserve(fetched).await, permits);
+        let fetch = self.fetches.take(size.stored_bytes.min(FETCHED_BYTES_PER_CORE)).await;
+        let permits = (self.host_memory.reserve(size.stored_bytes).await, permits);
         if let Ok(place) = self.tasks.reserve().await {
             let (sender, chunks) = mpsc::channel(CHUNKS_AHEAD - 1);
-            let result = SpawnedTask::spawn(task::read(groups, sender));
+            let result = SpawnedTask::spawn(task::read(groups, sender).inspect(|_| drop(fetch)));
             place.send(Task { chunks, result, _permits: permits });
-            self.started += 1;
         }
     }
 }
@@ -212,8 +207,13 @@ async fn open(file: ScannedFile) -> Result<(VecDeque<RowGroup>, u64)> {
         let generation = generation_of(&footer);
         let Pruned { metadata, row_groups } = prune(&file, &footer).await?;
         file.context.metrics.open_time.add_elapsed(start);
-        let file = Arc::new(OpenFile { file, footer, metadata });
-        let group = |(index, ranges)| RowGroup { file: Arc::clone(&file), index, ranges };
+        let file = Arc::new(OpenFile { file, footer, page_index: OnceCell::new() });
+        let group = |(index, ranges)| RowGroup {
+            file: Arc::clone(&file),
+            metadata: Arc::clone(&metadata),
+            index,
+            ranges,
+        };
         Result::Ok((row_groups.into_iter().map(group).collect(), generation))
     };
     opening

@@ -13,26 +13,31 @@ use datafusion::datasource::source::DataSource;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::parquet::arrow::arrow_reader::RowSelection;
 use datafusion::parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
-use datafusion::physical_expr::projection::ProjectionExprs;
+use datafusion::physical_expr::projection::{ProjectionExpr, ProjectionExprs};
+use tokio::sync::OnceCell;
 
 use super::context::ScanContext;
 use super::file::{Footer, ScannedFile};
-use crate::parquet::{ColumnChunk, PageRun};
+use crate::parquet::{Codec, ColumnChunk, PageRun};
 
 /// Assumed of a value that the CPU decodes.
-const CPU_VALUE_BYTES: usize = 32;
+pub const CPU_VALUE_BYTES: usize = 32;
+/// Assumed of the codecs that the device lacks.
+const HOST_CODEC_RATIO: usize = 4;
 /// The CPU decodes a column unless this many of its largest page fit in a chunk.
 const PAGES_PER_CHUNK: usize = 2;
 
 pub struct OpenFile {
     pub file: ScannedFile,
     pub footer: Footer,
-    /// With the page index, if pages were pruned.
-    pub metadata: Arc<ParquetMetaData>,
+    /// Its metadata with the page index, once a row filter has needed that.
+    pub page_index: OnceCell<Arc<ParquetMetaData>>,
 }
 
 pub struct RowGroup {
     pub file: Arc<OpenFile>,
+    /// The file's, with the page index if rows were pruned.
+    pub metadata: Arc<ParquetMetaData>,
     pub index: usize,
     /// Ascending, and none is empty.
     pub ranges: Vec<Range<usize>>,
@@ -47,7 +52,7 @@ impl RowGroup {
     }
 
     fn metadata(&self) -> &RowGroupMetaData {
-        self.file.metadata.row_group(self.index)
+        self.metadata.row_group(self.index)
     }
 
     fn all_rows(&self) -> usize {
@@ -56,9 +61,29 @@ impl RowGroup {
 
     /// Of the pages to fetch.
     pub fn stored_bytes(&self) -> usize {
-        let columns = self.file.footer.columns.iter().flatten();
-        let extents = columns.flat_map(|(leaf, _)| self.extents(*leaf)).flatten();
+        self.file.footer.columns.iter().flatten().map(|(leaf, _)| self.column_bytes(*leaf)).sum()
+    }
+
+    pub fn column_bytes(&self, leaf: usize) -> usize {
+        let extents = self.extents(leaf).filter(|_| !self.ranges.is_empty()).into_iter().flatten();
         extents.map(|(bytes, _)| (bytes.end - bytes.start) as usize).sum()
+    }
+
+    /// In fetched bytes, with the columns that the CPU decodes.
+    pub fn fetch_cost(&self) -> usize {
+        self.stored_bytes().saturating_add(self.cpu_bytes())
+    }
+
+    /// An estimate of the bytes that a core must decode or decompress.
+    pub fn cpu_bytes(&self) -> usize {
+        let bytes = self.file.footer.columns.iter().map(|column| {
+            let Some((leaf, _)) = column else {
+                return self.rows().saturating_mul(CPU_VALUE_BYTES);
+            };
+            let is_on_host = Codec::of(self.metadata().column(*leaf).compression()).is_none();
+            if is_on_host { HOST_CODEC_RATIO * self.column_bytes(*leaf) } else { 0 }
+        });
+        bytes.fold(0, usize::saturating_add)
     }
 
     /// The footer's estimate of the device memory that decoding takes.
@@ -106,7 +131,7 @@ impl RowGroup {
         &self,
         fetched: &mut impl Iterator<Item = Bytes>,
     ) -> Result<Vec<Option<ColumnChunk>>> {
-        let max_page_bytes = self.file.file.context.max_bytes / PAGES_PER_CHUNK;
+        let max_page_bytes = self.file.file.context.small_bytes / PAGES_PER_CHUNK;
         let chunks = self.file.footer.columns.iter().map(|column| {
             let Some((leaf, format)) = *column else { return Ok(None) };
             let runs = self.extents(leaf).into_iter().flatten().zip(&mut *fetched);
@@ -132,8 +157,7 @@ impl RowGroup {
                 .then_some(start..start + length)
         };
         let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
-        let index =
-            self.file.metadata.offset_index().and_then(|all| all.get(self.index)?.get(leaf));
+        let index = self.metadata.offset_index().and_then(|all| all.get(self.index)?.get(leaf));
         let pages = index.map_or(&[][..], |index| index.page_locations());
         if pages.is_empty() || self.rows() == self.all_rows() {
             return Some(vec![(within(start, chunk.compressed_size())?, 0..self.all_rows())]);
@@ -151,14 +175,16 @@ impl RowGroup {
         Some(extents)
     }
 
-    /// Has DataFusion's own scan read these of the scan's columns.
-    pub fn scan_on_cpu(&self, columns: &[usize]) -> Result<SendableRecordBatchStream> {
+    /// Has DataFusion's own scan compute these expressions of the table's columns.
+    pub fn scan_on_cpu(
+        &self,
+        projection: impl IntoIterator<Item = ProjectionExpr>,
+    ) -> Result<SendableRecordBatchStream> {
         let context = &self.file.file.context;
         let ScanContext { scan, task, .. } = &**context;
-        let projection = columns.iter().map(|&at| scan.projection.as_ref()[at].clone());
         let readers: Arc<dyn ParquetFileReaderFactory> = context.clone();
         let source = scan.source_with(&ProjectionExprs::new(projection), None, Some(readers))?;
-        let mut plan = ParquetAccessPlan::new_none(self.file.metadata.num_row_groups());
+        let mut plan = ParquetAccessPlan::new_none(self.metadata.num_row_groups());
         plan.scan(self.index);
         if self.rows() < self.all_rows() {
             let ranges = self.ranges.iter().cloned();

@@ -8,12 +8,12 @@ use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::datasource::physical_plan::{
     FileScanConfig, FileScanConfigBuilder, FileSource, ParquetFileReaderFactory, ParquetSource,
 };
-use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
 use datafusion::physical_expr::projection::ProjectionExprs;
+use datafusion::physical_expr::{PhysicalExprRef, conjunction};
 
 /// Its predicate only prunes, and it has no limit.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ParquetScan {
     pub config: FileScanConfig,
     pub source: ParquetSource,
@@ -35,6 +35,12 @@ impl ParquetScan {
     pub fn has_dynamic_filter(&self) -> bool {
         let is_dynamic = |part: &PhysicalExprRef| Ok(part.is::<DynamicFilterPhysicalExpr>());
         self.source.filter().is_some_and(|filter| filter.exists(is_dynamic).unwrap_or(true))
+    }
+
+    /// The same scan, which also prunes by `filter`. It shares this one's metrics.
+    pub fn with_filter(&self, filter: PhysicalExprRef) -> Self {
+        let predicate = conjunction(self.source.filter().into_iter().chain([filter]));
+        Self { source: self.source.with_predicate(predicate), ..self.clone() }
     }
 
     /// A source of the same table. DataFusion can only narrow a source's projection, not replace it.

@@ -14,7 +14,8 @@ use tokio::sync::mpsc;
 use super::context::ScanContext;
 use super::cpu_columns::CpuColumns;
 use super::fetch::{Fetched, Pages};
-use super::row_group::RowGroup;
+use super::row_filter;
+use super::row_group::{CPU_VALUE_BYTES, RowGroup};
 use crate::column::PrefetchedChunk;
 use crate::parquet::{BatchBuilder, ColumnRows};
 use crate::runtime::host::join_error::task_failed;
@@ -34,15 +35,20 @@ struct ChunkWriter {
     /// The columns that the CPU decodes.
     on_cpu: Vec<usize>,
     chunk_rows: usize,
-    pinned: Bytes,
+    pinned: Vec<Bytes>,
     rows: Rows,
     chunks: mpsc::Sender<PrefetchedChunk>,
 }
 
 /// The row groups' columns have the same formats. The rows from before an error are sent, since
 /// they may satisfy a `LIMIT`.
-pub async fn read(groups: Vec<RowGroup>, chunks: mpsc::Sender<PrefetchedChunk>) -> Result<()> {
-    let (context, start) = (Arc::clone(&groups[0].file.file.context), Instant::now());
+pub async fn read(mut groups: Vec<RowGroup>, chunks: mpsc::Sender<PrefetchedChunk>) -> Result<()> {
+    for group in &mut groups {
+        row_filter::apply(group).await;
+    }
+    groups.retain(|group| !group.ranges.is_empty());
+    let Some(first) = groups.first() else { return Ok(()) };
+    let (context, start) = (Arc::clone(&first.file.file.context), Instant::now());
     let mut fetched = Fetched::default();
     let fetching = fetched.fetch(&groups).await;
     context.metrics.fetch_time.add_elapsed(start);
@@ -64,7 +70,7 @@ impl ChunkWriter {
     fn new(
         context: Arc<ScanContext>,
         groups: &[(&RowGroup, Pages)],
-        pinned: Bytes,
+        pinned: Vec<Bytes>,
         chunks: mpsc::Sender<PrefetchedChunk>,
     ) -> Self {
         let (on_cpu, on_gpu): (Vec<_>, Vec<_>) = (0..context.scan.schema.fields().len())
@@ -77,13 +83,14 @@ impl ChunkWriter {
             bytes += pages.map(|pages| pages.device_bytes(group.rows())).sum::<usize>();
             rows += group.rows();
         }
-        let count = rows.div_ceil(context.max_rows).max(bytes.div_ceil(context.max_bytes));
+        let count = (rows.div_ceil(context.max_rows).max(bytes.div_ceil(context.max_bytes)))
+            .max(rows.saturating_mul(on_cpu.len() * CPU_VALUE_BYTES).div_ceil(context.small_bytes));
         let chunk_rows = rows.div_ceil(count.max(1));
         Self { context, on_cpu, chunk_rows, pinned, rows: Rows::default(), chunks }
     }
 
     async fn write(&mut self, group: &RowGroup, pages: Pages) -> Result<()> {
-        let (on_cpu, max_bytes) = (self.on_cpu.clone(), self.context.max_bytes);
+        let (on_cpu, max_bytes) = (self.on_cpu.clone(), self.context.small_bytes);
         let mut cpu = (!on_cpu.is_empty()).then(|| CpuColumns::new(group, &on_cpu)).transpose()?;
         let (mut rest, mut left) = (group.ranges.clone(), group.rows());
         while left > 0 {
@@ -148,7 +155,7 @@ fn decode(
     context: &ScanContext,
     rows: Rows,
     on_cpu: &[usize],
-    pinned: Bytes,
+    pinned: Vec<Bytes>,
 ) -> Result<PrefetchedChunk> {
     let ScanContext { scan, gpu, metrics, .. } = context;
     let (timer, schema) = (metrics.stage_time.timer(), &scan.schema);
