@@ -220,6 +220,7 @@ def main() -> None:
                 "case": case,
                 "engine": "duckdb",
                 "seconds": median,
+                "first": times[0],
                 "device": device,
                 "commit": commit(),
             }

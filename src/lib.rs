@@ -65,14 +65,18 @@ pub use device::{Gpu, GpuOptions};
 pub use distributed::{GpuWorker, WorkerCredentials};
 pub use error::{Error, Progress, Result};
 #[cfg(feature = "datafusion")]
-pub use operators::GpuParquetScanExec;
+pub use operators::{CpuReason, GpuConfig, GpuMode, GpuParquetScanExec};
 #[cfg(feature = "datafusion")]
 pub use planner::{
-    CpuReason, GpuAggregateExec, GpuConfig, GpuFilterExec, GpuHashJoinExec, GpuMode,
-    GpuProjectionExec, GpuRule, GpuScanExec, GpuTopKExec,
+    GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuProjectionExec, GpuRule, GpuScanExec,
+    GpuTopKExec,
 };
 #[cfg(feature = "datafusion")]
-pub use session::{GpuCacheExt, GpuSessionStateBuilder, ResidentTable, plan_with_cpu_reasons};
+pub use runtime::{GpuKernels, compile_fixed_kernels, has_fixed_kernels};
+#[cfg(feature = "datafusion")]
+pub use session::{
+    GpuCacheExt, GpuSessionStateBuilder, ResidentTable, execute_remembered, plan_with_cpu_reasons,
+};
 pub use table::{
     BucketSlot, CapacityKind, Count, CustomReduction, Growth, HashFunction, HashTable,
     HashTableBuilder, Input, JoinKind, KeepFirst, Kernel, KernelArguments, Key, KeyIndex, Linear,

@@ -13,6 +13,8 @@ pub struct Timing {
     pub first: Duration,
     /// Of the warm runs.
     pub median: Duration,
+    /// Through a remembered plan.
+    pub repeated: Option<Duration>,
 }
 
 pub struct Report {
@@ -26,8 +28,8 @@ impl Report {
         let json = ResultsFile::open(flags.json.as_deref(), "operators")?;
         let card = gpu.map_or("no GPU", Gpu::name).to_owned();
         println!("{} rows, {card} and {}.\n", flags.rows, cpu_cores());
-        println!("| Case | Engine | First ms | Median ms | Checked answer |");
-        println!("|---|---|--:|--:|---|");
+        println!("| Case | Engine | First ms | Median ms | Repeated ms | Checked answer |");
+        println!("|---|---|--:|--:|--:|---|");
         let gpu_engine = if flags.emulator { "emulator" } else { "gpu" };
         Ok(Self { json, gpu_engine, card })
     }
@@ -45,7 +47,15 @@ impl Report {
             Engine::Datafusion => (case.name(), "datafusion", cpu_cores()),
         };
         let [first, median] = [timing.first, timing.median].map(|time| time.as_secs_f64() * 1e3);
-        println!("| {name} | {engine} | {first:.2} | {median:.2} | {answer:?} |");
-        Ok(self.json.add(&name, engine, &device, timing.median.as_secs_f64())?)
+        let repeated = timing.repeated.map(|time| format!("{:.2}", time.as_secs_f64() * 1e3));
+        let repeated = repeated.unwrap_or_default();
+        println!("| {name} | {engine} | {first:.2} | {median:.2} | {repeated} | {answer:?} |");
+        Ok(self.json.add_with(
+            &name,
+            engine,
+            &device,
+            timing.median.as_secs_f64(),
+            &[("first", Some(timing.first)), ("repeated", timing.repeated)],
+        )?)
     }
 }

@@ -1,5 +1,6 @@
-//! `kernels/dfcuda/sql/args.cuh`, as `build.rs` translates it.
+//! The `args.cuh` of `kernels/dfcuda/sql` and `interpreter`, as `build.rs` translates them.
 
 use crate::table::args::{Multimap, TableMemory};
 
 include!(concat!(env!("OUT_DIR"), "/sql_args.rs"));
+include!(concat!(env!("OUT_DIR"), "/interpreter_args.rs"));

@@ -1,8 +1,12 @@
-//! Writes pipelines as CUDA C++.
+//! Writes each pipeline twice: as CUDA C++, and as a program for the interpreter.
 
 pub mod args;
-mod expr;
+mod bytecode;
 mod kernel;
+mod sink;
+mod source;
 
-pub use expr::Bindings;
-pub use kernel::{Kernel, SinkCode, Statement, generate};
+pub use bytecode::{Bound, Bytecode, interpreter_source};
+pub use kernel::{Kernel, generate};
+pub use sink::SinkCode;
+pub use source::Bindings;

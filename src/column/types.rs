@@ -22,6 +22,11 @@ pub enum Type {
 }
 
 impl Type {
+    pub const ALL: [Self; 13] = {
+        use Type::*;
+        [Bool, I8, I16, I32, I64, I128, U8, U16, U32, U64, F32, F64, Text]
+    };
+
     pub fn of(data_type: &DataType) -> Option<Self> {
         Self::of_physical(&physical_type(data_type)?)
     }
@@ -54,6 +59,10 @@ impl Type {
 
     pub fn cuda_name(self) -> &'static str {
         self.counterparts().1
+    }
+
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::F32 | Self::F64)
     }
 
     fn counterparts(self) -> (DataType, &'static str) {

@@ -15,10 +15,14 @@ static IS_EXITING: AtomicBool = AtomicBool::new(false);
 /// Read-locked during each call.
 static CALLS: RwLock<()> = RwLock::new(());
 
+pub fn is_exiting() -> bool {
+    IS_EXITING.load(SeqCst)
+}
+
 /// Runs a call that `exit` must wait for. Once that has begun, it is an error.
 pub fn before_exit<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
     let _in_call = CALLS.read_recursive();
-    if IS_EXITING.load(SeqCst) {
+    if is_exiting() {
         return Err(Error::Device("the process is exiting".into()));
     }
     call()

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use cudarc::driver::CudaContext;
 use parking_lot::Mutex;
@@ -29,6 +30,8 @@ pub(super) struct Device {
     pub properties: DeviceProperties,
     compiler_name: String,
     hashes_collide: bool,
+    /// A seed, plus the draws so far.
+    tier_draws: Option<AtomicU64>,
     pub backend: Arc<dyn Backend>,
 }
 
@@ -68,8 +71,7 @@ impl Gpu {
 
     /// Blocks until the kernels that are being compiled in the background are ready.
     ///
-    /// In `auto` mode, a query that would wait longer for its kernels than it gains runs on the
-    /// CPU, and has them compiled for its next run. Dropping the last clone waits too.
+    /// Nothing else waits for them: what is unfinished when the process ends is not cached.
     pub fn wait_for_kernels(&self) {
         self.0.background.wait();
     }
@@ -102,6 +104,12 @@ impl Gpu {
         self.0.hashes_collide
     }
 
+    /// In a test with seeded tiers, whether a query's own kernel is to be ready now.
+    pub(crate) fn draw_tier(&self) -> Option<bool> {
+        let draw = self.0.tier_draws.as_ref()?.fetch_add(1, Relaxed);
+        Some(draw.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 62 == 0)
+    }
+
     /// The rows of a chunk under any budget. A cached table keeps all its chunks, so smaller ones
     /// would save nothing.
     pub(crate) fn full_chunk_rows(&self) -> usize {
@@ -119,6 +127,7 @@ pub struct GpuOptions {
     memory_limit: Option<usize>,
     cache_dir: Option<PathBuf>,
     hashes_collide: bool,
+    tier_seed: Option<u64>,
 }
 
 impl GpuOptions {
@@ -154,6 +163,15 @@ impl GpuOptions {
     #[must_use]
     pub fn with_colliding_hashes(mut self) -> Self {
         self.hashes_collide = true;
+        self
+    }
+
+    /// Has a query's own kernels take over at seeded launches. It is for this crate's tests, and may go.
+    #[cfg(feature = "testing")]
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_seeded_tiers(mut self, seed: u64) -> Self {
+        self.tier_seed = Some(seed);
         self
     }
 
@@ -193,6 +211,7 @@ impl GpuOptions {
             properties: properties.for_budget(budget.capacity()),
             budget: Arc::new(budget),
             hashes_collide: self.hashes_collide,
+            tier_draws: self.tier_seed.map(AtomicU64::new),
             backend,
         }))
     }

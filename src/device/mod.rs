@@ -16,7 +16,7 @@ mod threads;
 
 pub(crate) use backend::{Grid, OTHER_SHARED_BYTES};
 pub(crate) use buffer::Buffer;
-pub(crate) use compile::ALL_OF_CUDA;
+pub(crate) use compile::{ALL_OF_CUDA, JUMP_TABLES};
 #[cfg(feature = "testing")]
 pub use faulty::FaultyGpu;
 pub use gpu::{Gpu, GpuOptions};

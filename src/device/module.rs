@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use super::backend::{Grid, Launch, LoadedModule};
+use super::compile::Wish;
 use super::gpu::Gpu;
 use super::stream::Stream;
 use crate::error::Result;
@@ -15,6 +16,18 @@ pub struct Module(Arc<dyn LoadedModule>);
 impl Module {
     pub fn load(gpu: &Gpu, source: &str) -> Result<Self> {
         gpu.0.kernels.module(source).map(Self)
+    }
+
+    /// Waits for no compiler. Each call for a kernel that is not loaded adds to the `gain` that it
+    /// would have brought. At 1, it is loaded from disk, or else compiled in the background.
+    pub fn once_it_pays(gpu: &Gpu, source: &str, gain: f64) -> Option<Self> {
+        match gpu.0.kernels.wish_for(source, gain) {
+            Wish::Loaded(module) => return Some(Self(module)),
+            Wish::Due if gpu.has_compiled(source) => return Self::load(gpu, source).ok(),
+            Wish::Due => gpu.prepare_modules_in_background(vec![source.into()]),
+            Wish::NotDue => {}
+        }
+        None
     }
 
     /// Queues `kernel` with enough threads for `items` items.

@@ -8,41 +8,44 @@ use crate::column::{Type, value_type};
 use crate::ir::Rewrite::{Argument, Call};
 use crate::ir::{Expr, Function, Interval, Ranges, Rewrite, device_functions};
 
+const BINARY: &str = "i128(i128, i128)";
+const RESCALED: &str = "i128(i128, i128, i128, i128)";
+
 device_functions! {
     /// These four take each operand followed by the power of ten that rescales it.
     DECIMAL_ADD = Function {
         range: |arg| rescaled(arg, 0)?.plus(rescaled(arg, 2)?),
         unchecked: Some(Call(&ADD, RESCALED_OPERANDS)),
-        ..Function::fallible("decimal_add")
+        ..Function::fallible("decimal_add", RESCALED)
     };
     DECIMAL_SUBTRACT = Function {
         range: |arg| rescaled(arg, 0)?.minus(rescaled(arg, 2)?),
         unchecked: Some(Call(&SUBTRACT, RESCALED_OPERANDS)),
-        ..Function::fallible("decimal_subtract")
+        ..Function::fallible("decimal_subtract", RESCALED)
     };
     DECIMAL_DIVIDE = Function {
         range: |arg| match rescaled(arg, 2)?.contains(0) {
             true => None,
             false => rescaled(arg, 0)?.with_negation(),
         },
-        ..Function::fallible("decimal_divide")
+        ..Function::fallible("decimal_divide", RESCALED)
     };
     DECIMAL_MODULO = Function { name: "decimal_modulo", ..DECIMAL_DIVIDE };
 
-    DECIMAL_MULTIPLY = checked("decimal_multiply", &MULTIPLY);
+    DECIMAL_MULTIPLY = checked("decimal_multiply", BINARY, &MULTIPLY);
     /// These two change the scale in a cast.
-    DECIMAL_UPSCALE = checked("decimal_upscale", &MULTIPLY);
-    DECIMAL_ROUND = Function { range: quotient_range, ..Function::strict("decimal_round") };
+    DECIMAL_UPSCALE = checked("decimal_upscale", BINARY, &MULTIPLY);
+    DECIMAL_ROUND = Function { range: quotient_range, ..Function::strict("decimal_round", BINARY) };
     CHECK_PRECISION = Function {
         range: |arg| if arg(0)?.with_negation()?.max < arg(1)?.min { arg(0) } else { None },
         unchecked: Some(Argument(0)),
-        ..Function::fallible("check_precision")
+        ..Function::fallible("check_precision", BINARY)
     };
 
     /// These three make an average whose sum may outgrow 128 bits.
-    HIGH_HALF = Function::strict("high_half");
-    LOW_HALF = Function::strict("low_half");
-    WIDE_MEAN = Function::fallible("wide_mean");
+    HIGH_HALF = Function::strict("high_half", "i128(i128)");
+    LOW_HALF = Function::strict("low_half", "i128(i128)");
+    WIDE_MEAN = Function::fallible("wide_mean", "i128(i128, i128, i128, i128)");
 }
 
 const RESCALED_OPERANDS: &[Rewrite] =

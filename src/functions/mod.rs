@@ -15,5 +15,5 @@ mod types;
 pub use aggregate::{AggregateCall, Arguments};
 pub(crate) use refusal::refuse;
 pub use refusal::{Refusal, Supported};
-pub use registry::{bind_aggregate, error_for_code, find_scalar};
+pub use registry::{bind_aggregate, device_functions, error_for_code, find_scalar};
 pub use types::{Typed, check_same_type, device_type};

@@ -27,7 +27,7 @@ fn aggregate_functions() -> impl Iterator<Item = &'static AggregateFunction> {
 }
 
 /// Every function that an expression can call, each once.
-fn device_functions() -> impl Iterator<Item = &'static Function> {
+pub fn device_functions() -> impl Iterator<Item = &'static Function> {
     let named = [
         ir::DEVICE_FUNCTIONS,
         arithmetic::DEVICE_FUNCTIONS,

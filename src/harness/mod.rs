@@ -7,4 +7,4 @@ mod results;
 
 #[cfg(feature = "cli")]
 pub use answer::{Answer, Cell};
-pub use results::{ResultsFile, cpu_cores};
+pub use results::{ResultsFile, cpu_cores, median};

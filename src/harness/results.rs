@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 use std::{env, thread};
 
 pub struct ResultsFile {
@@ -26,10 +27,31 @@ impl ResultsFile {
 
     /// The names must be printable, so that Rust quotes them as JSON does.
     pub fn add(&mut self, case: &str, engine: &str, device: &str, seconds: f64) -> io::Result<()> {
+        self.add_with(case, engine, device, seconds, &[])
+    }
+
+    /// With other times beside the usual one, each under its name.
+    pub fn add_with(
+        &mut self,
+        case: &str,
+        engine: &str,
+        device: &str,
+        seconds: f64,
+        others: &[(&str, Option<Duration>)],
+    ) -> io::Result<()> {
         let Self { file: Some(file), suite, commit } = self else { return Ok(()) };
         let what = format!(r#""suite":{suite:?},"case":{case:?},"engine":{engine:?}"#);
-        writeln!(file, r#"{{{what},"seconds":{seconds},"device":{device:?},"commit":{commit}}}"#)
+        let others = others
+            .iter()
+            .filter_map(|(name, time)| Some(format!(",{name:?}:{}", time.as_ref()?.as_secs_f64())));
+        let times = format!(r#""seconds":{seconds}{}"#, others.collect::<String>());
+        writeln!(file, r#"{{{what},{times},"device":{device:?},"commit":{commit}}}"#)
     }
+}
+
+pub fn median(times: &mut [Duration]) -> Duration {
+    times.sort();
+    (times[times.len() / 2] + times[(times.len() - 1) / 2]) / 2
 }
 
 pub fn cpu_cores() -> String {

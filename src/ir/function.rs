@@ -11,6 +11,16 @@ use crate::column::Type;
 pub struct Function {
     /// The device function's name, which also tells one descriptor from another.
     pub name: &'static str,
+    /// The types that it is called with, for each of which the interpreter has an instruction:
+    /// `result(parameters)`, or several of those with `;` between them.
+    ///
+    /// A word is a type's C++ name, `integer` (up to 64 bits), `float`, `number` or `any`, or a choice
+    /// such as `u32|u64`. The same word is the same type throughout. `~integer`, `~number` and `~any` are
+    /// for a function that goes by an integer's value alone, and so needs only the wide types. `fn` comes
+    /// before a lambda's result, and `&` before a struct that is bound to the kernel.
+    ///
+    /// It is empty for the few that take any number of arguments, which `with_fixed_arity` rewrites.
+    pub signature: &'static str,
     pub nulls: Nulls,
     /// Whether it can fail the query. If so, it takes the launch's status before its arguments.
     pub is_fallible: bool,
@@ -58,9 +68,10 @@ pub enum Selectivity {
 
 impl Function {
     /// A function that never fails, and is NULL exactly if an argument is.
-    pub const fn strict(name: &'static str) -> Self {
+    pub const fn strict(name: &'static str, signature: &'static str) -> Self {
         Self {
             name,
+            signature,
             nulls: Nulls::Strict,
             is_fallible: false,
             range: |_| None,
@@ -73,16 +84,16 @@ impl Function {
         }
     }
 
-    pub const fn fallible(name: &'static str) -> Self {
-        Self { is_fallible: true, ..Self::strict(name) }
+    pub const fn fallible(name: &'static str, signature: &'static str) -> Self {
+        Self { is_fallible: true, ..Self::strict(name, signature) }
     }
 
-    pub const fn never_null(name: &'static str) -> Self {
-        Self { nulls: Nulls::Never, ..Self::strict(name) }
+    pub const fn never_null(name: &'static str, signature: &'static str) -> Self {
+        Self { nulls: Nulls::Never, ..Self::strict(name, signature) }
     }
 
-    pub const fn nullable(name: &'static str) -> Self {
-        Self { nulls: Nulls::Unknown, ..Self::strict(name) }
+    pub const fn nullable(name: &'static str, signature: &'static str) -> Self {
+        Self { nulls: Nulls::Unknown, ..Self::strict(name, signature) }
     }
 }
 
@@ -102,10 +113,10 @@ pub(crate) use device_functions;
 
 // The operators that `Expr`'s own methods call. All other descriptors are in `crate::functions`.
 device_functions! {
-    NOT = Function { selectivity: Selectivity::Negation, ..Function::strict("invert") };
-    IS_NULL = Function { selectivity: Selectivity::Pattern, ..Function::never_null("is_null") };
-    EQUAL = Function { selectivity: Selectivity::Equality, ..Function::strict("equal") };
-    LESS = Function { selectivity: Selectivity::Comparison, ..Function::strict("less") };
-    CONVERT = Function { range: |arg| arg(0), is_trivial: true, ..Function::strict("convert") };
-    REINTERPRET = Function::strict("reinterpret");
+    NOT = Function { selectivity: Selectivity::Negation, ..Function::strict("invert", "bool(bool)") };
+    IS_NULL = Function { selectivity: Selectivity::Pattern, ..Function::never_null("is_null", "bool(~any)") };
+    EQUAL = Function { selectivity: Selectivity::Equality, ..Function::strict("equal", "bool(~any, ~any)") };
+    LESS = Function { selectivity: Selectivity::Comparison, ..Function::strict("less", "bool(~any, ~any)") };
+    CONVERT = Function { range: |arg| arg(0), is_trivial: true, ..Function::strict("convert", "number|bool(~number)") };
+    REINTERPRET = Function::strict("reinterpret", "f32|u32(u32|f32); f64|u64(u64|f64)");
 }

@@ -145,6 +145,10 @@ impl Pipeline {
         result
     }
 
+    pub fn loops(&self) -> usize {
+        self.steps.iter().filter(|step| step.is_loop()).count()
+    }
+
     /// Whether it gives one row for each source row, which can then go straight to its place.
     pub fn is_row_for_row(&self) -> bool {
         self.steps.iter().all(|step| matches!(step, Step::Compute(_)))

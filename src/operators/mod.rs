@@ -3,6 +3,8 @@
 //! Neighbouring GPU operators are separate nodes of DataFusion's plan, but they form one *region*.
 //! Only its top node executes, and runs the whole region as one program.
 
+mod config;
+mod cpu_reason;
 mod exec;
 mod node;
 mod operator;
@@ -10,6 +12,8 @@ mod parquet_scan;
 mod region;
 mod region_plan;
 
+pub use config::{GpuConfig, GpuMode};
+pub use cpu_reason::CpuReason;
 pub(crate) use exec::plan_nodes;
 pub(crate) use node::GpuNode;
 pub(crate) use operator::{Detail, Operator};

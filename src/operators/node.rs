@@ -12,13 +12,14 @@ use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan, PlanProperties};
 use parking_lot::Mutex;
 
+use super::config::GpuConfig;
 use super::operator::{Detail, Operator};
 use super::parquet_scan::GpuParquetScanExec;
 use super::region::{Input, PlanRef, Region};
 use super::region_plan::RegionPlan;
 use crate::Gpu;
 use crate::ir::{Node, Scan};
-use crate::runtime::{self, InputPlan, RunInputs};
+use crate::runtime::{self, GpuKernels, InputPlan, RunInputs};
 
 /// Finds the node inside one of the types that `plan_nodes!` declares.
 type Downcast = fn(&dyn ExecutionPlan) -> Option<&Arc<GpuNode>>;
@@ -101,8 +102,8 @@ impl GpuNode {
         }
     }
 
-    pub fn kernel_sources(&self) -> Vec<String> {
-        self.plan().executable.sources()
+    pub fn kernel_sources(&self, kernels: GpuKernels) -> Vec<String> {
+        self.plan().executable.sources(kernels)
     }
 
     fn plan(&self) -> &RegionPlan {
@@ -121,7 +122,7 @@ impl GpuNode {
         let mut unclaimed = self.unclaimed.lock();
         if unclaimed.iter().all(Option::is_none) {
             let executable = Arc::clone(&self.plan().executable);
-            let streams = runtime::start(executable, self.run_inputs(), context)?;
+            let streams = runtime::start(executable, self.run_inputs(&context), context)?;
             *unclaimed = streams.into_iter().map(Some).collect();
         }
         unclaimed.get_mut(partition).and_then(Option::take).ok_or_else(|| {
@@ -131,13 +132,13 @@ impl GpuNode {
         })
     }
 
-    fn run_inputs(&self) -> RunInputs {
+    fn run_inputs(&self, context: &TaskContext) -> RunInputs {
         let (region, members) = (&self.region, self.region.post_order());
         let (gpu, query) = (region.gpu.clone(), self.plans.query.get().cloned());
-        let other_sources = move || {
+        let other_sources = move |kernels| {
             let tops = query.map(|tops| mem::take(&mut *tops.lock())).unwrap_or_default();
             let tops = tops.iter().filter_map(Weak::upgrade).filter(|top| top.region.gpu.is(&gpu));
-            tops.flat_map(|top| top.kernel_sources()).collect()
+            tops.flat_map(|top| top.kernel_sources(kernels)).collect()
         };
         let dynamic_filters = members.iter().flat_map(|member| &member.operator.dynamic_filter);
         RunInputs {
@@ -147,6 +148,7 @@ impl GpuNode {
             properties: Arc::clone(&self.properties),
             metrics: region.metrics.clone(),
             counted_operators: members.iter().map(|member| member.metrics.clone()).collect(),
+            kernels: GpuConfig::of(context.session_config().options()).kernels,
             other_sources: Box::new(other_sources),
         }
     }

@@ -6,10 +6,8 @@ use std::sync::Arc;
 use datafusion::common::{Result, plan_err};
 use datafusion::physical_plan::displayable;
 
-use super::config::{GpuConfig, GpuMode};
-use super::cpu_reason::CpuReason;
 use crate::functions::Refusal;
-use crate::operators::PlanRef;
+use crate::operators::{CpuReason, GpuConfig, GpuMode, PlanRef};
 
 #[derive(Default)]
 pub struct Fallbacks(Vec<(PlanRef, String)>);

@@ -13,7 +13,6 @@ use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::projection::ProjectionExec;
 
 use super::expr::{Translator, for_grouping};
-use super::kernel_size::COLUMNS;
 use super::short_circuit;
 use crate::functions::{Refusal, Supported, device_type, refuse};
 use crate::ir::Expr;
@@ -107,7 +106,6 @@ impl<'p> HostColumns<'p> {
 }
 
 pub fn device_columns(schema: &Schema) -> Supported<Vec<Expr>> {
-    COLUMNS.check(schema.fields().len())?;
     let columns = schema.fields().iter().enumerate().map(|(index, field)| {
         let named = |reason| Refusal(format!("{reason}, which column {} has", field.name()));
         Ok(Expr::column(device_type(field.data_type()).map_err(named)?, index))

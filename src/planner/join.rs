@@ -13,7 +13,6 @@ use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr};
 
 use super::expr::{Translator, keeps_zeros_apart};
 use super::host_columns::{HostColumns, Translated};
-use super::kernel_size::{COLUMNS, KEYS_AND_CALLS};
 use super::physical::has_expression;
 use super::row_operators::select;
 use super::short_circuit;
@@ -29,8 +28,6 @@ pub fn translate(
     may_reorder: bool,
 ) -> Supported<Translated<'_>> {
     let schemas = [exec.left().schema(), exec.right().schema()];
-    COLUMNS.check(schemas[0].fields().len() + schemas[1].fields().len())?;
-    KEYS_AND_CALLS.check(exec.on().len())?;
     let (mut left, mut right) = (HostColumns::new(exec.left())?, HostColumns::new(exec.right())?);
     let (mut build_keys, mut probe_keys) = (Vec::new(), Vec::new());
     for (build, probe) in exec.on() {

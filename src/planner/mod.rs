@@ -1,14 +1,12 @@
 //! The optimizer rule: what can run on the GPU exactly, and why the rest cannot.
 
 mod aggregate;
-mod config;
-mod cpu_reason;
+mod chain_length;
 mod early_exit;
 mod expr;
 mod fallback;
 mod host_columns;
 mod join;
-mod kernel_size;
 mod nodes;
 mod offload_cost;
 mod parquet;
@@ -19,14 +17,12 @@ mod row_operators;
 mod rule;
 mod short_circuit;
 
-pub use config::{GpuConfig, GpuMode};
-pub use cpu_reason::CpuReason;
 pub(crate) use nodes::cached_scan;
 pub use nodes::{
     GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuProjectionExec, GpuScanExec, GpuTopKExec,
 };
 pub(crate) use parquet::scan_for_cache;
-pub(crate) use physical::{files, partitions};
+pub(crate) use physical::{files, has_expression, partitions};
 pub(crate) use rule::CountingPlanner;
 pub use rule::GpuRule;
 #[cfg(feature = "distributed")]

@@ -14,7 +14,6 @@ use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 
-use super::config::GpuConfig;
 use super::expr::Translator;
 use super::nodes::{GpuScanExec, as_gpu_node, region_tops};
 use super::parquet;
@@ -25,8 +24,9 @@ use crate::Gpu;
 use crate::device::CORES;
 use crate::functions::{Supported, refuse};
 use crate::ir::Node;
-use crate::operators::{GpuParquetScanExec, PlanRef};
+use crate::operators::{GpuConfig, GpuParquetScanExec, PlanRef};
 use crate::optimizer::Cardinality;
+use crate::runtime::{GpuKernels, fixed_kernels};
 
 /// One core's time for each row.
 const FILTER_TERM: f64 = 3e-9;
@@ -75,7 +75,7 @@ pub fn cpu_time(gpu: &Gpu, plan: &PlanRef) -> Supported<Option<f64>> {
 
 /// Passes if `rewritten` should take the place of a plan with this [`cpu_time`]. If it only lacks its
 /// kernels for that, they are compiled for the next time.
-pub fn check(gpu: &Gpu, stock: f64, rewritten: &PlanRef) -> Supported<()> {
+pub fn check(gpu: &Gpu, stock: f64, rewritten: &PlanRef, tier: GpuKernels) -> Supported<()> {
     let ours = CostModel { gpu, sizes: HashMap::new() }.time(rewritten);
     log::debug!("expecting {stock:.4} s on the CPU, and {ours:.4} s with the GPU");
     let gain = stock - ours;
@@ -83,12 +83,13 @@ pub fn check(gpu: &Gpu, stock: f64, rewritten: &PlanRef) -> Supported<()> {
         refuse!("{TOO_LITTLE_WORK}");
     }
     let tops = region_tops(rewritten).into_iter();
-    let mut kernels: Vec<_> = tops.flat_map(|top| top.kernel_sources()).collect();
+    let mut kernels: Vec<_> = tops.flat_map(|top| top.kernel_sources(tier)).collect();
     kernels.sort_unstable();
     kernels.dedup();
     kernels.retain(|source| !gpu.has_compiled(source));
-    if gain < COMPILE * kernels.len().div_ceil(*CORES) as f64 {
-        gpu.prepare_modules_in_background(kernels);
+    let waits = tier == GpuKernels::Compiled;
+    if !kernels.is_empty() && (!waits || gain < COMPILE * kernels.len().div_ceil(*CORES) as f64) {
+        gpu.prepare_modules_in_background(if waits { kernels } else { fixed_kernels(gpu) });
         refuse!("its kernels are not compiled yet, and will be for a later run");
     }
     Ok(())

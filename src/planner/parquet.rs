@@ -11,11 +11,10 @@ use datafusion::physical_expr::projection::{ProjectionExpr, ProjectionExprs};
 use datafusion::physical_expr::utils::reassign_expr_columns;
 use datafusion::physical_plan::projection::ProjectionExec;
 
-use super::config::{GpuConfig, GpuMode};
 use super::physical::files;
 use crate::Gpu;
 use crate::functions::{Supported, refuse};
-use crate::operators::PlanRef;
+use crate::operators::{GpuConfig, GpuMode, PlanRef};
 use crate::parquet::{DECODE_SOURCE, is_decodable};
 use crate::runtime::{ParquetScan, time_unit};
 

@@ -12,10 +12,9 @@ use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, replace_children_if_necessary};
 
-use super::config::{GpuConfig, GpuMode};
+use super::chain_length::TooLong;
 use super::fallback::Fallbacks;
 use super::host_columns::Translated;
-use super::kernel_size::TooLarge;
 use super::nodes::{as_gpu_node, gpu_plan};
 use super::physical::{
     check_bounded_inputs, is_offloadable, plan_may_fail, skip_exchanges_and_sorts, skip_round_robin,
@@ -24,7 +23,7 @@ use super::required_properties::{RequiredProperties, gpu_properties};
 use super::{aggregate, join, offload_cost, parquet, row_operators, short_circuit};
 use crate::Gpu;
 use crate::functions::{Supported, refuse};
-use crate::operators::{GpuParquetScanExec, Operator, PlanRef, Region};
+use crate::operators::{GpuConfig, GpuMode, GpuParquetScanExec, Operator, PlanRef, Region};
 use crate::runtime::ParquetScan;
 
 pub struct Rewriter<'a> {
@@ -33,7 +32,7 @@ pub struct Rewriter<'a> {
     /// Whether `datafusion.optimizer.join_reordering` is on.
     pub may_reorder: bool,
     pub early_exits: Vec<&'a PlanRef>,
-    pub too_large: TooLarge,
+    pub too_long: TooLong,
     pub fallbacks: &'a mut Fallbacks,
     pub replacements: Replacements,
 }
@@ -50,7 +49,7 @@ impl Rewriter<'_> {
         if required.is_none()
             && !self.may_exit_early(plan)
             && offload_cost::is_selective_scan(plan, self.config)
-            && row_operators::translate(plan, &self.too_large).is_some()
+            && row_operators::translate(plan, &self.too_long).is_some()
         {
             return self.fuse_below(plan, false);
         }
@@ -76,7 +75,7 @@ impl Rewriter<'_> {
         required: RequiredProperties,
     ) -> Supported<Translated<'p>> {
         check_bounded_inputs(plan.as_ref())?;
-        self.too_large.check(plan)?;
+        self.too_long.check(plan)?;
         required.check_restorable(plan)?;
         if let Some(exec) = plan.downcast_ref::<HashJoinExec>() {
             if !self.config.joins {
@@ -136,7 +135,7 @@ impl Rewriter<'_> {
         }
         let stays =
             self.config.mode == GpuMode::Auto && offload_cost::is_better_on_cpu(plan, self.config);
-        if !stays && let Some(operator) = row_operators::translate(plan, &self.too_large) {
+        if !stays && let Some(operator) = row_operators::translate(plan, &self.too_long) {
             let input = self.fuse_below(plan.children()[0], keeps_order)?;
             return Ok(self.replace(plan, operator, vec![input], keeps_order));
         }
@@ -151,7 +150,7 @@ impl Rewriter<'_> {
         keeps_order: bool,
     ) -> Result<PlanRef> {
         if let Some(projection) = parquet::split_projection(&scan)
-            && let Some(operator) = row_operators::translate(&projection, &self.too_large)
+            && let Some(operator) = row_operators::translate(&projection, &self.too_long)
         {
             let columns = self.fuse_below(projection.children()[0], keeps_order)?;
             return Ok(self.replace(plan, operator, vec![columns], keeps_order));
@@ -161,7 +160,7 @@ impl Rewriter<'_> {
 
     fn fuse_above(&mut self, plan: &PlanRef, input: &PlanRef) -> Option<PlanRef> {
         fusable_region(input)?;
-        let operator = row_operators::translate(plan, &self.too_large)?;
+        let operator = row_operators::translate(plan, &self.too_long)?;
         let keeps_order = input.output_ordering().is_some();
         Some(self.replace(plan, operator, vec![Arc::clone(input)], keeps_order))
     }

@@ -9,9 +9,9 @@ use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 
+use super::chain_length::TooLong;
 use super::expr::Translator;
 use super::host_columns::device_columns;
-use super::kernel_size::{COLUMNS, TooLarge};
 use crate::functions::Supported;
 use crate::ir::{Expr, Node, SortKey, TopK};
 use crate::operators::{Detail, Operator, PlanRef};
@@ -19,12 +19,12 @@ use crate::operators::{Detail, Operator, PlanRef};
 /// Finding a top-k's threshold takes time in the square of k.
 const MAX_TOP_ROWS: usize = 2048;
 
-pub fn translate(plan: &PlanRef, too_large: &TooLarge) -> Option<Operator> {
+pub fn translate(plan: &PlanRef, too_long: &TooLong) -> Option<Operator> {
     let operator = match plan.downcast_ref::<FilterExec>() {
         Some(exec) => plan.fetch().is_none().then(|| filter(exec))?,
         None => projection(plan.downcast_ref()?),
     };
-    let operator = too_large.check(plan).and(operator);
+    let operator = too_long.check(plan).and(operator);
     operator.inspect_err(|reason| log::info!("{} stays on the CPU: {reason}", plan.name())).ok()
 }
 
@@ -48,7 +48,6 @@ fn filter(exec: &FilterExec) -> Supported<Operator> {
 fn projection(exec: &ProjectionExec) -> Supported<Operator> {
     let schema = exec.input().schema();
     device_columns(&schema)?;
-    COLUMNS.check(exec.expr().len())?;
     let expressions: Vec<_> = exec.expr().iter().map(|item| Arc::clone(&item.expr)).collect();
     let named = exec.expr().iter().map(|item| (Arc::clone(&item.expr), item.alias.clone()));
     let mut translator = Translator::new(&schema);

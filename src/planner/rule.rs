@@ -12,10 +12,9 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 
-use super::config::{GpuConfig, GpuMode};
+use super::chain_length::TooLong;
 use super::early_exit::early_exits;
 use super::fallback::Fallbacks;
-use super::kernel_size::TooLarge;
 use super::nodes::region_tops;
 use super::offload_cost;
 use super::physical::{is_offloadable, is_other_join};
@@ -23,7 +22,7 @@ use super::required_properties::RequiredProperties;
 use super::rewrite::{Replacements, Rewriter};
 use crate::Gpu;
 use crate::functions::{Refusal, Supported, refuse};
-use crate::operators::{GpuNode, PlanRef};
+use crate::operators::{GpuConfig, GpuMode, GpuNode, PlanRef};
 
 /// Moves hash joins and aggregates to the GPU, with the filters and projections beside them.
 ///
@@ -76,13 +75,13 @@ impl GpuRule {
         let is_auto = config.mode == GpuMode::Auto;
         let cpu_time = if is_auto { offload_cost::cpu_time(gpu, plan)? } else { None };
 
-        // 1. Find the operators that a limit may stop early, and those too large for a kernel.
-        let (early_exits, too_large) = (early_exits(plan), TooLarge::find(plan));
+        // 1. Find the operators that a limit may stop early, and those too far down a chain.
+        let (early_exits, too_long) = (early_exits(plan), TooLong::find(plan));
 
         // 2. Replace what the GPU can run.
         let (may_reorder, replacements) = (options.optimizer.join_reordering, Default::default());
         let mut rewriter =
-            Rewriter { gpu, config, may_reorder, early_exits, too_large, fallbacks, replacements };
+            Rewriter { gpu, config, may_reorder, early_exits, too_long, fallbacks, replacements };
         let rewritten = rewriter.rewrite(plan, RequiredProperties::order_if(needs_order))?;
         if Arc::ptr_eq(&rewritten, plan) {
             return Ok((rewritten, rewriter.replacements));
@@ -97,7 +96,7 @@ impl GpuRule {
 
         // 4. Check that it pays.
         if let Some(cpu_time) = cpu_time {
-            offload_cost::check(gpu, cpu_time, &rewritten)?;
+            offload_cost::check(gpu, cpu_time, &rewritten, config.kernels)?;
         }
 
         // 5. Check its operators' requirements again, since DataFusion's own check came earlier.

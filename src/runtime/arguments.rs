@@ -1,12 +1,13 @@
 //! Passes a kernel what its bindings declare.
 
-use bytemuck::cast_slice;
+use bytemuck::{bytes_of, cast_slice};
 
 use super::run::Run;
-use crate::codegen::{Bindings, args};
+use crate::codegen::args::{self, InterpreterArgs};
+use crate::codegen::{Bindings, Bound, Bytecode};
 use crate::device::{Buffer, Stream};
 use crate::error::Result;
-use crate::ir::{Literal, Scalar};
+use crate::ir::{Literal, Scalar, ScratchId};
 
 /// The bytes that follow a launch's [`args::PipelineArgs`].
 pub struct BoundArgs {
@@ -16,13 +17,11 @@ pub struct BoundArgs {
 
 /// All that the kernel reads must be on the device.
 pub fn bind(run: &mut Run, bindings: &Bindings) -> Result<BoundArgs> {
-    let resident: Vec<_> = bindings.resident.iter().map(|column| column.reader().1).collect();
+    let resident: Vec<_> = bindings.resident.iter().map(|column| column.args()).collect();
     let stored: Vec<_> =
         bindings.stored.iter().map(|&(stage, at)| run.relation(stage).columns[at]).collect();
     let joins: Vec<_> = bindings.joins.iter().map(|&stage| run.relation(stage).join).collect();
-    let address =
-        |&id: &usize| run.scratch[id].as_ref().expect("a planned kernel reads it").address();
-    let scratch: Vec<_> = bindings.scratch.iter().map(address).collect();
+    let scratch: Vec<_> = bindings.scratch.iter().map(|&id| scratch_address(run, id)).collect();
     let (literals, heap) = upload(&run.stream, &bindings.literals)?;
     run.heaps.push(heap);
     let arrays: [&[u8]; 5] = [
@@ -39,9 +38,38 @@ pub fn bind(run: &mut Run, bindings: &Bindings) -> Result<BoundArgs> {
     Ok(BoundArgs { bytes: buffer.address().to_ne_bytes().into(), _pointed_to: Some(buffer) })
 }
 
+/// The same, for the interpreter.
+pub fn bind_bytecode(run: &mut Run, bytecode: &Bytecode) -> Result<BoundArgs> {
+    let mut constants = bytecode.constants.clone();
+    let mut write = |at: usize, bytes: &[u8]| constants[at..][..bytes.len()].copy_from_slice(bytes);
+    for (at, bound) in &bytecode.bound {
+        match *bound {
+            Bound::Resident(ref column) => write(*at, bytes_of(&column.args())),
+            Bound::Stored(stage, column) => {
+                write(*at, bytes_of(&run.relation(stage).columns[column]))
+            }
+            Bound::Join(stage) => write(*at, bytes_of(&run.relation(stage).join)),
+            Bound::Scratch(id) => write(*at, bytes_of(&scratch_address(run, id))),
+        }
+    }
+    let (literals, heap) = upload(&run.stream, bytecode.literals.iter().map(|(_, it)| it))?;
+    run.heaps.push(heap);
+    bytecode.literals.iter().zip(&literals).for_each(|((at, _), it)| write(*at, bytes_of(it)));
+    let buffer = Buffer::from_slice(&run.stream, &constants)?;
+    let args = InterpreterArgs { constants: buffer.address(), program: bytecode.args };
+    Ok(BoundArgs { bytes: bytes_of(&args).into(), _pointed_to: Some(buffer) })
+}
+
+fn scratch_address(run: &Run, id: ScratchId) -> u64 {
+    run.scratch[id].as_ref().expect("a planned kernel reads it").address()
+}
+
 /// Returns the literals, and the heap of their strings.
-fn upload(stream: &Stream, literals: &[Literal]) -> Result<(Vec<args::Literal>, Buffer)> {
-    let scalars = literals.iter().map(Literal::resolve).collect::<Result<Vec<_>>>()?;
+fn upload<'a>(
+    stream: &Stream,
+    literals: impl IntoIterator<Item = &'a Literal>,
+) -> Result<(Vec<args::Literal>, Buffer)> {
+    let scalars = literals.into_iter().map(Literal::resolve).collect::<Result<Vec<_>>>()?;
     let texts = scalars.iter().filter_map(|scalar| match scalar {
         Scalar::Text(text) => Some(text),
         _ => None,

@@ -4,10 +4,12 @@ use std::time::Instant;
 
 use datafusion::error::Result;
 
+use super::fixed_kernels::fixed_kernels;
+use super::gpu_kernels::GpuKernels;
 use super::host::ExecutionContext;
 use super::run::{Run, StageResult};
 use super::stage;
-use crate::codegen::Kernel;
+use crate::codegen::{Kernel, interpreter_source};
 use crate::device::{Gpu, Stream};
 use crate::ir::Program;
 use crate::parquet::DECODE_SOURCE;
@@ -27,23 +29,33 @@ impl Executable {
         Self { gpu: gpu.clone(), program, kernels, reads_parquet }
     }
 
-    /// The source of every kernel that it launches, unless it spills.
-    pub fn sources(&self) -> Vec<String> {
+    /// The source of every kernel that a run must wait for, unless it spills.
+    pub fn sources(&self, kernels: GpuKernels) -> Vec<String> {
         let fixed = self.program.all_stages().flat_map(|stage| stage::of(stage).static_kernels());
         let fixed = fixed.chain(self.reads_parquet.then(|| DECODE_SOURCE.into()));
-        fixed.chain(self.kernels.iter().flatten().map(|kernel| kernel.source.clone())).collect()
+        let (own, interpreted): (Vec<_>, Vec<_>) = (self.kernels.iter().flatten())
+            .partition(|kernel| kernels == GpuKernels::Compiled && kernel.is_compilable());
+        let interpreter = (!interpreted.is_empty()).then(|| interpreter_source(&self.gpu).into());
+        fixed.chain(interpreter).chain(own.iter().map(|kernel| kernel.source.clone())).collect()
     }
 
     /// Compiles, waits for admission, and runs the stages. It blocks the calling thread.
     pub(super) fn run(
         &self,
         context: &mut ExecutionContext,
-        other_sources: impl FnOnce() -> Vec<String>,
+        mut kernels: GpuKernels,
+        other_sources: impl FnOnce(GpuKernels) -> Vec<String>,
     ) -> Result<()> {
-        let (start, mut sources) = (Instant::now(), self.sources());
+        let start = Instant::now();
+        // The query must wait for something, and its own kernels take less time.
+        if kernels == GpuKernels::Tiered && !self.gpu.has_compiled(interpreter_source(&self.gpu)) {
+            self.gpu.prepare_modules_in_background(fixed_kernels(&self.gpu));
+            kernels = GpuKernels::Compiled;
+        }
+        let mut sources = self.sources(kernels);
         // One region may wait for another's result, and would then wait for the compiler again.
         if !sources.iter().all(|source| self.gpu.has_compiled(source)) {
-            sources.extend(other_sources());
+            sources.extend(other_sources(kernels));
         }
         let compile_times = self.gpu.prepare_modules(&sources)?;
         context.metrics.compile_time.add_elapsed(start);
@@ -59,7 +71,7 @@ impl Executable {
         )?;
 
         let mut run = Run::new(context, stream, &self.program);
-        run.compile_times = compile_times;
+        (run.kernels, run.compile_times) = (kernels, compile_times);
         let stages = Vec::from_iter(self.program.all_stages().map(stage::of).zip(&self.kernels));
         for (index, (stage, kernels)) in stages.iter().enumerate() {
             let start = Instant::now();

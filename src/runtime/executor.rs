@@ -80,6 +80,7 @@ fn drain(
             unfinished = source.next(launcher.run, morsel_rows)?;
         }
         let Some(Morsel { work, chunk }) = unfinished.take() else { break };
+        launcher.update_tier(work.len())?;
         let (before, mut rest) = (sink.rows().map(RowBuffer::rows_taken), Some(work));
         while let Some(work) = rest.take_if(|_| sink.status() != SinkStatus::Full) {
             // SAFETY: the kernel is this sink's, and the work is from its source.

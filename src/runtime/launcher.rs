@@ -7,12 +7,13 @@ use arrow::error::ArrowError;
 use bytemuck::bytes_of;
 use datafusion::error::Result;
 
-use super::arguments::{BoundArgs, bind};
+use super::arguments::{BoundArgs, bind, bind_bytecode};
 use super::run::Run;
+use super::tier::Tier;
 use crate::codegen::Kernel;
 use crate::codegen::args::{self, PipelineArgs, SinkArgs, Status};
 use crate::column::{ANY_ADDRESS, Chunk};
-use crate::device::{Buffer, Grid, Module, Stream};
+use crate::device::{Buffer, Grid, Stream};
 use crate::error::Error;
 use crate::functions::error_for_code;
 
@@ -21,6 +22,11 @@ pub const WARP_LANES: usize = 32;
 const ROWS_PER_THREAD: usize = 16;
 /// A long launch has this many times the blocks that run at once, so that they end together.
 const MAX_WAVES: usize = 3;
+/// The interpreter's frames take at most this fraction of the working memory, and so many bytes. Small
+/// blocks then spread the threads over the device.
+const FRAMES_DIVISOR: usize = 4;
+const MAX_FRAMES_BYTES: usize = 256 << 20;
+const MAX_WARPS_WITH_FRAMES: usize = 8;
 
 /// Source rows that are still to be sent through the pipeline.
 #[derive(Default)]
@@ -103,7 +109,7 @@ pub struct Launched {
 pub struct Launcher<'a, 'r> {
     pub run: &'a mut Run<'r>,
     pub kernel: &'a Kernel,
-    pub module: Module,
+    pub tier: Tier<'a>,
     bound: BoundArgs,
     /// Empty if the kernel has nothing to report, and so need not be waited for.
     status: Buffer,
@@ -115,16 +121,25 @@ pub struct Launcher<'a, 'r> {
 impl<'a, 'r> Launcher<'a, 'r> {
     /// Binds a kernel to what it reads, all of which must be on the device.
     pub fn new(run: &'a mut Run<'r>, kernel: &'a Kernel) -> Result<Self> {
-        let start = Instant::now();
-        let module = Module::load(run.stream.gpu(), &kernel.source)?;
-        run.context.metrics.record_compilation(start.elapsed());
-        let bound = bind(run, &kernel.bindings)?;
+        let tier = Tier::to_start(run, kernel)?;
+        let bound = bind_for(run, kernel, &tier)?;
         let status_bytes = if kernel.writes_status { size_of::<Status>() } else { 0 };
         let status = Buffer::filled(&run.stream, status_bytes, 0)?;
         let counters =
             Buffer::filled(&run.stream, kernel.counted_operators.len() * size_of::<u64>(), 0)?;
         let known_status = Some(Status::default());
-        Ok(Self { run, kernel, module, bound, status, known_status, counters })
+        Ok(Self { run, kernel, tier, bound, status, known_status, counters })
+    }
+
+    /// Lets the pipeline's own kernel take over, if it is ready, before a morsel of so many rows.
+    pub fn update_tier(&mut self, rows: usize) -> Result<()> {
+        if !self.tier.is_compiled
+            && let tier @ Tier { is_compiled: true, .. } =
+                Tier::for_rows(self.run, self.kernel, rows)?
+        {
+            (self.bound, self.tier) = (bind_for(self.run, self.kernel, &tier)?, tier);
+        }
+        Ok(())
     }
 
     /// The addresses of the sink's strings that will be freed once this work has gone through.
@@ -170,6 +185,8 @@ impl<'a, 'r> Launcher<'a, 'r> {
         let cursors = split_cursors + if self.kernel.may_suspend { work.len() } else { 0 };
         let cursor_words = 1 + loops * args::CURSOR_WORDS_PER_LOOP as usize;
         let suspended = Buffer::of::<u32>(stream, cursors * cursor_words)?;
+        let mut grid = target.grid;
+        let frames = self.frames(&mut grid)?;
         let args = PipelineArgs {
             first: work.rows.start as u64,
             count: work.len() as u64,
@@ -181,25 +198,27 @@ impl<'a, 'r> Launcher<'a, 'r> {
             chunk: work.chunk.start,
             rows_before: work.rows_before,
             queues_at: target.grid.shared_bytes as u64,
+            frames: frames.as_ref().map_or(0, Buffer::address),
             sink: target.args,
         };
-        let mut grid = target.grid;
-        if self.kernel.queues_rows {
+        let selects = self.kernel.bytecode.args.selection.length > 0;
+        if selects || self.tier.is_compiled && self.kernel.queues_rows {
             let warps = grid.block_threads / WARP_LANES;
             grid.shared_bytes += warps * args::QUEUE_ROWS as usize * size_of::<u32>();
         }
         let bytes = [bytes_of(&args), &self.bound.bytes].concat();
         // SAFETY: the caller's promise, and each row suspends at most once.
         unsafe {
-            self.module.launch_arguments(stream, "pipeline", grid, &[&bytes])?;
+            self.tier.module.launch_arguments(stream, "pipeline", grid, &[&bytes])?;
             if let Some((name, grid)) = target.followed_by {
-                self.module.launch_grid(stream, name, grid, &args)?;
+                self.tier.module.launch_grid(stream, name, grid, &args)?;
             }
         }
         if self.kernel.writes_status {
             status = *self.known_status.insert(self.status.read_one()?);
         }
         context.metrics.record_kernels(1, start.elapsed());
+        context.metrics.interpreted_launches.add((!self.tier.is_compiled).into());
         context.check_cancelled()?;
 
         if status.overflowed != 0 {
@@ -212,6 +231,27 @@ impl<'a, 'r> Launcher<'a, 'r> {
         let rest = (!rows.is_empty()).then_some(Work { rows, resumed: Some(suspended), ..work });
         Ok(Launched { len: status.rows as usize, has_overflowed: false, rest })
     }
+
+    /// The interpreter's, if they are too large to be local. The grid shrinks until they fit.
+    fn frames(&self, grid: &mut Grid) -> Result<Option<Buffer>> {
+        let (stream, bytes) = (&self.run.stream, self.kernel.bytecode.args.frame_bytes);
+        if self.tier.is_compiled || bytes <= args::LOCAL_FRAME_BYTES {
+            return Ok(None);
+        }
+        let room = (stream.working_memory() / FRAMES_DIVISOR).min(MAX_FRAMES_BYTES);
+        let warps = (room / bytes as usize / WARP_LANES).max(1);
+        let block_warps = (grid.block_threads / WARP_LANES).min(warps).min(MAX_WARPS_WITH_FRAMES);
+        grid.blocks = grid.blocks.min(warps / block_warps);
+        grid.block_threads = block_warps * WARP_LANES;
+        Ok(Some(Buffer::new(stream, grid.blocks * grid.block_threads * bytes as usize)?))
+    }
+}
+
+fn bind_for(run: &mut Run, kernel: &Kernel, tier: &Tier) -> Result<BoundArgs> {
+    Ok(match tier.is_compiled {
+        true => bind(run, &kernel.bindings)?,
+        false => bind_bytecode(run, &kernel.bytecode)?,
+    })
 }
 
 fn kernel_error(code: u64) -> Error {

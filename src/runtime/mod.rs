@@ -11,6 +11,8 @@
 mod arguments;
 mod executable;
 mod executor;
+mod fixed_kernels;
+mod gpu_kernels;
 mod host;
 mod host_filter;
 mod launcher;
@@ -21,8 +23,11 @@ mod source;
 mod spill;
 mod stage;
 mod start;
+mod tier;
 
 pub use executable::Executable;
+pub use fixed_kernels::{compile_fixed_kernels, fixed_kernels, has_fixed_kernels};
+pub use gpu_kernels::GpuKernels;
 pub use host::{
     BoundedKey, DynamicFilter, InputPlan, ParquetReader, ParquetScan, task_failed, time_unit,
 };

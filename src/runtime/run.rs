@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use datafusion::error::Result;
 
+use super::gpu_kernels::GpuKernels;
 use super::host::ExecutionContext;
 use super::partition::{SpillPartition, SpilledBuild};
 use crate::codegen::args::JoinArgs;
@@ -52,6 +53,7 @@ pub struct Run<'a> {
     pub context: &'a mut ExecutionContext,
     pub stream: Stream,
     pub program: &'a Program,
+    pub kernels: GpuKernels,
     /// By source, of the kernels that were not ready.
     pub compile_times: HashMap<&'a str, Duration>,
     /// By stage; `None` once nothing more reads it.
@@ -76,6 +78,7 @@ impl<'a> Run<'a> {
             context,
             stream,
             program,
+            kernels: GpuKernels::default(),
             compile_times: HashMap::new(),
             results: Vec::new(),
             matches_nothing: Vec::new(),

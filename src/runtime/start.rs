@@ -12,6 +12,7 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use super::executable::Executable;
+use super::gpu_kernels::GpuKernels;
 use super::host::{
     DynamicFilter, ExecutionContext, Input, InputPlan, Output, RegionMetrics, SpillStorage,
 };
@@ -55,7 +56,8 @@ pub struct RunInputs {
     /// The metrics of the operators whose rows the program counts, by number.
     pub counted_operators: Vec<ExecutionPlanMetricsSet>,
     /// The kernel sources of the query's other regions, to be compiled along with this one's.
-    pub other_sources: Box<dyn FnOnce() -> Vec<String> + Send>,
+    pub other_sources: Box<dyn FnOnce(GpuKernels) -> Vec<String> + Send>,
+    pub kernels: GpuKernels,
 }
 
 /// Returns a stream for each output partition. Dropping them all cancels the run.
@@ -89,7 +91,7 @@ pub fn start(
     let runtime = Handle::try_current().map_err(|error| exec_datafusion_err!("{error}"))?;
     spawn(Box::new(move || {
         let _inside_runtime = runtime.enter();
-        let result = executable.run(&mut context, run_inputs.other_sources);
+        let result = executable.run(&mut context, run_inputs.kernels, run_inputs.other_sources);
         // Whoever sees the streams end must find the memory given back.
         drop((context, executable));
         finished.send(result).ok();

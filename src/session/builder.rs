@@ -16,8 +16,10 @@ use datafusion::optimizer::{AnalyzerRule, OptimizerRule};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::prelude::SessionConfig;
 
+use super::remembered::RememberedPlans;
 use crate::Gpu;
-use crate::planner::{CountingPlanner, GpuConfig, GpuRule};
+use crate::operators::GpuConfig;
+use crate::planner::{CountingPlanner, GpuRule};
 
 /// The workers that run a coordinator's queries.
 pub trait Cluster: Debug + Send + Sync {
@@ -94,6 +96,7 @@ impl From<GpuSessionStateBuilder> for SessionStateBuilder {
         }
         let config = builder.config().get_or_insert_default();
         config.set_extension(Arc::new(SessionGpu(own.gpu.clone())));
+        config.set_extension(Arc::new(RememberedPlans::default()));
         builder.with_physical_optimizer_rule(Arc::new(GpuRule::new(own.gpu)))
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::TableProvider;
+use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, DataFusionError, Result, TableReference, plan_datafusion_err};
 use datafusion::datasource::{provider_as_source, source_as_provider};
@@ -15,6 +16,8 @@ use datafusion::prelude::{DataFrame, SessionContext};
 use super::builder::SessionGpu;
 use super::load::load;
 use super::table::ResidentTable;
+use crate::operators::GpuConfig;
+use crate::runtime::{GpuKernels, compile_fixed_kernels, task_failed};
 
 /// Keeps a session's tables on its GPU, so that queries need not upload them.
 ///
@@ -126,7 +129,7 @@ impl GpuCacheExt for SessionContext {
     }
 }
 
-fn as_resident(table: &Arc<dyn TableProvider>) -> Option<Arc<ResidentTable>> {
+pub(super) fn as_resident(table: &Arc<dyn TableProvider>) -> Option<Arc<ResidentTable>> {
     (Arc::clone(table) as Arc<dyn Any + Send + Sync>).downcast().ok()
 }
 
@@ -161,15 +164,26 @@ async fn cache(
     };
     let scan =
         LogicalPlanBuilder::scan(name.clone(), provider_as_source(Arc::clone(&source)), None);
+    // A query of a cached table cannot run on the CPU until they are ready.
+    let kernels =
+        (GpuConfig::of(state.config_options()).kernels != GpuKernels::Compiled).then(|| {
+            let gpu = gpu.clone();
+            SpawnedTask::spawn_blocking(move || compile_fixed_kernels(&gpu))
+        });
     let snapshot =
         load(gpu, state, &scan?.build()?).await.map_err(|error| explain(&name, error))?;
+    if let Some(kernels) = kernels
+        && let Err(error) = kernels.await.map_err(task_failed)?
+    {
+        log::warn!("each query will wait for its own kernels: {error}");
+    }
 
     let previous = ctx.deregister_table(name.clone())?;
     let original = match previous.as_ref().and_then(as_resident) {
         Some(cached) => cached.original.clone(),
         None => previous.clone(),
     };
-    let table = Arc::new(ResidentTable { snapshot, source, original });
+    let table = Arc::new(ResidentTable { snapshot, source, original, plans: Default::default() });
     register_or_restore(ctx, name, table.clone(), previous)?;
     Ok(Some(table))
 }

@@ -7,7 +7,8 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::DataFrame;
 
 use super::builder::is_coordinator;
-use crate::planner::{CpuReason, GpuConfig, GpuRule};
+use crate::operators::{CpuReason, GpuConfig};
+use crate::planner::GpuRule;
 
 /// As [`DataFrame::create_physical_plan`], with a reason for each join or aggregate that the plan
 /// leaves on the CPU. For an `EXPLAIN`, they are those of the plan that it shows.

@@ -4,6 +4,9 @@ mod builder;
 mod cache;
 mod cpu_reasons;
 mod load;
+mod plan_key;
+mod plan_slot;
+mod remembered;
 mod table;
 
 pub use builder::GpuSessionStateBuilder;
@@ -11,4 +14,5 @@ pub use builder::GpuSessionStateBuilder;
 pub(crate) use builder::{Cluster, is_coordinator};
 pub use cache::GpuCacheExt;
 pub use cpu_reasons::plan_with_cpu_reasons;
+pub use remembered::execute_remembered;
 pub use table::ResidentTable;

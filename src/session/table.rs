@@ -18,6 +18,7 @@ use datafusion::physical_plan::coop::CooperativeExec;
 
 use super::builder::SessionGpu;
 use super::load::Snapshot;
+use super::plan_slot::PlanSlots;
 use crate::column::{Encoding, ResidentColumn, is_row_encoded};
 use crate::operators::PlanRef;
 use crate::planner::cached_scan;
@@ -36,6 +37,7 @@ pub struct ResidentTable {
     pub(super) source: Arc<dyn TableProvider>,
     /// What had the name before, and gets it back.
     pub(super) original: Option<Arc<dyn TableProvider>>,
+    pub(super) plans: PlanSlots,
 }
 
 impl ResidentTable {

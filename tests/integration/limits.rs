@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use datafusion_cuda::{GpuCacheExt, GpuOptions};
 
-use crate::support::{Pair, Run, config, open, session};
+use crate::support::{Pair, Run, config, metric, open, session};
 use crate::tables::{mixed, scattered};
 
 /// One over host tables, and one over cached ones.
@@ -67,14 +67,17 @@ async fn long_lists_of_each_kind_of_value_with_and_without_nulls() {
     }
 }
 
+#[track_caller]
+fn assert_interpreted(run: &Run) {
+    assert!(metric(run.plan.as_ref(), "interpreted_launches") > 0);
+    assert!(!run.explained().contains("__cpu"));
+}
+
 #[tokio::test]
-async fn the_cpu_computes_a_case_of_500_branches_and_the_gpu_one_of_100() {
+async fn a_case_of_5000_branches_is_interpreted() {
     for pair in pairs("t", &numbers(2)).await {
-        for (branches, is_on_cpu) in [(500, true), (100, false)] {
-            let case = each(branches, " ", |at| format!("WHEN c0 = {} THEN {at}", branches - at));
-            let run = pair.check(&format!("SELECT sum(CASE {case} END) FROM t")).await;
-            assert_eq!(run.explained().contains("__cpu_1"), is_on_cpu);
-        }
+        let case = each(5000, " ", |at| format!("WHEN c0 = {} THEN {at}", 5000 - at));
+        assert_interpreted(&pair.check(&format!("SELECT sum(CASE {case} END) FROM t")).await);
     }
 }
 
@@ -86,33 +89,6 @@ async fn the_cpu_computes_a_case_whose_subject_is_a_case_and_so_on() {
         (0..25).fold("c0".into(), |case, at| format!("CASE {case} WHEN {at} THEN c1 ELSE c0 END"));
     let run = pair.check(&format!("SELECT sum({nested}) FROM t")).await;
     assert!(run.explained().contains("__cpu_1"));
-}
-
-#[tokio::test]
-async fn the_arguments_of_an_aggregate_share_its_terms() {
-    let [pair, _] = pairs("t", &numbers(2)).await;
-    let sum = |first| {
-        format!(
-            "sum(CASE {} END)",
-            each(150, " ", |at| format!("WHEN c0 = {at} THEN {}", first + at))
-        )
-    };
-    let query = pair.gpu.sql(&format!("SELECT {} FROM t", each(3, ",", sum))).await.unwrap();
-    let plan = Run { plan: query.create_physical_plan().await.unwrap(), batches: Vec::new() };
-    let plan = plan.explained();
-    assert!(plan.contains("GpuAggregateExec"));
-    assert!(["__cpu_2", "__cpu_3"].map(|column| plan.contains(column)) == [true, false]);
-}
-
-#[tokio::test]
-async fn a_decimal_division_counts_for_more_terms() {
-    let [pair, _] = pairs("t", &mixed(1, 10, 5)).await;
-    for (column, is_on_cpu) in [("price", true), ("plain", false)] {
-        let quotients = each(90, ",", |at| format!("max({column} / {})", at + 2));
-        let query = pair.gpu.sql(&format!("SELECT {quotients} FROM t")).await.unwrap();
-        let plan = Run { plan: query.create_physical_plan().await.unwrap(), batches: Vec::new() };
-        assert_eq!(plan.explained().contains("__cpu"), is_on_cpu);
-    }
 }
 
 #[tokio::test]
@@ -129,13 +105,13 @@ async fn a_longer_chain_of_joins_is_cut_by_one_on_the_cpu() {
     let [pair, _] = pairs("t", &numbers(2)).await;
     let joins = each(59, " ", |at| format!("JOIN t t{} ON t{at}.c1 = t{0}.c0", at + 1));
     let sql = format!("SELECT t0.c0, t59.c1 FROM t t0 {joins}");
-    assert!(refusal(&pair, &sql).await.unwrap().contains("would have over 1500 terms"));
+    assert!(refusal(&pair, &sql).await.unwrap().contains("too long a chain"));
     let run = pair.compare(&sql, Some(&[])).await;
     assert_eq!((run.explained().matches("GpuHashJoinExec").count(), run.rows()), (58, 20));
 }
 
 #[tokio::test]
-async fn an_operator_with_too_many_columns_or_functions_stays_on_the_cpu() {
+async fn operators_with_1000_columns_or_functions_are_interpreted() {
     let pair = Pair::new();
     pair.register("t", scattered(&numbers(1000)));
     let sums = |count| {
@@ -147,14 +123,8 @@ async fn an_operator_with_too_many_columns_or_functions_stays_on_the_cpu() {
         let columns = each(count, ",", |at| format!("a.c{at}"));
         format!("SELECT {columns} FROM t a JOIN t b ON a.c0 = b.c1")
     };
-    for (within, beyond, reason) in [
-        (sums(127), sums(128), "129 keys and aggregate functions, and the limit is 128"),
-        (variances(32), variances(33), "33 variances, and the limit is 32"),
-        (join(255), join(256), "257 columns, and the limit is 256"),
-    ] {
-        assert_eq!(refusal(&pair, &within).await, None);
-        assert!(refusal(&pair, &beyond).await.unwrap().contains(reason));
-        assert!(!pair.compare(&beyond, Some(&[])).await.has("Gpu"));
+    for sql in [sums(999), variances(100), join(1000)] {
+        assert_interpreted(&pair.check(&sql).await);
     }
 }
 

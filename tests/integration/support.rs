@@ -11,7 +11,9 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_plan::{ExecutionPlan, collect, displayable};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_cuda::harness::Answer;
-use datafusion_cuda::{Gpu, GpuConfig, GpuExt, GpuMode, GpuOptions, HashTable, Sum};
+use datafusion_cuda::{
+    Gpu, GpuConfig, GpuExt, GpuKernels, GpuMode, GpuOptions, HashTable, Sum, compile_fixed_kernels,
+};
 
 /// `cuda` or `emulator`. `DFCUDA_DEVICE=cuda` makes a missing GPU a failure.
 pub static DEVICE: LazyLock<String> = LazyLock::new(|| {
@@ -21,7 +23,15 @@ pub static DEVICE: LazyLock<String> = LazyLock::new(|| {
 
 /// Found at run time, since packed tests run on another machine.
 pub fn dfcuda_command() -> Command {
-    Command::new(std::env::var_os("CARGO_BIN_EXE_dfcuda").expect("cargo test sets it"))
+    let mut command =
+        Command::new(std::env::var_os("CARGO_BIN_EXE_dfcuda").expect("cargo test sets it"));
+    command.env("DFCUDA_KERNELS", kernels().to_string());
+    command
+}
+
+/// `DFCUDA_KERNELS`. By default `compiled`, since few tests have the rows to compile for in `tiered`.
+pub fn kernels() -> GpuKernels {
+    std::env::var("DFCUDA_KERNELS").map_or(GpuKernels::Compiled, |tier| tier.parse().unwrap())
 }
 
 /// With `DFCUDA_PARTITIONS` partitions, so that no test depends on the machine's cores.
@@ -32,7 +42,13 @@ pub fn config() -> SessionConfig {
 
 pub fn open(options: GpuOptions) -> Gpu {
     let seed = std::env::var("DFCUDA_SEED").map_or(7, |seed| seed.parse().unwrap());
-    if *DEVICE == "emulator" { options.emulate(seed) } else { options.open(0) }.unwrap()
+    let switches = std::env::var("DFCUDA_TIER_SEED").ok().map(|seed| seed.parse().unwrap());
+    let options = switches.into_iter().fold(options, GpuOptions::with_seeded_tiers);
+    let gpu = if *DEVICE == "emulator" { options.emulate(seed) } else { options.open(0) }.unwrap();
+    if kernels() == GpuKernels::Tiered {
+        compile_fixed_kernels(&gpu).unwrap();
+    }
+    gpu
 }
 
 pub fn gpu() -> Gpu {
@@ -69,6 +85,7 @@ pub fn session(gpu: Gpu, config: SessionConfig) -> SessionContext {
     if settings.mode == GpuMode::Auto {
         settings.mode = GpuMode::Always;
     }
+    settings.kernels = kernels();
     let config = config.with_option_extension(settings);
     let builder = SessionStateBuilder::new().with_default_features().with_config(config);
     SessionContext::new_with_state(builder.with_gpu(gpu).build())

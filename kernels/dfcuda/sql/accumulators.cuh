@@ -10,14 +10,30 @@ namespace dfcuda::sql {
 template <class Reduction> constexpr bool is_integer_sum = false;
 template <class T> constexpr bool is_integer_sum<Sum<T>> = is_integer<T>;
 
-// One reduction, at byte OFFSET of a group's state.
+// Each local group has `replicas` of the entries in shared memory.
+struct LocalEntries {
+  const GroupArgs& args;
+  const u32 count;
+
+  DFCUDA_FN explicit LocalEntries(const GroupArgs& args)
+      : args(args), count(args.local_groups * args.replicas) {}
+
+  DFCUDA_FN u32 own_entry(u32 local) const {
+    const u32 replicas = u32(args.replicas);
+    return local * replicas + (thread_rank() & (replicas - 1));
+  }
+};
+
+// One reduction, at byte `offset` of a group's state.
 //
 // Shared memory has an array of `entries` for each accumulator, so that replicas fall in different
 // banks. Its only native add is of 32 bits, so an integer sum has an array for each such word.
-template <u64 OFFSET, class Reduction> struct Accumulator : Reduction {
+template <class Reduction> struct AccumulatorAt : Reduction {
   using Value = typename Reduction::Value;
   using Word = typename Choose<is_integer_sum<Reduction>, u32, Value>::Type;
   static constexpr u32 WORDS = sizeof(Value) / sizeof(Word);
+
+  u32 offset;
 
   template <class T> static DFCUDA_FN Value value_of(T input) {
     if constexpr (sizeof(T) == sizeof(Value))
@@ -26,13 +42,13 @@ template <u64 OFFSET, class Reduction> struct Accumulator : Reduction {
       return {input};
   }
 
-  static DFCUDA_FN Value* in(u8* state) { return reinterpret_cast<Value*>(state + OFFSET); }
+  DFCUDA_FN Value* in(u8* state) const { return reinterpret_cast<Value*>(state + offset); }
 
-  static DFCUDA_FN Word& local_word(u32 word, u32 entry, u32 entries) {
-    return reinterpret_cast<Word*>(shared_memory() + u32(OFFSET) * entries)[word * entries + entry];
+  DFCUDA_FN Word& local_word(u32 word, u32 entry, u32 entries) const {
+    return reinterpret_cast<Word*>(shared_memory() + offset * entries)[word * entries + entry];
   }
 
-  static DFCUDA_FN void reset_local(u32 entry, u32 entries) {
+  DFCUDA_FN void reset_local(u32 entry, u32 entries) const {
     if constexpr (is_integer_sum<Reduction>) {
       for (u32 word = 0; word < WORDS; ++word)
         local_word(word, entry, entries) = 0;
@@ -41,7 +57,7 @@ template <u64 OFFSET, class Reduction> struct Accumulator : Reduction {
     }
   }
 
-  static DFCUDA_FN void add_local(u32 entry, u32 entries, Value value) {
+  DFCUDA_FN void add_local(u32 entry, u32 entries, Value value) const {
     if constexpr (WORDS > 1) {
       Bits<Value> rest = value;
       DFCUDA_UNROLL
@@ -55,7 +71,7 @@ template <u64 OFFSET, class Reduction> struct Accumulator : Reduction {
     }
   }
 
-  static DFCUDA_FN Value local(u32 entry, u32 entries) {
+  DFCUDA_FN Value local(u32 entry, u32 entries) const {
     struct {
       Word words[WORDS];
     } whole;
@@ -63,6 +79,20 @@ template <u64 OFFSET, class Reduction> struct Accumulator : Reduction {
       whole.words[word] = local_word(word, entry, entries);
     return bit_cast<Value>(whole);
   }
+
+  DFCUDA_FN void merge_local(const LocalEntries& entries, u32 group, u8* state) const {
+    const u32 replicas = u32(entries.args.replicas);
+    Value total = Reduction::identity();
+    for (u32 replica = 0; replica < replicas; ++replica)
+      total = Reduction::merge(total, local(group * replicas + replica, entries.count));
+    // A group that does not exist yet has no state to write to.
+    if (!same_bits(total, Reduction::identity()))
+      Reduction::apply(in(state), total);
+  }
+};
+
+template <u32 OFFSET, class Reduction> struct Accumulator : AccumulatorAt<Reduction> {
+  DFCUDA_FN Accumulator() : AccumulatorAt<Reduction>{{}, OFFSET} {}
 };
 
 // The groups with local states are the first ones found: all of them when there are few, and the
@@ -72,33 +102,32 @@ public:
   static constexpr u64 BYTES = STATE_BYTES;
 
   static DFCUDA_FN void reset_one([[maybe_unused]] u8* state) {
-    ((*Each::in(state) = Each::identity()), ...);
+    ((*Each().in(state) = Each::identity()), ...);
   }
 
   template <class... T>
   static DFCUDA_FN void set_state([[maybe_unused]] u8* state, Nullable<T>... inputs) {
-    ((*Each::in(state) = inputs.valid ? Each::value_of(inputs.value) : Each::identity()), ...);
+    ((*Each().in(state) = inputs.valid ? Each::value_of(inputs.value) : Each::identity()), ...);
   }
 
   static DFCUDA_FN void merge_state([[maybe_unused]] u8* state, [[maybe_unused]] u8* other) {
-    (Each::apply(Each::in(state), *Each::in(other)), ...);
+    (Each::apply(Each().in(state), *Each().in(other)), ...);
   }
 
   static DFCUDA_FN void reset(const ResetArgs& args) {
     for_each_index(args.count, [&](u64 group) { reset_one(args.states + group * BYTES); });
   }
 
-  DFCUDA_FN explicit Accumulators(const PipelineArgs& pipeline)
-      : args(pipeline.sink.groups), entries(args.local_groups * args.replicas) {
-    for (u32 entry = thread_rank(); entry < entries; entry += block_size())
-      (Each::reset_local(entry, entries), ...);
+  DFCUDA_FN explicit Accumulators(const PipelineArgs& pipeline) : locals(pipeline.sink.groups) {
+    for (u32 entry = thread_rank(); entry < locals.count; entry += block_size())
+      (Each().reset_local(entry, locals.count), ...);
     block_barrier();
   }
 
-  DFCUDA_FN u8* state_of(u32 group) const { return args.states + group * BYTES; }
+  DFCUDA_FN u8* state_of(u32 group) const { return locals.args.states + group * BYTES; }
 
   template <class... T> DFCUDA_FN void add(u32 group, Nullable<T>... inputs) const {
-    if (group < args.local_groups)
+    if (group < locals.args.local_groups)
       add_local(group, inputs...);
     else
       add_to_state(state_of(group), inputs...);
@@ -107,37 +136,26 @@ public:
   // Every thread of the block calls this once, last.
   DFCUDA_FN void flush() const {
     block_barrier();
-    for (u32 group = thread_rank(); group < args.local_groups; group += block_size())
+    for (u32 group = thread_rank(); group < locals.args.local_groups; group += block_size())
       merge_local(group, state_of(group));
   }
 
 protected:
-  const GroupArgs& args;
-  const u32 entries;
+  const LocalEntries locals;
 
   template <class... T> DFCUDA_FN void add_local(u32 local, Nullable<T>... inputs) const {
-    const u32 replicas = u32(args.replicas);
-    [[maybe_unused]] const u32 entry = local * replicas + (thread_rank() & (replicas - 1));
-    ((inputs.valid ? Each::add_local(entry, entries, Each::value_of(inputs.value)) : void()), ...);
+    [[maybe_unused]] const u32 entry = locals.own_entry(local);
+    ((inputs.valid ? Each().add_local(entry, locals.count, Each::value_of(inputs.value)) : void()),
+     ...);
   }
 
   template <class... T>
   static DFCUDA_FN void add_to_state([[maybe_unused]] u8* state, Nullable<T>... inputs) {
-    ((inputs.valid ? Each::apply(Each::in(state), Each::value_of(inputs.value)) : void()), ...);
+    ((inputs.valid ? Each::apply(Each().in(state), Each::value_of(inputs.value)) : void()), ...);
   }
 
   DFCUDA_FN void merge_local([[maybe_unused]] u32 local, [[maybe_unused]] u8* state) const {
-    (merge_one<Each>(local, state), ...);
-  }
-
-private:
-  template <class One> DFCUDA_FN void merge_one(u32 local, u8* state) const {
-    auto total = One::identity();
-    for (u32 replica = 0; replica < args.replicas; ++replica)
-      total = One::merge(total, One::local(local * u32(args.replicas) + replica, entries));
-    // A group that does not exist yet has no state to write to.
-    if (!same_bits(total, One::identity()))
-      One::apply(One::in(state), total);
+    (Each().merge_local(locals, local, state), ...);
   }
 };
 

@@ -106,6 +106,8 @@ struct PipelineArgs {
   u64 rows_before;
   // Where the queues start in shared memory.
   u64 queues_at;
+  // The interpreter's, unless they are small enough to be local.
+  u8* frames;
   SinkArgs sink;
 };
 

@@ -19,15 +19,27 @@ struct Span {
   u32 end = NO_ROW;
 };
 
-template <int LOOPS> class Cursor {
-public:
-  u32 row;
+// A span for each loop. And for each depth of loops, the saved cursors that will pass its steps a
+// second time.
+template <int LOOPS> struct FixedLoops {
   Span spans[LOOPS + 1];
-  // For each depth of loops: the saved cursors that will pass its steps a second time.
   u64 repeats[LOOPS + 1] = {};
+  static constexpr int loops = LOOPS;
+};
 
-  DFCUDA_FN explicit Cursor(const PipelineArgs& args)
-      : args(args), item(grid_rank()), selection(args) {}
+struct AnyLoops {
+  Span* spans;
+  u64* repeats;
+  int loops;
+};
+
+template <class Loops> class BasicCursor : public Loops {
+public:
+  using Loops::loops, Loops::repeats, Loops::spans;
+  u32 row = 0;
+
+  DFCUDA_FN explicit BasicCursor(const PipelineArgs& args, Loops storage = {})
+      : Loops(storage), args(args), item(grid_rank()), selection(args) {}
 
   // All lanes of a warp call it. The vote keeps them together: after a probe loop they would each
   // go on alone, and their loads with them.
@@ -35,10 +47,10 @@ public:
     const bool is_full_warp = item - lane_rank() + WARP_LANES <= args.count;
     if (is_full_warp ? Warp::any(has_given_up) : has_given_up || item >= args.count)
       return false;
-    const u32* saved = args.resumed ? args.resumed + item * WORDS : nullptr;
+    const u32* saved = args.resumed ? args.resumed + item * words() : nullptr;
     row = saved ? saved[0] : u32(args.first + item);
     DFCUDA_UNROLL
-    for (int loop = 0; loop < LOOPS; ++loop)
+    for (int loop = 0; loop < loops; ++loop)
       spans[loop] = saved ? Span{saved[1 + 2 * loop], saved[2 + 2 * loop]} : Span{};
     item += grid_size();
     return true;
@@ -49,7 +61,7 @@ public:
     if (args.resumed)
       return next();
     DFCUDA_UNROLL
-    for (int loop = 0; loop < LOOPS; ++loop)
+    for (int loop = 0; loop < loops; ++loop)
       spans[loop] = {};
     return selection.next(row, select, has_given_up);
   }
@@ -60,17 +72,18 @@ public:
   // Leaves the rest of the row to the next launch, and lets its loops run out. A jump out of nested
   // loops would be shorter, but ptxas 13 reads uninitialised memory on some such kernels for sm_90.
   DFCUDA_FN void suspend() {
-    count_repeats<LOOPS>(1);
+    count_repeats(loops, 1);
     save(fetch_add(&args.status->suspended, u64(1)), [&](int loop) { return spans[loop]; });
     DFCUDA_UNROLL
-    for (int loop = 0; loop < LOOPS; ++loop)
+    for (int loop = 0; loop < loops; ++loop)
       spans[loop].end = 0;
   }
 
-  // If loop LOOP is long, keeps its first split and leaves the rest to the next launch. When there
-  // is no room to save them, many threads have long loops, and so none is waited for.
-  template <int LOOP> DFCUDA_FN void split() {
-    const Span whole = spans[LOOP];
+  // If the loop at this depth is long, keeps its first split and leaves the rest to the next
+  // launch. When there is no room to save them, many threads have long loops, and so none is waited
+  // for.
+  DFCUDA_FN void split(int depth) {
+    const Span whole = spans[depth];
     const u32 length = whole.end - whole.position;
     if (length <= LONG_LOOP)
       return;
@@ -80,42 +93,44 @@ public:
     if (fetch_add(&args.status->splits, others) + others > args.split_cursors)
       return;
 
-    count_repeats<LOOP>(others);
+    count_repeats(depth, others);
     u64 record = fetch_add(&args.status->suspended, others);
-    spans[LOOP].end = whole.position + stride;
-    for (u32 begin = spans[LOOP].end, end; begin < whole.end; begin = end) {
+    spans[depth].end = whole.position + stride;
+    for (u32 begin = spans[depth].end, end; begin < whole.end; begin = end) {
       end = whole.end - begin < stride ? whole.end : begin + stride;
       save(record++, [&](int loop) {
         const Span present_match{spans[loop].position, spans[loop].position + 1};
-        return loop < LOOP ? present_match : loop == LOOP ? Span{begin, end} : Span{};
+        return loop < depth ? present_match : loop == depth ? Span{begin, end} : Span{};
       });
     }
   }
 
 private:
-  static constexpr u64 WORDS = 1 + LOOPS * CURSOR_WORDS_PER_LOOP;
-
   const PipelineArgs& args;
   u64 item;
   bool has_given_up = false;
   Selection selection;
 
-  template <int DEEPEST> DFCUDA_FN void count_repeats(u64 cursors) {
+  DFCUDA_FN u64 words() const { return 1 + loops * CURSOR_WORDS_PER_LOOP; }
+
+  DFCUDA_FN void count_repeats(int deepest, u64 cursors) {
     DFCUDA_UNROLL
-    for (int depth = 0; depth <= DEEPEST; ++depth)
+    for (int depth = 0; depth <= deepest; ++depth)
       repeats[depth] += cursors;
   }
 
   template <class SpanOf> DFCUDA_FN void save(u64 record, SpanOf span_of) const {
-    u32* saved = args.suspended + record * WORDS;
+    u32* saved = args.suspended + record * words();
     saved[0] = row;
     DFCUDA_UNROLL
-    for (int loop = 0; loop < LOOPS; ++loop) {
+    for (int loop = 0; loop < loops; ++loop) {
       saved[1 + 2 * loop] = span_of(loop).position;
       saved[2 + 2 * loop] = span_of(loop).end;
     }
   }
 };
+
+template <int LOOPS> using Cursor = BasicCursor<FixedLoops<LOOPS>>;
 
 // Yields 0 .. count, as the cursor's loop LOOP.
 template <int LOOP> class Repeats {

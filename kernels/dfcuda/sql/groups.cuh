@@ -21,18 +21,18 @@ struct WithinLimit : NoCounters {
   DFCUDA_FN bool admits_key() const { return load_relaxed(&args.status->rows) < args.sink.limit; }
 };
 
-// The key's group, or NO_ROW if it is new and the sink is full.
-template <class... T> DFCUDA_FN u32 find_group(const PipelineArgs& args, Nullable<T>... key) {
+// The group that `holds_key`, or else a new one, for which it calls `store_key`. NO_ROW if the sink
+// is full.
+template <class Holds, class Store>
+DFCUDA_FN u32 claim_group(const PipelineArgs& args, u32 hash, Holds holds_key, Store store_key) {
   using Entry = Slot<u32, u32>;
-  const u32 hash = hash_with_nulls<u32>(key...).value;
   u32 group;
   const auto is_same = [&](Found<Entry> found) {
     // A slot holds NO_ROW until its owner has stored the key.
     for (group = found.seen.value(); group == NO_ROW;
          group = load_relaxed(found.at->value_address()))
       pause();
-    const Target* column = args.sink.columns;
-    return (holds_key(*column++, group, key) && ...);
+    return holds_key(group);
   };
   WithinLimit within_limit{{}, args};
 
@@ -43,11 +43,20 @@ template <class... T> DFCUDA_FN u32 find_group(const PipelineArgs& args, Nullabl
     return NO_ROW;
   if (!found.seen.has_key()) {
     group = u32(fetch_add(&args.status->rows, u64(1)));
-    store_row(args.sink, group, Nullable<T>{fold_zero(key.value), key.valid}...);
+    store_key(group);
     fence();
     store_word(found.at->value_address(), group);
   }
   return group;
+}
+
+template <class... T> DFCUDA_FN u32 find_group(const PipelineArgs& args, Nullable<T>... key) {
+  const auto holds_keys = [&](u32 group) {
+    const Target* column = args.sink.columns;
+    return (holds_key(*column++, group, key) && ...);
+  };
+  return claim_group(args, hash_with_nulls<u32>(key...).value, holds_keys,
+                     [&](u32 group) { store_row(args.sink, group, normalize_zero(key)...); });
 }
 
 } // namespace dfcuda::sql

@@ -12,9 +12,7 @@ constexpr u64 VACANT = ~u64(0);
 // A probe this long asks whether the launch is lost already.
 constexpr u32 POLL_INTERVAL = 16;
 
-template <u64 BYTES> DFCUDA_FN u64* key_in(u8* state) {
-  return reinterpret_cast<u64*>(state + BYTES) - 1;
-}
+DFCUDA_FN u64* key_in(u8* state, u64 bytes) { return reinterpret_cast<u64*>(state + bytes) - 1; }
 
 // Which of `count` equal ranges of the slots the key starts in.
 DFCUDA_FN u32 home_range(u64 key, u32 count) { return multiply_high(u32(mix(key) >> 32), count); }
@@ -27,14 +25,14 @@ DFCUDA_FN bool claim(u64* place, u64 key) {
 }
 
 // Null if the slots have overflowed. Slot 0 is for the key that looks vacant.
-template <u64 BYTES> DFCUDA_FN u8* find_slot(const PipelineArgs& pipeline, u64 key) {
+DFCUDA_FN u8* find_slot(const PipelineArgs& pipeline, u64 bytes, u64 key) {
   const GroupArgs& args = pipeline.sink.groups;
   if (key == VACANT)
-    return store_word(key_in<BYTES>(args.states), u64(0)), args.states;
+    return store_word(key_in(args.states, bytes), u64(0)), args.states;
   const u32 last = u32(args.slots) - 1;
   u32 slot = 1 + home_range(key, last);
   for (u32 probes = 1; probes <= u32(args.probe_cap); ++probes) {
-    if (u8* state = args.states + slot * BYTES; claim(key_in<BYTES>(state), key))
+    if (u8* state = args.states + slot * bytes; claim(key_in(state, bytes), key))
       return state;
     if (probes % POLL_INTERVAL == 0 && load_relaxed(&pipeline.status->overflowed))
       return nullptr;

@@ -14,39 +14,42 @@ template <class, class Key> DFCUDA_FN RowList hashed_rows(const JoinArgs& join, 
 
 template <class> DFCUDA_FN RowList only_row(Nullable<u32> row) { return {row.valid, row.value}; }
 
+template <class> DFCUDA_FN RowList first_rows(Nullable<u32> count) { return {count.value, 0}; }
+
 DFCUDA_FN Nullable<u32> unless_missing(u32 row) { return {row, row != NO_ROW}; }
 
-// Yields each matching build row, as the cursor's loop LOOP. With OUTER, a probe row that has none
-// yields NO_ROW once.
-template <int LOOP, bool OUTER> class Matches {
+// Yields each matching build row, as the cursor's loop at this depth. If it `is_outer`, a probe row
+// that has none yields NO_ROW once.
+class Matches {
 public:
   u32 row;
 
   // A resumed span starts at a row that was yielded, which is yielded again; so whether anything
   // matched need not be saved. A sub-range could not know it, so an outer loop is never split.
   template <class Cursor>
-  DFCUDA_FN Matches(Cursor& at, RowList list) : list(list), span(at.spans[LOOP]) {
-    span.end = span.end < list.count ? span.end : list.count;
-    if constexpr (!OUTER)
-      at.template split<LOOP>();
+  DFCUDA_FN Matches(Cursor& at, int depth, bool is_outer, RowList list)
+      : is_outer(is_outer), list(list), span(&at.spans[depth]) {
+    span->end = lesser(span->end, list.count);
+    if (!is_outer)
+      at.split(depth);
   }
 
   template <class Accepts> DFCUDA_FN bool next(Accepts accepts) {
-    for (span.position += yielded; span.position < span.end; ++span.position)
-      if (is_true(accepts(row = list[span.position])))
+    for (span->position += yielded; span->position < span->end; ++span->position)
+      if (is_true(accepts(row = list[span->position])))
         return yielded = true;
-    if (OUTER && !yielded) {
+    if (is_outer && !yielded) {
       row = NO_ROW;
       return yielded = true;
     }
-    span = {};
+    *span = {};
     return false;
   }
 
 private:
-  const RowList list;
-  Span& span;
-  bool yielded = false;
+  bool is_outer, yielded = false;
+  RowList list;
+  Span* span;
 };
 
 template <class, class Accepts> DFCUDA_FN Nullable<u32> first_match(RowList list, Accepts accepts) {

@@ -35,19 +35,33 @@ DFCUDA_FN Nullable<u64> bit_field(Nullable<u64> bits, Nullable<u64> shift, Nulla
   return {bits.value >> shift.value & mask.value, bits.valid};
 }
 
-// NULL hashes like any other value.
-template <class, class... T> DFCUDA_FN Nullable<u32> hash_with_nulls(Nullable<T>... key) {
-  u64 state = 0;
-  ((state = mix(state + (key.valid ? digest(key.value) : 0x2545f4914f6cdd1dull))), ...);
+// NULL hashes like any other value, and the state notes that there was one.
+template <class, class T>
+DFCUDA_FN Nullable<u64> add_to_hash(Nullable<u64> state, Nullable<T> key) {
+  return {mix(state.value + (key.valid ? digest(key.value) : 0x2545f4914f6cdd1dull)),
+          state.valid && key.valid};
+}
+
+template <class> DFCUDA_FN Nullable<u32> end_hash(Nullable<u64> state) {
 #ifdef DFCUDA_COLLIDING_HASHES
-  state %= 3;
+  state.value %= 3;
 #endif
-  return some(u32(state));
+  return {u32(state.value), state.valid};
+}
+
+template <class> DFCUDA_FN Nullable<u32> end_hash_with_nulls(Nullable<u64> state) {
+  return certain(end_hash<u32>(state));
 }
 
 // NULL if any column is, since such a key matches nothing.
 template <class, class... T> DFCUDA_FN Nullable<u32> hash(Nullable<T>... key) {
-  return {hash_with_nulls<u32>(key...).value, (key.valid && ...)};
+  Nullable<u64> state = some(u64(0));
+  ((state = add_to_hash<u64>(state, key)), ...);
+  return end_hash<u32>(state);
+}
+
+template <class, class... T> DFCUDA_FN Nullable<u32> hash_with_nulls(Nullable<T>... key) {
+  return certain(hash<u32>(key...));
 }
 
 } // namespace dfcuda::sql

@@ -39,25 +39,30 @@ DFCUDA_FN u64 end_of_first(Text text, Text part) {
   return NOT_FOUND;
 }
 
-DFCUDA_FN bool skip_past(Text& text, Text part) {
-  const u64 end = end_of_first(text, part);
-  if (end != NOT_FOUND)
-    text = {text.bytes + end, text.length - end};
-  return end != NOT_FOUND;
+// These two give what is left of the text, or NULL if it does not match.
+template <class> DFCUDA_FN Nullable<Text> after_part(Nullable<Text> text, Nullable<Text> part) {
+  const u64 end = text.valid ? end_of_first(text.value, part.value) : NOT_FOUND;
+  return {{text.value.bytes + end, text.value.length - end}, end != NOT_FOUND};
+}
+
+template <class>
+DFCUDA_FN Nullable<Text> between_affixes(Nullable<Text> text, Nullable<Text> prefix,
+                                         Nullable<Text> suffix) {
+  const auto [bytes, length] = text.value;
+  const u64 before = prefix.value.length, after = suffix.value.length;
+  return {{bytes + before, length - before - after},
+          text.valid && length >= before + after &&
+              (!before || same_bytes(bytes, prefix.value.bytes, before)) &&
+              (!after || same_bytes(bytes + length - after, suffix.value.bytes, after))};
 }
 
 // text LIKE prefix%part%part%suffix
 template <class, class... Parts>
 DFCUDA_FN Truth like_parts(Nullable<Text> text, Nullable<Text> prefix, Nullable<Text> suffix,
                            Parts... parts) {
-  const auto [bytes, length] = text.value;
-  const u64 before = prefix.value.length, after = suffix.value.length;
-  if (!text.valid || length < before + after ||
-      (before && !same_bytes(bytes, prefix.value.bytes, before)) ||
-      (after && !same_bytes(bytes + length - after, suffix.value.bytes, after)))
-    return {false, text.valid};
-  [[maybe_unused]] Text rest{bytes + before, length - before - after};
-  return some((skip_past(rest, parts.value) && ...));
+  Nullable<Text> rest = between_affixes<Text>(text, prefix, suffix);
+  ((rest = after_part<Text>(rest, parts)), ...);
+  return {rest.valid, text.valid};
 }
 
 } // namespace dfcuda::sql

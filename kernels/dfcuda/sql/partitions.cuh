@@ -24,7 +24,7 @@ template <class States> struct Partitions {
       return false;
     Row row{};
     States::set_state(row.bytes(), inputs...);
-    *key_in<BYTES>(row.bytes()) = key;
+    *key_in(row.bytes(), BYTES) = key;
     rows_of(args, own_list(partition))[place] = row;
     return true;
   }
@@ -43,7 +43,7 @@ template <class States> struct Partitions {
       if (place >= length)
         continue;
       Row row = rows_of(args, block_rank())[place];
-      if (u8* state = find_slot<BYTES>(pipeline, *key_in<BYTES>(row.bytes())))
+      if (u8* state = find_slot(pipeline, BYTES, *key_in(row.bytes(), BYTES)))
         States::merge_state(state, row.bytes());
     }
   }

@@ -18,10 +18,12 @@ struct Candidates {
   DFCUDA_FN u32 row(u32 i) const { return warp_first + i * WARP_LANES + lane_rank(); }
 
   // A row that is out tests the warp's first instead: that costs no memory traffic and no branch.
+  DFCUDA_FN u32 tested_row(u32 i) const { return is_kept[i] ? row(i) : warp_first; }
+
   template <class Test> DFCUDA_FN void keep(Test test) {
     DFCUDA_UNROLL
     for (u32 i = 0; i < LANE_ROWS; ++i)
-      is_kept[i] &= is_true(test(is_kept[i] ? row(i) : warp_first));
+      is_kept[i] &= is_true(test(tested_row(i)));
   }
 
   DFCUDA_FN u32 kept() const {

@@ -9,6 +9,52 @@
 
 namespace dfcuda::sql {
 
+// Finds a key's local state, or its slot.
+struct SlotIndex {
+  const PipelineArgs& pipeline;
+  u64 bytes;
+  bool is_hashed;
+
+  // Every thread of the block calls it, before a barrier.
+  DFCUDA_FN void open() const {
+    for (u32 local = thread_rank(); !all_are_local() && local < args().local_groups;
+         local += block_size())
+      local_keys()[local] = VACANT;
+  }
+
+  DFCUDA_FN u32 find_local(u64 key) const {
+    if (all_are_local())
+      return u32(key);
+    const u32 count = u32(args().local_groups);
+    u32 local = multiply_high(u32(mix(key)), count);
+    for (u32 left = key == VACANT || count == 0 ? 0 : u32(args().local_probes); left > 0; --left) {
+      if (claim(local_keys() + local, key))
+        return local;
+      local = local + 1 == count ? 0 : local + 1;
+    }
+    return NO_ROW;
+  }
+
+  // Null if the slots have overflowed.
+  DFCUDA_FN u8* find(u64 key) const {
+    return is_hashed ? find_slot(pipeline, bytes, key) : args().states + u32(key) * bytes;
+  }
+
+  // Null also if no key has that local state.
+  DFCUDA_FN u8* state_of_local(u32 local) const {
+    const u64 key = all_are_local() ? local : local_keys()[local];
+    return key == VACANT ? nullptr : find(key);
+  }
+
+private:
+  DFCUDA_FN const GroupArgs& args() const { return pipeline.sink.groups; }
+  DFCUDA_FN bool all_are_local() const { return !is_hashed && args().local_probes == 0; }
+
+  DFCUDA_FN u64* local_keys() const {
+    return reinterpret_cast<u64*>(shared_memory() + u32(args().local_keys_at));
+  }
+};
+
 template <class States, bool IS_HASHED> class Slots : States {
 public:
   static DFCUDA_FN void reset(const ResetArgs& args) {
@@ -16,30 +62,29 @@ public:
       u8* state = args.states + slot * States::BYTES;
       States::reset_one(state);
       if constexpr (IS_HASHED)
-        *key_in<States::BYTES>(state) = VACANT;
+        *key_in(state, States::BYTES) = VACANT;
     });
   }
 
   static DFCUDA_FN void drain(const PipelineArgs& args) { Partitions<States>::drain(args); }
 
-  DFCUDA_FN explicit Slots(const PipelineArgs& pipeline) : States(pipeline), pipeline(pipeline) {
-    for (u32 local = thread_rank(); !all_are_local() && local < args.local_groups;
-         local += block_size())
-      local_keys()[local] = VACANT;
+  DFCUDA_FN explicit Slots(const PipelineArgs& pipeline)
+      : States(pipeline), index{pipeline, States::BYTES, IS_HASHED} {
+    index.open();
     if constexpr (IS_HASHED)
-      Partitions<States>::open(args.partitions);
+      Partitions<States>::open(partitions());
     block_barrier();
   }
 
   // False if the slots have overflowed.
   template <class... T> DFCUDA_FN bool add(Nullable<u64> key, Nullable<T>... inputs) const {
-    if (const u32 local = find_local(key.value); local != NO_ROW)
+    if (const u32 local = index.find_local(key.value); local != NO_ROW)
       return States::add_local(local, inputs...), true;
     if constexpr (IS_HASHED) {
-      if (args.partitions.count && Partitions<States>::list(args.partitions, key.value, inputs...))
+      if (partitions().count && Partitions<States>::list(partitions(), key.value, inputs...))
         return true;
     }
-    u8* state = find(key.value);
+    u8* state = index.find(key.value);
     if (state)
       States::add_to_state(state, inputs...);
     return state;
@@ -48,43 +93,17 @@ public:
   DFCUDA_FN void flush() const {
     block_barrier();
     if constexpr (IS_HASHED)
-      Partitions<States>::close(args.partitions);
-    for (u32 local = thread_rank(); local < args.local_groups; local += block_size()) {
-      const u64 key = all_are_local() ? local : local_keys()[local];
-      if (u8* state = key == VACANT ? nullptr : find(key))
+      Partitions<States>::close(partitions());
+    for (u32 local = thread_rank(); local < locals.args.local_groups; local += block_size())
+      if (u8* state = index.state_of_local(local))
         States::merge_local(local, state);
-    }
   }
 
 private:
-  using States::args;
-  const PipelineArgs& pipeline;
+  using States::locals;
+  const SlotIndex index;
 
-  DFCUDA_FN u64* local_keys() const {
-    return reinterpret_cast<u64*>(shared_memory() + u32(args.local_keys_at));
-  }
-
-  DFCUDA_FN bool all_are_local() const { return !IS_HASHED && args.local_probes == 0; }
-
-  DFCUDA_FN u32 find_local(u64 key) const {
-    if (all_are_local())
-      return u32(key);
-    const u32 count = u32(args.local_groups);
-    u32 local = multiply_high(u32(mix(key)), count);
-    for (u32 left = key == VACANT || count == 0 ? 0 : u32(args.local_probes); left > 0; --left) {
-      if (claim(local_keys() + local, key))
-        return local;
-      local = local + 1 == count ? 0 : local + 1;
-    }
-    return NO_ROW;
-  }
-
-  DFCUDA_FN u8* find(u64 key) const {
-    if constexpr (IS_HASHED)
-      return find_slot<States::BYTES>(pipeline, key);
-    else
-      return States::state_of(u32(key));
-  }
+  DFCUDA_FN const PartitionArgs& partitions() const { return locals.args.partitions; }
 };
 
 } // namespace dfcuda::sql

@@ -14,7 +14,7 @@ use datafusion::arrow::array::{ArrayRef, RecordBatch, UInt64Array};
 use datafusion::catalog::MemTable;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_cuda::cudarc::driver::{CudaContext, result, sys};
-use datafusion_cuda::{Error, GpuMode, GpuOptions};
+use datafusion_cuda::{Error, Gpu, GpuMode, GpuOptions, compile_fixed_kernels};
 
 use crate::engine::{self, Device, Engine};
 
@@ -63,7 +63,10 @@ pub async fn run(args: &engine::Args) -> Result<()> {
     }
     report.finding("Cache", cache())?;
 
-    let engine = Engine::new(opened.ok(), GpuMode::Require);
+    let engine = Engine::new(opened.ok(), GpuMode::Require, args.kernels);
+    if let Some(gpu) = engine.interpreting_gpu() {
+        report.finding("Kernels", kernels(gpu))?;
+    }
     if let Some(gpu) = engine.active_gpu() {
         report.finding("Self-check", join_and_group(&engine).await)?;
         report.finding("Upload", upload(&engine, is_emulated).await)?;
@@ -131,6 +134,12 @@ fn size_if_writable(dir: &Path) -> io::Result<ByteSize> {
     tempfile::tempfile_in(dir)?;
     let files = fs::read_dir(dir)?.filter_map(|entry| entry.ok()?.metadata().ok());
     Ok(ByteSize(files.map(|file| file.len()).sum()))
+}
+
+fn kernels(gpu: &Gpu) -> Result<String> {
+    let start = Instant::now();
+    compile_fixed_kernels(gpu)?;
+    Ok(format!("those that all queries share were ready in {:.1?}", start.elapsed()))
 }
 
 async fn join_and_group(engine: &Engine) -> Result<String> {

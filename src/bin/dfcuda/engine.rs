@@ -4,7 +4,7 @@ use anyhow::Result;
 use bytesize::ByteSize;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
-use datafusion_cuda::{Gpu, GpuConfig, GpuExt, GpuMode, GpuOptions, strict};
+use datafusion_cuda::{Gpu, GpuConfig, GpuExt, GpuKernels, GpuMode, GpuOptions, strict};
 use url::Url;
 
 use crate::cluster;
@@ -22,6 +22,9 @@ pub struct Args {
     /// auto, always, require (a join or aggregate left on the CPU is an error) or off
     #[arg(long, global = true, default_value = "auto")]
     mode: GpuMode,
+    /// tiered (interpret, and compile in the background), interpreted or compiled
+    #[arg(long, global = true, env = "DFCUDA_KERNELS", default_value = "tiered")]
+    pub kernels: GpuKernels,
     /// The most GPU memory to use, such as 8GiB [default: all that is free]
     #[arg(long, global = true, value_name = "SIZE", value_parser = parse_gpu_memory)]
     gpu_memory: Option<ByteSize>,
@@ -56,9 +59,11 @@ impl Args {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, derive_more::Display)]
+#[display(rename_all = "lowercase")]
 pub enum Device {
     Auto,
+    #[display("cuda:{_0}")]
     Cuda(usize),
     Emulator,
 }
@@ -77,21 +82,22 @@ fn parse_device(name: &str) -> Result<Device, &'static str> {
 pub struct Engine {
     gpu: Option<Gpu>,
     mode: GpuMode,
+    pub kernels: GpuKernels,
     pub workers: Vec<Url>,
     /// The names of its own, or of its workers'.
     devices: Vec<String>,
 }
 
 impl Engine {
-    pub fn new(gpu: Option<Gpu>, mode: GpuMode) -> Self {
+    pub fn new(gpu: Option<Gpu>, mode: GpuMode, kernels: GpuKernels) -> Self {
         let devices = gpu.iter().map(|gpu| gpu.name().into()).collect();
-        Self { gpu, mode, workers: Vec::new(), devices }
+        Self { gpu, mode, kernels, workers: Vec::new(), devices }
     }
 
     /// With workers, it opens no device.
     pub async fn open(args: &Args, workers: Vec<Url>) -> Result<Self> {
         if !workers.is_empty() {
-            let engine = Self { workers, ..Self::new(None, args.mode) };
+            let engine = Self { workers, ..Self::new(None, args.mode, args.kernels) };
             let coordinator = engine.session(SessionConfig::new());
             let devices = cluster::devices(&coordinator, &engine.workers).await?;
             return Ok(Self { devices, ..engine });
@@ -106,12 +112,17 @@ impl Engine {
             }
             opened => Some(opened?),
         };
-        Ok(Self::new(gpu, args.mode))
+        Ok(Self::new(gpu, args.mode, args.kernels))
     }
 
     /// The names of the devices that queries will run on, here or on workers.
     pub fn active_devices(&self) -> &[String] {
         if self.mode == GpuMode::Off { &[] } else { &self.devices }
+    }
+
+    /// This process's device, if queries will use the kernels that all of them share.
+    pub fn interpreting_gpu(&self) -> Option<&Gpu> {
+        self.active_gpu().filter(|_| self.kernels != GpuKernels::Compiled)
     }
 
     /// Whether it is more than one process of stock DataFusion.
@@ -126,7 +137,7 @@ impl Engine {
 
     pub fn session(&self, config: SessionConfig) -> SessionContext {
         let mut settings = GpuConfig::default();
-        settings.mode = self.mode;
+        (settings.mode, settings.kernels) = (self.mode, self.kernels);
         let config = config.with_option_extension(settings);
         let builder = strict::configure(SessionStateBuilder::new().with_default_features());
         let builder = if self.workers.is_empty() {

@@ -3,6 +3,7 @@
 mod cluster;
 mod doctor;
 mod engine;
+mod first_use;
 mod messages;
 mod sql;
 mod tables;
@@ -43,12 +44,19 @@ enum Command {
     /// DFCUDA_WORKER_SECRET_FILE. With `--mode off`, the worker uses no GPU; otherwise each query
     /// brings its own mode.
     Worker(cluster::WorkerArgs),
+    #[command(name = first_use::COMPILE, hide = true)]
+    CompileKernels,
 }
 
 async fn run(cli: Cli) -> anyhow::Result<()> {
     let engine = async |workers| engine::Engine::open(&cli.engine, workers).await;
     match cli.command {
-        Command::Sql(args) => sql::run(&engine(args.cluster.workers.clone()).await?, args).await,
+        Command::Sql(args) => {
+            let engine = engine(args.cluster.workers.clone()).await?;
+            first_use::start_compiling(&cli.engine, &engine);
+            sql::run(&engine, args).await
+        }
+        Command::CompileKernels => first_use::compile(&cli.engine),
         Command::Tpch(args) => tpch::run(&engine(args.cluster.workers.clone()).await?, args).await,
         Command::Doctor => doctor::run(&cli.engine).await,
         Command::Worker(args) => cluster::serve(engine(Vec::new()).await?.active_gpu(), args).await,

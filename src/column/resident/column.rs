@@ -69,10 +69,23 @@ impl ResidentColumn {
         }
     }
 
-    /// The function in `column/access.cuh` that reads it, and that function's argument. A
-    /// dictionary is read through its two columns instead.
-    pub fn reader(&self) -> (String, Resident) {
-        let (ty, has_nulls) = (self.ty.cuda_name(), self.statistics.nulls > 0);
+    /// The function in `column/access.cuh` that reads it as `ty`, which only for integers may be
+    /// wider than its own. A dictionary is read through its two columns instead.
+    pub fn reader(&self, ty: Type) -> String {
+        let (ty, has_nulls) = (ty.cuda_name(), self.statistics.nulls > 0);
+        match &self.encoding {
+            Encoding::Sequence => format!("fetch_counted<{ty}>"),
+            Encoding::FrameOfReference { width, .. } => {
+                format!("fetch_offset<{ty}, {width}, {has_nulls}>")
+            }
+            Encoding::Uncompressed { .. } => format!("fetch_whole<{ty}, {has_nulls}>"),
+            Encoding::Text { width, .. } => format!("fetch_text<{width}, {has_nulls}>"),
+            Encoding::Dictionary { .. } => unreachable!("a dictionary has no reader of its own"),
+        }
+    }
+
+    /// The argument of its reader.
+    pub fn args(&self) -> Resident {
         let min = self.statistics.range.as_ref().map_or(0, |range| *range.start());
         let min =
             Resident { min_low: min as u64, min_high: (min >> 64) as u64, ..Resident::default() };
@@ -82,17 +95,12 @@ impl ResidentColumn {
             ..min
         };
         match &self.encoding {
-            Encoding::Sequence => (format!("fetch_counted<{ty}>"), min),
-            Encoding::FrameOfReference { width, offsets, nulls } => {
-                (format!("fetch_offset<{ty}, {width}, {has_nulls}>"), with(offsets, nulls))
+            Encoding::Sequence => min,
+            Encoding::FrameOfReference { offsets: values, nulls, .. }
+            | Encoding::Uncompressed { values, nulls } => with(values, nulls),
+            Encoding::Text { bounds, bytes, nulls, .. } => {
+                Resident { bytes: bytes.address(), ..with(bounds, nulls) }
             }
-            Encoding::Uncompressed { values, nulls } => {
-                (format!("fetch_whole<{ty}, {has_nulls}>"), with(values, nulls))
-            }
-            Encoding::Text { width, bounds, bytes, nulls } => (
-                format!("fetch_text<{width}, {has_nulls}>"),
-                Resident { bytes: bytes.address(), ..with(bounds, nulls) },
-            ),
             Encoding::Dictionary { .. } => unreachable!("a dictionary has no reader of its own"),
         }
     }

@@ -73,7 +73,7 @@ unsafe fn write_numbers(
 /// `entries` is the dictionary of the pieces that hold codes.
 pub fn strings(mut slices: Slices, entries: &[Box<[u8]>]) -> Result<ResidentColumn> {
     let entries = distinct_strings(&slices.stream, entries)?;
-    let args = SliceArgs { entries: entries.reader().1, ..SliceArgs::default() };
+    let args = SliceArgs { entries: entries.args(), ..SliceArgs::default() };
     // SAFETY: each piece holds strings or codes into `entries`, and says which.
     let extents = unsafe { slices.measure("measure_strings", args) }?;
     let (mut total, statistics) = (0, statistics(None, &extents));

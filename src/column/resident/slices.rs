@@ -49,7 +49,7 @@ impl Piece {
                 ColumnSlice { selection: selection.address(), ..in_chunk(chunk, *column, *rows) }
             }
             Rows::Packed(piece) => ColumnSlice {
-                piece: piece.reader().1,
+                piece: piece.args(),
                 width: piece.packed_width() as u64,
                 rows: piece.rows as u64,
                 ..slice

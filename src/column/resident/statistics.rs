@@ -86,7 +86,7 @@ impl Analyzer<'_> {
         let Self { stream, column } = *self;
         let summary = Buffer::zeroed::<ColumnSummary>(stream)?;
         let args = StatisticsArgs {
-            column: column.reader().1,
+            column: column.args(),
             rows: column.rows as u64,
             width: column.packed_width() as u64,
             is_text: (column.ty == Type::Text).into(),

@@ -1,4 +1,4 @@
-//! Compiles kernels that no query is waiting for.
+//! Compiles kernels that no query is waiting for. Nor does a drop, and the process's end cancels them.
 
 use std::mem;
 use std::sync::Arc;
@@ -7,6 +7,7 @@ use std::thread::{self, JoinHandle};
 use parking_lot::Mutex;
 
 use super::kernel_cache::KernelCache;
+use crate::device::exit::is_exiting;
 use crate::device::threads::CORES;
 
 /// The other cores are left to the queries that run on the CPU meanwhile.
@@ -25,7 +26,8 @@ impl BackgroundCompiler {
     pub fn compile(&self, cache: &Arc<KernelCache>, sources: Vec<String>) {
         let mut waiting = self.waiting.lock();
         if let Some(waiting) = &mut *waiting {
-            waiting.extend(sources.into_iter().take(MAX_WAITING.saturating_sub(waiting.len())));
+            let new = Vec::from_iter(sources.into_iter().filter(|it| !waiting.contains(it)));
+            waiting.extend(new.into_iter().take(MAX_WAITING.saturating_sub(waiting.len())));
             return;
         }
         let (cache, queue) = (Arc::clone(cache), Arc::clone(&self.waiting));
@@ -36,7 +38,9 @@ impl BackgroundCompiler {
         };
         let work = move || {
             while let Some(sources) = next() {
-                if let Err(error) = cache.prepare(&sources, CORES.div_ceil(CORES_PER_COMPILER)) {
+                if let Err(error) = cache.prepare(&sources, CORES.div_ceil(CORES_PER_COMPILER))
+                    && !is_exiting()
+                {
                     log::warn!("while compiling in the background: {error}");
                 }
             }
@@ -55,12 +59,5 @@ impl BackgroundCompiler {
         if let Some(Err(_)) = self.worker.lock().take().map(JoinHandle::join) {
             log::warn!("the background compiler panicked");
         }
-    }
-}
-
-/// The next process finds the kernels on disk, and this one does not end inside the compiler.
-impl Drop for BackgroundCompiler {
-    fn drop(&mut self) {
-        self.wait();
     }
 }

@@ -17,14 +17,32 @@ use crate::error::Result;
 /// A loaded kernel takes host and device memory.
 const MAX_LOADED: usize = 2048;
 
-/// Locked while its source compiles, so that each is compiled once.
-type Entry = Arc<Mutex<Option<Arc<dyn LoadedModule>>>>;
+#[derive(Default)]
+struct Entry {
+    /// Locked while its source compiles, so that each is compiled once.
+    module: Mutex<Option<Arc<dyn LoadedModule>>>,
+    /// What it would have gained so far, had it been loaded.
+    gain: Mutex<f64>,
+}
+
+impl Entry {
+    /// A source that is being compiled is not loaded yet.
+    fn loaded(&self) -> Option<Arc<dyn LoadedModule>> {
+        self.module.try_lock()?.clone()
+    }
+}
+
+pub enum Wish {
+    Loaded(Arc<dyn LoadedModule>),
+    Due,
+    NotDue,
+}
 
 pub type LoadTimes<'s> = HashMap<&'s str, Duration>;
 
 pub struct KernelCache {
-    /// By source, each with the time of its last use.
-    entries: Mutex<HashMap<String, (Entry, Instant)>>,
+    /// By source, each with the time of its last use. The interpreter's source is long to hash.
+    entries: Mutex<HashMap<String, (Arc<Entry>, Instant), foldhash::fast::RandomState>>,
     max_loaded: usize,
     disk: Option<DiskCache>,
     backend: Arc<dyn Backend>,
@@ -43,7 +61,7 @@ impl KernelCache {
 
     pub fn module(&self, source: &str) -> Result<Arc<dyn LoadedModule>> {
         let entry = self.entry(source);
-        let mut entry = entry.lock();
+        let mut entry = entry.module.lock();
         if let Some(module) = &*entry {
             return Ok(module.clone());
         }
@@ -78,17 +96,28 @@ impl KernelCache {
         Ok(times.into_inner())
     }
 
+    /// It is due when its gain reaches 1, and again each time that has doubled: the compiler may have
+    /// been too busy, or have failed.
+    pub fn wish_for(&self, source: &str, gain: f64) -> Wish {
+        let entry = self.entry(source);
+        let mut total = entry.gain.lock();
+        let doublings = [*total, *total + gain].map(|gain| (gain as u64).checked_ilog2());
+        *total += gain;
+        let otherwise = if doublings[0] < doublings[1] { Wish::Due } else { Wish::NotDue };
+        entry.loaded().map_or(otherwise, Wish::Loaded)
+    }
+
     pub fn is_compiled(&self, source: &str) -> bool {
         self.is_loaded(source) || self.disk.as_ref().is_some_and(|disk| disk.has(source))
     }
 
-    fn entry(&self, source: &str) -> Entry {
+    fn entry(&self, source: &str) -> Arc<Entry> {
         let mut entries = self.entries.lock();
         if let Some((entry, last_use)) = entries.get_mut(source) {
             *last_use = Instant::now();
             return Arc::clone(entry);
         }
-        let entry = Entry::default();
+        let entry = Arc::default();
         entries.insert(source.to_owned(), (Arc::clone(&entry), Instant::now()));
         if entries.len() > self.max_loaded {
             let oldest = entries.values().map(|&(_, last_use)| last_use).min();
@@ -99,11 +128,8 @@ impl KernelCache {
         entry
     }
 
-    /// A source that is being compiled is not loaded yet.
     fn is_loaded(&self, source: &str) -> bool {
-        let entries = self.entries.lock();
-        let module = entries.get(source).and_then(|(entry, _)| entry.try_lock());
-        module.is_some_and(|module| module.is_some())
+        self.entries.lock().get(source).is_some_and(|(entry, _)| entry.loaded().is_some())
     }
 
     fn image(&self, source: &str) -> Result<Vec<u8>> {

@@ -13,6 +13,6 @@ pub use background::BackgroundCompiler;
 pub use compiler::Compiler;
 #[cfg(any(test, feature = "emulator"))]
 pub use host_compiler::HostCompiler;
-pub use kernel_cache::{KernelCache, LoadTimes};
-pub use nvrtc::ALL_OF_CUDA;
+pub use kernel_cache::{KernelCache, LoadTimes, Wish};
+pub use nvrtc::{ALL_OF_CUDA, JUMP_TABLES};
 pub use nvrtc_search::find_nvrtc;

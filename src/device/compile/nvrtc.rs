@@ -8,12 +8,15 @@ use std::ptr;
 use libloading::{Library, Symbol};
 
 use super::compiler::{COMMON_OPTIONS, Compiler, HEADERS};
-use crate::device::exit::before_exit;
+use crate::device::exit::{before_exit, is_exiting};
 use crate::error::{Error, Result};
 
 /// The first line of a user's source. Others compile without CUDA's textures and runtime types.
 pub const ALL_OF_CUDA: &str = "// May use all that CUDA declares.\n";
-const FIRST_WITH_MINIMAL: (i32, i32) = (12, 4);
+/// The first line of a source whose long `switch` statements must not become trees of comparisons.
+pub const JUMP_TABLES: &str = "// Needs jump tables.\n";
+/// It has the options for those two.
+const FIRST_WITH_OPTIONS: (i32, i32) = (12, 4);
 
 type Program = *mut c_void;
 type Strings = *const *const c_char;
@@ -55,8 +58,10 @@ impl Nvrtc {
         if std::env::var_os("DFCUDA_NO_CAS128").is_some() {
             options.push("-DDFCUDA_NO_CAS128".into());
         }
-        if self.version >= FIRST_WITH_MINIMAL && !source.starts_with(ALL_OF_CUDA) {
-            options.push("--minimal".into());
+        if self.version >= FIRST_WITH_OPTIONS {
+            options.extend((!source.starts_with(ALL_OF_CUDA)).then(|| "--minimal".into()));
+            options
+                .extend(source.starts_with(JUMP_TABLES).then(|| "--jump-table-density=25".into()));
         }
         options
     }
@@ -94,6 +99,15 @@ impl Nvrtc {
     fn build(&self, program: Program, options: &CStrings) -> Result<Vec<u8>> {
         type Compile = unsafe extern "C" fn(Program, c_int, Strings) -> c_int;
         let compile = function::<Compile>(&self.library, "nvrtcCompileProgram")?;
+        type Cancels = extern "C" fn(*mut c_void, *mut c_void) -> c_int;
+        type SetFlowCallback = unsafe extern "C" fn(Program, Cancels, *mut c_void) -> c_int;
+        extern "C" fn cancels(_: *mut c_void, _: *mut c_void) -> c_int {
+            is_exiting().into()
+        }
+        // Older versions cannot be cancelled.
+        if let Ok(set) = function::<SetFlowCallback>(&self.library, "nvrtcSetFlowCallback") {
+            check(unsafe { set(program, cancels, ptr::null_mut()) })?;
+        }
         let count = options.pointers.len() as c_int;
         if unsafe { compile(program, count, options.pointers.as_ptr()) } == 0 {
             return self.output(program, "CUBIN");

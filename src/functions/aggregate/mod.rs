@@ -56,11 +56,6 @@ pub trait AggregateImpl {
     fn can_exchange_state(&self, _: &AggregateCall) -> bool {
         true
     }
-
-    /// How many variances it computes. They are slow to compile, so a kernel may have only so many.
-    fn variances(&self) -> usize {
-        0
-    }
 }
 
 /// A call's arguments and its `FILTER`, for one row.

@@ -76,10 +76,6 @@ impl AggregateImpl for Variance {
         }
         Ok(result.only_if(int64(0).less_than(freedom)))
     }
-
-    fn variances(&self) -> usize {
-        1
-    }
 }
 
 /// The state is the count, then five moments. Only the other regressions read those, so they are 0.

@@ -17,13 +17,13 @@ pub const FUNCTIONS: &[ScalarFunction] = &[ScalarFunction {
 }];
 
 device_functions! {
-    YEAR = Function { range: year_range, ..Function::nullable("year") };
-    QUARTER = Function { range: |arg| part_range(arg, 1, 4), ..Function::nullable("quarter") };
-    MONTH = Function { range: |arg| part_range(arg, 1, 12), ..Function::nullable("month") };
-    DAY = Function { range: |arg| part_range(arg, 1, 31), ..Function::nullable("day") };
-    DOW = Function { range: |arg| part_range(arg, 0, 6), ..Function::nullable("day_of_week") };
-    DAY_OF = Function::nullable("day_of");
-    CLOCK_PART = Function::nullable("clock_part");
+    YEAR = Function { range: year_range, ..Function::nullable("year", "i32(i32)") };
+    QUARTER = Function { range: |arg| part_range(arg, 1, 4), ..Function::nullable("quarter", "i32(i32)") };
+    MONTH = Function { range: |arg| part_range(arg, 1, 12), ..Function::nullable("month", "i32(i32)") };
+    DAY = Function { range: |arg| part_range(arg, 1, 31), ..Function::nullable("day", "i32(i32)") };
+    DOW = Function { range: |arg| part_range(arg, 0, 6), ..Function::nullable("day_of_week", "i32(i32)") };
+    DAY_OF = Function::nullable("day_of", "i32(i64, i64)");
+    CLOCK_PART = Function::nullable("clock_part", "i32(i64, i64, i64)");
 }
 
 /// The argument's range, if it is well inside the dates that have parts. The others give NULL.

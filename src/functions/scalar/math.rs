@@ -23,7 +23,7 @@ pub const FUNCTIONS: &[ScalarFunction] = &[
             range: |arg| Some(Interval::new(0, arg(0)?.with_negation()?.max)),
             is_safe: |ty, _| matches!(ty, Type::F32 | Type::F64 | Type::I128),
             error: Some(|| ComputeError("overflow on abs of the least integer".into())),
-            ..Function::fallible("absolute")
+            ..Function::fallible("absolute", "number(number)")
         }),
     },
     checked(|udf| udf.inner().downcast_ref() == Some(&Checked::Add), &CHECKED_ADD),

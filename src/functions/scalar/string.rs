@@ -24,6 +24,6 @@ pub const FUNCTIONS: &[ScalarFunction] = &[ScalarFunction {
         error: Some(|| {
             ComputeError("substr: negative count not allowed, or start position overflow".into())
         }),
-        ..Function::fallible("substring")
+        ..Function::fallible("substring", "Text(Text, i64); Text(Text, i64, i64)")
     }),
 }];

@@ -14,7 +14,6 @@ use datafusion::physical_plan::aggregates::{
 
 use super::expr::for_grouping;
 use super::host_columns::{HostColumns, Translated};
-use super::kernel_size::{KEYS_AND_CALLS, VARIANCES};
 use super::physical::{plan_may_fail, skip_exchanges_and_sorts};
 use crate::column::Type;
 use crate::functions::{AggregateCall, Arguments, Supported, bind_aggregate, refuse};
@@ -44,7 +43,6 @@ pub fn soft_limit(exec: &AggregateExec) -> Option<usize> {
 
 /// The steps from `first` to `last` as one operator. They may be the same.
 pub fn translate<'p>(first: &'p AggregateExec, last: &AggregateExec) -> Supported<Translated<'p>> {
-    KEYS_AND_CALLS.check(first.group_expr().expr().len() + first.aggr_expr().len())?;
     let mut input = HostColumns::new(first.input())?;
     let (schema, group_by) = (first.input().schema(), first.group_expr());
     let mut expressions: Vec<_> = group_by.input_exprs().iter().map(Opaque::reveal).collect();
@@ -68,7 +66,6 @@ pub fn translate<'p>(first: &'p AggregateExec, last: &AggregateExec) -> Supporte
         let types = arguments.map(|argument| argument.data_type(&first.input_schema()));
         calls.push(bind_aggregate(aggregate, &types.collect::<Result<Vec<_>, _>>()?, is_grouped)?);
     }
-    VARIANCES.check(calls.iter().map(|call| call.implementation.variances()).sum())?;
 
     let (mut nodes, states) = match first.mode().input_mode() {
         AggregateInputMode::Raw => {

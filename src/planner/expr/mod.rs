@@ -14,7 +14,6 @@ use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
 use datafusion::physical_plan::PhysicalExpr;
 
 use crate::column::{Type, is_row_encoded, value_type};
-use crate::functions::decimal::digits;
 use crate::functions::intrinsics::{LIKE, LIKE_PARTS, NOT_DISTINCT};
 use crate::functions::{
     Refusal, Supported, Typed, check_same_type, device_type, find_scalar, refuse,
@@ -23,10 +22,9 @@ use crate::ir::{EQUAL, Expr, LESS, Op};
 
 /// Expressions are translated, generated and compiled by recursion.
 const MAX_DEPTH: usize = 100;
-/// The most terms in all the expressions of one operator.
-pub const MAX_TERMS: usize = 1000;
-/// A 128-bit division is a lot of code.
-const WIDE_DIVISION_TERMS: usize = 10;
+/// The most terms in all the expressions of one operator. Some are written out more than once, and
+/// nested ones double at each level.
+const MAX_TERMS: usize = 100_000;
 /// Each part of a LIKE pattern is a search of its own in the kernel.
 const MAX_PARTS: usize = 6;
 
@@ -153,9 +151,6 @@ impl<'a> Translator<'a> {
             return Ok(Expr::new(Type::Bool, op, operands));
         }
         let (left, right) = (self.typed(binary.left())?, self.typed(binary.right())?);
-        if matches!(binary.op(), Divide | Modulo) && digits(&left.data_type).is_some() {
-            self.count_terms(WIDE_DIVISION_TERMS - 1)?;
-        }
         let (function, swapped, negated) = match binary.op() {
             Eq => (&EQUAL, false, false),
             NotEq => (&EQUAL, false, true),

@@ -28,7 +28,7 @@ impl Sink for Build<'_> {
     }
 
     /// A spilled row takes the same place each time it comes back, so its match bit stays its own.
-    fn code(&self, pipeline: &Pipeline) -> SinkCode {
+    fn code(&self, pipeline: &Pipeline) -> SinkCode<'_> {
         append_code(pipeline, pipeline.source == Source::Spilled)
     }
 

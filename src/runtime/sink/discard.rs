@@ -19,8 +19,8 @@ impl Sink for Discard {
         "bitmaps and arrays"
     }
 
-    fn code(&self, _: &Pipeline) -> SinkCode {
-        SinkCode::default()
+    fn code(&self, _: &Pipeline) -> SinkCode<'_> {
+        SinkCode::Discard
     }
 
     fn spilled_input(&self) -> SpilledInput {

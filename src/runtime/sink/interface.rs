@@ -16,7 +16,7 @@ pub trait Sink {
     fn name(&self) -> &'static str;
 
     /// Its part of a pipeline's kernel.
-    fn code(&self, pipeline: &Pipeline) -> SinkCode;
+    fn code(&self, pipeline: &Pipeline) -> SinkCode<'_>;
 
     /// The sources of the other kernels that it launches.
     fn static_kernels(&self) -> Vec<String> {

@@ -16,7 +16,7 @@ impl Sink for Materialize<'_> {
         "stored rows"
     }
 
-    fn code(&self, pipeline: &Pipeline) -> SinkCode {
+    fn code(&self, pipeline: &Pipeline) -> SinkCode<'_> {
         append_code(pipeline, false)
     }
 

@@ -27,7 +27,7 @@ impl Sink for Output<'_> {
         "host"
     }
 
-    fn code(&self, pipeline: &Pipeline) -> SinkCode {
+    fn code(&self, pipeline: &Pipeline) -> SinkCode<'_> {
         append_code(pipeline, self.stage.pipelines.len() == 1)
     }
 

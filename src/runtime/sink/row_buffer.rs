@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use datafusion::error::Result;
 
+use crate::codegen::SinkCode;
 use crate::codegen::args::SinkArgs;
-use crate::codegen::{SinkCode, Statement};
 use crate::column::{HostRows, MOVE_TEXT_SOURCE, RowStore, Type, download, download_pinned};
 use crate::device::{Buffer, Stream};
 use crate::error;
@@ -23,14 +23,8 @@ const SMALL_SPILLS_PER_CHUNK: usize = 8;
 
 /// Code that stores the pipeline's columns. If it `may_place` them, and each source row gives one
 /// row, that goes straight to its own place and the order is kept.
-pub fn append_code(pipeline: &Pipeline, may_place: bool) -> SinkCode {
-    let places_rows = may_place && pipeline.is_row_for_row();
-    let store = match places_rows {
-        true => "place_row(args, at.row, $);",
-        false => "if (!append_row(args, $)) at.suspend();",
-    };
-    let per_row = vec![Statement::new(store, pipeline.columns.clone())];
-    SinkCode { per_row, places_rows, may_suspend: true, ..SinkCode::default() }
+pub fn append_code(pipeline: &Pipeline, may_place: bool) -> SinkCode<'static> {
+    if may_place && pipeline.is_row_for_row() { SinkCode::PlaceRows } else { SinkCode::AppendRows }
 }
 
 pub fn text_source(stage: &PipelineStage) -> Option<String> {

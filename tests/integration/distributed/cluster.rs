@@ -84,6 +84,7 @@ pub async fn pair(workers: impl IntoIterator<Item = Url>, dir: &Path) -> Pair {
     let builder = SessionStateBuilder::new().with_default_features().with_config(config.clone());
     let coordinator = SessionContext::new_with_state(builder.with_gpu_workers(workers).build());
     coordinator.sql("SET gpu.mode = 'always'").await.unwrap();
+    coordinator.sql(&format!("SET gpu.kernels = '{}'", crate::support::kernels())).await.unwrap();
     let stock = with_tables(SessionContext::new_with_config(config), dir).await;
     Pair { stock, gpu: with_tables(coordinator, dir).await }
 }

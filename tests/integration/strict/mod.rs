@@ -13,11 +13,12 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_cuda::strict::{self, Statement};
 use datafusion_cuda::{Gpu, GpuConfig, GpuExt, GpuMode};
 
-use crate::support::Run;
+use crate::support::{Run, kernels};
 
 fn session(gpu: Option<Gpu>, config: SessionConfig) -> SessionContext {
     let mut settings = GpuConfig::default();
     settings.mode = if gpu.is_some() { GpuMode::Require } else { GpuMode::Off };
+    settings.kernels = kernels();
     let builder = strict::configure(SessionStateBuilder::new().with_default_features());
     let builder = builder.with_config(config.with_option_extension(settings));
     SessionContext::new_with_state(builder.with_gpu(gpu).build())

@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use datafusion::physical_plan::display::DisplayableExecutionPlan;
-use datafusion::physical_plan::{ExecutionPlan, collect};
+use datafusion::physical_plan::{ExecutionPlan, collect, common};
 use datafusion::prelude::SessionContext;
-use datafusion_cuda::Gpu;
-use datafusion_cuda::harness::Answer;
+use datafusion_cuda::harness::{Answer, median};
+use datafusion_cuda::{Gpu, execute_remembered};
 use datafusion_distributed::DistributedMetricsFormat::Aggregated;
 use datafusion_distributed::rewrite_distributed_plan_with_metrics;
 
@@ -18,6 +18,8 @@ pub struct Timing {
     pub first: Duration,
     /// Of the warm runs, or the first if there were none.
     pub median: Duration,
+    /// Through a remembered plan, where there can be one.
+    pub repeated: Option<Duration>,
     /// The Arrow bytes that the warm runs uploaded, and how long that took.
     pub upload_bytes: usize,
     pub upload_time: Duration,
@@ -58,11 +60,27 @@ impl Timing {
                     Duration::from_nanos(total(plan.as_ref(), "upload_time") as u64);
             }
         }
-        let first = times[0];
-        let warm = &mut times[warm_runs.min(1)..];
-        warm.sort();
-        let median = (warm[warm.len() / 2] + warm[(warm.len() - 1) / 2]) / 2;
+        let (first, median) = (times[0], median(&mut times[warm_runs.min(1)..]));
         Ok((Self { first, median, ..timing }, answers))
+    }
+
+    /// Returns every run's answer.
+    pub async fn repeat(
+        &mut self,
+        ctx: &SessionContext,
+        query: &Query,
+        runs: usize,
+    ) -> Result<Vec<Answer>> {
+        let (mut times, mut answers) = (Vec::new(), Vec::new());
+        for _ in 0..=runs {
+            let start = Instant::now();
+            let batches = execute_remembered(ctx.sql(&query.sql).await?).await?;
+            let (schema, batches) = (batches.schema(), common::collect(batches).await?);
+            times.push(start.elapsed());
+            answers.push(Answer::new(&schema, &batches, query.sorted_by)?);
+        }
+        self.repeated = Some(median(&mut times[1..]));
+        Ok(answers)
     }
 }
 

@@ -14,8 +14,8 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use datafusion::prelude::SessionContext;
-use datafusion_cuda::Gpu;
 use datafusion_cuda::harness::Answer;
+use datafusion_cuda::{Gpu, compile_fixed_kernels};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::engine::Engine;
@@ -42,6 +42,7 @@ pub async fn run(engine: &Engine, mut args: Args) -> Result<()> {
     progress.enable_steady_tick(Duration::from_millis(200));
     let mut report = Report::new(engine, &args, progress.clone())?;
 
+    engine.interpreting_gpu().map(compile_fixed_kernels).transpose()?;
     let stock = SessionContext::new_with_config(queries::session_config());
     let columns = if is_resident { Some(queries::columns_read_by(&numbers).await?) } else { None };
     let data = Data::load(&stock, &args, columns.as_ref(), &progress).await?;
@@ -74,7 +75,11 @@ struct Runner<'a> {
 impl Runner<'_> {
     async fn run(&self, query: Query) -> Result<Row> {
         let runs = self.args.runs.get();
-        let (tested, answers) = Timing::measure(&self.tested, self.gpu, &query, runs).await?;
+        let (mut tested, mut answers) =
+            Timing::measure(&self.tested, self.gpu, &query, runs).await?;
+        if self.gpu.is_some() && self.args.data == Some(Storage::Resident) {
+            answers.extend(tested.repeat(&self.tested, &query, runs).await?);
+        }
         let (mut checks, mut stock) = (Vec::new(), None);
         if let Some(ctx) = &self.stock {
             let runs = if self.args.compare { runs } else { 0 };

@@ -84,10 +84,16 @@ impl Report {
 
     pub fn add(&mut self, row: Row) -> Result<()> {
         let (name, rows) = (format!("Q{}", row.number), row.rows.to_string());
-        let Timing { first, median, .. } = row.tested;
+        let Timing { first, median, repeated, .. } = row.tested;
         self.print(timed_line(&name, &rows, first, median, row.stock, &row.checks.join(", ")))?;
         let cases = self.case_prefixes.each_ref().map(|start| format!("{start}/q{}", row.number));
-        self.json.add(&cases[0], self.engine, &self.device, median.as_secs_f64())?;
+        self.json.add_with(
+            &cases[0],
+            self.engine,
+            &self.device,
+            median.as_secs_f64(),
+            &[("first", Some(first)), ("repeated", repeated)],
+        )?;
         if let Some(stock) = row.stock {
             self.json.add(&cases[1], "datafusion", &cpu_cores(), stock.as_secs_f64())?;
         }
@@ -108,6 +114,12 @@ impl Report {
             self.print(format!("The geometric mean of the speed-ups is {}.", times(mean)))?;
         } else if self.engine != "datafusion" {
             self.print("Add --compare to time stock DataFusion too.".into())?;
+        }
+        if let Some(repeated) =
+            self.rows.iter().map(|row| row.tested.repeated).sum::<Option<Duration>>()
+        {
+            let millis = repeated.as_secs_f64() * 1e3;
+            self.print(format!("Repeated through remembered plans, they take {millis:.1} ms."))?;
         }
         let bytes: usize = self.rows.iter().map(|row| row.tested.upload_bytes).sum();
         if self.engine == "gpu" && self.gpu.is_some() && bytes > 0 {

@@ -1,6 +1,5 @@
 //! The sinks of an aggregate, one for each way in which a row finds its group's state.
 
-mod code;
 mod local_states;
 mod numbered;
 mod radix_partitions;

@@ -7,10 +7,9 @@
 
 use datafusion::error::Result;
 
-use super::code::{accumulators, add_to_group, aggregate_args, with_states};
 use super::states::GroupStates;
 use crate::codegen::args::{GroupArgs, SinkArgs};
-use crate::codegen::{Kernel, SinkCode, Statement};
+use crate::codegen::{Kernel, SinkCode};
 use crate::column::Type;
 use crate::device::{Buffer, Grid};
 use crate::functions::intrinsics::HASH_WITH_NULLS;
@@ -37,14 +36,8 @@ impl Sink for NumberedGroups<'_> {
         "numbered groups"
     }
 
-    fn code(&self, pipeline: &Pipeline) -> SinkCode {
-        let keys = &pipeline.columns[..self.stage.columns.len()];
-        let mut per_row = vec![
-            Statement::new("const u32 group = find_group(args, $);", keys.into()),
-            Statement::plain("if (group == NO_ROW) { at.suspend(); continue; }"),
-        ];
-        per_row.extend(add_to_group(self.state, aggregate_args(pipeline, keys.len())));
-        SinkCode { may_suspend: true, ..with_states(&accumulators(self.state), per_row) }
+    fn code(&self, _: &Pipeline) -> SinkCode<'_> {
+        SinkCode::Aggregate(self.state, self.stage.columns.len())
     }
 
     fn static_kernels(&self) -> Vec<String> {
@@ -170,7 +163,7 @@ impl NumberedState<'_> {
         if capacity > self.states.capacity() {
             self.table.reserve(capacity)?;
             // SAFETY: the caller's promise.
-            unsafe { self.states.grow(capacity, len, &launcher.module) }?;
+            unsafe { self.states.grow(capacity, len, &launcher.tier) }?;
         }
         let (groups, shared_bytes) = self.states.args(len);
         let groups = GroupArgs { table: self.table.uncapped(), ..groups };

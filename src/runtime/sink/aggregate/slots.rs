@@ -6,18 +6,18 @@
 
 use datafusion::error::Result;
 
-use super::code::{accumulators, aggregate_args, with_states};
 use super::local_states::LocalStates;
 use super::radix_partitions::RadixPartitions;
 use super::states::GroupStates;
 use crate::codegen::args::{GroupArgs, SinkArgs};
-use crate::codegen::{Kernel, SinkCode, Statement};
-use crate::device::{Module, Stream};
+use crate::codegen::{Kernel, SinkCode};
+use crate::device::Stream;
 use crate::ir::{GroupMethod, Pipeline, StateLayout};
 use crate::runtime::launcher::{Launcher, SinkLaunch, Work, grid};
 use crate::runtime::partition::{FAN_OUT, Partitioner, Partitioning};
 use crate::runtime::run::{Relation, Run, SpilledGroups, StageResult};
 use crate::runtime::sink::interface::{DynState, Sink, SinkLimits, SinkState, SinkStatus};
+use crate::runtime::tier::Tier;
 
 /// At this load a linear probe seldom leaves its first sector.
 const SLOTS_PER_GROUP: usize = 2;
@@ -61,15 +61,8 @@ impl Sink for Slots<'_> {
         if self.is_hashed() { "hashed groups" } else { "direct groups" }
     }
 
-    fn code(&self, pipeline: &Pipeline) -> SinkCode {
-        let key_and_inputs = [&pipeline.columns[..1], &aggregate_args(pipeline, 1)].concat();
-        let add = Statement::new("if (!states.add($)) at.give_up();", key_and_inputs);
-        let states = format!("Slots<{}, {}>", accumulators(self.0), self.is_hashed());
-        let mut code =
-            SinkCode { may_overflow: self.is_hashed(), ..with_states(&states, vec![add]) };
-        let drain = "DFCUDA_KERNEL(drain_partitions, PipelineArgs) { States::drain(args); }";
-        code.declarations.extend(self.is_hashed().then(|| drain.into()));
-        code
+    fn code(&self, _: &Pipeline) -> SinkCode<'_> {
+        SinkCode::Aggregate(self.0, 1)
     }
 
     fn may_restart(&self) -> bool {
@@ -102,7 +95,7 @@ impl Sink for Slots<'_> {
         }
         let mut states = GroupStates::new(stream, state)?;
         // SAFETY: the caller's promise.
-        unsafe { states.grow(slots, 0, &Module::load(stream.gpu(), &kernel.source)?) }?;
+        unsafe { states.grow(slots, 0, &Tier::for_rows(run, kernel, 0)?) }?;
         let probe_cap = FIRST_PROBE_CAP.saturating_mul(growth).min(slots) as u64;
         Ok(Box::new(SlotsState {
             stream: stream.clone(),
@@ -143,7 +136,8 @@ impl SinkState for SlotsState<'_> {
         let (stream, rows) = (&self.stream, work.len());
         let mut grid = grid(stream, stream.gpu().properties().aggregate_threads, rows, rows);
         let lists = |rows| RadixPartitions::new(stream, grid.blocks, rows, self.state.bytes);
-        let partitions = self.partitioned_rows(rows).map(lists).transpose()?;
+        let listed = self.partitioned_rows(rows).filter(|_| launcher.tier.is_compiled);
+        let partitions = listed.map(lists).transpose()?;
         let mut args = SinkArgs { groups: self.args, ..SinkArgs::default() };
         grid.shared_bytes = self.shared_bytes;
         if let Some(partitions) = &partitions {

@@ -6,9 +6,10 @@ use super::local_states::LocalStates;
 use crate::codegen::args::{GroupArgs, ResetArgs};
 use crate::column::args::MaterializedColumn;
 use crate::column::{ANY_ADDRESS, MOVE_TEXT_SOURCE, TextMove, Texts};
-use crate::device::{Buffer, Module, Stream};
+use crate::device::{Buffer, Stream};
 use crate::ir::StateLayout;
 use crate::runtime::run::Relation;
+use crate::runtime::tier::Tier;
 
 pub struct GroupStates<'a> {
     stream: Stream,
@@ -40,14 +41,14 @@ impl<'a> GroupStates<'a> {
     /// Grows to `capacity` groups, of which the first `len` are in use.
     ///
     /// # Safety
-    /// `module` was generated for this aggregate.
-    pub unsafe fn grow(&mut self, capacity: usize, len: usize, module: &Module) -> Result<()> {
+    /// `tier` is of a kernel for this aggregate.
+    pub unsafe fn grow(&mut self, capacity: usize, len: usize, tier: &Tier) -> Result<()> {
         self.states.resize(capacity * self.state.bytes, len * self.state.bytes)?;
         self.capacity = capacity;
         let states = self.states.address() + (len * self.state.bytes) as u64;
         let args = ResetArgs { states, count: (capacity - len) as u64 };
-        // SAFETY: the range is the rest of the states, which the module lays out as `StateLayout` does.
-        Ok(unsafe { module.launch(&self.stream, "reset_states", capacity - len, &args) }?)
+        // SAFETY: the range is the rest of the states, which the kernel lays out as `StateLayout` does.
+        Ok(unsafe { tier.reset_states(&self.stream, args) }?)
     }
 
     /// Returns the arguments and the shared memory for a launch that starts with `len` groups.

@@ -2,15 +2,15 @@
 
 use datafusion::error::Result;
 
-use super::code::{accumulators, add_to_group, aggregate_args, with_states};
 use super::states::GroupStates;
 use crate::codegen::args::SinkArgs;
-use crate::codegen::{Kernel, SinkCode, Statement};
-use crate::device::{Buffer, Grid, Module};
+use crate::codegen::{Kernel, SinkCode};
+use crate::device::{Buffer, Grid};
 use crate::ir::{Pipeline, StateLayout};
 use crate::runtime::launcher::{Launcher, SinkLaunch, Work, plain_grid};
 use crate::runtime::run::{Relation, Run, StageResult};
 use crate::runtime::sink::interface::{DynState, Sink, SinkLimits, SinkState};
+use crate::runtime::tier::Tier;
 
 pub struct Ungrouped<'a>(pub &'a StateLayout);
 
@@ -19,10 +19,8 @@ impl Sink for Ungrouped<'_> {
         "one group"
     }
 
-    fn code(&self, pipeline: &Pipeline) -> SinkCode {
-        let mut per_row = vec![Statement::plain("const u32 group = 0;")];
-        per_row.extend(add_to_group(self.0, aggregate_args(pipeline, 0)));
-        with_states(&format!("Totals<{}>", accumulators(self.0)), per_row)
+    fn code(&self, _: &Pipeline) -> SinkCode<'_> {
+        SinkCode::Aggregate(self.0, 0)
     }
 
     fn static_kernels(&self) -> Vec<String> {
@@ -32,7 +30,7 @@ impl Sink for Ungrouped<'_> {
     unsafe fn open(&self, run: &Run, kernel: &Kernel, _: SinkLimits) -> Result<DynState<'_>> {
         let mut states = GroupStates::new(&run.stream, self.0)?;
         // SAFETY: the caller's promise.
-        unsafe { states.grow(1, 0, &Module::load(run.stream.gpu(), &kernel.source)?) }?;
+        unsafe { states.grow(1, 0, &Tier::for_rows(run, kernel, 0)?) }?;
         Ok(Box::new(UngroupedState(states)))
     }
 }

@@ -10,6 +10,7 @@ use datafusion::common::config::{
 use datafusion::common::{DataFusionError, Result, config_err};
 
 use super::cpu_reason::CpuReason;
+use crate::runtime::GpuKernels;
 
 /// When to use the GPU: the `gpu.mode` setting.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, derive_more::Display)]
@@ -46,6 +47,8 @@ impl FromStr for GpuMode {
 pub struct GpuConfig {
     /// When to use the GPU.
     pub mode: GpuMode,
+    /// What runs the pipelines.
+    pub kernels: GpuKernels,
     /// Whether hash joins may run on the GPU.
     pub joins: bool,
     /// Whether hash aggregates may run on the GPU.
@@ -65,7 +68,14 @@ impl GpuConfig {
 
 impl Default for GpuConfig {
     fn default() -> Self {
-        Self { mode: GpuMode::Auto, joins: true, aggregates: true, parquet: true, reasons: None }
+        Self {
+            mode: GpuMode::Auto,
+            kernels: GpuKernels::Tiered,
+            joins: true,
+            aggregates: true,
+            parquet: true,
+            reasons: None,
+        }
     }
 }
 
@@ -90,11 +100,12 @@ impl ExtensionOptions for GpuConfig {
     fn set(&mut self, key: &str, value: &str) -> Result<()> {
         match key {
             "mode" => value.parse().map(|mode| self.mode = mode),
+            "kernels" => value.parse().map(|kernels| self.kernels = kernels),
             "joins" => self.joins.set("", value),
             "aggregates" => self.aggregates.set("", value),
             "parquet" => self.parquet.set("", value),
             _ => config_err!(
-                "there is no gpu.{key}, only gpu.mode, gpu.joins, gpu.aggregates and gpu.parquet"
+                "there is no gpu.{key}, only gpu.mode, gpu.kernels, gpu.joins, gpu.aggregates and gpu.parquet"
             ),
         }
     }
@@ -107,6 +118,11 @@ impl ExtensionOptions for GpuConfig {
         };
         vec![
             entry("gpu.mode", &self.mode, "When to use the GPU: auto, always, require or off"),
+            entry(
+                "gpu.kernels",
+                &self.kernels,
+                "What runs a query: tiered, interpreted or compiled",
+            ),
             entry("gpu.joins", &self.joins, "Whether hash joins may run on the GPU"),
             entry("gpu.aggregates", &self.aggregates, "Whether hash aggregates may run on the GPU"),
             entry("gpu.parquet", &self.parquet, "Whether the GPU may decode Parquet files"),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::args::{self, JoinArgs, PipelineArgs};
+use crate::codegen::args::{self, JoinArgs, PipelineArgs};
 use crate::column::args::{MaterializedColumn, Resident};
 use crate::column::{ResidentColumn, Type};
 use crate::ir::{Expr, Literal, Op, RowVariable, Scalar, ScratchId, Source, StageId, intern};
@@ -105,14 +105,8 @@ impl Bindings {
                 format!("({})", self.exprs(args).chunks(2).map(branch).collect::<String>())
             }
             Op::InList(list) => {
-                let (value, mut list) = (self.expr(&args[0]), list.clone());
-                let (len, mut search) = (list.len(), "in_list");
-                if len > MAX_SCANNED {
-                    // NULLs first, then by bits or bytes.
-                    list.sort_unstable();
-                    search = "in_sorted_list";
-                }
-                let first = self.literals(list.into_iter().map(Literal::Known));
+                let (value, (search, list)) = (self.expr(&args[0]), in_list(list));
+                let (len, first) = (list.len(), self.literals(list));
                 format!("{search}({value}, args.bound.literals + {first}, {len})")
             }
             Op::Within(_) => self.expr(&args[0]),
@@ -125,7 +119,7 @@ impl Bindings {
             Op::Uploaded(column) => format!("decode<{ty}>(args.chunk, {column}, at.row)"),
             Op::Cached(column) => {
                 let index = intern(&mut self.resident, Arc::clone(column));
-                let (reader, row) = (column.reader().0, self.expr(&args[0]));
+                let (reader, row) = (column.reader(column.ty), self.expr(&args[0]));
                 format!("{reader}(args.bound.resident[{index}], {row})")
             }
             Op::Materialized { stage, column, nullable } => {
@@ -157,6 +151,17 @@ impl Bindings {
         self.literals.extend(literals);
         first
     }
+}
+
+/// The device function that searches a list, and the list in the order that it needs.
+pub fn in_list(list: &[Scalar]) -> (&'static str, Vec<Literal>) {
+    let (mut list, mut search) = (list.to_vec(), "in_list");
+    if list.len() > MAX_SCANNED {
+        // NULLs first, then by bits or bytes.
+        list.sort_unstable();
+        search = "in_sorted_list";
+    }
+    (search, list.into_iter().map(Literal::Known).collect())
 }
 
 pub fn is_cheap(expr: &Expr) -> bool {

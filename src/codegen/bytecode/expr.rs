@@ -1,0 +1,270 @@
+//! Writes an expression as instructions that leave its value in the accumulator.
+
+use std::collections::HashMap;
+use std::mem;
+use std::sync::Arc;
+
+use super::library::LIBRARY;
+use super::overload::Param;
+use super::program::{Bound, Bytecode};
+use crate::codegen::args::{self, IN_FRAME, Instruction, JoinArgs};
+use crate::codegen::source::in_list;
+use crate::column::Type;
+use crate::column::args::{MaterializedColumn, Resident};
+use crate::functions::intrinsics::{FIRST_MATCH, ONLY_ROW, with_fixed_arity};
+use crate::ir::{CONVERT, Expr, Interval, Literal, Op, RowVariable, Scalar};
+
+/// An instruction has room for so many.
+const OPERANDS: usize = 3;
+
+#[derive(Clone, Copy)]
+pub enum Arg<'a> {
+    Expr(&'a Expr),
+    /// An operand or a number, whichever the parameter takes.
+    Word(u32),
+    Accumulator,
+}
+
+#[derive(Default)]
+pub struct Writer {
+    pub program: Bytecode,
+    pub code: Vec<Instruction>,
+    /// The operands of the steps' results and of the row variables, by their numbers.
+    pub computed: HashMap<usize, u32>,
+    pub rows: HashMap<usize, u32>,
+    /// The operand with the group's place, and the offset of each accumulator in its state.
+    pub state: (u32, Vec<u32>),
+    /// Set by any instruction that cannot test several rows at once.
+    pub is_row_by_row: bool,
+    /// Cells that no value needs any more.
+    spare: Vec<u32>,
+    is_in_lambda: bool,
+}
+
+impl Writer {
+    pub fn expr(&mut self, expr: &Expr) {
+        let Expr { ty, op, args, .. } = without_conversions(expr);
+        let all = || Vec::from_iter(args.iter().map(Arg::Expr));
+        match op {
+            Op::Call(function)
+                if **function == FIRST_MATCH && args[0].op == Op::Call(&ONLY_ROW) =>
+            {
+                self.only_match(&args[0].args[0], &args[1]);
+            }
+            Op::Call(function) => match with_fixed_arity(function, args) {
+                Some(rewritten) => self.expr(&rewritten),
+                None => self.call(function.name, *ty, &all()),
+            },
+            Op::And => self.connective("both", false, args),
+            Op::Or => self.connective("either", true, args),
+            Op::Case => self.case(args),
+            Op::InList(list) => {
+                let (search, list) = in_list(list);
+                let [len, first] =
+                    [list.len() as u32, self.program.add_literals(list)].map(Arg::Word);
+                self.call(search, *ty, &[Arg::Expr(&args[0]), first, len]);
+            }
+            Op::RowNumber => self.push(args::OP_ROW_NUMBER, 0, 0),
+            Op::Row(RowVariable::SOURCE) => self.push(args::OP_SOURCE_ROW, 0, 0),
+            Op::Uploaded(column) => {
+                let row = RowVariable::SOURCE.row();
+                self.call("decode", *ty, &[Arg::Word(*column as u32), Arg::Expr(&row)]);
+            }
+            Op::Cached(column) => {
+                let reader = column.reader(if ty.is_float() { *ty } else { Type::I128 });
+                let column =
+                    self.program.add_bound::<Resident>(Bound::Resident(Arc::clone(column)));
+                self.call(&reader, *ty, &[Arg::Word(column), Arg::Expr(&args[0])]);
+            }
+            Op::Materialized { stage, column, .. } => {
+                let column =
+                    self.program.add_bound::<MaterializedColumn>(Bound::Stored(*stage, *column));
+                self.call("load", *ty, &[Arg::Word(column), Arg::Expr(&args[0])]);
+            }
+            Op::VarianceShift(index) => {
+                self.expr(&args[0]);
+                self.push(args::OP_SETTLE_SHIFT, self.state.0, self.state.1[*index]);
+            }
+            _ => {
+                let operand = self.operand(expr);
+                self.push(args::OP_LOAD, operand, 0);
+            }
+        }
+    }
+
+    /// Of an expression that [`is_operand`].
+    pub fn operand(&mut self, expr: &Expr) -> u32 {
+        let Expr { ty, op, args, .. } = without_conversions(expr);
+        let mut literal = |literal| self.program.add_literals(vec![literal]);
+        match op {
+            Op::Literal(value) => literal(extended(value, *ty)),
+            Op::Null => literal(Literal::Known(Scalar::Null)),
+            Op::One => literal(Literal::Known(Scalar::Bits(1))),
+            Op::Computed(step) => self.computed[step],
+            Op::Row(RowVariable(row)) => self.rows[row],
+            Op::Scratch(id) => self.program.add_bound::<args::Literal>(Bound::Scratch(*id)),
+            Op::Join(stage) => self.program.add_bound::<JoinArgs>(Bound::Join(*stage)),
+            Op::Lambda(RowVariable(row)) => self.lambda(*row, &args[0]),
+            other => unreachable!("{other:?} is no operand"),
+        }
+    }
+
+    /// It has cells of its own, since it runs in the middle of a call.
+    fn lambda(&mut self, variable: usize, body: &Expr) -> u32 {
+        if mem::replace(&mut self.is_in_lambda, true) {
+            self.program.give_up(format_args!("a lambda holds another"));
+        }
+        let row = *self.rows.entry(variable).or_insert_with(|| self.program.new_cell());
+        let outer = (mem::take(&mut self.code), mem::take(&mut self.spare));
+        self.expr(body);
+        let head = args::Lambda { length: self.code.len() as u64, row: row.into() };
+        let position = self.program.add_constants(&[head]);
+        self.program.add_code(&self.code);
+        ((self.code, self.spare), self.is_in_lambda) = (outer, false);
+        position
+    }
+
+    /// With one candidate there is no loop, and no need to call a lambda, which is slow.
+    fn only_match(&mut self, candidate: &Expr, accepts: &Expr) {
+        let Op::Lambda(variable) = accepts.op else {
+            unreachable!("a match is accepted by a lambda")
+        };
+        let cell = *self.rows.entry(variable.0).or_insert_with(|| self.program.new_cell());
+        self.expr(candidate);
+        self.push(args::OP_STORE, cell, 0);
+        let row = Expr::known(Type::U32, Op::Row(variable), None, true);
+        self.expr(&row.clone().only_if(accepts.args[0].clone()).only_if(row.is_not_null()));
+    }
+
+    pub fn call(&mut self, name: &str, ty: Type, args: &[Arg]) {
+        let calls = LIBRARY.calls_of(name).filter(|call| {
+            let (result, params) = (call.overload.result, &call.overload.params);
+            result.ty().is_none_or(|result| result == ty)
+                && params.len() == args.len()
+                && params.iter().zip(args).all(|(&param, &arg)| accepts(param, arg))
+        });
+        let loads = |own: usize| matches!(args[own], Arg::Expr(expr) if is_operand(expr));
+        let call = calls.min_by_key(|call| call.overload.own.is_some_and(loads));
+        let Some(call) = call else {
+            return self
+                .program
+                .give_up(format_args!("{name}'s signature lacks a call that gives {ty:?}"));
+        };
+
+        let (mut operands, mut cells) = (Vec::new(), Vec::new());
+        for (at, (param, &arg)) in call.overload.params.iter().zip(args).enumerate() {
+            match arg {
+                _ if call.overload.own == Some(at) || param.is_source_row() => {}
+                Arg::Expr(expr) if is_operand(expr) => operands.push(self.operand(expr)),
+                Arg::Expr(expr) => {
+                    self.expr(expr);
+                    cells.push(self.store());
+                    operands.extend(cells.last());
+                }
+                Arg::Word(word) => operands.push(word),
+                Arg::Accumulator => unreachable!("it is the call's own"),
+            }
+        }
+        match call.overload.own.map(|own| args[own]) {
+            Some(Arg::Expr(expr)) => self.expr(expr),
+            Some(Arg::Word(operand)) => self.push(args::OP_LOAD, operand, 0),
+            Some(Arg::Accumulator) | None => {}
+        }
+        self.is_row_by_row |= !call.selects || operands.iter().any(|it| it & IN_FRAME != 0);
+        operands.resize(operands.len().max(1).next_multiple_of(OPERANDS), 0);
+        for (at, &[a, b, c]) in operands.as_chunks().0.iter().enumerate() {
+            let operation = if at == 0 { call.number } else { args::OP_NOTHING };
+            self.code.push(Instruction { operation, a, b, c });
+        }
+        self.spare.extend(cells);
+    }
+
+    fn connective(&mut self, name: &str, decisive: bool, args: &[Expr]) {
+        self.expr(&args[0]);
+        let skip = self.code.len();
+        self.push(args::OP_SKIP_IF, 0, decisive.into());
+        let left = self.store();
+        self.expr(&args[1]);
+        self.call(name, Type::Bool, &[Arg::Accumulator, Arg::Word(left)]);
+        self.spare.push(left);
+        self.reach_here(skip);
+    }
+
+    fn case(&mut self, args: &[Expr]) {
+        let ((branches, default), mut exits) = (args.as_chunks(), Vec::new());
+        for [condition, result] in branches {
+            self.expr(condition);
+            let skip = self.code.len();
+            self.push(args::OP_SKIP_UNLESS_TRUE, 0, 0);
+            self.expr(result);
+            exits.push(self.code.len());
+            self.push(args::OP_SKIP, 0, 0);
+            self.reach_here(skip);
+        }
+        self.expr(&default[0]);
+        exits.into_iter().for_each(|skip| self.reach_here(skip));
+    }
+
+    /// Has the skip at `place` span all the instructions after it.
+    fn reach_here(&mut self, place: usize) {
+        self.code[place].a = (self.code.len() - place - 1) as u32;
+    }
+
+    /// Returns the cell that then holds the accumulator.
+    fn store(&mut self) -> u32 {
+        let cell = self.spare.pop().unwrap_or_else(|| self.program.new_cell());
+        self.push(args::OP_STORE, cell, 0);
+        cell
+    }
+
+    pub fn push(&mut self, operation: u32, a: u32, b: u32) {
+        self.is_row_by_row = true;
+        self.code.push(Instruction { operation, a, b, c: 0 });
+    }
+}
+
+/// Whether a call can read it where it lies.
+pub fn is_operand(expr: &Expr) -> bool {
+    use Op::*;
+    match without_conversions(expr).op {
+        Row(variable) => variable != RowVariable::SOURCE,
+        Literal(_) | Null | One | Computed(_) | Scratch(_) | Join(_) | Lambda(_) => true,
+        _ => false,
+    }
+}
+
+fn fits(expr: &Expr, ty: Type) -> bool {
+    expr.properties.range.or(Interval::of_type(expr.ty)).is_some_and(|range| range.fits(ty))
+}
+
+/// An integer is the same in each type that it fits.
+fn without_conversions(mut expr: &Expr) -> &Expr {
+    while matches!(expr.op, Op::Within(_))
+        || expr.op == Op::Call(&CONVERT) && fits(&expr.args[0], expr.ty)
+    {
+        expr = &expr.args[0];
+    }
+    expr
+}
+
+fn accepts(param: Param, arg: Arg) -> bool {
+    let Arg::Expr(expr) = arg else { return !param.is_source_row() };
+    match param {
+        Param::Value(ty) | Param::Lambda(ty) => expr.ty == ty,
+        Param::Widened(ty) => expr.ty == ty || fits(expr, ty),
+        _ if param.is_source_row() => without_conversions(expr).op == Op::Row(RowVariable::SOURCE),
+        Param::Other(_) => true,
+    }
+}
+
+/// To 128 bits, if it is an integer.
+fn extended(literal: &Literal, ty: Type) -> Literal {
+    let extend = move |scalar| match scalar {
+        Scalar::Bits(bits) => Scalar::Bits(Interval::of_bits(ty, bits).min as u128),
+        other => other,
+    };
+    match literal.clone() {
+        Literal::Known(scalar) => Literal::Known(extend(scalar)),
+        Literal::Deferred(fetch) => Literal::Deferred(Arc::new(move || fetch().map(extend))),
+    }
+}

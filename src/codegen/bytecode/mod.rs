@@ -1,0 +1,11 @@
+//! A pipeline as a program for `kernels/dfcuda/interpreter`.
+
+mod expr;
+mod library;
+mod overload;
+mod pipeline;
+mod program;
+
+pub use library::interpreter_source;
+pub use pipeline::translate;
+pub use program::{Bound, Bytecode};

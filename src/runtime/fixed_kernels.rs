@@ -1,0 +1,27 @@
+//! The kernels that are the same for all queries, and so compile once for each release and card.
+
+use crate::codegen::interpreter_source;
+use crate::column::MOVE_TEXT_SOURCE;
+use crate::device::Gpu;
+use crate::error::Result;
+use crate::parquet::DECODE_SOURCE;
+use crate::table::{Layout, RawMultimap};
+
+pub fn fixed_kernels(gpu: &Gpu) -> Vec<String> {
+    let others = [interpreter_source(gpu), DECODE_SOURCE, MOVE_TEXT_SOURCE].map(String::from);
+    let joins = [RawMultimap::sources::<u32>(), RawMultimap::sources::<u64>()].concat();
+    others.into_iter().chain(joins).chain([Layout::numbers().access_source()]).collect()
+}
+
+/// Compiles the kernels that all queries share, unless the kernel cache has them, and loads them.
+///
+/// It blocks for some seconds the first time on each card. After it, no query waits for a compiler
+/// in the default settings, or stays on the CPU for want of kernels.
+pub fn compile_fixed_kernels(gpu: &Gpu) -> Result<()> {
+    gpu.prepare_modules(&fixed_kernels(gpu)).map(drop)
+}
+
+/// Whether [`compile_fixed_kernels`] would have nothing to compile.
+pub fn has_fixed_kernels(gpu: &Gpu) -> bool {
+    fixed_kernels(gpu).iter().all(|source| gpu.has_compiled(source))
+}

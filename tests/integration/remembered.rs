@@ -1,0 +1,163 @@
+//! A remembered plan gives the answer of a new one.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use datafusion::common::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::common::collect;
+use datafusion::prelude::SessionContext;
+use datafusion_cuda::harness::Answer;
+use datafusion_cuda::{GpuCacheExt, GpuExt, execute_remembered};
+use futures::StreamExt;
+
+use crate::promises::run_all;
+use crate::random::Dice;
+use crate::support::{Run, config, gpu, kernels, tiny_gpu};
+
+#[derive(Debug, Default)]
+struct CountPlans(AtomicUsize);
+
+impl PhysicalOptimizerRule for CountPlans {
+    fn optimize(
+        &self,
+        plan: Arc<dyn ExecutionPlan>,
+        _: &ConfigOptions,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        self.0.fetch_add(1, Relaxed);
+        Ok(plan)
+    }
+
+    fn name(&self) -> &str {
+        "count"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+struct Session {
+    ctx: SessionContext,
+    plans: Arc<CountPlans>,
+}
+
+impl Session {
+    async fn new(gpu: datafusion_cuda::Gpu) -> Self {
+        let (builder, plans) =
+            (SessionStateBuilder::new().with_default_features(), Arc::<CountPlans>::default());
+        let builder = builder.with_config(config()).with_physical_optimizer_rule(plans.clone());
+        let ctx = SessionContext::new_with_state(builder.with_gpu(gpu).build());
+        run_all(&ctx, &format!("SET gpu.kernels = '{}'", kernels())).await;
+        run_all(&ctx, "CREATE TABLE t AS SELECT value % 5 AS k, value AS v FROM range(40)").await;
+        ctx.cache_on_gpu("t").await.unwrap();
+        Self { ctx, plans }
+    }
+
+    /// The answer, and whether its plan was a remembered one.
+    async fn run(&self, sql: &str) -> (Answer, bool) {
+        let (frame, before) = (self.ctx.sql(sql).await.unwrap(), self.plans.0.load(Relaxed));
+        let batches = execute_remembered(frame).await.unwrap();
+        let (schema, batches) = (batches.schema(), collect(batches).await.unwrap());
+        (Answer::new(&schema, &batches, Some(&[])).unwrap(), self.plans.0.load(Relaxed) == before)
+    }
+}
+
+const QUERIES: [&str; 6] = [
+    "SELECT k, sum(v) FROM t GROUP BY k",
+    "SELECT k, sum(v) FROM t WHERE v > (SELECT max(k) FROM t) GROUP BY k ORDER BY 2 DESC, 1 LIMIT 2",
+    "SELECT v FROM t WHERE md5(v::TEXT) < '8' ORDER BY v DESC LIMIT 3",
+    "SELECT sum(v) + 0.5, arrow_typeof(0.5) FROM t",
+    "SELECT count(*), sum(v) FROM seen",
+    "SELECT count(*), sum(v) FROM t JOIN file USING (k)",
+];
+
+#[tokio::test]
+async fn no_change_leaves_a_stale_answer() {
+    let (session, dir, dice) =
+        (Session::new(gpu()).await, tempfile::tempdir().unwrap(), &mut Dice(1));
+    let (ctx, path) = (&session.ctx, dir.path().join("f.parquet"));
+    let write =
+        |rows| format!("COPY (SELECT value AS k FROM range({rows})) TO '{}'", path.display());
+    run_all(ctx, &format!("{}; CREATE VIEW seen AS SELECT v FROM t", write(1))).await;
+    ctx.register_parquet("file", path.to_str().unwrap(), Default::default()).await.unwrap();
+    let mut remembered = 0;
+    for _ in 0..60 {
+        let number = dice.below(9);
+        match dice.below(10) {
+            0 => {
+                run_all(
+                    ctx,
+                    &format!("SET datafusion.sql_parser.parse_float_as_decimal = {}", number > 4),
+                )
+                .await
+            }
+            1 => {
+                ctx.uncache_from_gpu("t").await.unwrap();
+                run_all(ctx, &format!("INSERT INTO t VALUES ({number}, {})", 50 + number)).await;
+            }
+            2 => {
+                let create = format!(
+                    "CREATE TABLE t AS SELECT value % 5 AS k, value AS v FROM range(3{number})"
+                );
+                run_all(ctx, &format!("DROP TABLE t; {create}")).await;
+            }
+            3 => {
+                run_all(
+                    ctx,
+                    &format!("CREATE OR REPLACE VIEW seen AS SELECT v FROM t WHERE v > {number}"),
+                )
+                .await
+            }
+            4 => run_all(ctx, &write(1 + number)).await,
+            5..=7 => drop(ctx.cache_on_gpu("t").await.unwrap()),
+            _ => {}
+        }
+        for sql in [dice.pick(&QUERIES); 2].into_iter().chain([dice.pick(&QUERIES)]) {
+            let (answer, was_remembered) = session.run(sql).await;
+            let expected = Run::new(ctx, sql).await.unwrap().answer(Some(&[]));
+            answer.check(&expected).unwrap_or_else(|difference| panic!("{sql}\n{difference}"));
+            assert!(!(was_remembered && sql.contains("file")));
+            remembered += usize::from(was_remembered);
+        }
+    }
+    assert!(remembered > 20, "{remembered}");
+}
+
+#[tokio::test]
+async fn only_a_finished_query_of_immutable_functions_is_remembered() {
+    let session = Session::new(gpu()).await;
+    for (sql, expected) in [
+        (QUERIES[1], true),
+        ("SELECT max(v), now() FROM t", false),
+        ("SELECT k FROM t WHERE v IN (SELECT v FROM t WHERE random() < 2)", false),
+    ] {
+        assert_eq!(
+            [session.run(sql).await.1, session.run(sql).await.1],
+            [false, expected],
+            "{sql}"
+        );
+    }
+    let mut unfinished =
+        execute_remembered(session.ctx.sql(QUERIES[1]).await.unwrap()).await.unwrap();
+    unfinished.next().await.unwrap().unwrap();
+    assert!(!session.run(QUERIES[1]).await.1);
+}
+
+#[tokio::test]
+async fn a_remembered_plan_keeps_no_dropped_table_on_the_device() {
+    let session = Session::new(tiny_gpu()).await;
+    // Each takes over a tenth of the device.
+    for round in 0..12 {
+        let create =
+            format!("CREATE TABLE wide AS SELECT sqrt(value + {round}) AS x FROM range(4000)");
+        run_all(&session.ctx, &create).await;
+        session.ctx.cache_on_gpu("wide").await.unwrap();
+        let sql = "SELECT sum(x * v) FROM wide JOIN t ON x = v";
+        assert_eq!([session.run(sql).await.1, session.run(sql).await.1], [false, true]);
+        run_all(&session.ctx, "DROP TABLE wide").await;
+    }
+}
