@@ -71,7 +71,7 @@ impl Gpu {
 
     /// Blocks until the kernels that are being compiled in the background are ready.
     ///
-    /// Nothing else waits for them: what is unfinished when the process ends is not cached.
+    /// No query or drop waits for them, and what is unfinished when the process ends is not cached.
     pub fn wait_for_kernels(&self) {
         self.0.background.wait();
     }

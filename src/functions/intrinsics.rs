@@ -70,25 +70,6 @@ const fn labelled(name: &'static str, signature: &'static str, label: &'static s
     Function { label: Some(label), ..Function::never_null(name, signature) }
 }
 
-/// A call that takes any number of arguments, as the calls that its device function is made of.
-pub fn with_fixed_arity(function: &Function, args: &[Expr]) -> Option<Expr> {
-    let fold = |step, first: Expr, rest: &[Expr]| {
-        rest.iter().fold(first, |all, arg| Expr::call(step, all.ty, [all, arg.clone()]))
-    };
-    let hash = |end| Expr::call(end, Type::U32, [fold(&ADD_TO_HASH, Expr::u64(0), args)]);
-    if *function == HASH {
-        Some(hash(&END_HASH))
-    } else if *function == HASH_WITH_NULLS {
-        Some(hash(&END_HASH_WITH_NULLS))
-    } else if *function == LIKE_PARTS {
-        let rest =
-            fold(&AFTER_PART, Expr::call(&BETWEEN_AFFIXES, Type::Text, &args[..3]), &args[3..]);
-        Some(rest.is_not_null().only_if(args[0].is_not_null()))
-    } else {
-        None
-    }
-}
-
 pub fn set_bit(bitmap: &Expr, index: Expr) -> Expr {
     Expr::call(&SET_BIT, Type::Bool, [bitmap.clone(), index])
 }

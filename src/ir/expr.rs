@@ -161,6 +161,18 @@ impl Expr {
         Self::new(Type::Bool, Op::And, [self, other])
     }
 
+    /// As a balanced tree, since a join may have any number of keys.
+    pub fn all(tests: &[Self]) -> Self {
+        match tests {
+            [] => Self::boolean(true),
+            [test] => test.clone(),
+            _ => {
+                let (first, rest) = tests.split_at(tests.len().div_ceil(2));
+                Self::all(first).and(Self::all(rest))
+            }
+        }
+    }
+
     pub fn not(self) -> Self {
         Self::call(&NOT, Type::Bool, [self])
     }

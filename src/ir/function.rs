@@ -19,7 +19,7 @@ pub struct Function {
     /// for a function that goes by an integer's value alone, and so needs only the wide types. `fn` comes
     /// before a lambda's result, and `&` before a struct that is bound to the kernel.
     ///
-    /// It is empty for the few that take any number of arguments, which `with_fixed_arity` rewrites.
+    /// It is empty for the few that take any number of arguments, which the interpreter takes one by one.
     pub signature: &'static str,
     pub nulls: Nulls,
     /// Whether it can fail the query. If so, it takes the launch's status before its arguments.

@@ -13,6 +13,7 @@ mod parquet;
 mod physical;
 mod required_properties;
 mod rewrite;
+mod row_filters;
 mod row_operators;
 mod rule;
 mod short_circuit;

@@ -1,8 +1,8 @@
 //! The pass that puts GPU operators in the place of DataFusion's.
 //!
-//! Each join or aggregate that the GPU can run starts a region. The region then grows down over the
-//! filters and projections that feed it, and up over those that read it. So does a filter that
-//! keeps little of a Parquet scan.
+//! Each join or aggregate that the GPU can run starts a region, as does a filter that keeps little of
+//! a Parquet scan. The region then grows down over the filters and projections that feed it, and up
+//! over those that read it.
 
 use std::sync::Arc;
 
@@ -20,6 +20,7 @@ use super::physical::{
     check_bounded_inputs, is_offloadable, plan_may_fail, skip_exchanges_and_sorts, skip_round_robin,
 };
 use super::required_properties::{RequiredProperties, gpu_properties};
+use super::row_filters::RowFilters;
 use super::{aggregate, join, offload_cost, parquet, row_operators, short_circuit};
 use crate::Gpu;
 use crate::functions::{Supported, refuse};
@@ -33,6 +34,7 @@ pub struct Rewriter<'a> {
     pub may_reorder: bool,
     pub early_exits: Vec<&'a PlanRef>,
     pub too_long: TooLong,
+    pub row_filters: RowFilters,
     pub fallbacks: &'a mut Fallbacks,
     pub replacements: Replacements,
 }
@@ -146,12 +148,14 @@ impl Rewriter<'_> {
     fn offload_scan(
         &mut self,
         plan: &PlanRef,
-        scan: ParquetScan,
+        mut scan: ParquetScan,
         keeps_order: bool,
     ) -> Result<PlanRef> {
+        scan.row_filter = self.row_filters.of(plan);
         if let Some(projection) = parquet::split_projection(&scan)
             && let Some(operator) = row_operators::translate(&projection, &self.too_long)
         {
+            self.row_filters.add(projection.children()[0], scan.row_filter);
             let columns = self.fuse_below(projection.children()[0], keeps_order)?;
             return Ok(self.replace(plan, operator, vec![columns], keeps_order));
         }

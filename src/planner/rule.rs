@@ -20,6 +20,7 @@ use super::offload_cost;
 use super::physical::{is_offloadable, is_other_join};
 use super::required_properties::RequiredProperties;
 use super::rewrite::{Replacements, Rewriter};
+use super::row_filters::RowFilters;
 use crate::Gpu;
 use crate::functions::{Refusal, Supported, refuse};
 use crate::operators::{GpuConfig, GpuMode, GpuNode, PlanRef};
@@ -75,13 +76,23 @@ impl GpuRule {
         let is_auto = config.mode == GpuMode::Auto;
         let cpu_time = if is_auto { offload_cost::cpu_time(gpu, plan)? } else { None };
 
-        // 1. Find the operators that a limit may stop early, and those too far down a chain.
+        // 1. Find the operators that a limit may stop early, those too far down a chain, and the
+        // filters that a scan may apply.
         let (early_exits, too_long) = (early_exits(plan), TooLong::find(plan));
+        let row_filters = RowFilters::find(plan);
 
         // 2. Replace what the GPU can run.
         let (may_reorder, replacements) = (options.optimizer.join_reordering, Default::default());
-        let mut rewriter =
-            Rewriter { gpu, config, may_reorder, early_exits, too_long, fallbacks, replacements };
+        let mut rewriter = Rewriter {
+            gpu,
+            config,
+            may_reorder,
+            early_exits,
+            too_long,
+            row_filters,
+            fallbacks,
+            replacements,
+        };
         let rewritten = rewriter.rewrite(plan, RequiredProperties::order_if(needs_order))?;
         if Arc::ptr_eq(&rewritten, plan) {
             return Ok((rewritten, rewriter.replacements));

@@ -17,6 +17,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::prelude::SessionConfig;
 
 use super::remembered::RememberedPlans;
+use super::session_gpu::SessionGpu;
 use crate::Gpu;
 use crate::operators::GpuConfig;
 use crate::planner::{CountingPlanner, GpuRule};
@@ -117,9 +118,6 @@ fn without_gpu(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     }
     builder
 }
-
-/// What `with_gpu` was given.
-pub struct SessionGpu(pub Option<Gpu>);
 
 /// Marks a session whose queries run on workers.
 struct Coordinates;

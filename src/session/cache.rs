@@ -13,11 +13,11 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::prelude::{DataFrame, SessionContext};
 
-use super::builder::SessionGpu;
 use super::load::load;
+use super::session_gpu::SessionGpu;
 use super::table::ResidentTable;
 use crate::operators::GpuConfig;
-use crate::runtime::{GpuKernels, compile_fixed_kernels, task_failed};
+use crate::runtime::{GpuKernels, compile_fixed_kernels, fixed_kernels, task_failed};
 
 /// Keeps a session's tables on its GPU, so that queries need not upload them.
 ///
@@ -165,15 +165,16 @@ async fn cache(
     let scan =
         LogicalPlanBuilder::scan(name.clone(), provider_as_source(Arc::clone(&source)), None);
     // A query of a cached table cannot run on the CPU until they are ready.
-    let kernels =
-        (GpuConfig::of(state.config_options()).kernels != GpuKernels::Compiled).then(|| {
-            let gpu = gpu.clone();
-            SpawnedTask::spawn_blocking(move || compile_fixed_kernels(&gpu))
-        });
+    let needs_kernels = GpuConfig::of(state.config_options()).kernels != GpuKernels::Compiled;
+    if needs_kernels {
+        gpu.prepare_modules_in_background(fixed_kernels(gpu));
+    }
     let snapshot =
         load(gpu, state, &scan?.build()?).await.map_err(|error| explain(&name, error))?;
-    if let Some(kernels) = kernels
-        && let Err(error) = kernels.await.map_err(task_failed)?
+    let gpu = gpu.clone();
+    let compile = move || compile_fixed_kernels(&gpu);
+    if needs_kernels
+        && let Err(error) = SpawnedTask::spawn_blocking(compile).await.map_err(task_failed)?
     {
         log::warn!("each query will wait for its own kernels: {error}");
     }

@@ -7,6 +7,7 @@ mod load;
 mod plan_key;
 mod plan_slot;
 mod remembered;
+mod session_gpu;
 mod table;
 
 pub use builder::GpuSessionStateBuilder;

@@ -71,7 +71,7 @@ pub async fn execute_remembered(frame: DataFrame) -> Result<SendableRecordBatchS
     let slot = plans.zip(PlanKey::of(&state, &logical)?).map(|(plans, key)| plans.slot(key));
     let mut slot = slot.transpose()?;
     let plan = match slot.as_ref().and_then(|slot| slot.take()) {
-        Some(plan) => reset_plan_states(plan)?,
+        Some(plan) => plan,
         None => {
             let plan = state.create_physical_plan(&logical).await?;
             slot.take_if(|_| !can_run_again(&plan));
@@ -84,6 +84,8 @@ pub async fn execute_remembered(frame: DataFrame) -> Result<SendableRecordBatchS
         let next = ready!(batches.poll_next_unpin(cx));
         if let (Some((slot, plan)), None) =
             (unfinished.take_if(|_| !matches!(next, Some(Ok(_)))), &next)
+            // An operator keeps its state, and the memory for it, until it is reset.
+            && let Ok(plan) = reset_plan_states(plan)
         {
             slot.put(plan);
         }

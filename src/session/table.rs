@@ -16,9 +16,9 @@ use datafusion::logical_expr::dml::{InsertOp, MergeIntoClause};
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::coop::CooperativeExec;
 
-use super::builder::SessionGpu;
 use super::load::Snapshot;
 use super::plan_slot::PlanSlots;
+use super::session_gpu::SessionGpu;
 use crate::column::{Encoding, ResidentColumn, is_row_encoded};
 use crate::operators::PlanRef;
 use crate::planner::cached_scan;

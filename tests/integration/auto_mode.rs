@@ -56,11 +56,12 @@ async fn a_middling_query_moves_to_the_gpu_once_its_kernels_are_compiled() {
 }
 
 #[tokio::test]
-async fn the_next_process_finds_what_the_last_left_compiling() {
+async fn the_next_process_finds_what_the_last_compiled() {
     let dir = tempfile::tempdir().unwrap();
     for expected in [false, true] {
-        let ctx = auto_session(&gpu_with_cache(dir.path()), 500_000).await;
-        assert_eq!(uses_gpu(&ctx, GROUP).await, expected);
+        let gpu = gpu_with_cache(dir.path());
+        assert_eq!(uses_gpu(&auto_session(&gpu, 500_000).await, GROUP).await, expected);
+        gpu.wait_for_kernels();
     }
 }
 

@@ -4,8 +4,12 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
 
-use crate::support::DEVICE;
+use datafusion_cuda::{GpuOptions, has_fixed_kernels};
+
+use crate::support::{DEVICE, open};
 use crate::tpch::TABLES;
 
 pub struct Output {
@@ -225,6 +229,21 @@ fn tpch_caches_only_the_columns_that_its_queries_read() {
 }
 
 #[test]
+fn a_first_use_leaves_the_fixed_kernels_to_another_process() {
+    let dir = tempfile::tempdir().unwrap();
+    let env = [("DFCUDA_KERNELS", "tiered"), ("DFCUDA_CACHE_DIR", dir.path().to_str().unwrap())];
+    let output = dfcuda(dir.path(), &env, &["sql", "--device", &DEVICE, "-c", "SELECT 6 * 7"]);
+    assert!(output.stdout.contains("42"), "{}", output.stderr);
+
+    let gpu = open(GpuOptions::default().with_cache_dir(dir.path()));
+    let deadline = Instant::now() + Duration::from_secs(600);
+    while !has_fixed_kernels(&gpu) {
+        assert!(Instant::now() < deadline);
+        thread::sleep(Duration::from_millis(100));
+    }
+}
+
+#[test]
 fn a_path_is_never_a_pattern() {
     let dir = tempfile::tempdir().unwrap();
     fs::write(dir.path().join("x[1] #%41.csv"), "v\n42\n").unwrap();
@@ -283,8 +302,13 @@ fn statements_are_timed_only_on_a_terminal() {
 fn explain_and_a_terminal_get_the_reasons_for_the_cpu() {
     let sql = "SELECT median(v) FROM (VALUES (1), (2)) t(v)";
     let reason = "median(t.v) has no GPU implementation";
-    assert_eq!(said_on_a_terminal(sql)[0], format!("On the CPU: {reason}"));
-    let said = |sql: &str| sql_command().args(["-c", sql]).output().unwrap().stderr;
+    let always = "SET gpu.mode = 'always'";
+    let shown = said_on_a_terminal(&format!("{always}; {sql}"));
+    assert!(shown.contains(&format!("On the CPU: {reason}")), "{shown:?}");
+    assert!(said_on_a_terminal(sql)[0].contains("too little work"));
+    let said = |sql: &str| {
+        sql_command().args(["-c", &format!("{always}; {sql}")]).output().unwrap().stderr
+    };
     assert_eq!(said(sql), b"");
     let explained = String::from_utf8(said(&format!("EXPLAIN {sql}"))).unwrap();
     assert!(explained.starts_with("AggregateExec: ") && explained.contains(reason), "{explained}");

@@ -4,6 +4,7 @@ use datafusion::physical_plan::collect;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_cuda::plan_with_cpu_reasons;
 
+use crate::promises::run_all;
 use crate::support::{Run, gpu, session};
 
 const JOIN: &str = "FROM t a JOIN t b ON a.k = b.k";
@@ -12,7 +13,7 @@ async fn session_with(setting: &str) -> SessionContext {
     let config = SessionConfig::new().with_target_partitions(1).with_information_schema(true);
     let ctx = session(gpu(), config);
     ctx.sql("CREATE TABLE t (k INT, v INT) AS VALUES (1, 10), (2, 20)").await.unwrap();
-    ctx.sql(&format!("SET {setting}")).await.unwrap();
+    run_all(&ctx, &format!("SET {setting}")).await;
     ctx
 }
 
@@ -36,8 +37,10 @@ async fn each_operator_on_the_cpu_has_one_reason() {
     }
     check_reasons("gpu.mode = 'require'", &format!("EXPLAIN {median}"), &[unsupported]).await;
     let join = |reason| ("HashJoinExec", reason);
-    check_reasons("gpu.mode = 'auto'", &median, &[unsupported, join("too little work")]).await;
-    check_reasons("gpu.joins = false", &median, &[unsupported, join("gpu.joins is false")]).await;
+    let small = [("AggregateExec", "too little work"), join("too little work")];
+    check_reasons("gpu.mode = 'auto'", &median, &small).await;
+    let no_joins = format!("{always}; SET gpu.joins = false");
+    check_reasons(&no_joins, &median, &[unsupported, join("gpu.joins is false")]).await;
     check_reasons("gpu.mode = 'off'", &median, &[("AggregateExec", "off"), join("off")]).await;
     let unequal = "SELECT * FROM t a JOIN t b ON a.k < b.k";
     check_reasons(always, unequal, &[("NestedLoopJoinExec", "only hash joins")]).await;
@@ -111,6 +114,6 @@ async fn show_all_lists_and_describes_the_settings() {
     let table = Run::new(&ctx, "SHOW ALL VERBOSE").await.unwrap().table();
     let words = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
     let ours: Vec<_> = table.lines().filter(|line| line.starts_with("| gpu.")).map(words).collect();
-    assert_eq!(ours.len(), 4, "{ours:?}");
+    assert_eq!(ours.len(), 5, "{ours:?}");
     assert_eq!(ours[1], "| gpu.joins | false | Whether hash joins may run on the GPU |");
 }

@@ -128,6 +128,16 @@ async fn operators_with_1000_columns_or_functions_are_interpreted() {
     }
 }
 
+#[tokio::test]
+async fn operators_with_1000_keys_are_interpreted() {
+    let pair = Pair::new();
+    pair.register("t", scattered(&numbers(1000)));
+    let run = pair.check("SELECT DISTINCT * FROM t").await;
+    assert_interpreted(&run);
+    let run = pair.check("SELECT count(*) FROM (SELECT * FROM t INTERSECT SELECT * FROM t)").await;
+    assert_interpreted(&run);
+}
+
 /// Each query has the kernels of the first, so none of its text is in them.
 #[tokio::test]
 async fn quotes_backslashes_and_comment_marks_stay_data() {

@@ -17,7 +17,9 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, PhysicalExpr, PlanProperties, collect,
 };
 use datafusion::prelude::{SessionConfig, SessionContext};
-use datafusion_cuda::{GpuCacheExt, GpuConfig, GpuHashJoinExec, GpuMode, GpuOptions, GpuRule};
+use datafusion_cuda::{
+    GpuCacheExt, GpuConfig, GpuHashJoinExec, GpuKernels, GpuMode, GpuOptions, GpuRule,
+};
 
 use crate::joins::in_written_order;
 use crate::support::{Pair, Run, config, crowd, gpu, open, tiny_gpu};
@@ -122,13 +124,13 @@ async fn each_region_is_planned_once() {
     add_tables(&pair, &[("t", "value AS k", 9)]).await;
     let sql = "SELECT a.k FROM t a JOIN t b ON a.k = b.k UNION ALL SELECT sum(k) FROM t GROUP BY k";
     let sizes = [1 << 30; 3];
-    // The cost rule of `auto` mode asks each scan once too.
-    for (mode, times) in [(GpuMode::Always, 1), (GpuMode::Auto, 2)] {
+    // The cost rule of `auto` mode asks each scan too, before the rewrite and after it.
+    for (mode, times) in [(GpuMode::Always, 1), (GpuMode::Auto, 3)] {
         // With no kernel compiled, the first region to run compiles for the other.
         let (dir, asked) = (tempfile::tempdir().unwrap(), Arc::default());
         let rule = GpuRule::new(open(GpuOptions::default().with_cache_dir(dir.path())));
         let mut settings = GpuConfig::default();
-        settings.mode = mode;
+        (settings.mode, settings.kernels) = (mode, GpuKernels::Compiled);
         let config = SessionConfig::new().with_option_extension(settings);
         let stock = with_spies(plan(&pair.stock, sql).await, &sizes, &asked);
         asked.store(0, Relaxed);

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use datafusion::common::config::ConfigOptions;
 use datafusion::error::Result;
@@ -145,6 +146,20 @@ async fn only_a_finished_query_of_immutable_functions_is_remembered() {
         execute_remembered(session.ctx.sql(QUERIES[1]).await.unwrap()).await.unwrap();
     unfinished.next().await.unwrap().unwrap();
     assert!(!session.run(QUERIES[1]).await.1);
+}
+
+#[tokio::test]
+async fn a_remembered_plan_holds_nothing_in_the_memory_pool() {
+    let session = Session::new(gpu()).await;
+    let sql = "SELECT count(*) FROM t a JOIN t b ON a.v < b.k + 3";
+    assert_eq!([session.run(sql).await.1, session.run(sql).await.1], [false, true]);
+    let pool = Arc::clone(&session.ctx.runtime_env().memory_pool);
+    let is_freed = async {
+        while pool.reserved() > 0 {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(10), is_freed).await.unwrap();
 }
 
 #[tokio::test]

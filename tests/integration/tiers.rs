@@ -17,7 +17,7 @@ use crate::support::{DEVICE, Pair, Run, config, gpu, many_rows, metric, open, ti
 use crate::tables::{mixed, scattered};
 use crate::tpch;
 
-const JOIN: &str = "SELECT a.text, count(*), sum(b.price), min(b.f64), var(a.plain) FROM a JOIN b
+const JOIN: &str = "SELECT a.text, count(*), sum(b.price), min(b.plain), var(a.plain) FROM a JOIN b
     ON a.k = b.k AND a.id <> b.id WHERE b.text NOT LIKE '%b%' GROUP BY a.text";
 
 async fn pair(gpu: Gpu, kernels: &str) -> Pair {
@@ -136,6 +136,30 @@ async fn the_tiers_share_one_sink() {
         }
     }
     assert!(mixed > 0);
+}
+
+#[tokio::test]
+async fn no_tier_moves_a_filter_ahead_of_one_that_fails() {
+    for kernels in ["interpreted", "compiled"] {
+        let ctx = pair(gpu(), kernels).await.gpu;
+        run_all(
+            &ctx,
+            "CREATE TABLE t(x INT, y INT, z INT) AS VALUES (0, 0, 0), (1, 1, 1), (2, 2, 2)",
+        )
+        .await;
+        ctx.cache_on_gpu("t").await.unwrap();
+        let sql = "SELECT count(*) FROM t WHERE 100 / x > 1 AND (y = 1 OR z = 2)";
+        let error = Run::new(&ctx, sql).await.err().unwrap().to_string();
+        assert!(error.contains("Divide by zero"), "{kernels}: {error}");
+    }
+}
+
+#[tokio::test]
+async fn the_interpreter_reads_the_subject_of_a_pattern_once() {
+    let nest = |text, _| format!("CASE WHEN {text} LIKE '%a%' THEN 'b' ELSE text END");
+    let sql = format!("SELECT max({}) FROM a", (0..30).fold("text".to_owned(), nest));
+    let run = pair(gpu(), "interpreted").await.check(&sql).await;
+    assert!(!run.explained().contains("__cpu"));
 }
 
 #[tokio::test]

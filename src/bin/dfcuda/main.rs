@@ -9,7 +9,8 @@ mod sql;
 mod tables;
 mod tpch;
 
-use std::{io, panic, process, thread};
+use std::io::{self, Write};
+use std::{panic, thread};
 
 use clap::{Parser, Subcommand};
 use datafusion_cuda::strict::STACK_BYTES;
@@ -74,11 +75,17 @@ fn main() -> io::Result<()> {
     let command = command.spawn(move || match runtime.block_on(run(cli)) {
         Err(error) if !error.downcast_ref().is_some_and(is_closed_pipe) => {
             messages::report(error);
-            // Shutting the runtime down would make a failed query's tasks panic.
-            process::exit(1);
+            exit(1)
         }
-        _ => {}
+        _ => exit(0),
     })?;
-    command.join().unwrap_or_else(|cause| panic::resume_unwind(cause));
-    Ok(())
+    command.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
+}
+
+/// An ordinary exit would wait for a compilation in the background, and shutting the runtime down
+/// would make a failed query's tasks panic.
+fn exit(status: i32) -> ! {
+    io::stdout().flush().ok();
+    // SAFETY: it has no precondition.
+    unsafe { libc::_exit(status) }
 }

@@ -11,11 +11,19 @@ use crate::codegen::args::{self, IN_FRAME, Instruction, JoinArgs};
 use crate::codegen::source::in_list;
 use crate::column::Type;
 use crate::column::args::{MaterializedColumn, Resident};
-use crate::functions::intrinsics::{FIRST_MATCH, ONLY_ROW, with_fixed_arity};
-use crate::ir::{CONVERT, Expr, Interval, Literal, Op, RowVariable, Scalar};
+use crate::functions::intrinsics::{
+    ADD_TO_HASH, AFTER_PART, BETWEEN_AFFIXES, END_HASH, END_HASH_WITH_NULLS, FIRST_MATCH, HASH,
+    HASH_WITH_NULLS, LIKE_PARTS, ONLY_ROW,
+};
+use crate::ir::{CONVERT, Expr, Function, Interval, Literal, Op, RowVariable, Scalar};
 
 /// An instruction has room for so many.
 const OPERANDS: usize = 3;
+const KEYS_AT_ONCE: usize = 32;
+
+/// Numbers of computed values that no step has. A group's keys count down from the last.
+const LIKE_TEXT: usize = usize::MAX;
+pub const HASH_SO_FAR: usize = usize::MAX - 1;
 
 #[derive(Clone, Copy)]
 pub enum Arg<'a> {
@@ -51,10 +59,12 @@ impl Writer {
             {
                 self.only_match(&args[0].args[0], &args[1]);
             }
-            Op::Call(function) => match with_fixed_arity(function, args) {
-                Some(rewritten) => self.expr(&rewritten),
-                None => self.call(function.name, *ty, &all()),
-            },
+            Op::Call(function) if **function == HASH => self.hash(args, &END_HASH),
+            Op::Call(function) if **function == HASH_WITH_NULLS => {
+                self.hash(args, &END_HASH_WITH_NULLS);
+            }
+            Op::Call(function) if **function == LIKE_PARTS => self.like_parts(&args[0], &args[1..]),
+            Op::Call(function) => self.call(function.name, *ty, &all()),
             Op::And => self.connective("both", false, args),
             Op::Or => self.connective("either", true, args),
             Op::Case => self.case(args),
@@ -134,6 +144,33 @@ impl Writer {
         self.push(args::OP_STORE, cell, 0);
         let row = Expr::known(Type::U32, Op::Row(variable), None, true);
         self.expr(&row.clone().only_if(accepts.args[0].clone()).only_if(row.is_not_null()));
+    }
+
+    fn hash(&mut self, keys: &[Expr], end: &'static Function) {
+        // A few at a time, since nested calls are written by recursion.
+        let add = |hash, key: &Expr| Expr::call(&ADD_TO_HASH, Type::U64, [hash, key.clone()]);
+        let (mut hash, mut chunks) = (Expr::u64(0), keys.chunks(KEYS_AT_ONCE));
+        let last = chunks.next_back().unwrap_or_default();
+        for keys in chunks {
+            self.expr(&keys.iter().fold(hash.clone(), add));
+            let cell = self.store();
+            self.computed.insert(HASH_SO_FAR, cell);
+            hash = Expr::known(Type::U64, Op::Computed(HASH_SO_FAR), None, true);
+        }
+        self.expr(&Expr::call(end, Type::U32, [last.iter().fold(hash, add)]));
+    }
+
+    /// `parts` are literals: the prefix, the suffix, and those between them.
+    fn like_parts(&mut self, text: &Expr, parts: &[Expr]) {
+        self.expr(text);
+        let cell = self.store();
+        self.computed.insert(LIKE_TEXT, cell);
+        let text = Expr::reference(Type::Text, Op::Computed(LIKE_TEXT), text.properties);
+        let affixed = [text.clone(), parts[0].clone(), parts[1].clone()];
+        let after = |rest, part: &Expr| Expr::call(&AFTER_PART, Type::Text, [rest, part.clone()]);
+        let rest = parts[2..].iter().fold(Expr::call(&BETWEEN_AFFIXES, Type::Text, affixed), after);
+        self.expr(&rest.is_not_null().only_if(text.is_not_null()));
+        self.spare.push(cell);
     }
 
     pub fn call(&mut self, name: &str, ty: Type, args: &[Arg]) {

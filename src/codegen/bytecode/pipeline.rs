@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use super::expr::{Arg, Writer, is_operand};
+use super::expr::{Arg, HASH_SO_FAR, Writer, is_operand};
 use super::library::LIBRARY;
 use super::program::Bytecode;
 use crate::codegen::args::{self, Entry, Instruction, List, StateArgs};
@@ -188,7 +188,7 @@ impl Statements {
     /// Puts the keys where a group is looked for by them.
     fn hash(&mut self, keys: &[Expr]) -> Expr {
         let (mut entries, mut kept) = (Vec::new(), Vec::new());
-        for (number, key) in (0..usize::MAX).rev().zip(keys) {
+        for (number, key) in (0..HASH_SO_FAR).rev().zip(keys) {
             let position = self.keep(key);
             self.writer.computed.insert(number, position);
             entries.push(Entry { position, kind: key.ty as u32 });

@@ -58,6 +58,8 @@ pub fn selecting_filters(pipeline: &Pipeline) -> Vec<(usize, &Expr)> {
     });
     leading
         .take(pipeline.source.speculative_filters())
+        // The tiers select by different filters, and must fail on the same rows.
+        .take_while(|test| !test.properties.can_fail)
         .enumerate()
         .filter(|(_, test)| is_cheap(test) && test.is_of_source_row())
         .collect()

@@ -63,10 +63,10 @@ fn copy_rows(
         let width = column.ty.bytes();
         parts.push((&column.values, rows.start * width..rows.end * width));
     }
-    let (mut buffers, mut columns) = (read(&parts)?, Vec::new());
+    // Batches will point into shared strings, and must not keep pinned memory.
+    let (kept, others) = parts.split_at(shares_strings.into());
+    let (mut buffers, mut columns) = ([read_pageable(kept)?, read(others)?].concat(), Vec::new());
     let heap = buffers.remove(0);
-    // Batches will point into it, and must not keep pinned memory.
-    let heap = if shares_strings { Buffer::from(heap.as_slice()) } else { heap };
     for ((column, values), saw_null) in store.columns.iter().zip(buffers).zip(store.saw_null()?) {
         let mut validity = saw_null.then(|| vec![0; rows.len()]);
         validity.iter_mut().try_for_each(|bytes| column.validity.read_at(rows.start, bytes))?;

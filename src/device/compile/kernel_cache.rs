@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::panic::resume_unwind;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -19,17 +19,11 @@ const MAX_LOADED: usize = 2048;
 
 #[derive(Default)]
 struct Entry {
-    /// Locked while its source compiles, so that each is compiled once.
-    module: Mutex<Option<Arc<dyn LoadedModule>>>,
+    module: OnceLock<Arc<dyn LoadedModule>>,
+    /// So that each source is compiled once.
+    compiling: Mutex<()>,
     /// What it would have gained so far, had it been loaded.
     gain: Mutex<f64>,
-}
-
-impl Entry {
-    /// A source that is being compiled is not loaded yet.
-    fn loaded(&self) -> Option<Arc<dyn LoadedModule>> {
-        self.module.try_lock()?.clone()
-    }
 }
 
 pub enum Wish {
@@ -61,13 +55,13 @@ impl KernelCache {
 
     pub fn module(&self, source: &str) -> Result<Arc<dyn LoadedModule>> {
         let entry = self.entry(source);
-        let mut entry = entry.module.lock();
-        if let Some(module) = &*entry {
+        let _compiling = entry.compiling.lock();
+        if let Some(module) = entry.module.get() {
             return Ok(module.clone());
         }
         // SAFETY: the image is the compiler's output for this backend, checksummed if from disk.
         let loaded = unsafe { self.backend.load(&self.image(source)?) }?;
-        Ok(entry.insert(loaded.into()).clone())
+        Ok(entry.module.get_or_init(|| loaded.into()).clone())
     }
 
     /// Loads each of `sources`, on at most this many threads. Returns the time of each that was
@@ -104,7 +98,7 @@ impl KernelCache {
         let doublings = [*total, *total + gain].map(|gain| (gain as u64).checked_ilog2());
         *total += gain;
         let otherwise = if doublings[0] < doublings[1] { Wish::Due } else { Wish::NotDue };
-        entry.loaded().map_or(otherwise, Wish::Loaded)
+        entry.module.get().cloned().map_or(otherwise, Wish::Loaded)
     }
 
     pub fn is_compiled(&self, source: &str) -> bool {
@@ -129,7 +123,7 @@ impl KernelCache {
     }
 
     fn is_loaded(&self, source: &str) -> bool {
-        self.entries.lock().get(source).is_some_and(|(entry, _)| entry.loaded().is_some())
+        self.entries.lock().get(source).is_some_and(|(entry, _)| entry.module.get().is_some())
     }
 
     fn image(&self, source: &str) -> Result<Vec<u8>> {

@@ -90,7 +90,7 @@ fn probe(pipeline: &mut Pipeline, build: &BuildSide, join: &Join, builder: &mut 
     let filter = join.filter.as_ref().map(|filter| filter.bind(&pair()));
     let conditions = build.conditions.iter().map(|condition| condition.at(&candidate));
     let tests = conditions.chain(same_keys).map(Expr::or_false).chain(filter);
-    let accepts = variable.lambda(tests.reduce(Expr::and).unwrap_or(Expr::boolean(true)));
+    let accepts = variable.lambda(Expr::all(&Vec::from_iter(tests)));
 
     let (layout, outer) = (join.layout(), join.kind.needs_every_probe_row());
     let only_existence = join.kind.probe_rows().filter(|_| !layout.has_build);

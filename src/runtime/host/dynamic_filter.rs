@@ -51,7 +51,7 @@ impl BoundedKey {
     fn test(&self, arrays: &[ArrayRef], are_all: bool) -> Result<PhysicalExprRef> {
         let mut keys = Vec::new();
         for array in arrays {
-            let key = |row| ScalarValue::try_from_array(array, row);
+            let key = |row| Ok(encoded(ScalarValue::try_from_array(array, row)?, &self.data_type));
             keys.extend((0..array.len()).map(key).collect::<Result<Vec<_>>>()?);
         }
         keys.retain(|key| !key.is_null());
@@ -74,6 +74,11 @@ impl BoundedKey {
     }
 }
 
+fn encoded(value: ScalarValue, data_type: &DataType) -> ScalarValue {
+    let DataType::Dictionary(index, values) = data_type else { return value };
+    ScalarValue::Dictionary(index.clone(), encoded(value, values).into())
+}
+
 fn binary(left: PhysicalExprRef, op: Operator, right: PhysicalExprRef) -> PhysicalExprRef {
     Arc::new(BinaryExpr::new(left, op, right))
 }
@@ -86,7 +91,8 @@ impl DynamicFilter {
 
     /// `rows` are as [`crate::ir::PublishBounds`] describes them.
     pub fn publish(&self, rows: &HostRows) -> Result<()> {
-        let fields = self.keys.iter().flat_map(|key| [&key.data_type; 2]);
+        // A dictionary's indices may not reach all the keys.
+        let fields = self.keys.iter().flat_map(|key| [value_type(&key.data_type); 2]);
         let fields: Vec<_> =
             fields.map(|data_type| Field::new("", data_type.clone(), true)).collect();
         let are_all = rows.len() <= MAX_LISTED_KEYS + 1;

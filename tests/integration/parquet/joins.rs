@@ -26,6 +26,27 @@ fn assert_order(run: &Run, order: &str) {
 }
 
 #[tokio::test]
+async fn a_build_side_may_have_more_keys_than_one_of_its_dictionaries_can_number() {
+    let pair = Pair::new();
+    let keys = |first, end| {
+        format!(
+            "SELECT arrow_cast('k' || value, 'Dictionary(Int8, Utf8)') AS k, value AS v FROM range({first}, {end})"
+        )
+    };
+    let _dir = tables(&pair, &[("t", &keys(30, 130))]).await;
+    let mut partitions = Vec::new();
+    for first in [0, 70] {
+        partitions.push(Run::new(&pair.stock, &keys(first, first + 70)).await.unwrap().batches);
+    }
+    pair.register("d", partitions);
+    set(&pair, "SET datafusion.optimizer.join_reordering = false").await;
+    // DataFusion's own join fails, as it puts its build side into one batch.
+    let run = Run::new(&pair.gpu, "SELECT t.v FROM d JOIN t USING (k)").await.unwrap();
+    assert!(run.explained().contains("DynamicFilter [ k@0 >= k0"), "{}", run.explained());
+    assert_eq!(run.rows(), 100);
+}
+
+#[tokio::test]
 async fn a_join_builds_on_the_side_that_the_footers_show_to_be_smaller() {
     // With one partition the join keeps its rows' order, and so its sides.
     let pair = Pair::with_config(config().with_target_partitions(2));

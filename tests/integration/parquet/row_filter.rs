@@ -69,9 +69,31 @@ async fn a_scan_goes_on_testing_first_only_while_that_pays() {
 async fn a_filter_that_fails_still_fails() {
     let pair = Pair::new();
     let _dir = wide_table(&pair, "").await;
-    let sql = "SELECT max(text) FROM t WHERE 100000 / (code - 30000) = 100000";
-    for ctx in [&pair.stock, &pair.gpu] {
-        let error = Run::new(ctx, sql).await.err().unwrap().to_string();
-        assert!(error.contains("Divide by zero"), "{error}");
+    for sql in [
+        "SELECT max(text) FROM t WHERE 100000 / (code - 30000) = 100000",
+        "SELECT max(text), sum(y) FROM (VALUES (77), (30000)) w(k)
+            JOIN (SELECT code, text, 10 / (id - 20000) AS y FROM t) ON k::INT = code",
+    ] {
+        for ctx in [&pair.stock, &pair.gpu] {
+            let error = Run::new(ctx, sql).await.err().expect(sql).to_string();
+            assert!(error.contains("Divide by zero"), "{error}");
+        }
     }
+}
+
+/// DataFusion gives the filter on `b.code` to the scan of `a`.
+#[tokio::test]
+async fn a_filter_that_went_to_a_column_of_the_same_name_drops_no_row() {
+    let pair = Pair::with_config(config().with_target_partitions(1));
+    let _dir = wide_table(&pair, "").await;
+    set(&pair, "CREATE TABLE b AS SELECT value AS id, 77::INT AS code FROM range(0, 40000, 1000)")
+        .await;
+    set(&pair, "SET datafusion.optimizer.join_reordering = false").await;
+    let sql = "SELECT count(*), max(text), max(own) FROM (VALUES (77), (30000)) w(k) JOIN (
+            SELECT a.code AS own, b.code AS other, max(a.text) AS text FROM t a JOIN b ON a.id = b.id
+            GROUP BY a.code, b.code
+        ) ON k::INT = other";
+    let run = pair.check(sql).await;
+    assert_decoded_on_gpu(&run);
+    assert!(run.explained().contains("DynamicFilter [ code@"), "{}", run.explained());
 }

@@ -13,7 +13,7 @@ use datafusion::execution::TaskContext;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::object_store::path::Path;
 use datafusion::object_store::{GetResultPayload, ObjectStore, ObjectStoreExt};
-use futures::future::join_all;
+use futures::{StreamExt, stream};
 use rayon::ThreadPool;
 use tokio::sync::oneshot;
 
@@ -27,6 +27,8 @@ static READERS: LazyLock<ThreadPool> = LazyLock::new(|| thread_pool("read"));
 /// A buffer has up to this many bytes, unless one range is longer.
 const BUFFER_BYTES: usize = 4 << 20;
 const FILES_PER_BUFFER: usize = 8;
+/// Each holds a file open.
+const BUFFERS_AT_ONCE: usize = 8;
 
 type FileRange<'a> = (&'a Path, Range<u64>);
 
@@ -48,6 +50,9 @@ impl LocalFiles {
     /// All the ranges, end to end, in buffers that are read side by side. `None` leaves them to the
     /// reader factory, which also says what is wrong with a file.
     pub async fn read(&self, gpu: &Gpu, mut ranges: &[FileRange<'_>]) -> Option<Vec<Bytes>> {
+        if ranges.iter().any(|(_, range)| length(range) > MAX_POOLED_BYTES) {
+            return None;
+        }
         let mut reads = Vec::new();
         while let [first, ..] = ranges {
             let (mut bytes, mut files, mut path) = (0, 1, first.0);
@@ -59,14 +64,16 @@ impl LocalFiles {
             let own = ranges.split_off(..fitting.count().max(1))?;
             reads.push(self.read_buffer(gpu, own));
         }
-        join_all(reads).await.into_iter().collect()
+        stream::iter(reads)
+            .buffered(BUFFERS_AT_ONCE)
+            .collect::<Vec<_>>()
+            .await
+            .into_iter()
+            .collect()
     }
 
     async fn read_buffer(&self, gpu: &Gpu, ranges: &[FileRange<'_>]) -> Option<Bytes> {
         let total = ranges.iter().map(|(_, range)| length(range)).sum();
-        if total > MAX_POOLED_BYTES {
-            return None;
-        }
         let mut staging = Staging::empty(gpu);
         for same_file in ranges.chunk_by(|a, b| a.0 == b.0) {
             let payload = self.store.get(same_file[0].0).await.ok()?.payload;

@@ -9,11 +9,11 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray};
 use datafusion::common::Result;
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::datasource::physical_plan::FileSource;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::parquet::arrow::parquet_column;
 use datafusion::physical_expr::projection::ProjectionExpr;
 use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_expr::{PhysicalExprRef, conjunction};
 use datafusion::physical_expr_common::physical_expr::snapshot_physical_expr;
 use futures::TryStreamExt;
 
@@ -33,20 +33,23 @@ const SAMPLE_DIVISOR: usize = 32;
 pub async fn apply(group: &mut RowGroup) {
     let context = Arc::clone(&group.file.file.context);
     let (rows, bytes) = (group.rows(), group.fetch_cost());
-    let Some(cost) = cost(group).filter(|&cost| cost < bytes) else { return };
+    let terms = context.scan.row_filter.iter().cloned();
+    let Ok(predicate) = snapshot_physical_expr(conjunction(terms)) else { return };
+    let Some(cost) = cost(group, &predicate).filter(|&cost| cost < bytes) else { return };
     if !group.file.footer.can_fail && context.row_filter.should_try() {
         let _timer = context.metrics.row_filter_time.timer();
-        narrow(group).await;
+        narrow(group, predicate).await;
         context.metrics.rows_skipped.add(rows - group.rows());
         context.row_filter.record(group.fetch_cost() + cost < bytes);
     }
 }
 
 /// In fetched bytes. `None` if the predicate reads no column, as a dynamic filter does at first.
-fn cost(group: &RowGroup) -> Option<usize> {
+fn cost(group: &RowGroup, predicate: &PhysicalExprRef) -> Option<usize> {
     let footer = &group.file.footer;
-    let predicate = snapshot_physical_expr(footer.predicate.clone()?).ok()?;
-    let costs = collect_columns(&predicate).into_iter().map(|column| {
+    let mut columns = collect_columns(predicate);
+    columns.retain(|column| footer.schema.index_of(column.name()).is_ok());
+    let costs = columns.into_iter().map(|column| {
         let schema = footer.metadata.parquet_schema();
         let (leaf, _) = parquet_column(schema, &footer.schema, column.name())?;
         let values = group.rows().checked_mul(VALUE_COST)?;
@@ -55,9 +58,8 @@ fn cost(group: &RowGroup) -> Option<usize> {
     costs.reduce(|a, b| a?.checked_add(b?))?
 }
 
-async fn narrow(group: &mut RowGroup) -> Option<()> {
+async fn narrow(group: &mut RowGroup, predicate: PhysicalExprRef) -> Option<()> {
     let file = &group.file.file;
-    let predicate = snapshot_physical_expr(file.context.scan.source.filter()?).ok()?;
     let tests = group.scan_on_cpu([ProjectionExpr::new(predicate, "passes")]).ok()?;
     // Arrow's reader panics on some damaged pages.
     let ranges = SpawnedTask::spawn(passing_rows(tests, group.ranges.clone())).await.ok()?.ok()?;

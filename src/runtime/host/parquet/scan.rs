@@ -21,6 +21,8 @@ pub struct ParquetScan {
     pub projection: ProjectionExprs,
     /// Of the projection.
     pub schema: SchemaRef,
+    /// The terms of the predicate that a row must pass to matter to the query.
+    pub row_filter: Vec<PhysicalExprRef>,
 }
 
 impl ParquetScan {
@@ -29,7 +31,7 @@ impl ParquetScan {
         let source = config.file_source.downcast_ref::<ParquetSource>()?.clone();
         let projection = source.projection()?.clone();
         let schema = config.projected_schema().ok()?;
-        Some(Self { config: config.clone(), source, projection, schema })
+        Some(Self { config: config.clone(), source, projection, schema, row_filter: Vec::new() })
     }
 
     pub fn has_dynamic_filter(&self) -> bool {
@@ -37,10 +39,11 @@ impl ParquetScan {
         self.source.filter().is_some_and(|filter| filter.exists(is_dynamic).unwrap_or(true))
     }
 
-    /// The same scan, which also prunes by `filter`. It shares this one's metrics.
+    /// The same scan, which also drops rows by `filter`. It shares this one's metrics.
     pub fn with_filter(&self, filter: PhysicalExprRef) -> Self {
+        let row_filter = [&self.row_filter[..], &[Arc::clone(&filter)]].concat();
         let predicate = conjunction(self.source.filter().into_iter().chain([filter]));
-        Self { source: self.source.with_predicate(predicate), ..self.clone() }
+        Self { source: self.source.with_predicate(predicate), row_filter, ..self.clone() }
     }
 
     /// A source of the same table. DataFusion can only narrow a source's projection, not replace it.

@@ -1,4 +1,4 @@
-//! An aggregate with no keys. Each thread accumulates in its registers.
+//! An aggregate with no keys. Each thread accumulates on its own, and they merge at the end.
 
 use datafusion::error::Result;
 
