@@ -15,7 +15,7 @@ use crate::error::Result;
 /// Holds a typical compressed chunk.
 const INITIAL_BYTES: usize = 8 << 20;
 /// Buffers have few sizes, so that they suit later requests: this, doubled any number of times.
-const MIN_BYTES: usize = 1 << 20;
+const MIN_BYTES: usize = 256 << 10;
 /// Pinning is slow, and unpinning stalls the whole device. So buffers are kept; but not the outsized
 /// ones.
 pub const MAX_POOLED_BYTES: usize = 64 << 20;
@@ -201,10 +201,10 @@ mod tests {
     #[test]
     fn requests_of_mixed_sizes_pin_only_the_first_time() {
         let pool = pool();
-        for sizes in [[100, 3 * MIB, 20 * MIB], [30 * MIB, 5, 2 * MIB], [4 * MIB, 9 * MIB, MIB]] {
+        for sizes in [[100, 3 * MIB, 20 * MIB], [30 * MIB, 5, 2 * MIB], [4 * MIB, 9 * MIB, 999]] {
             let buffers = sizes.map(|size| pool.acquire(size).unwrap());
             buffers.into_iter().for_each(|buffer| pool.release(buffer));
-            assert_eq!(pool.pinned_bytes.load(Relaxed), (1 + 4 + 32) * MIB);
+            assert_eq!(pool.pinned_bytes.load(Relaxed), MIN_BYTES + (4 + 32) * MIB);
         }
     }
 

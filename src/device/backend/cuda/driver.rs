@@ -38,6 +38,13 @@ pub fn written<T: Default>(call: impl FnOnce(&mut T) -> Code) -> Result<T, Code>
 
 type Describe = unsafe extern "C" fn(Code, *mut *const c_char) -> Code;
 
+pub fn none_if_out_of_memory<T>(allocation: Result<T, Code>) -> Result<Option<T>, Code> {
+    match allocation {
+        Err(Code::OUT_OF_MEMORY) => Ok(None),
+        allocation => allocation.map(Some),
+    }
+}
+
 macro_rules! functions {
     ($($name:ident($($parameter:ty),*);)*) => {
         #[allow(non_snake_case)]
@@ -105,6 +112,8 @@ functions! {
     cuMemFreeHost(*mut c_void);
     cuMemGetInfo_v2(*mut usize, *mut usize);
     cuMemHostAlloc(*mut *mut c_void, usize, c_uint);
+    cuMemHostRegister_v2(*mut c_void, usize, c_uint);
+    cuMemHostUnregister(*mut c_void);
     cuMemPoolCreate(*mut CUmemoryPool, *const CUmemPoolProps);
     cuMemPoolDestroy(CUmemoryPool);
     cuMemPoolSetAttribute(CUmemoryPool, CUmemPool_attribute, *mut c_void);

@@ -3,6 +3,7 @@
 mod context;
 mod cubin;
 pub mod driver;
+mod host_memory;
 pub mod sticky_error;
 #[cfg(test)]
 mod tests;
@@ -16,7 +17,8 @@ use cudarc::driver::{CudaContext, CudaStream};
 
 use self::context::Context;
 use self::cubin::Cubin;
-use self::driver::{Code, Driver, written};
+use self::driver::{Driver, none_if_out_of_memory, written};
+use self::host_memory::HostMemory;
 use super::{Backend, DeviceProperties, LoadedModule, OTHER_SHARED_BYTES, Priority, StreamId};
 use crate::device::args;
 use crate::error::{Error, Result};
@@ -32,18 +34,12 @@ const SLICE_ROWS: usize = 16 * CHUNK_ROWS;
 
 pub struct Cuda {
     context: Arc<Context>,
+    host_memory: HostMemory,
     name: String,
     properties: DeviceProperties,
     /// The compute capability, such as 90 for sm_90.
     pub architecture: i32,
     pub driver_major: i32,
-}
-
-fn none_if_out_of_memory<T>(allocation: Result<T, Code>) -> Result<Option<T>, Code> {
-    match allocation {
-        Err(Code::OUT_OF_MEMORY) => Ok(None),
-        allocation => allocation.map(Some),
-    }
 }
 
 impl Cuda {
@@ -72,6 +68,7 @@ impl Cuda {
         context.create_pool()?;
         Ok(Self {
             properties: Self::read_properties(&context)?,
+            host_memory: HostMemory::new(&context)?,
             context: Arc::new(context),
             name,
             driver_major,
@@ -170,16 +167,11 @@ impl Backend for Cuda {
     }
 
     fn allocate_pinned(&self, bytes: usize) -> Result<Option<NonNull<u8>>> {
-        let memory = self.context.call(|driver| {
-            none_if_out_of_memory(written(|memory| unsafe {
-                (driver.cuMemHostAlloc)(memory, bytes, 0)
-            }))
-        });
-        Ok(memory?.and_then(|memory| NonNull::new(memory.cast())))
+        self.host_memory.allocate(&self.context, bytes)
     }
 
-    unsafe fn free_pinned(&self, memory: NonNull<u8>, _bytes: usize) {
-        self.context.release(|driver| unsafe { (driver.cuMemFreeHost)(memory.as_ptr().cast()) });
+    unsafe fn free_pinned(&self, memory: NonNull<u8>, bytes: usize) {
+        unsafe { self.host_memory.free(&self.context, memory, bytes) }
     }
 
     unsafe fn copy(&self, stream: StreamId, to: u64, from: u64, bytes: usize) -> Result<()> {
