@@ -80,11 +80,22 @@ impl BatchBuilder {
     /// `parts` have one format, and together the batch's rows.
     pub fn add_column(&mut self, place: usize, parts: &[ColumnRows]) -> Result<()> {
         let format = parts[0].0.format;
-        let values = self.allocate(IN_CHUNK, self.rows * format.width);
-        let mut encoded =
-            Encoded { values: values - IN_CHUNK, width: format.width as u64, ..Encoded::default() };
-        let mut column = PageRows { values, format: format.args(), ..PageRows::default() };
+        let mut column = PageRows { format: format.args(), ..PageRows::default() };
+        let mut encoded = Encoded::default();
+        let mut entries = coded_entries(parts).map(|count| {
+            column.format.kind = args::VALUE_CODE;
+            column.format.width = if count <= 1 << u8::BITS { 1 } else { u32::BITS / 8 };
+            Entries { views: self.allocate(IN_CHUNK, count * format.width), used: 0 }
+        });
+        column.values = self.allocate(IN_CHUNK, self.rows * column.format.width as usize);
         column.encoded = self.allocate(IN_CHUNK, self.rows * format.encoded_bytes);
+        if entries.is_none() && format.makes_views() {
+            encoded.views = column.values - IN_CHUNK;
+        } else {
+            (encoded.values, encoded.width) =
+                (column.values - IN_CHUNK, column.format.width.into());
+            encoded.views = entries.as_ref().map_or(0, |entries| entries.views - IN_CHUNK);
+        }
         if parts.iter().any(|(chunk, _)| chunk.is_optional()) {
             encoded.validity = self.bitmaps.end as u64;
             self.bitmaps.end += bitmap_bytes(self.rows);
@@ -94,35 +105,47 @@ impl BatchBuilder {
         self.staging.slice(0, self.columns)[place] = encoded;
         for &(chunk, ranges) in parts {
             assert_eq!(chunk.format, format);
-            column.first_row = self.add_rows(chunk, ranges, column)?;
+            column.owner = self.owners.len() as u32;
+            self.owners.push(chunk.name.clone());
+            let column_chunk = self.add_dictionary((chunk, ranges), column, entries.as_mut())?;
+            column.first_row = self.add_rows((chunk, ranges), column_chunk)?;
         }
         assert_eq!(column.first_row, self.rows as u64);
         Ok(())
     }
 
-    /// `column` has the column's positions, and the row at which these start. Returns the next row.
-    fn add_rows(
+    /// Adds it to `column`, if the rows use one. With `entries`, they are to stay codes.
+    fn add_dictionary(
         &mut self,
-        chunk: &ColumnChunk,
-        ranges: &[Range<usize>],
-        mut column: PageRows,
-    ) -> Result<u64> {
-        column.owner = self.owners.len() as u32;
-        self.owners.push(chunk.name.clone());
-        let is_indexed = |(_, page): &(_, Page)| page.encoding == args::ENCODING_RLE_DICTIONARY;
-        if let Some(dictionary) = &chunk.dictionary
-            && ranges.iter().flat_map(|rows| chunk.pages_of(rows)).any(is_indexed)
-        {
-            let page = self.add_page(chunk, dictionary, column)?;
-            (column.dictionary, column.dictionary_entries) = (page.data, page.rows);
-            let bytes = dictionary.rows * chunk.format.width;
-            if !chunk.format.is_stored_as_decoded() || (page.data_bytes as usize) < bytes {
-                column.dictionary = self.allocate(0, bytes);
-                let values = column.dictionary;
-                let encoded = self.allocate(IN_CHUNK, dictionary.rows * chunk.format.encoded_bytes);
-                self.dictionaries.push(PageRows { values, encoded, take: page.rows, ..page });
-            }
+        (chunk, ranges): ColumnRows,
+        column: PageRows,
+        entries: Option<&mut Entries>,
+    ) -> Result<PageRows> {
+        let is_used = pages_of((chunk, ranges)).any(is_indexed);
+        let Some(dictionary) = chunk.dictionary.as_ref().filter(|_| is_used) else {
+            return Ok(column);
+        };
+        let (format, bytes) = (chunk.format, dictionary.rows * chunk.format.width);
+        let page =
+            self.add_page(chunk, dictionary, PageRows { format: format.args(), ..column })?;
+        let column = PageRows { dictionary_entries: page.rows, ..column };
+        if format.is_stored_as_decoded() && page.data_bytes as usize >= bytes {
+            return Ok(PageRows { dictionary: page.data, ..column });
         }
+        let (values, found_by) = match entries {
+            Some(Entries { views, used }) => {
+                let first = mem::replace(used, *used + u64::from(page.rows));
+                (*views + first * format.width as u64, first)
+            }
+            None => [self.allocate(0, bytes); 2].into(),
+        };
+        let encoded = self.allocate(IN_CHUNK, dictionary.rows * format.encoded_bytes);
+        self.dictionaries.push(PageRows { values, encoded, take: page.rows, ..page });
+        Ok(PageRows { dictionary: found_by, ..column })
+    }
+
+    /// `column` has the column's positions, and the row at which these start. Returns the next row.
+    fn add_rows(&mut self, (chunk, ranges): ColumnRows, mut column: PageRows) -> Result<u64> {
         // Ranges may share a page.
         let mut latest: Option<(usize, PageRows)> = None;
         for rows in ranges {
@@ -137,7 +160,7 @@ impl BatchBuilder {
                 };
                 let (take, first_row) = ((page.rows - skip).min(rows.end - row), column.first_row);
                 self.pages.push(PageRows {
-                    values: column.values + first_row * chunk.format.width as u64,
+                    values: column.values + first_row * u64::from(column.format.width),
                     encoded: column.encoded + first_row * chunk.format.encoded_bytes as u64,
                     valid_rows: column.valid_rows + first_row * size_of::<u32>() as u64,
                     first_row,
@@ -219,6 +242,31 @@ impl BatchBuilder {
             owners: self.owners,
         })
     }
+}
+
+/// The views of all a column's dictionaries, end to end.
+struct Entries {
+    views: u64,
+    used: u64,
+}
+
+fn pages_of((chunk, ranges): ColumnRows<'_>) -> impl Iterator<Item = &Page> {
+    ranges.iter().flat_map(|rows| chunk.pages_of(rows)).map(|(_, page)| page)
+}
+
+fn is_indexed(page: &Page) -> bool {
+    page.encoding == args::ENCODING_RLE_DICTIONARY
+}
+
+/// How many entries the column has, if it is of strings that all come from dictionaries. A NULL gets
+/// code 0, so there must be one.
+fn coded_entries(parts: &[ColumnRows]) -> Option<usize> {
+    let entries = parts.iter().map(|&part| {
+        let is_coded = part.0.format.keeps_pages() && pages_of(part).all(is_indexed);
+        let dictionary = part.0.dictionary.as_ref().filter(|_| is_coded)?;
+        Some(pages_of(part).next().map_or(0, |_| dictionary.rows))
+    });
+    entries.sum::<Option<usize>>().filter(|&count| count > 0 && u32::try_from(count).is_ok())
 }
 
 fn bitmap_bytes(rows: usize) -> usize {

@@ -110,6 +110,11 @@ impl Format {
         matches!(self.kind, args::VALUE_BINARY | args::VALUE_UTF8)
     }
 
+    /// Whether kernels read its values as strings.
+    pub(super) fn makes_views(self) -> bool {
+        self.keeps_pages() || self.encoded_bytes > 0
+    }
+
     pub(super) fn has_encoding(self, encoding: u32) -> bool {
         use Physical::*;
         match encoding {

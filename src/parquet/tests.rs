@@ -82,20 +82,25 @@ fn write_with(
     (array, file, chunk)
 }
 
+fn pages(
+    file: &Bytes,
+    chunk: &ColumnChunkMetaData,
+    like: &ArrayRef,
+) -> Result<Option<ColumnChunk>> {
+    let format = Format::of(chunk.column_descr(), like.data_type()).unwrap();
+    let (start, length) = chunk.byte_range();
+    let bytes = file.slice(start as usize..(start + length) as usize);
+    let runs = vec![PageRun { rows: 0..like.len(), bytes }];
+    ColumnChunk::parse(&"file".into(), chunk, format, runs, usize::MAX)
+}
+
 fn stage(
     gpu: &Gpu,
     file: &Bytes,
     chunk: &ColumnChunkMetaData,
     like: &ArrayRef,
 ) -> Result<Option<Batch>> {
-    let (format, rows) = (Format::of(chunk.column_descr(), like.data_type()).unwrap(), like.len());
-    let (start, length) = chunk.byte_range();
-    let run =
-        PageRun { rows: 0..rows, bytes: file.slice(start as usize..(start + length) as usize) };
-    let Some(pages) = ColumnChunk::parse(&"file".into(), chunk, format, vec![run], usize::MAX)?
-    else {
-        return Ok(None);
-    };
+    let (Some(pages), rows) = (pages(file, chunk, like)?, like.len()) else { return Ok(None) };
     // Pages are uploaded in place or staged.
     let pinned = Vec::from_iter((rows % 2 == 0).then(|| file.clone()));
     let mut builder = BatchBuilder::new(gpu, rows, 1, &[], &[], pinned)?;
@@ -109,8 +114,10 @@ fn on_device(
     chunk: &ColumnChunkMetaData,
     like: &ArrayRef,
 ) -> Result<Option<Values>> {
-    let (format, rows) = (Format::of(chunk.column_descr(), like.data_type()).unwrap(), like.len());
-    let Some(mut batch) = stage(gpu, file, chunk, like)? else { return Ok(None) };
+    stage(gpu, file, chunk, like)?.map(|batch| Ok(decode(gpu, batch)?.1)).transpose()
+}
+
+fn decode(gpu: &Gpu, mut batch: Batch) -> Result<(Encoded, Values)> {
     let memory = batch.decode(&Stream::new(gpu)?)?.memory;
     let bytes = memory.read::<u8>(memory.len())?;
     let column: Encoded = bytemuck::pod_read_unaligned(&bytes[..size_of::<Encoded>()]);
@@ -118,14 +125,18 @@ fn on_device(
         if column.validity != 0 && bytes[column.validity as usize + row / 8] >> (row % 8) & 1 == 0 {
             return None;
         }
-        let value = &bytes[column.values as usize + row * format.width..][..format.width];
-        if !like.data_type().is_string() {
+        let width = column.width as usize;
+        let value = &bytes[column.values as usize + row * width..][..width];
+        if column.views == 0 {
             return Some(value.into());
         }
-        let view: TextView = bytemuck::pod_read_unaligned(value);
+        let code = value.iter().rev().fold(0, |code, &byte| code << 8 | usize::from(byte));
+        let mut views = bytes[column.views as usize..].chunks(size_of::<TextView>());
+        let view = views.nth(if width == 0 { row } else { code }).unwrap();
+        let view: TextView = bytemuck::pod_read_unaligned(view);
         Some(bytes[view.position as usize..][..view.length as usize].into())
     };
-    Ok(Some((0..rows).map(value).collect()))
+    Ok((column, (0..batch.rows).map(value).collect()))
 }
 
 fn values(array: &ArrayRef) -> Values {
@@ -267,4 +278,24 @@ fn zstd_frames_of_several_blocks_decompress_at_any_level() {
         refused += usize::from(matches!(outcome, Outcome::Refused));
     }
     assert!(has_earlier_tree && has_earlier_table && refused > 3);
+}
+
+#[test]
+fn dictionary_strings_stay_codes_across_row_groups() {
+    let gpu = GpuOptions::default().open_for_tests(0);
+    for (entries, has_dictionary, width) in [(128, true, 1), (129, true, 4), (128, false, 0)] {
+        let strings = |prefix| (0..600).map(move |row| format!("{prefix}{}", row % entries));
+        let groups = [("a", true), ("b", has_dictionary)].map(|(prefix, is_enabled)| {
+            let properties = WriterProperties::builder().set_dictionary_enabled(is_enabled).build();
+            let array = Arc::new(StringArray::from_iter_values(strings(prefix)));
+            let (array, file, chunk) = write_with(array, properties);
+            pages(&file.into(), &chunk, &array).unwrap().unwrap()
+        });
+        let mut builder = BatchBuilder::new(&gpu, 1200, 1, &[], &[], Vec::new()).unwrap();
+        let rows = std::slice::from_ref(&(0..600));
+        builder.add_column(0, &groups.each_ref().map(|pages| (pages, rows))).unwrap();
+        let (column, found) = decode(&gpu, builder.finish(0).unwrap()).unwrap();
+        let expected = strings("a").chain(strings("b")).map(|text| Some(text.into_bytes()));
+        assert_eq!((column.width, found), (width, expected.collect()));
+    }
 }

@@ -39,11 +39,13 @@ template <class T> DFCUDA_FN Nullable<T> decode(const u8* chunk, u32 index, u32 
   if constexpr (is_same<T, bool>) {
     return {column.width ? values[row] != 0 : bit_at(values, row), valid};
   } else if constexpr (is_same<T, Text>) {
-    if (column.width) {
-      const TextView view = element<TextView>(values, row);
+    const u64 entry = column.width == 0   ? row
+                      : column.width == 1 ? values[row]
+                                          : element<u32>(values, row);
+    if (column.views) {
+      const TextView view = element<TextView>(chunk + column.views, entry);
       return {{chunk + view.position, view.length}, valid};
     }
-    const u64 entry = column.values ? values[row] : row;
     const u64 begin = element<u64>(chunk + column.bounds, entry);
     return {{chunk + begin, element<u64>(chunk + column.bounds, entry + 1) - begin}, valid};
   } else {

@@ -23,13 +23,15 @@ struct Encoded {
   // One bit a row; absent if no row is NULL.
   u64 validity;
   // Numbers: signed offsets from `base`, `width` bytes each. Booleans: one bit a row, or with a
-  // width, one byte. Strings: a one-byte entry number for each row, or absent if each row is its
-  // own entry, or with a width, a TextView for each row.
+  // width, one byte. Strings: each row's entry number, `width` bytes each, or absent if each row is
+  // its own entry.
   u64 values;
   u64 width;
   i64 base;
-  // Strings: entry i lies between the chunk positions bounds[i] and bounds[i + 1].
+  // Strings have one of these. Entry i lies between the chunk positions bounds[i] and bounds[i +
+  // 1], or where the i-th TextView says.
   u64 bounds;
+  u64 views;
 };
 
 // A column that stays on the device. `Encoding`, in Rust, says what `values` holds.

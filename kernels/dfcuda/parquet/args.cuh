@@ -50,6 +50,8 @@ constexpr u32 VALUE_FLOAT16 = 6;
 constexpr u32 VALUE_FIXED_BINARY = 7;
 constexpr u32 VALUE_DECIMAL256 = 8;
 constexpr u32 VALUE_INTERVAL = 9;
+// A string's number among the entries of all its column's dictionaries.
+constexpr u32 VALUE_CODE = 10;
 
 constexpr u32 DAMAGED_COMPRESSION = 1;
 constexpr u32 DAMAGED_LEVELS = 2;
@@ -123,6 +125,7 @@ struct ZstdBlock {
 struct PageRows {
   u64 data;
   u64 values;
+  // The dictionary's entries, or for VALUE_CODE the code of its first.
   u64 dictionary;
   // Room for each row's value in the row format.
   u64 encoded;

@@ -108,10 +108,16 @@ DFCUDA_FN bool decode_rle_booleans(Bytes bytes, const ValueWriter& writer) {
          });
 }
 
-DFCUDA_FN bool decode_indices(Bytes bytes, const u8* dictionary, u32 entries,
+DFCUDA_FN bool decode_indices(const DecodeArgs& args, const PageRows& page, Bytes bytes,
                               const ValueWriter& writer) {
+  const u8* dictionary = address_of(args, page.dictionary);
   const auto look_up = [&](u32 number, u32 index) {
-    index < entries ? writer.store_entry(number, dictionary, index) : writer.report(DAMAGED_INDEX);
+    if (index >= page.dictionary_entries)
+      writer.report(DAMAGED_INDEX);
+    else if (page.format.kind == VALUE_CODE)
+      writer.store(number, u32(page.dictionary) + index);
+    else
+      writer.store_entry(number, dictionary, index);
   };
   return bytes.size > 0 &&
          decode_hybrid(bytes.from(1), bytes.data[0], writer.first, writer.last, look_up);
@@ -122,8 +128,7 @@ DFCUDA_FN bool decode_values(const DecodeArgs& args, const PageRows& page, Bytes
                              const ValueWriter& writer) {
   switch (page.encoding) {
   case ENCODING_RLE_DICTIONARY:
-    return decode_indices(bytes, address_of(args, page.dictionary), page.dictionary_entries,
-                          writer);
+    return decode_indices(args, page, bytes, writer);
   case ENCODING_RLE:
     return decode_rle_booleans(bytes, writer);
   case ENCODING_DELTA_BINARY_PACKED:

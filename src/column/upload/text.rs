@@ -78,7 +78,8 @@ fn encode_as<S: Strings>(
         let mut writer = EntryWriter::new(staging, entries.len())?;
         let lengths = entries.iter().map(|entry| entry.len());
         copy_end_to_end(entries.iter().copied(), writer.add(entries.len(), lengths)?);
-        return Ok(Encoded { values: codes as u64, bounds: writer.bounds(), ..Encoded::default() });
+        let (values, bounds) = (codes as u64, writer.bounds());
+        return Ok(Encoded { values, width: 1, bounds, ..Encoded::default() });
     }
     staging.truncate(codes);
     let mut writer = EntryWriter::new(staging, rows)?;
