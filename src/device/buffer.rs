@@ -2,10 +2,13 @@
 
 use std::ops::Range;
 
-use bytemuck::Pod;
+use bytemuck::{Pod, cast_slice};
 
 use super::stream::{Allocation, Stream};
 use crate::error::Result;
+
+/// To copy this much on the host takes less time than a wait for the device.
+const MAX_KEPT_BYTES: usize = 16 << 10;
 
 /// Allocated, copied and freed in the order of one stream, so it may be dropped while kernels on
 /// that stream still use it.
@@ -69,10 +72,18 @@ impl Buffer {
         unsafe { self.stream.backend().fill(self.stream.id(), start, byte, range.len()) }
     }
 
-    /// Overwrites the start of the buffer, and waits if there is anything to write.
+    /// Overwrites the start of the buffer. It waits for that, unless a query writes a few values for its
+    /// own kernels.
     pub fn write<T: Pod>(&mut self, values: &[T]) -> Result<()> {
         if values.is_empty() {
             return Ok(());
+        }
+        if self.stream.is_for_query() && size_of_val(values) <= MAX_KEPT_BYTES {
+            let bytes = cast_slice::<T, u8>(values).to_vec();
+            // SAFETY: the stream keeps them for that long.
+            let started = unsafe { self.start_write(0, &bytes) };
+            self.stream.keep(bytes);
+            return started;
         }
         // SAFETY: `values` is borrowed until the wait ends.
         unsafe { self.start_write(0, values) }?;

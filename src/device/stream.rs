@@ -1,10 +1,12 @@
 //! An ordered queue of device work.
 
+use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use cudarc::driver::CudaStream;
+use parking_lot::Mutex;
 
 use super::backend::{Backend, Priority, StreamId};
 use super::gpu::Gpu;
@@ -24,6 +26,8 @@ struct Inner {
     working_memory: usize,
     peak_memory: AtomicUsize,
     overflow: HostOverflow,
+    /// What copies that no one has waited for may still read.
+    being_copied: Mutex<Vec<Vec<u8>>>,
 }
 
 pub(super) enum Allocation {
@@ -67,8 +71,17 @@ impl Stream {
             idle.map_or_else(|| gpu.0.backend.create_stream(priority), Ok)?
         };
         let (gpu, working_memory) = (gpu.clone(), gpu.budget().working_memory());
-        let (peak_memory, overflow) = Default::default();
-        Ok(Self(Arc::new(Inner { gpu, id, owner, permit, working_memory, peak_memory, overflow })))
+        let (peak_memory, overflow, being_copied) = Default::default();
+        Ok(Self(Arc::new(Inner {
+            gpu,
+            id,
+            owner,
+            permit,
+            working_memory,
+            peak_memory,
+            overflow,
+            being_copied,
+        })))
     }
 
     /// The most for one launch, or for one batch of spilled rows. It never changes.
@@ -133,7 +146,18 @@ impl Stream {
     }
 
     pub fn synchronize(&self) -> Result<()> {
+        let _copied = mem::take(&mut *self.0.being_copied.lock());
         self.backend().synchronize(self.id())
+    }
+
+    /// Only the query's own thread and kernels use what is on such a stream.
+    pub(super) fn is_for_query(&self) -> bool {
+        self.0.permit.is_some()
+    }
+
+    /// Keeps them until the stream has next been waited for.
+    pub(super) fn keep(&self, bytes: Vec<u8>) {
+        self.0.being_copied.lock().push(bytes);
     }
 
     /// For a long wait, during which other threads have work for the core.
@@ -173,7 +197,7 @@ fn priority_of(permit: Option<&AdmissionPermit>) -> Priority {
 
 impl Drop for Inner {
     fn drop(&mut self) {
-        if self.overflow.total_bytes() > 0 {
+        if self.overflow.total_bytes() > 0 || !self.being_copied.get_mut().is_empty() {
             self.gpu.0.backend.synchronize(self.id).ok();
         }
         if self.owner.is_none() {

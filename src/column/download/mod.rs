@@ -10,14 +10,40 @@ use self::host_rows::HostColumn;
 pub use self::host_rows::HostRows;
 use crate::column::move_text::ANY_ADDRESS;
 use crate::column::store::RowStore;
-use crate::device::{self, MAX_POOLED_BYTES, Staging};
+use crate::device::{self, MAX_POOLED_BYTES, Staging, Stream};
 use crate::error::Result;
+
+/// To copy this much once more takes less time than a wait for each column.
+const MAX_STAGED_BYTES: usize = 256 << 10;
 
 /// The store's strings in these rows must not be read afterwards.
 pub fn download(store: &mut RowStore, rows: Range<usize>) -> Result<HostRows> {
-    copy_rows(store, rows, read_pageable)
+    let stream = store.stream.clone();
+    copy_rows(store, rows, |parts| {
+        if padded_bytes(parts) > MAX_STAGED_BYTES {
+            return read_pageable(parts);
+        }
+        Ok(read_pinned(&stream, parts)?
+            .iter()
+            .map(|it| Buffer::from_slice_ref(it.as_slice()))
+            .collect())
+    })
 }
 
+/// As [`download`] and several times faster, for many rows that will soon be dropped.
+pub fn download_pinned(store: &mut RowStore, rows: Range<usize>) -> Result<HostRows> {
+    let stream = store.stream.clone();
+    copy_rows(store, rows, |parts| match padded_bytes(parts) {
+        ..=MAX_POOLED_BYTES => read_pinned(&stream, parts),
+        _ => read_pageable(parts),
+    })
+}
+
+fn padded_bytes(parts: &[Part]) -> usize {
+    parts.iter().map(|(_, bytes)| bytes.len() + align_of::<u128>()).sum()
+}
+
+/// It waits for each part.
 fn read_pageable(parts: &[Part]) -> Result<Vec<Buffer>> {
     let read = |(source, bytes): &Part| {
         let mut buffer = MutableBuffer::from_len_zeroed(bytes.len());
@@ -27,24 +53,23 @@ fn read_pageable(parts: &[Part]) -> Result<Vec<Buffer>> {
     parts.iter().map(read).collect()
 }
 
-/// As [`download`] and several times faster, for many rows that will soon be dropped.
-pub fn download_pinned(store: &mut RowStore, rows: Range<usize>) -> Result<HostRows> {
-    let mut staging = Staging::empty(store.stream.gpu());
-    copy_rows(store, rows, |parts| {
-        let total = parts.iter().map(|(_, bytes)| bytes.len() + align_of::<u128>()).sum();
-        if total > MAX_POOLED_BYTES {
-            return read_pageable(parts);
-        }
-        staging.ensure_capacity(total)?;
-        let mut places = Vec::new();
-        for (source, bytes) in parts {
-            let at = staging.reserve::<u8>(bytes.len())?;
-            source.read_at(bytes.start, staging.slice::<u8>(at, bytes.len()))?;
-            places.push((at, bytes.len()));
-        }
-        let all = staging.into_arrow();
-        Ok(places.into_iter().map(|(at, len)| all.slice_with_length(at, len)).collect())
-    })
+/// It waits once.
+fn read_pinned(stream: &Stream, parts: &[Part]) -> Result<Vec<Buffer>> {
+    let mut staging = Staging::empty(stream.gpu());
+    staging.ensure_capacity(padded_bytes(parts))?;
+    let places = parts.iter().map(|(_, bytes)| staging.reserve::<u8>(bytes.len()));
+    let places = places.collect::<Result<Vec<_>>>()?;
+    let started = parts.iter().zip(&places).try_for_each(|((source, bytes), &at)| {
+        // SAFETY: the wait follows, however this ends.
+        unsafe { source.start_read(bytes.start, staging.slice::<u8>(at, bytes.len())) }
+    });
+    stream.synchronize().and(started)?;
+    let all = staging.into_arrow();
+    Ok(parts
+        .iter()
+        .zip(places)
+        .map(|((_, bytes), at)| all.slice_with_length(at, bytes.len()))
+        .collect())
 }
 
 /// Some bytes of a buffer on the device.
