@@ -19,6 +19,10 @@ const MIN_BYTES: usize = 256 << 10;
 /// Pinning is slow, and unpinning stalls the whole device. So buffers are kept; but not the outsized
 /// ones.
 pub const MAX_POOLED_BYTES: usize = 64 << 20;
+/// Each call to pin takes long however small it is. So a pool that has this much already pins several
+/// buffers at once, and this much at most.
+const SLAB_BYTES: usize = 16 << 20;
+const MAX_BUFFERS_PER_SLAB: usize = 8;
 /// Within the limit, an idle buffer is left for others if it is over this many times too large.
 const MAX_WASTE: usize = 2;
 /// Every core may be filling a chunk of wide rows, while two more are being copied.
@@ -42,7 +46,14 @@ pub enum HostBuffer {
     Pageable(Vec<u128>),
 }
 
+/// A part of a slab, which no other overlaps.
 pub struct Pinned {
+    slab: Arc<Slab>,
+    offset: usize,
+    len: usize,
+}
+
+struct Slab {
     backend: Arc<dyn Backend>,
     pinned_bytes: Arc<AtomicUsize>,
     memory: NonNull<u8>,
@@ -50,9 +61,9 @@ pub struct Pinned {
 }
 
 // SAFETY: it owns its memory, like a `Box<[u8]>`.
-unsafe impl Send for Pinned {}
+unsafe impl Send for Slab {}
 // SAFETY: as above.
-unsafe impl Sync for Pinned {}
+unsafe impl Sync for Slab {}
 
 impl PinnedPool {
     pub fn new(backend: Arc<dyn Backend>) -> Self {
@@ -74,6 +85,9 @@ impl PinnedPool {
         if let Some(idle) = self.take_idle(len..=len * MAX_WASTE) {
             return Ok(HostBuffer::Pinned(idle));
         }
+        if let Some(buffer) = self.pin_slab(len)? {
+            return Ok(HostBuffer::Pinned(buffer));
+        }
         while self.pinned_bytes.fetch_update(Relaxed, Relaxed, grown).is_err() {
             if let Some(larger) = self.take_idle(len..=usize::MAX) {
                 return Ok(HostBuffer::Pinned(larger));
@@ -84,6 +98,24 @@ impl PinnedPool {
             }
         }
         Ok(self.pin_counted(len)?.map_or_else(pageable, HostBuffer::Pinned))
+    }
+
+    /// One buffer of a new slab, whose others become idle. A slab is freed only whole, so they fill no
+    /// more than half of the limit.
+    fn pin_slab(&self, len: usize) -> Result<Option<Pinned>> {
+        let count = (SLAB_BYTES / len).min(MAX_BUFFERS_PER_SLAB);
+        let grown = |bytes: usize| {
+            let is_worth_it = count > 1 && (SLAB_BYTES..self.limit / 2).contains(&bytes);
+            is_worth_it.then_some(bytes + count * len)
+        };
+        if self.pinned_bytes.fetch_update(Relaxed, Relaxed, grown).is_err() {
+            return Ok(None);
+        }
+        let Some(Pinned { slab, .. }) = self.pin_counted(count * len)? else { return Ok(None) };
+        let mut buffers = (0..count).map(|at| Pinned { slab: slab.clone(), offset: at * len, len });
+        let first = buffers.next();
+        buffers.for_each(|buffer| self.release(HostBuffer::Pinned(buffer)));
+        Ok(first)
     }
 
     /// The smallest whose size is in the range.
@@ -103,7 +135,10 @@ impl PinnedPool {
     fn pin_counted(&self, len: usize) -> Result<Option<Pinned>> {
         let (backend, pinned_bytes) = (Arc::clone(&self.backend), Arc::clone(&self.pinned_bytes));
         match backend.allocate_pinned(len) {
-            Ok(Some(memory)) => Ok(Some(Pinned { backend, pinned_bytes, memory, len })),
+            Ok(Some(memory)) => {
+                let slab = Arc::new(Slab { backend, pinned_bytes, memory, len });
+                Ok(Some(Pinned { slab, offset: 0, len }))
+            }
             refused => {
                 pinned_bytes.fetch_sub(len, Relaxed);
                 refused.map(|_| None)
@@ -134,7 +169,7 @@ impl HostBuffer {
         match self {
             // SAFETY: it owns `len` initialised bytes.
             Self::Pinned(pinned) => unsafe {
-                std::slice::from_raw_parts_mut(pinned.memory.as_ptr(), pinned.len)
+                std::slice::from_raw_parts_mut(pinned.start(), pinned.len)
             },
             Self::Pageable(words) => bytemuck::cast_slice_mut(words),
         }
@@ -146,7 +181,7 @@ impl AsRef<[u8]> for HostBuffer {
         match self {
             // SAFETY: it owns `len` initialised bytes.
             Self::Pinned(pinned) => unsafe {
-                std::slice::from_raw_parts(pinned.memory.as_ptr(), pinned.len)
+                std::slice::from_raw_parts(pinned.start(), pinned.len)
             },
             Self::Pageable(words) => bytemuck::cast_slice(words),
         }
@@ -155,7 +190,11 @@ impl AsRef<[u8]> for HostBuffer {
 
 impl Pinned {
     pub fn address(&self) -> u64 {
-        self.memory.as_ptr() as u64
+        self.start() as u64
+    }
+
+    fn start(&self) -> *mut u8 {
+        self.slab.memory.as_ptr().wrapping_add(self.offset)
     }
 
     pub fn len(&self) -> usize {
@@ -163,9 +202,9 @@ impl Pinned {
     }
 }
 
-impl Drop for Pinned {
+impl Drop for Slab {
     fn drop(&mut self) {
-        // SAFETY: whoever lends the buffer to a stream waits for that before dropping it.
+        // SAFETY: whoever lends a buffer to a stream waits for that before dropping it.
         unsafe { self.backend.free_pinned(self.memory, self.len) };
         self.pinned_bytes.fetch_sub(self.len, Relaxed);
     }
@@ -209,13 +248,28 @@ mod tests {
     }
 
     #[test]
+    fn a_busy_pool_pins_several_buffers_at_once_and_frees_them_with_the_last() {
+        let pool = pool();
+        let large = pool.acquire(SLAB_BYTES).unwrap();
+        let mut buffers = [(); 4].map(|()| pool.acquire(SLAB_BYTES / 4).unwrap());
+        assert_eq!(pool.pinned_bytes.load(Relaxed), 2 * SLAB_BYTES);
+        (0..).zip(&mut buffers).for_each(|(byte, buffer)| buffer.bytes().fill(byte));
+        assert!((0..).zip(&buffers).all(|(byte, it)| it.as_ref() == vec![byte; SLAB_BYTES / 4]));
+        let [last, ..] = { buffers };
+        drop(large);
+        assert_eq!(pool.pinned_bytes.load(Relaxed), SLAB_BYTES);
+        drop(last);
+        assert_eq!(pool.pinned_bytes.load(Relaxed), 0);
+    }
+
+    #[test]
     fn the_buffer_that_was_released_last_is_taken_first() {
         let pool = pool();
-        let mut buffers = [(); 3].map(|()| pool.acquire_any().unwrap());
+        let mut buffers = [(); 2].map(|()| pool.acquire_any().unwrap());
         let addresses = buffers.each_mut().map(|buffer| buffer.bytes().as_ptr());
         buffers.into_iter().for_each(|buffer| pool.release(buffer));
         let mut again = [pool.acquire_any().unwrap(), pool.acquire(INITIAL_BYTES).unwrap()];
-        assert_eq!(again.each_mut().map(|it| it.bytes().as_ptr()), [addresses[2], addresses[1]]);
+        assert_eq!(again.each_mut().map(|it| it.bytes().as_ptr()), [addresses[1], addresses[0]]);
     }
 
     #[test]
