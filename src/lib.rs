@@ -69,10 +69,10 @@ pub use operators::{CpuReason, GpuConfig, GpuMode, GpuParquetScanExec};
 #[cfg(feature = "datafusion")]
 pub use planner::{
     GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuProjectionExec, GpuRule, GpuScanExec,
-    GpuTopKExec,
+    GpuTopKExec, compile_fixed_kernels,
 };
 #[cfg(feature = "datafusion")]
-pub use runtime::{GpuKernels, compile_fixed_kernels, has_fixed_kernels};
+pub use runtime::{GpuKernels, has_fixed_kernels};
 #[cfg(feature = "datafusion")]
 pub use session::{
     GpuCacheExt, GpuSessionStateBuilder, ResidentTable, execute_remembered, plan_with_cpu_reasons,

@@ -12,6 +12,7 @@ use super::backend::{Backend, DeviceProperties, StreamId};
 use super::compile::{BackgroundCompiler, Compiler, KernelCache, LoadTimes, find_nvrtc};
 use super::exit::{self, before_exit};
 use super::memory::{Budget, PinnedPool};
+use super::slowness::{KeptSlowness, Slowness};
 use super::threads::CORES;
 use crate::error::Result;
 
@@ -29,6 +30,7 @@ pub(super) struct Device {
     pub budget: Arc<Budget>,
     pub properties: DeviceProperties,
     compiler_name: String,
+    slowness: KeptSlowness,
     hashes_collide: bool,
     /// A seed, plus the draws so far.
     tier_draws: Option<AtomicU64>,
@@ -86,6 +88,15 @@ impl Gpu {
 
     pub(crate) fn has_compiled(&self, source: &str) -> bool {
         self.0.kernels.is_compiled(source)
+    }
+
+    /// `None` until it has been measured on this machine.
+    pub(crate) fn slowness(&self) -> Option<Slowness> {
+        self.0.slowness.get()
+    }
+
+    pub(crate) fn keep_slowness(&self, slowness: Slowness) {
+        self.0.slowness.set(&self.0.kernels, slowness);
     }
 
     pub(crate) fn sticky_error(&self) -> Option<&str> {
@@ -202,10 +213,13 @@ impl GpuOptions {
     pub(super) fn finish(self, backend: Arc<dyn Backend>, compiler: Arc<dyn Compiler>) -> Gpu {
         let properties = backend.properties();
         let budget = Budget::new(self.memory_limit.unwrap_or(usize::MAX), properties.free_bytes);
+        let compiler_name = compiler.identity().lines().next().unwrap_or_default().into();
+        let kernels = Arc::new(KernelCache::new(Arc::clone(&backend), compiler, self.cache_dir()));
         Gpu(Arc::new(Device {
             background: BackgroundCompiler::default(),
-            compiler_name: compiler.identity().lines().next().unwrap_or_default().into(),
-            kernels: Arc::new(KernelCache::new(Arc::clone(&backend), compiler, self.cache_dir())),
+            compiler_name,
+            slowness: KeptSlowness::read(&kernels, backend.name()),
+            kernels,
             pinned: PinnedPool::new(Arc::clone(&backend)),
             idle_streams: Mutex::default(),
             properties: properties.for_budget(budget.capacity()),

@@ -89,6 +89,19 @@ impl GpuNode {
         Ok(copy)
     }
 
+    /// The same operator and region, which promises something else of its partitions.
+    pub fn with_properties(&self, properties: Arc<PlanProperties>) -> Self {
+        let (region, plans) = (Arc::clone(&self.region), Arc::clone(&self.plans));
+        let (is_fused, counts_rows, unclaimed) = Default::default();
+        let children = self.children.clone();
+        Self { region, children, properties, plans, is_fused, counts_rows, unclaimed }
+    }
+
+    /// About the most rows that its region gives. To tell, it plans the region.
+    pub fn max_rows(&self) -> f64 {
+        self.plan().max_rows
+    }
+
     pub fn count_rows(&self) {
         self.counts_rows.store(true, Relaxed);
     }

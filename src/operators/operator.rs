@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr_common::physical_expr::fmt_sql;
-use datafusion::physical_plan::DisplayFormatType;
+use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan};
 
 use crate::ir::Node;
 use crate::ir::PrimitiveAggregate::FirstOrLast;
@@ -19,6 +19,8 @@ pub struct Operator {
     pub host_filter: Option<Arc<HostFilter>>,
     /// For a join that publishes the bounds of its build keys.
     pub dynamic_filter: Option<Arc<DynamicFilter>>,
+    /// For a scan of a cached table that is also on the host: a CPU plan with the same partitions.
+    pub host_copy: Option<Arc<dyn ExecutionPlan>>,
     pub details: Vec<(&'static str, Detail)>,
     /// DataFusion's own form of the expressions, for rules that visit them.
     pub expressions: Vec<PhysicalExprRef>,

@@ -34,12 +34,18 @@ use runtime_filters::add_runtime_filters;
 
 pub use cardinality::Cardinality;
 
+pub struct Optimized {
+    pub program: Program,
+    /// The joins as they will run, each as `method(build side, probe side)` over the names of the
+    /// scans: `hash(direct(nation, supplier), lineitem)`.
+    pub join_order: String,
+    /// About the most rows that it gives, even if its filters drop none.
+    pub max_rows: f64,
+}
+
 /// Makes the program that sends the plan's rows to the host. Perfect hash tables cannot spill, so
 /// together they take at most `memory` bytes.
-///
-/// It also returns the joins as they will run, each as `method(build side, probe side)` over the
-/// names of the scans: `hash(direct(nation, supplier), lineitem)`.
-pub fn optimize(plan: Plan, memory: usize) -> (Program, String) {
+pub fn optimize(plan: Plan, memory: usize) -> Optimized {
     let mut columns = Columns::default();
     let (plan, output) = bind(plan, &mut columns);
     let needed = output.iter().map(id_of).collect();
@@ -50,10 +56,19 @@ pub fn optimize(plan: Plan, memory: usize) -> (Program, String) {
     let mut builder = ProgramBuilder::new(memory, model.reserved);
     let plan = add_runtime_filters(plan, &columns, &mut builder);
 
-    let join_order = describe_joins(&plan);
+    let (join_order, max_rows) = (describe_joins(&plan), max_rows(&plan, &columns));
     lower(plan, &output, &columns, &mut builder);
     precompute_dictionary_filters(&mut builder);
-    (builder.program, join_order)
+    Optimized { program: builder.program, join_order, max_rows }
+}
+
+fn max_rows(plan: &BoundPlan, columns: &Columns) -> f64 {
+    match &plan.node {
+        Node::TopK(top) => top.k as f64,
+        Node::Aggregate(grouping) => columns.groups(grouping, f64::INFINITY),
+        Node::Filter(_) | Node::Project(_) => max_rows(&plan.inputs[0], columns),
+        _ => f64::INFINITY,
+    }
 }
 
 fn describe_joins(plan: &BoundPlan) -> String {

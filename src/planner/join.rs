@@ -83,6 +83,7 @@ pub fn translate(
         nodes: vec![Node::Join(join), output],
         details,
         expressions: keys.chain(filter).collect(),
+        ..Operator::default()
     };
     Ok((operator, vec![left, right]))
 }

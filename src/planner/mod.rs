@@ -1,8 +1,10 @@
 //! The optimizer rule: what can run on the GPU exactly, and why the rest cannot.
 
 mod aggregate;
+mod calibration;
 mod chain_length;
 mod early_exit;
+mod early_regions;
 mod expr;
 mod fallback;
 mod host_columns;
@@ -18,6 +20,8 @@ mod row_operators;
 mod rule;
 mod short_circuit;
 
+pub use calibration::compile_fixed_kernels;
+pub(crate) use early_regions::EarlyRegions;
 pub(crate) use nodes::cached_scan;
 pub use nodes::{
     GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuProjectionExec, GpuScanExec, GpuTopKExec,
@@ -30,6 +34,8 @@ pub use rule::GpuRule;
 pub(crate) use {
     fallback::report_fallback,
     nodes::as_gpu_node,
-    physical::{is_offloadable, is_other_join},
+    offload_cost::{known_rows, row_bytes},
+    parquet::translate as gpu_parquet_scan,
+    physical::{is_offloadable, is_other_join, plan_may_fail},
     rewrite::Replacements,
 };

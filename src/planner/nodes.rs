@@ -59,6 +59,12 @@ pub fn gpu_plan(
     into_plan(GpuNode::new(gpu, operator.into(), children, properties, as_gpu_node))
 }
 
+/// The same operator, which spreads its rows over so many partitions, and promises nothing else.
+pub fn with_partitions(top: &GpuNode, partitions: usize) -> PlanRef {
+    let equivalences = EquivalenceProperties::new(top.properties.eq_properties.schema().clone());
+    into_plan(top.with_properties(eager_properties(equivalences, partitions, EmissionType::Both)))
+}
+
 pub fn region_tops(plan: &PlanRef) -> Vec<&Arc<GpuNode>> {
     let top = as_gpu_node(plan.as_ref());
     let below = top.map_or_else(|| plan.children(), |top| top.region.host_inputs());
@@ -122,12 +128,14 @@ pub fn cached_scan(
     columns: &[Arc<ResidentColumn>],
     rows: usize,
     partitions: usize,
+    host_copy: Option<PlanRef>,
 ) -> PlanRef {
     let names = schema.fields().iter().map(|field| field.name().clone()).collect();
     let keeps_order = partitions == 1 || rows <= MAX_ORDERED_ROWS;
     let operator = Operator {
         nodes: vec![Node::Scan(Scan::cached(scan_name(&schema), columns, rows, keeps_order))],
         details: vec![("rows", Detail::text(rows)), ("projection", Detail::Names(names))],
+        host_copy,
         ..Operator::default()
     };
     let equivalences = EquivalenceProperties::new(schema);

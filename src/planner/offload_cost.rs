@@ -1,11 +1,13 @@
 //! The cost rule of `auto` mode: whether a plan gains from the GPU.
 //!
-//! Times are in seconds, and roughly those of a server's core and a PCIe 4 or 5 card. Row counts come
-//! from the optimizer's rules, so a query is judged the same whatever its literals are.
+//! Times are in seconds on the reference machine, and are scaled by this one's [`Slowness`]. Row counts
+//! come from the optimizer's rules, so a query is judged the same whatever its literals are.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
-use datafusion::common::tree_node::TreeNode;
+use datafusion::common::Result;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::datasource::physical_plan::{FileScanConfig, ParquetSource};
 use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
 use datafusion::physical_expr::split_conjunction;
@@ -21,7 +23,7 @@ use super::physical::{
     files, partitions, plan_may_fail, skip_exchanges_and_sorts, skip_round_robin,
 };
 use crate::Gpu;
-use crate::device::CORES;
+use crate::device::{CORES, Slowness};
 use crate::functions::{Supported, refuse};
 use crate::ir::Node;
 use crate::operators::{GpuConfig, GpuParquetScanExec, PlanRef};
@@ -60,39 +62,25 @@ const MAX_KEPT: f64 = 0.25;
 
 const TOO_LITTLE_WORK: &str = "the query has too little work to gain from the GPU";
 
-/// The time of a plan on the CPU. `None` if it would have to download a cached table first.
-pub fn cpu_time(gpu: &Gpu, plan: &PlanRef) -> Supported<Option<f64>> {
-    if plan.exists(|plan| Ok(plan.is::<GpuScanExec>()))? {
-        return Ok(None);
-    }
-    let time = CostModel { gpu, sizes: HashMap::new() }.time(plan);
-    // Such a query would notice even the time that it takes to rewrite it.
-    if time <= REGION + INPUT {
-        refuse!("{TOO_LITTLE_WORK}");
-    }
-    Ok(Some(time))
+/// Whether it reads cached tables, and all of them are on the host too.
+pub fn has_host_copies(plan: &PlanRef) -> bool {
+    let has_any = |test: fn(&PlanRef) -> bool| plan.exists(|node| Ok(test(node))).unwrap_or(false);
+    has_any(|node| host_copy(node).is_some())
+        && !has_any(|node| node.is::<GpuScanExec>() && host_copy(node).is_none())
 }
 
-/// Passes if `rewritten` should take the place of a plan with this [`cpu_time`]. If it only lacks its
-/// kernels for that, they are compiled for the next time.
-pub fn check(gpu: &Gpu, stock: f64, rewritten: &PlanRef, tier: GpuKernels) -> Supported<()> {
-    let ours = CostModel { gpu, sizes: HashMap::new() }.time(rewritten);
-    log::debug!("expecting {stock:.4} s on the CPU, and {ours:.4} s with the GPU");
-    let gain = stock - ours;
-    if gain <= 0.0 {
-        refuse!("{TOO_LITTLE_WORK}");
+fn host_copy(plan: &PlanRef) -> Option<PlanRef> {
+    as_gpu_node(plan.as_ref())?.region.operator.host_copy.clone()
+}
+
+/// Has a plan read the host's copies of its cached tables, if it then ends before a region would.
+pub fn on_host_if_tiny(gpu: &Gpu, plan: PlanRef) -> Result<PlanRef> {
+    if !has_host_copies(&plan) {
+        return Ok(plan);
     }
-    let tops = region_tops(rewritten).into_iter();
-    let mut kernels: Vec<_> = tops.flat_map(|top| top.kernel_sources(tier)).collect();
-    kernels.sort_unstable();
-    kernels.dedup();
-    kernels.retain(|source| !gpu.has_compiled(source));
-    let waits = tier == GpuKernels::Compiled;
-    if !kernels.is_empty() && (!waits || gain < COMPILE * kernels.len().div_ceil(*CORES) as f64) {
-        gpu.prepare_modules_in_background(if waits { kernels } else { fixed_kernels(gpu) });
-        refuse!("its kernels are not compiled yet, and will be for a later run");
-    }
-    Ok(())
+    let swap = |node| Ok(host_copy(&node).map_or(Transformed::no(node), Transformed::yes));
+    let (on_host, mut costs) = (Arc::clone(&plan).transform_up(swap)?.data, CostModel::new(gpu));
+    Ok(if costs.time(&on_host) <= REGION * costs.slowness.latency { on_host } else { plan })
 }
 
 /// A batch that the CPU has decoded is still in its core's cache. Filtering it there costs less than
@@ -115,23 +103,67 @@ pub fn is_selective_scan(plan: &PlanRef, config: &GpuConfig) -> bool {
     }
 }
 
-struct CostModel<'a> {
+pub struct CostModel<'a> {
     gpu: &'a Gpu,
-    /// By address. Some sources count their rows each time that they are asked.
+    slowness: Slowness,
+    /// By address, so the plans must outlive it. Some sources count their rows each time that they are
+    /// asked.
     sizes: HashMap<*const (), Cardinality>,
 }
 
-impl CostModel<'_> {
+impl<'a> CostModel<'a> {
+    pub fn new(gpu: &'a Gpu) -> Self {
+        Self { gpu, slowness: gpu.slowness().unwrap_or(Slowness::REFERENCE), sizes: HashMap::new() }
+    }
+
+    /// The time of a plan on the CPU. `None` if it would have to download a cached table first.
+    pub fn cpu_time(&mut self, plan: &PlanRef) -> Supported<Option<f64>> {
+        if plan.exists(|plan| Ok(plan.is::<GpuScanExec>()))? {
+            return Ok(None);
+        }
+        let time = self.time(plan);
+        // Such a query would notice even the time that it takes to rewrite it.
+        if time <= (REGION + INPUT) * self.slowness.latency {
+            refuse!("{TOO_LITTLE_WORK}");
+        }
+        Ok(Some(time))
+    }
+
+    /// Passes if `rewritten` should take the place of a plan with this [`Self::cpu_time`]. If it only
+    /// lacks its kernels for that, they are compiled for the next time.
+    pub fn check(mut self, stock: f64, rewritten: &PlanRef, tier: GpuKernels) -> Supported<()> {
+        let (gpu, ours) = (self.gpu, self.time(rewritten));
+        log::debug!("expecting {stock:.4} s on the CPU, and {ours:.4} s with the GPU");
+        let gain = stock - ours;
+        if gain <= 0.0 {
+            refuse!("{TOO_LITTLE_WORK}");
+        }
+        let tops = region_tops(rewritten).into_iter();
+        let mut kernels: Vec<_> = tops.flat_map(|top| top.kernel_sources(tier)).collect();
+        kernels.sort_unstable();
+        kernels.dedup();
+        kernels.retain(|source| !gpu.has_compiled(source));
+        let waits = tier == GpuKernels::Compiled;
+        let wait = COMPILE * self.slowness.compute * kernels.len().div_ceil(*CORES) as f64;
+        if !kernels.is_empty() && (!waits || gain < wait) {
+            gpu.prepare_modules_in_background(if waits { kernels } else { fixed_kernels(gpu) });
+            refuse!("its kernels are not compiled yet, and will be for a later run");
+        }
+        Ok(())
+    }
+
     /// Counts only what the two plans may differ in: decoding, filters, joins, aggregates and uploads.
     fn time(&mut self, plan: &PlanRef) -> f64 {
         let Some(top) = as_gpu_node(plan.as_ref()) else {
             let below: f64 = plan.children().into_iter().map(|child| self.time(child)).sum();
             let inputs = if plan.children().is_empty() { vec![plan] } else { plan.children() };
             let cores = inputs.into_iter().map(cores_for).fold(1.0, f64::max);
-            return below + self.cpu_work(plan) / cores.min(self.row_groups(plan));
+            let work = self.cpu_work(plan) * self.slowness.compute;
+            return below + work / cores.min(self.row_groups(plan));
         };
         let inputs = top.region.host_inputs().into_iter();
-        REGION + inputs.map(|input| self.time(input) + self.upload_time(input)).sum::<f64>()
+        let inputs: f64 = inputs.map(|input| self.time(input) + self.upload_time(input)).sum();
+        REGION * self.slowness.latency + inputs
     }
 
     /// Of a Parquet scan. Any other operator can use all its partitions.
@@ -164,10 +196,12 @@ impl CostModel<'_> {
     fn upload_time(&mut self, input: &PlanRef) -> f64 {
         let chunks = (self.rows(input) / self.gpu.properties().chunk_rows as f64).ceil();
         let cores = chunks.min(*CORES as f64).max(cores_for(input));
+        let Slowness { copy, bus, latency, .. } = self.slowness;
         if input.is::<GpuParquetScanExec>() {
-            return INPUT + PAGE_LATENCY + self.bytes(input) * STAGE_PAGES / cores;
+            return (INPUT + PAGE_LATENCY) * latency
+                + self.bytes(input) * STAGE_PAGES * copy / cores;
         }
-        INPUT + self.bytes(input) * (UPLOAD / cores).max(FASTEST_UPLOAD)
+        INPUT * latency + self.bytes(input) * (UPLOAD * copy / cores).max(FASTEST_UPLOAD * bus)
     }
 
     fn rows(&mut self, plan: &PlanRef) -> f64 {
@@ -225,14 +259,14 @@ fn parquet_files(plan: &PlanRef) -> Option<&FileScanConfig> {
     files(plan.as_ref()).filter(|scan| scan.file_source.is::<ParquetSource>())
 }
 
-fn row_bytes(plan: &PlanRef) -> f64 {
+pub fn row_bytes(plan: &PlanRef) -> f64 {
     let schema = plan.schema();
     let widths = schema.fields().iter().map(|field| field.data_type().primitive_width());
     widths.map(|width| width.unwrap_or(VARIABLE_BYTES)).sum::<usize>() as f64
 }
 
 /// DataFusion's own estimate.
-fn known_rows(plan: &PlanRef) -> Option<f64> {
+pub fn known_rows(plan: &PlanRef) -> Option<f64> {
     let statistics =
         StatisticsContext::new().compute(plan.as_ref(), &StatisticsArgs::new()).ok()?;
     Some(*statistics.num_rows.get_value()? as f64)

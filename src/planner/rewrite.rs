@@ -6,6 +6,7 @@
 
 use std::sync::Arc;
 
+use datafusion::common::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
@@ -13,9 +14,10 @@ use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, replace_children_if_necessary};
 
 use super::chain_length::TooLong;
+use super::early_exit::early_exits;
 use super::fallback::Fallbacks;
 use super::host_columns::Translated;
-use super::nodes::{as_gpu_node, gpu_plan};
+use super::nodes::{GpuTopKExec, as_gpu_node, gpu_plan};
 use super::physical::{
     check_bounded_inputs, is_offloadable, plan_may_fail, skip_exchanges_and_sorts, skip_round_robin,
 };
@@ -28,18 +30,39 @@ use crate::operators::{GpuConfig, GpuMode, GpuParquetScanExec, Operator, PlanRef
 use crate::runtime::ParquetScan;
 
 pub struct Rewriter<'a> {
-    pub gpu: &'a Gpu,
-    pub config: &'a GpuConfig,
+    gpu: &'a Gpu,
+    config: &'a GpuConfig,
     /// Whether `datafusion.optimizer.join_reordering` is on.
-    pub may_reorder: bool,
-    pub early_exits: Vec<&'a PlanRef>,
-    pub too_long: TooLong,
-    pub row_filters: RowFilters,
-    pub fallbacks: &'a mut Fallbacks,
+    may_reorder: bool,
+    early_exits: Vec<&'a PlanRef>,
+    too_long: TooLong,
+    row_filters: RowFilters,
+    fallbacks: &'a mut Fallbacks,
     pub replacements: Replacements,
 }
 
-impl Rewriter<'_> {
+impl<'a> Rewriter<'a> {
+    /// Finds the operators of `plan` that a limit may stop early, those too far down a chain, and the
+    /// filters that a scan may apply.
+    pub fn new(
+        gpu: &'a Gpu,
+        config: &'a GpuConfig,
+        options: &ConfigOptions,
+        plan: &'a PlanRef,
+        fallbacks: &'a mut Fallbacks,
+    ) -> Self {
+        Self {
+            gpu,
+            config,
+            may_reorder: options.optimizer.join_reordering,
+            early_exits: early_exits(plan),
+            too_long: TooLong::find(plan),
+            row_filters: RowFilters::find(plan),
+            fallbacks,
+            replacements: Replacements::default(),
+        }
+    }
+
     /// Returns `plan` itself if nothing in it moves.
     pub fn rewrite(&mut self, plan: &PlanRef, required: RequiredProperties) -> Result<PlanRef> {
         if is_offloadable(plan) {
@@ -169,8 +192,9 @@ impl Rewriter<'_> {
         Some(self.replace(plan, operator, vec![Arc::clone(input)], keeps_order))
     }
 
-    fn add_top_k(&mut self, parent: &PlanRef, input: &PlanRef) -> PlanRef {
+    pub fn add_top_k(&mut self, parent: &PlanRef, input: &PlanRef) -> PlanRef {
         if fusable_region(input).is_some_and(Region::is_rescannable)
+            && !input.is::<GpuTopKExec>()
             && let Some(operator) = row_operators::top_k(parent)
         {
             let keeps_order = input.output_ordering().is_some();

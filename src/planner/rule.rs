@@ -12,15 +12,13 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 
-use super::chain_length::TooLong;
-use super::early_exit::early_exits;
+use super::early_regions::reveal_regions;
 use super::fallback::Fallbacks;
 use super::nodes::region_tops;
-use super::offload_cost;
+use super::offload_cost::{self, CostModel};
 use super::physical::{is_offloadable, is_other_join};
 use super::required_properties::RequiredProperties;
 use super::rewrite::{Replacements, Rewriter};
-use super::row_filters::RowFilters;
 use crate::Gpu;
 use crate::functions::{Refusal, Supported, refuse};
 use crate::operators::{GpuConfig, GpuMode, GpuNode, PlanRef};
@@ -52,6 +50,10 @@ impl GpuRule {
         counts_rows: bool,
     ) -> Result<(PlanRef, Replacements)> {
         let (config, mut fallbacks) = (GpuConfig::of(options), Fallbacks::default());
+        let mut plan = reveal_regions(plan)?;
+        if let (Some(gpu), GpuMode::Auto) = (&self.gpu, config.mode) {
+            plan = offload_cost::on_host_if_tiny(gpu, plan)?;
+        }
         fallbacks.add_all(&plan, is_other_join, &Refusal("only hash joins run on the GPU".into()));
         let passed = self.run_passes(&plan, options, needs_order, counts_rows, &mut fallbacks);
         let result = passed.unwrap_or_else(|reason| {
@@ -73,44 +75,29 @@ impl GpuRule {
     ) -> Supported<(PlanRef, Replacements)> {
         let config = &GpuConfig::of(options);
         let gpu = self.usable_gpu(config)?;
-        let is_auto = config.mode == GpuMode::Auto;
-        let cpu_time = if is_auto { offload_cost::cpu_time(gpu, plan)? } else { None };
+        let (is_auto, mut costs) = (config.mode == GpuMode::Auto, CostModel::new(gpu));
+        let cpu_time = if is_auto { costs.cpu_time(plan)? } else { None };
 
-        // 1. Find the operators that a limit may stop early, those too far down a chain, and the
-        // filters that a scan may apply.
-        let (early_exits, too_long) = (early_exits(plan), TooLong::find(plan));
-        let row_filters = RowFilters::find(plan);
-
-        // 2. Replace what the GPU can run.
-        let (may_reorder, replacements) = (options.optimizer.join_reordering, Default::default());
-        let mut rewriter = Rewriter {
-            gpu,
-            config,
-            may_reorder,
-            early_exits,
-            too_long,
-            row_filters,
-            fallbacks,
-            replacements,
-        };
+        // 1. Replace what the GPU can run.
+        let mut rewriter = Rewriter::new(gpu, config, options, plan, fallbacks);
         let rewritten = rewriter.rewrite(plan, RequiredProperties::order_if(needs_order))?;
+
+        // 2. Prepare its regions. Each is planned once, by whatever first needs its plan.
+        let tops = region_tops(&rewritten);
+        GpuNode::compile_together(&tops);
         if Arc::ptr_eq(&rewritten, plan) {
             return Ok((rewritten, rewriter.replacements));
         }
-
-        // 3. Prepare its regions. Each is planned once, by whatever first needs its plan.
-        let tops = region_tops(&rewritten);
-        GpuNode::compile_together(&tops);
         if counts_rows {
             tops.iter().for_each(|top| top.count_rows());
         }
 
-        // 4. Check that it pays.
+        // 3. Check that it pays.
         if let Some(cpu_time) = cpu_time {
-            offload_cost::check(gpu, cpu_time, &rewritten, config.kernels)?;
+            costs.check(cpu_time, &rewritten, config.kernels)?;
         }
 
-        // 5. Check its operators' requirements again, since DataFusion's own check came earlier.
+        // 4. Check its operators' requirements again, since DataFusion's own check came earlier.
         let rewritten = SanityCheckPlan::new()
             .optimize(rewritten, options)
             .map_err(|error| Refusal(format!("the plan needs what it promises ({error})")))?;

@@ -3,7 +3,6 @@
 use crate::codegen::interpreter_source;
 use crate::column::MOVE_TEXT_SOURCE;
 use crate::device::Gpu;
-use crate::error::Result;
 use crate::parquet::DECODE_SOURCE;
 use crate::table::{Layout, RawMultimap};
 
@@ -13,15 +12,7 @@ pub fn fixed_kernels(gpu: &Gpu) -> Vec<String> {
     others.into_iter().chain(joins).chain([Layout::numbers().access_source()]).collect()
 }
 
-/// Compiles the kernels that all queries share, unless the kernel cache has them, and loads them.
-///
-/// It blocks for some seconds the first time on each card. After it, no query waits for a compiler
-/// in the default settings, or stays on the CPU for want of kernels.
-pub fn compile_fixed_kernels(gpu: &Gpu) -> Result<()> {
-    gpu.prepare_modules(&fixed_kernels(gpu)).map(drop)
-}
-
-/// Whether [`compile_fixed_kernels`] would have nothing to compile.
+/// Whether [`compile_fixed_kernels`](crate::compile_fixed_kernels) would have nothing to compile.
 pub fn has_fixed_kernels(gpu: &Gpu) -> bool {
     fixed_kernels(gpu).iter().all(|source| gpu.has_compiled(source))
 }

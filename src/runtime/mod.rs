@@ -26,7 +26,7 @@ mod start;
 mod tier;
 
 pub use executable::Executable;
-pub use fixed_kernels::{compile_fixed_kernels, fixed_kernels, has_fixed_kernels};
+pub use fixed_kernels::{fixed_kernels, has_fixed_kernels};
 pub use gpu_kernels::GpuKernels;
 pub use host::{
     BoundedKey, DynamicFilter, InputPlan, ParquetReader, ParquetScan, task_failed, time_unit,

@@ -20,7 +20,7 @@ use super::remembered::RememberedPlans;
 use super::session_gpu::SessionGpu;
 use crate::Gpu;
 use crate::operators::GpuConfig;
-use crate::planner::{CountingPlanner, GpuRule};
+use crate::planner::{CountingPlanner, EarlyRegions, GpuRule};
 
 /// The workers that run a coordinator's queries.
 pub trait Cluster: Debug + Send + Sync {
@@ -91,7 +91,11 @@ impl From<GpuSessionStateBuilder> for SessionStateBuilder {
         if builder.config().as_ref().is_some_and(is_coordinator) {
             return builder;
         }
-        if own.gpu.is_some() {
+        if let Some(gpu) = &own.gpu {
+            if builder.physical_optimizer_rules().iter().all(Vec::is_empty) {
+                let rules = &mut builder.physical_optimizers().get_or_insert_default().rules;
+                EarlyRegions::add_to(rules, gpu);
+            }
             let planner = builder.query_planner();
             *planner = Some(Arc::new(CountingPlanner(planner.take())));
         }
@@ -108,8 +112,9 @@ fn without_gpu(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     config.set_extension(Arc::new(SessionGpu(None)));
     let settings = GpuConfig::of(config.options());
     config.options_mut().extensions.insert(settings);
-    let is_other =
-        |other: &Arc<dyn PhysicalOptimizerRule + Send + Sync>| other.name() != GpuRule::NAME;
+    let is_other = |other: &Arc<dyn PhysicalOptimizerRule + Send + Sync>| {
+        ![GpuRule::NAME, EarlyRegions::NAME].contains(&other.name())
+    };
     if let Some(optimizer) = builder.physical_optimizers() {
         optimizer.rules.retain(is_other);
     }

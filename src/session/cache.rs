@@ -13,11 +13,12 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::prelude::{DataFrame, SessionContext};
 
+use super::host_copy::HostCopy;
 use super::load::load;
 use super::session_gpu::SessionGpu;
 use super::table::ResidentTable;
-use crate::operators::GpuConfig;
-use crate::runtime::{GpuKernels, compile_fixed_kernels, fixed_kernels, task_failed};
+use crate::operators::{GpuConfig, GpuMode};
+use crate::runtime::{GpuKernels, fixed_kernels, task_failed};
 
 /// Keeps a session's tables on its GPU, so that queries need not upload them.
 ///
@@ -165,26 +166,32 @@ async fn cache(
     let scan =
         LogicalPlanBuilder::scan(name.clone(), provider_as_source(Arc::clone(&source)), None);
     // A query of a cached table cannot run on the CPU until they are ready.
-    let needs_kernels = GpuConfig::of(state.config_options()).kernels != GpuKernels::Compiled;
+    let (config, task) = (GpuConfig::of(state.config_options()), state.task_ctx());
+    let needs_kernels = config.kernels != GpuKernels::Compiled;
     if needs_kernels {
         gpu.prepare_modules_in_background(fixed_kernels(gpu));
     }
     let snapshot =
         load(gpu, state, &scan?.build()?).await.map_err(|error| explain(&name, error))?;
     let gpu = gpu.clone();
-    let compile = move || compile_fixed_kernels(&gpu);
+    let compile = move || gpu.prepare_modules(&fixed_kernels(&gpu)).map(drop);
     if needs_kernels
         && let Err(error) = SpawnedTask::spawn_blocking(compile).await.map_err(task_failed)?
     {
         log::warn!("each query will wait for its own kernels: {error}");
     }
+    let host_copy = match config.mode {
+        GpuMode::Auto => HostCopy::of(&snapshot, task).await.map_err(|it| explain(&name, it))?,
+        _ => None,
+    };
 
     let previous = ctx.deregister_table(name.clone())?;
     let original = match previous.as_ref().and_then(as_resident) {
         Some(cached) => cached.original.clone(),
         None => previous.clone(),
     };
-    let table = Arc::new(ResidentTable { snapshot, source, original, plans: Default::default() });
+    let plans = Default::default();
+    let table = Arc::new(ResidentTable { snapshot, host_copy, source, original, plans });
     register_or_restore(ctx, name, table.clone(), previous)?;
     Ok(Some(table))
 }

@@ -3,6 +3,7 @@
 mod builder;
 mod cache;
 mod cpu_reasons;
+mod host_copy;
 mod load;
 mod plan_key;
 mod plan_slot;

@@ -16,6 +16,7 @@ use datafusion::logical_expr::dml::{InsertOp, MergeIntoClause};
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::coop::CooperativeExec;
 
+use super::host_copy::HostCopy;
 use super::load::Snapshot;
 use super::plan_slot::PlanSlots;
 use super::session_gpu::SessionGpu;
@@ -33,6 +34,7 @@ use crate::planner::cached_scan;
 #[debug("ResidentTable {{ rows: {}, device_bytes: {}, .. }}", self.rows(), self.device_bytes())]
 pub struct ResidentTable {
     pub(super) snapshot: Snapshot,
+    pub(super) host_copy: Option<HostCopy>,
     /// What a refresh reads.
     pub(super) source: Arc<dyn TableProvider>,
     /// What had the name before, and gets it back.
@@ -110,7 +112,8 @@ impl TableProvider for ResidentTable {
         // No more partitions than batches, so that a small table keeps its order.
         let config = state.config();
         let partitions = rows.div_ceil(config.batch_size()).min(config.target_partitions()).max(1);
-        let scan = cached_scan(gpu, schema, &columns, rows, partitions);
+        let on_host = self.host_copy.as_ref().map(|copy| copy.scan(projection, rows, partitions));
+        let scan = cached_scan(gpu, schema, &columns, rows, partitions, on_host.transpose()?);
         match config.get_extension::<SessionGpu>().as_deref() {
             // Another GPU's kernels cannot read these columns. A CPU operator in between keeps the
             // scan out of their region, so its rows go through the host.

@@ -26,6 +26,8 @@ pub(crate) use grouping_sets::Opaque;
 pub use sql::{STACK_BYTES, Statement};
 pub(crate) use sum::CheckedSum;
 
+pub(crate) const TOP_K_RULE: &str = "restore_top_k_keys";
+
 /// Fixes arithmetic, aggregates and top-k: on the CPU, on a GPU and on workers.
 ///
 /// ```
@@ -41,7 +43,7 @@ pub fn configure(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     let rules = &mut builder.physical_optimizers().get_or_insert_default().rules;
     rules
         .insert(0, Arc::new(BottomUpRule("hide_optional_keys", grouping_sets::hide_optional_keys)));
-    rules.push(Arc::new(BottomUpRule("restore_top_k_keys", top_k::restore_top_k_keys)));
+    rules.push(Arc::new(BottomUpRule(TOP_K_RULE, top_k::restore_top_k_keys)));
     with_functions(builder)
         .with_analyzer_rule(Arc::new(rules::CheckArithmetic))
         .with_optimizer_rule(Arc::new(rules::FixAggregates))

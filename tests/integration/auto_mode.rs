@@ -9,7 +9,8 @@ use datafusion::physical_plan::displayable;
 use datafusion::prelude::{CsvReadOptions, SessionConfig, SessionContext};
 use datafusion_cuda::{Gpu, GpuCacheExt, GpuOptions};
 
-use crate::support::{Run, open, session};
+use crate::support::{Pair, Run, config, open, session};
+use crate::tables::mixed;
 
 const GROUP: &str = "SELECT k, sum(k) FROM t GROUP BY k";
 const BATCH_ROWS: usize = 1000;
@@ -109,9 +110,38 @@ async fn a_filter_stays_on_the_cpu_only_over_a_file_that_the_cpu_decodes() {
 }
 
 #[tokio::test]
-async fn a_cached_table_is_read_on_the_gpu_however_small() {
+async fn a_tiny_cached_table_is_read_on_the_host_unless_the_query_is_large() {
     let dir = tempfile::tempdir().unwrap();
     let ctx = auto_session(&gpu_with_cache(dir.path()), 1000).await;
+    ctx.cache_on_gpu("t").await.unwrap();
+    let run = Run::new(&ctx, GROUP).await.unwrap();
+    assert!(run.rows() == BATCH_ROWS && !run.has("Gpu"), "{}", run.explained());
+    let large = "SELECT k, sum(value) FROM t JOIN range(100000000) ON k = value % 999 GROUP BY k";
+    assert!(uses_gpu(&ctx, large).await);
+    ctx.sql("SET gpu.mode = 'always'").await.unwrap();
+    Run::new(&ctx, GROUP).await.unwrap().assert_on_gpu();
+}
+
+#[tokio::test]
+async fn the_hosts_copy_has_the_rows_of_the_snapshot_in_their_order() {
+    let pair = Pair::with_config(config().with_batch_size(64));
+    pair.register("t", vec![vec![mixed(1, 300, 40)]]);
+    pair.gpu.sql("SET gpu.mode = 'auto'").await.unwrap();
+    pair.gpu.cache_on_gpu("t").await.unwrap();
+    for sql in [
+        "SELECT * FROM t",
+        "SELECT text, id FROM t LIMIT 5",
+        "SELECT count(*) FROM t WHERE id > 7",
+        "SELECT 1 FROM t LIMIT 200",
+    ] {
+        assert!(!pair.compare(sql, Some(&[])).await.has("Gpu"), "{sql}");
+    }
+}
+
+#[tokio::test]
+async fn a_larger_cached_table_is_read_on_the_gpu() {
+    let dir = tempfile::tempdir().unwrap();
+    let ctx = auto_session(&gpu_with_cache(dir.path()), 33_000).await;
     ctx.cache_on_gpu("t").await.unwrap();
     Run::new(&ctx, GROUP).await.unwrap().assert_on_gpu();
 }

@@ -7,6 +7,7 @@ mod concurrency;
 mod device;
 mod distributed;
 mod doctor;
+mod early_regions;
 mod explain;
 mod expressions;
 mod faults;

@@ -8,16 +8,17 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::common::collect;
 use datafusion::prelude::SessionContext;
 use datafusion_cuda::harness::Answer;
-use datafusion_cuda::{GpuCacheExt, GpuExt, execute_remembered};
+use datafusion_cuda::{GpuCacheExt, GpuExt, GpuOptions, execute_remembered};
 use futures::StreamExt;
 
 use crate::promises::run_all;
 use crate::random::Dice;
-use crate::support::{Run, config, gpu, kernels, tiny_gpu};
+use crate::support::{Run, config, gpu, kernels, open, tiny_gpu};
 
 #[derive(Debug, Default)]
 struct CountPlans(AtomicUsize);
@@ -50,9 +51,12 @@ impl Session {
     async fn new(gpu: datafusion_cuda::Gpu) -> Self {
         let (builder, plans) =
             (SessionStateBuilder::new().with_default_features(), Arc::<CountPlans>::default());
-        let builder = builder.with_config(config()).with_physical_optimizer_rule(plans.clone());
+        let mut rules = PhysicalOptimizer::new().rules;
+        rules.insert(0, plans.clone());
+        let builder =
+            builder.with_config(config().with_batch_size(8)).with_physical_optimizer_rules(rules);
         let ctx = SessionContext::new_with_state(builder.with_gpu(gpu).build());
-        run_all(&ctx, &format!("SET gpu.kernels = '{}'", kernels())).await;
+        run_all(&ctx, &format!("SET gpu.kernels = '{}'; SET gpu.mode = 'always'", kernels())).await;
         run_all(&ctx, "CREATE TABLE t AS SELECT value % 5 AS k, value AS v FROM range(40)").await;
         ctx.cache_on_gpu("t").await.unwrap();
         Self { ctx, plans }
@@ -126,6 +130,25 @@ async fn no_change_leaves_a_stale_answer() {
         }
     }
     assert!(remembered > 20, "{remembered}");
+}
+
+#[tokio::test]
+async fn a_prepared_statement_has_a_plan_for_each_parameter_and_kernels_for_all() {
+    let dir = tempfile::tempdir().unwrap();
+    let session = Session::new(open(GpuOptions::default().with_cache_dir(dir.path()))).await;
+    let query = |bound: &str| format!("SELECT k, sum(v) FROM t WHERE v < {bound} GROUP BY k");
+    let prepare = format!("SET gpu.kernels = 'compiled'; PREPARE q(BIGINT) AS {}", query("$1"));
+    run_all(&session.ctx, &prepare).await;
+    let mut kernels = Vec::new();
+    for (bound, has_come) in [(7, false), (30, false), (7, true), (i64::MAX, false), (30, true)] {
+        let (answer, was_remembered) = session.run(&format!("EXECUTE q({bound})")).await;
+        kernels.push(dir.path().read_dir().unwrap().count());
+        let expected = Run::new(&session.ctx, &query(&bound.to_string())).await.unwrap();
+        expected.assert_on_gpu();
+        answer.check(&expected.answer(Some(&[]))).unwrap();
+        assert_eq!(was_remembered, has_come);
+    }
+    assert_eq!(kernels[0], kernels[2]);
 }
 
 #[tokio::test]

@@ -38,7 +38,7 @@ pub struct KernelCache {
     /// By source, each with the time of its last use. The interpreter's source is long to hash.
     entries: Mutex<HashMap<String, (Arc<Entry>, Instant), foldhash::fast::RandomState>>,
     max_loaded: usize,
-    disk: Option<DiskCache>,
+    pub disk: Option<DiskCache>,
     backend: Arc<dyn Backend>,
     pub compiler: Arc<dyn Compiler>,
 }
