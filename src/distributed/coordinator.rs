@@ -20,6 +20,7 @@ use datafusion_distributed::{
 use url::Url;
 
 use super::channels::Channels;
+use super::replicate::scan_in_place;
 use super::verify::verify;
 use super::{rules, scans};
 use crate::GpuConfig;
@@ -84,10 +85,13 @@ impl Coordinator {
                     "distributed.partial_reduce gives wrong answers for grouping sets"
                 );
             }
-            Ok(plan) => match verify(&plan, logical, session).await {
-                Ok(()) => return Ok((plan, None)),
-                Err(reason) => reason,
-            },
+            Ok(plan) => {
+                let plan = scan_in_place(plan, session.config_options())?;
+                match verify(&plan, logical, session).await {
+                    Ok(()) => return Ok((plan, None)),
+                    Err(reason) => reason,
+                }
+            }
         };
         log::info!("{STAYS}: {reason}");
         Ok((self.local.create_physical_plan(logical, session).await?, Some(reason)))

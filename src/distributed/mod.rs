@@ -5,6 +5,7 @@
 mod channels;
 mod coordinator;
 mod credentials;
+mod replicate;
 mod rules;
 mod scans;
 mod send_errors;

@@ -16,6 +16,7 @@ use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
 
+use super::replicate::ReplicateJoins;
 use super::scans::wants_all_workers;
 use crate::operators::PlanRef;
 use crate::planner::{files, partitions};
@@ -27,6 +28,7 @@ pub fn add_to(rules: &mut Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>>) {
     if let Some(at) = rules.iter().position(|rule| rule.name() == JoinSelection::new().name()) {
         rules.insert(at + 1, Arc::new(BottomUpRule("build_on_one_row", build_on_one_row)));
         rules.insert(at + 2, Arc::new(BottomUpRule("hash_scalar_subquery", hash_scalar_subquery)));
+        rules.insert(at + 3, Arc::new(ReplicateJoins));
     }
     rules.push(Arc::new(BottomUpRule("sort_after_shuffle", sort_after_shuffle)));
 }

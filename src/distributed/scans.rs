@@ -7,7 +7,7 @@ use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::Result;
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion_distributed::{
-    DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedLeafExec,
+    DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedConfig, DistributedLeafExec,
     ScaleUpLeafNodeEvent, ScaleUpLeafNodeEventResponse, get_distributed_worker_resolver,
 };
 
@@ -32,6 +32,22 @@ pub fn task_count(event: DesiredTaskCountEvent) -> Option<Result<DesiredTaskCoun
         let urls = get_distributed_worker_resolver(event.session_config)?.get_urls()?;
         Ok(DesiredTaskCountEventResponse::desired(urls.len()))
     })
+}
+
+/// Whether it is a scan, before it has been split, that will go to more than one worker.
+pub fn is_spread(plan: &PlanRef, options: &ConfigOptions) -> bool {
+    let Some(scan) = files(plan.as_ref()) else { return false };
+    let Ok(config) = DistributedConfig::from_config_options(options) else { return false };
+    let files = scan.file_groups.iter().flat_map(|group| group.iter());
+    let bytes: u64 = files.map(|file| file.effective_size()).sum();
+    let partitions = options.execution.target_partitions;
+    let is_large =
+        bytes > config.file_scan_config_bytes_per_partition.saturating_mul(partitions) as u64;
+    let may_split = options.optimizer.repartition_file_scans && partitions > 1;
+    may_split
+        && scan.output_partitioning.is_none()
+        && scan.limit.is_none()
+        && (is_large || wants_all_workers(options))
 }
 
 /// `datafusion-distributed` would split files that cannot be split, such as compressed ones, and

@@ -5,6 +5,7 @@ pub mod cluster;
 mod failures;
 mod losses;
 mod promises;
+mod replicated;
 
 use std::fs;
 use std::sync::Arc;
