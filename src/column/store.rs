@@ -99,7 +99,7 @@ impl RowStore {
             targets.push(Target { values, validity, saw_null: flag });
         }
         self.capacity = capacity;
-        self.targets.write(&targets)
+        self.targets.queue_write(&targets)
     }
 
     /// Copies the strings of `rows` that lie at `addresses` into a new heap, which is returned

@@ -8,7 +8,7 @@ use super::stream::{Allocation, Stream};
 use crate::error::Result;
 
 /// To copy this much on the host takes less time than a wait for the device.
-const MAX_KEPT_BYTES: usize = 16 << 10;
+const MAX_KEPT_BYTES: usize = 64 << 10;
 
 /// Allocated, copied and freed in the order of one stream, so it may be dropped while kernels on
 /// that stream still use it.
@@ -46,6 +46,13 @@ impl Buffer {
         Ok(buffer)
     }
 
+    /// As [`Self::queue_write`].
+    pub fn queued<T: Pod>(stream: &Stream, values: &[T]) -> Result<Self> {
+        let mut buffer = Self::new(stream, size_of_val(values))?;
+        buffer.queue_write(values)?;
+        Ok(buffer)
+    }
+
     pub fn address(&self) -> u64 {
         match &self.memory {
             Some(Allocation::Device(address)) => *address,
@@ -72,22 +79,26 @@ impl Buffer {
         unsafe { self.stream.backend().fill(self.stream.id(), start, byte, range.len()) }
     }
 
-    /// Overwrites the start of the buffer. It waits for that, unless a query writes a few values for its
-    /// own kernels.
+    /// Overwrites the start of the buffer, and waits if there is anything to write.
     pub fn write<T: Pod>(&mut self, values: &[T]) -> Result<()> {
         if values.is_empty() {
             return Ok(());
         }
-        if self.stream.is_for_query() && size_of_val(values) <= MAX_KEPT_BYTES {
-            let bytes = cast_slice::<T, u8>(values).to_vec();
-            // SAFETY: the stream keeps them for that long.
-            let started = unsafe { self.start_write(0, &bytes) };
-            self.stream.keep(bytes);
-            return started;
-        }
         // SAFETY: `values` is borrowed until the wait ends.
         unsafe { self.start_write(0, values) }?;
         self.stream.synchronize()
+    }
+
+    /// The same, for values that only later work on its stream reads. It does not wait for a few.
+    pub fn queue_write<T: Pod>(&mut self, values: &[T]) -> Result<()> {
+        if !(1..=MAX_KEPT_BYTES).contains(&size_of_val(values)) {
+            return self.write(values);
+        }
+        let bytes = cast_slice::<T, u8>(values).to_vec();
+        // SAFETY: the stream keeps them for that long.
+        let started = unsafe { self.start_write(0, &bytes) };
+        self.stream.keep(bytes);
+        started
     }
 
     /// # Safety

@@ -150,11 +150,6 @@ impl Stream {
         self.backend().synchronize(self.id())
     }
 
-    /// Only the query's own thread and kernels use what is on such a stream.
-    pub(super) fn is_for_query(&self) -> bool {
-        self.0.permit.is_some()
-    }
-
     /// Keeps them until the stream has next been waited for.
     pub(super) fn keep(&self, bytes: Vec<u8>) {
         self.0.being_copied.lock().push(bytes);

@@ -52,17 +52,25 @@ fn choose_sides(
     options: &ConfigOptions,
     is_shuffled: bool,
 ) -> Result<Transformed<PlanRef>> {
-    let shuffling = |plan: &PlanRef| {
-        let join = plan.downcast_ref::<HashJoinExec>();
-        join.is_some_and(|join| *join.partition_mode() == PartitionMode::Partitioned)
-    };
     let max_factor = if is_shuffled { 1.0 } else { MAX_ROWS_FACTOR };
-    let join = plan.downcast_ref::<HashJoinExec>().filter(|_| shuffling(&plan));
+    let join = plan.downcast_ref::<HashJoinExec>().filter(|_| shuffles(&plan));
     let replicated = join.map(|join| replicate(join, options, max_factor)).transpose()?.flatten();
     replicated.map_or(Transformed::no(plan), Transformed::yes).transform_data(|plan| {
-        let is_shuffled = shuffling(&plan) || (is_shuffled && !plan.is::<AggregateExec>());
+        let is_shuffled = shuffles(&plan) || (is_shuffled && !plan.is::<AggregateExec>());
         plan.map_children(|input| choose_sides(input, options, is_shuffled))
     })
+}
+
+fn shuffles(plan: &PlanRef) -> bool {
+    plan.downcast_ref::<HashJoinExec>().is_some_and(|join| {
+        *join.partition_mode() == PartitionMode::Partitioned || !may_broadcast(*join.join_type())
+    })
+}
+
+/// A join that gives build rows by themselves would give them once in each task.
+fn may_broadcast(join_type: JoinType) -> bool {
+    use JoinType::*;
+    matches!(join_type, Inner | Right | RightSemi | RightAnti | RightMark)
 }
 
 fn replicate(
@@ -70,12 +78,9 @@ fn replicate(
     options: &ConfigOptions,
     max_factor: f64,
 ) -> Result<Option<PlanRef>> {
-    use JoinType::*;
     // The rows to replicate, if the join may have these sides.
     let rows = |join_type, build, probe| {
-        let gives_probe_rows =
-            matches!(join_type, Inner | Right | RightSemi | RightAnti | RightMark);
-        let rows = replicated_rows(build, options).filter(|_| gives_probe_rows)?;
+        let rows = replicated_rows(build, options).filter(|_| may_broadcast(join_type))?;
         (rows <= max_factor * spread_rows(probe, options)?).then_some(rows)
     };
     if join.null_aware || join.fetch().is_some() {

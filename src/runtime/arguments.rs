@@ -34,7 +34,7 @@ pub fn bind(run: &mut Run, bindings: &Bindings) -> Result<BoundArgs> {
     if bindings.fits_arguments() {
         return Ok(BoundArgs { bytes: arrays.concat(), _pointed_to: None });
     }
-    let buffer = Buffer::from_slice(&run.stream, &arrays.concat())?;
+    let buffer = Buffer::queued(&run.stream, &arrays.concat())?;
     Ok(BoundArgs { bytes: buffer.address().to_ne_bytes().into(), _pointed_to: Some(buffer) })
 }
 
@@ -55,7 +55,7 @@ pub fn bind_bytecode(run: &mut Run, bytecode: &Bytecode) -> Result<BoundArgs> {
     let (literals, heap) = upload(&run.stream, bytecode.literals.iter().map(|(_, it)| it))?;
     run.heaps.push(heap);
     bytecode.literals.iter().zip(&literals).for_each(|((at, _), it)| write(*at, bytes_of(it)));
-    let buffer = Buffer::from_slice(&run.stream, &constants)?;
+    let buffer = Buffer::queued(&run.stream, &constants)?;
     let args = InterpreterArgs { constants: buffer.address(), program: bytecode.args };
     Ok(BoundArgs { bytes: bytes_of(&args).into(), _pointed_to: Some(buffer) })
 }
@@ -74,7 +74,7 @@ fn upload<'a>(
         Scalar::Text(text) => Some(text),
         _ => None,
     });
-    let heap = Buffer::from_slice(stream, &texts.flatten().copied().collect::<Vec<u8>>())?;
+    let heap = Buffer::queued(stream, &texts.flatten().copied().collect::<Vec<u8>>())?;
     let mut next_text = heap.address();
     let encode = |scalar: &Scalar| match scalar {
         Scalar::Null => args::Literal::default(),

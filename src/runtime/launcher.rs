@@ -176,7 +176,7 @@ impl<'a, 'r> Launcher<'a, 'r> {
         if self.kernel.writes_status
             && self.known_status.take().is_none_or(|known| bytes_of(&known) != bytes_of(&status))
         {
-            self.status.write(&[status])?;
+            self.status.queue_write(&[status])?;
         }
         // Long loops are split no further once their splits have piled up behind a full sink.
         let (chunk_rows, loops) = (stream.gpu().properties().chunk_rows, self.kernel.loops);

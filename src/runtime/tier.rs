@@ -63,7 +63,7 @@ impl<'k> Tier<'k> {
             // SAFETY: the caller's promise.
             return unsafe { self.module.launch(stream, "reset_states", count, &reset) };
         }
-        let constants = Buffer::from_slice(stream, &bytecode.constants)?;
+        let constants = Buffer::queued(stream, &bytecode.constants)?;
         let (constants_at, state) = (constants.address(), bytecode.args.state);
         let args = InterpretedResetArgs { reset, constants: constants_at, state };
         // SAFETY: the caller's promise. It reads only the list of accumulators, which is not bound.

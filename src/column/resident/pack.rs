@@ -25,7 +25,7 @@ pub fn numbers(slices: Slices, ty: Type) -> Result<ResidentColumn> {
 
 /// All pieces hold codes, and `codes` has the new code for each of those.
 pub fn codes(slices: Slices, codes: &[u32]) -> Result<ResidentColumn> {
-    let new_codes = Buffer::from_slice(&slices.stream, codes)?;
+    let new_codes = Buffer::queued(&slices.stream, codes)?;
     let args = SliceArgs { new_codes: new_codes.address(), ..args_for(Type::U32) };
     let range = 0..=codes.iter().max().map_or(0, |&code| code.into());
     // SAFETY: the pieces hold `U32` codes, which index `new_codes`.

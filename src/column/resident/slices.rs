@@ -105,7 +105,7 @@ impl Slices {
     /// `args` has all that the kernel needs but the slices, on this stream.
     pub unsafe fn launch(&self, kernel: &'static str, args: SliceArgs) -> Result<()> {
         let (stream, count) = (&self.stream, self.slices.len());
-        let slices = Buffer::from_slice(stream, &self.slices)?;
+        let slices = Buffer::queued(stream, &self.slices)?;
         let args = SliceArgs { slices: slices.address(), count: count as u64, ..args };
         let device = stream.gpu().properties();
         let grid = device.grid(count * device.block_threads, SLICE_SHARED_BYTES as usize);
