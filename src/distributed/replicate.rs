@@ -15,9 +15,11 @@ use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::{ExecutionPlan, Partitioning};
-use datafusion_distributed::{DistributedLeafExec, NetworkBoundaryExt, NetworkBroadcastExec};
+use datafusion_distributed::{
+    DistributedConfig, DistributedLeafExec, NetworkBoundaryExt, NetworkBroadcastExec,
+};
 
-use super::scans::is_spread;
+use super::scans::{file_bytes, is_spread};
 use crate::operators::PlanRef;
 use crate::planner::{gpu_parquet_scan, known_rows, plan_may_fail, row_bytes};
 use crate::{GpuConfig, GpuMode};
@@ -33,6 +35,9 @@ pub struct ReplicateJoins;
 
 impl PhysicalOptimizerRule for ReplicateJoins {
     fn optimize(&self, plan: PlanRef, options: &ConfigOptions) -> Result<PlanRef> {
+        if !DistributedConfig::from_config_options(options)?.broadcast_joins {
+            return Ok(plan);
+        }
         choose_sides(plan, options, false).data()
     }
 
@@ -101,18 +106,24 @@ fn replicate(
 /// The rows of its files, if every worker would find the same rows in them, and quickly.
 fn replicated_rows(plan: &PlanRef, options: &ConfigOptions) -> Option<f64> {
     let (config, scan) = (GpuConfig::of(options), below_row_operators(plan));
-    let is_on_gpu =
-        config.mode != GpuMode::Off && config.joins && gpu_parquet_scan(scan, &config).is_some();
+    let source = gpu_parquet_scan(scan, &config)?.source;
+    // With this option, a filter that comes down later takes the scan off the GPU.
+    let stays_on_gpu = !source.table_parquet_options().global.pushdown_filters;
+    let is_on_gpu = config.mode != GpuMode::Off && config.joins && stays_on_gpu;
     // A volatile function counts as one that may fail.
     let rows = known_rows(scan).filter(|_| is_on_gpu && !plan_may_fail(plan.as_ref()))?;
+    let is_fixed = scan.schema().fields().iter().all(|it| it.data_type().is_primitive());
+    let bytes = (rows * row_bytes(scan)).max(if is_fixed { 0.0 } else { file_bytes(scan) as f64 });
     let broadcast = options.optimizer.hash_join_single_partition_threshold as f64;
-    (rows * row_bytes(scan) < BROADCASTS_PER_SCAN * broadcast).then_some(rows)
+    (bytes < BROADCASTS_PER_SCAN * broadcast).then_some(rows)
 }
 
 /// The rows of the files that the plan's workers share, if they do.
 fn spread_rows(plan: &PlanRef, options: &ConfigOptions) -> Option<f64> {
     let plan = below_row_operators(plan);
     match plan.downcast_ref::<HashJoinExec>() {
+        // It runs in one task.
+        Some(join) if join.null_aware => None,
         Some(join) => spread_rows(join.right(), options),
         None => is_spread(plan, options).then(|| known_rows(plan))?,
     }

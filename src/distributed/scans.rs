@@ -34,15 +34,18 @@ pub fn task_count(event: DesiredTaskCountEvent) -> Option<Result<DesiredTaskCoun
     })
 }
 
+pub fn file_bytes(plan: &PlanRef) -> u64 {
+    let groups = files(plan.as_ref()).into_iter().flat_map(|scan| &scan.file_groups);
+    groups.flat_map(|group| group.iter()).map(|file| file.effective_size()).sum()
+}
+
 /// Whether it is a scan, before it has been split, that will go to more than one worker.
 pub fn is_spread(plan: &PlanRef, options: &ConfigOptions) -> bool {
     let Some(scan) = files(plan.as_ref()) else { return false };
     let Ok(config) = DistributedConfig::from_config_options(options) else { return false };
-    let files = scan.file_groups.iter().flat_map(|group| group.iter());
-    let bytes: u64 = files.map(|file| file.effective_size()).sum();
     let partitions = options.execution.target_partitions;
-    let is_large =
-        bytes > config.file_scan_config_bytes_per_partition.saturating_mul(partitions) as u64;
+    let is_large = file_bytes(plan)
+        > config.file_scan_config_bytes_per_partition.saturating_mul(partitions) as u64;
     let may_split = options.optimizer.repartition_file_scans && partitions > 1;
     may_split
         && scan.output_partitioning.is_none()

@@ -8,3 +8,6 @@ mod results;
 #[cfg(feature = "cli")]
 pub use answer::{Answer, Cell};
 pub use results::{ResultsFile, cpu_cores, median};
+
+#[cfg(feature = "datafusion")]
+pub use crate::planner::measure_machine;

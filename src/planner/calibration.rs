@@ -34,11 +34,17 @@ const MIN_SPARE_BYTES: usize = 256 << 20;
 /// in the default settings, or stays on the CPU for want of kernels.
 pub fn compile_fixed_kernels(gpu: &Gpu) -> crate::Result<()> {
     gpu.prepare_modules(&fixed_kernels(gpu))?;
-    let is_card = gpu.name() != "emulator";
-    if is_card && gpu.slowness().is_none() && gpu.budget().unreserved() >= MIN_SPARE_BYTES {
-        calibrate(gpu).unwrap_or_else(|error| log::warn!("cannot measure this machine: {error}"));
+    if gpu.slowness().is_none() {
+        measure_machine(gpu);
     }
     Ok(())
+}
+
+/// Replaces any earlier figures. The emulator's times would mean nothing.
+pub fn measure_machine(gpu: &Gpu) {
+    if gpu.name() != "emulator" && gpu.budget().unreserved() >= MIN_SPARE_BYTES {
+        calibrate(gpu).unwrap_or_else(|error| log::warn!("cannot measure this machine: {error}"));
+    }
 }
 
 fn calibrate(gpu: &Gpu) -> Result<()> {

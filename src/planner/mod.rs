@@ -20,7 +20,7 @@ mod row_operators;
 mod rule;
 mod short_circuit;
 
-pub use calibration::compile_fixed_kernels;
+pub use calibration::{compile_fixed_kernels, measure_machine};
 pub(crate) use early_regions::EarlyRegions;
 pub(crate) use nodes::cached_scan;
 pub use nodes::{

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::datasource::physical_plan::{FileScanConfig, ParquetSource};
-use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
-use datafusion::physical_expr::split_conjunction;
+use datafusion::physical_expr::expressions::{Column, DynamicFilterPhysicalExpr};
+use datafusion::physical_expr::{PhysicalExprRef, split_conjunction};
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode};
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::HashJoinExec;
@@ -75,12 +75,29 @@ fn host_copy(plan: &PlanRef) -> Option<PlanRef> {
 
 /// Has a plan read the host's copies of its cached tables, if it then ends before a region would.
 pub fn on_host_if_tiny(gpu: &Gpu, plan: PlanRef) -> Result<PlanRef> {
-    if !has_host_copies(&plan) {
+    if !has_host_copies(&plan) || plan.exists(|node| Ok(may_multiply_rows(node)))? {
         return Ok(plan);
     }
     let swap = |node| Ok(host_copy(&node).map_or(Transformed::no(node), Transformed::yes));
     let (on_host, mut costs) = (Arc::clone(&plan).transform_up(swap)?.data, CostModel::new(gpu));
     Ok(if costs.time(&on_host) <= REGION * costs.slowness.latency { on_host } else { plan })
+}
+
+/// The cost model takes one side of a join to have unique keys. A key's column is found by its name.
+fn may_multiply_rows(plan: &PlanRef) -> bool {
+    let is_unique = |key: &PhysicalExprRef, side: &PlanRef| {
+        let is_unique_in = |node: &PlanRef| {
+            let at = node.schema().index_of(key.downcast_ref::<Column>()?.name()).ok()?;
+            let Node::Scan(scan) = &as_gpu_node(node.as_ref())?.region.operator.nodes[0] else {
+                return None;
+            };
+            Some(scan.statistics.as_ref()?[at].is_unique)
+        };
+        side.exists(|node| Ok(is_unique_in(node) == Some(true))).unwrap_or(false)
+    };
+    plan.downcast_ref::<HashJoinExec>().is_some_and(|join| {
+        !join.on().iter().any(|(a, b)| is_unique(a, join.left()) || is_unique(b, join.right()))
+    })
 }
 
 /// A batch that the CPU has decoded is still in its core's cache. Filtering it there costs less than

@@ -133,9 +133,12 @@ async fn the_hosts_copy_has_the_rows_of_the_snapshot_in_their_order() {
         "SELECT text, id FROM t LIMIT 5",
         "SELECT count(*) FROM t WHERE id > 7",
         "SELECT 1 FROM t LIMIT 200",
+        "SELECT count(*) FROM t a JOIN t b ON a.id = b.k",
     ] {
         assert!(!pair.compare(sql, Some(&[])).await.has("Gpu"), "{sql}");
     }
+    // Its estimate could be far too low.
+    pair.check("SELECT count(*) FROM t a JOIN t b ON a.k = b.k").await;
 }
 
 #[tokio::test]

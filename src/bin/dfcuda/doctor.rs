@@ -14,6 +14,7 @@ use datafusion::arrow::array::{ArrayRef, RecordBatch, UInt64Array};
 use datafusion::catalog::MemTable;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_cuda::cudarc::driver::{CudaContext, result, sys};
+use datafusion_cuda::harness::measure_machine;
 use datafusion_cuda::{Error, Gpu, GpuMode, GpuOptions, compile_fixed_kernels};
 
 use crate::engine::{self, Device, Engine};
@@ -139,7 +140,10 @@ fn size_if_writable(dir: &Path) -> io::Result<ByteSize> {
 fn kernels(gpu: &Gpu) -> Result<String> {
     let start = Instant::now();
     compile_fixed_kernels(gpu)?;
-    Ok(format!("those that all queries share were ready in {:.1?}", start.elapsed()))
+    let time = start.elapsed();
+    // Earlier figures may be those of a busy machine.
+    measure_machine(gpu);
+    Ok(format!("those that all queries share were ready in {time:.1?}"))
 }
 
 async fn join_and_group(engine: &Engine) -> Result<String> {

@@ -48,3 +48,36 @@ async fn a_side_whose_rows_could_differ_between_workers_is_scanned_once() {
         assert!(moves_rows(&Run::new(&pair.gpu, &sql).await.unwrap()), "{side}");
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_join_is_shuffled_where_replicating_would_not_keep_it_small_and_on_the_workers() {
+    let (workers, dir) = ([(); 2].map(|()| Process::without_gpu()), tpch_files().await);
+    let long = dir.path().join("long.parquet").display().to_string();
+    let plain =
+        "customer LEFT JOIN (SELECT * FROM orders WHERE o_orderkey > 7) ON c_custkey = o_custkey";
+    let not_in = "(SELECT * FROM customer WHERE c_custkey NOT IN
+        (SELECT nullif(s_suppkey, 0) FROM supplier)) LEFT JOIN orders ON c_custkey = o_custkey";
+    let create_long = format!(
+        "COPY (SELECT value AS o_custkey, repeat(md5(value::TEXT), 40) AS o_orderkey FROM range(1000))
+            TO '{long}' OPTIONS (compression 'uncompressed');
+        CREATE EXTERNAL TABLE long STORED AS PARQUET LOCATION '{long}'"
+    );
+    let with_pushdown = format!(
+        "DROP TABLE orders; CREATE EXTERNAL TABLE orders STORED AS PARQUET
+        LOCATION '{}/orders.parquet' OPTIONS (pushdown_filters true)",
+        dir.path().display()
+    );
+    for (set_up, from, is_shuffled) in [
+        ("SET gpu.joins = true", plain, false),
+        ("SET gpu.joins = true", not_in, true),
+        ("SET distributed.broadcast_joins = false", plain, true),
+        (&with_pushdown, plain, true),
+        (&create_long, "customer LEFT JOIN long ON c_custkey = o_custkey", true),
+    ] {
+        let ctx = pair(workers.iter().map(|worker| worker.url.clone()), dir.path()).await.gpu;
+        run_all(&ctx, set_up).await;
+        let sql = format!("SELECT sum(c_custkey), max(o_orderkey) FROM {from}");
+        let plan = Run::new(&ctx, &sql).await.unwrap().explained();
+        assert_eq!(plan.contains("mode=Partitioned"), is_shuffled, "{set_up}\n{plan}");
+    }
+}
