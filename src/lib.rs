@@ -76,6 +76,7 @@ pub use runtime::{GpuKernels, has_fixed_kernels};
 #[cfg(feature = "datafusion")]
 pub use session::{
     GpuCacheExt, GpuSessionStateBuilder, ResidentTable, execute_remembered, plan_with_cpu_reasons,
+    sql_remembered,
 };
 pub use table::{
     BucketSlot, CapacityKind, Count, CustomReduction, Growth, HashFunction, HashTable,

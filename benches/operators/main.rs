@@ -18,7 +18,7 @@ use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::{collect, common};
 use datafusion::prelude::SessionContext;
 use datafusion_cuda::harness::median;
-use datafusion_cuda::{Gpu, GpuCacheExt, GpuExt, compile_fixed_kernels, execute_remembered};
+use datafusion_cuda::{Gpu, GpuCacheExt, GpuExt, compile_fixed_kernels, sql_remembered};
 use glob::Pattern;
 
 use cases::{Case, Engine};
@@ -127,7 +127,7 @@ async fn measure(
     let mut repeated = Vec::new();
     for _ in (0..=warm_runs.get()).filter(|_| engine == Engine::Gpu) {
         let start = Instant::now();
-        let batches = common::collect(execute_remembered(ctx.sql(&sql).await?).await?).await?;
+        let batches = common::collect(sql_remembered(&ctx, &sql).await?).await?;
         repeated.push(start.elapsed());
         check(&batches, data)?;
     }

@@ -9,12 +9,14 @@ mod plan_key;
 mod plan_slot;
 mod remembered;
 mod session_gpu;
+mod state_key;
 mod table;
+mod text_key;
 
 pub use builder::GpuSessionStateBuilder;
 #[cfg(feature = "distributed")]
 pub(crate) use builder::{Cluster, is_coordinator};
 pub use cache::GpuCacheExt;
 pub use cpu_reasons::plan_with_cpu_reasons;
-pub use remembered::execute_remembered;
+pub use remembered::{execute_remembered, sql_remembered};
 pub use table::ResidentTable;

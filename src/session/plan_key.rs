@@ -6,7 +6,6 @@ use std::sync::{Arc, Weak};
 
 use arrow::datatypes::DataType;
 use datafusion::common::Result;
-use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::datasource::empty::EmptyTable;
 use datafusion::datasource::{provider_as_source, source_as_provider};
@@ -15,6 +14,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
 
 use super::cache::as_resident;
 use super::plan_slot::PlanSlot;
+use super::state_key::StateKey;
 use super::table::ResidentTable;
 
 pub struct PlanKey {
@@ -22,10 +22,7 @@ pub struct PlanKey {
     /// Equal plans may scan different tables, and have timestamps of different zones.
     tables: Vec<Weak<ResidentTable>>,
     literal_types: Vec<DataType>,
-    /// While this holds them, a change copies them.
-    options: Arc<ConfigOptions>,
-    /// The address of each rule and of the planner, and what keeps that from being used again.
-    rules: Vec<(usize, Box<dyn Send + Sync>)>,
+    state: StateKey,
 }
 
 impl PlanKey {
@@ -52,13 +49,7 @@ impl PlanKey {
         if visited == TreeNodeRecursion::Stop || tables.is_empty() {
             return Ok(None);
         }
-        let rules = (state.analyzer().rules.iter().map(identity))
-            .chain(state.analyzer().function_rewrites().iter().map(identity))
-            .chain(state.optimizers().iter().map(identity))
-            .chain(state.physical_optimizers().iter().map(identity))
-            .chain([identity(state.query_planner())]);
-        let (plan, options) = (plan.clone(), Arc::clone(state.config().options()));
-        Ok(Some(Self { plan, tables, literal_types, options, rules: rules.collect() }))
+        Ok(Some(Self { plan: plan.clone(), tables, literal_types, state: StateKey::of(state) }))
     }
 
     /// The same key, which keeps no table alive, and a slot that its tables close.
@@ -78,16 +69,11 @@ impl PlanKey {
 
 impl PartialEq for PlanKey {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.options, &other.options)
-            && self.tables.iter().map(Weak::as_ptr).eq(other.tables.iter().map(Weak::as_ptr))
+        self.tables.iter().map(Weak::as_ptr).eq(other.tables.iter().map(Weak::as_ptr))
             && self.literal_types == other.literal_types
             && self.plan == other.plan
-            && self.rules.iter().map(|rule| rule.0).eq(other.rules.iter().map(|rule| rule.0))
+            && self.state == other.state
     }
-}
-
-fn identity<T: ?Sized + Send + Sync + 'static>(item: &Arc<T>) -> (usize, Box<dyn Send + Sync>) {
-    (Arc::as_ptr(item).addr(), Box::new(Arc::downgrade(item)))
 }
 
 fn only_reads(node: &LogicalPlan) -> bool {

@@ -5,40 +5,62 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use datafusion::common::Result;
-use datafusion::execution::SendableRecordBatchStream;
+use datafusion::execution::{SendableRecordBatchStream, SessionState};
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::execution_plan::reset_plan_states;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::prelude::DataFrame;
+use datafusion::prelude::{DataFrame, SessionContext};
 use futures::{StreamExt, ready, stream};
 use parking_lot::Mutex;
 
 use super::plan_key::PlanKey;
 use super::plan_slot::{PlanSlot, can_run_again};
+use super::text_key::{Names, TextKey};
+use crate::operators::PlanRef;
 
 const MAX_PLANS: usize = 256;
 
-/// The one that was used last is last.
 #[derive(Default)]
-pub struct RememberedPlans(Mutex<VecDeque<(PlanKey, Arc<PlanSlot>)>>);
+pub struct RememberedPlans {
+    by_plan: Mutex<Recent<PlanKey, ()>>,
+    by_text: Mutex<Recent<TextKey, Names>>,
+}
 
-impl RememberedPlans {
-    /// Makes an empty one if there is none.
-    fn slot(&self, key: PlanKey) -> Result<Arc<PlanSlot>> {
-        let mut plans = self.0.lock();
-        plans.retain(|(_, slot)| !slot.is_closed());
-        let found =
-            plans.iter().rposition(|(other, _)| *other == key).and_then(|at| plans.remove(at));
-        let (key, slot) = match found {
-            Some(found) => found,
-            None => key.into_entry()?,
-        };
-        if plans.len() == MAX_PLANS {
-            plans.pop_front();
-        }
-        plans.push_back((key, Arc::clone(&slot)));
-        Ok(slot)
+/// The one that was used last is last.
+struct Recent<K, V>(VecDeque<(K, V, Arc<PlanSlot>)>);
+
+impl<K, V> Default for Recent<K, V> {
+    fn default() -> Self {
+        Self(VecDeque::new())
     }
+}
+
+impl<K: PartialEq, V> Recent<K, V> {
+    fn take(&mut self, key: &K) -> Option<(K, V, Arc<PlanSlot>)> {
+        self.0.retain(|(.., slot)| !slot.is_closed());
+        self.0.iter().rposition(|(other, ..)| other == key).and_then(|at| self.0.remove(at))
+    }
+
+    fn push(&mut self, key: K, value: V, slot: &Arc<PlanSlot>) {
+        if self.0.len() == MAX_PLANS {
+            self.0.pop_front();
+        }
+        self.0.push_back((key, value, Arc::clone(slot)));
+    }
+}
+
+/// Makes an empty one if there is none. `None` if the plan is not to be remembered.
+fn slot_for(state: &SessionState, logical: &LogicalPlan) -> Result<Option<Arc<PlanSlot>>> {
+    let plans = state.config().get_extension::<RememberedPlans>();
+    let Some((plans, key)) = plans.zip(PlanKey::of(state, logical)?) else { return Ok(None) };
+    let mut recent = plans.by_plan.lock();
+    let (key, slot) = match recent.take(&key) {
+        Some((key, (), slot)) => (key, slot),
+        None => key.into_entry()?,
+    };
+    recent.push(key, (), &slot);
+    Ok(Some(slot))
 }
 
 /// As [`DataFrame::execute_stream`], but with the physical plan of the last equal query that was read
@@ -67,17 +89,59 @@ impl RememberedPlans {
 /// ```
 pub async fn execute_remembered(frame: DataFrame) -> Result<SendableRecordBatchStream> {
     let (state, logical) = frame.into_parts();
-    let plans = state.config().get_extension::<RememberedPlans>();
-    let slot = plans.zip(PlanKey::of(&state, &logical)?).map(|(plans, key)| plans.slot(key));
-    let mut slot = slot.transpose()?;
+    run(&state, &logical, slot_for(&state, &logical)?).await
+}
+
+/// As [`execute_remembered`] of [`SessionContext::sql`]. If the same text comes again, and names cached
+/// tables directly, it is not even parsed.
+pub async fn sql_remembered(ctx: &SessionContext, sql: &str) -> Result<SendableRecordBatchStream> {
+    let state = ctx.state();
+    let plans = state.config().get_extension::<RememberedPlans>().unwrap_or_default();
+    let key = TextKey::new(sql, &state);
+    let found = plans.by_text.lock().take(&key);
+    if let Some((_, names, slot)) = found
+        && names.still_hold(&state).await
+        && let Some(plan) = slot.take()
+    {
+        plans.by_text.lock().push(key, names, &slot);
+        return execute(&state, plan, Some(slot));
+    }
+
+    let statement = state.sql_to_statement(sql, &state.config().options().sql_parser.dialect)?;
+    let in_text = state.resolve_table_references(&statement)?;
+    let frame = ctx.execute_logical_plan(state.statement_to_plan(statement).await?).await?;
+    let (latest, logical) = frame.into_parts();
+    let slot = slot_for(&latest, &logical)?;
+    if let Some((slot, names)) = slot.as_ref().zip(Names::of(&logical, &in_text)?)
+        && names.still_hold(&state).await
+    {
+        plans.by_text.lock().push(key, names, slot);
+    }
+    run(&latest, &logical, slot).await
+}
+
+async fn run(
+    state: &SessionState,
+    logical: &LogicalPlan,
+    mut slot: Option<Arc<PlanSlot>>,
+) -> Result<SendableRecordBatchStream> {
     let plan = match slot.as_ref().and_then(|slot| slot.take()) {
         Some(plan) => plan,
         None => {
-            let plan = state.create_physical_plan(&logical).await?;
+            let plan = state.create_physical_plan(logical).await?;
             slot.take_if(|_| !can_run_again(&plan));
             plan
         }
     };
+    execute(state, plan, slot)
+}
+
+/// The plan goes to `slot` once it has been read to its end.
+fn execute(
+    state: &SessionState,
+    plan: PlanRef,
+    slot: Option<Arc<PlanSlot>>,
+) -> Result<SendableRecordBatchStream> {
     let mut batches = execute_stream(Arc::clone(&plan), state.task_ctx())?;
     let (schema, mut unfinished) = (batches.schema(), slot.map(|slot| (slot, plan)));
     let batches = stream::poll_fn(move |cx| {

@@ -4,16 +4,20 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
+use datafusion::arrow::datatypes::DataType::Int64;
 use datafusion::common::config::ConfigOptions;
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
-use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::{FunctionRegistry, SessionStateBuilder};
+use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
+use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::common::collect;
 use datafusion::prelude::SessionContext;
 use datafusion_cuda::harness::Answer;
-use datafusion_cuda::{GpuCacheExt, GpuExt, GpuOptions, execute_remembered};
+use datafusion_cuda::{GpuCacheExt, GpuExt, GpuOptions, execute_remembered, sql_remembered};
 use futures::StreamExt;
 
 use crate::promises::run_all;
@@ -64,8 +68,8 @@ impl Session {
 
     /// The answer, and whether its plan was a remembered one.
     async fn run(&self, sql: &str) -> (Answer, bool) {
-        let (frame, before) = (self.ctx.sql(sql).await.unwrap(), self.plans.0.load(Relaxed));
-        let batches = execute_remembered(frame).await.unwrap();
+        let before = self.plans.0.load(Relaxed);
+        let batches = sql_remembered(&self.ctx, sql).await.unwrap();
         let (schema, batches) = (batches.schema(), collect(batches).await.unwrap());
         (Answer::new(&schema, &batches, Some(&[])).unwrap(), self.plans.0.load(Relaxed) == before)
     }
@@ -149,6 +153,50 @@ async fn a_prepared_statement_has_a_plan_for_each_parameter_and_kernels_for_all(
         assert_eq!(was_remembered, has_come);
     }
     assert_eq!(kernels[0], kernels[2]);
+}
+
+#[derive(Debug, Default)]
+struct CountOperators(AtomicUsize);
+
+impl ExprPlanner for CountOperators {
+    fn plan_binary_op(
+        &self,
+        expr: RawBinaryExpr,
+        _: &DFSchema,
+    ) -> Result<PlannerResult<RawBinaryExpr>> {
+        self.0.fetch_add(1, Relaxed);
+        Ok(PlannerResult::Original(expr))
+    }
+}
+
+#[tokio::test]
+async fn the_same_text_is_not_parsed_again_until_one_of_its_names_means_something_else() {
+    let (mut session, operators) = (Session::new(gpu()).await, Arc::<CountOperators>::default());
+    session.ctx.register_expr_planner(operators.clone()).unwrap();
+    let (ctx, sql) = (&session.ctx, "SELECT sum(own(v)) FROM t WHERE k < 3");
+    let define = |function: fn(&[ColumnarValue]) -> Result<ColumnarValue>| {
+        let own = create_udf("own", vec![Int64], Int64, Volatility::Immutable, Arc::new(function));
+        ctx.register_udf(own);
+    };
+    let is_parsed = async || {
+        let before = operators.0.load(Relaxed);
+        let (answer, _) = session.run(sql).await;
+        let is_parsed = operators.0.load(Relaxed) > before;
+        answer.check(&Run::new(ctx, sql).await.unwrap().answer(Some(&[]))).unwrap();
+        is_parsed
+    };
+    define(|arguments| Ok(arguments[0].clone()));
+    assert_eq!([is_parsed().await, is_parsed().await], [true, false]);
+    define(|_| Ok(ScalarValue::from(1i64).into()));
+    assert_eq!([is_parsed().await, is_parsed().await], [true, false]);
+
+    // The view scans the snapshot under its own name.
+    let snapshot = ctx.table_provider("t").await.unwrap();
+    run_all(ctx, "CREATE OR REPLACE VIEW t AS SELECT * FROM t WHERE v > 20").await;
+    assert_eq!([is_parsed().await, is_parsed().await], [true, true]);
+    ctx.deregister_table("t").unwrap();
+    ctx.register_table("t", snapshot).unwrap();
+    assert_eq!([is_parsed().await, is_parsed().await], [true, false]);
 }
 
 #[tokio::test]

@@ -7,7 +7,7 @@ use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::{ExecutionPlan, collect, common};
 use datafusion::prelude::SessionContext;
 use datafusion_cuda::harness::{Answer, median};
-use datafusion_cuda::{Gpu, execute_remembered};
+use datafusion_cuda::{Gpu, sql_remembered};
 use datafusion_distributed::DistributedMetricsFormat::Aggregated;
 use datafusion_distributed::rewrite_distributed_plan_with_metrics;
 
@@ -74,7 +74,7 @@ impl Timing {
         let (mut times, mut answers) = (Vec::new(), Vec::new());
         for _ in 0..=runs {
             let start = Instant::now();
-            let batches = execute_remembered(ctx.sql(&query.sql).await?).await?;
+            let batches = sql_remembered(ctx, &query.sql).await?;
             let (schema, batches) = (batches.schema(), common::collect(batches).await?);
             times.push(start.elapsed());
             answers.push(Answer::new(&schema, &batches, query.sorted_by)?);
