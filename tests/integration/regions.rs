@@ -124,8 +124,8 @@ async fn each_region_is_planned_once() {
     add_tables(&pair, &[("t", "value AS k", 9)]).await;
     let sql = "SELECT a.k FROM t a JOIN t b ON a.k = b.k UNION ALL SELECT sum(k) FROM t GROUP BY k";
     let sizes = [1 << 30; 3];
-    // The cost rule of `auto` mode asks each scan too, before the rewrite and after it.
-    for (mode, times) in [(GpuMode::Always, 1), (GpuMode::Auto, 3)] {
+    // The cost rule of `auto` mode asks each scan too.
+    for (mode, times) in [(GpuMode::Always, 1), (GpuMode::Auto, 2)] {
         // With no kernel compiled, the first region to run compiles for the other.
         let (dir, asked) = (tempfile::tempdir().unwrap(), Arc::default());
         let rule = GpuRule::new(open(GpuOptions::default().with_cache_dir(dir.path())));
