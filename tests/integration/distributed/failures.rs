@@ -9,6 +9,7 @@ use tokio::time::sleep;
 use super::check_query;
 use super::cluster::{Process, pair, serve, tpch_files};
 use crate::command::dfcuda;
+use crate::promises::run_all;
 use crate::support::Run;
 
 const SOON: Duration = Duration::from_secs(30);
@@ -44,8 +45,10 @@ async fn a_worker_that_is_killed_during_a_query() {
     // The first join floods a shuffle with billions of rows.
     let endless = "SELECT count(*) FROM orders JOIN (SELECT a.l_orderkey + b.l_suppkey AS k
         FROM lineitem a JOIN lineitem b ON a.l_linenumber = b.l_linenumber) pairs ON o_orderkey = k";
-    let reordering = "SET datafusion.optimizer.join_reordering = false";
-    all.gpu.sql(reordering).await.unwrap();
+    // Without the shuffle, a worker with a card would have done its part before it is killed.
+    let settings = "SET datafusion.optimizer.join_reordering = false;
+        SET datafusion.optimizer.hash_join_single_partition_threshold = 0";
+    run_all(&all.gpu, settings).await;
     let query = tokio::spawn(async move { Run::new(&all.gpu, endless).await.err() });
     let device_bytes = |survivor: &FaultyGpu| survivor.bytes_held()[1];
     let are_busy = || survivors.iter().any(|survivor| device_bytes(survivor) > 500_000);
