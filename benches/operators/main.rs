@@ -127,7 +127,7 @@ async fn measure(
     let mut repeated = Vec::new();
     for _ in (0..=warm_runs.get()).filter(|_| engine == Engine::Gpu) {
         let start = Instant::now();
-        let batches = common::collect(sql_remembered(&ctx, &sql).await?).await?;
+        let batches = common::collect(sql_remembered(ctx, &sql).await?).await?;
         repeated.push(start.elapsed());
         check(&batches, data)?;
     }

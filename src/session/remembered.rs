@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 
 use super::plan_key::PlanKey;
 use super::plan_slot::{PlanSlot, can_run_again};
-use super::text_key::{Names, TextKey};
+use super::text_key::{Names, TextKey, table_names};
 use crate::operators::PlanRef;
 
 const MAX_PLANS: usize = 256;
@@ -108,11 +108,12 @@ pub async fn sql_remembered(ctx: &SessionContext, sql: &str) -> Result<SendableR
     }
 
     let statement = state.sql_to_statement(sql, &state.config().options().sql_parser.dialect)?;
-    let in_text = state.resolve_table_references(&statement)?;
+    let in_text = table_names(&state, &statement);
     let frame = ctx.execute_logical_plan(state.statement_to_plan(statement).await?).await?;
     let (latest, logical) = frame.into_parts();
     let slot = slot_for(&latest, &logical)?;
-    if let Some((slot, names)) = slot.as_ref().zip(Names::of(&logical, &in_text)?)
+    if let Some((slot, in_text)) = slot.as_ref().zip(in_text)
+        && let Some(names) = Names::of(&logical, &in_text)?
         && names.still_hold(&state).await
     {
         plans.by_text.lock().push(key, names, slot);

@@ -1,5 +1,6 @@
 //! What a query's logical plan depends on, so that the same text need not even be parsed again.
 
+use std::ops::ControlFlow;
 use std::sync::{Arc, Weak};
 
 use datafusion::common::tree_node::TreeNodeRecursion;
@@ -7,6 +8,8 @@ use datafusion::common::{Result, TableReference};
 use datafusion::datasource::source_as_provider;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
+use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::ast::{TableFactor, Visit, Visitor};
 
 use super::cache::as_resident;
 use super::state_key::StateKey;
@@ -22,6 +25,28 @@ impl TextKey {
     pub fn new(sql: &str, state: &SessionState) -> Self {
         Self { sql: sql.into(), state: StateKey::of(state) }
     }
+}
+
+/// `None` unless it is plain SQL that calls no table function, which may give another plan each time.
+pub fn table_names(state: &SessionState, statement: &Statement) -> Option<Vec<TableReference>> {
+    struct FindCalls;
+
+    impl Visitor for FindCalls {
+        type Break = ();
+
+        fn pre_visit_table_factor(&mut self, table: &TableFactor) -> ControlFlow<()> {
+            match table {
+                TableFactor::Function { .. } | TableFactor::Table { args: Some(_), .. } => {
+                    ControlFlow::Break(())
+                }
+                _ => ControlFlow::Continue(()),
+            }
+        }
+    }
+
+    let Statement::Statement(plain) = statement else { return None };
+    plain.visit(&mut FindCalls).continue_value()?;
+    state.resolve_table_references(statement).ok()
 }
 
 /// The snapshot that each table name in a query meant.

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use datafusion::arrow::datatypes::DataType::Int64;
+use datafusion::catalog::{TableFunctionArgs, TableFunctionImpl, TableProvider};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
@@ -197,6 +198,27 @@ async fn the_same_text_is_not_parsed_again_until_one_of_its_names_means_somethin
     ctx.deregister_table("t").unwrap();
     ctx.register_table("t", snapshot).unwrap();
     assert_eq!([is_parsed().await, is_parsed().await], [true, false]);
+}
+
+#[derive(Debug)]
+struct Give(Arc<dyn TableProvider>);
+
+impl TableFunctionImpl for Give {
+    fn call_with_args(&self, _: TableFunctionArgs) -> Result<Arc<dyn TableProvider>> {
+        Ok(self.0.clone())
+    }
+}
+
+#[tokio::test]
+async fn a_table_function_is_called_each_time() {
+    let session = Session::new(gpu()).await;
+    let (ctx, sql) = (&session.ctx, "SELECT count(*) FROM t, LATERAL least() f WHERE k > f.bound");
+    for bound in [1, 1, 3] {
+        let view = ctx.sql(&format!("SELECT {bound} AS bound")).await.unwrap().into_view();
+        ctx.register_udtf("least", Arc::new(Give(view)));
+        let expected = Run::new(ctx, sql).await.unwrap().answer(Some(&[]));
+        session.run(sql).await.0.check(&expected).unwrap();
+    }
 }
 
 #[tokio::test]
