@@ -69,7 +69,7 @@ pub use operators::{CpuReason, GpuConfig, GpuMode, GpuParquetScanExec};
 #[cfg(feature = "datafusion")]
 pub use planner::{
     GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuProjectionExec, GpuRule, GpuScanExec,
-    GpuTopKExec, compile_fixed_kernels,
+    GpuTopKExec, GpuUnionExec, compile_fixed_kernels,
 };
 #[cfg(feature = "datafusion")]
 pub use runtime::{GpuKernels, has_fixed_kernels};

@@ -35,6 +35,8 @@ pub enum Node {
     TopK(TopK),
     /// Its inputs are the build side, then the probe side.
     Join(Join),
+    /// The rows of all its inputs, in no order. For each input, it lists the columns to take.
+    Union(Vec<Vec<Expr>>),
 }
 
 impl Node {
@@ -47,6 +49,7 @@ impl Node {
                 let operands = aggregates.iter_mut().flat_map(PrimitiveAggregate::operands_mut);
                 keys.iter_mut().chain(operands).collect()
             }
+            Self::Union(lists) => lists.iter_mut().flatten().collect(),
             Self::TopK(top) => top.keys.iter_mut().map(|key| &mut key.value).collect(),
             Self::Join(Join { build_keys, probe_keys, filter, .. }) => {
                 build_keys.iter_mut().chain(probe_keys).chain(filter).collect()

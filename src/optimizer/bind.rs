@@ -17,8 +17,10 @@ pub fn bind(Plan { node, inputs, counted_operators }: Plan, columns: &mut Column
 }
 
 fn bind_node(mut node: Node, inputs: Vec<Bound>, columns: &mut Columns) -> Bound {
-    if let Node::Join(join) = node {
-        return bind_join(join, exactly(inputs), columns);
+    match node {
+        Node::Join(join) => return bind_join(join, exactly(inputs), columns),
+        Node::Union(lists) => return bind_union(&lists, inputs, columns),
+        _ => {}
     }
     let (inputs, outputs): (Vec<_>, Vec<_>) = inputs.into_iter().unzip();
     let mut output = outputs.concat();
@@ -34,7 +36,7 @@ fn bind_node(mut node: Node, inputs: Vec<Bound>, columns: &mut Columns) -> Bound
             output.clear();
             aggregate_columns(grouping, inputs[0].estimate.size.rows, columns)
         }
-        Node::Filter(_) | Node::TopK(_) | Node::Join(_) => Vec::new(),
+        Node::Filter(_) | Node::TopK(_) | Node::Join(_) | Node::Union(_) => Vec::new(),
     };
     let plan = BoundPlan::new(node, inputs, new.iter().map(id_of).collect(), columns);
     (plan, [output, new].concat())
@@ -72,6 +74,17 @@ fn bind_join(mut join: Join, sides: [Bound; 2], columns: &mut Columns) -> Bound 
     let new_ids = added.iter().map(id_of).collect();
     let plan = BoundPlan::new(Node::Join(join), vec![build, probe], new_ids, columns);
     (plan, layout.arrange(build_output, probe_output, added))
+}
+
+fn bind_union(lists: &[Vec<Expr>], inputs: Vec<Bound>, columns: &mut Columns) -> Bound {
+    let bound = lists.iter().zip(inputs).map(|(list, (input, output))| {
+        project(input, list.iter().map(|column| column.bind(&output)).collect(), columns)
+    });
+    let (inputs, lists): (Vec<_>, Vec<_>) = bound.unzip();
+    let sources = |at: usize| Vec::from_iter(lists.iter().map(|list| id_of(&list[at])));
+    let new = Vec::from_iter((0..lists[0].len()).map(|at| columns.add_union(&sources(at))));
+    let new_ids = new.iter().map(id_of).collect();
+    (BoundPlan::new(Node::Union(lists), inputs, new_ids, columns), new)
 }
 
 fn scan_columns(scan: &Scan, columns: &mut Columns) -> Vec<Expr> {

@@ -32,6 +32,13 @@ impl Cardinality {
         Self { rows, unfiltered: rows }
     }
 
+    pub fn of_union(inputs: impl Iterator<Item = Self>) -> Self {
+        inputs.fold(Self::default(), |sum, input| Self {
+            rows: sum.rows + input.rows,
+            unfiltered: sum.unfiltered + input.unfiltered,
+        })
+    }
+
     /// `None` stands for a predicate that has no translation.
     pub fn filter(self, predicate: Option<&Expr>) -> Self {
         let kept = predicate.map_or(OTHER, |test| selectivity(test, &|_| DEFAULT_DISTINCT));

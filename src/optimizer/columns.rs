@@ -41,6 +41,20 @@ impl Columns {
         &mut self.0[id]
     }
 
+    /// Adds a column that has the values of all of these, and returns a reference to it.
+    pub fn add_union(&mut self, ids: &[Id]) -> Expr {
+        let all = || ids.iter().map(|&id| &self[id]);
+        let ranges = all().map(|column| column.expr.properties.range);
+        let range = ranges.reduce(|a, b| Some(a?.union(b?))).flatten();
+        let distinct: f64 = all().map(|column| column.distinct).sum();
+        let distinct = range.map_or(distinct, |range| distinct.min(range.spread() as f64 + 1.0));
+        let is_counted = all().all(|column| column.is_counted);
+        let table_rows = all().map(|column| column.table_rows).sum();
+        let column = self.add(self[ids[0]].expr.ty, range, distinct);
+        (column.is_counted, column.table_rows) = (is_counted, table_rows);
+        column.expr.clone()
+    }
+
     pub fn distinct(&self, expr: &Expr) -> f64 {
         let combinations: f64 = ids_in(expr).into_iter().map(|id| self[id].distinct).product();
         let range = expr.properties.range;

@@ -55,6 +55,7 @@ impl Estimate {
             }
             Node::Aggregate(grouping) => Self::of_aggregate(grouping, inputs[0], new_ids, columns),
             Node::Join(join) => Self::of_join(join, inputs[0], inputs[1], columns),
+            Node::Union(_) => Self::of_union(inputs),
         };
         estimate.ids.extend(new_ids);
         estimate
@@ -80,6 +81,19 @@ impl Estimate {
             estimate.sorted.extend(is_sorted.then_some(id));
         }
         estimate
+    }
+
+    fn of_union(inputs: &[&Self]) -> Self {
+        let any = |test: fn(&Self) -> bool| inputs.iter().copied().any(test);
+        Self {
+            size: Cardinality::of_union(inputs.iter().map(|input| input.size)),
+            scanned: inputs.iter().map(|input| input.scanned).sum(),
+            can_fail: any(|input| input.can_fail),
+            is_streamed: any(|input| input.is_streamed),
+            lacks_statistics: any(|input| input.lacks_statistics),
+            lacks_size: any(|input| input.lacks_size),
+            ..Self::default()
+        }
     }
 
     fn of_aggregate(grouping: &Grouping, input: &Self, ids: &[Id], columns: &Columns) -> Self {

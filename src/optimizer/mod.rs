@@ -75,6 +75,7 @@ fn describe_joins(plan: &BoundPlan) -> String {
     let inputs = Vec::from_iter(plan.inputs.iter().map(describe_joins)).join(", ");
     match (&plan.node, &plan.strategy) {
         (Node::Scan(scan), _) => scan.name.clone(),
+        (Node::Union(_), _) => format!("union({inputs})"),
         (_, Some(strategy)) => format!("{}({inputs})", strategy.method.name()),
         _ => inputs,
     }

@@ -90,6 +90,9 @@ fn target(plan: &BoundPlan, input: usize, id: Id) -> Option<Id> {
         // Below a scan's own filters it would come first, and they are cheaper.
         Node::Filter(_) if is_filtered_scan(plan) => None,
         Node::Filter(_) | Node::Project(_) | Node::Expand(_) => passed_on,
+        Node::Union(lists) => {
+            Some(id_of(&lists[input][plan.new_ids.iter().position(|&it| it == id)?]))
+        }
         Node::Aggregate(grouping) => {
             let (_, key) = plan.new_ids.iter().zip(&grouping.keys).find(|(new, _)| **new == id)?;
             key.as_column()

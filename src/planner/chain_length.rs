@@ -6,11 +6,11 @@ use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 
-use super::physical::skip_exchanges_and_sorts;
+use super::physical::{is_union, skip_exchanges_and_sorts};
 use crate::functions::{Supported, refuse};
 use crate::operators::PlanRef;
 
-/// A filter or a projection counts for 1.
+/// A filter, a projection or a union counts for 1.
 const MAX_LENGTH: usize = 150;
 const JOIN_LENGTH: usize = 3;
 
@@ -24,7 +24,7 @@ impl TooLong {
         while let Some((plan, above)) = open.pop() {
             let mut length = if plan.is::<HashJoinExec>() {
                 above + JOIN_LENGTH
-            } else if plan.is::<FilterExec>() || plan.is::<ProjectionExec>() {
+            } else if plan.is::<FilterExec>() || plan.is::<ProjectionExec>() || is_union(plan) {
                 above + 1
             } else {
                 0

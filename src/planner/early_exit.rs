@@ -1,4 +1,4 @@
-//! Finds the filters and aggregates that DataFusion may stop early, because they stream their rows
+//! Finds the filters, unions and aggregates that DataFusion may stop early, because they stream their rows
 //! and a limit is above them. The GPU would read rows that DataFusion never sees.
 
 use datafusion::physical_plan::aggregates::AggregateExec;
@@ -8,6 +8,7 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, InputOrderMode};
 
 use super::aggregate::soft_limit;
+use super::physical::is_union;
 use crate::operators::PlanRef;
 
 pub fn early_exits(root: &PlanRef) -> Vec<&PlanRef> {
@@ -22,7 +23,7 @@ pub fn early_exits(root: &PlanRef) -> Vec<&PlanRef> {
             // A top-k sort ends early if its input is sorted by its first key.
             let input = sort.input().equivalence_properties();
             is_limited &= input.ordering_satisfy([sort.expr().first().clone()]).unwrap_or(true);
-        } else if plan.is::<FilterExec>() {
+        } else if plan.is::<FilterExec>() || is_union(plan) {
             found.extend(is_limited.then_some(plan));
         }
         for (index, child) in plan.children().into_iter().enumerate() {

@@ -28,7 +28,7 @@ use datafusion::physical_plan::{
 use super::fallback::Fallbacks;
 use super::nodes::{GpuScanExec, as_gpu_node, with_partitions};
 use super::offload_cost::has_host_copies;
-use super::physical::{is_offloadable, partitions};
+use super::physical::{is_offloadable, is_union, partitions};
 use super::required_properties::RequiredProperties;
 use super::rewrite::Rewriter;
 use crate::operators::{GpuConfig, GpuMode, PlanRef};
@@ -102,6 +102,7 @@ fn is_worth_trying(plan: &PlanRef) -> Result<bool> {
             || node.is::<FilterExec>()
             || node.is::<ProjectionExec>()
             || node.is::<GpuScanExec>()
+            || is_union(node)
     };
     Ok(!plan.exists(|node| Ok(!may_fuse(node)))?
         && plan.exists(|node| Ok(is_offloadable(node)))?

@@ -19,12 +19,14 @@ mod row_filters;
 mod row_operators;
 mod rule;
 mod short_circuit;
+mod union;
 
 pub use calibration::{compile_fixed_kernels, measure_machine};
 pub(crate) use early_regions::EarlyRegions;
 pub(crate) use nodes::cached_scan;
 pub use nodes::{
     GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuProjectionExec, GpuScanExec, GpuTopKExec,
+    GpuUnionExec,
 };
 pub(crate) use parquet::scan_for_cache;
 pub(crate) use physical::{files, has_expression, partitions};

@@ -48,6 +48,9 @@ plan_nodes! {
 
     /// Drops nearly all the rows that a sort with a limit, above it, would drop.
     GpuTopKExec for Node::TopK(_),
+
+    /// A `UNION ALL` below another GPU operator, whose kernel each of its inputs goes on into.
+    GpuUnionExec for Node::Union(_),
 }
 
 pub fn gpu_plan(

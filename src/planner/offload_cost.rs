@@ -250,6 +250,7 @@ fn output_size(plan: &PlanRef, inputs: &[Cardinality]) -> Cardinality {
         let size = node.region.operator.nodes.iter().rev().find_map(|node| match node {
             Node::Filter(predicate) => Some(input.filter(Some(predicate))),
             Node::Join(_) => Some(input.join(inputs[1])),
+            Node::Union(_) => Some(Cardinality::of_union(inputs.iter().copied())),
             Node::Aggregate(grouping) => Some(grouped(!grouping.keys.is_empty())),
             _ => None,
         });
@@ -266,7 +267,7 @@ fn output_size(plan: &PlanRef, inputs: &[Cardinality]) -> Cardinality {
     {
         grouped(!aggregate.group_expr().is_empty())
     } else if inputs.len() > 1 {
-        Cardinality::of_table(Some(inputs.iter().map(|input| input.rows).sum()))
+        Cardinality::of_union(inputs.iter().copied())
     } else {
         input
     }

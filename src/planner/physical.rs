@@ -19,6 +19,7 @@ use datafusion::physical_plan::joins::{
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
+use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
 
 use crate::functions::{Supported, refuse};
@@ -39,6 +40,10 @@ pub fn is_other_join(plan: &PlanRef) -> bool {
         || plan.is::<SortMergeJoinExec>()
         || plan.is::<PiecewiseMergeJoinExec>()
         || plan.is::<SymmetricHashJoinExec>()
+}
+
+pub fn is_union(plan: &PlanRef) -> bool {
+    plan.is::<UnionExec>() || plan.is::<InterleaveExec>()
 }
 
 pub fn check_bounded_inputs(plan: &dyn ExecutionPlan) -> Supported<()> {

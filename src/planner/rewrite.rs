@@ -23,7 +23,7 @@ use super::physical::{
 };
 use super::required_properties::{RequiredProperties, gpu_properties};
 use super::row_filters::RowFilters;
-use super::{aggregate, join, offload_cost, parquet, row_operators, short_circuit};
+use super::{aggregate, join, offload_cost, parquet, row_operators, short_circuit, union};
 use crate::Gpu;
 use crate::functions::{Supported, refuse};
 use crate::operators::{GpuConfig, GpuMode, GpuParquetScanExec, Operator, PlanRef, Region};
@@ -151,12 +151,22 @@ impl<'a> Rewriter<'a> {
         required.restore(self.replace(plan, operator, inputs, keeps_order), plan)
     }
 
-    /// Rewrites a GPU operator's input: drops its exchanges, and fuses its filters and projections.
+    /// Rewrites a GPU operator's input: drops its exchanges, and fuses its filters, projections and unions.
     fn fuse_below(&mut self, plan: &PlanRef, keeps_order: bool) -> Result<PlanRef> {
         let keeps_order = keeps_order && !plan.is::<CoalescePartitionsExec>();
         let plan = if keeps_order { plan } else { skip_exchanges_and_sorts(plan) };
         if let Some(scan) = parquet::translate(plan, self.config) {
             return self.offload_scan(plan, scan, keeps_order);
+        }
+        // The GPU reads a union's inputs in turn, though a later one may satisfy a limit at once.
+        if !keeps_order
+            && !self.may_exit_early(plan)
+            && self.too_long.check(plan).is_ok()
+            && let Some(operator) = union::translate(plan, self.config)
+        {
+            let inputs = plan.children().into_iter().map(|input| self.fuse_below(input, false));
+            let inputs = inputs.collect::<Result<_>>()?;
+            return Ok(self.replace(plan, operator, inputs, false));
         }
         let stays =
             self.config.mode == GpuMode::Auto && offload_cost::is_better_on_cpu(plan, self.config);

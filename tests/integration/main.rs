@@ -37,4 +37,5 @@ mod tables;
 mod tiers;
 mod tpch;
 mod types;
+mod unions;
 mod uploads;

@@ -15,7 +15,7 @@ use super::bound_plan::{BoundPlan, exactly};
 use super::builder::ProgramBuilder;
 use super::columns::{Columns, Id, Ids, id_of, ids_in};
 use super::join_method::{JoinMethod, JoinStrategy};
-use crate::ir::{Expr, Join, Node};
+use crate::ir::{Expr, Join, Node, Pipeline};
 use aggregate::aggregate;
 use build_side::BuildSide;
 use join::{probe_side, report_bounds};
@@ -69,6 +69,7 @@ impl Lowering<'_> {
             (Node::Join(join), Some(strategy)) => {
                 self.join(join, &strategy, exactly(inputs), needed, &below)
             }
+            (Node::Union(lists), _) => self.union(&lists, inputs, &below),
             (node, _) => self.node(node, inputs, &below),
         };
         Lowered {
@@ -77,7 +78,7 @@ impl Lowering<'_> {
         }
     }
 
-    /// For any node but a join. The result lacks the ids of the node's new columns, as does a join's.
+    /// For any node but a join or a union. The result lacks the ids of the node's new columns, as does a join's.
     fn node(&mut self, mut node: Node, inputs: Vec<BoundPlan>, below: &Ids) -> Lowered {
         let input_rows: f64 = inputs.iter().map(|input| input.estimate.size.rows).sum();
         let groups = match &node {
@@ -102,9 +103,18 @@ impl Lowering<'_> {
                 let expected = (DISTINCT_MARGIN * groups).min(ROWS_MARGIN * input_rows);
                 aggregate(input(), &grouping, expected as usize, self.builder)
             }
-            Node::Join(_) => unreachable!("each join has a strategy"),
+            Node::Join(_) | Node::Union(_) => unreachable!("these are lowered by themselves"),
         };
         Lowered { pipelines, ids }
+    }
+
+    /// Its inputs' pipelines stay open side by side, so nothing is stored.
+    fn union(&mut self, lists: &[Vec<Expr>], inputs: Vec<BoundPlan>, below: &Ids) -> Lowered {
+        let each =
+            lists.iter().zip(inputs).map(|(list, input)| self.lower(input, below).select(list));
+        let unordered = |pipeline| Pipeline { order: Vec::new(), ..pipeline };
+        let pipelines = Pipelines(each.flat_map(|input| input.0).map(unordered).collect());
+        Lowered { pipelines, ids: Vec::new() }
     }
 
     fn join(

@@ -6,7 +6,7 @@ use crate::ir::{
 };
 
 /// Together they give one relation, so their columns have the same types. There is more than one
-/// after an outer join, whose unmatched build rows follow the matches.
+/// after a union, or an outer join, whose unmatched build rows follow the matches.
 #[derive(Clone)]
 pub struct Pipelines(pub Vec<Pipeline>);
 
