@@ -3,6 +3,7 @@
 
 #include "dfcuda/platform/args.cuh"
 #include <malloc.h>
+#include <setjmp.h>
 #include <string.h>
 #include <ucontext.h>
 
@@ -25,8 +26,11 @@ struct Barrier {
 };
 
 struct Thread {
-  ucontext_t context;
   u32 block, rank;
+  // A thread starts from a context, and goes on from a jump, which needs no system call.
+  bool has_started;
+  ucontext_t start;
+  jmp_buf resume;
   Thread* next_parked;
   // What the thread shows to others in a vote or a shuffle.
   u32 shown;
@@ -38,7 +42,7 @@ struct Grid {
   EmulatedLaunch launch;
   void (*kernel)(const EmulatedLaunch&);
   u64 random;
-  ucontext_t scheduler;
+  Thread scheduler;
   u8* shared;
   Thread* running;
   Thread** ready;
@@ -54,20 +58,24 @@ inline u64 draw(u64 bound) {
 
 inline void make_ready(Thread* thread) { grid->ready[grid->ready_count++] = thread; }
 
-inline ucontext_t* choose_next() {
+inline Thread* choose_next() {
   if (grid->ready_count == 0)
     return &grid->scheduler;
   Thread*& chosen = grid->ready[draw(grid->ready_count)];
-  grid->running = chosen;
+  Thread* next = chosen;
   chosen = grid->ready[--grid->ready_count];
-  return &grid->running->context;
+  return next;
 }
 
-// Each switch makes a system call, so it goes straight to the next thread.
+// Returns once the running thread is chosen again.
 inline void park() {
-  ucontext_t *own = &grid->running->context, *next = choose_next();
-  if (next != own)
-    swapcontext(own, next);
+  Thread *own = grid->running, *next = grid->running = choose_next();
+  own->has_started = true;
+  if (next == own || _setjmp(own->resume))
+    return;
+  if (next->has_started)
+    _longjmp(next->resume, 1);
+  setcontext(&next->start);
 }
 
 inline void yield() {
@@ -108,6 +116,7 @@ inline u8* shared_memory(u64 block) {
 inline void run_thread() {
   grid->kernel(grid->launch);
   ++grid->returned;
+  park();
 }
 
 inline u32 run_wave(u64 first_block, u64 blocks, Thread* threads, u8* stacks) {
@@ -116,18 +125,16 @@ inline u32 run_wave(u64 first_block, u64 blocks, Thread* threads, u8* stacks) {
   for (u64 block = 0; block < blocks; ++block)
     memset(shared_memory(block), POISON, shared_bytes + SHARED_GUARD_BYTES);
   for (u32 i = 0; i < count; ++i) {
-    Thread& thread = threads[i] = {{}, u32(first_block) + i / block_threads, i % block_threads};
-    getcontext(&thread.context);
-    thread.context.uc_stack.ss_sp = stacks + i * STACK_BYTES;
-    thread.context.uc_stack.ss_size = STACK_BYTES;
-    thread.context.uc_link = &grid->scheduler;
-    makecontext(&thread.context, run_thread, 0);
-    // Or else AddressSanitizer would clear the stack's whole shadow at each switch.
-    thread.context.uc_stack = {};
+    Thread& thread = threads[i] = {u32(first_block) + i / block_threads, i % block_threads};
+    getcontext(&thread.start);
+    thread.start.uc_stack.ss_sp = stacks + i * STACK_BYTES;
+    thread.start.uc_stack.ss_size = STACK_BYTES;
+    makecontext(&thread.start, run_thread, 0);
     make_ready(&thread);
   }
-  for (grid->returned = 0; grid->ready_count > 0;)
-    swapcontext(&grid->scheduler, choose_next());
+  grid->returned = 0;
+  grid->running = &grid->scheduler;
+  park();
   for (u64 i = 0; i < blocks * SHARED_GUARD_BYTES; ++i)
     if (shared_memory(i / SHARED_GUARD_BYTES)[shared_bytes + i % SHARED_GUARD_BYTES] != POISON)
       return LAUNCH_OVERRAN_SHARED_MEMORY;

@@ -11,8 +11,10 @@ use super::nvrtc_search::find_nvrtc;
 use crate::device::backend::emulator::Faults;
 use crate::error::{Error, Result};
 
-const OPTIONS: [&str; 9] = [
+const OPTIONS: [&str; 10] = [
     "-DDFCUDA_EMULATOR",
+    // Its check would refuse a jump to another fiber's stack.
+    "-U_FORTIFY_SOURCE",
     "-O1",
     "-shared",
     "-fPIC",
