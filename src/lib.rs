@@ -53,6 +53,8 @@ mod runtime;
 #[cfg(feature = "datafusion")]
 mod session;
 #[cfg(feature = "datafusion")]
+mod sort;
+#[cfg(feature = "datafusion")]
 pub mod strict;
 
 pub use {arrow, bytemuck, cudarc};
@@ -68,8 +70,9 @@ pub use error::{Error, Progress, Result};
 pub use operators::{CpuReason, GpuConfig, GpuMode, GpuParquetScanExec};
 #[cfg(feature = "datafusion")]
 pub use planner::{
-    GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuProjectionExec, GpuRule, GpuScanExec,
-    GpuTopKExec, GpuUnionExec, compile_fixed_kernels,
+    GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuNestedLoopJoinExec, GpuProjectionExec,
+    GpuRule, GpuScanExec, GpuSortExec, GpuTopKExec, GpuUnionExec, GpuWindowExec,
+    compile_fixed_kernels,
 };
 #[cfg(feature = "datafusion")]
 pub use runtime::{GpuKernels, has_fixed_kernels};

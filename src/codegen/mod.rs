@@ -6,7 +6,7 @@ mod kernel;
 mod sink;
 mod source;
 
-pub use bytecode::{Bound, Bytecode, interpreter_source};
+pub use bytecode::{Bound, Bytecode, define_reductions, interpreter_source};
 pub use kernel::{Kernel, generate};
 pub use sink::SinkCode;
 pub use source::Bindings;

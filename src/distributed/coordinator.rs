@@ -26,7 +26,7 @@ use super::{rules, scans};
 use crate::GpuConfig;
 use crate::functions::Refusal;
 use crate::operators::PlanRef;
-use crate::planner::{CountingPlanner, is_offloadable, is_other_join, report_fallback};
+use crate::planner::{CountingPlanner, is_offloadable, report_fallback};
 use crate::session::{Cluster, is_coordinator};
 
 const STAYS: &str = "the query runs on the coordinator";
@@ -109,7 +109,7 @@ impl Coordinator {
             if node.is_network_boundary() {
                 return Ok(TreeNodeRecursion::Jump);
             }
-            if (is_offloadable(node) || is_other_join(node)) && !merges_workers_totals(node) {
+            if is_offloadable(node) && !merges_workers_totals(node) {
                 report_fallback(node, &config, &why_here)?;
             }
             Ok(TreeNodeRecursion::Continue)

@@ -51,6 +51,10 @@ device_functions! {
     RUN_MIN = Function::never_null("run_min", OF_RUN);
     RUN_MAX = Function::never_null("run_max", OF_RUN);
 
+    // Windows.
+    MIDPOINT = Function::strict("midpoint", "i128|float(i128|float, i128|float)");
+    FIRST_WHERE = Function::never_null("first_where", "u32(u32, u32, u32, fn bool)");
+
     // The inputs and results of accumulators.
     INVERT_BITS = Function::strict("invert_bits", "u64(u64)");
     TAG_LOW = Function::nullable("tag_low", "i128(u64, any)");

@@ -1,6 +1,6 @@
 //! The registry of functions that the GPU can evaluate.
 //!
-//! Each SQL function is one entry in [`scalar`] or [`aggregate`]. The other modules describe the
+//! Each SQL function is one entry in [`scalar`], [`aggregate`] or [`window`]. The other modules describe the
 //! device functions behind operators and casts, and those that only the engine calls.
 
 mod aggregate;
@@ -11,9 +11,10 @@ mod refusal;
 mod registry;
 mod scalar;
 mod types;
+pub mod window;
 
-pub use aggregate::{AggregateCall, Arguments};
+pub use aggregate::{AggregateCall, Arguments, Pick};
 pub(crate) use refusal::refuse;
 pub use refusal::{Refusal, Supported};
-pub use registry::{bind_aggregate, device_functions, error_for_code, find_scalar};
+pub use registry::{bind_aggregate, device_functions, error_for_code, find_scalar, find_window};
 pub use types::{Typed, check_same_type, device_type};

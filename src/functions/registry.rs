@@ -2,15 +2,16 @@
 
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
-use datafusion::logical_expr::ScalarUDF;
+use datafusion::logical_expr::{ScalarUDF, WindowUDF};
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 
 use super::aggregate::{
-    AggregateCall, AggregateFunction, average, first_last, general, statistical,
+    AggregateCall, AggregateFunction, OrderBy, average, first_last, general, ordered, statistical,
 };
 use super::refusal::{Supported, refuse};
 use super::scalar::{Implementation, ScalarFunction, datetime, math, string};
 use super::types::device_type;
+use super::window::{WindowFunction, navigation, ranking};
 use super::{arithmetic, decimal, intrinsics};
 use crate::column::value_type;
 use crate::ir::{self, Function};
@@ -21,8 +22,13 @@ fn scalar_functions() -> impl Iterator<Item = &'static ScalarFunction> {
 }
 
 fn aggregate_functions() -> impl Iterator<Item = &'static AggregateFunction> {
-    let families =
-        [general::FUNCTIONS, average::FUNCTIONS, first_last::FUNCTIONS, statistical::FUNCTIONS];
+    let families = [
+        general::FUNCTIONS,
+        average::FUNCTIONS,
+        first_last::FUNCTIONS,
+        ordered::FUNCTIONS,
+        statistical::FUNCTIONS,
+    ];
     families.into_iter().flatten()
 }
 
@@ -46,6 +52,10 @@ pub fn find_scalar(udf: &ScalarUDF) -> Option<&'static ScalarFunction> {
     scalar_functions().find(|entry| (entry.is)(udf))
 }
 
+pub fn find_window(udf: &WindowUDF) -> Option<&'static WindowFunction> {
+    [navigation::FUNCTIONS, ranking::FUNCTIONS].into_iter().flatten().find(|entry| (entry.is)(udf))
+}
+
 pub fn bind_aggregate<'a>(
     expr: &'a AggregateFunctionExpr,
     types: &[DataType],
@@ -55,8 +65,10 @@ pub fn bind_aggregate<'a>(
     // The GPU's `min` and `max` already use the total order that this wrapper adds.
     let udf = udf.inner().downcast_ref::<FloatExtreme>().map_or(udf, |wrapper| &wrapper.0);
     let types = Vec::from_iter(types.iter().map(value_type));
-    let entry = aggregate_functions().find(|entry| (entry.is)(udf));
-    let (Some(entry), &[input, ..], []) = (entry, &types[..], expr.order_bys()) else {
+    let unfit = if expr.order_bys().is_empty() { OrderBy::Required } else { OrderBy::Never };
+    let entry =
+        aggregate_functions().find(|it| (it.is)(udf) && it.implementation.order_by() != unfit);
+    let (Some(entry), &[input, ..]) = (entry, &types[..]) else {
         refuse!("{name} has no GPU implementation");
     };
     let (implementation, output) = (entry.implementation, expr.field().data_type().clone());

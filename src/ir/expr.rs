@@ -33,6 +33,8 @@ pub enum Op {
     InList(Vec<Scalar>),
     /// Its argument, which is known to lie in this range.
     Within(Interval),
+    /// Only in a window. Lowering replaces it, so no kernel sees one.
+    Window(WindowOp),
 
     /// How many rows of the source came before this one.
     RowNumber,
@@ -57,6 +59,32 @@ pub enum Op {
     /// A scratch buffer or a join's index. These two are not values: only intrinsics take them.
     Scratch(ScratchId),
     Join(StageId),
+}
+
+/// Looks at a window's rows in their order. Positions and runs count from 0, as `i64`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum WindowOp {
+    /// The row's own.
+    Position,
+    /// The run that a position is in. The rows of one have the same values of this many first keys.
+    RunAt(usize),
+    /// The position where such a run starts. The run after the last starts at the end.
+    RunStart(usize),
+    /// Its first argument, of the row at the position that is its second.
+    ValueAt,
+    /// The first position from its first argument on at which its third is true, or else its second.
+    /// The row's own is among them, and the test stays true from there on.
+    Search,
+    /// The position that a search is testing.
+    Candidate,
+}
+
+impl WindowOp {
+    pub fn of(self, args: impl Into<Vec<Expr>>) -> Expr {
+        let args = args.into();
+        let ty = if self == Self::ValueAt { args[0].ty } else { Type::I64 };
+        Expr::new(ty, Op::Window(self), args)
+    }
 }
 
 pub type StageId = usize;
@@ -309,6 +337,8 @@ fn derive_properties(ty: Type, op: &Op, args: &[Expr]) -> ValueProperties {
         Op::RowNumber | Op::Row(_) | Op::Scratch(_) | Op::Join(_) | Op::Lambda(_) => (None, false),
         Op::And | Op::Or => (None, any_nullable),
         Op::Within(range) => (Some(*range), any_nullable),
+        Op::Window(WindowOp::ValueAt) => (args[0].properties.range, any_nullable),
+        Op::Window(_) => (Interval::of_type(Type::U32), false),
         Op::Materialized { nullable, .. } => (None, *nullable || any_nullable),
         Op::Cached(column) => {
             let range = column.statistics.range.as_ref().map(Interval::from);

@@ -107,6 +107,11 @@ impl Join {
         may_drop_rows && !self.nulls_match && !self.has_cpu_filter
     }
 
+    /// Without keys, all build rows are candidates for each probe row: its hash table has one entry.
+    pub fn is_nested_loop(&self) -> bool {
+        self.build_keys.is_empty()
+    }
+
     pub fn may_move(&self) -> bool {
         self.is_plain() && self.may_reorder
     }

@@ -10,17 +10,20 @@ mod program;
 mod properties;
 mod scan;
 
-pub use expr::{Expr, Op, RowVariable, ScratchId, StageId, intern};
+pub use expr::{Expr, Op, RowVariable, ScratchId, StageId, WindowOp, intern};
 pub(crate) use function::device_functions;
 pub use function::{
     CONVERT, DEVICE_FUNCTIONS, EQUAL, Function, LESS, Nulls, Ranges, Rewrite, Selectivity,
 };
 pub use join::{FilterId, Join, JoinKind, JoinLayout, Keep, KeyBounds, MAX_LISTED_KEYS};
 pub use literal::{Literal, Scalar};
-pub use plan::{Grouping, Node, Plan, PrimitiveAggregate, SortKey, TopK};
+pub use plan::{
+    Frame, Grouping, Node, Plan, PrimitiveAggregate, Sort, SortKey, TopK, Window, WindowColumn,
+};
 pub use program::{
-    Accumulator, GroupMethod, INDEX_BYTES, Pipeline, PipelineStage, Program, PublishBounds,
-    Reduction, RowCounter, Scratch, Sink, Source, Stage, StateLayout, Step, bitmap_bytes,
+    Accumulator, Fold, FoldStage, GroupMethod, INDEX_BYTES, KeyColumn, Pipeline, PipelineStage,
+    Program, PublishBounds, Reduction, RowCounter, RunsStage, Scratch, Sink, SortStage, Source,
+    Stage, StateLayout, Step, bitmap_bytes,
 };
 pub use properties::{Interval, ValueProperties};
 pub use scan::{Scan, source_row};

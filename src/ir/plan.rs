@@ -33,6 +33,9 @@ pub enum Node {
     /// Gives the keys, then the aggregates. Without keys it gives exactly one row.
     Aggregate(Grouping),
     TopK(TopK),
+    Sort(Sort),
+    /// Adds columns to its input's.
+    Window(Window),
     /// Its inputs are the build side, then the probe side.
     Join(Join),
     /// The rows of all its inputs, in no order. For each input, it lists the columns to take.
@@ -50,7 +53,13 @@ impl Node {
                 keys.iter_mut().chain(operands).collect()
             }
             Self::Union(lists) => lists.iter_mut().flatten().collect(),
-            Self::TopK(top) => top.keys.iter_mut().map(|key| &mut key.value).collect(),
+            Self::TopK(TopK { keys, .. }) | Self::Sort(Sort { keys, .. }) => {
+                keys.iter_mut().map(|key| &mut key.value).collect()
+            }
+            Self::Window(Window { keys, columns, .. }) => {
+                let columns = columns.iter_mut().flat_map(WindowColumn::exprs_mut);
+                keys.iter_mut().map(|key| &mut key.value).chain(columns).collect()
+            }
             Self::Join(Join { build_keys, probe_keys, filter, .. }) => {
                 build_keys.iter_mut().chain(probe_keys).chain(filter).collect()
             }
@@ -66,9 +75,74 @@ pub struct TopK {
 }
 
 #[derive(Clone, Debug)]
+pub struct Sort {
+    pub keys: Vec<SortKey>,
+    pub fetch: Option<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub struct SortKey {
     pub value: Expr,
     pub options: SortOptions,
+}
+
+/// Sorts its rows, so that its columns can look at a row's neighbours through [`super::WindowOp`].
+#[derive(Clone, Debug)]
+pub struct Window {
+    pub input_width: usize,
+    pub keys: Vec<SortKey>,
+    pub columns: Vec<WindowColumn>,
+    /// Whether its rows reach the host in that order, unless a later node gives it up.
+    pub keeps_order: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum WindowColumn {
+    Value(Expr),
+    /// Never of [`PrimitiveAggregate::SquaredDeviations`].
+    Aggregate(Frame, PrimitiveAggregate),
+}
+
+/// The rows at the positions `begin..end`, which may be reversed if there are none.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Frame {
+    pub begin: Expr,
+    pub end: Expr,
+}
+
+impl Window {
+    pub fn new(input_width: usize, keys: Vec<SortKey>) -> Self {
+        Self { input_width, keys, columns: Vec::new(), keeps_order: false }
+    }
+
+    /// Returns the column in the result.
+    pub fn add(&mut self, column: WindowColumn) -> Expr {
+        let result = Expr::column(column.ty(), self.width());
+        self.columns.push(column);
+        result
+    }
+
+    pub fn width(&self) -> usize {
+        self.input_width + self.columns.len()
+    }
+}
+
+impl WindowColumn {
+    pub fn ty(&self) -> Type {
+        match self {
+            Self::Value(value) => value.ty,
+            Self::Aggregate(_, aggregate) => aggregate.ty(),
+        }
+    }
+
+    pub fn exprs_mut(&mut self) -> Vec<&mut Expr> {
+        match self {
+            Self::Value(value) => vec![value],
+            Self::Aggregate(Frame { begin, end }, aggregate) => {
+                [begin, end].into_iter().chain(aggregate.operands_mut()).collect()
+            }
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -83,9 +157,10 @@ pub struct Grouping {
 
 impl Grouping {
     /// Adds an aggregate, and returns its column in the result.
-    pub fn add(&mut self, ty: Type, aggregate: PrimitiveAggregate) -> Expr {
+    pub fn add(&mut self, aggregate: PrimitiveAggregate) -> Expr {
+        let result = Expr::column(aggregate.ty(), self.keys.len() + self.aggregates.len());
         self.aggregates.push(aggregate);
-        Expr::column(ty, self.keys.len() + self.aggregates.len() - 1)
+        result
     }
 }
 
@@ -119,6 +194,15 @@ pub enum PrimitiveAggregate {
 }
 
 impl PrimitiveAggregate {
+    pub fn ty(&self) -> Type {
+        use PrimitiveAggregate::*;
+        match self {
+            CountRows | Count(_) => Type::I64,
+            Sum(x) | Min(x) | Max(x) | BitAnd(x) | BitOr(x) | BitXor(x) => x.ty,
+            FirstOrLast { value, .. } | SquaredDeviations { value, .. } => value.ty,
+        }
+    }
+
     fn operands_mut(&mut self) -> Vec<&mut Expr> {
         use PrimitiveAggregate::*;
         match self {

@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use arrow::compute::SortOptions;
+
 use super::expr::{Expr, Op, RowVariable, StageId};
 use super::join::FilterId;
 use super::properties::ValueProperties;
@@ -50,6 +52,9 @@ pub struct Scratch {
 pub enum Stage {
     Pipelines(PipelineStage),
     PublishBounds(PublishBounds),
+    Sort(SortStage),
+    Runs(RunsStage),
+    Fold(FoldStage),
 }
 
 impl Stage {
@@ -61,12 +66,9 @@ impl Stage {
         if let Self::Pipelines(stage) = self { &mut stage.pipelines } else { &mut [] }
     }
 
-    /// The stored columns of its result.
+    /// The columns that its sink stores, if it has one.
     pub fn columns(&self) -> &[(Type, ValueProperties)] {
-        match self {
-            Self::Pipelines(stage) => &stage.columns,
-            Self::PublishBounds(_) => &[],
-        }
+        self.as_pipelines().map_or(&[], |stage| &stage.columns)
     }
 }
 
@@ -75,6 +77,39 @@ impl Stage {
 pub struct PublishBounds {
     pub bounds: StageId,
     pub filter: FilterId,
+}
+
+/// Its one column has the 32-bit numbers of a stage's rows, in the order of some of their columns.
+pub struct SortStage {
+    pub rows: StageId,
+    pub keys: Vec<KeyColumn>,
+    pub fetch: Option<usize>,
+}
+
+pub type KeyColumn = (usize, SortOptions);
+
+/// Finds the runs of equal values in the first keys of a [`SortStage`]. Its 32-bit columns give the run
+/// at each position, and the position where each run starts.
+pub struct RunsStage {
+    pub rows: StageId,
+    pub sorted: StageId,
+    pub keys: Vec<KeyColumn>,
+}
+
+/// For each of a stage's rows, it reduces ranges of them.
+pub struct FoldStage {
+    pub rows: StageId,
+    pub folds: Vec<Fold>,
+    /// Each is part of a result: the number of its fold, and a byte offset in the accumulator.
+    pub columns: Vec<(usize, usize)>,
+}
+
+/// The columns with its inputs, and with the 32-bit bounds of each row's range.
+#[derive(PartialEq)]
+pub struct Fold {
+    pub reduction: Reduction,
+    pub values: usize,
+    pub bounds: [usize; 2],
 }
 
 pub struct PipelineStage {
@@ -309,6 +344,18 @@ pub enum Reduction {
 }
 
 impl Reduction {
+    /// In the order that fixed kernels number them.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let wide = Type::ALL.into_iter().filter(|ty| ty.bytes() >= 4);
+        let sums = wide.clone().filter(|&ty| ty != Type::Text).map(Self::Sum);
+        let extremes = wide.flat_map(|ty| [Self::Min(ty), Self::Max(ty)]);
+        sums.chain(extremes).chain([Self::FloatSum, Self::BitOr, Self::BitXor, Self::VarianceShift])
+    }
+
+    pub fn number(self) -> u32 {
+        Self::all().position(|other| other == self).expect("all are listed") as u32
+    }
+
     pub fn bytes(self) -> usize {
         match self {
             Self::FloatSum => 2 * Type::F64.bytes(),

@@ -49,10 +49,14 @@ pub struct GpuConfig {
     pub mode: GpuMode,
     /// What runs the pipelines.
     pub kernels: GpuKernels,
-    /// Whether hash joins may run on the GPU.
+    /// Whether joins may run on the GPU.
     pub joins: bool,
     /// Whether hash aggregates may run on the GPU.
     pub aggregates: bool,
+    /// Whether sorts may run on the GPU.
+    pub sorts: bool,
+    /// Whether window functions may run on the GPU.
+    pub windows: bool,
     /// Whether the GPU may decode the Parquet files that its operators read.
     pub parquet: bool,
     /// It is here because a rule sees nothing of a session but its settings.
@@ -73,6 +77,8 @@ impl Default for GpuConfig {
             kernels: GpuKernels::Tiered,
             joins: true,
             aggregates: true,
+            sorts: true,
+            windows: true,
             parquet: true,
             reasons: None,
         }
@@ -103,10 +109,13 @@ impl ExtensionOptions for GpuConfig {
             "kernels" => value.parse().map(|kernels| self.kernels = kernels),
             "joins" => self.joins.set("", value),
             "aggregates" => self.aggregates.set("", value),
+            "sorts" => self.sorts.set("", value),
+            "windows" => self.windows.set("", value),
             "parquet" => self.parquet.set("", value),
-            _ => config_err!(
-                "there is no gpu.{key}, only gpu.mode, gpu.kernels, gpu.joins, gpu.aggregates and gpu.parquet"
-            ),
+            _ => {
+                let known = Vec::from_iter(self.entries().into_iter().map(|entry| entry.key));
+                config_err!("there is no gpu.{key}, only {}", known.join(", "))
+            }
         }
     }
 
@@ -123,8 +132,10 @@ impl ExtensionOptions for GpuConfig {
                 &self.kernels,
                 "What runs a query: tiered, interpreted or compiled",
             ),
-            entry("gpu.joins", &self.joins, "Whether hash joins may run on the GPU"),
+            entry("gpu.joins", &self.joins, "Whether joins may run on the GPU"),
             entry("gpu.aggregates", &self.aggregates, "Whether hash aggregates may run on the GPU"),
+            entry("gpu.sorts", &self.sorts, "Whether sorts may run on the GPU"),
+            entry("gpu.windows", &self.windows, "Whether window functions may run on the GPU"),
             entry("gpu.parquet", &self.parquet, "Whether the GPU may decode Parquet files"),
         ]
     }

@@ -1,9 +1,9 @@
 //! Implements `ExecutionPlan` for the public types, each of which is a name for a `GpuNode`.
 
-/// Declares a type for each kind of operator, which is told by the pattern of its first IR node.
+/// Declares a type for each kind of operator, which is told by the pattern of its IR nodes.
 /// `into_plan` wraps a node in its type, and `as_gpu_node` finds it there again.
 macro_rules! plan_nodes {
-    ($($(#[$doc:meta])* $name:ident for $first_node:pat,)*) => {
+    ($($(#[$doc:meta])* $name:ident for $nodes:pat $(if $guard:expr)?,)*) => {
         $(
             $(#[$doc])*
             #[derive(Debug)]
@@ -11,8 +11,9 @@ macro_rules! plan_nodes {
         )*
 
         fn into_plan(node: GpuNode) -> PlanRef {
-            match node.region.operator.nodes[0] {
-                $($first_node => Arc::new($name(node.into())),)*
+            match &node.region.operator.nodes[..] {
+                $($nodes $(if $guard)? => Arc::new($name(node.into())),)*
+                [] => unreachable!("an operator has a node"),
             }
         }
 

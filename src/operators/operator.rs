@@ -34,6 +34,11 @@ impl Operator {
             .any(|node| matches!(node, Node::Aggregate(it) if it.aggregates.iter().any(picks)))
     }
 
+    /// Whether it holds all its input's rows at once, and so cannot spill.
+    pub fn sorts(&self) -> bool {
+        self.nodes.iter().any(|node| matches!(node, Node::Sort(_) | Node::Window(_)))
+    }
+
     pub(super) fn needs_row_ids(&self) -> bool {
         self.is_order_sensitive() || self.host_filter.is_some()
     }

@@ -38,7 +38,7 @@ impl Region {
 
     pub fn is_rescannable(&self) -> bool {
         let starts_pipeline = |node: &Node| match node {
-            Node::Scan(_) | Node::Aggregate(_) => true,
+            Node::Scan(_) | Node::Aggregate(_) | Node::Sort(_) | Node::Window(_) => true,
             Node::Join(join) => !join.kind.layout().has_probe,
             _ => false,
         };

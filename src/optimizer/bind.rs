@@ -4,7 +4,9 @@ use super::bound_plan::{BoundPlan, exactly};
 use super::cardinality::DEFAULT_DISTINCT;
 use super::columns::{Columns, id_of};
 use crate::column::Type;
-use crate::ir::{Expr, Grouping, Interval, Join, Node, Op, Plan, PrimitiveAggregate, Scan};
+use crate::ir::{
+    Expr, Grouping, Interval, Join, Node, Op, Plan, PrimitiveAggregate, Scan, WindowColumn,
+};
 
 /// A plan, and a reference to the column at each position of its output.
 type Bound = (BoundPlan, Vec<Expr>);
@@ -36,7 +38,18 @@ fn bind_node(mut node: Node, inputs: Vec<Bound>, columns: &mut Columns) -> Bound
             output.clear();
             aggregate_columns(grouping, inputs[0].estimate.size.rows, columns)
         }
-        Node::Filter(_) | Node::TopK(_) | Node::Join(_) | Node::Union(_) => Vec::new(),
+        Node::Window(window) => {
+            let rows = inputs[0].estimate.size.rows;
+            let add = |column: &WindowColumn| {
+                let range =
+                    if let WindowColumn::Value(it) = column { it.properties.range } else { None };
+                columns.add(column.ty(), range, rows).expr.clone()
+            };
+            window.columns.iter().map(add).collect()
+        }
+        Node::Filter(_) | Node::TopK(_) | Node::Sort(_) | Node::Join(_) | Node::Union(_) => {
+            Vec::new()
+        }
     };
     let plan = BoundPlan::new(node, inputs, new.iter().map(id_of).collect(), columns);
     (plan, [output, new].concat())

@@ -31,7 +31,11 @@ impl ProgramBuilder {
         for pipeline in &mut stage.pipelines {
             pipeline.required_builds.extend(self.open_joins.iter().flatten());
         }
-        self.program.stages.push(Stage::Pipelines(stage));
+        self.add(Stage::Pipelines(stage))
+    }
+
+    pub fn add(&mut self, stage: Stage) -> StageId {
+        self.program.stages.push(stage);
         self.program.stages.len() - 1
     }
 

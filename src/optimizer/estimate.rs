@@ -37,6 +37,7 @@ impl Estimate {
             let size = Cardinality { rows, ..inputs[0].size };
             Self { size, sorted: Vec::new(), ..inputs[0].clone() }
         };
+        let stored = |rows: f64| Self { scanned: rows, ..passed_on(rows) };
         let rows = || inputs[0].size.rows;
         let mut estimate = match node {
             Node::Scan(scan) => Self::of_scan(scan, new_ids),
@@ -50,6 +51,8 @@ impl Estimate {
                 estimate
             }
             Node::TopK(top) => passed_on(rows().min(top.k as f64)),
+            Node::Sort(sort) => stored(sort.fetch.map_or(rows(), |fetch| rows().min(fetch as f64))),
+            Node::Window(_) => stored(rows()),
             Node::Expand(numbers) => {
                 Self { unique: Vec::new(), ..passed_on(rows() * numbers.len() as f64) }
             }

@@ -22,7 +22,7 @@ pub fn is_reorderable(plan: &BoundPlan, columns: &Columns) -> bool {
             Node::Join(join) => {
                 let is_known =
                     !plan.estimate.lacks_statistics || columns.guessed_key_domain(join).is_some();
-                join.is_inner() && join.may_move() && is_known
+                join.is_inner() && join.may_move() && !join.is_nested_loop() && is_known
             }
             Node::Filter(_) => is_reorderable(&plan.inputs[0], columns),
             _ => false,

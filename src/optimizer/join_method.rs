@@ -134,6 +134,9 @@ impl Sides<'_> {
         if !join.is_plain() || !join.bounds.is_empty() || probe.can_fail || probe.is_streamed {
             return methods;
         }
+        if join.is_nested_loop() {
+            return methods;
+        }
         let has_one_key = build_keys.len() == 1 && join.filter.is_none();
         let has_payload = || build.ids.iter().any(|&id| id != build_keys[0] && is_needed(id));
         let only_filters = join.kind == JoinKind::ProbeRows(Keep::Matched)

@@ -20,7 +20,7 @@ mod keys;
 mod lower;
 mod runtime_filters;
 
-use crate::ir::{Node, Plan, Program};
+use crate::ir::{Node, Plan, Program, Sort};
 use bind::bind;
 use bound_plan::BoundPlan;
 use builder::ProgramBuilder;
@@ -66,7 +66,10 @@ fn max_rows(plan: &BoundPlan, columns: &Columns) -> f64 {
     match &plan.node {
         Node::TopK(top) => top.k as f64,
         Node::Aggregate(grouping) => columns.groups(grouping, f64::INFINITY),
-        Node::Filter(_) | Node::Project(_) => max_rows(&plan.inputs[0], columns),
+        Node::Sort(Sort { fetch: Some(fetch), .. }) => *fetch as f64,
+        Node::Filter(_) | Node::Project(_) | Node::Sort(_) | Node::Window(_) => {
+            max_rows(&plan.inputs[0], columns)
+        }
         _ => f64::INFINITY,
     }
 }
@@ -76,6 +79,7 @@ fn describe_joins(plan: &BoundPlan) -> String {
     match (&plan.node, &plan.strategy) {
         (Node::Scan(scan), _) => scan.name.clone(),
         (Node::Union(_), _) => format!("union({inputs})"),
+        (Node::Join(join), _) if join.is_nested_loop() => format!("loop({inputs})"),
         (_, Some(strategy)) => format!("{}({inputs})", strategy.method.name()),
         _ => inputs,
     }

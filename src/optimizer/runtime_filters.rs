@@ -86,7 +86,7 @@ fn prunable_column(plan: &BoundPlan, id: Id) -> Option<(usize, usize)> {
 fn target(plan: &BoundPlan, input: usize, id: Id) -> Option<Id> {
     let passed_on = plan.inputs[input].estimate.ids.contains(&id).then_some(id);
     match &plan.node {
-        Node::Scan(_) | Node::TopK(_) => None,
+        Node::Scan(_) | Node::TopK(_) | Node::Sort(_) | Node::Window(_) => None,
         // Below a scan's own filters it would come first, and they are cheaper.
         Node::Filter(_) if is_filtered_scan(plan) => None,
         Node::Filter(_) | Node::Project(_) | Node::Expand(_) => passed_on,

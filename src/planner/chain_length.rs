@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use datafusion::physical_plan::filter::FilterExec;
-use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 
-use super::physical::{is_union, skip_exchanges_and_sorts};
+use super::physical::{is_join, is_union, is_window, skip_exchanges_and_sorts};
 use crate::functions::{Supported, refuse};
 use crate::operators::PlanRef;
 
 /// A filter, a projection or a union counts for 1.
 const MAX_LENGTH: usize = 150;
+/// And that of a window.
 const JOIN_LENGTH: usize = 3;
 
 /// The operators that would make the chain above them too long.
@@ -22,7 +22,7 @@ impl TooLong {
     pub fn find(root: &PlanRef) -> Self {
         let (mut found, mut open) = (Self::default(), vec![(root, 0)]);
         while let Some((plan, above)) = open.pop() {
-            let mut length = if plan.is::<HashJoinExec>() {
+            let mut length = if is_join(plan) || is_window(plan) {
                 above + JOIN_LENGTH
             } else if plan.is::<FilterExec>() || plan.is::<ProjectionExec>() || is_union(plan) {
                 above + 1

@@ -1,14 +1,15 @@
-//! Finds the filters, unions and aggregates that DataFusion may stop early, because they stream their rows
+//! Finds the filters, unions, aggregates, windows and sort-merge joins that DataFusion may stop early, because they stream their rows
 //! and a limit is above them. The GPU would read rows that DataFusion never sees.
 
 use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::execution_plan::EmissionType;
 use datafusion::physical_plan::filter::FilterExec;
-use datafusion::physical_plan::joins::HashJoinExec;
+use datafusion::physical_plan::joins::{HashJoinExec, SortMergeJoinExec};
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, InputOrderMode};
 
 use super::aggregate::soft_limit;
-use super::physical::is_union;
+use super::physical::{is_nested_loop, is_union, is_window};
 use crate::operators::PlanRef;
 
 pub fn early_exits(root: &PlanRef) -> Vec<&PlanRef> {
@@ -23,11 +24,14 @@ pub fn early_exits(root: &PlanRef) -> Vec<&PlanRef> {
             // A top-k sort ends early if its input is sorted by its first key.
             let input = sort.input().equivalence_properties();
             is_limited &= input.ordering_satisfy([sort.expr().first().clone()]).unwrap_or(true);
+        } else if is_window(plan) || plan.is::<SortMergeJoinExec>() {
+            is_limited &= plan.pipeline_behavior() == EmissionType::Incremental;
+            found.extend(is_limited.then_some(plan));
         } else if plan.is::<FilterExec>() || is_union(plan) {
             found.extend(is_limited.then_some(plan));
         }
         for (index, child) in plan.children().into_iter().enumerate() {
-            let is_build_side = index == 0 && plan.is::<HashJoinExec>();
+            let is_build_side = index == 0 && (plan.is::<HashJoinExec>() || is_nested_loop(plan));
             open.push((child, is_limited && !is_build_side));
         }
     }

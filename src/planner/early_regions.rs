@@ -31,6 +31,7 @@ use super::offload_cost::has_host_copies;
 use super::physical::{is_offloadable, is_union, partitions};
 use super::required_properties::RequiredProperties;
 use super::rewrite::Rewriter;
+use super::window::WindowKeys;
 use crate::operators::{GpuConfig, GpuMode, PlanRef};
 use crate::{Gpu, strict};
 
@@ -95,10 +96,11 @@ impl EarlyRegions {
     }
 }
 
-/// Tables of one partition each are left alone, since DataFusion would keep their order.
+/// Tables of one partition each are left alone, since DataFusion would keep their order. So is a
+/// window of one partition, whose rows it would give sorted.
 fn is_worth_trying(plan: &PlanRef) -> Result<bool> {
     let may_fuse = |node: &PlanRef| {
-        is_offloadable(node)
+        is_offloadable(node) && WindowKeys::of(node).is_none_or(|keys| keys.of_partitions > 0)
             || node.is::<FilterExec>()
             || node.is::<ProjectionExec>()
             || node.is::<GpuScanExec>()

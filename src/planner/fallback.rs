@@ -1,11 +1,13 @@
-//! The joins and aggregates that stay on the CPU, and how the user hears of them.
+//! The operators that stay on the CPU, and how the user hears of them.
 
 use std::fmt::Display;
 use std::sync::Arc;
 
 use datafusion::common::{Result, plan_err};
+use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::displayable;
 
+use super::physical::is_join;
 use crate::functions::Refusal;
 use crate::operators::{CpuReason, GpuConfig, GpuMode, PlanRef};
 
@@ -39,9 +41,11 @@ pub fn report_fallback(plan: &PlanRef, config: &GpuConfig, reason: impl Display)
     }
     let message = format!("{} stays on the CPU: {reason}", plan.name());
     match config.mode {
-        GpuMode::Require => return plan_err!("{message}"),
+        GpuMode::Require if is_join(plan) || plan.is::<AggregateExec>() => {
+            return plan_err!("{message}");
+        }
         GpuMode::Off => {}
-        GpuMode::Auto | GpuMode::Always => log::info!("{message}"),
+        GpuMode::Auto | GpuMode::Always | GpuMode::Require => log::info!("{message}"),
     }
     Ok(())
 }

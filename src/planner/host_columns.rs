@@ -6,16 +6,17 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::{Result, ScalarValue};
-use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{Column, IsNotNullExpr, lit};
 use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_expr::{PhysicalExprRef, PhysicalSortExpr};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::projection::ProjectionExec;
 
 use super::expr::{Translator, for_grouping};
 use super::short_circuit;
+use crate::column::value_type;
 use crate::functions::{Refusal, Supported, device_type, refuse};
-use crate::ir::Expr;
+use crate::ir::{Expr, SortKey};
 use crate::operators::{Operator, PlanRef};
 
 /// A GPU operator, and its inputs.
@@ -28,6 +29,8 @@ pub struct HostColumns<'p> {
     pub needs_order: bool,
     schema: SchemaRef,
     computed: Vec<PhysicalExprRef>,
+    /// The input's own, then those.
+    columns: Vec<Expr>,
     /// The input's own columns that the GPU reads.
     read: HashSet<usize>,
     /// The number of terms in the expressions that the GPU evaluates.
@@ -37,9 +40,9 @@ pub struct HostColumns<'p> {
 impl<'p> HostColumns<'p> {
     pub fn new(input: &'p PlanRef) -> Supported<Self> {
         let schema = input.schema();
-        device_columns(&schema)?;
+        let columns = device_columns(&schema)?;
         let (computed, read) = Default::default();
-        Ok(Self { input, needs_order: false, schema, computed, read, terms: 0 })
+        Ok(Self { input, needs_order: false, schema, computed, columns, read, terms: 0 })
     }
 
     /// The input's own columns.
@@ -48,8 +51,13 @@ impl<'p> HostColumns<'p> {
         device_columns(&self.schema)
     }
 
+    /// Those so far. One of the input's own is NULL unless something reads it.
+    pub fn columns(&self) -> Vec<Expr> {
+        self.columns.clone()
+    }
+
     pub fn width(&self) -> usize {
-        self.schema.fields().len() + self.computed.len()
+        self.columns.len()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -70,11 +78,21 @@ impl<'p> HostColumns<'p> {
     pub fn on_host(&mut self, expr: PhysicalExprRef) -> Supported<Expr> {
         let column = Expr::column(device_type(&expr.data_type(&self.schema)?)?, self.width());
         self.computed.push(short_circuit::expression(&expr)?);
+        self.columns.push(column.clone());
         Ok(column)
     }
 
     pub fn on_device_or_host(&mut self, expr: &PhysicalExprRef) -> Supported<Expr> {
         self.on_device(expr).map_or_else(|| self.on_host(Arc::clone(expr)), Ok)
+    }
+
+    pub fn sort_key(&mut self, key: &PhysicalSortExpr) -> Supported<SortKey> {
+        // The row format places a nested value's own NULLs otherwise than a sort does.
+        let data_type = key.expr.data_type(&self.schema)?;
+        if value_type(&data_type).is_nested() || matches!(data_type, DataType::RunEndEncoded(..)) {
+            refuse!("the GPU cannot sort by {data_type}");
+        }
+        Ok(SortKey { value: self.on_device_or_host(&key.expr)?, options: key.options })
     }
 
     pub fn join_key(&mut self, key: &PhysicalExprRef, data_type: &DataType) -> Supported<Expr> {

@@ -89,8 +89,6 @@ pub fn translate(
 }
 
 fn kind(exec: &HashJoinExec) -> Supported<JoinKind> {
-    let pairs =
-        |unmatched_build, unmatched_probe| JoinKind::Pairs { unmatched_build, unmatched_probe };
     let nulls_differ = exec.null_equality() == NullEquality::NullEqualsNothing;
     Ok(match exec.join_type() {
         JoinType::LeftAnti if exec.null_aware && exec.on().len() == 1 && nulls_differ => {
@@ -99,6 +97,14 @@ fn kind(exec: &HashJoinExec) -> Supported<JoinKind> {
         other if exec.null_aware => {
             refuse!("this null-aware {other} join has no GPU implementation")
         }
+        other => kind_of(*other),
+    })
+}
+
+pub fn kind_of(join_type: JoinType) -> JoinKind {
+    let pairs =
+        |unmatched_build, unmatched_probe| JoinKind::Pairs { unmatched_build, unmatched_probe };
+    match join_type {
         JoinType::Inner => pairs(false, false),
         JoinType::Left => pairs(true, false),
         JoinType::Right => pairs(false, true),
@@ -109,11 +115,11 @@ fn kind(exec: &HashJoinExec) -> Supported<JoinKind> {
         JoinType::RightSemi => JoinKind::ProbeRows(Keep::Matched),
         JoinType::RightAnti => JoinKind::ProbeRows(Keep::Unmatched),
         JoinType::RightMark => JoinKind::ProbeRows(Keep::Marked),
-    })
+    }
 }
 
 /// A filter has a schema of its own. The result is over the `left_width` left columns, then the right.
-fn translate_filter(
+pub fn translate_filter(
     filter: &JoinFilter,
     sides: &[Vec<Expr>; 2],
     left_width: usize,

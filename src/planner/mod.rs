@@ -11,6 +11,7 @@ mod host_columns;
 mod join;
 mod nodes;
 mod offload_cost;
+mod other_joins;
 mod parquet;
 mod physical;
 mod required_properties;
@@ -19,14 +20,16 @@ mod row_filters;
 mod row_operators;
 mod rule;
 mod short_circuit;
+mod sort;
 mod union;
+mod window;
 
 pub use calibration::{compile_fixed_kernels, measure_machine};
 pub(crate) use early_regions::EarlyRegions;
 pub(crate) use nodes::cached_scan;
 pub use nodes::{
-    GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuProjectionExec, GpuScanExec, GpuTopKExec,
-    GpuUnionExec,
+    GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuNestedLoopJoinExec, GpuProjectionExec,
+    GpuScanExec, GpuSortExec, GpuTopKExec, GpuUnionExec, GpuWindowExec,
 };
 pub(crate) use parquet::scan_for_cache;
 pub(crate) use physical::{files, has_expression, partitions};
@@ -38,6 +41,6 @@ pub(crate) use {
     nodes::as_gpu_node,
     offload_cost::{known_rows, row_bytes},
     parquet::translate as gpu_parquet_scan,
-    physical::{is_offloadable, is_other_join, plan_may_fail},
+    physical::{is_offloadable, plan_may_fail},
     rewrite::Replacements,
 };

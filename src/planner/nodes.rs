@@ -27,7 +27,18 @@ plan_nodes! {
     /// ```text
     /// input -> find the key's group -> accumulate  ||  groups -> finish -> parent
     /// ```
-    GpuAggregateExec for Node::Aggregate(_) | Node::Expand(_),
+    GpuAggregateExec for [.., Node::Aggregate(_), _] | [Node::Aggregate(_) | Node::Expand(_), ..],
+
+    /// Window functions over one order.
+    ///
+    /// ```text
+    /// input -> store  ||  sort -> find partitions and peers -> reduce frames  ||  functions -> parent
+    /// ```
+    GpuWindowExec for [_, Node::Window(_), ..] | [Node::Window(_), ..],
+
+    /// A cross join, or a join with no equality. One child is stored, and each row of the other is
+    /// tried with all of its rows.
+    GpuNestedLoopJoinExec for [Node::Join(join), ..] if join.is_nested_loop(),
 
     /// A hash join on the GPU. The first child builds, and the second streams past it, unless the
     /// `join_order` that `EXPLAIN` shows at the top of its region says otherwise.
@@ -35,22 +46,25 @@ plan_nodes! {
     /// ```text
     /// left -> store -> index  ||  right -> probe -> parent  ||  unmatched left rows -> parent
     /// ```
-    GpuHashJoinExec for Node::Join(_),
+    GpuHashJoinExec for [Node::Join(_), ..],
 
     /// A filter, fused into the kernel of a neighbouring GPU operator.
-    GpuFilterExec for Node::Filter(_),
+    GpuFilterExec for [Node::Filter(_), ..],
 
     /// A projection, fused into the kernel of a neighbouring GPU operator.
-    GpuProjectionExec for Node::Project(_),
+    GpuProjectionExec for [Node::Project(_), ..],
 
     /// Reads a table that is cached on the GPU. Its rows reach the host only for a CPU operator.
-    GpuScanExec for Node::Scan(_),
+    GpuScanExec for [Node::Scan(_), ..],
 
     /// Drops nearly all the rows that a sort with a limit, above it, would drop.
-    GpuTopKExec for Node::TopK(_),
+    GpuTopKExec for [Node::TopK(_), ..],
+
+    /// A radix sort of rows that are on the device, into one partition.
+    GpuSortExec for [Node::Sort(_), ..],
 
     /// A `UNION ALL` below another GPU operator, whose kernel each of its inputs goes on into.
-    GpuUnionExec for Node::Union(_),
+    GpuUnionExec for [Node::Union(_), ..],
 }
 
 pub fn gpu_plan(

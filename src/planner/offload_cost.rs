@@ -13,15 +13,17 @@ use datafusion::physical_expr::expressions::{Column, DynamicFilterPhysicalExpr};
 use datafusion::physical_expr::{PhysicalExprRef, split_conjunction};
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode};
 use datafusion::physical_plan::filter::FilterExec;
-use datafusion::physical_plan::joins::HashJoinExec;
+use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
 use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 
 use super::expr::Translator;
 use super::nodes::{GpuScanExec, as_gpu_node, region_tops};
 use super::parquet;
 use super::physical::{
-    files, partitions, plan_may_fail, skip_exchanges_and_sorts, skip_round_robin,
+    files, is_join, is_nested_loop, partitions, plan_may_fail, skip_exchanges_and_sorts,
+    skip_round_robin,
 };
+use super::window::window_calls;
 use crate::Gpu;
 use crate::device::{CORES, Slowness};
 use crate::functions::{Supported, refuse};
@@ -36,6 +38,9 @@ const BUILD: f64 = 50e-9;
 const PROBE: f64 = 20e-9;
 const GROUP_KEY: f64 = 15e-9;
 const AGGREGATE: f64 = 4e-9;
+/// These two are guesses on the low side.
+const SORT: f64 = 50e-9;
+const WINDOW_CALL: f64 = 20e-9;
 /// One core's time for each byte.
 const COPY: f64 = 0.25e-9;
 const UPLOAD: f64 = 0.3e-9;
@@ -59,6 +64,9 @@ const VARIABLE_BYTES: usize = 16;
 const ROW_GROUP_ROWS: f64 = (1 << 20) as f64;
 /// The fraction of a scan's bytes that a filter with nothing above it on the GPU may be expected to keep.
 const MAX_KEPT: f64 = 0.25;
+
+/// What a sort takes for each row, beside two copies of its columns.
+const SORT_BYTES: f64 = 64.0;
 
 const TOO_LITTLE_WORK: &str = "the query has too little work to gain from the GPU";
 
@@ -95,9 +103,10 @@ fn may_multiply_rows(plan: &PlanRef) -> bool {
         };
         side.exists(|node| Ok(is_unique_in(node) == Some(true))).unwrap_or(false)
     };
-    plan.downcast_ref::<HashJoinExec>().is_some_and(|join| {
-        !join.on().iter().any(|(a, b)| is_unique(a, join.left()) || is_unique(b, join.right()))
-    })
+    is_nested_loop(plan)
+        || plan.downcast_ref::<HashJoinExec>().is_some_and(|join| {
+            !join.on().iter().any(|(a, b)| is_unique(a, join.left()) || is_unique(b, join.right()))
+        })
 }
 
 /// A batch that the CPU has decoded is still in its core's cache. Filtering it there costs less than
@@ -118,6 +127,20 @@ pub fn is_selective_scan(plan: &PlanRef, config: &GpuConfig) -> bool {
         let kept = output_size(plan, &[all]).rows.max(known_rows(plan).unwrap_or(0.0));
         size(plan, kept) <= MAX_KEPT * size(scan, all.rows)
     }
+}
+
+/// A sort cannot spill. If the estimate is too low, its memory overflows to the host.
+///
+/// Where the CPU would not hold the rows either, `trusts_filters` is false.
+pub fn check_sort_fits(gpu: &Gpu, input: &PlanRef, trusts_filters: bool) -> Supported<()> {
+    let Cardinality { rows, unfiltered } = CostModel::new(gpu).size(input);
+    let rows = if trusts_filters { rows } else { rows.max(unfiltered) };
+    if rows > u32::MAX.into()
+        || rows * (2.0 * row_bytes(input) + SORT_BYTES) > gpu.budget().available_to_query() as f64
+    {
+        refuse!("its rows may be too many to sort in the device's memory");
+    }
+    Ok(())
 }
 
 pub struct CostModel<'a> {
@@ -169,7 +192,8 @@ impl<'a> CostModel<'a> {
         Ok(())
     }
 
-    /// Counts only what the two plans may differ in: decoding, filters, joins, aggregates and uploads.
+    /// Counts only what the two plans may differ in: decoding, filters, joins, aggregates, windows
+    /// and uploads.
     fn time(&mut self, plan: &PlanRef) -> f64 {
         let Some(top) = as_gpu_node(plan.as_ref()) else {
             let below: f64 = plan.children().into_iter().map(|child| self.time(child)).sum();
@@ -196,12 +220,18 @@ impl<'a> CostModel<'a> {
         if let Some(filter) = plan.downcast_ref::<FilterExec>() {
             let terms = split_conjunction(filter.predicate()).len() as f64;
             self.rows(filter.input()) * terms * FILTER_TERM + self.bytes(filter.input()) * COPY
-        } else if let Some(join) = plan.downcast_ref::<HashJoinExec>() {
-            let bytes = self.bytes(join.left()) + self.bytes(join.right());
-            self.rows(join.left()) * BUILD + self.rows(join.right()) * PROBE + bytes * COPY
+        } else if let (true, &[build, probe]) =
+            (is_join(plan) && !is_nested_loop(plan), &plan.children()[..])
+        {
+            let bytes = self.bytes(build) + self.bytes(probe);
+            self.rows(build) * BUILD + self.rows(probe) * PROBE + bytes * COPY
         } else if let Some(aggregate) = plan.downcast_ref::<AggregateExec>() {
             let (keys, calls) = (aggregate.group_expr().expr().len(), aggregate.aggr_expr().len());
             self.rows(aggregate.input()) * (keys as f64 * GROUP_KEY + calls as f64 * AGGREGATE)
+        } else if let Some(join) = plan.downcast_ref::<NestedLoopJoinExec>() {
+            self.rows(join.left()) * self.rows(join.right()) * FILTER_TERM
+        } else if let Some(calls) = window_calls(plan) {
+            self.rows(plan) * (SORT + calls.len() as f64 * WINDOW_CALL)
         } else if parquet_files(plan).is_some() {
             self.bytes(plan) * DECODE_PAGES
         } else {
@@ -249,6 +279,7 @@ fn output_size(plan: &PlanRef, inputs: &[Cardinality]) -> Cardinality {
     if let Some(node) = as_gpu_node(plan.as_ref()) {
         let size = node.region.operator.nodes.iter().rev().find_map(|node| match node {
             Node::Filter(predicate) => Some(input.filter(Some(predicate))),
+            Node::Join(join) if join.is_nested_loop() => Some(nested_loop(inputs)),
             Node::Join(_) => Some(input.join(inputs[1])),
             Node::Union(_) => Some(Cardinality::of_union(inputs.iter().copied())),
             Node::Aggregate(grouping) => Some(grouped(!grouping.keys.is_empty())),
@@ -260,7 +291,9 @@ fn output_size(plan: &PlanRef, inputs: &[Cardinality]) -> Cardinality {
         let terms = terms.into_iter().filter(|term| !term.is::<DynamicFilterPhysicalExpr>());
         let terms = terms.map(|term| Translator::new(&schema).translate(term).ok());
         terms.fold(input, |size, term| size.filter(term.as_ref()))
-    } else if plan.is::<HashJoinExec>() {
+    } else if is_nested_loop(plan) {
+        nested_loop(inputs)
+    } else if is_join(plan) {
         input.join(inputs[1])
     } else if let Some(aggregate) = plan.downcast_ref::<AggregateExec>()
         && aggregate.mode().input_mode() == AggregateInputMode::Raw
@@ -271,6 +304,11 @@ fn output_size(plan: &PlanRef, inputs: &[Cardinality]) -> Cardinality {
     } else {
         input
     }
+}
+
+/// As if its filter dropped nothing.
+fn nested_loop(inputs: &[Cardinality]) -> Cardinality {
+    Cardinality::of_table(Some(inputs[0].rows * inputs[1].rows))
 }
 
 fn parquet_files(plan: &PlanRef) -> Option<&FileScanConfig> {

@@ -20,6 +20,7 @@ use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
 
 use crate::functions::{Supported, refuse};
@@ -29,17 +30,25 @@ pub fn partitions(plan: &PlanRef) -> usize {
     plan.output_partitioning().partition_count()
 }
 
-/// Whether it is worth moving to the GPU by itself. `Rewriter::translate` has a case for each.
+/// Whether it is worth moving to the GPU by itself. `Rewriter::translate` says how, or why not.
 pub fn is_offloadable(plan: &PlanRef) -> bool {
-    plan.is::<HashJoinExec>() || plan.is::<AggregateExec>()
+    is_join(plan) || plan.is::<AggregateExec>() || is_window(plan)
 }
 
-pub fn is_other_join(plan: &PlanRef) -> bool {
-    plan.is::<NestedLoopJoinExec>()
-        || plan.is::<CrossJoinExec>()
+pub fn is_join(plan: &PlanRef) -> bool {
+    plan.is::<HashJoinExec>()
+        || is_nested_loop(plan)
         || plan.is::<SortMergeJoinExec>()
         || plan.is::<PiecewiseMergeJoinExec>()
         || plan.is::<SymmetricHashJoinExec>()
+}
+
+pub fn is_nested_loop(plan: &PlanRef) -> bool {
+    plan.is::<NestedLoopJoinExec>() || plan.is::<CrossJoinExec>()
+}
+
+pub fn is_window(plan: &PlanRef) -> bool {
+    plan.is::<WindowAggExec>() || plan.is::<BoundedWindowAggExec>()
 }
 
 pub fn is_union(plan: &PlanRef) -> bool {

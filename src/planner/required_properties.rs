@@ -30,7 +30,8 @@ use datafusion::physical_plan::{
     ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties,
 };
 
-use super::physical::{is_exchange, partitions};
+use super::physical::{is_exchange, is_join, partitions};
+use super::window::WindowKeys;
 use crate::functions::{Supported, refuse};
 use crate::operators::PlanRef;
 
@@ -77,14 +78,21 @@ impl RequiredProperties {
         }
     }
 
-    /// Whether `join` must itself make its rows in DataFusion's order. A sort above it cannot restore
-    /// that order: when DataFusion drops a needless sort, it may drop the sort's columns too. With
-    /// several partitions the columns survive, because the merge needs them.
-    pub fn keeps_order(self, join: &PlanRef) -> bool {
-        join.is::<HashJoinExec>()
-            && join.maintains_input_order()[1]
-            && partitions(join) == 1
-            && (self.order || join.fetch().is_some())
+    /// Whether `plan` itself makes its rows in DataFusion's order.
+    ///
+    /// A join must, since a sort above it cannot restore that order: when DataFusion drops a needless
+    /// sort, it may drop the sort's columns too. With several partitions the columns survive, because
+    /// the merge needs them. A window sorts its rows anyway, and each partition gets some in that order.
+    pub fn keeps_order(self, plan: &PlanRef) -> bool {
+        if let Some(keys) = WindowKeys::of(plan) {
+            let is_spread_at_will =
+                partitions(plan) == 1 || !self.partitioning && !keys.all.is_empty();
+            return self.order && keys.give_input_order && is_spread_at_will;
+        }
+        plan.is::<HashJoinExec>()
+            && plan.maintains_input_order()[1]
+            && partitions(plan) == 1
+            && (self.order || plan.fetch().is_some())
     }
 
     pub fn needs_sort(self, original: &PlanRef) -> bool {
@@ -107,7 +115,7 @@ impl RequiredProperties {
         }
         // Two orders that agree within each partition need not agree across them.
         let orders = properties.oeq_class().len();
-        if self.order && orders > 1 {
+        if self.needs_sort(original) && orders > 1 {
             refuse!("its parent may rely on any of {orders} orders");
         }
         Ok(())
@@ -163,7 +171,7 @@ fn can_repartition(plan: &PlanRef) -> bool {
     let renames_keys = plan.is::<ProjectionExec>()
         || plan.is::<FilterExec>()
         || plan.is::<AggregateExec>()
-        || plan.is::<HashJoinExec>();
+        || is_join(plan);
     let has_its_keys = |child: &&PlanRef| match child.output_partitioning() {
         Partitioning::Hash(own, _) => renames_keys || own == keys,
         _ => false,

@@ -1,8 +1,8 @@
 //! The pass that puts GPU operators in the place of DataFusion's.
 //!
-//! Each join or aggregate that the GPU can run starts a region, as does a filter that keeps little of
-//! a Parquet scan. The region then grows down over the filters and projections that feed it, and up
-//! over those that read it.
+//! Each join, aggregate or window that the GPU can run starts a region, as does a Parquet scan that is
+//! sorted, or of which a filter keeps little. The region then grows down over the filters and projections
+//! that feed it, and up over those that read it, and over a sort.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
-use datafusion::physical_plan::joins::HashJoinExec;
+use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, SortMergeJoinExec};
 use datafusion::physical_plan::{ExecutionPlanProperties, replace_children_if_necessary};
 
 use super::chain_length::TooLong;
@@ -19,21 +19,34 @@ use super::fallback::Fallbacks;
 use super::host_columns::Translated;
 use super::nodes::{GpuTopKExec, as_gpu_node, gpu_plan};
 use super::physical::{
-    check_bounded_inputs, is_offloadable, plan_may_fail, skip_exchanges_and_sorts, skip_round_robin,
+    check_bounded_inputs, is_nested_loop, is_offloadable, is_window, partitions, plan_may_fail,
+    skip_exchanges_and_sorts, skip_round_robin,
 };
 use super::required_properties::{RequiredProperties, gpu_properties};
 use super::row_filters::RowFilters;
-use super::{aggregate, join, offload_cost, parquet, row_operators, short_circuit, union};
+use super::sort::WholeSort;
+use super::{
+    aggregate, join, offload_cost, other_joins, parquet, row_operators, short_circuit, union,
+    window,
+};
 use crate::Gpu;
 use crate::functions::{Supported, refuse};
 use crate::operators::{GpuConfig, GpuMode, GpuParquetScanExec, Operator, PlanRef, Region};
 use crate::runtime::ParquetScan;
+
+/// Where the operator above runs.
+#[derive(Clone, Copy, PartialEq)]
+enum Reader {
+    Cpu,
+    Gpu,
+}
 
 pub struct Rewriter<'a> {
     gpu: &'a Gpu,
     config: &'a GpuConfig,
     /// Whether `datafusion.optimizer.join_reordering` is on.
     may_reorder: bool,
+    batch_size: usize,
     early_exits: Vec<&'a PlanRef>,
     too_long: TooLong,
     row_filters: RowFilters,
@@ -55,6 +68,7 @@ impl<'a> Rewriter<'a> {
             gpu,
             config,
             may_reorder: options.optimizer.join_reordering,
+            batch_size: options.execution.batch_size.get(),
             early_exits: early_exits(plan),
             too_long: TooLong::find(plan),
             row_filters: RowFilters::find(plan),
@@ -65,8 +79,18 @@ impl<'a> Rewriter<'a> {
 
     /// Returns `plan` itself if nothing in it moves.
     pub fn rewrite(&mut self, plan: &PlanRef, required: RequiredProperties) -> Result<PlanRef> {
+        self.rewrite_for(Reader::Cpu, plan, required)
+    }
+
+    fn rewrite_for(
+        &mut self,
+        reader: Reader,
+        plan: &PlanRef,
+        required: RequiredProperties,
+    ) -> Result<PlanRef> {
         if is_offloadable(plan) {
-            match self.translate(plan, required) {
+            let mut hashed = None;
+            match self.translate(plan, reader, required, &mut hashed) {
                 Ok(translated) => return self.offload(plan, translated, required),
                 Err(reason) => self.fallbacks.add(plan, &reason),
             }
@@ -87,39 +111,84 @@ impl<'a> Rewriter<'a> {
                 return Ok(fused);
             }
         }
-        self.keep_on_cpu(plan, children)
+        let kept = self.keep_on_cpu(plan, children)?;
+        Ok(self.fuse_sort(&kept, reader)?.unwrap_or(kept))
     }
 
     fn may_exit_early(&self, plan: &PlanRef) -> bool {
         self.early_exits.iter().any(|found| Arc::ptr_eq(found, plan))
     }
 
+    /// `hashed` is for the hash join that a sort-merge join is first turned into.
     fn translate<'p>(
         &self,
         plan: &'p PlanRef,
+        reader: Reader,
         required: RequiredProperties,
+        hashed: &'p mut Option<HashJoinExec>,
     ) -> Supported<Translated<'p>> {
         check_bounded_inputs(plan.as_ref())?;
         self.too_long.check(plan)?;
         required.check_restorable(plan)?;
-        if let Some(exec) = plan.downcast_ref::<HashJoinExec>() {
-            if !self.config.joins {
-                refuse!("gpu.joins is false");
-            }
-            join::translate(exec, required.keeps_order(plan), self.may_reorder)
-        } else if let Some(exec) = plan.downcast_ref::<AggregateExec>() {
+        let is_optional = self.config.mode != GpuMode::Require;
+        if self.may_exit_early(plan)
+            && (is_optional || is_window(plan) || plan_may_fail(plan.as_ref()))
+        {
+            refuse!("its input is sorted, and a limit above it may leave the rest unread");
+        }
+        let (operator, inputs) = if let Some(exec) = plan.downcast_ref::<AggregateExec>() {
             if !self.config.aggregates {
                 refuse!("gpu.aggregates is false");
             }
             // The CPU streams the groups of a sorted input, in almost no memory.
-            let is_optional = self.config.mode != GpuMode::Require;
             if required.needs_sort(plan) && is_optional {
                 refuse!("its input is sorted, and its groups would have to be sorted again");
             }
-            if self.may_exit_early(plan) && (is_optional || plan_may_fail(exec)) {
-                refuse!("its input is sorted, and a limit above it may leave the rest unread");
+            aggregate::translate(aggregate::first_step(exec), exec)?
+        } else if is_window(plan) {
+            if !self.config.windows {
+                refuse!("gpu.windows is false");
             }
-            aggregate::translate(aggregate::first_step(exec), exec)
+            window::translate(plan, required.keeps_order(plan))?
+        } else {
+            self.translate_join(plan, reader, required, hashed)?
+        };
+        if operator.sorts() {
+            offload_cost::check_sort_fits(self.gpu, inputs[0].input, is_window(plan))?;
+        }
+        Ok((operator, inputs))
+    }
+
+    fn translate_join<'p>(
+        &self,
+        plan: &'p PlanRef,
+        reader: Reader,
+        required: RequiredProperties,
+        hashed: &'p mut Option<HashJoinExec>,
+    ) -> Supported<Translated<'p>> {
+        if !self.config.joins {
+            refuse!("gpu.joins is false");
+        }
+        if let Some(exec) = plan.downcast_ref::<HashJoinExec>() {
+            return join::translate(exec, required.keeps_order(plan), self.may_reorder);
+        }
+        // No sort could restore the order, if DataFusion has dropped some of its columns.
+        if required.order && partitions(plan) == 1 && plan.maintains_input_order().contains(&true) {
+            refuse!("the order of its rows may be relied on");
+        }
+        if let Some(exec) = plan.downcast_ref::<SortMergeJoinExec>() {
+            join::translate(
+                hashed.insert(other_joins::as_hash_join(exec)?),
+                false,
+                self.may_reorder,
+            )
+        } else if plan.is::<CrossJoinExec>()
+            && reader == Reader::Cpu
+            && self.config.mode == GpuMode::Auto
+        {
+            refuse!("it has no filter, and all its rows would be downloaded")
+        } else if is_nested_loop(plan) {
+            other_joins::nested_loop(plan, self.may_reorder)
         } else {
             refuse!("it has no GPU implementation")
         }
@@ -132,6 +201,7 @@ impl<'a> Rewriter<'a> {
         required: RequiredProperties,
     ) -> Result<PlanRef> {
         let keeps_order = required.keeps_order(plan);
+        let needs_order = keeps_order && !operator.sorts();
         let is_order_sensitive = operator.is_order_sensitive();
         let inputs = inputs.into_iter().map(|columns| {
             let input = match columns.input {
@@ -141,9 +211,9 @@ impl<'a> Rewriter<'a> {
                 }
                 // The CPU has work to do there, and needs its partitions.
                 input if !columns.is_empty() => {
-                    self.rewrite(input, RequiredProperties::order_if(keeps_order))?
+                    self.rewrite(input, RequiredProperties::order_if(needs_order))?
                 }
-                input => self.fuse_below(input, keeps_order)?,
+                input => self.fuse_below(input, needs_order)?,
             };
             columns.add_to(input)
         });
@@ -174,7 +244,7 @@ impl<'a> Rewriter<'a> {
             let input = self.fuse_below(plan.children()[0], keeps_order)?;
             return Ok(self.replace(plan, operator, vec![input], keeps_order));
         }
-        self.rewrite(plan, RequiredProperties::order_if(keeps_order))
+        self.rewrite_for(Reader::Gpu, plan, RequiredProperties::order_if(keeps_order))
     }
 
     /// The scan's expressions run in the region's kernel if they can, and else on the CPU.
@@ -200,6 +270,64 @@ impl<'a> Rewriter<'a> {
         let operator = row_operators::translate(plan, &self.too_long)?;
         let keeps_order = input.output_ordering().is_some();
         Some(self.replace(plan, operator, vec![Arc::clone(input)], keeps_order))
+    }
+
+    /// `None` unless `plan` sorts rows that are on the device, or could be decoded there. Its input
+    /// has been rewritten.
+    fn fuse_sort(&mut self, plan: &PlanRef, reader: Reader) -> Result<Option<PlanRef>> {
+        let Some(sort) = WholeSort::of(plan).filter(|_| self.config.sorts) else { return Ok(None) };
+        let region = fusable_region(sort.input);
+        // With a limit, the CPU's heap holds few rows, and prunes a scan as it goes.
+        let is_suitable = match sort.fetch {
+            Some(_) => region.is_some_and(Region::is_rescannable),
+            None => region.is_some() || self.reads_parquet(sort.input),
+        };
+        if !is_suitable
+            || reader == Reader::Cpu && self.config.mode == GpuMode::Auto && self.is_small(&sort)
+        {
+            return Ok(None);
+        }
+        let fits = || match sort.input.is::<GpuTopKExec>() {
+            true => Ok(()),
+            false => offload_cost::check_sort_fits(self.gpu, sort.input, sort.fetch.is_none()),
+        };
+        let projection = sort.projection.map(|it| row_operators::translate(it, &self.too_long));
+        let operator = match fits().and_then(|()| sort.translate()) {
+            Ok(_) if matches!(projection, Some(None)) => return Ok(None),
+            Ok(operator) => operator,
+            Err(reason) => {
+                self.fallbacks.add(plan, &reason);
+                return Ok(None);
+            }
+        };
+        let input = if region.is_some() {
+            Arc::clone(sort.input)
+        } else {
+            self.fuse_below(sort.input, false)?
+        };
+        Ok(Some(match projection.flatten() {
+            None => self.replace(plan, operator, vec![input], true),
+            Some(projection) => {
+                let sorted = self.replace(&sort.to_plan(), operator, vec![input], true);
+                self.replace(plan, projection, vec![sorted], true)
+            }
+        }))
+    }
+
+    /// Whether the CPU would sort the rows before two more stages had run.
+    fn is_small(&self, sort: &WholeSort) -> bool {
+        sort.input.is::<GpuTopKExec>()
+            || as_gpu_node(sort.input.as_ref()).is_some_and(|top| {
+                top.region.host_inputs().is_empty() && top.max_rows() <= self.batch_size as f64
+            })
+    }
+
+    /// Whether it is a Parquet scan that the GPU can decode, under filters and projections that it can run.
+    fn reads_parquet(&self, mut plan: &PlanRef) -> bool {
+        while row_operators::translate(plan, &self.too_long).is_some() {
+            plan = skip_exchanges_and_sorts(plan.children()[0]);
+        }
+        parquet::translate(plan, self.config).is_some()
     }
 
     pub fn add_top_k(&mut self, parent: &PlanRef, input: &PlanRef) -> PlanRef {

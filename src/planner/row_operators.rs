@@ -13,7 +13,7 @@ use super::chain_length::TooLong;
 use super::expr::Translator;
 use super::host_columns::device_columns;
 use crate::functions::Supported;
-use crate::ir::{Expr, Node, SortKey, TopK};
+use crate::ir::{Expr, Node, SortKey, TopK, intern};
 use crate::operators::{Detail, Operator, PlanRef};
 
 /// Finding a top-k's threshold takes time in the square of k.
@@ -58,6 +58,20 @@ fn projection(exec: &ProjectionExec) -> Supported<Operator> {
         expressions,
         ..Operator::default()
     })
+}
+
+/// Computes values once, for a node that would repeat them or skip some rows.
+pub struct Projection(pub Vec<Expr>);
+
+impl Projection {
+    /// Returns what stands for the value afterwards.
+    pub fn add(&mut self, value: Expr) -> Expr {
+        if value.args.is_empty() {
+            value
+        } else {
+            Expr::column(value.ty, intern(&mut self.0, value))
+        }
+    }
 }
 
 pub fn select(columns: Vec<Expr>, projection: Option<&[usize]>) -> Node {

@@ -16,14 +16,14 @@ use super::early_regions::reveal_regions;
 use super::fallback::Fallbacks;
 use super::nodes::region_tops;
 use super::offload_cost::{self, CostModel};
-use super::physical::{is_offloadable, is_other_join};
+use super::physical::is_offloadable;
 use super::required_properties::RequiredProperties;
 use super::rewrite::{Replacements, Rewriter};
 use crate::Gpu;
 use crate::functions::{Refusal, Supported, refuse};
 use crate::operators::{GpuConfig, GpuMode, GpuNode, PlanRef};
 
-/// Moves hash joins and aggregates to the GPU, with the filters and projections beside them.
+/// Moves joins, aggregates and windows to the GPU, with the filters, projections, unions and sorts beside them.
 ///
 /// [`with_gpu`](crate::GpuExt::with_gpu) adds it. In a rule list of your own it must come last;
 /// it reads [`GpuConfig`] from the session, if that is registered.
@@ -54,7 +54,6 @@ impl GpuRule {
         if let (Some(gpu), GpuMode::Auto) = (&self.gpu, config.mode) {
             plan = offload_cost::on_host_if_tiny(gpu, plan)?;
         }
-        fallbacks.add_all(&plan, is_other_join, &Refusal("only hash joins run on the GPU".into()));
         let passed = self.run_passes(&plan, options, needs_order, counts_rows, &mut fallbacks);
         let result = passed.unwrap_or_else(|reason| {
             fallbacks.add_all(&plan, is_offloadable, &reason);

@@ -13,11 +13,10 @@ use super::tier::Tier;
 use crate::codegen::Kernel;
 use crate::codegen::args::{self, PipelineArgs, SinkArgs, Status};
 use crate::column::{ANY_ADDRESS, Chunk};
-use crate::device::{Buffer, Grid, Stream};
+use crate::device::{Buffer, Grid, Stream, WARP_LANES};
 use crate::error::Error;
 use crate::functions::error_for_code;
 
-pub const WARP_LANES: usize = 32;
 /// A block that must set up and flush local states should have this many rows for each thread.
 const ROWS_PER_THREAD: usize = 16;
 /// A long launch has this many times the blocks that run at once, so that they end together.

@@ -1,7 +1,7 @@
 //! The state of one run of a program: its stream, and what its stages have left for later ones.
 
 use std::collections::HashMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use datafusion::error::Result;
 
@@ -146,6 +146,19 @@ impl<'a> Run<'a> {
             wanted.fill.map(|byte| buffer.fill(byte)).transpose()?;
         }
         Ok(())
+    }
+
+    /// Has `EXPLAIN ANALYZE` list some work among the pipelines.
+    pub fn timed<T>(
+        &mut self,
+        name: &str,
+        work: impl FnOnce(&Self) -> crate::Result<T>,
+    ) -> Result<T> {
+        self.context.metrics.start_pipeline(name.into());
+        let (start, result) = (Instant::now(), work(self)?);
+        self.stream.synchronize()?;
+        self.context.metrics.record_kernels(0, start.elapsed());
+        self.context.check_cancelled().map(|()| result)
     }
 
     pub fn record_peak_memory(&self) {

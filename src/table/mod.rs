@@ -26,7 +26,7 @@ pub use parameters::{
     CapacityKind, Count, CustomReduction, Growth, HashFunction, KeepFirst, Key, Linear, Max, Min,
     Policy, Reduction, Replace, RobinHood, Sum, Value, WideReduction,
 };
-pub(crate) use raw::{Layout, RawMultimap, RawTable, distinct_from_ranks};
+pub(crate) use raw::{Layout, Offsets, RawMultimap, RawTable, distinct_from_ranks};
 pub use slot::BucketSlot;
 pub use view::TableView;
 pub use wide_table::WideTable;

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::{env, fs};
 
-const LAYERS: &str = "error device table column parquet ir strict functions optimizer codegen \
+const LAYERS: &str = "error device table column sort parquet ir strict functions optimizer codegen \
                       runtime operators planner session distributed harness lib";
 
 fn string_length(text: &str) -> usize {

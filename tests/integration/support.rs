@@ -12,8 +12,11 @@ use datafusion::physical_plan::{ExecutionPlan, collect, displayable};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_cuda::harness::Answer;
 use datafusion_cuda::{
-    Gpu, GpuConfig, GpuExt, GpuKernels, GpuMode, GpuOptions, HashTable, Sum, compile_fixed_kernels,
+    Gpu, GpuCacheExt, GpuConfig, GpuExt, GpuKernels, GpuMode, GpuOptions, HashTable, Sum,
+    compile_fixed_kernels,
 };
+
+use crate::tables::scattered;
 
 /// `cuda` or `emulator`. `DFCUDA_DEVICE=cuda` makes a missing GPU a failure.
 pub static DEVICE: LazyLock<String> = LazyLock::new(|| {
@@ -127,7 +130,8 @@ impl Run {
 
     pub fn assert_on_gpu(&self) {
         let plan = self.explained();
-        assert!(!self.has("HashJoinExec") && !self.has("AggregateExec"), "on the CPU:\n{plan}");
+        let operators = ["HashJoinExec", "AggregateExec", "WindowAggExec", "BoundedWindowAggExec"];
+        assert!(!operators.iter().any(|name| self.has(name)), "on the CPU:\n{plan}");
         assert!(metric(self.plan.as_ref(), "kernel_launches") > 0, "no kernel ran:\n{plan}");
     }
 
@@ -159,6 +163,20 @@ impl Pair {
         Self { stock: SessionContext::new_with_config(config.clone()), gpu: session(gpu, config) }
     }
 
+    /// For a test of many queries, which would spend its time compiling them.
+    pub async fn use_kernels(&self, kernels: &str) {
+        self.gpu.sql(&format!("SET gpu.kernels = '{kernels}'")).await.unwrap();
+    }
+
+    /// `cached` is on the device, and `host` has the same rows in memory.
+    pub async fn with_twin_tables(self, rows: &RecordBatch) -> Self {
+        for name in ["cached", "host"] {
+            self.register(name, scattered(rows));
+        }
+        self.gpu.cache_on_gpu("cached").await.unwrap();
+        self
+    }
+
     pub fn register(&self, name: &str, partitions: Vec<Vec<RecordBatch>>) {
         let schema = partitions.iter().flatten().next().unwrap().schema();
         let table = Arc::new(MemTable::try_new(schema, partitions).unwrap());
@@ -178,7 +196,7 @@ impl Pair {
         run
     }
 
-    /// The same rows in any order, with every join and aggregate on the GPU.
+    /// The same rows in any order, with every hash join, aggregate and window on the GPU.
     pub async fn check(&self, sql: &str) -> Run {
         let run = self.compare(sql, Some(&[])).await;
         run.assert_on_gpu();

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "dfcuda/reduction.cuh"
-#include "dfcuda/sql/value.cuh"
+#include "dfcuda/sql/arithmetic.cuh"
 
 namespace dfcuda::sql {
 
@@ -58,6 +58,17 @@ DFCUDA_FN Nullable<f64> squared_deviations(Nullable<f64> weight, Nullable<i128> 
   const Compensated around = FloatSum::merge(squares, product(FloatSum::merge(sum, rest), -centre));
   const f64 offset = rest.sum + rest.error;
   return some(greater(around.sum + around.error - offset * offset / weight.value, 0.0));
+}
+
+// The median of two. An integer one rounds toward zero.
+template <class T> DFCUDA_FN Nullable<T> midpoint(Nullable<T> a, Nullable<T> b) {
+  if constexpr (is_float<T>) {
+    return multiply(add(a, b), some(T(0.5)));
+  } else {
+    const T x = a.value, y = b.value, sum = add(a, b).value;
+    const bool overflows = (x < 0) == (y < 0) && (sum < 0) != (x < 0);
+    return {overflows ? x / 2 + y / 2 + (x % 2 + y % 2) / 2 : sum / 2, a.valid && b.valid};
+  }
 }
 
 } // namespace dfcuda::sql

@@ -38,6 +38,14 @@ DFCUDA_FN Nullable<u32> run_end(Nullable<u32> row, Nullable<u32> rows, KeyAt key
   return some(first_reached(row.value, rows.value, [&](u32 at) { return key_at(at).value > key; }));
 }
 
+// The first of the rows begin .. end that `is_reached`, or `end`. `near` is one of them.
+template <class, class Test>
+DFCUDA_FN Nullable<u32> first_where(Nullable<u32> near, Nullable<u32> begin, Nullable<u32> end,
+                                    Test is_reached) {
+  const auto test = [&](u32 at) { return is_true(is_reached(begin.value + at)); };
+  return some(begin.value + first_reached(near.value - begin.value, end.value - begin.value, test));
+}
+
 // `density` is rows for each possible key.
 template <bool IS_UNIQUE, class Key, class KeyAt>
 DFCUDA_FN RowList search(Nullable<Key> key, u32 rows, f64 density, KeyAt key_at) {

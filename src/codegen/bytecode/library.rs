@@ -33,7 +33,6 @@ pub struct Library {
     calls: Vec<Call>,
     /// Places in `calls`. The narrowest overload comes first.
     by_name: HashMap<String, Vec<usize>>,
-    pub reductions: Vec<Reduction>,
 }
 
 impl Library {
@@ -53,13 +52,6 @@ impl Library {
             });
         }
         library.add_readers();
-
-        let wide = Type::ALL.into_iter().filter(|ty| ty.bytes() >= 4);
-        let sums = wide.clone().filter(|&ty| ty != Type::Text).map(Reduction::Sum);
-        let extremes = wide.flat_map(|ty| [Reduction::Min(ty), Reduction::Max(ty)]);
-        let others =
-            [Reduction::FloatSum, Reduction::BitOr, Reduction::BitXor, Reduction::VarianceShift];
-        library.reductions = sums.chain(extremes).chain(others).collect();
         library
     }
 
@@ -117,20 +109,15 @@ impl Library {
     }
 
     fn source(&self) -> String {
-        let define = |name: &str, item: &str, items: &mut dyn Iterator<Item = (u32, String)>| {
-            let lines = items.map(|(number, text)| format!(" \\\n  {item}({number}, {text})"));
-            format!("#define {name}{}\n", lines.collect::<String>())
-        };
         let calls = |name, is_chosen: fn(&Call) -> bool| {
             let chosen = self.calls.iter().filter(|call| is_chosen(call));
-            define(name, "DFCUDA_CALL", &mut chosen.map(|call| (call.number, call.overload.text())))
+            define(name, "DFCUDA_CALL", chosen.map(|call| (call.number, call.overload.text())))
         };
-        let mut types = Type::ALL.into_iter().map(|ty| (ty as u32, ty.cuda_name().into()));
-        let mut reductions = (0..).zip(self.reductions.iter().copied().map(cuda_name));
+        let types = Type::ALL.into_iter().map(|ty| (ty as u32, ty.cuda_name().into()));
         [
             JUMP_TABLES.into(),
-            define("DFCUDA_TYPES", "DFCUDA_TYPE", &mut types),
-            define("DFCUDA_REDUCTIONS", "DFCUDA_REDUCTION", &mut reductions),
+            define("DFCUDA_TYPES", "DFCUDA_TYPE", types),
+            define_reductions(),
             calls("DFCUDA_FIRST_ORDER_CALLS", |call| !call.overload.takes_lambda()),
             calls("DFCUDA_HIGHER_ORDER_CALLS", |call| call.overload.takes_lambda()),
             calls("DFCUDA_SELECTING_CALLS", |call| call.selects),
@@ -138,6 +125,16 @@ impl Library {
         ]
         .concat()
     }
+}
+
+/// A macro that calls the macro `item` on each of these.
+fn define(name: &str, item: &str, items: impl Iterator<Item = (u32, String)>) -> String {
+    let lines = items.map(|(number, text)| format!(" \\\n  {item}({number}, {text})"));
+    format!("#define {name}{}\n", lines.collect::<String>())
+}
+
+pub fn define_reductions() -> String {
+    define("DFCUDA_REDUCTIONS", "DFCUDA_REDUCTION", (0..).zip(Reduction::all().map(cuda_name)))
 }
 
 /// It is the same for all queries.

@@ -6,6 +6,6 @@ mod overload;
 mod pipeline;
 mod program;
 
-pub use library::interpreter_source;
+pub use library::{define_reductions, interpreter_source};
 pub use pipeline::translate;
 pub use program::{Bound, Bytecode};

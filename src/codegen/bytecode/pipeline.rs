@@ -3,7 +3,6 @@
 use std::mem;
 
 use super::expr::{Arg, HASH_SO_FAR, Writer, is_operand};
-use super::library::LIBRARY;
 use super::program::Bytecode;
 use crate::codegen::args::{self, Entry, Instruction, List, StateArgs};
 use crate::codegen::sink::{SinkCode, aggregate_args};
@@ -154,10 +153,12 @@ impl Statements {
 
     fn aggregate(&mut self, pipeline: &Pipeline, state: &StateLayout, keys: usize) {
         let (inputs, keys) = (aggregate_args(pipeline, keys), &pipeline.columns[..keys]);
-        let accumulators = Vec::from_iter(state.accumulators.iter().map(|each| {
-            let kind = LIBRARY.reductions.iter().position(|&known| known == each.reduction);
-            Entry { position: each.offset as u32, kind: kind.expect("all are listed") as u32 }
-        }));
+        let accumulators = Vec::from_iter(
+            state
+                .accumulators
+                .iter()
+                .map(|each| Entry { position: each.offset as u32, kind: each.reduction.number() }),
+        );
         let place = self.writer.program.new_cell();
         self.writer.state = (place, accumulators.iter().map(|each| each.position).collect());
         let (method, find, key) = match state.method {

@@ -83,7 +83,9 @@ impl Bindings {
         let (ty, args, nullable) = (expr.ty.cuda_name(), &expr.args, expr.properties.nullable);
         let checked = |text| if nullable { text } else { format!("certain({text})") };
         match &expr.op {
-            Op::Column(_) => unreachable!("columns are bound when a pipeline is built"),
+            Op::Column(_) | Op::Window(_) => {
+                unreachable!("these are bound when a pipeline is built")
+            }
             Op::Literal(literal) => {
                 let index = self.literals([literal.clone()]);
                 checked(format!("literal<{ty}>(args.bound.literals[{index}])"))

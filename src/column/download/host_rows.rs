@@ -109,6 +109,11 @@ impl HostRows {
         self.len
     }
 
+    /// If so, their batches may be far larger than they are.
+    pub fn shares_strings(&self) -> bool {
+        self.shares_strings
+    }
+
     /// One batch, unless the rows have too many bytes, or distinct values for their types. Each is
     /// made only when it is asked for.
     pub fn batches(

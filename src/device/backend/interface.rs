@@ -26,6 +26,8 @@ pub enum Priority {
     High,
 }
 
+pub const WARP_LANES: usize = 32;
+
 /// A device's resources, and the sizes of work that suit them.
 #[derive(Clone, Copy)]
 pub struct DeviceProperties {

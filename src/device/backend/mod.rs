@@ -7,4 +7,5 @@ mod interface;
 
 pub use interface::{
     Backend, DeviceProperties, Grid, Launch, LoadedModule, OTHER_SHARED_BYTES, Priority, StreamId,
+    WARP_LANES,
 };

@@ -39,7 +39,7 @@ impl AggregateImpl for FirstOrLast {
         let (value, filter) = (state[0].clone(), state[1].clone());
         let rows = count(Expr::boolean(true).only_if(filter.clone()), grouping);
         let aggregate = PrimitiveAggregate::FirstOrLast { last: self.last, value, filter };
-        vec![grouping.add(state[0].ty, aggregate), int64(0).less_than(rows)]
+        vec![grouping.add(aggregate), int64(0).less_than(rows)]
     }
 
     fn ignores_duplicates(&self) -> bool {

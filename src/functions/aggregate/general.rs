@@ -78,7 +78,7 @@ impl AggregateImpl for Reduce {
     fn merge(&self, _: &AggregateCall, state: &[Expr], grouping: &mut Grouping) -> Vec<Expr> {
         let ty = if self.is_bitwise { Type::U64 } else { state[0].ty };
         let aggregate = (self.primitive)(state[0].clone().converted(ty));
-        vec![grouping.add(ty, aggregate).converted(state[0].ty)]
+        vec![grouping.add(aggregate).converted(state[0].ty)]
     }
 
     fn supports(&self, call: &AggregateCall) -> bool {

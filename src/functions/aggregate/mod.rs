@@ -3,6 +3,7 @@
 pub mod average;
 pub mod first_last;
 pub mod general;
+pub mod ordered;
 mod primitives;
 pub mod statistical;
 
@@ -13,7 +14,7 @@ use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use super::refusal::{Supported, refuse};
 use super::types::{Signature, device_type};
 use crate::column::Type;
-use crate::ir::{Expr, Grouping};
+use crate::ir::{Expr, Frame, Grouping, SortKey};
 
 /// Recognises DataFusion's function. Never by name, since a user's function may take any name.
 pub type Recognizer = fn(&AggregateUDF) -> bool;
@@ -43,6 +44,15 @@ pub trait AggregateImpl {
         Ok(state[0].clone())
     }
 
+    fn order_by(&self) -> OrderBy {
+        OrderBy::Never
+    }
+
+    /// For a function that needs each group's rows sorted. What is picked is then `update`'s argument.
+    fn picker(&self) -> Option<Picker> {
+        None
+    }
+
     /// Whether it can give the call's result type.
     fn supports(&self, _: &AggregateCall) -> bool {
         true
@@ -58,13 +68,35 @@ pub trait AggregateImpl {
     }
 }
 
-/// A call's arguments and its `FILTER`, for one row.
+/// Whether the calls that an implementation is for have an `ORDER BY`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OrderBy {
+    Never,
+    Optional,
+    Required,
+}
+
+/// It is given the positions of the row's group. The first argument is NULL outside the `FILTER`.
+pub type Picker = fn(&AggregateCall, &Arguments, Frame) -> Supported<Pick>;
+
+/// A window's value for the first row of each group, when the group is sorted by `keys`.
+pub struct Pick {
+    pub keys: Vec<SortKey>,
+    pub result: Expr,
+}
+
+/// A call's arguments, its `FILTER` and its `ORDER BY`, for one row.
 pub struct Arguments {
     pub values: Vec<Expr>,
     pub filter: Option<Expr>,
+    pub order: Vec<SortKey>,
 }
 
 impl Arguments {
+    pub fn new(values: Vec<Expr>) -> Self {
+        Self { values, filter: None, order: Vec::new() }
+    }
+
     /// `value` in the rows that pass the filter, and NULL in the others.
     pub fn filtered(&self, value: Expr) -> Expr {
         self.filter.clone().into_iter().fold(value, Expr::only_if)
@@ -87,6 +119,14 @@ pub struct AggregateCall<'a> {
 impl AggregateCall<'_> {
     pub fn update(&self, args: Arguments, grouping: &mut Grouping) -> Vec<Expr> {
         self.implementation.update(self, args, grouping)
+    }
+
+    pub fn needs_sort(&self) -> bool {
+        self.implementation.picker().is_some()
+    }
+
+    pub fn pick(&self, args: &Arguments, group: Frame) -> Supported<Pick> {
+        self.implementation.picker().expect("it needs a sort")(self, args, group)
     }
 
     pub fn merge(&self, state: &[Expr], grouping: &mut Grouping) -> Vec<Expr> {

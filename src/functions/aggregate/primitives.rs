@@ -8,11 +8,11 @@ pub fn count(value: Expr, grouping: &mut Grouping) -> Expr {
         Op::Literal(Literal::Known(Scalar::Bits(_))) => PrimitiveAggregate::CountRows,
         _ => PrimitiveAggregate::Count(value),
     };
-    grouping.add(Type::I64, aggregate)
+    grouping.add(aggregate)
 }
 
 pub fn sum(value: Expr, grouping: &mut Grouping) -> Expr {
-    grouping.add(value.ty, PrimitiveAggregate::Sum(value))
+    grouping.add(PrimitiveAggregate::Sum(value))
 }
 
 /// Adds up partial counts. The sum of none is 0.

@@ -47,7 +47,7 @@ impl AggregateImpl for Variance {
     fn update(&self, _: &AggregateCall, args: Arguments, grouping: &mut Grouping) -> Vec<Expr> {
         let (count, sum) = (count(args.value(), grouping), sum(args.value(), grouping));
         let deviations = SquaredDeviations { weight: Expr::float(1.0), value: args.value() };
-        Self::state(count, sum, grouping.add(Type::F64, deviations))
+        Self::state(count, sum, grouping.add(deviations))
     }
 
     fn merge(&self, _: &AggregateCall, state: &[Expr], grouping: &mut Grouping) -> Vec<Expr> {
@@ -57,7 +57,7 @@ impl AggregateImpl for Variance {
         let total =
             sum(Expr::call(&MULTIPLY, Type::F64, [weight.clone(), value.clone()]), grouping);
         let within = coalesce(sum(state[2].clone(), grouping), Expr::float(0.0));
-        let between = grouping.add(Type::F64, SquaredDeviations { weight, value });
+        let between = grouping.add(SquaredDeviations { weight, value });
         Self::state(count, total, Expr::call(&ADD, Type::F64, [within, between]))
     }
 

@@ -62,7 +62,7 @@ pub fn report_bounds(build: &BuildSide, bounds: &KeyBounds, builder: &mut Progra
     rows.0.extend(listed.0);
     let rows = builder.add_stage(rows.into_stage(Sink::Materialize));
     let publish = PublishBounds { bounds: rows, filter: bounds.filter };
-    builder.program.stages.push(Stage::PublishBounds(publish));
+    builder.add(Stage::PublishBounds(publish));
 }
 
 fn probe(pipeline: &mut Pipeline, build: &BuildSide, join: &Join, builder: &mut ProgramBuilder) {

@@ -15,7 +15,7 @@ const MAX_VALUES_OF_A_ROW: usize = 3;
 /// A column, as each of the pipelines gives it.
 type Column = Vec<Expr>;
 
-/// For a join's build side. Returns what to store, and the columns as expressions over that. No
+/// For a join's build side, or a sort. Returns what to store, and the columns as expressions over that. No
 /// cached string is stored.
 pub fn defer_payload(input: Pipelines) -> (Pipelines, Vec<Expr>) {
     let columns = transposed(&input);

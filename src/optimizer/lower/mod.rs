@@ -1,7 +1,7 @@
 //! Lowers an optimized plan to stages of pipelines.
 //!
-//! Filters, projections and probes extend the open pipelines. A join's build side, an aggregate and
-//! the output are pipeline breakers: they end them, as a stage of the program.
+//! Filters, projections and probes extend the open pipelines. A join's build side, an aggregate, a
+//! sort and the output are pipeline breakers: they end them, as a stage of the program.
 
 mod aggregate;
 mod aggregate_state;
@@ -9,18 +9,22 @@ mod build_side;
 mod join;
 mod late_materialization;
 mod pipelines;
+mod sort;
 mod top_k;
+mod window;
 
 use super::bound_plan::{BoundPlan, exactly};
 use super::builder::ProgramBuilder;
 use super::columns::{Columns, Id, Ids, id_of, ids_in};
 use super::join_method::{JoinMethod, JoinStrategy};
-use crate::ir::{Expr, Join, Node, Pipeline};
+use crate::ir::{Expr, Join, Node, Pipeline, Sort, SortKey, Window, WindowColumn};
 use aggregate::aggregate;
 use build_side::BuildSide;
 use join::{probe_side, report_bounds};
 pub use pipelines::Pipelines;
+use sort::Sorted;
 use top_k::top_k;
+use window::window;
 
 /// Too few slots for groups cost a second pass, and too many only their clearing. Distinct counts
 /// are close, and estimates of rows are not.
@@ -70,6 +74,11 @@ impl Lowering<'_> {
                 self.join(join, &strategy, exactly(inputs), needed, &below)
             }
             (Node::Union(lists), _) => self.union(&lists, inputs, &below),
+            (Node::Sort(Sort { keys, fetch }), _) => {
+                let (sorted, ids) = self.sort(&keys, fetch, exactly(inputs), needed, &below);
+                Lowered { pipelines: sorted.scan(true).into(), ids }
+            }
+            (Node::Window(window), _) => self.window(window, exactly(inputs), needed, &below),
             (node, _) => self.node(node, inputs, &below),
         };
         Lowered {
@@ -78,7 +87,7 @@ impl Lowering<'_> {
         }
     }
 
-    /// For any node but a join or a union. The result lacks the ids of the node's new columns, as does a join's.
+    /// Here and below, the result lacks the ids of the node's new columns.
     fn node(&mut self, mut node: Node, inputs: Vec<BoundPlan>, below: &Ids) -> Lowered {
         let input_rows: f64 = inputs.iter().map(|input| input.estimate.size.rows).sum();
         let groups = match &node {
@@ -103,9 +112,41 @@ impl Lowering<'_> {
                 let expected = (DISTINCT_MARGIN * groups).min(ROWS_MARGIN * input_rows);
                 aggregate(input(), &grouping, expected as usize, self.builder)
             }
-            Node::Join(_) | Node::Union(_) => unreachable!("these are lowered by themselves"),
+            Node::Join(_) | Node::Union(_) | Node::Sort(_) | Node::Window(_) => {
+                unreachable!("these are lowered by themselves")
+            }
         };
         Lowered { pipelines, ids }
+    }
+
+    /// Also returns the ids of the payload, which has only the columns that are `kept`.
+    fn sort(
+        &mut self,
+        keys: &[SortKey],
+        fetch: Option<usize>,
+        [input]: [BoundPlan; 1],
+        kept: &Ids,
+        below: &Ids,
+    ) -> (Sorted, Vec<Id>) {
+        let input = self.lower(input, below);
+        let ids = Vec::from_iter(input.ids.iter().copied().filter(|id| kept.contains(id)));
+        let payload = ids.iter().map(|&id| self.columns[id].expr.clone());
+        let stored = Vec::from_iter(payload.chain(keys.iter().map(|key| key.value.clone())));
+        (Sorted::new(input.select(&stored), keys, fetch, self.builder), ids)
+    }
+
+    fn window(
+        &mut self,
+        mut node: Window,
+        input: [BoundPlan; 1],
+        needed: &Ids,
+        below: &Ids,
+    ) -> Lowered {
+        let mut exprs = Vec::from_iter(node.columns.iter_mut().flat_map(WindowColumn::exprs_mut));
+        let kept = exprs.iter().flat_map(|expr| ids_in(expr)).chain(needed.clone()).collect();
+        let (sorted, ids) = self.sort(&node.keys, None, input, &kept, below);
+        exprs.iter_mut().for_each(|expr| **expr = by_position(expr, &ids));
+        Lowered { pipelines: window(&sorted, &node, self.builder), ids }
     }
 
     /// Its inputs' pipelines stay open side by side, so nothing is stored.

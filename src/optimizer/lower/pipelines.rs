@@ -86,6 +86,25 @@ impl Pipelines {
         count
     }
 
+    /// The same, unless a sink would store the rows in that order anyway.
+    pub fn expose_lost_order(&mut self) -> usize {
+        let stays_in_order = matches!(&self.0[..], [only] if only.is_row_for_row());
+        if stays_in_order { 0 } else { self.expose_order() }
+    }
+
+    /// The position of the column that has these values, one for each pipeline. It is added if it is new.
+    pub fn store(&mut self, values: Vec<Expr>) -> usize {
+        let width = self.0[0].columns.len();
+        let has_them = |&at: &usize| self.0.iter().map(|it| &it.columns[at]).eq(&values);
+        (0..width).find(has_them).unwrap_or_else(|| {
+            self.0
+                .iter_mut()
+                .zip(values)
+                .for_each(|(pipeline, value)| pipeline.columns.push(value));
+            width
+        })
+    }
+
     /// A reference to each column, with the properties that hold in all the pipelines.
     pub fn columns(&self) -> Vec<Expr> {
         let column = |(index, first): (usize, &Expr)| {
@@ -114,8 +133,7 @@ impl Pipelines {
     }
 
     pub fn into_output(mut self) -> PipelineStage {
-        let stays_in_order = matches!(&self.0[..], [only] if only.is_row_for_row());
-        let order_columns = if stays_in_order { 0 } else { self.expose_order() };
+        let order_columns = self.expose_lost_order();
         self.into_stage(Sink::Output { order_columns })
     }
 }

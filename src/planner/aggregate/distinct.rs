@@ -35,11 +35,12 @@ pub fn with_distinct(
         states.push(match pass {
             Some(pass) => {
                 let value = between[key_count + pass].clone().reinterpreted(args.values[0].ty);
-                call.update(Arguments { values: vec![value], filter: None }, &mut outer)
+                call.update(Arguments::new(vec![value]), &mut outer)
             }
             None => {
                 let filter = Some(args.filter.into_iter().fold(is_pass(others_pass), Expr::and));
-                let state = call.update(Arguments { values: args.values, filter }, &mut inner);
+                let state =
+                    call.update(Arguments { filter, ..Arguments::new(args.values) }, &mut inner);
                 let columns = Expr::columns_for(&state, between.len());
                 between.extend(state);
                 call.merge(&columns, &mut outer)

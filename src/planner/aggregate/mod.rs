@@ -2,6 +2,7 @@
 
 mod distinct;
 mod grouping_sets;
+mod ordered;
 
 use std::sync::Arc;
 
@@ -22,6 +23,7 @@ use crate::operators::{Detail, Operator};
 use crate::strict::Opaque;
 use distinct::with_distinct;
 use grouping_sets::with_grouping_sets;
+use ordered::with_sorted_groups;
 
 /// The partial aggregate that feeds `last` with nothing but exchanges between, or else `last`.
 pub fn first_step(last: &AggregateExec) -> &AggregateExec {
@@ -139,12 +141,17 @@ fn from_rows(
 ) -> Supported<Grouped> {
     let filtered = calls.iter().zip(exec.filter_expr());
     let args = filtered.map(|(call, filter)| arguments(call, filter.as_ref(), input));
-    let args: Vec<_> = args.collect::<Supported<_>>()?;
-    let (mut nodes, mut width) = (Vec::new(), input.width());
+    let mut args: Vec<_> = args.collect::<Supported<_>>()?;
+    let (mut nodes, mut columns) = (Vec::new(), input.columns());
     let mut grouping = Grouping { keys, ..Grouping::default() };
     if exec.group_expr().has_grouping_set() {
-        nodes.push(with_grouping_sets(exec, &mut grouping, width)?);
-        width += 1;
+        nodes.push(with_grouping_sets(exec, &mut grouping, columns.len())?);
+        columns.push(Expr::column(Type::U64, columns.len()));
+    }
+    let mut width = columns.len();
+    nodes.extend(with_sorted_groups(columns, &grouping.keys, calls, &mut args)?);
+    if let Some(Node::Window(last)) = nodes.last() {
+        width = last.width();
     }
     if calls.iter().any(AggregateCall::is_distinct) {
         let (distinct, states) = with_distinct(grouping, width, calls, args);
@@ -181,5 +188,7 @@ fn arguments(
         refuse!("{} has no GPU implementation", call.expr.name());
     }
     let filter = filter.map(|filter| input.on_device_or_host(filter)).transpose()?;
-    Ok(Arguments { values, filter: filter.map(|filter| filter.converted(Type::Bool)) })
+    let order = call.expr.order_bys().iter().map(|key| input.sort_key(key));
+    let order = order.collect::<Supported<_>>()?;
+    Ok(Arguments { values, filter: filter.map(|filter| filter.converted(Type::Bool)), order })
 }

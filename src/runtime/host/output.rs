@@ -14,14 +14,16 @@ use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSe
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::future::{join_all, select_ok};
 use futures::{FutureExt, Stream, StreamExt, stream};
+use rayon::prelude::*;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::column::HostRows;
+use crate::device::THREAD_POOL;
 use crate::runtime::host_filter::HostFilter;
 
 const BATCHES_PER_PARTITION: usize = 2;
 
-/// Its batches are made by the partition that reads them.
+/// Its batches are made by the partition that reads them, unless that is the only one.
 type Piece = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
 pub struct Output {
@@ -64,11 +66,16 @@ impl Output {
     pub async fn send(&mut self, rows: HostRows) -> Result<bool> {
         let (rows, size) = (Arc::new(rows), self.batch_size);
         let ranges = (0..rows.len()).step_by(size).map(|start| start..rows.len().min(start + size));
+        let is_for_one_reader =
+            self.senders.len() == 1 && rows.len() > size && !rows.shares_strings();
         let pieces = ranges.map(|range| {
             let batches = Arc::clone(&rows).batches(Arc::clone(&self.schema), range);
             Box::new(batches.map(|batch| Ok(batch?))) as Piece
         });
         let Some(filter) = &mut self.filter else {
+            if is_for_one_reader {
+                return Self::deliver(&mut self.senders, make_on_all_cores(pieces.collect())).await;
+            }
             return Self::deliver(&mut self.senders, pieces.map(Ok)).await;
         };
         let mut candidates = pieces.flatten().peekable();
@@ -107,6 +114,12 @@ impl Output {
     pub async fn abandoned(&self) {
         join_all(self.senders.iter().map(mpsc::Sender::closed)).await;
     }
+}
+
+fn make_on_all_cores(pieces: Vec<Piece>) -> impl Iterator<Item = Result<Piece>> {
+    let made: Vec<Vec<_>> =
+        THREAD_POOL.install(|| pieces.into_par_iter().map(Vec::from_iter).collect());
+    made.into_iter().map(|batches| Ok(Box::new(batches.into_iter()) as Piece))
 }
 
 fn record_batches(

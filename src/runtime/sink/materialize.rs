@@ -1,11 +1,12 @@
-//! Stores rows on the device, for a stage that is no pipeline to take. It does not spill.
+//! Stores rows on the device, for a stage that is no pipeline to take. It does not spill. The rows
+//! of a lone pipeline that drops none keep their order.
 
 use datafusion::error::Result;
 
 use super::interface::{DynState, Sink, SinkLimits, SinkState};
 use super::row_buffer::{RowBuffer, append_code, text_source};
 use crate::codegen::{Kernel, SinkCode};
-use crate::ir::{Pipeline, PipelineStage};
+use crate::ir::{Pipeline, PipelineStage, Source};
 use crate::runtime::launcher::{Launcher, Work};
 use crate::runtime::run::{Run, StageResult};
 
@@ -17,7 +18,7 @@ impl Sink for Materialize<'_> {
     }
 
     fn code(&self, pipeline: &Pipeline) -> SinkCode<'_> {
-        append_code(pipeline, false)
+        append_code(pipeline, self.0.pipelines.len() == 1)
     }
 
     fn static_kernels(&self) -> Vec<String> {
@@ -25,7 +26,16 @@ impl Sink for Materialize<'_> {
     }
 
     unsafe fn open(&self, run: &Run, _: &Kernel, _: SinkLimits) -> Result<DynState<'_>> {
-        Ok(Box::new(MaterializeState(RowBuffer::new(&run.stream, &self.0.types(), 0)?)))
+        let mut rows = RowBuffer::new(&run.stream, &self.0.types(), 0)?;
+        // Growing would copy them.
+        let known =
+            self.0.pipelines.iter().filter(|it| it.is_row_for_row()).map(|it| match it.source {
+                Source::Cached(rows) => rows,
+                Source::Stage(id) if !run.is_spilled(id) => run.relation(id).len,
+                _ => 0,
+            });
+        rows.store.reserve(known.sum())?;
+        Ok(Box::new(MaterializeState(rows)))
     }
 }
 

@@ -1,9 +1,12 @@
 //! The steps of a program. Each kind is one file, and an arm of [`of`].
 
+mod fold;
 mod interface;
 mod pipelines;
 mod publish_bounds;
+mod sort;
 
+pub use fold::FOLD_SOURCE;
 pub use interface::Stage;
 
 use crate::ir;
@@ -12,5 +15,8 @@ pub fn of(stage: &ir::Stage) -> &dyn Stage {
     match stage {
         ir::Stage::Pipelines(stage) => stage,
         ir::Stage::PublishBounds(stage) => stage,
+        ir::Stage::Sort(stage) => stage,
+        ir::Stage::Runs(stage) => stage,
+        ir::Stage::Fold(stage) => stage,
     }
 }

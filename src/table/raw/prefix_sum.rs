@@ -4,8 +4,6 @@ use crate::device::{Buffer, Module, Stream};
 use crate::error::Result;
 use crate::table::args::{SCAN_BYTES, ScanArgs};
 
-const SOURCE: &str = "#include \"dfcuda/bulk/prefix_sum.cuh\"\n";
-
 /// A 64-bit number for each row, and one more for the total.
 pub struct Offsets {
     stream: Stream,
@@ -14,9 +12,11 @@ pub struct Offsets {
 }
 
 impl Offsets {
+    pub const SOURCE: &str = "#include \"dfcuda/bulk/prefix_sum.cuh\"\n";
+
     /// Summing needs nothing more that could be lacking.
     pub fn new(stream: &Stream, rows: usize) -> Result<Self> {
-        Module::load(stream.gpu(), SOURCE)?;
+        Module::load(stream.gpu(), Self::SOURCE)?;
         Ok(Self {
             stream: stream.clone(),
             numbers: Buffer::filled(stream, (rows + 1) * size_of::<u64>(), 0)?,
@@ -30,15 +30,21 @@ impl Offsets {
 
     /// Replaces each number by the sum of those before it, and returns the sum of all.
     pub fn accumulate(&mut self) -> Result<u64> {
+        self.start_accumulating()?;
+        self.numbers.read_last()
+    }
+
+    /// The same, with no wait for the sum.
+    pub fn start_accumulating(&mut self) -> Result<()> {
         let count = self.numbers.len() / size_of::<u64>();
         let block_totals = self.block_totals.address();
         let args = ScanArgs { numbers: self.address(), count: count as u64, block_totals };
-        let kernels = Module::load(self.stream.gpu(), SOURCE)?;
+        let kernels = Module::load(self.stream.gpu(), Self::SOURCE)?;
         let grid = self.stream.gpu().properties().grid(count, SCAN_BYTES as usize);
         for kernel in ["total_spans", "scan_spans"] {
             // SAFETY: there is a total for each block that a launch can have.
             unsafe { kernels.launch_grid(&self.stream, kernel, grid, &args) }?;
         }
-        self.numbers.read_last()
+        Ok(())
     }
 }

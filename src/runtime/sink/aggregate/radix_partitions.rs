@@ -4,9 +4,9 @@
 use datafusion::error::Result;
 
 use crate::codegen::args::{PartitionArgs, QUEUE_ROWS};
+use crate::device::WARP_LANES;
 use crate::device::args::CARD_PIPELINE_THREADS;
 use crate::device::{Buffer, Grid, OTHER_SHARED_BYTES, Stream};
-use crate::runtime::launcher::WARP_LANES;
 
 /// A large card's cache is in two halves, and what all threads use is in both.
 const CACHE_HALVES: usize = 2;

@@ -1,0 +1,122 @@
+// One pass of a stable radix sort of words and their rows. Each block counts the digits of one
+// span, a prefix sum turns the counts into places, and the block then scatters its span there.
+#pragma once
+
+#include "dfcuda/scan.cuh"
+#include "dfcuda/sort/args.cuh"
+
+namespace dfcuda {
+
+constexpr u32 RADIX_WARPS = DIGITS / WARP_LANES;
+constexpr u32 RADIX_ITEMS = RADIX_TILE / DIGITS;
+
+// A tile is sorted here first, so that neighbouring threads write neighbouring words.
+struct RadixTile {
+  u64 words[RADIX_TILE];
+  u32 rows[RADIX_TILE];
+  u32 counts[RADIX_WARPS][DIGITS];
+  // What to add to a place in the tile to get the one in the result. It wraps.
+  u32 targets[DIGITS];
+  u32 warp_totals[RADIX_WARPS];
+};
+static_assert(sizeof(RadixTile) == RADIX_SHARED_BYTES);
+
+DFCUDA_FN u32 digit_of(const RadixArgs& args, u64 word) { return (word >> args.shift) % DIGITS; }
+DFCUDA_FN u64 span_begin(const RadixArgs& args) { return block_rank() * args.span; }
+DFCUDA_FN u64 span_end(const RadixArgs& args) {
+  return lesser(span_begin(args) + args.span, args.count);
+}
+DFCUDA_FN u64& offset_of_own_digit(const RadixArgs& args) {
+  return args.offsets[thread_rank() * block_count() + block_rank()];
+}
+
+DFCUDA_KERNEL(count_digits, RadixArgs) {
+  u32* counts = reinterpret_cast<u32*>(shared_memory());
+  counts[thread_rank()] = 0;
+  block_barrier();
+  for (u64 first = span_begin(args), end = span_end(args); first < end; first += RADIX_TILE) {
+    u64 words[RADIX_ITEMS];
+    DFCUDA_UNROLL
+    for (u32 item = 0; item < RADIX_ITEMS; ++item)
+      words[item] = args.words[lesser(first + item * DIGITS + thread_rank(), end - 1)];
+    DFCUDA_UNROLL
+    for (u32 item = 0; item < RADIX_ITEMS; ++item)
+      if (first + item * DIGITS + thread_rank() < end)
+        fetch_add(&counts[digit_of(args, words[item])], 1u);
+  }
+  block_barrier();
+  offset_of_own_digit(args) = counts[thread_rank()];
+}
+
+// Counts each lane's digit, and returns how many of the same the warp had before it.
+DFCUDA_FN u32 rank_in_warp(u32* counts, u32 digit) {
+  u32 peers = ~0u;
+  DFCUDA_UNROLL
+  for (u32 bit = 0; bit < DIGIT_BITS; ++bit) {
+    const bool is_set = digit >> bit & 1;
+    peers &= Warp::vote(is_set) ^ (is_set ? 0 : ~0u);
+  }
+  const u32 earlier = count_bits(peers & ((1u << Warp::rank()) - 1)), before = counts[digit];
+  warp_barrier();
+  if (earlier == 0)
+    counts[digit] = before + count_bits(peers);
+  warp_barrier();
+  return before + earlier;
+}
+
+// Turns the warps' counts of the thread's own digit into places in the tile, and returns their sum.
+DFCUDA_FN u32 place_own_digit(RadixTile& tile, u32 target) {
+  const u32 digit = thread_rank();
+  u32 total = 0;
+  for (const auto& counts : tile.counts)
+    total += counts[digit];
+  u32 place = block_sum(total, tile.warp_totals).before;
+  tile.targets[digit] = target - place;
+  for (auto& counts : tile.counts) {
+    const u32 count = counts[digit];
+    counts[digit] = place;
+    place += count;
+  }
+  return total;
+}
+
+DFCUDA_BOUNDED_KERNEL(scatter_digits, RadixArgs, DIGITS, RADIX_BLOCKS_PER_MULTIPROCESSOR) {
+  RadixTile& tile = *reinterpret_cast<RadixTile*>(shared_memory());
+  const u32 warp = thread_rank() / WARP_LANES;
+  const u32 own_first = warp * WARP_LANES * RADIX_ITEMS + Warp::rank();
+  u32 target = u32(offset_of_own_digit(args));
+  for (u64 first = span_begin(args), end = span_end(args); first < end; first += RADIX_TILE) {
+    const u32 count = u32(lesser(end - first, u64(RADIX_TILE)));
+    for (auto& counts : tile.counts)
+      counts[thread_rank()] = 0;
+    // What fills up the last tile sorts to its end.
+    u64 words[RADIX_ITEMS];
+    DFCUDA_UNROLL
+    for (u32 item = 0, at = own_first; item < RADIX_ITEMS; ++item, at += WARP_LANES)
+      words[item] = at < count ? args.words[first + at] : ~u64(0);
+    block_barrier();
+    u32 ranks[RADIX_ITEMS];
+    DFCUDA_UNROLL
+    for (u32 item = 0; item < RADIX_ITEMS; ++item)
+      if (own_first - Warp::rank() + item * WARP_LANES < count)
+        ranks[item] = rank_in_warp(tile.counts[warp], digit_of(args, words[item]));
+    block_barrier();
+    target += place_own_digit(tile, target);
+    block_barrier();
+    DFCUDA_UNROLL
+    for (u32 item = 0, at = own_first; item < RADIX_ITEMS; ++item, at += WARP_LANES)
+      if (at < count) {
+        const u32 place = tile.counts[warp][digit_of(args, words[item])] + ranks[item];
+        tile.words[place] = words[item];
+        tile.rows[place] = args.rows[first + at];
+      }
+    block_barrier();
+    for (u32 place = thread_rank(); place < count; place += DIGITS) {
+      const u32 at = tile.targets[digit_of(args, tile.words[place])] + place;
+      args.sorted_words[at] = tile.words[place];
+      args.sorted_rows[at] = tile.rows[place];
+    }
+  }
+}
+
+} // namespace dfcuda

@@ -1,0 +1,61 @@
+//! Sorts stored rows, and finds their runs of equal keys.
+
+use datafusion::error::Result;
+
+use super::interface::Stage;
+use crate::codegen::Kernel;
+use crate::column::args::MaterializedColumn;
+use crate::device::Buffer;
+use crate::ir::{self, RunsStage, SortStage, StageId};
+use crate::runtime::run::{Relation, Run, StageResult};
+use crate::sort::{Keys, Runs, SORT_SOURCES, SortColumn, find_runs, sort};
+
+impl Stage for SortStage {
+    fn inputs(&self) -> Vec<StageId> {
+        vec![self.rows]
+    }
+
+    fn static_kernels(&self) -> Vec<String> {
+        SORT_SOURCES.map(String::from).into()
+    }
+
+    fn run(&self, run: &mut Run, _: &[Kernel]) -> Result<StageResult> {
+        let order = run.timed("sort", |run| sort(&keys(run, self.rows, &self.keys)?))?;
+        let len = run.relation(self.rows).len.min(self.fetch.unwrap_or(usize::MAX));
+        Ok(numbers(len, vec![order]))
+    }
+}
+
+impl Stage for RunsStage {
+    fn inputs(&self) -> Vec<StageId> {
+        vec![self.rows, self.sorted]
+    }
+
+    fn run(&self, run: &mut Run, _: &[Kernel]) -> Result<StageResult> {
+        let Runs { numbers: runs, starts } = run.timed("runs of equal keys", |run| {
+            let order = run.relation(self.sorted).columns[0].values;
+            // SAFETY: that stage has sorted these rows.
+            unsafe { find_runs(&keys(run, self.rows, &self.keys)?, order) }
+        })?;
+        Ok(numbers(run.relation(self.rows).len, vec![runs, starts]))
+    }
+}
+
+/// They must be used within the stage.
+fn keys(run: &Run, id: StageId, keys: &[ir::KeyColumn]) -> crate::Result<Keys> {
+    let (rows, types) = (run.relation(id), run.program.stages[id].columns());
+    let column = |&(at, options): &ir::KeyColumn| SortColumn {
+        column: rows.columns[at],
+        ty: types[at].0,
+        options,
+    };
+    // SAFETY: a sink has stored the rows, and nothing is released within a stage.
+    unsafe { Keys::new(&run.stream, &Vec::from_iter(keys.iter().map(column)), rows.len) }
+}
+
+fn numbers(len: usize, buffers: Vec<Buffer>) -> StageResult {
+    let stride = size_of::<u32>() as u64;
+    let column = |it: &Buffer| MaterializedColumn { values: it.address(), validity: 0, stride };
+    let columns = buffers.iter().map(column).collect();
+    StageResult::OnDevice(Relation { len, columns, buffers, ..Relation::default() })
+}

@@ -1,0 +1,61 @@
+//! A stable radix sort of words, each with its row.
+
+use std::mem;
+
+use super::args::{
+    DIGIT_BITS, DIGITS, RADIX_BLOCKS_PER_MULTIPROCESSOR, RADIX_SHARED_BYTES, RADIX_TILE, RadixArgs,
+};
+use super::keys::SOURCE;
+use crate::device::{Buffer, Grid, Module, Stream};
+use crate::error::Result;
+use crate::table::Offsets;
+
+pub struct Pairs {
+    pub words: Buffer,
+    pub rows: Buffer,
+    len: usize,
+}
+
+impl Pairs {
+    pub fn new(stream: &Stream, len: usize) -> Result<Self> {
+        let (words, rows) = (Buffer::of::<u64>(stream, len)?, Buffer::of::<u32>(stream, len)?);
+        Ok(Self { words, rows, len })
+    }
+
+    /// Passes over only the digits that have some of the `varying` bits.
+    pub fn sort(&mut self, stream: &Stream, mut varying: u64) -> Result<()> {
+        let (tile, digits) = (RADIX_TILE as usize, DIGITS as usize);
+        let multiprocessors = stream.gpu().properties().multiprocessors;
+        let max_blocks = multiprocessors * RADIX_BLOCKS_PER_MULTIPROCESSOR as usize;
+        let span = self.len.div_ceil(max_blocks).next_multiple_of(tile);
+        let blocks = self.len.div_ceil(span);
+        let grid = |shared_bytes| Grid { blocks, block_threads: digits, shared_bytes };
+        let (counting, scattering) = (digits * size_of::<u32>(), RADIX_SHARED_BYTES as usize);
+
+        let kernels = Module::load(stream.gpu(), SOURCE)?;
+        let mut offsets = Offsets::new(stream, digits * blocks)?;
+        let mut sorted = Self::new(stream, self.len)?;
+        while varying != 0 {
+            let shift = varying.trailing_zeros();
+            varying &= u64::MAX.unbounded_shl(shift + DIGIT_BITS);
+            let args = RadixArgs {
+                words: self.words.address(),
+                rows: self.rows.address(),
+                sorted_words: sorted.words.address(),
+                sorted_rows: sorted.rows.address(),
+                count: self.len as u64,
+                span: span as u64,
+                shift: shift.into(),
+                offsets: offsets.address(),
+            };
+            // SAFETY: both lists have this many pairs, and the offsets count the words' digits.
+            unsafe {
+                kernels.launch_grid(stream, "count_digits", grid(counting), &args)?;
+                offsets.start_accumulating()?;
+                kernels.launch_grid(stream, "scatter_digits", grid(scattering), &args)?;
+            }
+            mem::swap(self, &mut sorted);
+        }
+        Ok(())
+    }
+}

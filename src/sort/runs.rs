@@ -1,0 +1,31 @@
+//! The runs of equal keys among sorted rows.
+
+use super::args::SortArgs;
+use super::keys::Keys;
+use crate::device::Buffer;
+use crate::error::Result;
+use crate::table::Offsets;
+
+/// Both hold 32-bit numbers.
+pub struct Runs {
+    /// For each place in the order, the number of its run.
+    pub numbers: Buffer,
+    /// The place where each run starts, and then the end of the last.
+    pub starts: Buffer,
+}
+
+/// # Safety
+/// `order` is the address of a 32-bit row number for each of the keys' rows.
+pub unsafe fn find_runs(keys: &Keys, order: u64) -> Result<Runs> {
+    let stream = &keys.stream;
+    let mut marks = Offsets::new(stream, keys.rows)?;
+    let args = SortArgs { order, numbers: marks.address(), ..keys.args() };
+    // SAFETY: the caller's promise, and each row has a mark.
+    unsafe { keys.launch("mark_runs", 1, args) }?;
+    let starts = Buffer::of::<u32>(stream, marks.accumulate()? as usize + 1)?;
+    let numbers = Buffer::of::<u32>(stream, keys.rows)?;
+    let args = SortArgs { first_list: numbers.address(), second_list: starts.address(), ..args };
+    // SAFETY: there is a start for each mark.
+    unsafe { keys.launch("list_runs", 1, args) }?;
+    Ok(Runs { numbers, starts })
+}
