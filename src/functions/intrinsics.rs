@@ -61,7 +61,8 @@ device_functions! {
     TAG_HIGH = Function::nullable("tag_high", "i128(u64, i128|Text)");
     UNTAG = Function::nullable("untag", "any(i128); i128|Text(i128, i128)");
     WEIGHTED = Function::nullable("weighted", "i128(f64, f64)");
-    WEIGHTED_SQUARE = Function::nullable("weighted_square", "i128(f64, f64)");
+    WEIGHTED_PRODUCT = Function::nullable("weighted_product", "i128(f64, f64, f64)");
+    MIXED_DEVIATIONS = Function::nullable("mixed_deviations", "f64(f64, i128, i128, i128)");
     SQUARED_DEVIATIONS = Function::nullable("squared_deviations", "f64(f64, i128, i128)");
 
     // Top-k.

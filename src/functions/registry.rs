@@ -6,7 +6,8 @@ use datafusion::logical_expr::{ScalarUDF, WindowUDF};
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 
 use super::aggregate::{
-    AggregateCall, AggregateFunction, OrderBy, average, first_last, general, ordered, statistical,
+    AggregateCall, AggregateFunction, OrderBy, average, bivariate, first_last, general, ordered,
+    statistical,
 };
 use super::refusal::{Supported, refuse};
 use super::scalar::{Implementation, ScalarFunction, datetime, math, string};
@@ -25,6 +26,7 @@ fn aggregate_functions() -> impl Iterator<Item = &'static AggregateFunction> {
     let families = [
         general::FUNCTIONS,
         average::FUNCTIONS,
+        bivariate::FUNCTIONS,
         first_last::FUNCTIONS,
         ordered::FUNCTIONS,
         statistical::FUNCTIONS,

@@ -99,7 +99,7 @@ pub struct Window {
 #[derive(Clone, Debug)]
 pub enum WindowColumn {
     Value(Expr),
-    /// Never of [`PrimitiveAggregate::SquaredDeviations`].
+    /// Never of [`PrimitiveAggregate::Deviations`].
     Aggregate(Frame, PrimitiveAggregate),
 }
 
@@ -185,11 +185,11 @@ pub enum PrimitiveAggregate {
         value: Expr,
         filter: Expr,
     },
-    /// The sum of squared deviations from the mean, of floats that each count `weight` times. It is
-    /// never NULL.
-    SquaredDeviations {
+    /// The sum of the products of two floats' deviations from their means, where each row counts
+    /// `weight` times. The two are NULL in the same rows, and it never is.
+    Deviations {
         weight: Expr,
-        value: Expr,
+        values: [Expr; 2],
     },
 }
 
@@ -199,7 +199,8 @@ impl PrimitiveAggregate {
         match self {
             CountRows | Count(_) => Type::I64,
             Sum(x) | Min(x) | Max(x) | BitAnd(x) | BitOr(x) | BitXor(x) => x.ty,
-            FirstOrLast { value, .. } | SquaredDeviations { value, .. } => value.ty,
+            FirstOrLast { value, .. } => value.ty,
+            Deviations { .. } => Type::F64,
         }
     }
 
@@ -209,7 +210,7 @@ impl PrimitiveAggregate {
             CountRows => Vec::new(),
             Count(x) | Sum(x) | Min(x) | Max(x) | BitAnd(x) | BitOr(x) | BitXor(x) => vec![x],
             FirstOrLast { value, filter, .. } => vec![value, filter],
-            SquaredDeviations { value, weight } => vec![value, weight],
+            Deviations { values: [x, y], weight } => vec![x, y, weight],
         }
     }
 }

@@ -133,7 +133,7 @@ fn aggregate_columns(grouping: &Grouping, input_rows: f64, columns: &mut Columns
         }
         Min(value) | Max(value) | FirstOrLast { value, .. } => like(value),
         BitAnd(_) | BitOr(_) | BitXor(_) => (Type::U64, None, groups),
-        SquaredDeviations { .. } => (Type::F64, None, groups),
+        Deviations { .. } => (Type::F64, None, groups),
     });
     let new: Vec<_> = keys.chain(aggregates).collect();
     new.into_iter().map(|(ty, range, n)| columns.add(ty, range, n).expr.clone()).collect()

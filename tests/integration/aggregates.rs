@@ -82,8 +82,28 @@ async fn regr_count_counts_the_pairs_without_a_null() {
         let error = Run::new(ctx, "SELECT regr_count(1 / i8, k) FROM t WHERE k IS NULL").await;
         assert!(error.err().unwrap().to_string().contains("Divide by zero"));
     }
-    // The other regressions have the same Rust type.
-    assert!(pair.compare("SELECT regr_avgx(k, 2) FROM t", None).await.has("AggregateExec"));
+}
+
+#[tokio::test]
+async fn statistics_of_two_variables() {
+    let pair = pair();
+    pair.use_kernels("interpreted").await;
+    let functions = "covar_pop covar_samp corr regr_slope regr_intercept regr_r2 regr_avgx regr_avgy regr_sxx regr_syy regr_sxy";
+    for arguments in
+        ["(plain, id)", "(id + 1e6 * small, k) FILTER (WHERE flag)", "(3, id)", "(id, 3)"]
+    {
+        let calls = Vec::from_iter(functions.split(' ').map(|name| format!("{name}{arguments}")))
+            .join(", ");
+        for rest in ["", "WHERE id < 0", "WHERE id = 1", "GROUP BY i8"] {
+            pair.check(&format!("SELECT {calls} FROM t {rest}")).await;
+        }
+    }
+    let nan = "CASE WHEN id = 5 THEN CAST('NaN' AS DOUBLE) ELSE id END";
+    for rest in ["", "GROUP BY id < 9"] {
+        let calls =
+            format!("corr({nan}, id), isnan(corr({nan}, {nan})), isnan(covar_pop(id, {nan}))");
+        pair.check(&format!("SELECT {calls} FROM t {rest}")).await;
+    }
 }
 
 #[tokio::test]

@@ -42,7 +42,8 @@ async fn every_state_passes_between_the_gpu_and_the_cpu() {
     let pair = pair();
     let calls = "count(text), sum(i64), sum(price) FILTER (WHERE small > 99), avg(plain), avg(price), \
                  avg(small) FILTER (WHERE flag), min(viewed), max(day), bool_and(flag), bit_xor(i16), \
-                 var(plain), stddev_pop(small) FILTER (WHERE k > 100), regr_count(f64, small)";
+                 var(plain), stddev_pop(small) FILTER (WHERE k > 100), regr_count(f64, small), \
+                 covar_pop(plain, id), regr_intercept(plain, id)";
     for sql in [
         format!("SELECT {calls}, count(*) FROM t WHERE id >= 0"),
         format!(

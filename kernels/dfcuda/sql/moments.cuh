@@ -35,8 +35,9 @@ template <class> DFCUDA_FN Nullable<i128> weighted(Nullable<f64> weight, Nullabl
   return {bit_cast<i128>(product({weight.value}, x.value)), weight.valid && x.valid};
 }
 
-template <class> DFCUDA_FN Nullable<i128> weighted_square(Nullable<f64> weight, Nullable<f64> x) {
-  return {bit_cast<i128>(product(product({weight.value}, x.value), x.value)),
+template <class>
+DFCUDA_FN Nullable<i128> weighted_product(Nullable<f64> weight, Nullable<f64> x, Nullable<f64> y) {
+  return {bit_cast<i128>(product(product({weight.value}, x.value), y.value)),
           weight.valid && x.valid};
 }
 
@@ -58,6 +59,20 @@ DFCUDA_FN Nullable<f64> squared_deviations(Nullable<f64> weight, Nullable<i128> 
   const Compensated around = FloatSum::merge(squares, product(FloatSum::merge(sum, rest), -centre));
   const f64 offset = rest.sum + rest.error;
   return some(greater(around.sum + around.error - offset * offset / weight.value, 0.0));
+}
+
+// The same for the products of two variables' deviations.
+template <class>
+DFCUDA_FN Nullable<f64> mixed_deviations(Nullable<f64> weight, Nullable<i128> x_bits,
+                                         Nullable<i128> y_bits, Nullable<i128> product_bits) {
+  const Compensated x = bit_cast<Compensated>(x_bits.value),
+                    y = bit_cast<Compensated>(y_bits.value);
+  const f64 centre = (x.sum + x.error) / weight.value;
+  const Compensated rest = FloatSum::merge(x, product({weight.value}, -centre));
+  const Compensated around =
+      FloatSum::merge(bit_cast<Compensated>(product_bits.value), product(y, -centre));
+  return some(around.sum + around.error -
+              (rest.sum + rest.error) * (y.sum + y.error) / weight.value);
 }
 
 // The median of two. An integer one rounds toward zero.

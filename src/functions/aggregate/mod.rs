@@ -1,6 +1,7 @@
 //! SQL's aggregate functions, a file to each family, and what the registry holds for each.
 
 pub mod average;
+pub mod bivariate;
 pub mod first_last;
 pub mod general;
 pub mod ordered;

@@ -4,14 +4,14 @@ use datafusion::functions_aggregate::regr::regr_count_udaf;
 use datafusion::functions_aggregate::stddev::{Stddev, StddevPop};
 use datafusion::functions_aggregate::variance::{VariancePopulation, VarianceSample};
 
-use super::primitives::{coalesce, count, int64, sum, sum_counts};
+use super::primitives::{count, int64, mean, merge_deviations, sum_counts};
 use super::{AggregateCall, AggregateFunction, AggregateImpl, Arguments, Recognizer, is};
 use crate::column::Type;
 use crate::functions::arithmetic::{ADD, DIVIDE, MULTIPLY, SQUARE_ROOT, SUBTRACT};
 use crate::functions::refusal::Supported;
 use crate::functions::types::Signature::Exact;
 use crate::functions::types::is_float64;
-use crate::ir::PrimitiveAggregate::SquaredDeviations;
+use crate::ir::PrimitiveAggregate::Deviations;
 use crate::ir::{Expr, Grouping};
 
 pub const FUNCTIONS: &[AggregateFunction] = &[
@@ -36,29 +36,20 @@ struct Variance {
     takes_root: bool,
 }
 
-impl Variance {
-    fn state(count: Expr, sum: Expr, squared_deviations: Expr) -> Vec<Expr> {
-        let mean = Expr::call(&DIVIDE, Type::F64, [sum, count.clone().converted(Type::F64)]);
-        vec![count, coalesce(mean, Expr::float(0.0)), squared_deviations]
-    }
-}
-
 impl AggregateImpl for Variance {
     fn update(&self, _: &AggregateCall, args: Arguments, grouping: &mut Grouping) -> Vec<Expr> {
-        let (count, sum) = (count(args.value(), grouping), sum(args.value(), grouping));
-        let deviations = SquaredDeviations { weight: Expr::float(1.0), value: args.value() };
-        Self::state(count, sum, grouping.add(deviations))
+        let count = count(args.value(), grouping);
+        let squares = Deviations { weight: Expr::float(1.0), values: [args.value(), args.value()] };
+        vec![count.clone(), mean(args.value(), count, grouping), grouping.add(squares)]
     }
 
     fn merge(&self, _: &AggregateCall, state: &[Expr], grouping: &mut Grouping) -> Vec<Expr> {
-        let count = sum_counts(&state[0], grouping);
-        let weight = state[0].clone().converted(Type::F64);
-        let value = state[1].clone().only_if(Expr::float(0.0).less_than(weight.clone()));
-        let total =
-            sum(Expr::call(&MULTIPLY, Type::F64, [weight.clone(), value.clone()]), grouping);
-        let within = coalesce(sum(state[2].clone(), grouping), Expr::float(0.0));
-        let between = grouping.add(SquaredDeviations { weight, value });
-        Self::state(count, total, Expr::call(&ADD, Type::F64, [within, between]))
+        let (count, weight) =
+            (sum_counts(&state[0], grouping), state[0].clone().converted(Type::F64));
+        let total = Expr::call(&MULTIPLY, Type::F64, [weight.clone(), state[1].clone()]);
+        let means = [state[1].clone(), state[1].clone()];
+        let squares = merge_deviations(weight, means, state[2].clone(), grouping);
+        vec![count.clone(), mean(total, count, grouping), squares]
     }
 
     fn evaluate(&self, call: &AggregateCall, state: &[Expr]) -> Supported<Expr> {

@@ -8,7 +8,8 @@ use crate::column::Type;
 use crate::column::args::Text;
 use crate::functions::arithmetic::{ADD, SUBTRACT};
 use crate::functions::intrinsics::{
-    INVERT_BITS, SQUARED_DEVIATIONS, TAG_HIGH, TAG_LOW, UNTAG, WEIGHTED, WEIGHTED_SQUARE,
+    INVERT_BITS, MIXED_DEVIATIONS, SQUARED_DEVIATIONS, TAG_HIGH, TAG_LOW, UNTAG, WEIGHTED,
+    WEIGHTED_PRODUCT,
 };
 use crate::ir::{
     Accumulator, Expr, GroupMethod, Interval, Op, PrimitiveAggregate, Reduction, StateLayout,
@@ -68,7 +69,7 @@ impl StateBuilder {
                 let value = self.first_or_last(*last, &row, value);
                 return self.null_if_none(&row, value);
             }
-            SquaredDeviations { weight, value } => return self.squared_deviations(weight, value),
+            Deviations { weight, values } => return self.deviations(weight, values),
         };
         self.null_if_none(argument, value)
     }
@@ -101,24 +102,32 @@ impl StateBuilder {
         Expr::call(&UNTAG, value.ty, halves)
     }
 
-    fn squared_deviations(&mut self, weight: &Expr, value: &Expr) -> Expr {
+    fn deviations(&mut self, weight: &Expr, values: &[Expr; 2]) -> Expr {
+        let [x, y] = values.each_ref().map(|value| self.shifted(value));
+        let (weight, is_counted) = (self.argument(weight), self.argument(&values[0]).is_not_null());
+        let mut sum = |function, factors: &[&Expr]| {
+            let factors = Vec::from_iter([&weight].iter().chain(factors).copied().cloned());
+            self.accumulate(Reduction::FloatSum, Expr::call(function, Type::I128, factors))
+        };
+        let sums =
+            [sum(&WEIGHTED, &[&x]), sum(&WEIGHTED, &[&y]), sum(&WEIGHTED_PRODUCT, &[&x, &y])];
+        let weight = self.accumulate(Reduction::Sum(Type::F64), weight.only_if(is_counted));
+
+        let (any, [of_x, of_y, products]) = (Expr::float(0.0).less_than(weight.clone()), sums);
+        let total = match x == y {
+            true => Expr::call(&SQUARED_DEVIATIONS, Type::F64, [weight, of_x, products]),
+            false => Expr::call(&MIXED_DEVIATIONS, Type::F64, [weight, of_x, of_y, products]),
+        };
+        total.if_else(any, Expr::float(0.0))
+    }
+
+    /// Less one of its group's values.
+    fn shifted(&mut self, value: &Expr) -> Expr {
         let value = self.argument(value);
         // Its input is always NULL, and only tells it from another argument's shift.
         let shift = (Reduction::VarianceShift, value.clone().only_if(Expr::null(Type::Bool)));
         let shift = Op::VarianceShift(intern(&mut self.accumulators, shift));
-        let shift = Expr::new(Type::F64, shift, [value.clone()]);
-        let operands =
-            [self.argument(weight), Expr::call(&SUBTRACT, Type::F64, [value.clone(), shift])];
-        let [sum, squares] = [&WEIGHTED, &WEIGHTED_SQUARE].map(|term| {
-            self.accumulate(Reduction::FloatSum, Expr::call(term, Type::I128, operands.clone()))
-        });
-        let [weight, _] = operands;
-        let weight =
-            self.accumulate(Reduction::Sum(Type::F64), weight.only_if(value.is_not_null()));
-
-        let any = Expr::float(0.0).less_than(weight.clone());
-        Expr::call(&SQUARED_DEVIATIONS, Type::F64, [weight, sum, squares])
-            .if_else(any, Expr::float(0.0))
+        Expr::call(&SUBTRACT, Type::F64, [value.clone(), Expr::new(Type::F64, shift, [value])])
     }
 
     pub fn count_rows(&mut self) -> Expr {

@@ -86,7 +86,7 @@ impl<'p> Call<'p> {
                 if grouping
                     .aggregates
                     .iter()
-                    .any(|it| matches!(it, PrimitiveAggregate::SquaredDeviations { .. }))
+                    .any(|it| matches!(it, PrimitiveAggregate::Deviations { .. }))
                 {
                     return Err(unsupported(self.expr));
                 }
