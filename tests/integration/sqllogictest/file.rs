@@ -80,6 +80,9 @@ async fn run_records(path: &Path, shard: Shard) -> Tally {
     let options = state.config().as_mut().unwrap().options_mut();
     options.extensions.insert(GpuConfig::default());
     options.set("gpu.mode", "always").unwrap();
+    if let Ok(kernels) = std::env::var("DFCUDA_KERNELS") {
+        options.set("gpu.kernels", &kernels).unwrap();
+    }
     let with_gpu = SessionContext::from(state.with_physical_optimizer_rule(rule.clone()).build());
 
     let mut engines = [contexts[0].session_ctx().clone(), with_gpu].map(|ctx| {

@@ -16,8 +16,8 @@ use futures::StreamExt;
 
 use file::{Shard, Tally};
 
-const TOPICS: [&str; 8] =
-    ["join", "agg", "group", "distinct", "subquer", "cte", "decimal", "negative_zero"];
+const TOPICS: &str = "join agg group distinct subquer cte decimal negative_zero \
+                      window lead_lag qualify order sort topk limit union";
 const SHARD_BYTES: u64 = 20_000;
 const MIN_SHARE: f64 = 0.98;
 
@@ -39,7 +39,7 @@ fn files() -> Vec<PathBuf> {
     let own_folder = env::var_os("DFCUDA_SLT_DIR").map(PathBuf::from);
     let picked = env::var("DFCUDA_SLT_FILES").unwrap_or_default();
     let is_wanted = |name: &str| {
-        let has_topic = own_folder.is_some() || TOPICS.iter().any(|topic| name.contains(topic));
+        let has_topic = own_folder.is_some() || TOPICS.split(' ').any(|topic| name.contains(topic));
         name.ends_with(".slt") && name.contains(&picked) && has_topic
     };
     let entries =
