@@ -1,4 +1,4 @@
-"""Times DuckDB on the cases of `dfcuda tpch` or of `cargo bench --bench operators`.
+"""Times DuckDB on the cases of `dfcuda tpch`, or of the benchmarks `operators` and `tpcds`.
 
 Needs `pip install duckdb`.
 """
@@ -19,10 +19,18 @@ import duckdb
 TABLES = ("region", "nation", "supplier", "customer", "part", "partsupp", "orders", "lineitem")
 QUERIES = range(1, 23)
 SUPPLIERS_PER_SCALE = 10_000
+TPCDS_QUERIES = range(1, 100)
 
 CHECKSUM_PRIME = 65_521
 NAMED_GROUPS = (4, 1000, 1_000_000, 25_000_000)
 SWEPT_GROUPS = tuple(1 << doublings for doublings in range(27))
+ROWS_PER_PARTITION = 100
+WINDOWS = {
+    "sort": "row_number() OVER (ORDER BY k)",
+    "window/rank": "rank() OVER (PARTITION BY k ORDER BY v)",
+    "window/sum": "sum(v) OVER (PARTITION BY k ORDER BY v ROWS UNBOUNDED PRECEDING)",
+    "window/lag": "lag(v, 1, 0) OVER (PARTITION BY k ORDER BY v)",
+}
 KEY_HIGH, KEY_LOW, PICK, OCTAVE, VALUE, WEIGHT = range(1, 7)
 
 # The functions of values.rs.
@@ -47,7 +55,7 @@ Query = tuple[str, str, Answer | None]
 
 @dataclass(frozen=True)
 class OperatorCase:
-    is_join: bool
+    operator: str
     rows: int
     keys: int
     has_strings: bool = False
@@ -58,13 +66,26 @@ class OperatorCase:
         def count(rows: int) -> str:
             return str(rows) if rows % 1_000_000 else f"{rows // 1_000_000}M"
 
-        join = f"join/{count(self.keys)}x{count(self.rows)}"
-        size = join if self.is_join else f"groupby/{self.keys}"
+        sizes = {
+            "groupby": f"/{self.keys}",
+            "join": f"/{count(self.keys)}x{count(self.rows)}",
+            "median": f"/{self.keys}",
+            "sort": f"/{count(self.rows)}",
+        }
+        size = self.operator + sizes.get(self.operator, "")
         return size + "/string" * self.has_strings + "/zipf" * self.is_zipf
 
     @property
     def sql(self) -> str:
-        if self.is_join:
+        if call := WINDOWS.get(self.operator):
+            return f"""
+                SELECT count(*), sum(w * v % {CHECKSUM_PRIME})
+                FROM (SELECT v, CAST({call} AS BIGINT) AS w FROM facts)"""
+        if self.operator == "median":
+            return f"""
+                SELECT count(*), sum(CAST(2 * m AS BIGINT) % {CHECKSUM_PRIME})
+                FROM (SELECT median(v) AS m FROM facts GROUP BY k)"""
+        if self.operator == "join":
             return "SELECT count(*), sum(facts.v * weights.v) FROM weights JOIN facts USING (k)"
         middle_key = "'8'" if self.has_strings else "0"
         return f"""
@@ -79,21 +100,25 @@ class OperatorCase:
         if self.is_zipf:
             octave = f"(1::BIGINT << below({self.keys.bit_length()}, i, {OCTAVE}))"
             drawn = f"({octave} - 1 + below({octave}, i, {PICK})) % {self.keys}"
-        return drawn if self.is_join else f"if(i < {self.keys}, i, {drawn})"
+        return drawn if self.operator == "join" else f"if(i < {self.keys}, i, {drawn})"
 
 
 def chosen_cases(rows: int, patterns: list[str] | None) -> list[OperatorCase]:
-    cases = [OperatorCase(False, rows, keys) for keys in NAMED_GROUPS] + [
-        OperatorCase(True, rows, rows // 4)
+    hashing = [OperatorCase("groupby", rows, keys) for keys in NAMED_GROUPS]
+    hashing.append(OperatorCase("join", rows, rows // 4))
+    partitions = -(-rows // ROWS_PER_PARTITION)
+    cases = hashing + [
+        OperatorCase(operator, rows, rows if operator == "sort" else partitions)
+        for operator in (*WINDOWS, "median")
     ]
     if patterns:
         variants = [
-            OperatorCase(case.is_join, rows, case.keys, has_strings, is_zipf)
-            for case in cases[1:]
+            OperatorCase(case.operator, rows, case.keys, has_strings, is_zipf)
+            for case in hashing[1:]
             for has_strings, is_zipf in ((False, True), (True, False), (True, True))
         ]
         cases += [
-            OperatorCase(False, rows, keys) for keys in SWEPT_GROUPS if keys not in NAMED_GROUPS
+            OperatorCase("groupby", rows, keys) for keys in SWEPT_GROUPS if keys not in NAMED_GROUPS
         ]
         cases = [c for c in cases + variants if any(fnmatchcase(c.name, p) for p in patterns)]
     return [case for case in cases if case.keys <= rows]
@@ -105,7 +130,9 @@ def generate(connection: duckdb.DuckDBPyConnection, case: OperatorCase) -> Answe
     connection.execute(f"""
         CREATE OR REPLACE TABLE facts AS SELECT {key}(n) AS k, row_value(i) AS v, n
         FROM (SELECT i, {case.key_number} AS n FROM numbers)""")
-    if case.is_join:
+    if case.operator not in ("groupby", "join"):
+        return run(connection, case.sql.replace("BY k", "BY integer_key(n)"))[1]
+    if case.operator == "join":
         connection.execute(f"""
             CREATE OR REPLACE TABLE weights AS SELECT {key}(i) AS k, key_weight(i) AS v
             FROM numbers WHERE i < {case.keys}""")
@@ -127,6 +154,24 @@ def operators(connection: duckdb.DuckDBPyConnection, args: argparse.Namespace) -
     return ((case.name, case.sql, generate(connection, case)) for case in cases)
 
 
+def register(
+    connection: duckdb.DuckDBPyConnection, table: str, parts: list[Path], data: str
+) -> None:
+    rows = connection.read_parquet([str(part) for part in parts])
+    if data == "host":
+        rows.create(table)
+    else:
+        rows.create_view(table)
+
+
+def tpcds(connection: duckdb.DuckDBPyConnection, args: argparse.Namespace) -> Iterator[Query]:
+    for file in args.dir.glob("*.parquet"):
+        register(connection, file.stem, [file], args.data)
+    queries = [args.dir / f"q{number}.sql" for number in args.query or TPCDS_QUERIES]
+    prefix = f"{args.dir.resolve().name}/{args.data}"
+    return ((f"{prefix}/{query.stem}", query.read_text(), None) for query in queries)
+
+
 def tpch(connection: duckdb.DuckDBPyConnection, args: argparse.Namespace) -> Iterator[Query]:
     # A table is one file, or a folder of parts.
     files = {
@@ -140,11 +185,7 @@ def tpch(connection: duckdb.DuckDBPyConnection, args: argparse.Namespace) -> Ite
     if missing:
         raise SystemExit(f"{args.dir} lacks {', '.join(missing)}")
     for table, parts in files.items():
-        rows = connection.read_parquet([str(part) for part in parts])
-        if args.data == "host":
-            rows.create(table)
-        else:
-            rows.create_view(table)
+        register(connection, table, parts, args.data)
     scale = len(connection.table("supplier")) / SUPPLIERS_PER_SCALE
     return ((f"sf{scale:g}/{args.data}/{query.stem}", query.read_text(), None) for query in queries)
 
@@ -172,24 +213,28 @@ def parse_args() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     suites = parser.add_subparsers(dest="suite", required=True)
 
-    add = suites.add_parser("tpch", parents=[common]).add_argument
-    add("--dir", type=Path, required=True, help="what `dfcuda tpch --write-dir` wrote")
-    add(
-        "--data",
-        choices=("host", "parquet"),
-        default="host",
-        help="load the tables into memory first (the default), or read the files for each query",
-    )
-    add("--query", type=int, action="append", choices=QUERIES, metavar="N")
+    for suite, writer, numbers in (
+        ("tpch", "dfcuda tpch --write-dir", QUERIES),
+        ("tpcds", "generate_tpcds.py", TPCDS_QUERIES),
+    ):
+        add = suites.add_parser(suite, parents=[common]).add_argument
+        add("--dir", type=Path, required=True, help=f"what `{writer}` wrote")
+        add(
+            "--data",
+            choices=("host", "parquet"),
+            default="host",
+            help="load the tables into memory first (the default), or read the files each time",
+        )
+        add("--query", type=int, action="append", choices=numbers, metavar="N")
 
     add = suites.add_parser("operators", parents=[common]).add_argument
     add(
         "--case",
         action="append",
         metavar="PATTERN",
-        help="such as groupby/1000 or 'join/*'; may be repeated (default: the five named cases)",
+        help="such as groupby/1000 or 'join/*'; may be repeated (default: the named cases)",
     )
-    add("--rows", type=int, default=100_000_000, help="to group or to probe with")
+    add("--rows", type=int, default=100_000_000, help="to group, sort or probe with")
 
     args = parser.parse_args()
     if args.runs < 1:
@@ -199,7 +244,7 @@ def parse_args() -> argparse.Namespace:
 
 def main() -> None:
     args, connection = parse_args(), duckdb.connect()
-    queries = (tpch if args.suite == "tpch" else operators)(connection, args)
+    queries = {"tpch": tpch, "tpcds": tpcds, "operators": operators}[args.suite](connection, args)
     [(threads,)] = connection.sql("SELECT current_setting('threads')").fetchall()
     device = f"{threads} CPU cores"
     print(f"DuckDB {duckdb.__version__} on {device}.\n")

@@ -5,6 +5,7 @@ pub const CHECKSUM_PRIME: i64 = 65_521;
 
 const MAX_SWEPT_DOUBLINGS: u32 = 26;
 const NAMED_GROUPS: [u32; 4] = [4, 1000, 1_000_000, 25_000_000];
+const ROWS_PER_PARTITION: u32 = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Engine {
@@ -20,13 +21,19 @@ pub enum Engine {
 pub enum Operator {
     GroupBy,
     Join,
+    /// Of distinct keys.
+    Sort,
+    Rank,
+    RunningSum,
+    Lag,
+    Median,
 }
 
 #[derive(Clone, Copy)]
 pub struct Case {
     pub operator: Operator,
     pub rows: u32,
-    /// The groups, or the rows of the build side.
+    /// The groups or partitions, or the rows of the build side.
     pub keys: u32,
     pub has_strings: bool,
     pub is_zipf: bool,
@@ -60,7 +67,11 @@ pub fn all(rows: u32) -> Vec<Case> {
             ..case
         })
     });
-    named.chain(sweep).chain(variants).filter(|case| case.keys <= rows).collect()
+    let in_groups = [Operator::Rank, Operator::RunningSum, Operator::Lag, Operator::Median];
+    let sorting = in_groups.map(|operator| (operator, rows.div_ceil(ROWS_PER_PARTITION)));
+    let sorting = [(Operator::Sort, rows)].into_iter().chain(sorting);
+    let sorting = sorting.map(|(operator, keys)| plain(operator, keys, &[Gpu, Datafusion]));
+    named.chain(sorting).chain(sweep).chain(variants).filter(|case| case.keys <= rows).collect()
 }
 
 impl Case {
@@ -72,15 +83,36 @@ impl Case {
         let size = match self.operator {
             Operator::GroupBy => format!("groupby/{}", self.keys),
             Operator::Join => format!("join/{}x{}", count(self.keys), count(self.rows)),
+            Operator::Sort => format!("sort/{}", count(self.rows)),
+            Operator::Rank => "window/rank".into(),
+            Operator::RunningSum => "window/sum".into(),
+            Operator::Lag => "window/lag".into(),
+            Operator::Median => format!("median/{}", self.keys),
         };
         let suffix = |applies, suffix| if applies { suffix } else { "" };
         size + suffix(self.has_strings, "/string") + suffix(self.is_zipf, "/zipf")
     }
 
-    /// Its one row depends on every group's key and total, or on every pair that the join makes.
+    /// Its one row depends on every group's key and total, on every pair that the join makes, or on
+    /// every row's place in the order.
     pub fn sql(&self) -> String {
         let middle_key = if self.has_strings { "'8'" } else { "0" };
+        let window = |call: &str| {
+            format!(
+                "SELECT count(*), sum(w * v % {CHECKSUM_PRIME}) FROM (SELECT v, CAST({call} AS BIGINT) AS w FROM facts)"
+            )
+        };
         match self.operator {
+            Operator::Sort => window("row_number() OVER (ORDER BY k)"),
+            Operator::Rank => window("rank() OVER (PARTITION BY k ORDER BY v)"),
+            Operator::RunningSum => {
+                window("sum(v) OVER (PARTITION BY k ORDER BY v ROWS UNBOUNDED PRECEDING)")
+            }
+            Operator::Lag => window("lag(v, 1, 0) OVER (PARTITION BY k ORDER BY v)"),
+            Operator::Median => format!(
+                "SELECT count(*), sum(CAST(2 * m AS BIGINT) % {CHECKSUM_PRIME})
+                 FROM (SELECT median(v) AS m FROM facts GROUP BY k)"
+            ),
             Operator::GroupBy => format!(
                 "SELECT count(*), sum(total % {CHECKSUM_PRIME}),
                      sum(CASE WHEN k < {middle_key} THEN total ELSE 0 END)

@@ -9,6 +9,7 @@ use std::{panic, str, thread};
 use anyhow::Result;
 use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringViewBuilder};
 use datafusion::catalog::MemTable;
+use rayon::prelude::*;
 
 use crate::cases::{CHECKSUM_PRIME, Case, Operator};
 use crate::values::{integer_key, key_number, string_key, value, weight};
@@ -35,6 +36,7 @@ impl Data {
                 let product = |row| value(row) * weight(key_number(case, row));
                 vec![case.rows.into(), sum_on_all_cores(case.rows, product)]
             }
+            _ => sorted_answer(case),
         };
         Ok(Self { tables, answer })
     }
@@ -90,6 +92,31 @@ fn grouped_answer(case: &Case) -> Vec<i64> {
         sum_on_all_cores(case.keys, |group| total(group) % CHECKSUM_PRIME),
         sum_on_all_cores(case.keys, |group| if integer_key(group) < 0 { total(group) } else { 0 }),
     ]
+}
+
+fn sorted_answer(case: &Case) -> Vec<i64> {
+    let row = |row| (integer_key(key_number(case, row)), value(row));
+    let mut rows: Vec<_> = (0..case.rows).into_par_iter().map(row).collect();
+    rows.par_sort_unstable();
+    let partitions = rows.par_chunk_by(|a, b| case.operator == Operator::Sort || a.0 == b.0);
+    let checksum = |rows: &[(i64, i64)]| {
+        if case.operator == Operator::Median {
+            return (rows[(rows.len() - 1) / 2].1 + rows[rows.len() / 2].1) % CHECKSUM_PRIME;
+        }
+        let (mut checksum, mut result, mut last) = (0, 0, None);
+        for (number, &(_, value)) in (1..).zip(rows) {
+            result = match case.operator {
+                Operator::Rank if last == Some(value) => result,
+                Operator::RunningSum => result + value,
+                Operator::Lag => last.unwrap_or(0),
+                _ => number,
+            };
+            (checksum, last) = (checksum + result * value % CHECKSUM_PRIME, Some(value));
+        }
+        checksum
+    };
+    let count = if case.operator == Operator::Median { case.keys } else { case.rows };
+    vec![count.into(), partitions.map(checksum).sum()]
 }
 
 fn sum_on_all_cores(count: u32, term: impl Fn(u32) -> i64 + Sync) -> i64 {

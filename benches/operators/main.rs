@@ -1,4 +1,4 @@
-//! Times a group-by and a join beside stock DataFusion, as docs/performance.md describes.
+//! Times group-bys, joins, sorts and windows beside stock DataFusion, as docs/performance.md describes.
 
 mod cases;
 mod data;
@@ -37,7 +37,7 @@ struct Flags {
     /// Only this engine, but on every chosen case. May be repeated.
     #[arg(long, value_enum)]
     engine: Vec<Engine>,
-    /// Rows to group or to probe with. A join builds on a quarter as many.
+    /// Rows to group, sort or probe with. A join builds on a quarter as many.
     #[arg(long, default_value_t = 100_000_000, value_parser = clap::value_parser!(u32).range(4..))]
     rows: u32,
     /// Timed runs after the first, of which the median counts.

@@ -27,7 +27,7 @@ fn random_below(limit: u32, number: u32, salt: Salt) -> u32 {
 
 /// Which of the case's keys a row of facts has.
 pub fn key_number(case: &Case, row: u32) -> u32 {
-    if case.operator == Operator::GroupBy && row < case.keys {
+    if case.operator != Operator::Join && row < case.keys {
         // So that there are exactly as many groups as the case says.
         row
     } else if case.is_zipf {
