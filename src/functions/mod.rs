@@ -5,11 +5,14 @@
 
 mod aggregate;
 pub mod arithmetic;
+pub mod bits;
+mod bounds;
 pub mod decimal;
 pub mod intrinsics;
 mod refusal;
 mod registry;
 mod scalar;
+pub mod time;
 mod types;
 pub mod window;
 

@@ -10,16 +10,27 @@ use super::aggregate::{
     statistical,
 };
 use super::refusal::{Supported, refuse};
-use super::scalar::{Implementation, ScalarFunction, datetime, math, string};
+use super::scalar::{
+    Implementation, ScalarFunction, conditional, date_part, math, rounding, string, timestamp,
+};
+use super::time::{calendar, span};
 use super::types::device_type;
 use super::window::{WindowFunction, navigation, ranking};
-use super::{arithmetic, decimal, intrinsics};
+use super::{arithmetic, bits, bounds, decimal, intrinsics};
 use crate::column::value_type;
 use crate::ir::{self, Function};
 use crate::strict::FloatExtreme;
 
 fn scalar_functions() -> impl Iterator<Item = &'static ScalarFunction> {
-    [datetime::FUNCTIONS, math::FUNCTIONS, string::FUNCTIONS].into_iter().flatten()
+    let families = [
+        conditional::FUNCTIONS,
+        date_part::FUNCTIONS,
+        math::FUNCTIONS,
+        rounding::FUNCTIONS,
+        string::FUNCTIONS,
+        timestamp::FUNCTIONS,
+    ];
+    families.into_iter().flatten()
 }
 
 fn aggregate_functions() -> impl Iterator<Item = &'static AggregateFunction> {
@@ -39,9 +50,18 @@ pub fn device_functions() -> impl Iterator<Item = &'static Function> {
     let named = [
         ir::DEVICE_FUNCTIONS,
         arithmetic::DEVICE_FUNCTIONS,
-        datetime::DEVICE_FUNCTIONS,
+        bits::DEVICE_FUNCTIONS,
+        bounds::DEVICE_FUNCTIONS,
+        calendar::DEVICE_FUNCTIONS,
+        conditional::DEVICE_FUNCTIONS,
+        date_part::DEVICE_FUNCTIONS,
         decimal::DEVICE_FUNCTIONS,
         intrinsics::DEVICE_FUNCTIONS,
+        math::DEVICE_FUNCTIONS,
+        rounding::DEVICE_FUNCTIONS,
+        span::DEVICE_FUNCTIONS,
+        string::DEVICE_FUNCTIONS,
+        timestamp::DEVICE_FUNCTIONS,
     ];
     let in_entries = scalar_functions().filter_map(|entry| match &entry.implementation {
         Implementation::Call(function) => Some(function),

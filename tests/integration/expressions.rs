@@ -12,14 +12,14 @@ use datafusion::physical_plan::{collect, displayable};
 use crate::support::{Pair, Run};
 use crate::tables::{mixed, scattered};
 
-fn pair() -> Pair {
+pub fn pair() -> Pair {
     let pair = Pair::new();
     pair.register("t", scattered(&mixed(1, 1500, 9)));
     pair
 }
 
 /// Beside a join, so that the projection runs on the GPU.
-fn select(exprs: &[&str]) -> String {
+pub fn select(exprs: &[&str]) -> String {
     let named: Vec<_> =
         exprs.iter().enumerate().map(|(at, expr)| format!("{expr} AS e{at}")).collect();
     format!("SELECT id, {} FROM t LEFT SEMI JOIN t u USING (id)", named.join(", "))
@@ -31,7 +31,7 @@ fn by_id(run: &Run) -> RecordBatch {
 }
 
 /// Bit for bit: floats too.
-async fn check(pair: &Pair, exprs: &[&str]) {
+pub async fn check(pair: &Pair, exprs: &[&str]) {
     let sql = select(exprs);
     let (run, stock) =
         (Run::new(&pair.gpu, &sql).await.unwrap(), Run::new(&pair.stock, &sql).await.unwrap());
@@ -45,6 +45,23 @@ async fn check(pair: &Pair, exprs: &[&str]) {
             let [ours, theirs] = [&ours, &theirs].map(|batch| batch.column(at + 1).slice(row, 1));
             assert_eq!(&ours, &theirs, "{expr}, for id {id}");
         }
+    }
+}
+
+/// Each expression fails on the CPU and on the GPU, with an error that has this text.
+pub async fn check_failures(pair: &Pair, failures: &[(&str, &str)]) {
+    for &(expr, message) in failures {
+        let sql = select(&[expr]);
+        let stock = Run::new(&pair.stock, &sql).await.err().expect(expr).to_string();
+        assert!(stock.contains(message), "stock: {expr}: {stock}");
+        let plan = pair.gpu.sql(&sql).await.unwrap().create_physical_plan().await.unwrap();
+        let explained = displayable(plan.as_ref()).indent(false).to_string();
+        assert!(
+            explained.contains("GpuProjectionExec") && !explained.contains(" ProjectionExec"),
+            "{explained}"
+        );
+        let error = collect(plan, pair.gpu.task_ctx()).await.expect_err(expr).to_string();
+        assert!(error.contains(message), "{expr}: {error}");
     }
 }
 
@@ -307,19 +324,7 @@ async fn what_fails_on_the_cpu_fails_here() {
         ("abs(i32)", "overflow on abs"),
         ("abs(i64)", "overflow on abs"),
     ];
-    for (expr, message) in failures {
-        let sql = select(&[expr]);
-        let stock = Run::new(&pair.stock, &sql).await.err().expect(expr).to_string();
-        assert!(stock.contains(message), "stock: {expr}: {stock}");
-        let plan = pair.gpu.sql(&sql).await.unwrap().create_physical_plan().await.unwrap();
-        let explained = displayable(plan.as_ref()).indent(false).to_string();
-        assert!(
-            explained.contains("GpuProjectionExec") && !explained.contains(" ProjectionExec"),
-            "{explained}"
-        );
-        let error = collect(plan, pair.gpu.task_ctx()).await.expect_err(expr).to_string();
-        assert!(error.contains(message), "{expr}: {error}");
-    }
+    check_failures(&pair, &failures).await;
 }
 
 #[tokio::test]

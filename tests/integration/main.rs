@@ -12,6 +12,7 @@ mod explain;
 mod expressions;
 mod faults;
 mod files;
+mod functions;
 mod joins;
 mod layering;
 mod limits;

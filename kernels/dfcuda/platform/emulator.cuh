@@ -8,6 +8,14 @@ extern "C" double fma(double, double, double) noexcept;
 extern "C" double sqrt(double) noexcept;
 extern "C" double fmod(double, double) noexcept;
 extern "C" double round(double) noexcept;
+extern "C" double trunc(double) noexcept;
+extern "C" double floor(double) noexcept;
+extern "C" double ceil(double) noexcept;
+extern "C" double exp(double) noexcept;
+extern "C" double log(double) noexcept;
+extern "C" double log2(double) noexcept;
+extern "C" double log10(double) noexcept;
+extern "C" double pow(double, double) noexcept;
 
 #define DFCUDA_FN inline
 #define DFCUDA_CALLED_FN inline

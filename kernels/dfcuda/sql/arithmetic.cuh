@@ -80,8 +80,18 @@ template <class T> DFCUDA_FN Nullable<T> modulo(Status* status, Nullable<T> a, N
   }
 }
 
-template <class> DFCUDA_FN Nullable<f64> square_root(Nullable<f64> x) {
-  return {x.value == x.value ? sqrt(x.value) : x.value, x.valid};
+// These four round down. The divisor is positive, and never NULL.
+template <class T> DFCUDA_FN T floor_quotient(T a, T b) {
+  const T quotient = a / b;
+  return quotient - (quotient * b > a);
+}
+DFCUDA_FN i64 floor_remainder(i64 a, i64 b) { return a % b + (a % b < 0 ? b : 0); }
+
+template <class T> DFCUDA_FN Nullable<T> floor_divide(Nullable<T> a, Nullable<T> b) {
+  return {floor_quotient(a.value, b.value), a.valid};
+}
+template <class> DFCUDA_FN Nullable<i64> floor_modulo(Nullable<i64> a, Nullable<i64> b) {
+  return {floor_remainder(a.value, b.value), a.valid};
 }
 
 } // namespace dfcuda::sql

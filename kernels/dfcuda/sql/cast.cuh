@@ -37,9 +37,4 @@ template <class To> DFCUDA_FN Nullable<To> narrow(Status* status, Nullable<i128>
   return overflows ? fail<To>(status, ERROR_OVERFLOW) : convert<To>(x);
 }
 
-// Halves go away from zero.
-template <class> DFCUDA_FN Nullable<f64> round_float(Nullable<f64> x) {
-  return {round(x.value), x.valid};
-}
-
 } // namespace dfcuda::sql

@@ -1,24 +1,25 @@
-// Parts of a date, given as days since 1970-01-01 in the proleptic Gregorian calendar.
+// The proleptic Gregorian calendar. A date is its days since 1970-01-01, and is right for the years
+// -280000 to 280000. Any other gives nonsense, but no trap.
 #pragma once
 
 #include "dfcuda/sql/value.cuh"
 
 namespace dfcuda::sql {
 
-// Arrow gives NULL outside the years -262143 to 262142.
-constexpr i32 FIRST_DAY = -96465292;
-constexpr i32 LAST_DAY = 95026236;
+// Inside, years start in March, which puts the leap day last. Whole 400-year eras are added first,
+// so that every division is of a positive number.
+constexpr u32 ERA_DAYS = 146097, ERAS_ADDED = 700;
+constexpr u32 DAYS_ADDED = 719468 + ERAS_ADDED * ERA_DAYS;
 
 struct Civil {
   i32 year, month, day;
+
+  // Since January of the year 0.
+  DFCUDA_FN i32 months() const { return 12 * year + month - 1; }
 };
 
-// Years start in March here, which puts the leap day last. Whole 400-year eras are added first,
-// so that every division is of a positive number.
 DFCUDA_FN Civil civil(i32 days) {
-  constexpr u32 ERA_DAYS = 146097, ERAS_ADDED = 700, DAYS_FROM_MARCH_OF_YEAR_0 = 719468;
-  const u32 shifted = u32(days) + DAYS_FROM_MARCH_OF_YEAR_0 + ERAS_ADDED * ERA_DAYS;
-  const u32 century_quarters = 4 * shifted + 3;
+  const u32 century_quarters = 4 * (u32(days) + DAYS_ADDED) + 3;
   const u32 year_quarters = century_quarters % ERA_DAYS | 3;
   const u32 year = century_quarters / ERA_DAYS * 100 + year_quarters / 1461;
   const u32 day_of_year = year_quarters % 1461 / 4;
@@ -28,41 +29,47 @@ DFCUDA_FN Civil civil(i32 days) {
           i32(day_of_year - (153 * month + 2) / 5 + 1)};
 }
 
-DFCUDA_FN Nullable<i32> date_part(Nullable<i32> date, i32 part) {
-  return {part, date.valid && FIRST_DAY <= date.value && date.value <= LAST_DAY};
+// The first day of the month that is so many after January of the year 0.
+DFCUDA_FN i32 month_start(i32 months) {
+  const u32 since_march = u32(months) - 2 + ERAS_ADDED * 400 * 12;
+  const u32 year = since_march / 12, leap_days = year / 4 - year / 100 + year / 400;
+  return i32(365 * year + leap_days + (153 * (since_march % 12) + 2) / 5 - DAYS_ADDED);
+}
+
+// A day that the new month lacks becomes its last. The result stops at the years -270000 and
+// 270000.
+DFCUDA_CALLED_FN i32 add_months(i32 date, i64 months) {
+  constexpr i64 LIMIT = 270000 * 12;
+  const Civil from = civil(date);
+  const i32 month = i32(greater(-LIMIT, lesser(from.months() + months, LIMIT)));
+  return lesser(month_start(month) + from.day - 1, month_start(month + 1) - 1);
 }
 
 template <class> DFCUDA_FN Nullable<i32> year(Nullable<i32> date) {
-  return date_part(date, civil(date.value).year);
+  return {civil(date.value).year, date.valid};
 }
 template <class> DFCUDA_FN Nullable<i32> quarter(Nullable<i32> date) {
-  return date_part(date, (civil(date.value).month + 2) / 3);
+  return {(civil(date.value).month + 2) / 3, date.valid};
 }
 template <class> DFCUDA_FN Nullable<i32> month(Nullable<i32> date) {
-  return date_part(date, civil(date.value).month);
+  return {civil(date.value).month, date.valid};
+}
+template <class> DFCUDA_FN Nullable<i32> day(Nullable<i32> date) {
+  return {civil(date.value).day, date.valid};
 }
 // From 0 on Sunday.
 template <class> DFCUDA_FN Nullable<i32> day_of_week(Nullable<i32> date) {
-  return date_part(date, (date.value % 7 + 11) % 7);
+  return {(date.value % 7 + 11) % 7, date.valid};
 }
-template <class> DFCUDA_FN Nullable<i32> day(Nullable<i32> date) {
-  return date_part(date, civil(date.value).day);
-}
-
-DFCUDA_FN i64 floor_divide(i64 a, i64 b) { return a / b - (a % b < 0); }
-
-// The day of a timestamp. It is NULL where Arrow gives NULL for the timestamp's parts.
-template <class> DFCUDA_FN Nullable<i32> day_of(Nullable<i64> ticks, Nullable<i64> ticks_per_day) {
-  const i64 day = floor_divide(ticks.value, ticks_per_day.value);
-  return {i32(day), ticks.valid && FIRST_DAY <= day && day <= LAST_DAY};
+template <class> DFCUDA_CALLED_FN Nullable<i32> day_of_year(Nullable<i32> date) {
+  return {i32(i64(date.value) - month_start(12 * civil(date.value).year) + 1), date.valid};
 }
 
-// The hour or minute of a timestamp: its whole units, modulo `units`.
+// The first day of the date's month, quarter or year, which has so many months.
 template <class>
-DFCUDA_FN Nullable<i32> clock_part(Nullable<i64> ticks, Nullable<i64> ticks_per_unit,
-                                   Nullable<i64> units) {
-  const i64 passed = floor_divide(ticks.value, ticks_per_unit.value);
-  return {i32(passed - floor_divide(passed, units.value) * units.value), ticks.valid};
+DFCUDA_CALLED_FN Nullable<i32> period_start(Nullable<i32> date, Nullable<i32> months) {
+  const Civil from = civil(date.value);
+  return {month_start(from.months() - (from.month - 1) % months.value), date.valid};
 }
 
 } // namespace dfcuda::sql

@@ -6,12 +6,50 @@
 
 namespace dfcuda::sql {
 
+DFCUDA_FN bool starts_character(u8 byte) { return (byte & 0xC0) != 0x80; }
+
 // The start of the character after the one at `at`.
 DFCUDA_FN u64 next_character(Text text, u64 at) {
   do
     ++at;
-  while (at < text.length && (text.bytes[at] & 0xC0) == 0x80);
+  while (at < text.length && !starts_character(text.bytes[at]));
   return at;
+}
+
+DFCUDA_FN u64 previous_character(Text text, u64 at) {
+  do
+    --at;
+  while (at > 0 && !starts_character(text.bytes[at]));
+  return at;
+}
+
+DFCUDA_FN Text slice_bytes(Text text, u64 begin, u64 end) {
+  return {text.bytes + begin, end - begin};
+}
+
+DFCUDA_CALLED_FN u64 count_characters(Text text) {
+  u64 count = 0;
+  for (u64 at = 0; at < text.length; ++at)
+    count += starts_character(text.bytes[at]);
+  return count;
+}
+
+template <class> DFCUDA_FN Nullable<i64> character_length(Nullable<Text> text) {
+  return text.valid ? some(i64(count_characters(text.value))) : null<i64>();
+}
+template <class> DFCUDA_FN Nullable<i64> octet_length(Nullable<Text> text) {
+  return {i64(text.value.length), text.valid};
+}
+
+// It is 0 for the empty string.
+template <class> DFCUDA_CALLED_FN Nullable<i32> first_code_point(Nullable<Text> text) {
+  if (!text.valid || text.value.length == 0)
+    return {0, text.valid};
+  const u64 length = next_character(text.value, 0);
+  u32 code = text.value.bytes[0] & (length == 1 ? 0x7F : 0x7F >> lesser<u64>(length, 4));
+  for (u64 at = 1; at < length; ++at)
+    code = code << 6 | (text.value.bytes[at] & 0x3F);
+  return some(i32(code));
 }
 
 // On a mismatch it backtracks only to the latest %, which then takes one more character.
@@ -60,7 +98,7 @@ DFCUDA_CALLED_FN Text slice_characters(Text text, i128 begin, i128 end) {
   u64 to = from;
   for (; character < end && to < text.length; ++character)
     to = next_character(text, to);
-  return {text.bytes + from, to - from};
+  return slice_bytes(text, from, to);
 }
 
 // `start` counts from 1, and positions before the first character use up `count`.
@@ -79,6 +117,29 @@ DFCUDA_FN Nullable<Text> substring(Status* status, Nullable<Text> text, Nullable
   if (start.value < 1 && start.value != lowest<i64>())
     start.value = 1;
   return substring<Text>(status, text, start, some(highest<i64>()));
+}
+
+// The place that is `count` characters from the start or the end, or else the other end.
+DFCUDA_CALLED_FN u64 skip_characters(Text text, i64 count, bool from_end) {
+  u64 at = from_end ? text.length : 0;
+  for (u64 left = count < 0 ? -u64(count) : count; left && at != (from_end ? 0 : text.length);
+       --left)
+    at = from_end ? previous_character(text, at) : next_character(text, at);
+  return at;
+}
+
+// In these two, a negative count says how many characters to drop from the other end.
+template <class> DFCUDA_FN Nullable<Text> leftmost(Nullable<Text> text, Nullable<i64> count) {
+  if (!text.valid || !count.valid)
+    return null<Text>();
+  return some(
+      slice_bytes(text.value, 0, skip_characters(text.value, count.value, count.value < 0)));
+}
+template <class> DFCUDA_FN Nullable<Text> rightmost(Nullable<Text> text, Nullable<i64> count) {
+  if (!text.valid || !count.valid)
+    return null<Text>();
+  const u64 begin = skip_characters(text.value, count.value, count.value >= 0);
+  return some(slice_bytes(text.value, begin, text.value.length));
 }
 
 } // namespace dfcuda::sql

@@ -1,15 +1,18 @@
 //! SQL's scalar functions, a file to each family, and what the registry holds for each.
 
-pub mod datetime;
+pub mod conditional;
+pub mod date_part;
 pub mod math;
+pub mod rounding;
 pub mod string;
+pub mod timestamp;
 
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::{ScalarUDF, ScalarUDFImpl};
 
 use super::decimal::digits;
 use super::types::{Signature, Typed};
-use crate::column::Type;
+use crate::column::{Type, value_type};
 use crate::ir::{Expr, Function};
 
 pub struct ScalarFunction {
@@ -25,12 +28,25 @@ pub enum Implementation {
     Call(Function),
     /// A binary device function, folded from the left over arguments of the result's type.
     Fold(&'static Function),
-    /// Builds an expression over the arguments, or gives `None` if the GPU has none for them.
-    Compose(fn(&[Typed]) -> Option<Expr>),
+    /// Builds an expression from the arguments and the result's type, or gives `None` if the GPU
+    /// has none for them.
+    Compose(Composer),
 }
+
+pub type Composer = fn(&[Typed], &DataType) -> Option<Expr>;
 
 pub fn is<T: ScalarUDFImpl>(udf: &ScalarUDF) -> bool {
     udf.inner().is::<T>()
+}
+
+/// Whether DataFusion may hold it as one value, and not an array. Some functions then take another path.
+fn is_scalar(arg: &Typed) -> bool {
+    !arg.expr.any(&mut |part| part.as_column().is_some())
+}
+
+/// A string literal that names a part of a date, in lower case.
+fn keyword(arg: &Typed) -> Option<String> {
+    Some(str::from_utf8(arg.expr.as_text()?).ok()?.to_lowercase())
 }
 
 impl ScalarFunction {
@@ -54,7 +70,7 @@ impl ScalarFunction {
                 let args = args.into_iter().map(|arg| arg.expr);
                 args.reduce(|left, right| Expr::call(function, ty, [left, right]))?
             }
-            Implementation::Compose(expand) => expand(&args)?,
+            Implementation::Compose(expand) => expand(&args, value_type(return_type))?,
         };
         (result.ty == ty).then_some(result)
     }

@@ -1,14 +1,19 @@
-//! Translates `+ - * / %` and negation, with Arrow's rules for the scale of a decimal.
+//! Translates `+ - * / %`, the bit operators and negation, with Arrow's rules for the scale of a decimal.
 
 use arrow::datatypes::{DECIMAL32_MAX_SCALE, DECIMAL64_MAX_SCALE, DECIMAL128_MAX_SCALE};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::Operator;
+use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{BinaryExpr, CaseExpr, NegativeExpr};
 use datafusion::physical_expr::utils::collect_columns;
 
+use super::time;
 use crate::column::Type;
 use crate::functions::arithmetic::{
     ADD, DIVIDE, MODULO, MULTIPLY, NEGATE, SUBTRACT, checked_negate,
+};
+use crate::functions::bits::{
+    BITWISE_AND, BITWISE_OR, BITWISE_XOR, SHIFT_LEFT, SHIFT_RIGHT, bit_operation,
 };
 use crate::functions::decimal::{
     DECIMAL_ADD, DECIMAL_DIVIDE, DECIMAL_MODULO, DECIMAL_MULTIPLY, DECIMAL_SUBTRACT, digits,
@@ -24,8 +29,11 @@ pub fn translate(binary: &BinaryExpr, left: Typed, right: Typed) -> Supported<Ex
         Operator::Multiply => (&MULTIPLY, &DECIMAL_MULTIPLY),
         Operator::Divide => (&DIVIDE, &DECIMAL_DIVIDE),
         Operator::Modulo => (&MODULO, &DECIMAL_MODULO),
-        _ => refuse!("{binary} has no GPU implementation"),
+        _ => return bitwise(binary, left, right),
     };
+    if let Some(result) = time::translate(*binary.op(), &left, &right) {
+        return Ok(result);
+    }
     if let (Some((_, a @ 0..)), Some((_, b @ 0..))) =
         (digits(&left.data_type), digits(&right.data_type))
         && left.expr.ty == right.expr.ty
@@ -43,6 +51,25 @@ pub fn translate(binary: &BinaryExpr, left: Typed, right: Typed) -> Supported<Ex
         }
         (a, b) => refuse!("{binary} has no GPU implementation for {a} and {b}"),
     }
+}
+
+fn bit_function(op: &Operator) -> Option<&'static Function> {
+    Some(match op {
+        Operator::BitwiseAnd => &BITWISE_AND,
+        Operator::BitwiseOr => &BITWISE_OR,
+        Operator::BitwiseXor => &BITWISE_XOR,
+        Operator::BitwiseShiftLeft => &SHIFT_LEFT,
+        Operator::BitwiseShiftRight => &SHIFT_RIGHT,
+        _ => return None,
+    })
+}
+
+fn bitwise(binary: &BinaryExpr, left: Typed, right: Typed) -> Supported<Expr> {
+    let Some(function) = bit_function(binary.op()).filter(|_| left.data_type.is_integer()) else {
+        refuse!("{binary} has no GPU implementation");
+    };
+    check_same_type(&left.data_type, &right.data_type)?;
+    Ok(bit_operation(function, left.expr, right.expr))
 }
 
 /// The device computes in 128 bits. A narrower decimal fails wherever its own width overflows.
@@ -89,7 +116,7 @@ pub fn negate(negative: &NegativeExpr, operand: Typed) -> Supported<Expr> {
     let Typed { expr, data_type } = operand;
     match data_type {
         _ if data_type.is_signed_integer() && collect_columns(negative.arg()).is_empty() => {
-            if negative.arg().exists(|term| Ok(term.is::<CaseExpr>()))? {
+            if negative.arg().exists(|term| Ok(may_make_array(term)))? {
                 refuse!("whether {negative} can fail depends on the path DataFusion takes");
             }
             Ok(checked_negate(expr))
@@ -103,4 +130,10 @@ pub fn negate(negative: &NegativeExpr, operand: Typed) -> Supported<Expr> {
         }
         _ => refuse!("negating {data_type} has no GPU implementation"),
     }
+}
+
+/// Whether DataFusion may give an array for it, though its operands are scalars.
+fn may_make_array(term: &PhysicalExprRef) -> bool {
+    let is_bitwise = |binary: &BinaryExpr| bit_function(binary.op()).is_some();
+    term.is::<CaseExpr>() || term.downcast_ref().is_some_and(is_bitwise)
 }

@@ -1,4 +1,4 @@
-//! Translates CAST between numbers, step for step as Arrow computes it.
+//! Translates CAST, step for step as Arrow computes it.
 
 use arrow::datatypes::DataType;
 
@@ -8,6 +8,7 @@ use crate::functions::decimal::{
     DECIMAL_MULTIPLY, DECIMAL_ROUND, DECIMAL_UPSCALE, check_precision, digits, in_128_bits,
     power_of_ten,
 };
+use crate::functions::time::cast_time;
 use crate::functions::{Supported, Typed, device_type, refuse};
 use crate::ir::Expr;
 
@@ -46,7 +47,10 @@ pub fn translate(Typed { expr, data_type: from }: Typed, to: &DataType) -> Suppo
         (Some((from_precision, from_scale @ 0..)), Some((precision, scale @ 0..))) => {
             rescale(expr.converted(Type::I128), scale - from_scale, from_precision, precision, ty)?
         }
-        _ => refuse!("a cast from {from} to {to} has no GPU implementation"),
+        _ => match cast_time(expr, &from, to) {
+            Some(cast) => cast,
+            None => refuse!("a cast from {from} to {to} has no GPU implementation"),
+        },
     })
 }
 

@@ -29,7 +29,7 @@ pub fn known(expr: &PhysicalExprRef) -> Option<Scalar> {
     scalar(value(expr)?)
 }
 
-fn value(expr: &PhysicalExprRef) -> Option<&ScalarValue> {
+pub fn value(expr: &PhysicalExprRef) -> Option<&ScalarValue> {
     expr.downcast_ref().map(expressions::Literal::value)
 }
 

@@ -3,6 +3,7 @@
 mod arithmetic;
 mod cast;
 mod literal;
+mod time;
 
 use arrow::datatypes::{DataType, Schema};
 use datafusion::logical_expr::Operator;
@@ -14,7 +15,9 @@ use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
 use datafusion::physical_plan::PhysicalExpr;
 
 use crate::column::{Type, is_row_encoded, value_type};
+pub use crate::functions::arithmetic::as_bits;
 use crate::functions::intrinsics::{LIKE, LIKE_PARTS, NOT_DISTINCT};
+use crate::functions::time::Span;
 use crate::functions::{
     Refusal, Supported, Typed, check_same_type, device_type, find_scalar, refuse,
 };
@@ -70,6 +73,11 @@ impl<'a> Translator<'a> {
             refuse!("the GPU can only carry and group {data_type}");
         }
         Ok(Typed { expr: self.translate(expr)?, data_type })
+    }
+
+    /// The same for a function or an arithmetic operator, which may also take a literal interval.
+    fn operand(&mut self, expr: &PhysicalExprRef) -> Supported<Typed> {
+        literal::value(expr).and_then(Span::operand).map_or_else(|| self.typed(expr), Ok)
     }
 
     fn text(&mut self, expr: &PhysicalExprRef) -> Supported<Expr> {
@@ -133,7 +141,7 @@ impl<'a> Translator<'a> {
         let function = find_scalar(call.fun()).ok_or_else(unsupported)?;
         let nested_calls = function.nested_calls(call.args().len());
         self.depth += nested_calls;
-        let args: Supported<Vec<_>> = call.args().iter().map(|arg| self.typed(arg)).collect();
+        let args: Supported<Vec<_>> = call.args().iter().map(|arg| self.operand(arg)).collect();
         self.depth -= nested_calls;
         let args = args?;
         let counted = 1 + args.iter().map(|arg| arg.expr.size()).sum::<usize>();
@@ -150,7 +158,6 @@ impl<'a> Translator<'a> {
             let operands = [self.predicate(binary.left())?, self.predicate(binary.right())?];
             return Ok(Expr::new(Type::Bool, op, operands));
         }
-        let (left, right) = (self.typed(binary.left())?, self.typed(binary.right())?);
         let (function, swapped, negated) = match binary.op() {
             Eq => (&EQUAL, false, false),
             NotEq => (&EQUAL, false, true),
@@ -160,8 +167,12 @@ impl<'a> Translator<'a> {
             LtEq => (&LESS, true, true),
             IsNotDistinctFrom => (&NOT_DISTINCT, false, false),
             IsDistinctFrom => (&NOT_DISTINCT, false, true),
-            _ => return arithmetic::translate(binary, left, right),
+            _ => {
+                let (left, right) = (self.operand(binary.left())?, self.operand(binary.right())?);
+                return arithmetic::translate(binary, left, right);
+            }
         };
+        let (left, right) = (self.typed(binary.left())?, self.typed(binary.right())?);
         check_same_type(&left.data_type, &right.data_type)?;
         let operands = if swapped { [right.expr, left.expr] } else { [left.expr, right.expr] };
         Ok(invert_if(negated, Expr::call(function, Type::Bool, operands)))
@@ -244,15 +255,6 @@ fn matches_pattern(text: Expr, pattern: Expr) -> Expr {
         return Expr::call(&LIKE_PARTS, Type::Bool, [vec![text], parts.collect()].concat());
     }
     Expr::call(&LIKE, Type::Bool, [text, pattern])
-}
-
-/// A key that tells a float's two zeros apart.
-pub fn as_bits(value: Expr) -> Expr {
-    match value.ty {
-        Type::F32 => value.reinterpreted(Type::U32),
-        Type::F64 => value.reinterpreted(Type::U64),
-        _ => value,
-    }
 }
 
 /// The device compares keys by their bits, except that a float's two zeros are equal. Where

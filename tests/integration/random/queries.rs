@@ -37,12 +37,28 @@ impl Writer<'_> {
         let (name, data_type) = self.column();
         let forms: &[&str] = match data_type {
             _ if !self.dice.one_in(3) => &["#", "#", "#", "@.n"],
-            _ if is_text(&data_type) => {
-                &["substr(#, 1, 2)", "upper(#)", "# LIKE 'a%'", "coalesce(#, 'b')"]
-            }
-            _ if data_type.is_integer() => {
-                &["# % 3", "# + #", "# / nullif(@.n, 0)", "CAST(# AS DOUBLE)", "# & 5"]
-            }
+            _ if is_text(&data_type) => &[
+                "substr(#, 1, 2)",
+                "upper(#)",
+                "# LIKE 'a%'",
+                "coalesce(#, 'b')",
+                "length(#)",
+                "btrim(#, 'a')",
+                "right(#, @.n - 2)",
+                "strpos(#, 'b')",
+                "split_part(#, 'a', -1)",
+                "greatest(#, 'b')",
+            ],
+            _ if data_type.is_integer() => &[
+                "# % 3",
+                "# + #",
+                "# / nullif(@.n, 0)",
+                "CAST(# AS DOUBLE)",
+                "# & 5",
+                "# >> #",
+                "least(#, @.n)",
+                "gcd(@.n, 6)",
+            ],
             Decimal32(..) | Decimal64(..) | Decimal128(..) => &[
                 "# + #",
                 "# / nullif(#, 0)",
@@ -51,13 +67,31 @@ impl Writer<'_> {
                 "- #",
                 "abs(#)",
                 "CAST(# AS DECIMAL(38, 1))",
+                "round(#, 1)",
+                "trunc(#)",
             ],
-            Float32 | Float64 => &["# * 2", "- #", "abs(#)", "cbrt(#)", "# BETWEEN 0 AND 1"],
+            Float32 | Float64 => &[
+                "# * 2",
+                "- #",
+                "abs(#)",
+                "cbrt(#)",
+                "# BETWEEN 0 AND 1",
+                "round(#, 1)",
+                "floor(#)",
+                "sqrt(abs(#))",
+                "nullif(#, - #)",
+            ],
             Date32 | Date64 | Timestamp(..) => &[
                 "date_part('year', #)",
                 "date_part('dow', #)",
                 "date_part('day', #)",
                 "date_part('minute', #)",
+                "date_part('week', #)",
+                "date_part('epoch', #)",
+                "date_trunc('hour', #)",
+                "date_bin(INTERVAL '5 hours', #)",
+                "# - INTERVAL '1 month 1 day'",
+                "CAST(# AS DATE)",
             ],
             _ => &["# IS NULL", "CASE WHEN @.n > 2 THEN # END", "@.n IN (1, 2, 3, 5)"],
         };

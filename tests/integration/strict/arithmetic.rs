@@ -40,6 +40,22 @@ async fn operators_are_exact_or_fail() {
 }
 
 #[tokio::test]
+async fn shifts_are_exact_or_fail() {
+    let [cpu, gpu] = cpu_and_gpu().await;
+    run(&gpu, "SET gpu.kernels = 'interpreted'").await.unwrap();
+    let sql =
+        "SELECT max(i << k), min(big >> k), min(big >> b), max(top >> u), min(-k << 61) FROM t";
+    let rows = "4294967294,-2305843009213693952,-4611686018427387904,9223372036854775807,-6917529027641081856";
+    assert_rows(&cpu, sql, rows).await;
+    assert_all_on_gpu(&assert_rows(&gpu, sql, rows).await);
+    for expr in ["big << 1", "k << b", "top << u", "k >> -k"] {
+        for ctx in [&cpu, &gpu] {
+            assert_fails(ctx, &format!("SELECT max({expr}) FROM t"), OVERFLOW).await;
+        }
+    }
+}
+
+#[tokio::test]
 async fn operators_are_checked_wherever_they_are() {
     let ctx = with_tables(None, NUMBERS).await;
     for (sql, rows) in [
