@@ -33,6 +33,8 @@ pub enum Op {
     InList(Vec<Scalar>),
     /// Its argument, which is known to lie in this range.
     Within(Interval),
+    /// The row of a dictionary's entries that holds its first argument. The second is their number.
+    Code(Arc<ResidentColumn>),
     /// Only in a window. Lowering replaces it, so no kernel sees one.
     Window(WindowOp),
 
@@ -107,13 +109,19 @@ impl RowVariable {
 }
 
 impl Expr {
-    /// Drops the checks that the arguments' ranges make needless.
+    /// Drops the checks that the arguments' ranges make needless, and the search for a code that is known.
     pub fn new(ty: Type, op: Op, args: impl Into<Vec<Expr>>) -> Self {
         let args = args.into();
         if let Op::Call(Function { range, unchecked: Some(unchecked), .. }) = op
             && range(&|at| args.get(at)?.properties.range).is_some_and(|range| range.fits(ty))
         {
             return Self::rewritten(unchecked, ty, &args);
+        }
+        if let (Op::Code(entries), [Self { op: Op::Cached(read), args: code, .. }, _]) =
+            (&op, &args[..])
+            && read == entries
+        {
+            return code[0].clone();
         }
         Self { properties: derive_properties(ty, &op, &args), ty, op, args }
     }
@@ -337,6 +345,7 @@ fn derive_properties(ty: Type, op: &Op, args: &[Expr]) -> ValueProperties {
         Op::RowNumber | Op::Row(_) | Op::Scratch(_) | Op::Join(_) | Op::Lambda(_) => (None, false),
         Op::And | Op::Or => (None, any_nullable),
         Op::Within(range) => (Some(*range), any_nullable),
+        Op::Code(entries) => (Some(Interval::below(entries.rows)), any_nullable),
         Op::Window(WindowOp::ValueAt) => (args[0].properties.range, any_nullable),
         Op::Window(_) => (Interval::of_type(Type::U32), false),
         Op::Materialized { nullable, .. } => (None, *nullable || any_nullable),

@@ -21,9 +21,9 @@ pub use plan::{
     Frame, Grouping, Node, Plan, PrimitiveAggregate, Sort, SortKey, TopK, Window, WindowColumn,
 };
 pub use program::{
-    Accumulator, Fold, FoldStage, GroupMethod, INDEX_BYTES, KeyColumn, Pipeline, PipelineStage,
-    Program, PublishBounds, Reduction, RowCounter, RunsStage, Scratch, Sink, SortStage, Source,
-    Stage, StateLayout, Step, bitmap_bytes,
+    Accumulator, Fold, FoldStage, GroupMethod, INDEX_BYTES, Pipeline, PipelineStage, Program,
+    PublishBounds, Reduction, RowCounter, RunsStage, Scratch, Sink, SortStage, Source, Stage,
+    StateLayout, Step, StoredKey, bitmap_bytes,
 };
 pub use properties::{Interval, ValueProperties};
-pub use scan::{Scan, source_row};
+pub use scan::{Scan, fetch, source_row};

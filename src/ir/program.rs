@@ -82,18 +82,19 @@ pub struct PublishBounds {
 /// Its one column has the 32-bit numbers of a stage's rows, in the order of some of their columns.
 pub struct SortStage {
     pub rows: StageId,
-    pub keys: Vec<KeyColumn>,
+    pub keys: Vec<StoredKey>,
     pub fetch: Option<usize>,
 }
 
-pub type KeyColumn = (usize, SortOptions);
+/// A column of the rows, and its direction.
+pub type StoredKey = (usize, SortOptions);
 
 /// Finds the runs of equal values in the first keys of a [`SortStage`]. Its 32-bit columns give the run
 /// at each position, and the position where each run starts.
 pub struct RunsStage {
     pub rows: StageId,
     pub sorted: StageId,
-    pub keys: Vec<KeyColumn>,
+    pub keys: Vec<StoredKey>,
 }
 
 /// For each of a stage's rows, it reduces ranges of them.

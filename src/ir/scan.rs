@@ -66,7 +66,7 @@ pub fn source_row(rows: usize) -> Expr {
     Expr::known(Type::U32, Op::Row(RowVariable::SOURCE), Some(Interval::below(rows)), false)
 }
 
-fn fetch(column: &Arc<ResidentColumn>, row: Expr) -> Expr {
+pub fn fetch(column: &Arc<ResidentColumn>, row: Expr) -> Expr {
     match &column.encoding {
         Encoding::Dictionary { codes, entries } => fetch(entries, fetch(codes, row)),
         _ => Expr::new(column.ty, Op::Cached(Arc::clone(column)), [row]),

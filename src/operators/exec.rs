@@ -1,9 +1,10 @@
 //! Implements `ExecutionPlan` for the public types, each of which is a name for a `GpuNode`.
 
-/// Declares a type for each kind of operator, which is told by the pattern of its IR nodes.
-/// `into_plan` wraps a node in its type, and `as_gpu_node` finds it there again.
+/// Declares a type for each kind of operator, which is told by the pattern of its main IR node.
+/// `into_plan` wraps a node in its type, and `as_gpu_node` finds it there again, or else asks the function
+/// that is given after `=> else`.
 macro_rules! plan_nodes {
-    ($($(#[$doc:meta])* $name:ident for $nodes:pat $(if $guard:expr)?,)*) => {
+    ($($(#[$doc:meta])* $name:ident for $main_node:pat $(if $guard:expr)?,)* $(=> else $other:path)?) => {
         $(
             $(#[$doc])*
             #[derive(Debug)]
@@ -11,14 +12,14 @@ macro_rules! plan_nodes {
         )*
 
         fn into_plan(node: GpuNode) -> PlanRef {
-            match &node.region.operator.nodes[..] {
-                $($nodes $(if $guard)? => Arc::new($name(node.into())),)*
-                [] => unreachable!("an operator has a node"),
+            match node.region.operator.main_node() {
+                $($main_node $(if $guard)? => Arc::new($name(node.into())),)*
+                other => unreachable!("no operator here has {other:?} as its main node"),
             }
         }
 
         pub fn as_gpu_node(plan: &dyn ExecutionPlan) -> Option<&Arc<GpuNode>> {
-            None$(.or_else(|| plan.downcast_ref::<$name>().map(|exec| &exec.0)))*
+            None$(.or_else(|| plan.downcast_ref::<$name>().map(|exec| &exec.0)))*$(.or_else(|| $other(plan)))?
         }
 
         $(const _: () = {

@@ -27,6 +27,11 @@ pub struct Operator {
 }
 
 impl Operator {
+    /// The others prepare its input, or arrange its result.
+    pub fn main_node(&self) -> &Node {
+        self.nodes.iter().rfind(|node| !matches!(node, Node::Project(_))).unwrap_or(&self.nodes[0])
+    }
+
     pub fn is_order_sensitive(&self) -> bool {
         let picks = |aggregate: &_| matches!(aggregate, FirstOrLast { .. });
         self.nodes

@@ -11,8 +11,7 @@ use crate::operators::PlanRef;
 
 /// A filter, a projection or a union counts for 1.
 const MAX_LENGTH: usize = 150;
-/// And that of a window.
-const JOIN_LENGTH: usize = 3;
+const JOIN_OR_WINDOW_LENGTH: usize = 3;
 
 /// The operators that would make the chain above them too long.
 #[derive(Default)]
@@ -23,7 +22,7 @@ impl TooLong {
         let (mut found, mut open) = (Self::default(), vec![(root, 0)]);
         while let Some((plan, above)) = open.pop() {
             let mut length = if is_join(plan) || is_window(plan) {
-                above + JOIN_LENGTH
+                above + JOIN_OR_WINDOW_LENGTH
             } else if plan.is::<FilterExec>() || plan.is::<ProjectionExec>() || is_union(plan) {
                 above + 1
             } else {

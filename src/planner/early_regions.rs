@@ -25,8 +25,9 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, PhysicalExpr, PlanProperties,
 };
 
+use super::cached_scan::GpuScanExec;
 use super::fallback::Fallbacks;
-use super::nodes::{GpuScanExec, as_gpu_node, with_partitions};
+use super::nodes::{as_gpu_node, with_partitions};
 use super::offload_cost::has_host_copies;
 use super::physical::{is_offloadable, is_union, partitions};
 use super::required_properties::RequiredProperties;

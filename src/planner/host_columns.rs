@@ -20,11 +20,11 @@ use crate::ir::{Expr, SortKey};
 use crate::operators::{Operator, PlanRef};
 
 /// A GPU operator, and its inputs.
-pub type Translated<'p> = (Operator, Vec<HostColumns<'p>>);
+pub type Translated = (Operator, Vec<HostColumns>);
 
 /// One input of a GPU operator, with the extra columns that the CPU computes for it.
-pub struct HostColumns<'p> {
-    pub input: &'p PlanRef,
+pub struct HostColumns {
+    pub input: PlanRef,
     /// Whether a single partition's rows must come in DataFusion's order.
     pub needs_order: bool,
     schema: SchemaRef,
@@ -37,12 +37,20 @@ pub struct HostColumns<'p> {
     terms: usize,
 }
 
-impl<'p> HostColumns<'p> {
-    pub fn new(input: &'p PlanRef) -> Supported<Self> {
+impl HostColumns {
+    pub fn new(input: &PlanRef) -> Supported<Self> {
         let schema = input.schema();
         let columns = device_columns(&schema)?;
         let (computed, read) = Default::default();
-        Ok(Self { input, needs_order: false, schema, computed, columns, read, terms: 0 })
+        Ok(Self {
+            input: Arc::clone(input),
+            needs_order: false,
+            schema,
+            computed,
+            columns,
+            read,
+            terms: 0,
+        })
     }
 
     /// The input's own columns.
@@ -66,7 +74,7 @@ impl<'p> HostColumns<'p> {
 
     /// `None` if the GPU cannot evaluate it.
     pub fn on_device(&mut self, expr: &PhysicalExprRef) -> Option<Expr> {
-        let mut translator = Translator::new(&self.schema);
+        let mut translator = Translator::new(&self.schema).over(&self.input);
         translator.terms = self.terms;
         let log = |reason: &Refusal| log::info!("the CPU computes a column: {reason}");
         let translated = translator.translate(expr).inspect_err(log).ok()?;

@@ -13,12 +13,12 @@ use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr};
 
 use super::expr::{Translator, keeps_zeros_apart};
 use super::host_columns::{HostColumns, Translated};
-use super::physical::has_expression;
+use super::physical::{has_expression, kind_of};
 use super::row_operators::select;
 use super::short_circuit;
 use crate::column::value_type;
 use crate::functions::{Refusal, Supported, check_same_type, refuse};
-use crate::ir::{Expr, Join, JoinKind, Keep, Node};
+use crate::ir::{Expr, Join, JoinKind, Node};
 use crate::operators::{Detail, Operator};
 use crate::runtime::{BoundedKey, DynamicFilter, HostFilter};
 
@@ -26,7 +26,7 @@ pub fn translate(
     exec: &HashJoinExec,
     keeps_order: bool,
     may_reorder: bool,
-) -> Supported<Translated<'_>> {
+) -> Supported<Translated> {
     let schemas = [exec.left().schema(), exec.right().schema()];
     let (mut left, mut right) = (HostColumns::new(exec.left())?, HostColumns::new(exec.right())?);
     let (mut build_keys, mut probe_keys) = (Vec::new(), Vec::new());
@@ -99,23 +99,6 @@ fn kind(exec: &HashJoinExec) -> Supported<JoinKind> {
         }
         other => kind_of(*other),
     })
-}
-
-pub fn kind_of(join_type: JoinType) -> JoinKind {
-    let pairs =
-        |unmatched_build, unmatched_probe| JoinKind::Pairs { unmatched_build, unmatched_probe };
-    match join_type {
-        JoinType::Inner => pairs(false, false),
-        JoinType::Left => pairs(true, false),
-        JoinType::Right => pairs(false, true),
-        JoinType::Full => pairs(true, true),
-        JoinType::LeftSemi => JoinKind::BuildRows(Keep::Matched),
-        JoinType::LeftAnti => JoinKind::BuildRows(Keep::Unmatched),
-        JoinType::LeftMark => JoinKind::BuildRows(Keep::Marked),
-        JoinType::RightSemi => JoinKind::ProbeRows(Keep::Matched),
-        JoinType::RightAnti => JoinKind::ProbeRows(Keep::Unmatched),
-        JoinType::RightMark => JoinKind::ProbeRows(Keep::Marked),
-    }
 }
 
 /// A filter has a schema of its own. The result is over the `left_width` left columns, then the right.

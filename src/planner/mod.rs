@@ -1,8 +1,10 @@
 //! The optimizer rule: what can run on the GPU exactly, and why the rest cannot.
 
 mod aggregate;
+mod cached_scan;
 mod calibration;
 mod chain_length;
+mod dictionaries;
 mod early_exit;
 mod early_regions;
 mod expr;
@@ -14,6 +16,7 @@ mod offload_cost;
 mod other_joins;
 mod parquet;
 mod physical;
+mod policy;
 mod required_properties;
 mod rewrite;
 mod row_filters;
@@ -21,15 +24,17 @@ mod row_operators;
 mod rule;
 mod short_circuit;
 mod sort;
+mod sort_memory;
 mod union;
 mod window;
 
+pub use cached_scan::GpuScanExec;
+pub(crate) use cached_scan::cached_scan;
 pub use calibration::{compile_fixed_kernels, measure_machine};
 pub(crate) use early_regions::EarlyRegions;
-pub(crate) use nodes::cached_scan;
 pub use nodes::{
     GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuNestedLoopJoinExec, GpuProjectionExec,
-    GpuScanExec, GpuSortExec, GpuTopKExec, GpuUnionExec, GpuWindowExec,
+    GpuSortExec, GpuTopKExec, GpuUnionExec, GpuWindowExec,
 };
 pub(crate) use parquet::scan_for_cache;
 pub(crate) use physical::{files, has_expression, partitions};

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, plan_datafusion_err};
 use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::aggregates::AggregateExec;
@@ -11,14 +10,13 @@ use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::{ExecutionPlan, PlanProperties};
 
 use super::host_columns::Translated;
-use super::physical::check_bounded_inputs;
-use super::required_properties::{eager_properties, gpu_properties};
-use super::{aggregate, join};
+use super::physical::{check_bounded_inputs, eager_properties};
+use super::required_properties::gpu_properties;
+use super::{aggregate, cached_scan, join};
 use crate::Gpu;
-use crate::column::ResidentColumn;
 use crate::functions::{Supported, refuse};
-use crate::ir::{Node, Scan};
-use crate::operators::{Detail, GpuNode, Operator, PlanRef, plan_nodes, scan_name};
+use crate::ir::Node;
+use crate::operators::{GpuNode, Operator, PlanRef, Region, plan_nodes};
 
 plan_nodes! {
     /// A hash aggregate on the GPU. The rule makes DataFusion's partial, repartition and final
@@ -27,18 +25,18 @@ plan_nodes! {
     /// ```text
     /// input -> find the key's group -> accumulate  ||  groups -> finish -> parent
     /// ```
-    GpuAggregateExec for [.., Node::Aggregate(_), _] | [Node::Aggregate(_) | Node::Expand(_), ..],
+    GpuAggregateExec for Node::Aggregate(_),
 
     /// Window functions over one order.
     ///
     /// ```text
     /// input -> store  ||  sort -> find partitions and peers -> reduce frames  ||  functions -> parent
     /// ```
-    GpuWindowExec for [_, Node::Window(_), ..] | [Node::Window(_), ..],
+    GpuWindowExec for Node::Window(_),
 
     /// A cross join, or a join with no equality. One child is stored, and each row of the other is
     /// tried with all of its rows.
-    GpuNestedLoopJoinExec for [Node::Join(join), ..] if join.is_nested_loop(),
+    GpuNestedLoopJoinExec for Node::Join(join) if join.is_nested_loop(),
 
     /// A hash join on the GPU. The first child builds, and the second streams past it, unless the
     /// `join_order` that `EXPLAIN` shows at the top of its region says otherwise.
@@ -46,25 +44,24 @@ plan_nodes! {
     /// ```text
     /// left -> store -> index  ||  right -> probe -> parent  ||  unmatched left rows -> parent
     /// ```
-    GpuHashJoinExec for [Node::Join(_), ..],
+    GpuHashJoinExec for Node::Join(_),
 
     /// A filter, fused into the kernel of a neighbouring GPU operator.
-    GpuFilterExec for [Node::Filter(_), ..],
+    GpuFilterExec for Node::Filter(_),
 
     /// A projection, fused into the kernel of a neighbouring GPU operator.
-    GpuProjectionExec for [Node::Project(_), ..],
-
-    /// Reads a table that is cached on the GPU. Its rows reach the host only for a CPU operator.
-    GpuScanExec for [Node::Scan(_), ..],
+    GpuProjectionExec for Node::Project(_),
 
     /// Drops nearly all the rows that a sort with a limit, above it, would drop.
-    GpuTopKExec for [Node::TopK(_), ..],
+    GpuTopKExec for Node::TopK(_),
 
     /// A radix sort of rows that are on the device, into one partition.
-    GpuSortExec for [Node::Sort(_), ..],
+    GpuSortExec for Node::Sort(_),
 
     /// A `UNION ALL` below another GPU operator, whose kernel each of its inputs goes on into.
-    GpuUnionExec for [Node::Union(_), ..],
+    GpuUnionExec for Node::Union(_),
+
+    => else cached_scan::as_gpu_node
 }
 
 pub fn gpu_plan(
@@ -80,6 +77,11 @@ pub fn gpu_plan(
 pub fn with_partitions(top: &GpuNode, partitions: usize) -> PlanRef {
     let equivalences = EquivalenceProperties::new(top.properties.eq_properties.schema().clone());
     into_plan(top.with_properties(eager_properties(equivalences, partitions, EmissionType::Both)))
+}
+
+/// The region that `plan` is the top of, if an operator above can join it.
+pub fn fusable_region(plan: &PlanRef) -> Option<&Region> {
+    as_gpu_node(plan.as_ref()).map(|node| &*node.region).filter(|region| region.is_fusable())
 }
 
 pub fn region_tops(plan: &PlanRef) -> Vec<&Arc<GpuNode>> {
@@ -130,32 +132,8 @@ fn node(
     let (operator, inputs) = checked().map_err(|reason| {
         plan_datafusion_err!("{} cannot run on the GPU: {reason}", original.name())
     })?;
-    let inputs = inputs.iter().map(|columns| columns.add_to(Arc::clone(columns.input)));
+    let inputs = inputs.iter().map(|columns| columns.add_to(Arc::clone(&columns.input)));
     let inputs = inputs.collect::<Result<_>>()?;
     let properties = gpu_properties(original, keeps_order);
     Ok(Arc::new(GpuNode::new(gpu, operator.into(), inputs, properties, as_gpu_node)))
-}
-
-/// Rows of a table this small reach the host in their order, which costs a sort there.
-const MAX_ORDERED_ROWS: usize = 1 << 16;
-
-pub fn cached_scan(
-    gpu: &Gpu,
-    schema: SchemaRef,
-    columns: &[Arc<ResidentColumn>],
-    rows: usize,
-    partitions: usize,
-    host_copy: Option<PlanRef>,
-) -> PlanRef {
-    let names = schema.fields().iter().map(|field| field.name().clone()).collect();
-    let keeps_order = partitions == 1 || rows <= MAX_ORDERED_ROWS;
-    let operator = Operator {
-        nodes: vec![Node::Scan(Scan::cached(scan_name(&schema), columns, rows, keeps_order))],
-        details: vec![("rows", Detail::text(rows)), ("projection", Detail::Names(names))],
-        host_copy,
-        ..Operator::default()
-    };
-    let equivalences = EquivalenceProperties::new(schema);
-    let properties = eager_properties(equivalences, partitions, EmissionType::Incremental);
-    gpu_plan(gpu, operator, Vec::new(), properties)
 }

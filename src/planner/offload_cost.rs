@@ -16,8 +16,9 @@ use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
 use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 
+use super::cached_scan::GpuScanExec;
 use super::expr::Translator;
-use super::nodes::{GpuScanExec, as_gpu_node, region_tops};
+use super::nodes::{as_gpu_node, region_tops};
 use super::parquet;
 use super::physical::{
     files, is_join, is_nested_loop, partitions, plan_may_fail, skip_exchanges_and_sorts,
@@ -64,9 +65,6 @@ const VARIABLE_BYTES: usize = 16;
 const ROW_GROUP_ROWS: f64 = (1 << 20) as f64;
 /// The fraction of a scan's bytes that a filter with nothing above it on the GPU may be expected to keep.
 const MAX_KEPT: f64 = 0.25;
-
-/// What a sort takes for each row, beside two copies of its columns.
-const SORT_BYTES: f64 = 64.0;
 
 const TOO_LITTLE_WORK: &str = "the query has too little work to gain from the GPU";
 
@@ -127,20 +125,6 @@ pub fn is_selective_scan(plan: &PlanRef, config: &GpuConfig) -> bool {
         let kept = output_size(plan, &[all]).rows.max(known_rows(plan).unwrap_or(0.0));
         size(plan, kept) <= MAX_KEPT * size(scan, all.rows)
     }
-}
-
-/// A sort cannot spill. If the estimate is too low, its memory overflows to the host.
-///
-/// Where the CPU would not hold the rows either, `trusts_filters` is false.
-pub fn check_sort_fits(gpu: &Gpu, input: &PlanRef, trusts_filters: bool) -> Supported<()> {
-    let Cardinality { rows, unfiltered } = CostModel::new(gpu).size(input);
-    let rows = if trusts_filters { rows } else { rows.max(unfiltered) };
-    if rows > u32::MAX.into()
-        || rows * (2.0 * row_bytes(input) + SORT_BYTES) > gpu.budget().available_to_query() as f64
-    {
-        refuse!("its rows may be too many to sort in the device's memory");
-    }
-    Ok(())
 }
 
 pub struct CostModel<'a> {
@@ -259,7 +243,7 @@ impl<'a> CostModel<'a> {
         self.rows(plan) * row_bytes(plan)
     }
 
-    fn size(&mut self, plan: &PlanRef) -> Cardinality {
+    pub fn size(&mut self, plan: &PlanRef) -> Cardinality {
         let address = PlanRef::as_ptr(plan).cast();
         if let Some(&size) = self.sizes.get(&address) {
             return size;
@@ -328,7 +312,7 @@ pub fn known_rows(plan: &PlanRef) -> Option<f64> {
     Some(*statistics.num_rows.get_value()? as f64)
 }
 
-fn source_rows(plan: &PlanRef) -> Option<f64> {
+pub fn source_rows(plan: &PlanRef) -> Option<f64> {
     known_rows(plan).or_else(|| {
         let on_gpu = plan.downcast_ref::<GpuParquetScanExec>().map(|exec| &exec.scan.config);
         let files =

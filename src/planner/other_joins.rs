@@ -8,14 +8,15 @@ use datafusion::physical_plan::joins::{
 };
 
 use super::host_columns::{HostColumns, Translated};
-use super::join::{kind_of, translate_filter};
+use super::join::translate_filter;
+use super::physical::kind_of;
 use super::row_operators::select;
 use crate::functions::Supported;
 use crate::ir::{Expr, Join, Node};
 use crate::operators::{Detail, Operator, PlanRef};
 
-/// Of a cross join too.
-pub fn nested_loop(plan: &PlanRef, may_reorder: bool) -> Supported<Translated<'_>> {
+/// `plan` is a `NestedLoopJoinExec` or a `CrossJoinExec`.
+pub fn nested_loop(plan: &PlanRef, may_reorder: bool) -> Supported<Translated> {
     let exec = plan.downcast_ref::<NestedLoopJoinExec>();
     let (join_type, filter) =
         exec.map_or((JoinType::Inner, None), |it| (*it.join_type(), it.filter()));

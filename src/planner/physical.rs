@@ -1,17 +1,23 @@
 //! Questions about DataFusion's physical plans that several passes ask.
 
+use std::sync::Arc;
+
+use datafusion::common::JoinType;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::physical_plan::FileScanConfig;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::logical_expr::Operator;
-use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{
     BinaryExpr, CaseExpr, Column, DynamicFilterPhysicalExpr, InListExpr, IsNotNullExpr, IsNullExpr,
     LikeExpr, Literal, NotExpr,
 };
 use datafusion::physical_expr::scalar_subquery::ScalarSubqueryExpr;
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExprRef};
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::execution_plan::{
+    Boundedness, EmissionType, EvaluationType, SchedulingType,
+};
 use datafusion::physical_plan::joins::{
     CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PiecewiseMergeJoinExec, SortMergeJoinExec,
     SymmetricHashJoinExec,
@@ -21,16 +27,19 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
+use datafusion::physical_plan::{
+    ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties,
+};
 
 use crate::functions::{Supported, refuse};
+use crate::ir::{JoinKind, Keep};
 use crate::operators::PlanRef;
 
 pub fn partitions(plan: &PlanRef) -> usize {
     plan.output_partitioning().partition_count()
 }
 
-/// Whether it is worth moving to the GPU by itself. `Rewriter::translate` says how, or why not.
+/// Whether it is worth moving to the GPU by itself. `Policy::translate` says how, or why not.
 pub fn is_offloadable(plan: &PlanRef) -> bool {
     is_join(plan) || plan.is::<AggregateExec>() || is_window(plan)
 }
@@ -45,6 +54,23 @@ pub fn is_join(plan: &PlanRef) -> bool {
 
 pub fn is_nested_loop(plan: &PlanRef) -> bool {
     plan.is::<NestedLoopJoinExec>() || plan.is::<CrossJoinExec>()
+}
+
+pub fn kind_of(join_type: JoinType) -> JoinKind {
+    let pairs =
+        |unmatched_build, unmatched_probe| JoinKind::Pairs { unmatched_build, unmatched_probe };
+    match join_type {
+        JoinType::Inner => pairs(false, false),
+        JoinType::Left => pairs(true, false),
+        JoinType::Right => pairs(false, true),
+        JoinType::Full => pairs(true, true),
+        JoinType::LeftSemi => JoinKind::BuildRows(Keep::Matched),
+        JoinType::LeftAnti => JoinKind::BuildRows(Keep::Unmatched),
+        JoinType::LeftMark => JoinKind::BuildRows(Keep::Marked),
+        JoinType::RightSemi => JoinKind::ProbeRows(Keep::Matched),
+        JoinType::RightAnti => JoinKind::ProbeRows(Keep::Unmatched),
+        JoinType::RightMark => JoinKind::ProbeRows(Keep::Marked),
+    }
 }
 
 pub fn is_window(plan: &PlanRef) -> bool {
@@ -122,4 +148,17 @@ fn never_fails_itself(term: &PhysicalExprRef) -> bool {
         || term.is::<CaseExpr>()
         || term.is::<InListExpr>()
         || term.downcast_ref::<LikeExpr>().is_some_and(|like| like.pattern().is::<Literal>())
+}
+
+/// The properties of any GPU operator.
+pub fn eager_properties(
+    equivalences: EquivalenceProperties,
+    partitions: usize,
+    emission: EmissionType,
+) -> Arc<PlanProperties> {
+    let partitioning = Partitioning::UnknownPartitioning(partitions);
+    PlanProperties::new(equivalences, partitioning, emission, Boundedness::Bounded)
+        .with_evaluation_type(EvaluationType::Eager)
+        .with_scheduling_type(SchedulingType::Cooperative)
+        .into()
 }

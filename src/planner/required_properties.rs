@@ -11,12 +11,10 @@ use std::sync::Arc;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result;
 use datafusion::physical_expr::expressions::UnKnownColumn;
-use datafusion::physical_expr::{AcrossPartitions, EquivalenceProperties, PhysicalExprRef};
+use datafusion::physical_expr::{AcrossPartitions, PhysicalExprRef};
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::analyze::AnalyzeExec;
-use datafusion::physical_plan::execution_plan::{
-    Boundedness, EmissionType, EvaluationType, SchedulingType,
-};
+use datafusion::physical_plan::execution_plan::EmissionType;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec};
 use datafusion::physical_plan::limit::LocalLimitExec;
@@ -30,7 +28,7 @@ use datafusion::physical_plan::{
     ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties,
 };
 
-use super::physical::{is_exchange, is_join, partitions};
+use super::physical::{eager_properties, is_exchange, is_join, partitions};
 use super::window::WindowKeys;
 use crate::functions::{Supported, refuse};
 use crate::operators::PlanRef;
@@ -195,17 +193,4 @@ pub fn gpu_properties(original: &dyn ExecutionPlan, keeps_order: bool) -> Arc<Pl
         equivalences.clear_per_partition_constants();
     }
     eager_properties(equivalences, count, EmissionType::Both)
-}
-
-/// Those of any GPU operator.
-pub fn eager_properties(
-    equivalences: EquivalenceProperties,
-    partitions: usize,
-    emission: EmissionType,
-) -> Arc<PlanProperties> {
-    let partitioning = Partitioning::UnknownPartitioning(partitions);
-    PlanProperties::new(equivalences, partitioning, emission, Boundedness::Bounded)
-        .with_evaluation_type(EvaluationType::Eager)
-        .with_scheduling_type(SchedulingType::Cooperative)
-        .into()
 }

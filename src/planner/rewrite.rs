@@ -8,55 +8,30 @@ use std::sync::Arc;
 
 use datafusion::common::config::ConfigOptions;
 use datafusion::error::Result;
-use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
-use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, SortMergeJoinExec};
 use datafusion::physical_plan::{ExecutionPlanProperties, replace_children_if_necessary};
 
-use super::chain_length::TooLong;
-use super::early_exit::early_exits;
 use super::fallback::Fallbacks;
 use super::host_columns::Translated;
-use super::nodes::{GpuTopKExec, as_gpu_node, gpu_plan};
-use super::physical::{
-    check_bounded_inputs, is_nested_loop, is_offloadable, is_window, partitions, plan_may_fail,
-    skip_exchanges_and_sorts, skip_round_robin,
-};
+use super::nodes::{GpuTopKExec, fusable_region, gpu_plan};
+use super::physical::{is_offloadable, skip_exchanges_and_sorts, skip_round_robin};
+use super::policy::{Policy, Reader};
 use super::required_properties::{RequiredProperties, gpu_properties};
 use super::row_filters::RowFilters;
 use super::sort::WholeSort;
-use super::{
-    aggregate, join, offload_cost, other_joins, parquet, row_operators, short_circuit, union,
-    window,
-};
+use super::{offload_cost, parquet, row_operators, short_circuit};
 use crate::Gpu;
-use crate::functions::{Supported, refuse};
 use crate::operators::{GpuConfig, GpuMode, GpuParquetScanExec, Operator, PlanRef, Region};
 use crate::runtime::ParquetScan;
 
-/// Where the operator above runs.
-#[derive(Clone, Copy, PartialEq)]
-enum Reader {
-    Cpu,
-    Gpu,
-}
-
 pub struct Rewriter<'a> {
-    gpu: &'a Gpu,
-    config: &'a GpuConfig,
-    /// Whether `datafusion.optimizer.join_reordering` is on.
-    may_reorder: bool,
-    batch_size: usize,
-    early_exits: Vec<&'a PlanRef>,
-    too_long: TooLong,
+    policy: Policy<'a>,
     row_filters: RowFilters,
     fallbacks: &'a mut Fallbacks,
     pub replacements: Replacements,
 }
 
 impl<'a> Rewriter<'a> {
-    /// Finds the operators of `plan` that a limit may stop early, those too far down a chain, and the
-    /// filters that a scan may apply.
     pub fn new(
         gpu: &'a Gpu,
         config: &'a GpuConfig,
@@ -64,17 +39,9 @@ impl<'a> Rewriter<'a> {
         plan: &'a PlanRef,
         fallbacks: &'a mut Fallbacks,
     ) -> Self {
-        Self {
-            gpu,
-            config,
-            may_reorder: options.optimizer.join_reordering,
-            batch_size: options.execution.batch_size.get(),
-            early_exits: early_exits(plan),
-            too_long: TooLong::find(plan),
-            row_filters: RowFilters::find(plan),
-            fallbacks,
-            replacements: Replacements::default(),
-        }
+        let (policy, row_filters) =
+            (Policy::new(gpu, config, options, plan), RowFilters::find(plan));
+        Self { policy, row_filters, fallbacks, replacements: Replacements::default() }
     }
 
     /// Returns `plan` itself if nothing in it moves.
@@ -89,16 +56,15 @@ impl<'a> Rewriter<'a> {
         required: RequiredProperties,
     ) -> Result<PlanRef> {
         if is_offloadable(plan) {
-            let mut hashed = None;
-            match self.translate(plan, reader, required, &mut hashed) {
+            match self.policy.translate(plan, reader, required) {
                 Ok(translated) => return self.offload(plan, translated, required),
                 Err(reason) => self.fallbacks.add(plan, &reason),
             }
         }
         if required.is_none()
-            && !self.may_exit_early(plan)
-            && offload_cost::is_selective_scan(plan, self.config)
-            && row_operators::translate(plan, &self.too_long).is_some()
+            && !self.policy.may_exit_early(plan)
+            && offload_cost::is_selective_scan(plan, self.policy.config)
+            && self.policy.row_operator(plan).is_some()
         {
             return self.fuse_below(plan, false);
         }
@@ -112,86 +78,7 @@ impl<'a> Rewriter<'a> {
             }
         }
         let kept = self.keep_on_cpu(plan, children)?;
-        Ok(self.fuse_sort(&kept, reader)?.unwrap_or(kept))
-    }
-
-    fn may_exit_early(&self, plan: &PlanRef) -> bool {
-        self.early_exits.iter().any(|found| Arc::ptr_eq(found, plan))
-    }
-
-    /// `hashed` is for the hash join that a sort-merge join is first turned into.
-    fn translate<'p>(
-        &self,
-        plan: &'p PlanRef,
-        reader: Reader,
-        required: RequiredProperties,
-        hashed: &'p mut Option<HashJoinExec>,
-    ) -> Supported<Translated<'p>> {
-        check_bounded_inputs(plan.as_ref())?;
-        self.too_long.check(plan)?;
-        required.check_restorable(plan)?;
-        let is_optional = self.config.mode != GpuMode::Require;
-        if self.may_exit_early(plan)
-            && (is_optional || is_window(plan) || plan_may_fail(plan.as_ref()))
-        {
-            refuse!("its input is sorted, and a limit above it may leave the rest unread");
-        }
-        let (operator, inputs) = if let Some(exec) = plan.downcast_ref::<AggregateExec>() {
-            if !self.config.aggregates {
-                refuse!("gpu.aggregates is false");
-            }
-            // The CPU streams the groups of a sorted input, in almost no memory.
-            if required.needs_sort(plan) && is_optional {
-                refuse!("its input is sorted, and its groups would have to be sorted again");
-            }
-            aggregate::translate(aggregate::first_step(exec), exec)?
-        } else if is_window(plan) {
-            if !self.config.windows {
-                refuse!("gpu.windows is false");
-            }
-            window::translate(plan, required.keeps_order(plan))?
-        } else {
-            self.translate_join(plan, reader, required, hashed)?
-        };
-        if operator.sorts() {
-            offload_cost::check_sort_fits(self.gpu, inputs[0].input, is_window(plan))?;
-        }
-        Ok((operator, inputs))
-    }
-
-    fn translate_join<'p>(
-        &self,
-        plan: &'p PlanRef,
-        reader: Reader,
-        required: RequiredProperties,
-        hashed: &'p mut Option<HashJoinExec>,
-    ) -> Supported<Translated<'p>> {
-        if !self.config.joins {
-            refuse!("gpu.joins is false");
-        }
-        if let Some(exec) = plan.downcast_ref::<HashJoinExec>() {
-            return join::translate(exec, required.keeps_order(plan), self.may_reorder);
-        }
-        // No sort could restore the order, if DataFusion has dropped some of its columns.
-        if required.order && partitions(plan) == 1 && plan.maintains_input_order().contains(&true) {
-            refuse!("the order of its rows may be relied on");
-        }
-        if let Some(exec) = plan.downcast_ref::<SortMergeJoinExec>() {
-            join::translate(
-                hashed.insert(other_joins::as_hash_join(exec)?),
-                false,
-                self.may_reorder,
-            )
-        } else if plan.is::<CrossJoinExec>()
-            && reader == Reader::Cpu
-            && self.config.mode == GpuMode::Auto
-        {
-            refuse!("it has no filter, and all its rows would be downloaded")
-        } else if is_nested_loop(plan) {
-            other_joins::nested_loop(plan, self.may_reorder)
-        } else {
-            refuse!("it has no GPU implementation")
-        }
+        self.fuse_sort(&kept, reader)
     }
 
     fn offload(
@@ -204,7 +91,7 @@ impl<'a> Rewriter<'a> {
         let needs_order = keeps_order && !operator.sorts();
         let is_order_sensitive = operator.is_order_sensitive();
         let inputs = inputs.into_iter().map(|columns| {
-            let input = match columns.input {
+            let input = match &columns.input {
                 input if is_order_sensitive || columns.needs_order => {
                     let input = skip_round_robin(input);
                     self.rewrite(input, RequiredProperties::of_root(input))?
@@ -225,22 +112,17 @@ impl<'a> Rewriter<'a> {
     fn fuse_below(&mut self, plan: &PlanRef, keeps_order: bool) -> Result<PlanRef> {
         let keeps_order = keeps_order && !plan.is::<CoalescePartitionsExec>();
         let plan = if keeps_order { plan } else { skip_exchanges_and_sorts(plan) };
-        if let Some(scan) = parquet::translate(plan, self.config) {
+        if let Some(scan) = parquet::translate(plan, self.policy.config) {
             return self.offload_scan(plan, scan, keeps_order);
         }
-        // The GPU reads a union's inputs in turn, though a later one may satisfy a limit at once.
-        if !keeps_order
-            && !self.may_exit_early(plan)
-            && self.too_long.check(plan).is_ok()
-            && let Some(operator) = union::translate(plan, self.config)
-        {
+        if !keeps_order && let Some(operator) = self.policy.union(plan) {
             let inputs = plan.children().into_iter().map(|input| self.fuse_below(input, false));
             let inputs = inputs.collect::<Result<_>>()?;
             return Ok(self.replace(plan, operator, inputs, false));
         }
-        let stays =
-            self.config.mode == GpuMode::Auto && offload_cost::is_better_on_cpu(plan, self.config);
-        if !stays && let Some(operator) = row_operators::translate(plan, &self.too_long) {
+        let stays = self.policy.config.mode == GpuMode::Auto
+            && offload_cost::is_better_on_cpu(plan, self.policy.config);
+        if !stays && let Some(operator) = self.policy.row_operator(plan) {
             let input = self.fuse_below(plan.children()[0], keeps_order)?;
             return Ok(self.replace(plan, operator, vec![input], keeps_order));
         }
@@ -256,7 +138,7 @@ impl<'a> Rewriter<'a> {
     ) -> Result<PlanRef> {
         scan.row_filter = self.row_filters.of(plan);
         if let Some(projection) = parquet::split_projection(&scan)
-            && let Some(operator) = row_operators::translate(&projection, &self.too_long)
+            && let Some(operator) = self.policy.row_operator(&projection)
         {
             self.row_filters.add(projection.children()[0], scan.row_filter);
             let columns = self.fuse_below(projection.children()[0], keeps_order)?;
@@ -267,67 +149,29 @@ impl<'a> Rewriter<'a> {
 
     fn fuse_above(&mut self, plan: &PlanRef, input: &PlanRef) -> Option<PlanRef> {
         fusable_region(input)?;
-        let operator = row_operators::translate(plan, &self.too_long)?;
+        let operator = self.policy.row_operator(plan)?;
         let keeps_order = input.output_ordering().is_some();
         Some(self.replace(plan, operator, vec![Arc::clone(input)], keeps_order))
     }
 
-    /// `None` unless `plan` sorts rows that are on the device, or could be decoded there. Its input
-    /// has been rewritten.
-    fn fuse_sort(&mut self, plan: &PlanRef, reader: Reader) -> Result<Option<PlanRef>> {
-        let Some(sort) = WholeSort::of(plan).filter(|_| self.config.sorts) else { return Ok(None) };
-        let region = fusable_region(sort.input);
-        // With a limit, the CPU's heap holds few rows, and prunes a scan as it goes.
-        let is_suitable = match sort.fetch {
-            Some(_) => region.is_some_and(Region::is_rescannable),
-            None => region.is_some() || self.reads_parquet(sort.input),
+    /// Returns `plan` itself unless it is a sort that moves. Its input has been rewritten.
+    fn fuse_sort(&mut self, plan: &PlanRef, reader: Reader) -> Result<PlanRef> {
+        let Some(sort) = WholeSort::of(plan).filter(|sort| self.policy.wants_sort(sort, reader))
+        else {
+            return Ok(Arc::clone(plan));
         };
-        if !is_suitable
-            || reader == Reader::Cpu && self.config.mode == GpuMode::Auto && self.is_small(&sort)
-        {
-            return Ok(None);
-        }
-        let fits = || match sort.input.is::<GpuTopKExec>() {
-            true => Ok(()),
-            false => offload_cost::check_sort_fits(self.gpu, sort.input, sort.fetch.is_none()),
+        let translated =
+            self.policy.sort(&sort).inspect_err(|reason| self.fallbacks.add(plan, reason));
+        let Ok((operator, projection)) = translated else { return Ok(Arc::clone(plan)) };
+        let input = match fusable_region(sort.input) {
+            Some(_) => Arc::clone(sort.input),
+            None => self.fuse_below(sort.input, false)?,
         };
-        let projection = sort.projection.map(|it| row_operators::translate(it, &self.too_long));
-        let operator = match fits().and_then(|()| sort.translate()) {
-            Ok(_) if matches!(projection, Some(None)) => return Ok(None),
-            Ok(operator) => operator,
-            Err(reason) => {
-                self.fallbacks.add(plan, &reason);
-                return Ok(None);
-            }
+        let Some(projection) = projection else {
+            return Ok(self.replace(plan, operator, vec![input], true));
         };
-        let input = if region.is_some() {
-            Arc::clone(sort.input)
-        } else {
-            self.fuse_below(sort.input, false)?
-        };
-        Ok(Some(match projection.flatten() {
-            None => self.replace(plan, operator, vec![input], true),
-            Some(projection) => {
-                let sorted = self.replace(&sort.to_plan(), operator, vec![input], true);
-                self.replace(plan, projection, vec![sorted], true)
-            }
-        }))
-    }
-
-    /// Whether the CPU would sort the rows before two more stages had run.
-    fn is_small(&self, sort: &WholeSort) -> bool {
-        sort.input.is::<GpuTopKExec>()
-            || as_gpu_node(sort.input.as_ref()).is_some_and(|top| {
-                top.region.host_inputs().is_empty() && top.max_rows() <= self.batch_size as f64
-            })
-    }
-
-    /// Whether it is a Parquet scan that the GPU can decode, under filters and projections that it can run.
-    fn reads_parquet(&self, mut plan: &PlanRef) -> bool {
-        while row_operators::translate(plan, &self.too_long).is_some() {
-            plan = skip_exchanges_and_sorts(plan.children()[0]);
-        }
-        parquet::translate(plan, self.config).is_some()
+        let sorted = self.replace(&sort.to_plan(), operator, vec![input], true);
+        Ok(self.replace(plan, projection, vec![sorted], true))
     }
 
     pub fn add_top_k(&mut self, parent: &PlanRef, input: &PlanRef) -> PlanRef {
@@ -364,12 +208,8 @@ impl<'a> Rewriter<'a> {
         keeps_order: bool,
     ) -> PlanRef {
         let properties = gpu_properties(original.as_ref(), keeps_order);
-        self.replacements.add(original, gpu_plan(self.gpu, operator, inputs, properties))
+        self.replacements.add(original, gpu_plan(self.policy.gpu, operator, inputs, properties))
     }
-}
-
-fn fusable_region(plan: &PlanRef) -> Option<&Region> {
-    as_gpu_node(plan.as_ref()).map(|node| &*node.region).filter(|region| region.is_fusable())
 }
 
 /// Which operator of a rewritten plan does the work of which original one.

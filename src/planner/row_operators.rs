@@ -36,7 +36,7 @@ fn filter(exec: &FilterExec) -> Supported<Operator> {
         conjunction(terms.filter(|term| !term.is::<DynamicFilterPhysicalExpr>()).cloned());
     Ok(Operator {
         nodes: vec![
-            Node::Filter(Translator::new(&schema).translate(&predicate)?),
+            Node::Filter(Translator::new(&schema).over(exec.input()).translate(&predicate)?),
             select(device_columns(&schema)?, exec.projection().as_deref()),
         ],
         details: vec![("predicate", Detail::Expr(Arc::clone(&predicate)))],
@@ -50,7 +50,7 @@ fn projection(exec: &ProjectionExec) -> Supported<Operator> {
     device_columns(&schema)?;
     let expressions: Vec<_> = exec.expr().iter().map(|item| Arc::clone(&item.expr)).collect();
     let named = exec.expr().iter().map(|item| (Arc::clone(&item.expr), item.alias.clone()));
-    let mut translator = Translator::new(&schema);
+    let mut translator = Translator::new(&schema).over(exec.input());
     let columns = expressions.iter().map(|expr| translator.translate(expr));
     Ok(Operator {
         nodes: vec![Node::Project(columns.collect::<Supported<_>>()?)],

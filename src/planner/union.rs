@@ -2,8 +2,8 @@
 
 use datafusion::common::tree_node::TreeNode;
 
+use super::cached_scan::GpuScanExec;
 use super::host_columns::device_columns;
-use super::nodes::GpuScanExec;
 use super::parquet;
 use super::physical::{is_offloadable, is_union};
 use crate::ir::Node;

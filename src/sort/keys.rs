@@ -78,7 +78,7 @@ impl Keys {
         let count = self.columns.len() * KEY_PARTS as usize;
         let ranges =
             Buffer::queued(&self.stream, &vec![PartRange { min: u64::MAX, max: 0 }; count])?;
-        let args = SortArgs { numbers: ranges.address(), ..self.args() };
+        let args = SortArgs { report: ranges.address(), ..self.args() };
         // SAFETY: there is a range for each part.
         unsafe { self.launch("measure_keys", 1, args) }?;
 

@@ -60,7 +60,7 @@ impl Sorter<'_> {
             field_count: fields.len() as u64,
             words: pairs.words.address(),
             rows: pairs.rows.address(),
-            numbers: seen.address(),
+            report: seen.address(),
             ..self.args
         };
         // SAFETY: there is a pair for each tied row.
@@ -98,7 +98,7 @@ impl Sorter<'_> {
         let stream = &self.keys.stream;
         let (field, least) =
             (Buffer::queued(stream, &[field])?, Buffer::queued(stream, &[u64::MAX])?);
-        let args = SortArgs { fields: field.address(), numbers: least.address(), ..self.args };
+        let args = SortArgs { fields: field.address(), report: least.address(), ..self.args };
         // SAFETY: the field is of a string.
         unsafe { self.keys.launch("find_difference", 1, args) }?;
         Ok(Some(least.read_one()?).filter(|&at| at != u64::MAX))
@@ -108,18 +108,18 @@ impl Sorter<'_> {
     fn keep_ties(&mut self, words: Buffer) -> Result<bool> {
         let stream = &self.keys.stream;
         let mut marks = Offsets::new(stream, self.args.count as usize)?;
-        let args = SortArgs { words: words.address(), numbers: marks.address(), ..self.args };
+        let args = SortArgs { words: words.address(), marks: marks.address(), ..self.args };
         // SAFETY: there is a word and a mark for each row of the last round.
         unsafe { self.keys.launch("mark_ties", 1, args) }?;
         let totals = marks.accumulate()?;
         let (count, ties) = (totals as u32 as usize, (totals >> u32::BITS) as usize);
 
         let lists = [Buffer::of::<u32>(stream, count)?, Buffer::of::<u32>(stream, count)?];
-        let [first_list, second_list] = lists.each_ref().map(Buffer::address);
+        let [next_places, next_ties] = lists.each_ref().map(Buffer::address);
         // SAFETY: the lists have room for the rows that are marked.
-        unsafe { self.keys.launch("list_ties", 1, SortArgs { first_list, second_list, ..args }) }?;
+        unsafe { self.keys.launch("list_ties", 1, SortArgs { next_places, next_ties, ..args }) }?;
         self.args =
-            SortArgs { count: count as u64, places: first_list, ties: second_list, ..self.args };
+            SortArgs { count: count as u64, places: next_places, ties: next_ties, ..self.args };
         (self.ties, self.lists) = (ties, Some(lists));
         Ok(count > 0)
     }

@@ -19,12 +19,12 @@ pub struct Runs {
 pub unsafe fn find_runs(keys: &Keys, order: u64) -> Result<Runs> {
     let stream = &keys.stream;
     let mut marks = Offsets::new(stream, keys.rows)?;
-    let args = SortArgs { order, numbers: marks.address(), ..keys.args() };
+    let args = SortArgs { order, marks: marks.address(), ..keys.args() };
     // SAFETY: the caller's promise, and each row has a mark.
     unsafe { keys.launch("mark_runs", 1, args) }?;
     let starts = Buffer::of::<u32>(stream, marks.accumulate()? as usize + 1)?;
     let numbers = Buffer::of::<u32>(stream, keys.rows)?;
-    let args = SortArgs { first_list: numbers.address(), second_list: starts.address(), ..args };
+    let args = SortArgs { run_numbers: numbers.address(), run_starts: starts.address(), ..args };
     // SAFETY: there is a start for each mark.
     unsafe { keys.launch("list_runs", 1, args) }?;
     Ok(Runs { numbers, starts })

@@ -6,7 +6,7 @@ use crate::tables::mixed;
 
 const QUERIES: [&str; 13] = [
     "SELECT a.id, b.text FROM @ a, # b",
-    "SELECT count(b.k) FROM @ a, # b",
+    "SELECT sum(b.k) FROM @ a, # b",
     "SELECT a.id, b.id FROM @ a JOIN # b ON a.k < b.small AND a.text > b.text",
     "SELECT a.id, b.id FROM @ a LEFT JOIN # b ON a.k BETWEEN b.id AND b.id + 2",
     "SELECT a.text, b.id FROM @ a RIGHT JOIN # b ON a.k > b.id + 3",

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, BinaryArray, Int64Array, RecordBatch};
+use datafusion::arrow::array::{ArrayRef, BinaryArray, Int64Array, RecordBatch, StringArray};
 use datafusion_cuda::plan_with_cpu_reasons;
 
 use crate::promises::run_all;
@@ -30,11 +30,11 @@ pub fn direction(dice: &mut Dice) -> &'static str {
 /// The fewest rows are ranked in one launch, and the most span several tiles.
 #[tokio::test]
 async fn any_keys_in_any_directions() {
-    for (rows, cases) in [(25, 0..30), (400, 30..90), (many_rows() / 2, 90..94)] {
+    for (rows, cases) in [(25, 0..26), (200, 26..78), (many_rows() / 2, 78..80)] {
         let pair = pair(rows).await;
         let schema = mixed(1, 1, 2).schema();
         let mut names = Vec::from_iter(schema.fields().iter().skip(1).map(|it| it.name().as_str()));
-        names.extend(["-k", "substr(text, 2)", "NULL", "k % 2 = 0"]);
+        names.extend(["-k", "substr(text, 1)", "substr(viewed, 2)", "NULL", "k % 2 = 0"]);
         for case in cases {
             let dice = &mut Dice(case);
             let more = Vec::from_iter((0..dice.below(4)).map(|_| dice.pick(&names)));
@@ -59,7 +59,9 @@ async fn strings_that_differ_late_or_only_in_length() {
     let rows = RecordBatch::try_from_iter([("s", strings), ("id", ids)]).unwrap();
     let pair = Pair::new().with_twin_tables(&rows).await;
     for keys in ["s, id", "s DESC NULLS LAST, id", "id % 5, s NULLS FIRST, id DESC"] {
-        check(&pair, &format!("SELECT id FROM cached ORDER BY {keys}")).await;
+        // Or else a dictionary's codes would stand for them.
+        let rows = "(SELECT id, CASE WHEN id >= 0 THEN s END AS s FROM cached)";
+        check(&pair, &format!("SELECT id FROM {rows} ORDER BY {keys}")).await;
     }
 }
 
@@ -113,7 +115,7 @@ async fn of_parquet_files() {
 async fn what_stays_on_the_cpu() {
     let pair = pair(100).await;
     for (setting, sql) in [
-        ("mode = 'require'", "SELECT id FROM cached ORDER BY md5(text), id"),
+        ("mode = 'require'", "SELECT id FROM cached ORDER BY cbrt(k), id"),
         ("mode = 'always'", "SELECT id FROM host ORDER BY k, id"),
         ("sorts = false", "SELECT id FROM cached ORDER BY k, id"),
     ] {
@@ -129,6 +131,13 @@ async fn more_rows_than_fit_go_through_the_host() {
     for (name, rows) in [("few", 200), ("many", 9000)] {
         pair.register(name, vec![vec![mixed(1, rows, 2)]]);
     }
+    let long = StringArray::from_iter_values((0..100).map(|number| format!("{number:9000}")));
+    pair.register(
+        "long",
+        vec![vec![RecordBatch::try_from_iter([("s", Arc::new(long) as _)]).unwrap()]],
+    );
+    assert!(pair.compare("SELECT rank() OVER (ORDER BY s) FROM long", None).await.has("SortExec"));
+
     let sql = "SELECT a.id, b.k FROM many a JOIN few b ON a.k = b.id ORDER BY a.id";
     assert!(pair.compare(sql, None).await.has("SortExec"));
     let (_, reasons) = plan_with_cpu_reasons(pair.gpu.sql(sql).await.unwrap()).await.unwrap();

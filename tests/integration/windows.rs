@@ -3,7 +3,7 @@
 use crate::promises::run_all;
 use crate::random::Dice;
 use crate::sorts::direction;
-use crate::support::{Pair, config, gpu, many_rows, metric};
+use crate::support::{Pair, Run, config, gpu, many_rows, metric};
 use crate::tables::mixed;
 
 async fn pair(rows: usize, partitions: usize) -> Pair {
@@ -199,6 +199,37 @@ async fn what_stays_on_the_cpu_is_no_error_in_require_mode() {
         let run = pair.compare(&format!("SELECT id, {call} FROM host"), Some(&[])).await;
         assert!(!run.has("GpuWindowExec"), "{call}");
     }
+}
+
+/// Each partition's sort then keeps its first rows, which is right only for the partitions as they are.
+#[tokio::test]
+async fn a_limit_that_is_pushed_below_a_window_keeps_it_on_the_cpu() {
+    let pair = pair(150, 3).await;
+    let window = "row_number() OVER (PARTITION BY a.k ORDER BY a.id ROWS UNBOUNDED PRECEDING)";
+    let run =
+        Run::new(&pair.gpu, &format!("SELECT {window} FROM host a JOIN host b USING (id) LIMIT 9"))
+            .await;
+    let run = run.unwrap();
+    assert!(run.has("SortExec: TopK") && run.has("BoundedWindowAggExec"), "{}", run.explained());
+}
+
+#[tokio::test]
+async fn what_the_cpu_streams_is_not_stored_unless_its_size_is_known() {
+    let pair = pair(1, 1).await;
+    for sql in [
+        "SELECT max(s) FROM (SELECT sum(value) OVER (ORDER BY value) AS s FROM range(99))",
+        "SELECT last_value(value ORDER BY value % 7, value) FROM range(99)",
+    ] {
+        let run = pair.compare(sql, None).await;
+        assert!(run.has("BoundedWindowAggExec") || run.has("AggregateExec"), "{}", run.explained());
+    }
+}
+
+#[tokio::test]
+async fn a_sorted_aggregate_changes_no_other_and_keeps_its_filter() {
+    let pair = pair(150, 1).await;
+    pair.compare("SELECT first_value(id), median(small) FROM host", None).await;
+    pair.check("SELECT first_value(id ORDER BY 100 / k, id) FILTER (WHERE k <> 0) FROM host").await;
 }
 
 #[tokio::test]

@@ -54,11 +54,14 @@ struct SortArgs {
   u64 field_count;
   u64* words;
   u32* rows;
-  // What a kernel reports, or a number for each row, for a prefix sum.
-  u64* numbers;
-  // Where two lists go: of places and ties, or of runs and their starts.
-  u32* first_list;
-  u32* second_list;
+  // What a kernel tells the host.
+  u64* report;
+  // A number for each row, for a prefix sum.
+  u64* marks;
+  u32* next_places;
+  u32* next_ties;
+  u32* run_numbers;
+  u32* run_starts;
 };
 
 // A block has a thread for each digit.

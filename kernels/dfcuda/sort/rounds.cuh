@@ -34,7 +34,7 @@ DFCUDA_KERNEL(measure_keys, SortArgs) {
         if (const u64 value = normalized.parts[part]; part == 0 || normalized.valid)
           own[part] = {lesser(own[part].min, value), greater(own[part].max, value)};
     });
-    PartRange* all = reinterpret_cast<PartRange*>(args.numbers) + key * KEY_PARTS;
+    PartRange* all = reinterpret_cast<PartRange*>(args.report) + key * KEY_PARTS;
     DFCUDA_UNROLL
     for (u32 part = 0; part < KEY_PARTS; ++part) {
       Min<u64>::apply(&all[part].min, own[part].min);
@@ -58,7 +58,7 @@ DFCUDA_KERNEL(find_difference, SortArgs) {
       least = lesser(least, first_difference(a, b, args.fields->base));
     }
   });
-  Min<u64>::apply(args.numbers, least);
+  Min<u64>::apply(args.report, least);
 }
 
 // Reports the bits that are set in any word, and those that are clear in any.
@@ -73,8 +73,8 @@ DFCUDA_KERNEL(make_words, SortArgs) {
     args.words[at] = word;
     set |= word, clear |= ~word;
   });
-  update(&args.numbers[0], [&](u64 held) { return held | set; });
-  update(&args.numbers[1], [&](u64 held) { return held | clear; });
+  update(&args.report[0], [&](u64 held) { return held | set; });
+  update(&args.report[1], [&](u64 held) { return held | clear; });
 }
 
 DFCUDA_KERNEL(place_rows, SortArgs) {
@@ -86,16 +86,16 @@ DFCUDA_KERNEL(mark_ties, SortArgs) {
   for_each_index(args.count, [&](u64 at) {
     const bool follows = at > 0 && args.words[at - 1] == args.words[at];
     const bool leads = at + 1 < args.count && args.words[at + 1] == args.words[at];
-    args.numbers[at] = u64(leads && !follows) << 32 | (leads || follows);
+    args.marks[at] = u64(leads && !follows) << 32 | (leads || follows);
   });
 }
 
 // After the marks' prefix sum.
 DFCUDA_KERNEL(list_ties, SortArgs) {
   for_each_index(args.count, [&](u64 at) {
-    if (const u64 before = args.numbers[at], after = args.numbers[at + 1]; after != before) {
-      args.first_list[u32(before)] = args.places ? args.places[at] : u32(at);
-      args.second_list[u32(before)] = u32(after >> 32) - 1;
+    if (const u64 before = args.marks[at], after = args.marks[at + 1]; after != before) {
+      args.next_places[u32(before)] = args.places ? args.places[at] : u32(at);
+      args.next_ties[u32(before)] = u32(after >> 32) - 1;
     }
   });
 }
@@ -103,18 +103,18 @@ DFCUDA_KERNEL(list_ties, SortArgs) {
 // These two find the runs of equal keys among sorted rows, with a prefix sum between them.
 DFCUDA_KERNEL(mark_runs, SortArgs) {
   for_each_index(args.count, [&](u64 at) {
-    args.numbers[at] = at == 0 || compare_rows(args, args.order[at - 1], args.order[at]) != 0;
+    args.marks[at] = at == 0 || compare_rows(args, args.order[at - 1], args.order[at]) != 0;
   });
 }
 
 DFCUDA_KERNEL(list_runs, SortArgs) {
   for_each_index(args.count, [&](u64 at) {
-    const u64 before = args.numbers[at], after = args.numbers[at + 1];
-    args.first_list[at] = u32(after - 1);
+    const u64 before = args.marks[at], after = args.marks[at + 1];
+    args.run_numbers[at] = u32(after - 1);
     if (after != before)
-      args.second_list[before] = u32(at);
+      args.run_starts[before] = u32(at);
     if (at + 1 == args.count)
-      args.second_list[after] = u32(args.count);
+      args.run_starts[after] = u32(args.count);
   });
 }
 

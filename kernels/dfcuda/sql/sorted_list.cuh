@@ -22,4 +22,16 @@ template <class T> DFCUDA_FN Truth in_sorted_list(Nullable<T> x, const Literal* 
   return {found, found || list->valid != 0};
 }
 
+// The row of a dictionary's `count` entries, which ascend, that holds this string. One does.
+DFCUDA_FN Nullable<u32> code_of(const Resident& entries, Nullable<Text> text, Nullable<u32> count) {
+  u32 low = 0;
+  for (u32 high = count.value - 1; text.valid && low < high;)
+    if (const u32 middle = (low + high) / 2;
+        before(fetch_text<4, false>(entries, some(middle)).value, text.value))
+      low = middle + 1;
+    else
+      high = middle;
+  return {low, text.valid};
+}
+
 } // namespace dfcuda::sql

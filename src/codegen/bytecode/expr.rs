@@ -86,6 +86,11 @@ impl Writer {
                     self.program.add_bound::<Resident>(Bound::Resident(Arc::clone(column)));
                 self.call(&reader, *ty, &[Arg::Word(column), Arg::Expr(&args[0])]);
             }
+            Op::Code(entries) => {
+                let entries =
+                    self.program.add_bound::<Resident>(Bound::Resident(Arc::clone(entries)));
+                self.call("code_of", *ty, &[vec![Arg::Word(entries)], all()].concat());
+            }
             Op::Materialized { stage, column, .. } => {
                 let column =
                     self.program.add_bound::<MaterializedColumn>(Bound::Stored(*stage, *column));

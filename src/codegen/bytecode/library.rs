@@ -67,6 +67,7 @@ impl Library {
             let selects = !name.starts_with("fetch_text");
             self.add(&name, "_(&Resident, source|u32)", false, selects, |_| name.clone());
         }
+        self.add("code_of", "u32(&Resident, Text, u32)", false, false, |_| "code_of".into());
         let load = |ty: Type| format!("load<{}, true>", ty.cuda_name());
         self.add("load", "any(&MaterializedColumn, source)", false, true, load);
         self.add("load", "any(&MaterializedColumn, u32)", false, false, load);

@@ -124,6 +124,10 @@ impl Bindings {
                 let (reader, row) = (column.reader(column.ty), self.expr(&args[0]));
                 format!("{reader}(args.bound.resident[{index}], {row})")
             }
+            Op::Code(entries) => {
+                let index = intern(&mut self.resident, Arc::clone(entries));
+                format!("code_of(args.bound.resident[{index}], {})", self.exprs(args).join(", "))
+            }
             Op::Materialized { stage, column, nullable } => {
                 let index = intern(&mut self.stored, (*stage, *column));
                 let row = self.expr(&args[0]);

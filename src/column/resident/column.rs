@@ -3,6 +3,8 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use arrow::array::BinaryArray;
+
 use crate::column::args::Resident;
 use crate::column::types::Type;
 use crate::device::Buffer;
@@ -43,6 +45,8 @@ pub struct Statistics {
     pub longest_run: Option<usize>,
     /// Known to have no NULL and no value twice. Never set for floats.
     pub is_unique: bool,
+    /// Of a dictionary's entries: the strings themselves, which ascend.
+    pub entries: Option<BinaryArray>,
 }
 
 impl ResidentColumn {

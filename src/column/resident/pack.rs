@@ -4,7 +4,7 @@
 
 use std::ops::RangeInclusive;
 
-use arrow::buffer::OffsetBuffer;
+use arrow::array::BinaryArray;
 
 use super::column::{Encoding, ResidentColumn, Statistics};
 use super::slices::Slices;
@@ -126,13 +126,18 @@ fn range_of(extents: &[SliceExtent]) -> RangeInclusive<i128> {
 
 /// A dictionary's entries, whose bytes are few enough for 4-byte bounds.
 pub fn distinct_strings(stream: &Stream, strings: &[Box<[u8]>]) -> Result<ResidentColumn> {
-    let bounds = OffsetBuffer::<i32>::from_lengths(strings.iter().map(|string| string.len()));
+    let entries = BinaryArray::from_iter_values(strings);
     let encoding = Encoding::Text {
         width: size_of::<u32>(),
-        bounds: Buffer::from_slice(stream, &bounds)?,
-        bytes: Buffer::from_slice(stream, &strings.concat())?,
+        bounds: Buffer::from_slice(stream, entries.offsets())?,
+        bytes: Buffer::from_slice(stream, entries.values())?,
         nulls: Buffer::new(stream, 0)?,
     };
-    let statistics = Statistics { distinct: strings.len(), is_unique: true, ..Default::default() };
+    let statistics = Statistics {
+        distinct: strings.len(),
+        is_unique: true,
+        entries: Some(entries),
+        ..Default::default()
+    };
     Ok(ResidentColumn { ty: Type::Text, rows: strings.len(), encoding, statistics })
 }

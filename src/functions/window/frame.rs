@@ -5,7 +5,7 @@ use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{WindowFrame, WindowFrameBound, WindowFrameUnits};
 
-use super::positions::{Runs, plus, position, search, shifted, shifted_within};
+use super::positions::{RunsBy, plus, position, search, shifted, shifted_within};
 use crate::column::Type;
 use crate::functions::refusal::{Supported, refuse};
 use crate::functions::types::Typed;
@@ -13,8 +13,8 @@ use crate::ir::{Expr, Frame, Interval};
 
 /// What an `OVER` clause says of the rows' order.
 pub struct Over {
-    pub partitions: Runs,
-    pub peers: Runs,
+    pub partitions: RunsBy,
+    pub peers: RunsBy,
     /// The first key of its `ORDER BY`.
     pub key: Option<(Typed, SortOptions)>,
 }

@@ -34,7 +34,7 @@ pub struct WindowCall<'a> {
     pub args: Vec<Expr>,
     pub over: &'a Over,
     pub frame: &'a WindowFrame,
-    /// Whether DataFusion has turned its order around, and swapped its function for the opposite.
+    /// Whether DataFusion has turned its order around. It then swaps `first_value` and `last_value` itself.
     pub is_reversed: bool,
     pub ignores_nulls: bool,
 }

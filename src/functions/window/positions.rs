@@ -9,9 +9,9 @@ const MAX_OFFSET: i128 = 1 << 40;
 
 /// The runs of rows that have the same values of this many first keys.
 #[derive(Clone, Copy)]
-pub struct Runs(pub usize);
+pub struct RunsBy(pub usize);
 
-impl Runs {
+impl RunsBy {
     pub fn at(self, position: Expr) -> Expr {
         WindowOp::RunAt(self.0).of([position])
     }

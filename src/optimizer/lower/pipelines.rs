@@ -86,7 +86,7 @@ impl Pipelines {
         count
     }
 
-    /// The same, unless a sink would store the rows in that order anyway.
+    /// Exposes the order only if a sink would not store the rows in it anyway.
     pub fn expose_lost_order(&mut self) -> usize {
         let stays_in_order = matches!(&self.0[..], [only] if only.is_row_for_row());
         if stays_in_order { 0 } else { self.expose_order() }

@@ -6,14 +6,14 @@ use super::late_materialization::defer_payload;
 use super::pipelines::Pipelines;
 use crate::column::Type;
 use crate::ir::{
-    Expr, KeyColumn, Op, Pipeline, RowVariable, Sink, SortKey, SortStage, Source, Stage, StageId,
+    Expr, Op, Pipeline, RowVariable, Sink, SortKey, SortStage, Source, Stage, StageId, StoredKey,
 };
 use crate::optimizer::builder::ProgramBuilder;
 
 pub struct Sorted {
     pub rows: StageId,
     pub order: StageId,
-    pub keys: Vec<KeyColumn>,
+    pub keys: Vec<StoredKey>,
     /// Of the source's row, which stands for a stored one.
     columns: Vec<Expr>,
     max_rows: u64,
@@ -34,10 +34,9 @@ impl Sorted {
         let values = input.0.iter_mut().map(|it| it.columns.split_off(width)).collect::<Vec<_>>();
 
         let (mut input, restored) = defer_payload(input);
-        let store = |(at, options): KeyColumn| {
-            (input.store(Vec::from_iter(values.iter().map(|it| it[at].clone()))), options)
-        };
-        let keys = Vec::from_iter(options.enumerate().map(store));
+        let column = |at: usize| as_codes(values.iter().map(|it| it[at].clone()).collect());
+        let keys =
+            Vec::from_iter((0..).zip(options).map(|(at, way)| (input.store(column(at)), way)));
         let max_rows = input.max_rows().min(fetch.map_or(u64::MAX, |fetch| fetch as u64));
         let rows = builder.add_stage(input.into_stage(Sink::Materialize));
         let order = builder.add(Stage::Sort(SortStage { rows, keys: keys.clone(), fetch }));
@@ -57,6 +56,16 @@ impl Sorted {
         let columns = self.columns_at(RowVariable::SOURCE.row());
         let order = Vec::from_iter(keeps_order.then(|| Expr::leaf(Type::U64, Op::RowNumber)));
         Pipeline { order, ..Pipeline::new(Source::Stage(self.order), self.max_rows, columns) }
+    }
+}
+
+/// A dictionary's codes sort as its strings do. There is a value for each pipeline.
+fn as_codes(values: Vec<Expr>) -> Vec<Expr> {
+    let is_entry =
+        matches!(&values[0].op, Op::Cached(column) if column.statistics.entries.is_some());
+    match is_entry && values.iter().all(|value| value.op == values[0].op) {
+        true => values.into_iter().map(|mut value| value.args.remove(0)).collect(),
+        false => values,
     }
 }
 

@@ -6,8 +6,8 @@ mod ordered;
 
 use std::sync::Arc;
 
-use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::CaseExpr;
+use datafusion::physical_expr::{PhysicalExprRef, PhysicalSortExpr};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::aggregates::{
     AggregateExec, AggregateInputMode, AggregateMode, AggregateOutputMode,
@@ -44,7 +44,7 @@ pub fn soft_limit(exec: &AggregateExec) -> Option<usize> {
 }
 
 /// The steps from `first` to `last` as one operator. They may be the same.
-pub fn translate<'p>(first: &'p AggregateExec, last: &AggregateExec) -> Supported<Translated<'p>> {
+pub fn translate(first: &AggregateExec, last: &AggregateExec) -> Supported<Translated> {
     let mut input = HostColumns::new(first.input())?;
     let (schema, group_by) = (first.input().schema(), first.group_expr());
     let mut expressions: Vec<_> = group_by.input_exprs().iter().map(Opaque::reveal).collect();
@@ -108,7 +108,13 @@ pub fn translate<'p>(first: &'p AggregateExec, last: &AggregateExec) -> Supporte
     let names = calls.iter().map(|call| call.expr.name().into());
     details.push(("aggr", Detail::Names(names.collect())));
     nodes.push(Node::Project(columns));
-    Ok((Operator { nodes, details, expressions, ..Operator::default() }, vec![input]))
+    let operator = Operator { nodes, details, expressions, ..Operator::default() };
+    if operator.sorts() && operator.is_order_sensitive() {
+        refuse!(
+            "one function needs its rows sorted, and another goes by the order that they come in"
+        );
+    }
+    Ok((operator, vec![input]))
 }
 
 /// The nodes, and each call's state over their result.
@@ -169,26 +175,30 @@ fn arguments(
     filter: Option<&PhysicalExprRef>,
     input: &mut HostColumns,
 ) -> Supported<Arguments> {
-    let mut values = Vec::new();
+    // An argument or a key may fail on a row that the filter keeps from it.
+    let guarded = |expr: PhysicalExprRef| -> Supported<PhysicalExprRef> {
+        Ok(match filter {
+            None => expr,
+            Some(filter) if is_volatile(filter) => refuse!("{filter} would be evaluated twice"),
+            Some(filter) => {
+                Arc::new(CaseExpr::try_new(None, vec![(Arc::clone(filter), expr)], None)?)
+            }
+        })
+    };
+    let (mut values, mut order) = (Vec::new(), Vec::new());
     for argument in call.expr.expressions() {
-        values.push(match (input.on_device(&argument), filter) {
-            (Some(value), _) => value,
-            (None, None) => input.on_host(argument)?,
-            (None, Some(filter)) if is_volatile(filter) => {
-                refuse!("{filter} would be evaluated twice")
-            }
-            // An argument may fail on a row that the filter keeps from it.
-            (None, Some(filter)) => {
-                let guarded = CaseExpr::try_new(None, vec![(Arc::clone(filter), argument)], None)?;
-                input.on_host(Arc::new(guarded))?
-            }
-        });
+        values.push(
+            input.on_device(&argument).map_or_else(|| input.on_host(guarded(argument)?), Ok)?,
+        );
+    }
+    for key in call.expr.order_bys() {
+        order.push(
+            input.sort_key(&PhysicalSortExpr::new(guarded(Arc::clone(&key.expr))?, key.options))?,
+        );
     }
     if values.len() > 1 && call.is_distinct() {
         refuse!("{} has no GPU implementation", call.expr.name());
     }
     let filter = filter.map(|filter| input.on_device_or_host(filter)).transpose()?;
-    let order = call.expr.order_bys().iter().map(|key| input.sort_key(key));
-    let order = order.collect::<Supported<_>>()?;
     Ok(Arguments { values, filter: filter.map(|filter| filter.converted(Type::Bool)), order })
 }

@@ -1,7 +1,7 @@
 //! Aggregates that need each group's rows sorted. A window below the grouping computes them.
 
 use crate::functions::intrinsics::NORMALIZE_ZERO;
-use crate::functions::window::positions::{Runs, position};
+use crate::functions::window::positions::{RunsBy, position};
 use crate::functions::{AggregateCall, Arguments, Pick, Supported, refuse};
 use crate::ir::{Expr, Node, SortKey, Window, WindowColumn};
 use crate::planner::row_operators::Projection;
@@ -13,19 +13,17 @@ pub fn with_sorted_groups(
     calls: &[AggregateCall],
     args: &mut [Arguments],
 ) -> Supported<Vec<Node>> {
-    let group = Runs(keys.len()).own();
+    let group = RunsBy(keys.len()).own();
     let mut sorted = Vec::from_iter(calls.iter().zip(args).filter(|(call, _)| call.needs_sort()));
     if sorted.is_empty() {
         return Ok(Vec::new());
     }
     let mut projection = Projection(columns);
-    for (call, Arguments { values, filter, .. }) in &mut sorted {
+    for (call, args) in &mut sorted {
         if call.is_distinct() {
             refuse!("{} has no GPU implementation", call.expr.name());
         }
-        // An argument may fail on a row that the filter keeps from it.
-        values[0] =
-            projection.add(filter.clone().into_iter().fold(values[0].clone(), Expr::only_if));
+        args.values[0] = projection.add(args.value());
     }
     let group_key = |key: &Expr| match key.ty.is_float() {
         true => Expr::call(&NORMALIZE_ZERO, key.ty, [key.clone()]),

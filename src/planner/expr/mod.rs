@@ -3,6 +3,7 @@
 mod arithmetic;
 mod cast;
 mod literal;
+mod lookup;
 mod time;
 
 use arrow::datatypes::{DataType, Schema};
@@ -22,6 +23,7 @@ use crate::functions::{
     Refusal, Supported, Typed, check_same_type, device_type, find_scalar, refuse,
 };
 use crate::ir::{EQUAL, Expr, LESS, Op};
+use crate::operators::PlanRef;
 
 /// Expressions are translated, generated and compiled by recursion.
 const MAX_DEPTH: usize = 100;
@@ -33,6 +35,8 @@ const MAX_PARTS: usize = 6;
 
 pub struct Translator<'a> {
     schema: &'a Schema,
+    /// Where its rows come from, which tells the columns that have a dictionary.
+    input: Option<&'a PlanRef>,
     depth: usize,
     /// The size of the operator's expressions so far. A column that is only passed on counts for 0.
     pub terms: usize,
@@ -40,7 +44,11 @@ pub struct Translator<'a> {
 
 impl<'a> Translator<'a> {
     pub fn new(schema: &'a Schema) -> Self {
-        Self { schema, depth: 0, terms: 0 }
+        Self { schema, input: None, depth: 0, terms: 0 }
+    }
+
+    pub fn over(self, input: &'a PlanRef) -> Self {
+        Self { input: Some(input), ..self }
     }
 
     pub fn translate(&mut self, expr: &PhysicalExprRef) -> Supported<Expr> {
@@ -52,6 +60,7 @@ impl<'a> Translator<'a> {
         let translated = self.dispatch(expr);
         self.depth -= 1;
         translated
+            .or_else(|reason| self.input.and_then(|it| lookup::translate(expr, it)).ok_or(reason))
     }
 
     fn count_terms(&mut self, more: usize) -> Supported<()> {

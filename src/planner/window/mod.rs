@@ -4,21 +4,23 @@ mod call;
 mod keys;
 
 use datafusion::physical_expr::expressions::Literal;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 
 use self::call::Call;
 pub use self::keys::{WindowKeys, window_calls};
 use super::host_columns::{HostColumns, Translated};
+use super::physical::partitions;
 use super::row_operators::Projection;
 use crate::column::value_type;
 use crate::functions::window::Over;
-use crate::functions::window::positions::Runs;
+use crate::functions::window::positions::RunsBy;
 use crate::functions::{Supported, Typed, refuse};
 use crate::ir::{Node, SortKey, Window};
 use crate::operators::{Detail, Operator, PlanRef};
 
-pub fn translate(plan: &PlanRef, keeps_order: bool) -> Supported<Translated<'_>> {
+pub fn translate(plan: &PlanRef, keeps_order: bool) -> Supported<Translated> {
     let (Some(exprs @ [first, ..]), Some(keys)) = (window_calls(plan), WindowKeys::of(plan)) else {
         refuse!("it has no GPU implementation");
     };
@@ -35,8 +37,12 @@ pub fn translate(plan: &PlanRef, keeps_order: bool) -> Supported<Translated<'_>>
         refuse!("with no ORDER BY, it goes by the order that its rows come in");
     }
 
+    if has_limit_in_each_partition(plan) {
+        refuse!("a limit has been pushed below it, which needs each partition to itself");
+    }
+
     let mut input = HostColumns::new(skip_sorts(plan.children()[0]))?;
-    input.needs_order = keeps_order && is_unsorted;
+    input.needs_order = keeps_order && is_unsorted && !input.input.is::<CoalescePartitionsExec>();
     let mut output = input.read_all()?;
     let sort_keys =
         keys.all.iter().map(|key| input.sort_key(key)).collect::<Supported<Vec<_>>>()?;
@@ -54,7 +60,7 @@ pub fn translate(plan: &PlanRef, keeps_order: bool) -> Supported<Translated<'_>>
     let args = Vec::from_iter(args);
 
     let mut over =
-        Over { partitions: Runs(keys.of_partitions), peers: Runs(keys.of_peers), key: None };
+        Over { partitions: RunsBy(keys.of_partitions), peers: RunsBy(keys.of_peers), key: None };
     if let [key] = first.order_by() {
         let at = keys.all.iter().position(|it| it.expr.eq(&key.expr)).expect("it is a key");
         let data_type = value_type(&key.expr.data_type(&input.input.schema())?).clone();
@@ -82,6 +88,13 @@ pub fn translate(plan: &PlanRef, keeps_order: bool) -> Supported<Translated<'_>>
         ..Operator::default()
     };
     Ok((operator, vec![input]))
+}
+
+fn has_limit_in_each_partition(mut plan: &PlanRef) -> bool {
+    while let (None, &[input]) = (plan.fetch(), &plan.children()[..]) {
+        plan = input;
+    }
+    plan.fetch().is_some() && partitions(plan) > 1
 }
 
 /// The exchanges below them stay, in case the CPU has columns to compute.

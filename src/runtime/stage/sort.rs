@@ -42,9 +42,9 @@ impl Stage for RunsStage {
 }
 
 /// They must be used within the stage.
-fn keys(run: &Run, id: StageId, keys: &[ir::KeyColumn]) -> crate::Result<Keys> {
+fn keys(run: &Run, id: StageId, keys: &[ir::StoredKey]) -> crate::Result<Keys> {
     let (rows, types) = (run.relation(id), run.program.stages[id].columns());
-    let column = |&(at, options): &ir::KeyColumn| SortColumn {
+    let column = |&(at, options): &ir::StoredKey| SortColumn {
         column: rows.columns[at],
         ty: types[at].0,
         options,

@@ -1,5 +1,6 @@
 //! Scalar functions against stock DataFusion, bit for bit, over the edges of their domains.
 
+mod dictionaries;
 mod numbers;
 mod strings;
 mod time;

@@ -10,11 +10,12 @@ mod trees;
 
 use std::ops::Range;
 
+use datafusion::arrow::datatypes::DataType;
 use datafusion::prelude::SessionConfig;
-use datafusion_cuda::{Gpu, GpuCacheExt, GpuOptions};
+use datafusion_cuda::{Gpu, GpuCacheExt, GpuKernels, GpuOptions};
 use futures::StreamExt;
 
-use crate::support::{Pair, Run, crowd, gpu, open, tiny_gpu};
+use crate::support::{Pair, Run, crowd, gpu, kernels, open, tiny_gpu};
 
 /// Compiling takes most of the time, so each schema and query meets several sets of data.
 const CASES_PER_QUERY: u64 = 4;
@@ -61,10 +62,19 @@ impl Memory {
 type Outcome = Option<usize>;
 
 async fn check_case(memory: Memory, number: u64) -> Outcome {
+    check_query(memory, number, queries::query, kernels()).await
+}
+
+async fn check_query(
+    memory: Memory,
+    number: u64,
+    write: fn(&mut Dice, &[DataType], bool) -> String,
+    kernels: GpuKernels,
+) -> Outcome {
     let dice = &mut Dice((number / CASES_PER_QUERY) << 32);
     let columns = data::columns(dice);
     let partitions = dice.pick(&[1, 1, 1, 2, 2, 16]);
-    let sql = queries::query(dice, &columns, partitions == 1);
+    let sql = write(dice, &columns, partitions == 1);
     let cached: &[&str] = dice.pick(&[&[][..], &[], &[], &[], &[], &["a"], &["b"], &["a", "b"]]);
 
     let dice = &mut Dice(!number << 32);
@@ -77,6 +87,7 @@ async fn check_case(memory: Memory, number: u64) -> Outcome {
         );
     let (gpu, scale) = (memory.gpu(), if let Memory::Short = memory { 4 } else { 1 });
     let pair = Pair::on(gpu.clone(), config);
+    pair.use_kernels(&kernels.to_string()).await;
     for name in ["a", "b"] {
         pair.register(name, data::table(dice, &columns, partitions, scale));
     }
@@ -131,6 +142,16 @@ where
 #[tokio::test(flavor = "multi_thread")]
 async fn queries_agree_with_stock() {
     check_cases(Memory::Ample(gpu()), 0..160, check_case).await;
+}
+
+/// Each has many kernels, so few are compiled.
+#[tokio::test(flavor = "multi_thread")]
+async fn queries_that_sort_agree_with_stock() {
+    let one_case = |memory, number| {
+        let kernels = if number % 64 == 0 { kernels() } else { GpuKernels::Interpreted };
+        check_query(memory, number * CASES_PER_QUERY, queries::sorting_query, kernels)
+    };
+    check_cases(Memory::Ample(gpu()), 0..200, one_case).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -3,6 +3,7 @@
 use datafusion::arrow::datatypes::DataType::{self, *};
 
 use super::Dice;
+use crate::sorts::direction;
 
 struct Writer<'a> {
     dice: &'a mut Dice,
@@ -18,6 +19,35 @@ pub fn query(dice: &mut Dice, columns: &[DataType], is_serial: bool) -> String {
         _ => {
             let join = writer.join();
             writer.aggregate(&format!("({join}) a"), false)
+        }
+    }
+}
+
+/// A window, a sort with a limit, an aggregate that needs an order, or a join with no equality.
+pub fn sorting_query(dice: &mut Dice, columns: &[DataType], _: bool) -> String {
+    let mut writer = Writer { dice, columns };
+    let (group, (name, data_type)) = (writer.value("a"), writer.column());
+    let key = format!("a.{name} {}", direction(writer.dice));
+    let is_flat = |data_type: &DataType| match data_type {
+        Dictionary(_, values) => !values.is_nested(),
+        other => !other.is_nested() && !matches!(other, RunEndEncoded(..)),
+    };
+    let from = writer.dice.pick(&["a", "(SELECT a.* FROM a JOIN b ON a.n = b.n + 1) a"]);
+    match writer.dice.below(5) {
+        0 => format!("SELECT a.{name} FROM {from} ORDER BY {key} LIMIT {}", writer.dice.pick(&[3, 3000])),
+        1 if is_flat(&data_type) => format!(
+            "SELECT first_value({name} ORDER BY {key}) AS f, last_value({name} ORDER BY n, {key}) AS l,
+             median(n), percentile_cont(n, 0.25), regr_sxx(1, n) FROM {from} GROUP BY n % 3"
+        ),
+        2 => {
+            let kind = writer.dice.pick(&["INNER", "LEFT", "RIGHT", "FULL"]);
+            format!("SELECT a.c0, b.c1 FROM a {kind} JOIN b ON {}", writer.condition("a", "b"))
+        }
+        _ => {
+            let frame = writer.dice.pick(&["", "GROUPS 1 PRECEDING", "RANGE BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING"]);
+            let calls = ["rank()", "cume_dist()", "sum(n)", "count(#)", "min(#)", "max(#)", "first_value(#)", "last_value(#)"];
+            let call = writer.dice.pick(&calls).replace('#', &name);
+            format!("SELECT c0, {call} OVER (PARTITION BY {group} ORDER BY {key} {frame}) AS w FROM {from}")
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Counts the hash joins and aggregates of a plan, and why any stayed on the CPU.
+//! Counts the hash joins, aggregates and windows of a plan, and why any stayed on the CPU.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -18,26 +18,9 @@ use crate::support::metric;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-const FUNCTIONS: [&str; 18] = [
-    "count",
-    "sum",
-    "avg",
-    "min",
-    "max",
-    "bool_and",
-    "bool_or",
-    "bit_and",
-    "bit_or",
-    "bit_xor",
-    "var",
-    "var_pop",
-    "stddev",
-    "stddev_pop",
-    "regr_count",
-    "first_value",
-    "last_value",
-    "any_value",
-];
+const FUNCTIONS: &str = "count sum avg min max bool_and bool_or bit_and bit_or bit_xor var var_pop \
+                         stddev stddev_pop covar_pop covar_samp corr regr_count regr_slope regr_intercept \
+                         regr_r2 regr_avgx regr_avgy regr_sxx regr_syy regr_sxy first_value last_value any_value";
 
 #[derive(Clone, Copy, Default)]
 pub struct Share {
@@ -73,6 +56,7 @@ pub struct Coverage {
     pub all: Share,
     /// The hash joins, and the aggregates that use only [`FUNCTIONS`] on unordered input.
     pub in_scope: Share,
+    windows: Share,
     pub kernel_launches: usize,
     /// For each plan with an operator on the CPU, the first one's reason, and whether one is in scope.
     reasons: BTreeMap<(bool, String), usize>,
@@ -87,8 +71,10 @@ fn count(plan: &Plan) -> (usize, usize) {
             aggregate.filter(|step| step.mode().input_mode() == AggregateInputMode::Raw)
         {
             let mut calls = aggregate.aggr_expr().iter();
-            let is_listed = calls
-                .all(|call| FUNCTIONS.contains(&call.fun().name()) && call.order_bys().is_empty());
+            let is_listed = calls.all(|call| {
+                FUNCTIONS.split(' ').any(|name| name == call.fun().name())
+                    && call.order_bys().is_empty()
+            });
             all += 1;
             in_scope +=
                 usize::from(is_listed && *aggregate.input_order_mode() == InputOrderMode::Linear);
@@ -99,6 +85,11 @@ fn count(plan: &Plan) -> (usize, usize) {
     };
     plan.apply(visit).unwrap();
     (all, in_scope)
+}
+
+fn windows(plan: &Plan) -> usize {
+    let below: usize = plan.children().into_iter().map(windows).sum();
+    below + usize::from(plan.name().ends_with("WindowAggExec"))
 }
 
 /// Leaves out what names one query's columns, so that like reasons are counted together.
@@ -116,6 +107,7 @@ impl Coverage {
     pub fn add(&mut self, other: Self) {
         self.all.add(other.all);
         self.in_scope.add(other.in_scope);
+        self.windows.add(other.windows);
         self.kernel_launches += other.kernel_launches;
         other
             .reasons
@@ -129,6 +121,7 @@ impl fmt::Display for Coverage {
         writeln!(f, "On the GPU, in {} kernel launches:", self.kernel_launches)?;
         writeln!(f, "  hash joins, and listed aggregates on unordered input: {}", self.in_scope)?;
         writeln!(f, "  all hash joins and aggregates: {}", self.all)?;
+        writeln!(f, "  windows: {}", self.windows)?;
         writeln!(f, "Queries with an operator on the CPU (* if it is among the former):")?;
         self.reasons.iter().try_for_each(|((in_scope, reason), count)| {
             writeln!(f, "{count:5}{} {reason}", if *in_scope { '*' } else { ' ' })
@@ -151,6 +144,7 @@ impl WatchedRule {
             let (planned, on_cpu) = (count(&before), count(&after));
             coverage.all.add(Share { planned: planned.0, on_cpu: on_cpu.0 });
             coverage.in_scope.add(Share { planned: planned.1, on_cpu: on_cpu.1 });
+            coverage.windows.add(Share { planned: windows(&before), on_cpu: windows(&after) });
             coverage.kernel_launches += metric(after.as_ref(), "kernel_launches");
             if let Some(reason) = reason {
                 *coverage.reasons.entry((on_cpu.1 > 0, general(&reason))).or_default() += 1;
