@@ -20,6 +20,7 @@ pub struct Kernel {
     /// If not, nothing need wait for it.
     pub writes_status: bool,
     pub may_suspend: bool,
+    pub makes_text: bool,
     pub places_rows: bool,
     pub counted_operators: Vec<usize>,
     /// If not, no kernel need look for strings to copy out of each chunk.
@@ -34,7 +35,7 @@ impl Kernel {
 
 pub fn generate(gpu: &Gpu, pipeline: &Pipeline, sink: SinkCode) -> Kernel {
     let (source, bindings) = source::write(gpu, pipeline, sink);
-    let (loops, may_suspend) = (pipeline.loops(), sink.may_suspend());
+    let (loops, may_suspend) = (pipeline.loops(), sink.may_suspend() || pipeline.makes_text());
     Kernel {
         source,
         writes_status: loops > 0 || may_suspend || sink.may_overflow() || bindings.can_fail,
@@ -43,6 +44,7 @@ pub fn generate(gpu: &Gpu, pipeline: &Pipeline, sink: SinkCode) -> Kernel {
         bytecode: bytecode::translate(pipeline, sink),
         loops,
         may_suspend,
+        makes_text: pipeline.makes_text(),
         places_rows: matches!(sink, SinkCode::PlaceRows),
         counted_operators: pipeline.counters.iter().map(|counter| counter.operator).collect(),
         stores_chunk_strings: pipeline.may_give_chunk_strings(),

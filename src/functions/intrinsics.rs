@@ -17,6 +17,8 @@ device_functions! {
     BETWEEN_AFFIXES = Function::nullable("between_affixes", "Text(Text, Text, Text)");
     AFTER_PART = Function::nullable("after_part", "Text(Text, Text)");
 
+    IS_STARVED = Function::fallible("is_starved", "bool()");
+
     // Keys.
     HASH = Function::strict("hash", "");
     HASH_WITH_NULLS = Function::never_null("hash_with_nulls", "");

@@ -12,6 +12,7 @@ pub mod intrinsics;
 mod refusal;
 mod registry;
 mod scalar;
+pub mod text;
 pub mod time;
 mod types;
 pub mod window;

@@ -13,6 +13,7 @@ use super::refusal::{Supported, refuse};
 use super::scalar::{
     Implementation, ScalarFunction, conditional, date_part, math, rounding, string, timestamp,
 };
+use super::text::{build, regex};
 use super::time::{calendar, span};
 use super::types::device_type;
 use super::window::{WindowFunction, navigation, ranking};
@@ -28,6 +29,7 @@ fn scalar_functions() -> impl Iterator<Item = &'static ScalarFunction> {
         math::FUNCTIONS,
         rounding::FUNCTIONS,
         string::FUNCTIONS,
+        build::FUNCTIONS,
         timestamp::FUNCTIONS,
     ];
     families.into_iter().flatten()
@@ -49,6 +51,8 @@ fn aggregate_functions() -> impl Iterator<Item = &'static AggregateFunction> {
 pub fn device_functions() -> impl Iterator<Item = &'static Function> {
     let named = [
         ir::DEVICE_FUNCTIONS,
+        build::DEVICE_FUNCTIONS,
+        regex::DEVICE_FUNCTIONS,
         arithmetic::DEVICE_FUNCTIONS,
         bits::DEVICE_FUNCTIONS,
         bounds::DEVICE_FUNCTIONS,

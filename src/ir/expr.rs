@@ -293,6 +293,11 @@ impl Expr {
         test(self) || self.args.iter().any(|arg| arg.any(test))
     }
 
+    pub fn makes_text(&self) -> bool {
+        self.properties.can_fail
+            && self.any(&mut |part| matches!(part.op, Op::Call(it) if it.makes_text))
+    }
+
     pub fn size(&self) -> usize {
         1 + self.args.iter().map(Self::size).sum::<usize>()
     }

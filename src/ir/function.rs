@@ -24,6 +24,9 @@ pub struct Function {
     pub nulls: Nulls,
     /// Whether it can fail the query. If so, it takes the launch's status before its arguments.
     pub is_fallible: bool,
+    /// Whether it takes memory from the launch's arena. It then counts as fallible, which keeps it in
+    /// a step of its own.
+    pub makes_text: bool,
     /// The range of the exact result, which counts only if it fits the result's type. Giving such a
     /// range promises that the call neither fails nor makes a NULL of its own.
     pub range: fn(Ranges) -> Option<Interval>,
@@ -74,6 +77,7 @@ impl Function {
             signature,
             nulls: Nulls::Strict,
             is_fallible: false,
+            makes_text: false,
             range: |_| None,
             is_safe: |_, _| false,
             unchecked: None,
@@ -86,6 +90,10 @@ impl Function {
 
     pub const fn fallible(name: &'static str, signature: &'static str) -> Self {
         Self { is_fallible: true, ..Self::strict(name, signature) }
+    }
+
+    pub const fn making_text(name: &'static str, signature: &'static str) -> Self {
+        Self { makes_text: true, ..Self::fallible(name, signature) }
     }
 
     pub const fn never_null(name: &'static str, signature: &'static str) -> Self {

@@ -177,8 +177,25 @@ impl Pipeline {
             return expr;
         }
         let result = Expr::reference(expr.ty, Op::Computed(self.steps.len()), expr.properties);
-        self.steps.push(Step::Compute(expr));
+        let retry = expr.makes_text().then_some(Step::RetryIfStarved);
+        self.steps.extend([Step::Compute(expr)].into_iter().chain(retry));
         result
+    }
+
+    pub fn filter(&mut self, test: Expr) {
+        let test = if test.makes_text() { self.compute(test) } else { test };
+        self.steps.push(Step::Filter(test));
+    }
+
+    pub fn makes_text(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step, Step::RetryIfStarved))
+    }
+
+    /// The counters that a row passes after this step, but within the same loops.
+    pub fn counters_after(&self, step: usize) -> impl Iterator<Item = usize> {
+        let next_loop = step + self.steps[step..].iter().take_while(|it| !it.is_loop()).count();
+        (0..self.counters.len())
+            .filter(move |&at| (step + 1..=next_loop).contains(&self.counters[at].steps))
     }
 
     pub fn loops(&self) -> usize {
@@ -241,6 +258,8 @@ pub enum Step {
     Compute(Expr),
     /// A call that writes to scratch memory or to a join's flags. Running it twice does no harm.
     Effect(Expr),
+    /// Follows each step that makes strings. If they found no room, the row waits for the next launch.
+    RetryIfStarved,
     /// Repeats the later steps for each of these 64-bit numbers, which is the step's result.
     Expand(Vec<u64>),
     /// Repeats the later steps for each of the `candidates` that the lambda `accepts`.
@@ -262,7 +281,7 @@ impl Step {
         match self {
             Self::Filter(expr) | Self::Compute(expr) | Self::Effect(expr) => Some(expr),
             Self::Probe { candidates, .. } => Some(candidates),
-            Self::Expand(_) => None,
+            Self::Expand(_) | Self::RetryIfStarved => None,
         }
     }
 
@@ -270,7 +289,7 @@ impl Step {
         match self {
             Self::Filter(expr) | Self::Compute(expr) | Self::Effect(expr) => vec![expr],
             Self::Probe { candidates, accepts, .. } => vec![candidates, accepts],
-            Self::Expand(_) => Vec::new(),
+            Self::Expand(_) | Self::RetryIfStarved => Vec::new(),
         }
     }
 }

@@ -44,6 +44,10 @@ impl Operator {
         self.nodes.iter().any(|node| matches!(node, Node::Sort(_) | Node::Window(_)))
     }
 
+    pub fn makes_text(&self) -> bool {
+        self.nodes.iter().any(|node| node.clone().exprs_mut().iter().any(|expr| expr.makes_text()))
+    }
+
     pub(super) fn needs_row_ids(&self) -> bool {
         self.is_order_sensitive() || self.host_filter.is_some()
     }

@@ -113,7 +113,11 @@ pub fn translate_filter(
         JoinSide::None => refuse!("its filter reads the join's own mark"),
     });
     let columns = columns.collect::<Supported<Vec<_>>>()?;
-    Ok(Translator::new(filter.schema()).translate(filter.expression())?.bind(&columns))
+    let test = Translator::new(filter.schema()).translate(filter.expression())?;
+    if test.makes_text() {
+        refuse!("its filter makes strings");
+    }
+    Ok(test.bind(&columns))
 }
 
 /// Takes over the join's dynamic filter, if an operator on the probe side reads it, and some key

@@ -151,7 +151,9 @@ impl<'a> Rewriter<'a> {
         fusable_region(input)?;
         let operator = self.policy.row_operator(plan)?;
         let keeps_order = input.output_ordering().is_some();
-        Some(self.replace(plan, operator, vec![Arc::clone(input)], keeps_order))
+        // Rows that wait for their strings lose their place, and the host would sort them again.
+        (!keeps_order || !operator.makes_text())
+            .then(|| self.replace(plan, operator, vec![Arc::clone(input)], keeps_order))
     }
 
     /// Returns `plan` itself unless it is a sort that moves. Its input has been rewritten.

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use datafusion::error::Result;
 
+use super::arena::Arenas;
 use super::launcher::Launcher;
 use super::run::Run;
 use super::sink::{DynState, PartitionWriter, RowBuffer, Sink, SinkLimits, SinkState, SinkStatus};
@@ -70,8 +71,9 @@ fn drain(
     sink: &mut dyn SinkState,
 ) -> Result<Option<Morsel>> {
     let spare_bytes = run.stream.gpu().budget().unreserved().max(run.stream.working_memory());
+    let most = if kernel.makes_text { Arenas::morsel_rows(&run.stream) } else { usize::MAX };
     let mut launcher = Launcher::new(run, kernel)?;
-    let shortest = sink.morsel_rows();
+    let shortest = sink.morsel_rows().min(most);
     let longest =
         (spare_bytes / CURSOR_BYTES).clamp(shortest, shortest.saturating_mul(MAX_MORSEL_GROWTH));
     let (mut morsel_rows, mut start) = (shortest, Instant::now());
@@ -85,6 +87,7 @@ fn drain(
         while let Some(work) = rest.take_if(|_| sink.status() != SinkStatus::Full) {
             // SAFETY: the kernel is this sink's, and the work is from its source.
             rest = unsafe { sink.consume(&mut launcher, work) }?;
+            launcher.arenas.used.drain(..).try_for_each(|arena| sink.keep_chunk(arena))?;
         }
         if let Some(work) = rest {
             unfinished = Some(Morsel { work, chunk });

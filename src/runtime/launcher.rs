@@ -7,6 +7,7 @@ use arrow::error::ArrowError;
 use bytemuck::bytes_of;
 use datafusion::error::Result;
 
+use super::arena::Arenas;
 use super::arguments::{BoundArgs, bind, bind_bytecode};
 use super::run::Run;
 use super::tier::Tier;
@@ -109,6 +110,7 @@ pub struct Launcher<'a, 'r> {
     pub run: &'a mut Run<'r>,
     pub kernel: &'a Kernel,
     pub tier: Tier<'a>,
+    pub arenas: Arenas,
     bound: BoundArgs,
     /// Empty if the kernel has nothing to report, and so need not be waited for.
     status: Buffer,
@@ -127,7 +129,16 @@ impl<'a, 'r> Launcher<'a, 'r> {
         let counters =
             Buffer::filled(&run.stream, kernel.counted_operators.len() * size_of::<u64>(), 0)?;
         let known_status = Some(Status::default());
-        Ok(Self { run, kernel, tier, bound, status, known_status, counters })
+        Ok(Self {
+            run,
+            kernel,
+            tier,
+            arenas: Arenas::default(),
+            bound,
+            status,
+            known_status,
+            counters,
+        })
     }
 
     /// Lets the pipeline's own kernel take over, if it is ready, before a morsel of so many rows.
@@ -145,6 +156,7 @@ impl<'a, 'r> Launcher<'a, 'r> {
     pub fn transient_strings(&self, work: &Work) -> Range<u64> {
         match (self.run.reads_spilled_batch, self.kernel.stores_chunk_strings) {
             (true, _) => ANY_ADDRESS,
+            (false, true) if self.kernel.makes_text => ANY_ADDRESS,
             (false, true) => work.chunk.clone(),
             (false, false) => 0..0,
         }
@@ -172,6 +184,12 @@ impl<'a, 'r> Launcher<'a, 'r> {
         let Run { stream, context, .. } = &*self.run;
         let (start, len) = (Instant::now(), target.args.len as usize);
         let mut status = Status { rows: len as u64, ..Status::default() };
+        let mut grid = target.grid;
+        let frames = self.frames(&mut grid)?;
+        if self.kernel.makes_text {
+            status.arena =
+                self.arenas.open(stream, work.len(), grid.blocks * grid.block_threads)?;
+        }
         if self.kernel.writes_status
             && self.known_status.take().is_none_or(|known| bytes_of(&known) != bytes_of(&status))
         {
@@ -184,8 +202,6 @@ impl<'a, 'r> Launcher<'a, 'r> {
         let cursors = split_cursors + if self.kernel.may_suspend { work.len() } else { 0 };
         let cursor_words = 1 + loops * args::CURSOR_WORDS_PER_LOOP as usize;
         let suspended = Buffer::of::<u32>(stream, cursors * cursor_words)?;
-        let mut grid = target.grid;
-        let frames = self.frames(&mut grid)?;
         let args = PipelineArgs {
             first: work.rows.start as u64,
             count: work.len() as u64,
@@ -226,6 +242,7 @@ impl<'a, 'r> Launcher<'a, 'r> {
         if status.error_code != 0 {
             return Err(kernel_error(status.error_code).into());
         }
+        self.arenas.learn(stream, &status.arena, (status.suspended as usize) < work.len());
         let rows = work.rows.start..work.rows.start + status.suspended as usize;
         let rest = (!rows.is_empty()).then_some(Work { rows, resumed: Some(suspended), ..work });
         Ok(Launched { len: status.rows as usize, has_overflowed: false, rest })

@@ -8,6 +8,7 @@
 //!
 //! `host` is the DataFusion side of a run: its inputs, output, metrics and spill files.
 
+mod arena;
 mod arguments;
 mod executable;
 mod executor;

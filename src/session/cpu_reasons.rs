@@ -27,7 +27,7 @@ use crate::planner::GpuRule;
 /// # async fn main() -> datafusion::error::Result<()> {
 /// # let state = SessionStateBuilder::new().with_default_features().with_gpu(None).build();
 /// # let ctx = SessionContext::new_with_state(state);
-/// let frame = ctx.sql("SELECT median(v) FROM (VALUES (1), (2)) t(v)").await?;
+/// let frame = ctx.sql("SELECT approx_median(v) FROM (VALUES (1), (2)) t(v)").await?;
 /// let (plan, reasons) = plan_with_cpu_reasons(frame).await?;
 /// reasons.iter().for_each(|reason| println!("{reason}"));
 /// let batches = collect(plan, ctx.task_ctx()).await?;

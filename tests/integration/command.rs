@@ -300,8 +300,8 @@ fn statements_are_timed_only_on_a_terminal() {
 
 #[test]
 fn explain_and_a_terminal_get_the_reasons_for_the_cpu() {
-    let sql = "SELECT median(v) FROM (VALUES (1), (2)) t(v)";
-    let reason = "median(t.v) has no GPU implementation";
+    let sql = "SELECT approx_median(v) FROM (VALUES (1), (2)) t(v)";
+    let reason = "approx_median(t.v) has no GPU implementation";
     let always = "SET gpu.mode = 'always'";
     let shown = said_on_a_terminal(&format!("{always}; {sql}"));
     assert!(shown.contains(&format!("On the CPU: {reason}")), "{shown:?}");

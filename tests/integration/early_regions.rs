@@ -33,7 +33,7 @@ async fn is_early(ctx: &SessionContext, sql: &str) -> bool {
 }
 
 #[tokio::test]
-async fn a_small_result_is_sorted_in_one_partition() {
+async fn a_result_is_sorted_where_its_size_says() {
     let pair = pair().await;
     for (rest, is_small) in [
         ("GROUP BY a.k ORDER BY 1", true),
@@ -44,7 +44,7 @@ async fn a_small_result_is_sorted_in_one_partition() {
         let run = pair.compare(&sql, None).await;
         run.assert_on_gpu();
         assert!(is_early(&pair.gpu, &sql).await, "{sql}");
-        assert_eq!(run.has("SortPreservingMergeExec"), !is_small, "{}", run.explained());
+        assert_eq!(run.has("GpuSortExec"), !is_small, "{}", run.explained());
         assert_eq!(run.explained().matches("GpuTopKExec").count(), sql.matches("LIMIT").count());
     }
 }
@@ -63,7 +63,7 @@ async fn any_other_input_or_operator_leaves_the_planning_to_datafusion() {
     let pair = pair().await;
     for sql in [
         format!("SELECT a.k, count(*) {JOIN} JOIN host ON host.id = b.id GROUP BY 1"),
-        format!("SELECT md5(a.text), count(*) {JOIN} GROUP BY 1"),
+        format!("SELECT cbrt(a.id), count(*) {JOIN} GROUP BY 1"),
     ] {
         pair.check(&sql).await;
         assert!(!is_early(&pair.gpu, &sql).await, "{sql}");

@@ -29,8 +29,9 @@ async fn check_reasons(setting: &str, sql: &str, expected: &[(&str, &str)]) {
 
 #[tokio::test]
 async fn each_operator_on_the_cpu_has_one_reason() {
-    let (always, median) = ("gpu.mode = 'always'", format!("SELECT median(a.v) {JOIN}"));
-    let unsupported = ("AggregateExec: mode=Single", "median(a.v) has no GPU implementation");
+    let (always, median) = ("gpu.mode = 'always'", format!("SELECT approx_median(a.v) {JOIN}"));
+    let unsupported =
+        ("AggregateExec: mode=Single", "approx_median(a.v) has no GPU implementation");
     check_reasons(always, &format!("SELECT sum(a.v) {JOIN}"), &[]).await;
     for prefix in ["", "EXPLAIN", "EXPLAIN FORMAT TREE", "EXPLAIN ANALYZE"] {
         check_reasons(always, &format!("{prefix} {median}"), &[unsupported]).await;
@@ -43,11 +44,12 @@ async fn each_operator_on_the_cpu_has_one_reason() {
     check_reasons(&no_joins, &median, &[unsupported, join("gpu.joins is false")]).await;
     check_reasons("gpu.mode = 'off'", &median, &[("AggregateExec", "off"), join("off")]).await;
     let unequal = "SELECT * FROM t a JOIN t b ON a.k < b.k";
-    check_reasons(always, unequal, &[("NestedLoopJoinExec", "only hash joins")]).await;
+    check_reasons(always, unequal, &[]).await;
+    check_reasons(&no_joins, unequal, &[("NestedLoopJoinExec", "gpu.joins is false")]).await;
 }
 
 #[tokio::test]
-async fn require_refuses_every_kind_of_join_on_the_cpu() {
+async fn require_lets_no_kind_of_join_run_on_the_cpu() {
     let unequal = "SELECT * FROM t a JOIN t b ON a.k < b.k";
     for (operator, setting, sql) in [
         ("NestedLoopJoinExec", "prefer_hash_join = true", unequal),
@@ -57,10 +59,15 @@ async fn require_refuses_every_kind_of_join_on_the_cpu() {
     ] {
         let ctx = session_with(&format!("datafusion.optimizer.{setting}")).await;
         ctx.sql("SET datafusion.execution.target_partitions = 2").await.unwrap();
-        Run::new(&ctx, sql).await.unwrap();
+        assert!(Run::new(&ctx, sql).await.unwrap().has(operator));
         ctx.sql("SET gpu.mode = 'require'").await.unwrap();
-        let error = Run::new(&ctx, sql).await.err().expect(operator).to_string();
-        assert!(error.contains(&format!("{operator} stays on the CPU: only hash")), "{error}");
+        let run = Run::new(&ctx, sql).await;
+        if operator == "PiecewiseMergeJoinExec" {
+            let error = run.err().expect(operator).to_string();
+            assert!(error.contains("stays on the CPU: it has no GPU implementation"), "{error}");
+        } else {
+            run.expect(operator).assert_on_gpu();
+        }
     }
 }
 
@@ -114,6 +121,6 @@ async fn show_all_lists_and_describes_the_settings() {
     let table = Run::new(&ctx, "SHOW ALL VERBOSE").await.unwrap().table();
     let words = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
     let ours: Vec<_> = table.lines().filter(|line| line.starts_with("| gpu.")).map(words).collect();
-    assert_eq!(ours.len(), 5, "{ours:?}");
-    assert_eq!(ours[1], "| gpu.joins | false | Whether hash joins may run on the GPU |");
+    assert_eq!(ours.len(), 7, "{ours:?}");
+    assert_eq!(ours[1], "| gpu.joins | false | Whether joins may run on the GPU |");
 }

@@ -45,10 +45,13 @@ async fn what_cannot_be_exact_stays_on_the_cpu_with_the_reason() {
 
     let refusals = [
         (
-            "SELECT median(small) FROM a",
-            "AggregateExec stays on the CPU: median(a.small) has no GPU",
+            "SELECT array_agg(DISTINCT small ORDER BY small) FROM a",
+            "AggregateExec stays on the CPU: array_agg(DISTINCT a.small)",
         ),
-        ("SELECT k, first_value(id ORDER BY id DESC) FROM a GROUP BY k", "NULLS FIRST] has no GPU"),
+        (
+            "SELECT k, nth_value(id, 2 ORDER BY id DESC) FROM a GROUP BY k",
+            "NULLS FIRST] has no GPU",
+        ),
         ("SELECT sum(arrow_cast(k, 'Decimal256(50, 0)')) FROM a", "for Decimal256(50, 0)"),
     ];
     for (sql, reason) in refusals {
@@ -86,8 +89,7 @@ async fn a_users_function_named_sum_is_not_taken_for_sum() {
 
 #[tokio::test]
 async fn an_unsupported_filter_splits_the_region_but_keeps_both_parts() {
-    let sql =
-        "SELECT a.k, count(*) FROM a JOIN b ON a.k = b.k WHERE b.text ILIKE 'A%' GROUP BY a.k";
+    let sql = "SELECT a.k, count(*) FROM a JOIN b ON a.k = b.k WHERE reverse(b.text) LIKE '%a' GROUP BY a.k";
     assert!(pair_with(3).check(sql).await.has("FilterExec"));
 }
 
@@ -103,9 +105,9 @@ async fn cpu_parents_get_the_partitioning_they_were_promised() {
     let pair = pair_with(3);
     let groups = "(SELECT k, flag, count(*) AS c FROM b GROUP BY k, flag)";
     for sql in [
-        format!("SELECT k, flag, median(c) FROM {groups} GROUP BY k, flag"),
-        "SELECT k, rank() OVER (PARTITION BY k ORDER BY c) FROM (SELECT k, count(*) AS c FROM b GROUP BY k)".into(),
-        format!("SELECT k, flag, median(c) FROM (SELECT * FROM {groups} UNION ALL SELECT * FROM {groups}) GROUP BY k, flag"),
+        format!("SELECT k, flag, approx_median(c) FROM {groups} GROUP BY k, flag"),
+        "SELECT k, approx_median(c) OVER (PARTITION BY k ORDER BY c) FROM (SELECT k, count(*) AS c FROM b GROUP BY k)".into(),
+        format!("SELECT k, flag, approx_median(c) FROM (SELECT * FROM {groups} UNION ALL SELECT * FROM {groups}) GROUP BY k, flag"),
     ] {
         let run = pair.compare(&sql, Some(&[])).await;
         assert!(metric(run.plan.as_ref(), "kernel_launches") > 0, "{}", run.explained());

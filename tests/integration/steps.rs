@@ -87,7 +87,7 @@ async fn a_constructor_says_why_it_cannot() {
     let pair = pair();
     let mut errors = Vec::new();
     for sql in [
-        "SELECT median(k) FROM t",
+        "SELECT approx_median(k) FROM t",
         "SELECT count(DISTINCT k), count(DISTINCT i8) FROM t",
         "SELECT t.id FROM t JOIN t u USING (k) LIMIT 1",
     ] {
@@ -105,7 +105,7 @@ async fn a_constructor_says_why_it_cannot() {
         stock_plan(&pair, sql).await.transform_up(visit).unwrap();
     }
     insta::assert_snapshot!(errors.iter().map(|error| error.strip_backtrace()).collect::<Vec<_>>().join("\n"), @r"
-    Error during planning: AggregateExec cannot run on the GPU: median(t.k) has no GPU implementation
+    Error during planning: AggregateExec cannot run on the GPU: approx_median(t.k) has no GPU implementation
     Error during planning: AggregateExec cannot run on the GPU: the GPU cannot exchange the state of count(DISTINCT t.k) with another step
     Error during planning: HashJoinExec cannot run on the GPU: it has a fetch. Put a limit above it instead
     ");

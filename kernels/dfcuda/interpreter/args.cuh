@@ -55,13 +55,15 @@ constexpr u32 DO_OPEN_LOOP = 1;
 // instructions, and `a` is how far back the same statement of the loop around it is, if there is
 // one.
 constexpr u32 DO_NEXT_ROW = 2;
-// The rest put a Place in the operand `b`. These two find the sink's row.
+// The next five put a Place in the operand `b`. These two find the sink's row.
 constexpr u32 DO_PLACE_ROW = 3;
 constexpr u32 DO_APPEND_ROW = 4;
 // These three find the row's group: the only one, by a packed key, or by a hash.
 constexpr u32 DO_ONLY_GROUP = 5;
 constexpr u32 DO_FIND_SLOT = 6;
 constexpr u32 DO_FIND_GROUP = 7;
+// Suspends the row, within `b` loops, if the accumulator is true.
+constexpr u32 DO_RETRY_IF = 8;
 
 // A constant. Its instructions follow it.
 struct alignas(16) Lambda {

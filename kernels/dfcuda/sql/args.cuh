@@ -18,8 +18,24 @@ constexpr u64 CURSOR_WORDS_PER_LOOP = 2;
 // Selected rows that can wait in a warp's queue.
 constexpr u32 QUEUE_ROWS = 256;
 
+// Warps take bytes from this many parts of an arena, so that they do not queue for one counter.
+constexpr u64 ARENA_SHARDS = 256;
+
+// Memory for the strings that one launch makes. Its first half is cut into shards, and all threads
+// turn to the second once theirs is used up.
+struct Arena {
+  u8* bytes;
+  u64 half;
+  u64* shards_used;
+  // What was asked of the second half, which may be more than it has.
+  u64 rest_used;
+  // For each thread, whether it has been refused since its last check. Null with no arena.
+  u8* is_starved;
+};
+
 // What the host reads back after each launch.
 struct Status {
+  Arena arena;
   // Rows or groups in the sink. For rows it may run past the sink's limit.
   u64 rows;
   // Cursors saved for the next launch.

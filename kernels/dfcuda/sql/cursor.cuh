@@ -71,8 +71,11 @@ public:
 
   // Leaves the rest of the row to the next launch, and lets its loops run out. A jump out of nested
   // loops would be shorter, but ptxas 13 reads uninitialised memory on some such kernels for sm_90.
-  DFCUDA_FN void suspend() {
-    count_repeats(loops, 1);
+  DFCUDA_FN void suspend() { suspend_at(loops); }
+
+  // From within only so many of its loops.
+  DFCUDA_FN void suspend_at(int depth) {
+    count_repeats(depth, 1);
     save(fetch_add(&args.status->suspended, u64(1)), [&](int loop) { return spans[loop]; });
     DFCUDA_UNROLL
     for (int loop = 0; loop < loops; ++loop)

@@ -15,9 +15,11 @@ template <class T> DFCUDA_FN Nullable<T> literal(const Literal& bits) {
   return {from_bits<T>(u128(bits.high) << 64 | bits.low), bits.valid != 0};
 }
 
-// Fails the query. The launch runs on, with NULL in the value's place.
+// Fails the query. The launch runs on, with NULL in the value's place. A row that lacks one of its
+// strings will be tried again, and its errors until then mean nothing.
 template <class T> DFCUDA_FN Nullable<T> fail(Status* status, u64 error_code) {
-  status->error_code = error_code;
+  if (!status->arena.is_starved || !status->arena.is_starved[grid_rank()])
+    status->error_code = error_code;
   return null<T>();
 }
 

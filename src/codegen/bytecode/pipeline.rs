@@ -8,7 +8,7 @@ use crate::codegen::args::{self, Entry, Instruction, List, StateArgs};
 use crate::codegen::sink::{SinkCode, aggregate_args};
 use crate::codegen::source::selecting_filters;
 use crate::column::Type;
-use crate::functions::intrinsics::{FIRST_ROWS, HASH_WITH_NULLS};
+use crate::functions::intrinsics::{FIRST_ROWS, HASH_WITH_NULLS, IS_STARVED};
 use crate::ir::{Expr, GroupMethod, Op, Pipeline, RowVariable, StateLayout, Step};
 
 /// Names the number of a grouping set. The optimizer's own count up from 1.
@@ -32,7 +32,7 @@ pub fn translate(pipeline: &Pipeline, sink: SinkCode) -> Bytecode {
         let due = pipeline.counters.iter().zip(&counters).filter(|(it, _)| it.steps == index);
         due.for_each(|(_, counter)| statements.writer.push(args::OP_COUNT, counter.position, 0));
         if let Some(step) = pipeline.steps.get(index).filter(|_| !selected.contains(&index)) {
-            statements.step(index, step);
+            statements.step(index, step, pipeline.counters_after(index).map(|at| counters[at]));
         }
     }
     match sink {
@@ -101,11 +101,19 @@ impl Statements {
         selected
     }
 
-    fn step(&mut self, index: usize, step: &Step) {
+    fn step(&mut self, index: usize, step: &Step, later_counters: impl Iterator<Item = Entry>) {
         match step {
             Step::Filter(test) => {
                 self.writer.expr(test);
                 self.writer.push(args::OP_FILTER, 0, 0);
+            }
+            Step::RetryIfStarved => {
+                // A suspended row is taken off all the counters of its loops.
+                let unreached = Vec::from_iter(later_counters);
+                self.writer.expr(&Expr::call(&IS_STARVED, Type::Bool, []));
+                self.writer.push(args::OP_SKIP_UNLESS_TRUE, unreached.len() as u32, 0);
+                unreached.iter().for_each(|it| self.writer.push(args::OP_COUNT, it.position, 0));
+                self.end(args::DO_RETRY_IF, self.loops.len() as u32, 0);
             }
             Step::Effect(call) => self.writer.expr(call),
             Step::Compute(expr) => {

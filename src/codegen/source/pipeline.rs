@@ -29,7 +29,7 @@ pub fn write(gpu: &Gpu, pipeline: &Pipeline, sink: SinkCode) -> (String, Binding
     for (index, step) in pipeline.steps.iter().enumerate() {
         body.count(index, false);
         if !selected.iter().any(|&(at, _)| at == index) {
-            body.step(index, step);
+            body.step(pipeline, index, step);
         }
     }
     body.count(pipeline.steps.len(), false);
@@ -126,7 +126,7 @@ impl Writer {
         }
     }
 
-    fn step(&mut self, index: usize, step: &Step) {
+    fn step(&mut self, pipeline: &Pipeline, index: usize, step: &Step) {
         let level = self.open_loops;
         self.open_loops += usize::from(step.is_loop());
         match step {
@@ -137,6 +137,13 @@ impl Writer {
             Step::Compute(expr) => {
                 let expr = self.bindings.expr(expr);
                 self.line(format!("const auto value{index} = {expr};"));
+            }
+            Step::RetryIfStarved => {
+                // A suspended row is taken off all the counters of its loops.
+                let unreached = pipeline.counters_after(index).map(|at| format!("++counter{at}; "));
+                let retry =
+                    format!("{}at.suspend_at({level}); continue;", unreached.collect::<String>());
+                self.line(format!("if (is_true(is_starved<bool>(args.status))) {{ {retry} }}"));
             }
             Step::Expand(numbers) => {
                 let literal = |&number: &u64| Literal::Known(Scalar::Bits(number.into()));

@@ -27,7 +27,7 @@ impl Pipelines {
     pub fn filter(mut self, predicate: &Expr) -> Self {
         for pipeline in &mut self.0 {
             let terms = predicate.bind(&pipeline.columns).conjuncts();
-            pipeline.steps.extend(terms.into_iter().map(Step::Filter));
+            terms.into_iter().for_each(|term| pipeline.filter(term));
         }
         self
     }

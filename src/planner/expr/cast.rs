@@ -8,6 +8,7 @@ use crate::functions::decimal::{
     DECIMAL_MULTIPLY, DECIMAL_ROUND, DECIMAL_UPSCALE, check_precision, digits, in_128_bits,
     power_of_ten,
 };
+use crate::functions::text::build::{FORMAT_INTEGER, PARSE_INTEGER};
 use crate::functions::time::cast_time;
 use crate::functions::{Supported, Typed, device_type, refuse};
 use crate::ir::Expr;
@@ -22,6 +23,12 @@ pub fn translate(Typed { expr, data_type: from }: Typed, to: &DataType) -> Suppo
     // Decimals of every width are computed in 128 bits.
     Ok(match (digits(&from), digits(to)) {
         _ if from == *to || (from.is_string() && to.is_string()) => expr,
+        _ if from.is_integer() && to.is_string() => {
+            Expr::call(&FORMAT_INTEGER, ty, [expr.converted(Type::I128)])
+        }
+        _ if from.is_string() && to.is_integer() => {
+            Expr::call(&TO_INTEGER, ty, [Expr::call(&PARSE_INTEGER, Type::I128, [expr])])
+        }
         _ if from == DataType::Boolean && to.is_integer() => expr.converted(ty),
         _ if is_plain_number && to.is_floating() => expr.converted(ty),
         _ if is_plain_number && to.is_integer() => Expr::call(&TO_INTEGER, ty, [expr]),

@@ -4,6 +4,7 @@ mod arithmetic;
 mod cast;
 mod literal;
 mod lookup;
+mod pattern;
 mod time;
 
 use arrow::datatypes::{DataType, Schema};
@@ -17,7 +18,9 @@ use datafusion::physical_plan::PhysicalExpr;
 
 use crate::column::{Type, is_row_encoded, value_type};
 pub use crate::functions::arithmetic::as_bits;
-use crate::functions::intrinsics::{LIKE, LIKE_PARTS, NOT_DISTINCT};
+use crate::functions::intrinsics::NOT_DISTINCT;
+use crate::functions::text::build::CONCATENATE;
+use crate::functions::text::regex;
 use crate::functions::time::Span;
 use crate::functions::{
     Refusal, Supported, Typed, check_same_type, device_type, find_scalar, refuse,
@@ -30,8 +33,6 @@ const MAX_DEPTH: usize = 100;
 /// The most terms in all the expressions of one operator. Some are written out more than once, and
 /// nested ones double at each level.
 const MAX_TERMS: usize = 100_000;
-/// Each part of a LIKE pattern is a search of its own in the kernel.
-const MAX_PARTS: usize = 6;
 
 pub struct Translator<'a> {
     schema: &'a Schema,
@@ -59,8 +60,10 @@ impl<'a> Translator<'a> {
         self.depth += 1;
         let translated = self.dispatch(expr);
         self.depth -= 1;
-        translated
-            .or_else(|reason| self.input.and_then(|it| lookup::translate(expr, it)).ok_or(reason))
+        // A dictionary's strings need not be made again for each row.
+        let is_ready = |it: &Expr| !matches!(it.op, Op::Call(function) if function.makes_text);
+        let input = self.input.filter(|_| !translated.as_ref().is_ok_and(is_ready));
+        input.and_then(|input| lookup::translate(expr, input)).map_or(translated, Ok)
     }
 
     fn count_terms(&mut self, more: usize) -> Supported<()> {
@@ -123,10 +126,14 @@ impl<'a> Translator<'a> {
             self.case(case)
         } else if let Some(in_list) = expr.downcast_ref::<InListExpr>() {
             self.in_list(in_list)
-        } else if let Some(like) = expr.downcast_ref::<LikeExpr>().filter(|l| !l.case_insensitive())
-        {
+        } else if let Some(like) = expr.downcast_ref::<LikeExpr>() {
             let (text, pattern) = (self.text(like.expr())?, self.text(like.pattern())?);
-            Ok(invert_if(like.negated(), matches_pattern(text, pattern)))
+            let test = if like.case_insensitive() {
+                pattern::regex(text, &pattern, regex::of_ilike)?
+            } else {
+                pattern::like(text, pattern)
+            };
+            Ok(invert_if(like.negated(), test))
         } else if let Some(cast) =
             expr.downcast_ref::<CastExpr>().filter(|c| !c.cast_options().safe)
         {
@@ -176,6 +183,19 @@ impl<'a> Translator<'a> {
             LtEq => (&LESS, true, true),
             IsNotDistinctFrom => (&NOT_DISTINCT, false, false),
             IsDistinctFrom => (&NOT_DISTINCT, false, true),
+            StringConcat => {
+                return Ok(Expr::call(
+                    &CONCATENATE,
+                    Type::Text,
+                    [self.text(binary.left())?, self.text(binary.right())?],
+                ));
+            }
+            op @ (RegexMatch | RegexIMatch | RegexNotMatch | RegexNotIMatch) => {
+                let flags = if matches!(op, RegexIMatch | RegexNotIMatch) { "(?i)" } else { "" };
+                let (text, pattern) = (self.text(binary.left())?, self.text(binary.right())?);
+                let test = pattern::regex(text, &pattern, |pattern| format!("{flags}{pattern}"))?;
+                return Ok(invert_if(matches!(op, RegexNotMatch | RegexNotIMatch), test));
+            }
             _ => {
                 let (left, right) = (self.operand(binary.left())?, self.operand(binary.right())?);
                 return arithmetic::translate(binary, left, right);
@@ -249,21 +269,6 @@ fn invert_if(invert: bool, predicate: Expr) -> Expr {
 /// DataFusion folds -0.0 into 0.0 only outside a dictionary.
 pub fn keeps_zeros_apart(data_type: &DataType) -> bool {
     value_type(data_type).is_floating() && !data_type.is_floating()
-}
-
-/// A pattern of plain text between percent signs becomes a search for its parts.
-fn matches_pattern(text: Expr, pattern: Expr) -> Expr {
-    if let Some(bytes) = pattern.as_text()
-        && !bytes.iter().any(|byte| b"_\\".contains(byte))
-        && let parts = Vec::from_iter(bytes.split(|&byte| byte == b'%'))
-        && let [prefix, inner @ .., suffix] = &parts[..]
-        && parts.len() <= MAX_PARTS
-    {
-        let inner = inner.iter().filter(|part| !part.is_empty());
-        let parts = [prefix, suffix].into_iter().chain(inner).map(|part| Expr::text(part));
-        return Expr::call(&LIKE_PARTS, Type::Bool, [vec![text], parts.collect()].concat());
-    }
-    Expr::call(&LIKE, Type::Bool, [text, pattern])
 }
 
 /// The device compares keys by their bits, except that a float's two zeros are equal. Where

@@ -76,7 +76,7 @@ pub trait SinkState {
         SinkStatus::NeedsInput
     }
 
-    /// Takes over a chunk that has been consumed, in case its states point into it.
+    /// Takes over a chunk that has been consumed, or an arena, in case its states point into it.
     fn keep_chunk(&mut self, _chunk: Buffer) -> Result<()> {
         Ok(())
     }

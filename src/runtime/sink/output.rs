@@ -65,10 +65,10 @@ impl SinkState for OutputState {
             }
             rest => rest?,
         };
-        self.flush(launcher.run)?;
+        self.flush(launcher)?;
         while let Some(work) = rest {
             rest = unsafe { self.rows.append(launcher, work) }?;
-            self.flush(launcher.run)?;
+            self.flush(launcher)?;
         }
         Ok(None)
     }
@@ -108,13 +108,14 @@ impl OutputState {
                     if step < rows.len() && self.has_room_for_longer_range()? {
                         step *= RANGE_FACTOR;
                     }
-                    self.flush(launcher.run)?;
+                    self.flush(launcher)?;
                 }
                 Err(error) if step == 1 || !matches!(error, DataFusionError::ArrowError(..)) => {
                     return Err(error);
                 }
                 _ => {
                     self.rows.store.clear();
+                    launcher.arenas.used.clear();
                     launcher.restore_counters(&counters)?;
                     step = step.div_ceil(RANGE_FACTOR);
                 }
@@ -129,10 +130,11 @@ impl OutputState {
             && 2 * RANGE_FACTOR * self.rows.store.text_bytes()? < chunk_bytes(chunk_rows))
     }
 
-    fn flush(&mut self, run: &mut Run) -> Result<()> {
+    fn flush(&mut self, launcher: &mut Launcher) -> Result<()> {
         if self.rows.len() > 0 {
-            self.emit(run, 0..self.rows.len())?;
+            self.emit(launcher.run, 0..self.rows.len())?;
         }
+        launcher.arenas.used.clear();
         self.rows.clear_for_more()
     }
 

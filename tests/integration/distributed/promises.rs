@@ -55,7 +55,7 @@ async fn files_that_declare_their_partitions_are_not_routed_anew() {
     );
     set_up(&pair, &create).await;
     // The other branch takes the query to the workers.
-    let sql = "SELECT k, median(v) FROM (SELECT k, sum(v) v FROM h GROUP BY k
+    let sql = "SELECT k, approx_median(v) FROM (SELECT k, sum(v) v FROM h GROUP BY k
             UNION ALL SELECT k, v FROM h) GROUP BY k
         UNION ALL SELECT c_mktsegment, count(*) FROM customer GROUP BY 1";
     assert!(pair.compare(sql, Some(&[])).await.has("DistributedExec"));

@@ -1,7 +1,9 @@
 //! Scalar functions against stock DataFusion, bit for bit, over the edges of their domains.
 
 mod dictionaries;
+mod new_strings;
 mod numbers;
+mod patterns;
 mod strings;
 mod time;
 

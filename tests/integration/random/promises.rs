@@ -37,9 +37,9 @@ const PARENTS: [&str; 16] = [
     "SELECT first_value(y ORDER BY y DESC), array_agg(v ORDER BY v) FROM #",
     "SELECT k, last_value(v ORDER BY y, v) FROM # GROUP BY k ORDER BY 1, 2",
     "SELECT y, median(v) FROM # GROUP BY y ORDER BY 1, 2",
-    "SELECT y, k, median(v) FROM # GROUP BY y, k ORDER BY 1, 2, 3",
-    "SELECT k, median(v) FROM (SELECT k, v FROM # UNION ALL SELECT k, v FROM h) GROUP BY k ORDER BY 1, 2",
-    "SELECT k, median(v) FROM (SELECT k, v FROM # UNION ALL SELECT k, median(v) FROM b GROUP BY k) GROUP BY k ORDER BY 1, 2",
+    "SELECT y, k, array_agg(v ORDER BY v) FROM # GROUP BY y, k ORDER BY 1, 2",
+    "SELECT k, array_agg(v ORDER BY v) FROM (SELECT k, v FROM # UNION ALL SELECT k, v FROM h) GROUP BY k ORDER BY 1",
+    "SELECT k, approx_distinct(v) FROM (SELECT k, v FROM # UNION ALL SELECT k, median(v) FROM b GROUP BY k) GROUP BY k ORDER BY 1, 2",
     "SELECT y FROM # ORDER BY y",
     "SELECT y FROM # ORDER BY y DESC LIMIT 3",
     "SELECT y, v FROM # ORDER BY y DESC, v LIMIT 40",
@@ -48,7 +48,7 @@ const PARENTS: [&str; 16] = [
     "SELECT y, count(*) OVER (PARTITION BY y) FROM # ORDER BY 1, 2",
     "SELECT k, v FROM (SELECT k, v, row_number() OVER (PARTITION BY k ORDER BY v) AS n FROM #) WHERE n < 3 ORDER BY 1, 2",
     "SELECT DISTINCT ON (k) k, y FROM # ORDER BY k, y DESC",
-    "SELECT t.k, t.v, m FROM # t JOIN (SELECT k, median(v) AS m FROM h GROUP BY k) u ON t.k = u.k ORDER BY 1, 2, 3",
+    "SELECT t.k, t.v, m FROM # t JOIN (SELECT k, approx_distinct(v) AS m FROM h GROUP BY k) u ON t.k = u.k ORDER BY 1, 2, 3",
 ];
 
 /// With the value that is not the default.

@@ -1,0 +1,6 @@
+//! Strings that a kernel makes, and the tables that the host prepares for its functions of strings.
+
+mod args;
+pub mod build;
+mod letter_case;
+pub mod regex;

@@ -1,0 +1,53 @@
+//! The memory of the strings that a pipeline makes. Each launch gets its own, which lasts until the
+//! sink has copied what it keeps.
+
+use crate::codegen::args::{ARENA_SHARDS, Arena};
+use crate::device::{Buffer, Stream};
+use crate::error::Result;
+
+/// Assumed until a launch has shown more.
+const BYTES_PER_ROW: usize = 32;
+/// Each half takes at most the working memory over this, unless no row could be finished in that.
+const WORKING_MEMORY_DIVISOR: usize = 16;
+
+#[derive(Default)]
+pub struct Arenas {
+    half: usize,
+    /// Those that the sink may point into.
+    pub used: Vec<Buffer>,
+}
+
+impl Arenas {
+    /// The most rows that a launch should have.
+    pub fn morsel_rows(stream: &Stream) -> usize {
+        (max_half(stream) / BYTES_PER_ROW).max(1)
+    }
+
+    pub fn open(&mut self, stream: &Stream, rows: usize, threads: usize) -> Result<Arena> {
+        self.half = self
+            .half
+            .max((rows * BYTES_PER_ROW).min(max_half(stream)))
+            .max(1)
+            .next_multiple_of(size_of::<u64>());
+        let (bytes, counters) = (2 * self.half, ARENA_SHARDS as usize * size_of::<u64>());
+        let mut memory = Buffer::new(stream, bytes + counters + threads)?;
+        memory.fill_range(bytes..memory.len(), 0)?;
+        let [bytes, shards_used, is_starved] =
+            [0, bytes, bytes + counters].map(|at| memory.address() + at as u64);
+        self.used.push(memory);
+        Ok(Arena { bytes, half: self.half as u64, shards_used, rest_used: 0, is_starved })
+    }
+
+    /// Sizes the next by what a launch asked of the last.
+    pub fn learn(&mut self, stream: &Stream, last: &Arena, has_finished_a_row: bool) {
+        if last.rest_used > last.half {
+            let most =
+                if has_finished_a_row { max_half(stream).max(self.half) } else { usize::MAX };
+            self.half = (last.rest_used as usize).max(2 * self.half).min(most);
+        }
+    }
+}
+
+fn max_half(stream: &Stream) -> usize {
+    stream.working_memory() / WORKING_MEMORY_DIVISOR
+}
