@@ -1,4 +1,4 @@
-//! Times group-bys, joins, sorts and windows beside stock DataFusion, as docs/performance.md describes.
+//! Times group-bys, joins, sorts, windows and scans beside stock DataFusion, as docs/performance.md describes.
 
 mod cases;
 mod data;
@@ -7,13 +7,17 @@ mod values;
 
 use std::num::NonZero;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use datafusion::arrow::array::{AsArray, RecordBatch};
-use datafusion::arrow::datatypes::Int64Type;
+use datafusion::arrow::datatypes::{DataType, Int64Type};
 use datafusion::execution::SessionStateBuilder;
+use datafusion::functions_aggregate::min_max::MaxAccumulator;
+use datafusion::logical_expr::function::AccumulatorArgs;
+use datafusion::logical_expr::{AggregateUDF, Volatility, create_udaf};
 use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::{collect, common};
 use datafusion::prelude::SessionContext;
@@ -21,7 +25,7 @@ use datafusion_cuda::harness::median;
 use datafusion_cuda::{Gpu, GpuCacheExt, GpuExt, compile_fixed_kernels, sql_remembered};
 use glob::Pattern;
 
-use cases::{Case, Engine};
+use cases::{Case, Engine, Operator};
 use data::Data;
 use report::{Report, Timing};
 
@@ -73,7 +77,7 @@ async fn main() -> Result<()> {
     for case in cases {
         let data = Data::generate(&case)?;
         for &engine in if flags.engine.is_empty() { case.engines } else { &flags.engine } {
-            let ctx = session(engine, gpu.as_ref(), &data).await?;
+            let ctx = session(engine, gpu.as_ref(), &case, &data).await?;
             let timing = measure(&ctx, engine, gpu.as_ref(), &case, &data, flags.runs).await;
             let timing = timing.with_context(|| format!("{} on {engine:?}", case.name()))?;
             report.add(&case, engine, timing, &data.answer)?;
@@ -82,16 +86,24 @@ async fn main() -> Result<()> {
     Ok(())
 }
 
-async fn session(engine: Engine, gpu: Option<&Gpu>, data: &Data) -> Result<SessionContext> {
+async fn session(
+    engine: Engine,
+    gpu: Option<&Gpu>,
+    case: &Case,
+    data: &Data,
+) -> Result<SessionContext> {
     let ctx = if engine == Engine::Datafusion {
         SessionContext::new()
     } else {
         gpu.map(compile_fixed_kernels).transpose()?;
         let state = SessionStateBuilder::new().with_default_features().with_gpu(gpu.cloned());
         let ctx = SessionContext::new_with_state(state.build());
-        ctx.sql("SET gpu.mode = 'require'").await?;
+        if case.operator != Operator::Scan {
+            ctx.sql("SET gpu.mode = 'require'").await?;
+        }
         ctx
     };
+    ctx.register_udaf(own_max());
     for (name, table) in &data.tables {
         ctx.register_table(*name, table.clone())?;
         if engine == Engine::Gpu {
@@ -99,6 +111,23 @@ async fn session(engine: Engine, gpu: Option<&Gpu>, data: &Data) -> Result<Sessi
         }
     }
     Ok(ctx)
+}
+
+/// A user's aggregate, as quick as any, so that its query takes as long as the scan does.
+fn own_max() -> AggregateUDF {
+    let ty = DataType::Int64;
+    let start =
+        Arc::new(
+            |_: AccumulatorArgs| Ok(Box::new(MaxAccumulator::try_new(&DataType::Int64)?) as _),
+        );
+    create_udaf(
+        "own_max",
+        vec![ty.clone()],
+        ty.clone().into(),
+        Volatility::Immutable,
+        start,
+        vec![ty].into(),
+    )
 }
 
 /// From the SQL text to the last batch on the host. Every run's answer is checked.
@@ -122,23 +151,26 @@ async fn measure(
 
         let profile = DisplayableExecutionPlan::with_metrics(plan.as_ref()).indent(false);
         log::debug!("{} took {time:?}, {planned:?} of it to plan\n{profile}", case.name());
-        check(&batches, data)?;
+        check(&batches, case, data)?;
     }
     let mut repeated = Vec::new();
     for _ in (0..=warm_runs.get()).filter(|_| engine == Engine::Gpu) {
         let start = Instant::now();
         let batches = common::collect(sql_remembered(ctx, &sql).await?).await?;
         repeated.push(start.elapsed());
-        check(&batches, data)?;
+        check(&batches, case, data)?;
     }
     let repeated = repeated.get_mut(1..).map(median);
     Ok(Timing { first: times[0], median: median(&mut times[1..]), repeated })
 }
 
-fn check(batches: &[RecordBatch], data: &Data) -> Result<()> {
-    let columns = batches.iter().flat_map(|batch| batch.columns());
-    let answer: Vec<_> = columns.flat_map(|column| column.as_primitive::<Int64Type>()).collect();
-    let expected: Vec<_> = data.answer.iter().copied().map(Some).collect();
-    ensure!(answer == expected, "the answer is {answer:?}, not {expected:?}");
+fn check(batches: &[RecordBatch], case: &Case, data: &Data) -> Result<()> {
+    let answer = if case.wide_columns().is_empty() {
+        let columns = batches.iter().flat_map(|batch| batch.columns());
+        columns.flat_map(|column| column.as_primitive::<Int64Type>()).flatten().collect()
+    } else {
+        data::checksums(batches)
+    };
+    ensure!(answer == data.answer, "the answer is {answer:?}, not {:?}", data.answer);
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Each row's values, as functions of its number. time_duckdb.py has the same in SQL, which
+//! Each row's values, as functions of its number. duckdb_operators.py has the same in SQL, which
 //! cannot wrap around, so all are made of 32-bit steps.
 
 use crate::cases::{Case, Operator};
@@ -12,6 +12,7 @@ enum Salt {
     Octave,
     Value,
     Weight,
+    Wide,
 }
 
 /// For each salt, a bijection.
@@ -27,7 +28,7 @@ fn random_below(limit: u32, number: u32, salt: Salt) -> u32 {
 
 /// Which of the case's keys a row of facts has.
 pub fn key_number(case: &Case, row: u32) -> u32 {
-    if case.operator != Operator::Join && row < case.keys {
+    if !matches!(case.operator, Operator::Join | Operator::JoinRows) && row < case.keys {
         // So that there are exactly as many groups as the case says.
         row
     } else if case.is_zipf {
@@ -37,6 +38,11 @@ pub fn key_number(case: &Case, row: u32) -> u32 {
     } else {
         random_below(case.keys, row, Salt::Pick)
     }
+}
+
+/// Which of its values a wide column has.
+pub fn wide_number(values: u32, row: u32) -> u32 {
+    random_below(values, row, Salt::Wide)
 }
 
 fn key_bits(number: u32) -> u64 {
@@ -52,6 +58,12 @@ pub fn integer_key(number: u32) -> i64 {
 pub fn string_key(number: u32) -> [u8; 16] {
     let bits = key_bits(number);
     std::array::from_fn(|at| b"0123456789abcdef"[(bits >> (60 - 4 * at) & 15) as usize])
+}
+
+/// Microseconds. Each number has an hour, which is before 1970 if its integer key is negative.
+pub fn time_key(number: u32, row: u32) -> i64 {
+    let hour = i64::from(number) ^ integer_key(number) >> 63;
+    (hour * 3600 + value(row) % 3600) * 1_000_000
 }
 
 /// 20 bits, and a weight has 10, so no sum overflows.
