@@ -8,14 +8,15 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::Transformed;
-use datafusion::common::{Result, ScalarValue};
-use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDFImpl, Signature};
+use datafusion::error::Result;
+use datafusion::logical_expr::ScalarUDFImpl;
 use datafusion::physical_expr::expressions::lit;
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::aggregates::{AggregateExec, PhysicalGroupBy};
 
-use super::adapters::{ANY_ARGUMENTS, Plan};
+use super::adapters::Plan;
+use super::opaque::Opaque;
 
 type Key = Arc<dyn PhysicalExpr>;
 
@@ -50,34 +51,4 @@ pub fn hide_optional_keys(node: Plan, config: &ConfigOptions) -> Result<Transfor
         Arc::clone(input),
         exec.input_schema(),
     )?)))
-}
-
-/// Returns its first argument, or NULL if it has none.
-#[derive(Debug, PartialEq, Eq, Hash)]
-pub struct Opaque;
-
-impl Opaque {
-    /// What `key` hides, or else itself.
-    pub fn reveal(key: &Key) -> Key {
-        let call = ScalarFunctionExpr::try_downcast_func::<Self>(key.as_ref());
-        Arc::clone(call.and_then(|call| call.args().first()).unwrap_or(key))
-    }
-}
-
-impl ScalarUDFImpl for Opaque {
-    fn name(&self) -> &str {
-        "opaque"
-    }
-
-    fn signature(&self) -> &Signature {
-        &ANY_ARGUMENTS
-    }
-
-    fn return_type(&self, arg_types: &[DataType]) -> Result<DataType> {
-        Ok(arg_types.first().cloned().unwrap_or(DataType::Null))
-    }
-
-    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        Ok(call.args.into_iter().next().unwrap_or(ScalarValue::Null.into()))
-    }
 }

@@ -8,6 +8,7 @@ mod adapters;
 mod arithmetic;
 mod extreme;
 mod grouping_sets;
+mod opaque;
 mod rules;
 #[cfg(feature = "cli")]
 mod sql;
@@ -21,7 +22,7 @@ use datafusion::execution::SessionStateBuilder;
 pub(crate) use adapters::BottomUpRule;
 pub(crate) use arithmetic::Checked;
 pub(crate) use extreme::FloatExtreme;
-pub(crate) use grouping_sets::Opaque;
+pub(crate) use opaque::Opaque;
 #[cfg(feature = "cli")]
 pub use sql::{STACK_BYTES, Statement};
 pub(crate) use sum::CheckedSum;
@@ -46,6 +47,7 @@ pub fn configure(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     rules.push(Arc::new(BottomUpRule(TOP_K_RULE, top_k::restore_top_k_keys)));
     with_functions(builder)
         .with_analyzer_rule(Arc::new(rules::CheckArithmetic))
+        .with_analyzer_rule(Arc::new(rules::KeepZoneCasts))
         .with_optimizer_rule(Arc::new(rules::FixAggregates))
 }
 

@@ -11,12 +11,12 @@ use datafusion::functions_aggregate::sum::Sum;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
-    BinaryExpr, Expr, ExprSchemable, LogicalPlan, Projection, ScalarUDF, WindowFunctionDefinition,
-    cast,
+    BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, Projection, ScalarUDF, TryCast,
+    WindowFunctionDefinition, cast,
 };
 use datafusion::optimizer::{AnalyzerRule, ApplyOrder, OptimizerConfig, OptimizerRule};
 
-use super::{Checked, CheckedSum, FloatExtreme};
+use super::{Checked, CheckedSum, FloatExtreme, Opaque};
 
 /// Makes integer operators checked. It runs once types are settled, and before constants are folded.
 #[derive(Debug)]
@@ -31,6 +31,34 @@ impl AnalyzerRule for CheckArithmetic {
         plan.transform_up_with_subqueries(|node| rewrite_subexpressions(node, check_operator))
             .data()
     }
+}
+
+/// Hides the casts that give a local time its zone. DataFusion would drop one that is compared
+/// with a literal, as if it did not change the instant.
+#[derive(Debug)]
+pub struct KeepZoneCasts;
+
+impl AnalyzerRule for KeepZoneCasts {
+    fn name(&self) -> &str {
+        "keep_zone_casts"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        plan.transform_up_with_subqueries(|node| rewrite_subexpressions(node, hide_zone_cast))
+            .data()
+    }
+}
+
+fn hide_zone_cast(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    if let Expr::Cast(Cast { expr: time, field }) | Expr::TryCast(TryCast { expr: time, field }) =
+        &expr
+        && let DataType::Timestamp(_, Some(zone)) = field.data_type()
+        && !["UTC", "+00:00"].contains(&&**zone)
+        && matches!(time.get_type(schema)?, DataType::Timestamp(_, None))
+    {
+        return Ok(Transformed::yes(ScalarUDF::from(Opaque).call(vec![expr])));
+    }
+    Ok(Transformed::no(expr))
 }
 
 /// Replaces `sum`, `avg`, `min` and `max` where they can be wrong. It runs last, because

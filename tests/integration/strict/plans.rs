@@ -133,3 +133,22 @@ async fn a_correlated_aggregate_of_no_rows_is_still_a_row() {
     let nested = query("b IN (SELECT n FROM (SELECT count(*) AS n #))");
     super::assert_fails(&ctx, &nested, "scalar subquery").await;
 }
+
+#[tokio::test]
+async fn a_cast_to_a_zone_counts_in_a_comparison() {
+    let table = "CREATE TABLE t (id INT NOT NULL, local TIMESTAMP NOT NULL) AS VALUES
+        (1, '2024-02-01T00:00:00'), (2, '2024-02-01T01:00:00')";
+    for gpu in [None, Some(gpu())] {
+        let ctx = with_tables(gpu, table).await;
+        for zone in ["Europe/Brussels", "+01:00"] {
+            let midnight = "('2024-02-01T00:00:00' AT TIME ZONE 'UTC')";
+            let zoned = format!("(SELECT id, local AT TIME ZONE '{zone}' AS z FROM t)");
+            for (test, id) in [(format!("= {midnight}"), "2"), (format!("< {midnight}"), "1")] {
+                assert_rows(&ctx, &format!("SELECT id FROM {zoned} WHERE z {test}"), id).await;
+            }
+            let groups = format!("SELECT count(*) FROM {zoned} GROUP BY z");
+            let plan = assert_rows(&ctx, &groups, "1 1").await.explained();
+            assert!(zone.contains('/') || !plan.contains("__cpu_"), "{plan}");
+        }
+    }
+}
