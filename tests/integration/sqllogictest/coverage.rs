@@ -57,6 +57,8 @@ pub struct Coverage {
     /// The hash joins, and the aggregates that use only [`FUNCTIONS`] on unordered input.
     pub in_scope: Share,
     windows: Share,
+    /// Queries of cached tables. One is on the CPU if any of its filters or projections is.
+    cached: Share,
     pub kernel_launches: usize,
     /// For each plan with an operator on the CPU, the first one's reason, and whether one is in scope.
     reasons: BTreeMap<(bool, String), usize>,
@@ -87,9 +89,9 @@ fn count(plan: &Plan) -> (usize, usize) {
     (all, in_scope)
 }
 
-fn windows(plan: &Plan) -> usize {
-    let below: usize = plan.children().into_iter().map(windows).sum();
-    below + usize::from(plan.name().ends_with("WindowAggExec"))
+fn count_named(plan: &Plan, names: &[&str]) -> usize {
+    let below: usize = plan.children().into_iter().map(|child| count_named(child, names)).sum();
+    below + usize::from(names.contains(&plan.name()))
 }
 
 /// Leaves out what names one query's columns, so that like reasons are counted together.
@@ -108,6 +110,7 @@ impl Coverage {
         self.all.add(other.all);
         self.in_scope.add(other.in_scope);
         self.windows.add(other.windows);
+        self.cached.add(other.cached);
         self.kernel_launches += other.kernel_launches;
         other
             .reasons
@@ -122,6 +125,7 @@ impl fmt::Display for Coverage {
         writeln!(f, "  hash joins, and listed aggregates on unordered input: {}", self.in_scope)?;
         writeln!(f, "  all hash joins and aggregates: {}", self.all)?;
         writeln!(f, "  windows: {}", self.windows)?;
+        writeln!(f, "  all filters and projections of a query of cached tables: {}", self.cached)?;
         writeln!(f, "Queries with an operator on the CPU (* if it is among the former):")?;
         self.reasons.iter().try_for_each(|((in_scope, reason), count)| {
             writeln!(f, "{count:5}{} {reason}", if *in_scope { '*' } else { ' ' })
@@ -144,7 +148,12 @@ impl WatchedRule {
             let (planned, on_cpu) = (count(&before), count(&after));
             coverage.all.add(Share { planned: planned.0, on_cpu: on_cpu.0 });
             coverage.in_scope.add(Share { planned: planned.1, on_cpu: on_cpu.1 });
+            let windows = |plan| count_named(plan, &["WindowAggExec", "BoundedWindowAggExec"]);
             coverage.windows.add(Share { planned: windows(&before), on_cpu: windows(&after) });
+            let computes = |plan| count_named(plan, &["FilterExec", "ProjectionExec"]).min(1);
+            if count_named(&before, &["GpuScanExec"]) > 0 {
+                coverage.cached.add(Share { planned: computes(&before), on_cpu: computes(&after) });
+            }
             coverage.kernel_launches += metric(after.as_ref(), "kernel_launches");
             if let Some(reason) = reason {
                 *coverage.reasons.entry((on_cpu.1 > 0, general(&reason))).or_default() += 1;

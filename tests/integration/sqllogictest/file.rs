@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
+use datafusion::common::TableReference;
 use datafusion::execution::SessionStateBuilder;
+use datafusion::logical_expr::TableType;
 use datafusion::prelude::SessionContext;
-use datafusion_cuda::{GpuConfig, GpuRule};
+use datafusion_cuda::{GpuCacheExt, GpuExt, GpuRule};
 use datafusion_sqllogictest::{
     DFColumnType, DataFusion, TestContext, df_value_validator, value_normalizer,
 };
@@ -61,8 +63,9 @@ pub struct Shard {
     pub count: usize,
 }
 
-pub fn run(path: PathBuf, shard: Shard) -> Tally {
-    tokio::runtime::Handle::current().block_on(run_records(&path, shard))
+/// With `caches`, a query's tables are on the GPU while it runs.
+pub fn run(path: &Path, shard: Shard, caches: bool) -> Tally {
+    tokio::runtime::Handle::current().block_on(run_records(path, shard, caches))
 }
 
 fn only_reads(record: &Record) -> bool {
@@ -71,21 +74,39 @@ fn only_reads(record: &Record) -> bool {
     ["select", "with", "explain"].iter().any(|start| sql.starts_with(start))
 }
 
-async fn run_records(path: &Path, shard: Shard) -> Tally {
+/// Those that a query reads, and that can be cached. Not views: DataFusion optimizes one wrongly,
+/// and the file has that answer.
+async fn cache_tables(ctx: &SessionContext, record: &Record) -> Vec<TableReference> {
+    let (Record::Query { sql, .. }, state) = (record, ctx.state()) else { return Vec::new() };
+    let statement = state.sql_to_statement(sql, &state.config_options().sql_parser.dialect);
+    let tables = statement.and_then(|statement| state.resolve_table_references(&statement));
+    let mut cached = Vec::new();
+    for table in tables.into_iter().flatten().filter(|_| only_reads(record)) {
+        let provider = ctx.table_provider(table.clone()).await;
+        if provider.is_ok_and(|provider| provider.table_type() == TableType::Base) {
+            cached.extend(ctx.cache_on_gpu(table.clone()).await.ok().map(|_| table));
+        }
+    }
+    cached
+}
+
+async fn run_records(path: &Path, shard: Shard, caches: bool) -> Tally {
     let name = Path::new(path.file_name().unwrap());
     let context = async || TestContext::try_new_for_test_file(name).await.unwrap();
     let contexts = [context().await, context().await];
     let rule = Arc::new(WatchedRule { rule: GpuRule::new(gpu()), plans: Default::default() });
-    let mut state = SessionStateBuilder::from(contexts[1].session_ctx().state());
-    let options = state.config().as_mut().unwrap().options_mut();
-    options.extensions.insert(GpuConfig::default());
+    let state = || SessionStateBuilder::from(contexts[1].session_ctx().state());
+    let mut config = state().with_gpu(Some(gpu())).build().config().clone();
+    let options = config.options_mut();
     options.set("gpu.mode", "always").unwrap();
     if let Ok(kernels) = std::env::var("DFCUDA_KERNELS") {
         options.set("gpu.kernels", &kernels).unwrap();
     }
-    let with_gpu = SessionContext::from(state.with_physical_optimizer_rule(rule.clone()).build());
+    let with_gpu = SessionContext::from(
+        state().with_config(config).with_physical_optimizer_rule(rule.clone()).build(),
+    );
 
-    let mut engines = [contexts[0].session_ctx().clone(), with_gpu].map(|ctx| {
+    let mut engines = [contexts[0].session_ctx().clone(), with_gpu.clone()].map(|ctx| {
         let connect = move || {
             let engine = DataFusion::new(ctx.clone(), name.into(), ProgressBar::hidden());
             async { Ok(engine) }
@@ -101,11 +122,16 @@ async fn run_records(path: &Path, shard: Shard) -> Tally {
         if !is_own && only_reads(&record) {
             continue;
         }
+        let cached = if caches { cache_tables(&with_gpu, &record).await } else { Vec::new() };
+        rule.take_coverage();
         let mut outputs = Vec::new();
         for (runner, scratch) in &mut engines {
             outputs.push(runner.apply_record(located(record.clone(), path, scratch.path())).await);
         }
         let coverage = rule.take_coverage();
+        for table in cached {
+            with_gpu.uncache_from_gpu(table).await.unwrap();
+        }
         let (Record::Query { loc, sql, .. } | Record::Statement { loc, sql, .. }) = &record else {
             continue;
         };

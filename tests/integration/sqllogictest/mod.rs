@@ -8,7 +8,7 @@ mod coverage;
 mod file;
 mod open_answers;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
@@ -18,6 +18,9 @@ use file::{Shard, Tally};
 
 const TOPICS: &str = "join agg group distinct subquer cte decimal negative_zero \
                       window lead_lag qualify order sort topk limit union";
+/// These mostly select from one small table, which is cached so that the GPU computes the functions.
+const FUNCTION_TOPICS: &str = "datetime/ date_bin string regexp_like regexp_replace math scalar /functions \
+                               /expr /cast /operator nullif";
 const SHARD_BYTES: u64 = 20_000;
 const MIN_SHARE: f64 = 0.98;
 
@@ -35,20 +38,30 @@ fn crate_folder() -> PathBuf {
     PathBuf::from(package["manifest_path"].as_str().unwrap()).with_file_name("test_files")
 }
 
+fn has_topic(path: &Path, topics: &str) -> bool {
+    let name = path.to_string_lossy();
+    let name = name.rsplit("test_files").next().unwrap();
+    topics.split(' ').any(|topic| name.contains(topic))
+}
+
 fn files() -> Vec<PathBuf> {
     let own_folder = env::var_os("DFCUDA_SLT_DIR").map(PathBuf::from);
     let picked = env::var("DFCUDA_SLT_FILES").unwrap_or_default();
-    let is_wanted = |name: &str| {
-        let has_topic = own_folder.is_some() || TOPICS.split(' ').any(|topic| name.contains(topic));
-        name.ends_with(".slt") && name.contains(&picked) && has_topic
+    let folders = match &own_folder {
+        Some(folder) => vec![folder.clone()],
+        None => Vec::from(["", "datetime", "regexp", "string"].map(|it| crate_folder().join(it))),
     };
-    let entries =
-        fs::read_dir(own_folder.clone().unwrap_or_else(crate_folder)).unwrap().map(Result::unwrap);
-    let mut entries: Vec<_> =
-        entries.filter(|entry| is_wanted(&entry.file_name().to_string_lossy())).collect();
+    let entries = folders.iter().flat_map(|folder| fs::read_dir(folder).unwrap());
+    let mut paths = Vec::from_iter(entries.map(|entry| entry.unwrap().path()));
+    paths.retain(|path| {
+        let name = path.file_name().unwrap().to_string_lossy();
+        let is_wanted =
+            own_folder.is_some() || has_topic(path, TOPICS) || has_topic(path, FUNCTION_TOPICS);
+        name.ends_with(".slt") && name.contains(&picked) && is_wanted
+    });
     // The longest first, so that none runs alone at the end.
-    entries.sort_by_key(|entry| std::cmp::Reverse(entry.metadata().unwrap().len()));
-    entries.iter().map(fs::DirEntry::path).collect()
+    paths.sort_by_key(|path| std::cmp::Reverse(path.metadata().unwrap().len()));
+    paths
 }
 
 /// This process's part of the work, when several share it: `2/3` is the second of three.
@@ -68,7 +81,10 @@ async fn what_passes_on_stock_passes_on_the_gpu() {
         (0..count).map(move |index| (path.clone(), Shard { index, count }))
     });
     let shards = shards.skip(part.index).step_by(part.count);
-    let run = |(path, shard)| tokio::task::spawn_blocking(move || file::run(path, shard));
+    let run = |(path, shard): (PathBuf, _)| {
+        let caches = has_topic(&path, FUNCTION_TOPICS);
+        tokio::task::spawn_blocking(move || file::run(&path, shard, caches))
+    };
     let tallies = futures::stream::iter(shards).map(run).buffer_unordered(cores);
     let total =
         tallies.fold(Tally::default(), async |total, tally| total.and(tally.unwrap())).await;
