@@ -26,3 +26,4 @@
 #include "dfcuda/text/build.cuh"
 #include "dfcuda/text/letter_case.cuh"
 #include "dfcuda/text/parse.cuh"
+#include "dfcuda/text/replace_matches.cuh"

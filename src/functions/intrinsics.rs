@@ -17,7 +17,7 @@ device_functions! {
     BETWEEN_AFFIXES = Function::nullable("between_affixes", "Text(Text, Text, Text)");
     AFTER_PART = Function::nullable("after_part", "Text(Text, Text)");
 
-    IS_STARVED = Function::fallible("is_starved", "bool()");
+    TAKE_STARVED = Function::fallible("take_starved", "bool()");
 
     // Keys.
     HASH = Function::strict("hash", "");

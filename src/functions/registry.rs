@@ -13,7 +13,7 @@ use super::refusal::{Supported, refuse};
 use super::scalar::{
     Implementation, ScalarFunction, conditional, date_part, math, rounding, string, timestamp,
 };
-use super::text::{build, regex};
+use super::text::{build, regex, regexp_replace};
 use super::time::{calendar, span};
 use super::types::device_type;
 use super::window::{WindowFunction, navigation, ranking};
@@ -30,6 +30,7 @@ fn scalar_functions() -> impl Iterator<Item = &'static ScalarFunction> {
         rounding::FUNCTIONS,
         string::FUNCTIONS,
         build::FUNCTIONS,
+        regexp_replace::FUNCTIONS,
         timestamp::FUNCTIONS,
     ];
     families.into_iter().flatten()
@@ -53,6 +54,7 @@ pub fn device_functions() -> impl Iterator<Item = &'static Function> {
         ir::DEVICE_FUNCTIONS,
         build::DEVICE_FUNCTIONS,
         regex::DEVICE_FUNCTIONS,
+        regexp_replace::DEVICE_FUNCTIONS,
         arithmetic::DEVICE_FUNCTIONS,
         bits::DEVICE_FUNCTIONS,
         bounds::DEVICE_FUNCTIONS,

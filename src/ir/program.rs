@@ -191,7 +191,8 @@ impl Pipeline {
         self.steps.iter().any(|step| matches!(step, Step::RetryIfStarved))
     }
 
-    /// The counters that a row passes after this step, but within the same loops.
+    /// The counters that a row passes after this step, but within the same loops. A suspended row is
+    /// taken off all of a loop's counters, so one that stops here is first added to these.
     pub fn counters_after(&self, step: usize) -> impl Iterator<Item = usize> {
         let next_loop = step + self.steps[step..].iter().take_while(|it| !it.is_loop()).count();
         (0..self.counters.len())

@@ -7,7 +7,7 @@ use crate::error::Result;
 
 /// Assumed until a launch has shown more.
 const BYTES_PER_ROW: usize = 32;
-/// Each half takes at most the working memory over this, unless no row could be finished in that.
+/// Each half takes at most the working memory over this, unless no cursor could move on in that.
 const WORKING_MEMORY_DIVISOR: usize = 16;
 
 #[derive(Default)]
@@ -35,16 +35,29 @@ impl Arenas {
         let [bytes, shards_used, is_starved] =
             [0, bytes, bytes + counters].map(|at| memory.address() + at as u64);
         self.used.push(memory);
-        Ok(Arena { bytes, half: self.half as u64, shards_used, rest_used: 0, is_starved })
+        Ok(Arena {
+            bytes,
+            half: self.half as u64,
+            shards_used,
+            rest_used: 0,
+            stalled: 0,
+            is_starved,
+        })
     }
 
     /// Sizes the next by what a launch asked of the last.
-    pub fn learn(&mut self, stream: &Stream, last: &Arena, has_finished_a_row: bool) {
-        if last.rest_used > last.half {
-            let most =
-                if has_finished_a_row { max_half(stream).max(self.half) } else { usize::MAX };
+    pub fn learn(&mut self, stream: &Stream, last: &Arena, cursors: usize) {
+        if last.stalled as usize == cursors {
+            self.half *= 2;
+        } else if last.rest_used > last.half {
+            let most = max_half(stream).max(self.half);
             self.half = (last.rest_used as usize).max(2 * self.half).min(most);
         }
+    }
+
+    /// Whether a sink should let go of them before another launch.
+    pub fn are_many(&self) -> bool {
+        self.used.len() >= WORKING_MEMORY_DIVISOR / 4
     }
 }
 

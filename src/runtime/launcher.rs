@@ -242,7 +242,7 @@ impl<'a, 'r> Launcher<'a, 'r> {
         if status.error_code != 0 {
             return Err(kernel_error(status.error_code).into());
         }
-        self.arenas.learn(stream, &status.arena, (status.suspended as usize) < work.len());
+        self.arenas.learn(stream, &status.arena, work.len());
         let rows = work.rows.start..work.rows.start + status.suspended as usize;
         let rest = (!rows.is_empty()).then_some(Work { rows, resumed: Some(suspended), ..work });
         Ok(Launched { len: status.rows as usize, has_overflowed: false, rest })

@@ -33,8 +33,9 @@ async fn is_early(ctx: &SessionContext, sql: &str) -> bool {
 }
 
 #[tokio::test]
-async fn a_result_is_sorted_where_its_size_says() {
+async fn a_small_result_is_sorted_in_one_partition() {
     let pair = pair().await;
+    pair.gpu.sql("SET gpu.sorts = false").await.unwrap();
     for (rest, is_small) in [
         ("GROUP BY a.k ORDER BY 1", true),
         ("GROUP BY a.id, a.k ORDER BY 2 DESC, a.id LIMIT 5", true),
@@ -44,7 +45,7 @@ async fn a_result_is_sorted_where_its_size_says() {
         let run = pair.compare(&sql, None).await;
         run.assert_on_gpu();
         assert!(is_early(&pair.gpu, &sql).await, "{sql}");
-        assert_eq!(run.has("GpuSortExec"), !is_small, "{}", run.explained());
+        assert_eq!(run.has("SortPreservingMergeExec"), !is_small, "{}", run.explained());
         assert_eq!(run.explained().matches("GpuTopKExec").count(), sql.matches("LIMIT").count());
     }
 }

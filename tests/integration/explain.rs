@@ -55,11 +55,17 @@ async fn require_lets_no_kind_of_join_run_on_the_cpu() {
         ("NestedLoopJoinExec", "prefer_hash_join = true", unequal),
         ("CrossJoinExec", "prefer_hash_join = true", "SELECT * FROM t a, t b"),
         ("PiecewiseMergeJoinExec", "enable_piecewise_merge_join = true", unequal),
-        ("SortMergeJoinExec", "prefer_hash_join = false", &format!("SELECT * {JOIN}")),
+        ("SortMergeJoinExec", "prefer_hash_join = false", &format!("SELECT sum(a.v) {JOIN}")),
     ] {
         let ctx = session_with(&format!("datafusion.optimizer.{setting}")).await;
         ctx.sql("SET datafusion.execution.target_partitions = 2").await.unwrap();
-        assert!(Run::new(&ctx, sql).await.unwrap().has(operator));
+        ctx.sql("SET gpu.mode = 'off'").await.unwrap();
+        let stock = Run::new(&ctx, sql).await.unwrap();
+        assert!(
+            stock.explained().contains(operator.trim_end_matches("Exec")),
+            "{}",
+            stock.explained()
+        );
         ctx.sql("SET gpu.mode = 'require'").await.unwrap();
         let run = Run::new(&ctx, sql).await;
         if operator == "PiecewiseMergeJoinExec" {

@@ -109,7 +109,7 @@ private:
       loop(statement.b) = {Matches(at, statement.b, statement.c, x.as<RowList>().value), true};
       return true;
     case DO_RETRY_IF:
-      return is_true(x.as<bool>()) ? (at.suspend_at(statement.b), false) : true;
+      return is_true(x.as<bool>()) ? (at.retry_at(statement.b), false) : true;
     case DO_PLACE_ROW:
       return enter({nullptr, u32(placed_row(args, at.row))});
     case DO_APPEND_ROW: {

@@ -111,7 +111,9 @@ DFCUDA_CALLED_FN u32 find_interpreted_group(Machine machine, List list, u32 hash
   };
   const auto holds_keys = [&](u32 group) {
     bool holds = true;
-    for_each_key([&](const Target& to, auto key) { holds = holds && holds_key(to, group, key); });
+    for_each_key([&](const Target& to, auto key) {
+      holds = holds && holds_key(machine.args->status, to, group, key);
+    });
     return holds;
   };
   return claim_group(*machine.args, hash, holds_keys, [&](u32 group) {

@@ -1,6 +1,7 @@
 // Room for new strings. A row that finds none is suspended, and the next launch has a new arena.
 #pragma once
 
+#include "dfcuda/atomic.cuh"
 #include "dfcuda/sql/value.cuh"
 
 namespace dfcuda::sql {
@@ -16,8 +17,27 @@ DFCUDA_CALLED_FN u8* allocate(Arena& arena, u64 length) {
   return nullptr;
 }
 
+DFCUDA_FN bool lies_in(const Arena& arena, Text text) {
+  return u64(text.bytes) - u64(arena.bytes) < 2 * arena.half;
+}
+
+// For a string that another multiprocessor may have just made, which L1 would not show. The arena
+// is made of whole words.
+DFCUDA_CALLED_FN bool equals_fresh(Text made, Text own) {
+  if (made.length != own.length)
+    return false;
+  for (u64 i = 0, word = 0; i < own.length; ++i) {
+    const u64 address = u64(made.bytes + i), offset = address % sizeof(u64);
+    if (i == 0 || offset == 0)
+      word = load_relaxed(reinterpret_cast<const u64*>(address - offset));
+    if (u8(word >> 8 * offset) != own.bytes[i])
+      return false;
+  }
+  return true;
+}
+
 // Whether the row must be tried again. The next one starts afresh.
-template <class> DFCUDA_FN Truth is_starved(Status* status) {
+template <class> DFCUDA_FN Truth take_starved(Status* status) {
   u8& flag = status->arena.is_starved[grid_rank()];
   const bool was_set = flag;
   if (was_set)

@@ -29,6 +29,8 @@ struct Arena {
   u64* shards_used;
   // What was asked of the second half, which may be more than it has.
   u64 rest_used;
+  // Resumed cursors that were refused again where they stood.
+  u64 stalled;
   // For each thread, whether it has been refused since its last check. Null with no arena.
   u8* is_starved;
 };

@@ -73,13 +73,16 @@ public:
   // loops would be shorter, but ptxas 13 reads uninitialised memory on some such kernels for sm_90.
   DFCUDA_FN void suspend() { suspend_at(loops); }
 
-  // From within only so many of its loops.
-  DFCUDA_FN void suspend_at(int depth) {
-    count_repeats(depth, 1);
-    save(fetch_add(&args.status->suspended, u64(1)), [&](int loop) { return spans[loop]; });
+  // The same for lack of room for a string, from within so many of its loops.
+  DFCUDA_FN void retry_at(int depth) {
+    bool has_moved = !args.resumed;
     DFCUDA_UNROLL
     for (int loop = 0; loop < loops; ++loop)
-      spans[loop].end = 0;
+      has_moved = has_moved || spans[loop].position !=
+                                   args.resumed[(item - grid_size()) * words() + 1 + 2 * loop];
+    if (!has_moved)
+      fetch_add(&args.status->arena.stalled, u64(1));
+    suspend_at(depth);
   }
 
   // If the loop at this depth is long, keeps its first split and leaves the rest to the next
@@ -115,6 +118,14 @@ private:
   Selection selection;
 
   DFCUDA_FN u64 words() const { return 1 + loops * CURSOR_WORDS_PER_LOOP; }
+
+  DFCUDA_FN void suspend_at(int depth) {
+    count_repeats(depth, 1);
+    save(fetch_add(&args.status->suspended, u64(1)), [&](int loop) { return spans[loop]; });
+    DFCUDA_UNROLL
+    for (int loop = 0; loop < loops; ++loop)
+      spans[loop].end = 0;
+  }
 
   DFCUDA_FN void count_repeats(int deepest, u64 cursors) {
     DFCUDA_UNROLL

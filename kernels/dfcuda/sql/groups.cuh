@@ -2,17 +2,29 @@
 // and the sink's columns hold the whole keys.
 #pragma once
 
+#include "dfcuda/sql/arena.cuh"
 #include "dfcuda/sql/key.cuh"
 #include "dfcuda/sql/rows.cuh"
 #include "dfcuda/table/linear.cuh"
 
 namespace dfcuda::sql {
 
+template <class T> DFCUDA_FN bool is_same_key(const Status*, Nullable<T> held, Nullable<T> key) {
+  return not_distinct<bool>(held, key).value;
+}
+
+DFCUDA_FN bool is_same_key(const Status* status, Nullable<Text> held, Nullable<Text> key) {
+  if (held.valid && key.valid && lies_in(status->arena, held.value))
+    return equals_fresh(held.value, key.value);
+  return not_distinct<bool>(held, key).value;
+}
+
 // A group's key is stored before its number is known, and never changes.
-template <class T> DFCUDA_FN bool holds_key(const Target& column, u32 group, Nullable<T> key) {
+template <class T>
+DFCUDA_FN bool holds_key(const Status* status, const Target& column, u32 group, Nullable<T> key) {
   const Nullable<T> held{load_fresh_in_parts(static_cast<const T*>(column.values) + group),
                          load_relaxed(column.validity + group) != 0};
-  return not_distinct<bool>(held, key).value;
+  return is_same_key(status, held, key);
 }
 
 // Every thread may pass this test at once, so the host leaves room for a grid beyond the limit.
@@ -53,7 +65,7 @@ DFCUDA_FN u32 claim_group(const PipelineArgs& args, u32 hash, Holds holds_key, S
 template <class... T> DFCUDA_FN u32 find_group(const PipelineArgs& args, Nullable<T>... key) {
   const auto holds_keys = [&](u32 group) {
     const Target* column = args.sink.columns;
-    return (holds_key(*column++, group, key) && ...);
+    return (holds_key(args.status, *column++, group, key) && ...);
   };
   return claim_group(args, hash_with_nulls<u32>(key...).value, holds_keys,
                      [&](u32 group) { store_row(args.sink, group, normalize_zero(key)...); });

@@ -25,6 +25,14 @@ template <class T> DFCUDA_FN Nullable<T> invert_bits(Nullable<T> x) {
   return {T(~x.value), x.valid};
 }
 
+// Negative if `shared`, which is read past L1, comes before `own`, and positive if after.
+DFCUDA_CALLED_FN int compare_fresh(Text shared, Text own) {
+  for (u64 i = 0; i < shared.length && i < own.length; ++i)
+    if (const int order = load_relaxed(shared.bytes + i) - own.bytes[i]; order != 0)
+      return order;
+  return (shared.length > own.length) - (shared.length < own.length);
+}
+
 template <bool LEAST> struct TextExtreme {
   using Value = Text;
   static DFCUDA_FN Text identity() { return {nullptr, NONE}; }
@@ -33,8 +41,12 @@ template <bool LEAST> struct TextExtreme {
       return held.length == NONE ? incoming : held;
     return (LEAST ? before(incoming, held) : before(held, incoming)) ? incoming : held;
   }
+  // Either string may have been made during this launch, on another multiprocessor than reads it.
   static DFCUDA_FN void apply(Text* at, Text incoming) {
-    update(at, [&](Text held) { return merge(held, incoming); });
+    update(at, [&](Text held) {
+      const int order = held.length == NONE ? (LEAST ? 1 : -1) : compare_fresh(held, incoming);
+      return (LEAST ? order > 0 : order < 0) ? (fence(), incoming) : held;
+    });
   }
 
 private:

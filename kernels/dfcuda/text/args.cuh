@@ -20,4 +20,12 @@ constexpr u16 STATE_REJECTED = 0;
 constexpr u16 STATE_ACCEPTED = 1;
 constexpr u16 STATE_START = 2;
 
+// Replacing takes two automata. The backward one's table is as above, but its states count from 0,
+// the string's end. The forward one has a row for each of those, and in it for each of its own
+// states the next, and then a bit for each start and end of a group that lies here. It begins in
+// STATE_START at the string's start, and elsewhere in the state after that.
+constexpr u8 MAX_GROUPS = 8;
+// In a replacement, this plus a group's number stands for the group. UTF-8 has no such bytes.
+constexpr u8 GROUP_REFERENCE = 248;
+
 } // namespace dfcuda

@@ -17,10 +17,10 @@ DFCUDA_FN Nullable<Text> concatenate(Status* status, Nullable<Text> a, Nullable<
   return a.valid && b.valid ? some(joined(status, a.value, b.value)) : null<Text>();
 }
 
-// It skips a NULL, which `a` never is.
+// It skips NULLs.
 template <class>
 DFCUDA_FN Nullable<Text> append(Status* status, Nullable<Text> a, Nullable<Text> b) {
-  return some(b.valid ? joined(status, a.value, b.value) : a.value);
+  return some(joined(status, a.valid ? a.value : Text{}, b.valid ? b.value : Text{}));
 }
 
 DFCUDA_CALLED_FN Text replaced(Status* status, Text text, Text from, Text to) {

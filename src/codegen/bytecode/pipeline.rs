@@ -8,7 +8,7 @@ use crate::codegen::args::{self, Entry, Instruction, List, StateArgs};
 use crate::codegen::sink::{SinkCode, aggregate_args};
 use crate::codegen::source::selecting_filters;
 use crate::column::Type;
-use crate::functions::intrinsics::{FIRST_ROWS, HASH_WITH_NULLS, IS_STARVED};
+use crate::functions::intrinsics::{FIRST_ROWS, HASH_WITH_NULLS, TAKE_STARVED};
 use crate::ir::{Expr, GroupMethod, Op, Pipeline, RowVariable, StateLayout, Step};
 
 /// Names the number of a grouping set. The optimizer's own count up from 1.
@@ -108,9 +108,8 @@ impl Statements {
                 self.writer.push(args::OP_FILTER, 0, 0);
             }
             Step::RetryIfStarved => {
-                // A suspended row is taken off all the counters of its loops.
                 let unreached = Vec::from_iter(later_counters);
-                self.writer.expr(&Expr::call(&IS_STARVED, Type::Bool, []));
+                self.writer.expr(&Expr::call(&TAKE_STARVED, Type::Bool, []));
                 self.writer.push(args::OP_SKIP_UNLESS_TRUE, unreached.len() as u32, 0);
                 unreached.iter().for_each(|it| self.writer.push(args::OP_COUNT, it.position, 0));
                 self.end(args::DO_RETRY_IF, self.loops.len() as u32, 0);

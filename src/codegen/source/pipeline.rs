@@ -139,11 +139,10 @@ impl Writer {
                 self.line(format!("const auto value{index} = {expr};"));
             }
             Step::RetryIfStarved => {
-                // A suspended row is taken off all the counters of its loops.
                 let unreached = pipeline.counters_after(index).map(|at| format!("++counter{at}; "));
                 let retry =
-                    format!("{}at.suspend_at({level}); continue;", unreached.collect::<String>());
-                self.line(format!("if (is_true(is_starved<bool>(args.status))) {{ {retry} }}"));
+                    format!("{}at.retry_at({level}); continue;", unreached.collect::<String>());
+                self.line(format!("if (is_true(take_starved<bool>(args.status))) {{ {retry} }}"));
             }
             Step::Expand(numbers) => {
                 let literal = |&number: &u64| Literal::Known(Scalar::Bits(number.into()));

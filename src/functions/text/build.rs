@@ -28,7 +28,7 @@ pub const FUNCTIONS: &[ScalarFunction] = &[
     ScalarFunction {
         is: is::<ConcatFunc>,
         signature: Variadic(DataType::is_string),
-        implementation: Compose(concat),
+        implementation: Compose(|args, _| Some(concat(args))),
     },
     ScalarFunction {
         is: is::<ReplaceFunc>,
@@ -45,9 +45,6 @@ device_functions! {
     PARSE_INTEGER = Function::fallible("parse_integer", "i128(Text)");
 }
 
-/// Each copies all that came before it.
-const MAX_PIECES: usize = 16;
-
 fn change_case(args: &[Typed], table: &[u8], classes: &[u8]) -> Option<Expr> {
     Some(Expr::call(
         &CHANGE_CASE,
@@ -56,7 +53,13 @@ fn change_case(args: &[Typed], table: &[u8], classes: &[u8]) -> Option<Expr> {
     ))
 }
 
-fn concat(args: &[Typed], _: &DataType) -> Option<Expr> {
-    let append = |text, arg: &Typed| Expr::call(&APPEND, Type::Text, [text, arg.expr.clone()]);
-    (args.len() <= MAX_PIECES).then(|| args.iter().fold(Expr::text(b""), append))
+/// As a balanced tree, since each call copies both its sides.
+fn concat(args: &[Typed]) -> Expr {
+    let side = |args: &[Typed]| match args {
+        [] => Expr::text(b""),
+        [arg] => arg.expr.clone(),
+        _ => concat(args),
+    };
+    let (first, rest) = args.split_at(args.len() / 2);
+    Expr::call(&APPEND, Type::Text, [side(first), side(rest)])
 }

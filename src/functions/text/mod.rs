@@ -2,5 +2,7 @@
 
 mod args;
 pub mod build;
+mod captures;
 mod letter_case;
 pub mod regex;
+pub mod regexp_replace;

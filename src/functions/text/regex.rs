@@ -1,7 +1,7 @@
 //! Turns a regular expression into a deterministic automaton, with the crate that DataFusion matches by.
 
 use regex_automata::hybrid::dfa::DFA;
-use regex_automata::nfa::thompson;
+use regex_automata::nfa::thompson::NFA;
 use regex_automata::util::start;
 
 use super::args::{STATE_ACCEPTED, STATE_REJECTED, STATE_START};
@@ -9,7 +9,7 @@ use crate::column::Type;
 use crate::ir::{Expr, Function, Selectivity, device_functions, intern};
 
 /// Finding more would take longer than most queries.
-const MAX_TRANSITIONS: usize = 1 << 15;
+pub(super) const MAX_TRANSITIONS: usize = 1 << 15;
 const MAX_NFA_BYTES: usize = 1 << 20;
 
 device_functions! {
@@ -21,8 +21,7 @@ device_functions! {
 pub fn is_match(text: Expr, pattern: &str) -> Option<Expr> {
     let dfa = DFA::builder()
         .configure(DFA::config().minimum_cache_clear_count(Some(0)))
-        .thompson(thompson::Config::new().nfa_size_limit(Some(MAX_NFA_BYTES)))
-        .build(pattern)
+        .build_from_nfa(nfa(pattern)?)
         .ok()
         .filter(|dfa| !dfa.get_nfa().look_set_any().contains_word())?;
     let (mut cache, classes) = (dfa.create_cache(), dfa.byte_classes());
@@ -49,6 +48,10 @@ pub fn is_match(text: Expr, pattern: &str) -> Option<Expr> {
     }
     let operands = [text, Expr::text(&table), Expr::count(classes.alphabet_len())];
     Some(Expr::call(&MATCHES_REGEX, Type::Bool, operands))
+}
+
+pub(super) fn nfa(pattern: &str) -> Option<NFA> {
+    NFA::compiler().configure(NFA::config().nfa_size_limit(Some(MAX_NFA_BYTES))).build(pattern).ok()
 }
 
 /// The regular expression for a pattern of `ILIKE`.

@@ -27,6 +27,7 @@ use crate::functions::{
 };
 use crate::ir::{EQUAL, Expr, LESS, Op};
 use crate::operators::PlanRef;
+use crate::strict::Opaque;
 
 /// Expressions are translated, generated and compiled by recursion.
 const MAX_DEPTH: usize = 100;
@@ -52,6 +53,7 @@ impl<'a> Translator<'a> {
         Self { input: Some(input), ..self }
     }
 
+    #[recursive::recursive]
     pub fn translate(&mut self, expr: &PhysicalExprRef) -> Supported<Expr> {
         if self.depth >= MAX_DEPTH {
             refuse!("an expression is over {MAX_DEPTH} deep");
@@ -61,8 +63,11 @@ impl<'a> Translator<'a> {
         let translated = self.dispatch(expr);
         self.depth -= 1;
         // A dictionary's strings need not be made again for each row.
-        let is_ready = |it: &Expr| !matches!(it.op, Op::Call(function) if function.makes_text);
-        let input = self.input.filter(|_| !translated.as_ref().is_ok_and(is_ready));
+        let tries_lookup = match &translated {
+            Ok(it) => matches!(it.op, Op::Call(function) if function.makes_text),
+            Err(_) => true,
+        };
+        let input = self.input.filter(|_| tries_lookup);
         input.and_then(|input| lookup::translate(expr, input)).map_or(translated, Ok)
     }
 
@@ -107,6 +112,7 @@ impl<'a> Translator<'a> {
     }
 
     fn dispatch(&mut self, expr: &PhysicalExprRef) -> Supported<Expr> {
+        let expr = &Opaque::reveal(expr);
         let ty = || device_type(&expr.data_type(self.schema)?);
         if let Some(column) = expr.downcast_ref::<Column>() {
             Ok(Expr::column(ty()?, column.index()))

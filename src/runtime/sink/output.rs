@@ -93,8 +93,7 @@ impl OutputState {
             let (end, counters) = (rows.end.min(rows.start + step), launcher.counters()?);
             let mut rest = Ok(Some(whole.with_rows(rows.start..end)));
             while let Ok(unfinished) = &mut rest
-                && let Some(work) =
-                    unfinished.take_if(|_| step == 1 || self.rows.len() < self.rows.buffer_rows())
+                && let Some(work) = unfinished.take_if(|_| step == 1 || self.may_go_on(launcher))
             {
                 // SAFETY: the caller's promise.
                 rest = unsafe { self.rows.append(launcher, work) };
@@ -122,6 +121,10 @@ impl OutputState {
             }
         }
         Ok(())
+    }
+
+    fn may_go_on(&self, launcher: &Launcher) -> bool {
+        self.rows.len() < self.rows.buffer_rows() && !launcher.arenas.are_many()
     }
 
     fn has_room_for_longer_range(&self) -> Result<bool> {

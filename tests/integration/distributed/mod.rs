@@ -156,6 +156,7 @@ async fn require_binds_the_coordinator() {
         }
     }
     let unequal = "SELECT r_name FROM region JOIN customer ON r_regionkey > c_custkey";
+    ctx.sql("SET gpu.joins = false").await.unwrap();
     let error = Run::new(&ctx, unequal).await.err().unwrap().to_string();
     assert!(error.contains("NestedLoopJoinExec stays on the CPU"), "{error}");
 }

@@ -6,7 +6,7 @@ use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 
 use super::{check_all, each, interpreted};
 use crate::expressions::{check, select};
-use crate::support::{Pair, Run, config, metric, tiny_gpu};
+use crate::support::{Pair, Run, config, many_rows, metric, tiny_gpu};
 use crate::tables::{mixed, scattered};
 
 /// A table `t` of `id` and `s`.
@@ -122,6 +122,26 @@ async fn rows_wait_for_room_in_any_operator() {
         let run = pair.check(sql).await;
         assert!(!run.has("ProjectionExec") && !run.has("FilterExec"), "{}", run.explained());
         assert!(metric(run.plan.as_ref(), "kernel_launches") > 4, "{sql}");
+    }
+}
+
+#[tokio::test]
+async fn many_matches_do_not_make_the_arena_outgrow_the_budget() {
+    let strings = (0..150).map(|at| format!("{at:x>100}"));
+    let pair = interpreted(with_strings(Pair::on(tiny_gpu(), config()), strings)).await;
+    let run = pair
+        .check("SELECT sum(length(a.s || b.s)) FROM t a JOIN t b ON a.id / 200 = b.id / 200")
+        .await;
+    assert_eq!(metric(run.plan.as_ref(), "bytes_overflowed"), 0, "{}", run.explained());
+}
+
+#[tokio::test]
+async fn threads_see_the_strings_that_others_have_just_made() {
+    let rows = many_rows();
+    let pair = with_strings(Pair::new(), (0..rows).map(|at| format!("K{}", at * 7919 % rows / 8)));
+    for kernels in ["interpreted", "compiled"] {
+        pair.use_kernels(kernels).await;
+        pair.check("SELECT lower(s), count(*), min(s || id), max(id || s) FROM t GROUP BY 1").await;
     }
 }
 

@@ -74,6 +74,7 @@ impl Writer<'_> {
                 "# || 'é' || @.n",
                 "concat(lower(#), #)",
                 "replace(#, 'a', 'bb')",
+                "regexp_replace(#, '(a)(.)', '$2$1')",
                 "TRY_CAST(# AS INT)",
                 "# ILIKE 'A_%'",
                 "# ~ '^a|b+$'",
