@@ -22,6 +22,7 @@
 #include "dfcuda/sql/text.cuh"
 #include "dfcuda/sql/time.cuh"
 #include "dfcuda/sql/top_k.cuh"
+#include "dfcuda/sql/zone.cuh"
 #include "dfcuda/text/automaton.cuh"
 #include "dfcuda/text/build.cuh"
 #include "dfcuda/text/letter_case.cuh"

@@ -6,16 +6,18 @@ use arrow::error::ArrowError::ComputeError;
 use crate::ir::Rewrite::Argument;
 use crate::ir::{Expr, Function, Interval, device_functions};
 
+const WIDE: &str = "i64|i128(i64|i128, i64|i128, i64|i128)";
+
 device_functions! {
     NULL_OUTSIDE = guard(Function::nullable("null_outside", "i32|i64(i32|i64, i32|i64, i32|i64)"));
-    CHECK_CAST = guard(Function::fallible("check_cast", "i64(i64, i64, i64)"));
+    CHECK_CAST = guard(Function::fallible("check_cast", WIDE));
     CHECK_ROUNDING = Function {
         error: Some(|| ComputeError("overflow while rounding".into())),
         ..guard(Function::fallible("check_rounding", "i128(i128, i128, i128)"))
     };
     CHECK_TIMESTAMP = Function {
         error: Some(|| ComputeError("Timestamp out of range".into())),
-        ..guard(Function::fallible("check_timestamp", "i64(i64, i64, i64)"))
+        ..guard(Function::fallible("check_timestamp", WIDE))
     };
 }
 

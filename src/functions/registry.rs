@@ -14,7 +14,7 @@ use super::scalar::{
     Implementation, ScalarFunction, conditional, date_part, math, rounding, string, timestamp,
 };
 use super::text::{build, regex, regexp_replace};
-use super::time::{calendar, span};
+use super::time::{calendar, span, zone};
 use super::types::device_type;
 use super::window::{WindowFunction, navigation, ranking};
 use super::{arithmetic, bits, bounds, decimal, intrinsics};
@@ -68,6 +68,7 @@ pub fn device_functions() -> impl Iterator<Item = &'static Function> {
         span::DEVICE_FUNCTIONS,
         string::DEVICE_FUNCTIONS,
         timestamp::DEVICE_FUNCTIONS,
+        zone::DEVICE_FUNCTIONS,
     ];
     let in_entries = scalar_functions().filter_map(|entry| match &entry.implementation {
         Implementation::Call(function) => Some(function),

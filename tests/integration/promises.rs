@@ -70,9 +70,9 @@ async fn file_groups_are_not_taken_for_hashed_partitions() {
     let pair = pair_with(config, &table).await;
     let sums = "SELECT k, sum(v) v FROM h GROUP BY k";
     let rows = format!("({sums} UNION ALL SELECT k, v FROM h)");
-    let medians = format!("SELECT k, approx_median(CAST(v AS DOUBLE)) FROM {rows} GROUP BY k");
-    let run = pair.compare(&medians, Some(&[])).await;
-    assert_eq!((run.rows(), run.table().matches("| 2.5 ").count()), (4, 4));
+    let lists = format!("SELECT k, array_agg(v ORDER BY v) FROM {rows} GROUP BY k");
+    let run = pair.compare(&lists, Some(&[])).await;
+    assert_eq!(run.rows(), 4);
 
     pair.check(sums).await;
     let windows = format!("SELECT approx_median(v) OVER (PARTITION BY k) FROM {rows}");

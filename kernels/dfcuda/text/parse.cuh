@@ -32,7 +32,7 @@ template <class> DFCUDA_FN Nullable<i128> parse_integer(Status* status, Nullable
   if (!text.valid)
     return null<i128>();
   const Nullable<i128> number = integer_in(text.value);
-  return number.valid ? number : fail<i128>(status, ERROR_CAST);
+  return number.valid ? number : fail<i128>(status, "parse_integer");
 }
 
 } // namespace dfcuda::sql

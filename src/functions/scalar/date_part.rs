@@ -60,7 +60,7 @@ fn date_part(args: &[Typed], result: &DataType) -> Option<Expr> {
         }
         (Part::Fraction(per_second), _) => {
             let (clock, time) = on_clock(time, data_type)?;
-            let nanos = time.floor_mod(clock.ticks(MINUTE)).times(clock.nanos_per_tick());
+            let nanos = clock.since_whole(time, MINUTE).times(clock.nanos_per_tick());
             nanos.floor_div(NANOS_PER_SECOND / per_second)
         }
     };

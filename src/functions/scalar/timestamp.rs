@@ -91,6 +91,7 @@ fn date_trunc(args: &[Typed], data_type: &DataType) -> Option<Expr> {
 /// DataFusion does this in nanoseconds, and fails unless both the time and the result fit them.
 fn truncate_on_calendar(time: Expr, clock: Clock, unit: &str) -> Option<Expr> {
     let time = bounded(&CHECK_TIMESTAMP, time, multipliable(clock.nanos_per_tick()));
+    let instant = time.clone().floor_div(clock.per_second);
     let midnight = |date: Expr| date.converted(Type::I64).times(DAY);
     let period = |time, months| midnight(with_constant(&PERIOD_START, clock.date(time), months));
     let local_seconds = match unit {
@@ -102,7 +103,7 @@ fn truncate_on_calendar(time: Expr, clock: Clock, unit: &str) -> Option<Expr> {
         "year" => period(time, 12),
         _ => return None,
     };
-    let seconds = local_seconds.plus(-clock.offset);
+    let seconds = clock.zone.start_to_utc(local_seconds, instant);
     Some(bounded(&CHECK_TIMESTAMP, seconds, multipliable(NANOS_PER_SECOND)).times(clock.per_second))
 }
 

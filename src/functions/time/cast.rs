@@ -3,6 +3,7 @@
 use arrow::datatypes::DataType::{self, *};
 
 use super::clock::{Clock, DAY, multipliable, ticks_per_second};
+use super::zone::Zone;
 use crate::column::Type;
 use crate::functions::arithmetic::{CHECKED_MULTIPLY, TO_INTEGER, WithConstant, with_constant};
 use crate::functions::bounds::{CHECK_CAST, bounded, overlap};
@@ -33,9 +34,8 @@ pub fn cast_time(value: Expr, from: &DataType, to: &DataType) -> Option<Expr> {
         }
         (Timestamp(..), Time32(_) | Time64(_)) => {
             let clock = Clock::of(from)?;
-            let in_utc = bounded(&CHECK_CAST, value, clock.calendar()).floor_mod(clock.ticks(DAY));
-            rescaled(in_utc.plus(clock.ticks(clock.offset)).floor_mod(clock.ticks(DAY)))?
-                .converted(ty)
+            let time = bounded(&CHECK_CAST, value, clock.calendar());
+            rescaled(clock.since_whole(time, DAY))?.converted(ty)
         }
         _ => return None,
     })
@@ -57,7 +57,13 @@ fn rescale(ticks: Expr, from: i128, to: i128) -> Expr {
 
 /// A timestamp that gains a zone keeps its reading on the wall clock.
 fn local_to_utc(time: Expr, clock: Clock) -> Option<Expr> {
-    let (offset, valid) = (clock.ticks(clock.offset), overlap(clock.calendar(), multipliable(1)));
+    let valid = overlap(clock.calendar(), multipliable(1));
+    let Zone::Fixed(offset) = clock.zone else {
+        let local = bounded(&CHECK_CAST, time.clone(), valid).floor_div(clock.per_second);
+        let ticks = clock.with_seconds(time, clock.zone.to_utc(local).converted(Type::I128));
+        return Some(bounded(&CHECK_CAST, ticks, valid).converted(Type::I64));
+    };
+    let offset = clock.ticks(offset);
     let bounds = overlap(valid, valid.plus(Interval::new(offset, offset))?);
     Some(bounded(&CHECK_CAST, time, bounds).plus(-offset))
 }

@@ -1,11 +1,11 @@
 //! How a type counts time: its unit and its zone.
 
-use arrow::array::timezone::Tz;
 use arrow::datatypes::{DataType, TimeUnit};
 
 use super::calendar::CALENDAR;
+use super::zone::Zone;
 use crate::column::Type;
-use crate::functions::arithmetic::WithConstant;
+use crate::functions::arithmetic::{ADD, WithConstant};
 use crate::ir::{Expr, Interval};
 
 /// In seconds.
@@ -37,18 +37,16 @@ pub fn multipliable(factor: i128) -> Interval {
 #[derive(Clone, Copy)]
 pub struct Clock {
     pub per_second: i128,
-    /// The seconds by which its zone is ahead of UTC.
-    pub offset: i128,
+    pub zone: Zone,
 }
 
 impl Clock {
-    /// `None` also for a zone whose offset may change.
     pub fn of(data_type: &DataType) -> Option<Self> {
-        let offset = match data_type {
-            DataType::Timestamp(_, Some(zone)) => fixed_offset(zone)?,
-            _ => 0,
+        let zone = match data_type {
+            DataType::Timestamp(_, Some(name)) => Zone::of(name)?,
+            _ => Zone::Fixed(0),
         };
-        Some(Self { per_second: ticks_per_second(data_type)?, offset })
+        Some(Self { per_second: ticks_per_second(data_type)?, zone })
     }
 
     pub fn ticks(self, seconds: i128) -> i128 {
@@ -66,27 +64,28 @@ impl Clock {
 
     /// How many whole units of so many seconds have passed in the zone since 1970.
     pub fn local(self, time: Expr, unit: i128) -> Expr {
-        match self.offset {
-            0 => time.floor_div(self.ticks(unit)),
+        match self.zone {
+            Zone::Fixed(0) => time.floor_div(self.ticks(unit)),
             // Added to nanoseconds, the offset could overflow.
-            offset => time.floor_div(self.per_second).plus(offset).floor_div(unit),
+            zone => zone.to_local(time.floor_div(self.per_second)).floor_div(unit),
         }
+    }
+
+    /// The ticks since the last whole unit of so many seconds in the zone.
+    pub fn since_whole(self, time: Expr, unit: i128) -> Expr {
+        match self.zone {
+            Zone::Fixed(offset) if offset % unit == 0 => time.floor_mod(self.ticks(unit)),
+            _ => self.with_seconds(time.clone(), self.local(time, 1).floor_mod(unit)),
+        }
+    }
+
+    /// Other seconds with the time's fraction of one, in their type.
+    pub fn with_seconds(self, time: Expr, seconds: Expr) -> Expr {
+        let (ty, fraction) = (seconds.ty, time.floor_mod(self.per_second));
+        Expr::call(&ADD, ty, [seconds.times(self.per_second), fraction.converted(ty)])
     }
 
     pub fn date(self, time: Expr) -> Expr {
         self.local(time, DAY).converted(Type::I32)
     }
-}
-
-/// Arrow reads `+HH`, `+HHMM` and `+HH:MM`.
-fn fixed_offset(zone: &str) -> Option<i128> {
-    zone.parse::<Tz>().ok()?;
-    let (sign, digits) = match zone.split_at_checked(1)? {
-        _ if matches!(zone, "UTC" | "Etc/UTC") => return Some(0),
-        ("+", digits) => (1, digits),
-        ("-", digits) => (-1, digits),
-        _ => return None,
-    };
-    let digits: i128 = format!("{:0<4}", digits.replace(':', "")).parse().ok()?;
-    Some(sign * (digits / 100 * HOUR + digits % 100 * MINUTE))
 }

@@ -4,9 +4,11 @@ use arrow::datatypes::{DataType, IntervalUnit};
 use arrow::error::ArrowError::ComputeError;
 use datafusion::common::ScalarValue;
 
-use super::clock::{Clock, DAY, NANOS_PER_SECOND};
+use super::clock::{Clock, DAY, NANOS_PER_SECOND, multipliable};
+use super::zone::Zone;
 use crate::column::Type;
 use crate::functions::arithmetic::{WithConstant, as_constant};
+use crate::functions::bounds::{CHECK_TIMESTAMP, bounded, overlap};
 use crate::functions::types::Typed;
 use crate::ir::{Expr, Function, Interval, Ranges, device_functions};
 
@@ -89,11 +91,30 @@ impl Span {
         let (per_day, ticks) = (clock.ticks(DAY), self.nanos.div_euclid(clock.nanos_per_tick()));
         match data_type {
             DataType::Date64 => Some(add_to_date(time.over(per_day))?.times(per_day)),
-            DataType::Timestamp(..) => add(time, per_day, clock.ticks(clock.offset), ticks),
+            DataType::Timestamp(..) => match clock.zone {
+                Zone::Fixed(offset) => add(time, per_day, clock.ticks(offset), ticks),
+                Zone::Named(_) => Some(self.added_in_named_zone(time, clock, ticks)),
+            },
             DataType::Time32(_) | DataType::Time64(_) => {
                 Some(time.plus(ticks % per_day).floor_mod(per_day).converted(expr.ty))
             }
             _ => None,
         }
+    }
+
+    /// The months and then the days move the wall clock, which must show each result just once.
+    fn added_in_named_zone(self, time: Expr, clock: Clock, ticks: i128) -> Expr {
+        let check = |time, clock: Clock| {
+            bounded(&CHECK_TIMESTAMP, time, overlap(clock.calendar(), multipliable(1)))
+        };
+        let mut seconds = check(time.clone(), clock).floor_div(clock.per_second);
+        for step in [[self.months, 0], [0, self.days]].into_iter().filter(|step| *step != [0, 0]) {
+            let constants = [DAY, 0, step[0], step[1], 0].map(|it| Expr::number(Type::I64, it));
+            let operands = [&[clock.zone.to_local(seconds)], &constants[..]].concat();
+            let moved = clock.zone.to_utc(Expr::call(&ADD_INTERVAL, Type::I64, operands));
+            seconds = check(moved, Clock { per_second: 1, ..clock });
+        }
+        let sum = clock.with_seconds(time, seconds.converted(Type::I128)).plus(ticks);
+        check(sum, clock).converted(Type::I64)
     }
 }

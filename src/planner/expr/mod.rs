@@ -236,11 +236,8 @@ impl<'a> Translator<'a> {
         self.count_terms(self.terms - before)?;
         let when = self.typed(when)?;
         check_same_type(&subject.data_type, &when.data_type)?;
-        if subject.data_type.is_floating() {
-            refuse!("whether CASE matches -0.0 with 0.0 depends on the path DataFusion takes");
-        }
-        // DataFusion never evaluates `when` for a NULL subject.
-        Ok(subject.expr.is_not_null().and(subject.expr.equals(when.expr)))
+        // DataFusion tells a float's two zeros apart here, and never evaluates `when` for a NULL subject.
+        Ok(subject.expr.is_not_null().and(as_bits(subject.expr).equals(as_bits(when.expr))))
     }
 
     fn case_result(&mut self, result: &PhysicalExprRef, data_type: &DataType) -> Supported<Expr> {

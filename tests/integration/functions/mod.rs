@@ -6,6 +6,7 @@ mod numbers;
 mod patterns;
 mod strings;
 mod time;
+mod zones;
 
 use datafusion_cuda::GpuCacheExt;
 

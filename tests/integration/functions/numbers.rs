@@ -168,3 +168,13 @@ async fn the_cpu_computes_the_other_forms() {
     )
     .await;
 }
+
+#[tokio::test]
+async fn a_case_matches_floats_by_their_bits() {
+    let forms = [
+        "CASE # WHEN 0 THEN 1 WHEN 1 THEN 2 ELSE 3 END",
+        "CASE # WHEN 0 THEN NULL ELSE id END",
+        "CASE # WHEN - # THEN 1 WHEN # THEN id END",
+    ];
+    check_all(&interpreted(numbers().await).await, &[each(&forms, &["f32", "f64"])]).await;
+}

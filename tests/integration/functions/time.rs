@@ -293,15 +293,8 @@ async fn what_fails_on_the_cpu_fails_here() {
 }
 
 #[tokio::test]
-async fn the_cpu_computes_named_zones_and_computed_intervals() {
-    let exprs = [
-        "date_part('hour', paris)",
-        "date_trunc('day', paris)",
-        "paris + INTERVAL '1 day'",
-        "CAST(paris AS DATE)",
-        "d + id",
-        "date_bin(INTERVAL '-1 hour', s)",
-    ];
+async fn the_cpu_computes_computed_intervals() {
+    let exprs = ["d + id", "date_bin(INTERVAL '-1 hour', s)"];
     check_on_cpu(times(), &exprs).await;
 }
 

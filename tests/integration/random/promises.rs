@@ -39,7 +39,7 @@ const PARENTS: [&str; 16] = [
     "SELECT y, median(v) FROM # GROUP BY y ORDER BY 1, 2",
     "SELECT y, k, array_agg(v ORDER BY v) FROM # GROUP BY y, k ORDER BY 1, 2",
     "SELECT k, array_agg(v ORDER BY v) FROM (SELECT k, v FROM # UNION ALL SELECT k, v FROM h) GROUP BY k ORDER BY 1",
-    "SELECT k, approx_distinct(v) FROM (SELECT k, v FROM # UNION ALL SELECT k, median(v) FROM b GROUP BY k) GROUP BY k ORDER BY 1, 2",
+    "SELECT k, array_agg(v ORDER BY v) FROM (SELECT k, v FROM # UNION ALL SELECT k, median(v) FROM b GROUP BY k) GROUP BY k ORDER BY 1",
     "SELECT y FROM # ORDER BY y",
     "SELECT y FROM # ORDER BY y DESC LIMIT 3",
     "SELECT y, v FROM # ORDER BY y DESC, v LIMIT 40",
