@@ -97,6 +97,7 @@ pub struct Window {
 }
 
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "a plan has few")]
 pub enum WindowColumn {
     Value(Expr),
     /// Never of [`PrimitiveAggregate::Deviations`].

@@ -52,7 +52,7 @@ pub fn encode(
     for (slot, &code) in slots.read::<u32>(count)?.into_iter().zip(codes.values()) {
         slot_codes[slot as usize] = code;
     }
-    pack::codes(slices_of(Rows::Packed(row_slots)), &slot_codes).map(Some)
+    pack::codes(slices_of(Rows::Packed(row_slots.into())), &slot_codes).map(Some)
 }
 
 /// Each row's slot in the table.

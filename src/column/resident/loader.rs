@@ -74,7 +74,7 @@ impl ColumnLoader {
             (None, Type::Text) => pack::strings(slices, &[])?,
             (None, ty) => pack::numbers(slices, ty)?,
         };
-        self.pieces.lock().insert(position, Piece { rows: Rows::Packed(packed), has_codes });
+        self.pieces.lock().insert(position, Piece { rows: Rows::Packed(packed.into()), has_codes });
         Ok(())
     }
 

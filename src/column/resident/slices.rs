@@ -21,7 +21,7 @@ pub enum Rows {
     /// The same, in the rows that this many `u32`s give.
     Selected(Arc<Chunk>, usize, Buffer, usize),
     /// As packing made it.
-    Packed(ResidentColumn),
+    Packed(Box<ResidentColumn>),
 }
 
 pub struct Piece {
