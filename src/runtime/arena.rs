@@ -47,7 +47,7 @@ impl Arenas {
 
     /// Sizes the next by what a launch asked of the last.
     pub fn learn(&mut self, stream: &Stream, last: &Arena, cursors: usize) {
-        if last.stalled as usize == cursors {
+        if last.stalled as usize == cursors.max(1) {
             self.half *= 2;
         } else if last.rest_used > last.half {
             let most = max_half(stream).max(self.half);

@@ -19,7 +19,7 @@ impl Opaque {
     /// What `expr` hides, or else itself.
     pub fn reveal(expr: &PhysicalExprRef) -> PhysicalExprRef {
         let call = ScalarFunctionExpr::try_downcast_func::<Self>(expr.as_ref());
-        Arc::clone(call.and_then(|call| call.args().first()).unwrap_or(expr))
+        call.and_then(|call| call.args().first()).map_or_else(|| Arc::clone(expr), Self::reveal)
     }
 }
 

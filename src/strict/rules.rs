@@ -11,7 +11,7 @@ use datafusion::functions_aggregate::sum::Sum;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
-    BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, Projection, ScalarUDF, TryCast,
+    BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, Operator, Projection, ScalarUDF, TryCast,
     WindowFunctionDefinition, cast,
 };
 use datafusion::optimizer::{AnalyzerRule, ApplyOrder, OptimizerConfig, OptimizerRule};
@@ -49,7 +49,20 @@ impl AnalyzerRule for KeepZoneCasts {
     }
 }
 
-fn hide_zone_cast(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+fn hide_zone_cast(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    // DataFusion must see the cast to turn a correlated equality into a join.
+    if let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = &mut expr
+        && (left.contains_outer() || right.contains_outer())
+    {
+        for side in [left, right].into_iter().filter(|side| !side.contains_outer()) {
+            if let Expr::ScalarFunction(call) = &mut **side
+                && call.func.inner().is::<Opaque>()
+            {
+                **side = call.args.remove(0);
+            }
+        }
+        return Ok(Transformed::yes(expr));
+    }
     if let Expr::Cast(Cast { expr: time, field }) | Expr::TryCast(TryCast { expr: time, field }) =
         &expr
         && let DataType::Timestamp(_, Some(zone)) = field.data_type()

@@ -43,6 +43,8 @@ template <bool LEAST> struct TextExtreme {
   }
   // Either string may have been made during this launch, on another multiprocessor than reads it.
   static DFCUDA_FN void apply(Text* at, Text incoming) {
+    if (incoming.length == NONE)
+      return;
     update(at, [&](Text held) {
       const int order = held.length == NONE ? (LEAST ? 1 : -1) : compare_fresh(held, incoming);
       return (LEAST ? order > 0 : order < 0) ? (fence(), incoming) : held;

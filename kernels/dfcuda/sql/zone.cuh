@@ -81,7 +81,8 @@ DFCUDA_CALLED_FN Nullable<i64> start_to_utc(Nullable<i64> local, Nullable<Text> 
   const Instants found = instants_of(zone, local.value);
   if (found.first == NO_INSTANT)
     return some(instants_of(zone, local.value - BEFORE_GAP).only() + BEFORE_GAP);
-  const bool is_first = found.first == found.last || local.value - found.first == zone.offset_at(instant.value);
+  const bool is_first =
+      found.first == found.last || local.value - found.first == zone.offset_at(instant.value);
   return some(is_first ? found.first : found.last);
 }
 

@@ -13,6 +13,9 @@ use regex_automata::util::primitives::StateID;
 use super::args::{MAX_GROUPS, STATE_ACCEPTED, STATE_REJECTED, STATE_START};
 use super::regex::MAX_TRANSITIONS;
 
+/// Each transition may take a walk over all of them.
+const MAX_NFA_STATES: usize = 512;
+
 /// The tables that `kernels/dfcuda/text/args.cuh` describes.
 pub struct Automata {
     pub backward: Vec<u8>,
@@ -28,7 +31,8 @@ type Live = Option<Vec<(StateID, usize)>>;
 impl Automata {
     /// `None` if they would be too large, or the pattern tests for the ends of words or lines.
     pub fn of(nfa: &NFA) -> Option<Self> {
-        if !nfa.look_set_any().remove(Look::Start).remove(Look::End).is_empty() {
+        let other_looks = nfa.look_set_any().remove(Look::Start).remove(Look::End);
+        if !other_looks.is_empty() || nfa.states().len() > MAX_NFA_STATES {
             return None;
         }
         let bytes = nfa.byte_classes().representatives(..).filter_map(|unit| unit.as_u8());

@@ -43,7 +43,9 @@ fn regexp_replace(args: &[Typed], _: &DataType) -> Option<Expr> {
     // DataFusion takes a pattern of this form to match whole strings, which only a simple one does.
     if pattern.starts_with('^')
         && pattern.ends_with(".*$")
-        && (pattern.contains(['|', '#']) || !nfa.is_always_start_anchored())
+        && (pattern.contains(['|', '#'])
+            || pattern.contains("(?") && pattern.contains('R')
+            || !nfa.is_always_start_anchored())
     {
         return None;
     }

@@ -58,10 +58,17 @@ impl<'a> Translator<'a> {
         if self.depth >= MAX_DEPTH {
             refuse!("an expression is over {MAX_DEPTH} deep");
         }
-        self.count_terms(usize::from(self.depth > 0 || !expr.is::<Column>()))?;
+        if self.depth == 0 && expr.is::<Column>() {
+            return self.dispatch(expr);
+        }
+        let before = self.terms;
+        self.count_terms(1)?;
         self.depth += 1;
         let translated = self.dispatch(expr);
         self.depth -= 1;
+        // It may expand to several calls, and repeat its operands. Nested, these double at each level.
+        let size = translated.as_ref().map_or(0, Expr::size);
+        self.count_terms(size.saturating_sub(self.terms - before))?;
         // A dictionary's strings need not be made again for each row.
         let tries_lookup = match &translated {
             Ok(it) => matches!(it.op, Op::Call(function) if function.makes_text),
@@ -165,12 +172,7 @@ impl<'a> Translator<'a> {
         self.depth += nested_calls;
         let args: Supported<Vec<_>> = call.args().iter().map(|arg| self.operand(arg)).collect();
         self.depth -= nested_calls;
-        let args = args?;
-        let counted = 1 + args.iter().map(|arg| arg.expr.size()).sum::<usize>();
-        let bound = function.bind(args, call.return_type()).ok_or_else(unsupported)?;
-        // A function may expand to several calls, and repeat its arguments.
-        self.count_terms(bound.size().saturating_sub(counted))?;
-        Ok(bound)
+        function.bind(args?, call.return_type()).ok_or_else(unsupported)
     }
 
     fn binary(&mut self, binary: &BinaryExpr) -> Supported<Expr> {
@@ -230,11 +232,7 @@ impl<'a> Translator<'a> {
     }
 
     fn case_matches(&mut self, of: &PhysicalExprRef, when: &PhysicalExprRef) -> Supported<Expr> {
-        let before = self.terms;
-        let subject = self.typed(of)?;
-        // The kernel has the subject twice. Nested, these double at each level.
-        self.count_terms(self.terms - before)?;
-        let when = self.typed(when)?;
+        let (subject, when) = (self.typed(of)?, self.typed(when)?);
         check_same_type(&subject.data_type, &when.data_type)?;
         // DataFusion tells a float's two zeros apart here, and never evaluates `when` for a NULL subject.
         Ok(subject.expr.is_not_null().and(as_bits(subject.expr).equals(as_bits(when.expr))))

@@ -92,7 +92,9 @@ async fn what_has_no_small_automaton_stays_on_the_cpu() {
         r"regexp_replace(s, '\bwith', '')",
         "regexp_replace(s, '(?m)^b', '')",
         "regexp_replace(s, '[ab]{20}a', '')",
+        "regexp_replace(s, '(?:a?){8000}b', '')",
         "regexp_replace(s, 'a', s)",
+        r"regexp_replace(s, '^(?R)(a).*$', '\1')",
         r"regexp_replace(s, '^x|(b).*$', '\1')",
         r"regexp_replace(s, '()()()()()()()(a)', '\8')",
     ];

@@ -10,7 +10,7 @@ use datafusion::arrow::datatypes::TimeUnit::{Nanosecond, Second};
 use datafusion::arrow::datatypes::{Int64Type, TimestampSecondType};
 use datafusion::arrow::temporal_conversions::as_datetime_with_timezone;
 
-use super::{check_all, check_ranges, each, interpreted};
+use super::{check_all, check_on_cpu, check_ranges, each, interpreted};
 use crate::expressions::{check, check_failures};
 use crate::support::{Pair, Run};
 
@@ -75,6 +75,8 @@ async fn parts_and_periods_follow_the_wall_clock() {
     }
     let paris = || table(ZONES[0], changes(ZONES[0]));
     check(&paris(), &["date_trunc('day', ns)", "s + INTERVAL '3 days'"]).await;
+    // Each sum repeats its operand.
+    check_on_cpu(paris(), &[&format!("s{}", " + INTERVAL '5 days'".repeat(30))]).await;
     check_ranges(paris(), &["CAST(s AS DATE)", "date_part('hour', ns)"]).await;
 }
 

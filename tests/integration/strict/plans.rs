@@ -146,6 +146,9 @@ async fn a_cast_to_a_zone_counts_in_a_comparison() {
             for (test, id) in [(format!("= {midnight}"), "2"), (format!("< {midnight}"), "1")] {
                 assert_rows(&ctx, &format!("SELECT id FROM {zoned} WHERE z {test}"), id).await;
             }
+            let correlated =
+                format!("SELECT (SELECT max(id) FROM t WHERE local = u.z) FROM {zoned} u");
+            assert_rows(&ctx, &correlated, "1 2").await;
             let groups = format!("SELECT count(*) FROM {zoned} GROUP BY z");
             let plan = assert_rows(&ctx, &groups, "1 1").await.explained();
             assert!(zone.contains('/') || !plan.contains("__cpu_"), "{plan}");
