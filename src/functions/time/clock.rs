@@ -4,14 +4,11 @@ use arrow::datatypes::{DataType, TimeUnit};
 
 use super::calendar::CALENDAR;
 use super::zone::Zone;
+pub use super::zone::{DAY, HOUR, MINUTE};
 use crate::column::Type;
 use crate::functions::arithmetic::{ADD, WithConstant};
 use crate::ir::{Expr, Interval};
 
-/// In seconds.
-pub const MINUTE: i128 = 60;
-pub const HOUR: i128 = 60 * MINUTE;
-pub const DAY: i128 = 24 * HOUR;
 pub const NANOS_PER_SECOND: i128 = 1_000_000_000;
 
 /// `None` for a type that does not count seconds or parts of one.

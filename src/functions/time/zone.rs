@@ -7,10 +7,14 @@ use arrow::array::timezone::Tz;
 use chrono::{DateTime, Offset, TimeZone};
 use parking_lot::Mutex;
 
-use super::clock::{DAY, HOUR, MINUTE};
 use crate::column::Type;
 use crate::functions::arithmetic::WithConstant;
 use crate::ir::{Expr, Function, Interval, device_functions};
+
+/// In seconds.
+pub const MINUTE: i128 = 60;
+pub const HOUR: i128 = 60 * MINUTE;
+pub const DAY: i128 = 24 * HOUR;
 
 /// The years 1800 to 2200. The database has no change outside them.
 const CHANGES: Range<i64> = -5_364_662_400..7_258_118_400;
