@@ -14,12 +14,25 @@ pub struct Pairs {
     pub words: Buffer,
     pub rows: Buffer,
     len: usize,
+    width: Width,
+}
+
+#[derive(Clone, Copy)]
+pub enum Width {
+    Narrow = 4,
+    Wide = 8,
+}
+
+impl Width {
+    pub fn bits(self) -> u32 {
+        self as u32 * u8::BITS
+    }
 }
 
 impl Pairs {
-    pub fn new(stream: &Stream, len: usize) -> Result<Self> {
-        let (words, rows) = (Buffer::of::<u64>(stream, len)?, Buffer::of::<u32>(stream, len)?);
-        Ok(Self { words, rows, len })
+    pub fn new(stream: &Stream, len: usize, width: Width) -> Result<Self> {
+        let words = Buffer::new(stream, len * width as usize)?;
+        Ok(Self { words, rows: Buffer::of::<u32>(stream, len)?, len, width })
     }
 
     /// Passes over only the digits that have some of the `varying` bits.
@@ -32,9 +45,13 @@ impl Pairs {
         let grid = |shared_bytes| Grid { blocks, block_threads: digits, shared_bytes };
         let (counting, scattering) = (digits * size_of::<u32>(), RADIX_SHARED_BYTES as usize);
 
+        let [count, scatter] = match self.width {
+            Width::Narrow => ["count_narrow", "scatter_narrow"],
+            Width::Wide => ["count_wide", "scatter_wide"],
+        };
         let kernels = Module::load(stream.gpu(), SOURCE)?;
         let mut offsets = Offsets::new(stream, digits * blocks)?;
-        let mut sorted = Self::new(stream, self.len)?;
+        let mut sorted = Self::new(stream, self.len, self.width)?;
         while varying != 0 {
             let shift = varying.trailing_zeros();
             varying &= u64::MAX.unbounded_shl(shift + DIGIT_BITS);
@@ -50,9 +67,9 @@ impl Pairs {
             };
             // SAFETY: both lists have this many pairs, and the offsets count the words' digits.
             unsafe {
-                kernels.launch_grid(stream, "count_digits", grid(counting), &args)?;
+                kernels.launch_grid(stream, count, grid(counting), &args)?;
                 offsets.start_accumulating()?;
-                kernels.launch_grid(stream, "scatter_digits", grid(scattering), &args)?;
+                kernels.launch_grid(stream, scatter, grid(scattering), &args)?;
             }
             mem::swap(self, &mut sorted);
         }

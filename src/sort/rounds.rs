@@ -3,15 +3,18 @@
 
 use std::collections::VecDeque;
 
-use super::args::{KEY_PARTS, KeyField, LENGTH_BITS, SortArgs};
-use super::keys::Keys;
-use super::radix::Pairs;
-use crate::device::{Buffer, WARP_LANES};
+use super::args::{KEY_PARTS, KeyField, LENGTH_BITS, RankTiesArgs, SortArgs};
+use super::keys::{Keys, SOURCE};
+use super::radix::{Pairs, Width};
+use crate::device::{Buffer, Module, WARP_LANES};
 use crate::error::Result;
 use crate::table::Offsets;
 
 /// Up to a chunk's rows over this, comparing all pairs takes less time than a round's waits.
 const SMALL_SORTS_PER_CHUNK: usize = 128;
+/// Numbers with more bits than this are first sorted by a narrow word, which tells most rows apart
+/// for a third of a wide one's time.
+const MAX_WHOLE_BITS: u32 = 48;
 
 /// Returns the rows' 32-bit numbers in order. Ties keep the order that they are stored in.
 pub fn sort(keys: &Keys) -> Result<Buffer> {
@@ -23,8 +26,7 @@ pub fn sort(keys: &Keys) -> Result<Buffer> {
         unsafe { keys.launch("rank_rows", WARP_LANES, args) }?;
         return Ok(order);
     }
-    let mut sorter =
-        Sorter { keys, args: keys.args(), fields: keys.fields()?, ties: 1, lists: None };
+    let mut sorter = Sorter { keys, args: keys.args(), fields: keys.fields()?, ties: None };
     let Pairs { mut words, rows: order, .. } = sorter.round()?;
     sorter.args.order = order.address();
     while !sorter.fields.is_empty() && sorter.keep_ties(words)? {
@@ -44,15 +46,26 @@ struct Sorter<'a> {
     args: SortArgs,
     /// What no round has sorted by yet.
     fields: VecDeque<KeyField>,
-    ties: usize,
-    /// Their places and their ties, after the first round.
-    lists: Option<[Buffer; 2]>,
+    /// After the first round.
+    ties: Option<Ties>,
+}
+
+struct Ties {
+    count: u32,
+    are_short: bool,
+    /// What the sorter's arguments point to.
+    _lists: [Buffer; 3],
 }
 
 impl Sorter<'_> {
     fn round(&mut self) -> Result<Pairs> {
-        let (stream, fields) = (&self.keys.stream, self.take_word()?);
-        let mut pairs = Pairs::new(stream, self.args.count as usize)?;
+        let are_short = self.ties.as_ref().is_some_and(|ties| ties.are_short);
+        let last_tie = self.ties.as_ref().filter(|_| !are_short).map_or(0, |ties| ties.count - 1);
+        let tie_bits = u32::BITS - last_tie.leading_zeros();
+        let width = if are_short { Width::Wide } else { self.radix_width(tie_bits) };
+        let (stream, fields) = (&self.keys.stream, self.take_bits(width.bits() - tie_bits)?);
+        let mut pairs = Pairs::new(stream, self.args.count as usize, width)?;
+        self.args.word_bytes = width as u64;
         let (listed, seen) =
             (Buffer::queued(stream, &fields)?, Buffer::zeroed::<[u64; 2]>(stream)?);
         let args = SortArgs {
@@ -65,14 +78,45 @@ impl Sorter<'_> {
         };
         // SAFETY: there is a pair for each tied row.
         unsafe { self.keys.launch("make_words", 1, args) }?;
+        if are_short {
+            return self.rank_in_ties(&pairs);
+        }
         let [set, clear]: [u64; 2] = seen.read_one()?;
         pairs.sort(stream, set & clear)?;
         Ok(pairs)
     }
 
-    /// As many of the next bits as fit beside the number of a tie.
-    fn take_word(&mut self) -> Result<Vec<KeyField>> {
-        let (mut room, mut taken) = ((self.ties as u64 - 1).leading_zeros(), Vec::new());
+    fn radix_width(&self, tie_bits: u32) -> Width {
+        let numbers = self.fields.iter().take_while(|field| field.part < KEY_PARTS);
+        let bits = tie_bits + numbers.clone().map(|field| field.bits).sum::<u32>();
+        let all_fit = numbers.count() == self.fields.len() && bits <= Width::Narrow.bits();
+        match all_fit || (self.ties.is_none() && bits > MAX_WHOLE_BITS) {
+            true => Width::Narrow,
+            false => Width::Wide,
+        }
+    }
+
+    fn rank_in_ties(&self, pairs: &Pairs) -> Result<Pairs> {
+        let (stream, SortArgs { count, ties, tie_starts, .. }) = (&self.keys.stream, self.args);
+        let sorted = Pairs::new(stream, count as usize, Width::Wide)?;
+        let args = RankTiesArgs {
+            words: pairs.words.address(),
+            rows: pairs.rows.address(),
+            sorted_words: sorted.words.address(),
+            sorted_rows: sorted.rows.address(),
+            count,
+            ties,
+            tie_starts,
+        };
+        let kernels = Module::load(stream.gpu(), SOURCE)?;
+        // SAFETY: both lists have a wide pair for each tied row.
+        unsafe { kernels.launch(stream, "rank_in_ties", count as usize, &args) }?;
+        Ok(sorted)
+    }
+
+    /// As many of the next fields' bits as there is room for.
+    fn take_bits(&mut self, mut room: u32) -> Result<Vec<KeyField>> {
+        let mut taken = Vec::new();
         while let Some(field) = self.fields.pop_front_if(|field| room >= least_bits(field)) {
             if field.part < KEY_PARTS {
                 let (bits, rest) = (field.bits.min(room), field.bits.saturating_sub(room));
@@ -107,20 +151,25 @@ impl Sorter<'_> {
     /// Goes on with only the rows whose word another has too. False if there are none.
     fn keep_ties(&mut self, words: Buffer) -> Result<bool> {
         let stream = &self.keys.stream;
-        let mut marks = Offsets::new(stream, self.args.count as usize)?;
-        let args = SortArgs { words: words.address(), marks: marks.address(), ..self.args };
-        // SAFETY: there is a word and a mark for each row of the last round.
+        let mut marks = Offsets::new(stream, (self.args.count as usize).div_ceil(WARP_LANES))?;
+        let any_long = Buffer::zeroed::<u64>(stream)?;
+        let [words, report] = [&words, &any_long].map(Buffer::address);
+        let args = SortArgs { words, report, marks: marks.address(), ..self.args };
+        // SAFETY: there is a word for each row of the last round, and a mark for each warpful.
         unsafe { self.keys.launch("mark_ties", 1, args) }?;
         let totals = marks.accumulate()?;
-        let (count, ties) = (totals as u32 as usize, (totals >> u32::BITS) as usize);
+        let (count, ties) = (totals as u32, (totals >> u32::BITS) as u32);
 
-        let lists = [Buffer::of::<u32>(stream, count)?, Buffer::of::<u32>(stream, count)?];
-        let [next_places, next_ties] = lists.each_ref().map(Buffer::address);
-        // SAFETY: the lists have room for the rows that are marked.
-        unsafe { self.keys.launch("list_ties", 1, SortArgs { next_places, next_ties, ..args }) }?;
+        let list = |len: u32| Buffer::of::<u32>(stream, len as usize);
+        let lists = [list(count)?, list(count)?, list(ties + 1)?];
+        let [next_places, next_ties, tie_starts] = lists.each_ref().map(Buffer::address);
+        let args = SortArgs { next_places, next_ties, tie_starts, ..args };
+        // SAFETY: the lists have room for the rows and the ties that are marked.
+        unsafe { self.keys.launch("list_ties", 1, args) }?;
+        let (places, are_short) = (next_places, any_long.read_one::<u64>()? == 0);
         self.args =
-            SortArgs { count: count as u64, places: next_places, ties: next_ties, ..self.args };
-        (self.ties, self.lists) = (ties, Some(lists));
+            SortArgs { count: count.into(), places, ties: next_ties, tie_starts, ..self.args };
+        self.ties = Some(Ties { count: ties, are_short, _lists: lists });
         Ok(count > 0)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::args::SortArgs;
 use super::keys::Keys;
-use crate::device::Buffer;
+use crate::device::{Buffer, WARP_LANES};
 use crate::error::Result;
 use crate::table::Offsets;
 
@@ -18,9 +18,11 @@ pub struct Runs {
 /// `order` is the address of a 32-bit row number for each of the keys' rows.
 pub unsafe fn find_runs(keys: &Keys, order: u64) -> Result<Runs> {
     let stream = &keys.stream;
-    let mut marks = Offsets::new(stream, keys.rows)?;
-    let args = SortArgs { order, marks: marks.address(), ..keys.args() };
-    // SAFETY: the caller's promise, and each row has a mark.
+    let warpfuls = keys.rows.div_ceil(WARP_LANES);
+    let (mut marks, votes) =
+        (Offsets::new(stream, warpfuls)?, Buffer::of::<u32>(stream, warpfuls)?);
+    let args = SortArgs { order, marks: marks.address(), votes: votes.address(), ..keys.args() };
+    // SAFETY: the caller's promise, and each warpful has a mark and its votes.
     unsafe { keys.launch("mark_runs", 1, args) }?;
     let starts = Buffer::of::<u32>(stream, marks.accumulate()? as usize + 1)?;
     let numbers = Buffer::of::<u32>(stream, keys.rows)?;

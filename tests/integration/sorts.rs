@@ -46,6 +46,25 @@ async fn any_keys_in_any_directions() {
     }
 }
 
+/// The high halves tell groups of rows apart, whose sizes lie around the longest that is short.
+#[tokio::test]
+async fn wide_numbers_that_tie_in_their_first_bits() {
+    for tie in [1, 2, 31, 256, 257] {
+        let (dice, rows) = (&mut Dice(tie), 3000);
+        let high = |row: u64| (row % (rows / tie)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+        let rows = 0..rows / tie * tie;
+        let keys = rows.clone().map(|row| (high(row) << 32 | (dice.below(40) as u64) << 20) as i64);
+        let keys = Arc::new(Int64Array::from_iter_values(keys)) as ArrayRef;
+        let ids = Arc::new(Int64Array::from_iter_values(rows.map(|row| row as i64)));
+        let rows = RecordBatch::try_from_iter([("k", keys), ("id", ids)]).unwrap();
+        let pair = Pair::new().with_twin_tables(&rows).await;
+        pair.use_kernels("interpreted").await;
+        for keys in ["k, id", "k DESC, id % 3, k + id", "id % 2, k, id DESC"] {
+            check(&pair, &format!("SELECT id FROM cached ORDER BY {keys}")).await;
+        }
+    }
+}
+
 #[tokio::test]
 async fn strings_that_differ_late_or_only_in_length() {
     let dice = &mut Dice(1);

@@ -49,15 +49,19 @@ struct SortArgs {
   u64 count;
   const u32* places;
   const u32* ties;
+  // Where each tie starts among them, and then the end of the last.
+  u32* tie_starts;
   // What this round sorts them by.
   const KeyField* fields;
   u64 field_count;
-  u64* words;
+  u8* words;
+  u64 word_bytes;
   u32* rows;
   // What a kernel tells the host.
   u64* report;
-  // A number for each row, for a prefix sum.
+  // For each warp's worth of rows: a number for a prefix sum, and a bit for each row.
   u64* marks;
+  u32* votes;
   u32* next_places;
   u32* next_ties;
   u32* run_numbers;
@@ -72,9 +76,9 @@ constexpr u32 RADIX_SHARED_BYTES = 46112;
 constexpr u32 RADIX_BLOCKS_PER_MULTIPROCESSOR = 4;
 
 struct RadixArgs {
-  const u64* words;
+  const u8* words;
   const u32* rows;
-  u64* sorted_words;
+  u8* sorted_words;
   u32* sorted_rows;
   u64 count;
   // The rows of one block, which are whole tiles.
@@ -82,6 +86,16 @@ struct RadixArgs {
   u64 shift;
   // For each digit, a number for each block.
   u64* offsets;
+};
+
+struct RankTiesArgs {
+  const u64* words;
+  const u32* rows;
+  u64* sorted_words;
+  u32* sorted_rows;
+  u64 count;
+  const u32* ties;
+  const u32* tie_starts;
 };
 
 struct FoldArgs {

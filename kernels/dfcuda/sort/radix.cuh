@@ -2,6 +2,7 @@
 // span, a prefix sum turns the counts into places, and the block then scatters its span there.
 #pragma once
 
+#include "dfcuda/column/access.cuh"
 #include "dfcuda/scan.cuh"
 #include "dfcuda/sort/args.cuh"
 
@@ -11,17 +12,19 @@ constexpr u32 RADIX_WARPS = DIGITS / WARP_LANES;
 constexpr u32 RADIX_ITEMS = RADIX_TILE / DIGITS;
 
 // A tile is sorted here first, so that neighbouring threads write neighbouring words.
-struct RadixTile {
-  u64 words[RADIX_TILE];
+template <class Word> struct RadixTile {
+  Word words[RADIX_TILE];
   u32 rows[RADIX_TILE];
   u32 counts[RADIX_WARPS][DIGITS];
   // What to add to a place in the tile to get the one in the result. It wraps.
   u32 targets[DIGITS];
   u32 warp_totals[RADIX_WARPS];
 };
-static_assert(sizeof(RadixTile) == RADIX_SHARED_BYTES);
+static_assert(sizeof(RadixTile<u64>) == RADIX_SHARED_BYTES);
 
-DFCUDA_FN u32 digit_of(const RadixArgs& args, u64 word) { return (word >> args.shift) % DIGITS; }
+template <class Word> DFCUDA_FN u32 digit_of(const RadixArgs& args, Word word) {
+  return (word >> u32(args.shift)) % DIGITS;
+}
 DFCUDA_FN u64 span_begin(const RadixArgs& args) { return block_rank() * args.span; }
 DFCUDA_FN u64 span_end(const RadixArgs& args) {
   return lesser(span_begin(args) + args.span, args.count);
@@ -30,15 +33,16 @@ DFCUDA_FN u64& offset_of_own_digit(const RadixArgs& args) {
   return args.offsets[thread_rank() * block_count() + block_rank()];
 }
 
-DFCUDA_KERNEL(count_digits, RadixArgs) {
+template <class Word> DFCUDA_FN void count_digits(const RadixArgs& args) {
   u32* counts = reinterpret_cast<u32*>(shared_memory());
   counts[thread_rank()] = 0;
   block_barrier();
   for (u64 first = span_begin(args), end = span_end(args); first < end; first += RADIX_TILE) {
-    u64 words[RADIX_ITEMS];
+    Word words[RADIX_ITEMS];
     DFCUDA_UNROLL
     for (u32 item = 0; item < RADIX_ITEMS; ++item)
-      words[item] = args.words[lesser(first + item * DIGITS + thread_rank(), end - 1)];
+      words[item] =
+          element<Word>(args.words, lesser(first + item * DIGITS + thread_rank(), end - 1));
     DFCUDA_UNROLL
     for (u32 item = 0; item < RADIX_ITEMS; ++item)
       if (first + item * DIGITS + thread_rank() < end)
@@ -65,7 +69,7 @@ DFCUDA_FN u32 rank_in_warp(u32* counts, u32 digit) {
 }
 
 // Turns the warps' counts of the thread's own digit into places in the tile, and returns their sum.
-DFCUDA_FN u32 place_own_digit(RadixTile& tile, u32 target) {
+template <class Word> DFCUDA_FN u32 place_own_digit(RadixTile<Word>& tile, u32 target) {
   const u32 digit = thread_rank();
   u32 total = 0;
   for (const auto& counts : tile.counts)
@@ -80,8 +84,8 @@ DFCUDA_FN u32 place_own_digit(RadixTile& tile, u32 target) {
   return total;
 }
 
-DFCUDA_BOUNDED_KERNEL(scatter_digits, RadixArgs, DIGITS, RADIX_BLOCKS_PER_MULTIPROCESSOR) {
-  RadixTile& tile = *reinterpret_cast<RadixTile*>(shared_memory());
+template <class Word> DFCUDA_FN void scatter_digits(const RadixArgs& args) {
+  RadixTile<Word>& tile = *reinterpret_cast<RadixTile<Word>*>(shared_memory());
   const u32 warp = thread_rank() / WARP_LANES;
   const u32 own_first = warp * WARP_LANES * RADIX_ITEMS + Warp::rank();
   u32 target = u32(offset_of_own_digit(args));
@@ -90,16 +94,21 @@ DFCUDA_BOUNDED_KERNEL(scatter_digits, RadixArgs, DIGITS, RADIX_BLOCKS_PER_MULTIP
     for (auto& counts : tile.counts)
       counts[thread_rank()] = 0;
     // What fills up the last tile sorts to its end.
-    u64 words[RADIX_ITEMS];
+    Word words[RADIX_ITEMS];
+    u32 rows[RADIX_ITEMS];
     DFCUDA_UNROLL
     for (u32 item = 0, at = own_first; item < RADIX_ITEMS; ++item, at += WARP_LANES)
-      words[item] = at < count ? args.words[first + at] : ~u64(0);
+      words[item] = at < count ? element<Word>(args.words, first + at) : ~Word(0);
     block_barrier();
     u32 ranks[RADIX_ITEMS];
     DFCUDA_UNROLL
     for (u32 item = 0; item < RADIX_ITEMS; ++item)
       if (own_first - Warp::rank() + item * WARP_LANES < count)
         ranks[item] = rank_in_warp(tile.counts[warp], digit_of(args, words[item]));
+    // They arrive while the digits are placed.
+    DFCUDA_UNROLL
+    for (u32 item = 0, at = own_first; item < RADIX_ITEMS; ++item, at += WARP_LANES)
+      rows[item] = at < count ? args.rows[first + at] : 0;
     block_barrier();
     target += place_own_digit(tile, target);
     block_barrier();
@@ -108,15 +117,25 @@ DFCUDA_BOUNDED_KERNEL(scatter_digits, RadixArgs, DIGITS, RADIX_BLOCKS_PER_MULTIP
       if (at < count) {
         const u32 place = tile.counts[warp][digit_of(args, words[item])] + ranks[item];
         tile.words[place] = words[item];
-        tile.rows[place] = args.rows[first + at];
+        tile.rows[place] = rows[item];
       }
     block_barrier();
     for (u32 place = thread_rank(); place < count; place += DIGITS) {
       const u32 at = tile.targets[digit_of(args, tile.words[place])] + place;
-      args.sorted_words[at] = tile.words[place];
+      reinterpret_cast<Word*>(args.sorted_words)[at] = tile.words[place];
       args.sorted_rows[at] = tile.rows[place];
     }
   }
+}
+
+DFCUDA_KERNEL(count_narrow, RadixArgs) { count_digits<u32>(args); }
+DFCUDA_KERNEL(count_wide, RadixArgs) { count_digits<u64>(args); }
+
+DFCUDA_BOUNDED_KERNEL(scatter_narrow, RadixArgs, DIGITS, RADIX_BLOCKS_PER_MULTIPROCESSOR) {
+  scatter_digits<u32>(args);
+}
+DFCUDA_BOUNDED_KERNEL(scatter_wide, RadixArgs, DIGITS, RADIX_BLOCKS_PER_MULTIPROCESSOR) {
+  scatter_digits<u64>(args);
 }
 
 } // namespace dfcuda

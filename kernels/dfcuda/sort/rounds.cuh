@@ -48,6 +48,11 @@ DFCUDA_FN u32 tied_row(const SortArgs& args, u64 at) {
 }
 DFCUDA_FN u32 tie_of(const SortArgs& args, u64 at) { return args.ties ? args.ties[at] : 0; }
 
+DFCUDA_FN u64 word_at(const SortArgs& args, u64 at) {
+  return args.word_bytes == sizeof(u32) ? element<u32>(args.words, at)
+                                        : element<u64>(args.words, at);
+}
+
 // Reports where tied rows first differ in the string of the first field.
 DFCUDA_KERNEL(find_difference, SortArgs) {
   const KeyColumn key = args.keys[args.fields->key];
@@ -61,7 +66,8 @@ DFCUDA_KERNEL(find_difference, SortArgs) {
   Min<u64>::apply(args.report, least);
 }
 
-// Reports the bits that are set in any word, and those that are clear in any.
+// Reports the bits that are set in any word, and those that are clear in any. The number of a tie
+// is lost if the fields leave it no room.
 DFCUDA_KERNEL(make_words, SortArgs) {
   u64 set = 0, clear = 0;
   for_each_index(args.count, [&](u64 at) {
@@ -70,7 +76,10 @@ DFCUDA_KERNEL(make_words, SortArgs) {
     // In two steps, since a field may take the whole word.
     for (const KeyField* field = args.fields; field != args.fields + args.field_count; ++field)
       word = word << 1 << (field->bits - 1) | field_of(*field, args.keys[field->key], row);
-    args.words[at] = word;
+    if (args.word_bytes == sizeof(u32))
+      reinterpret_cast<u32*>(args.words)[at] = u32(word);
+    else
+      reinterpret_cast<u64*>(args.words)[at] = word;
     set |= word, clear |= ~word;
   });
   update(&args.report[0], [&](u64 held) { return held | set; });
@@ -81,40 +90,101 @@ DFCUDA_KERNEL(place_rows, SortArgs) {
   for_each_index(args.count, [&](u64 at) { args.order[args.places[at]] = args.rows[at]; });
 }
 
-// After a round. The low half counts the rows that are still tied, and the high half their ties.
+// A tie of up to this many rows is sorted by comparing all its pairs.
+constexpr u32 SHORT_TIE = 256;
+
+// For words of 8 bytes, if every tie is short.
+DFCUDA_KERNEL(rank_in_ties, RankTiesArgs) {
+  for_each_index(args.count, [&](u32 at) {
+    const u32 begin = args.tie_starts[args.ties[at]], end = args.tie_starts[args.ties[at] + 1];
+    const u64 word = args.words[at];
+    u32 place = begin;
+    for (u32 other = begin; other < end; ++other)
+      place += args.words[other] < word || (args.words[other] == word && other < at);
+    args.sorted_words[place] = word;
+    args.sorted_rows[place] = args.rows[at];
+  });
+}
+
+// All of a warp's lanes make each call, so some of the last may be past the end.
+template <class Body> DFCUDA_FN void for_each_warpful(const SortArgs& args, Body body) {
+  Warp::for_each_index((args.count + WARP_LANES - 1) / WARP_LANES,
+                       [&](u64 warpful) { body(warpful, warpful * WARP_LANES + Warp::rank()); });
+}
+
+// Of the votes of this lane and the earlier ones.
+DFCUDA_FN u32 count_so_far(u32 votes) {
+  return count_bits(votes << (WARP_LANES - 1 - Warp::rank()));
+}
+
+// After a round.
+DFCUDA_FN bool are_tied(const SortArgs& args, u64 at, u64 later) {
+  return at < later && later < args.count && word_at(args, at) == word_at(args, later) &&
+         tie_of(args, at) == tie_of(args, later);
+}
+
+struct Tied {
+  bool is_tied, is_first;
+};
+
+DFCUDA_FN Tied tied_at(const SortArgs& args, u64 at) {
+  const bool follows = are_tied(args, at - 1, at), leads = are_tied(args, at, at + 1);
+  return {follows || leads, leads && !follows};
+}
+
+// A mark's low half counts the rows that are still tied, and its high half their ties. Reports
+// whether any tie is long.
 DFCUDA_KERNEL(mark_ties, SortArgs) {
-  for_each_index(args.count, [&](u64 at) {
-    const bool follows = at > 0 && args.words[at - 1] == args.words[at];
-    const bool leads = at + 1 < args.count && args.words[at + 1] == args.words[at];
-    args.marks[at] = u64(leads && !follows) << 32 | (leads || follows);
+  for_each_warpful(args, [&](u64 warpful, u64 at) {
+    const Tied own = tied_at(args, at);
+    const u32 rows = Warp::vote(own.is_tied), ties = Warp::vote(own.is_first);
+    if (Warp::rank() == 0)
+      args.marks[warpful] = u64(count_bits(ties)) << 32 | count_bits(rows);
+    if (own.is_first && are_tied(args, at, at + SHORT_TIE))
+      store_word(args.report, u64(1));
   });
 }
 
 // After the marks' prefix sum.
 DFCUDA_KERNEL(list_ties, SortArgs) {
-  for_each_index(args.count, [&](u64 at) {
-    if (const u64 before = args.marks[at], after = args.marks[at + 1]; after != before) {
-      args.next_places[u32(before)] = args.places ? args.places[at] : u32(at);
-      args.next_ties[u32(before)] = u32(after >> 32) - 1;
+  for_each_warpful(args, [&](u64 warpful, u64 at) {
+    const Tied own = tied_at(args, at);
+    const u64 before = args.marks[warpful];
+    const u32 rows = u32(before) + count_so_far(Warp::vote(own.is_tied));
+    const u32 ties = u32(before >> 32) + count_so_far(Warp::vote(own.is_first));
+    if (own.is_tied) {
+      args.next_places[rows - 1] = args.places ? args.places[at] : u32(at);
+      args.next_ties[rows - 1] = ties - 1;
     }
+    if (own.is_first)
+      args.tie_starts[ties - 1] = rows - 1;
+    if (at + 1 == args.count)
+      args.tie_starts[ties] = rows;
   });
 }
 
 // These two find the runs of equal keys among sorted rows, with a prefix sum between them.
 DFCUDA_KERNEL(mark_runs, SortArgs) {
-  for_each_index(args.count, [&](u64 at) {
-    args.marks[at] = at == 0 || compare_rows(args, args.order[at - 1], args.order[at]) != 0;
+  for_each_warpful(args, [&](u64 warpful, u64 at) {
+    const u32 starts =
+        Warp::vote(at < args.count &&
+                   (at == 0 || compare_rows(args, args.order[at - 1], args.order[at]) != 0));
+    if (Warp::rank() == 0) {
+      args.votes[warpful] = starts;
+      args.marks[warpful] = count_bits(starts);
+    }
   });
 }
 
 DFCUDA_KERNEL(list_runs, SortArgs) {
   for_each_index(args.count, [&](u64 at) {
-    const u64 before = args.marks[at], after = args.marks[at + 1];
-    args.run_numbers[at] = u32(after - 1);
-    if (after != before)
-      args.run_starts[before] = u32(at);
+    const u32 starts = args.votes[at / WARP_LANES] << (WARP_LANES - 1 - at % WARP_LANES);
+    const u32 runs = u32(args.marks[at / WARP_LANES]) + count_bits(starts);
+    args.run_numbers[at] = runs - 1;
+    if (starts >> (WARP_LANES - 1))
+      args.run_starts[runs - 1] = u32(at);
     if (at + 1 == args.count)
-      args.run_starts[after] = u32(args.count);
+      args.run_starts[runs] = u32(args.count);
   });
 }
 
