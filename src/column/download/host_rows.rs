@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::{iter, ptr};
 
 use arrow::array::{
-    ArrayData, ArrayRef, AsArray, BinaryArray, BinaryViewArray, BooleanArray, LargeBinaryArray,
-    LargeStringArray, RecordBatch, StringArray, make_array, make_view,
+    ArrayData, ArrayRef, AsArray, BinaryArray, BooleanArray, LargeBinaryArray, LargeStringArray,
+    RecordBatch, StringArray, make_array,
 };
 use arrow::buffer::{BooleanBuffer, Buffer, MutableBuffer, NullBuffer};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
 
+use super::views::Views;
 use crate::column::args::Text;
 use crate::column::physical::{from_physical, to_batch};
 use crate::column::size::ORDINARY_ROW_BYTES;
@@ -197,18 +198,21 @@ impl HostRows {
         let strings = texts.iter().enumerate().map(|(row, text)| {
             nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then(|| self.bytes_of(text))
         });
-        let views = |strings| match self.points_into_heap(data_type) {
-            true => self.views(strings, nulls.clone()),
-            false => Ok(BinaryViewArray::from_iter(strings)),
-        };
         let bytes = || texts.iter().map(|text| text.length as usize).sum();
         Ok(match data_type {
-            // A spilled string may have been of any type.
-            DataType::BinaryView if texts.len() == 1 && bytes() > u32::MAX as usize => {
-                return Err(ArrowError::OffsetOverflowError(bytes()));
+            DataType::BinaryView | DataType::Utf8View => {
+                let (strings, is_text) =
+                    (strings.map(Option::unwrap_or_default), *data_type == DataType::Utf8View);
+                let views = match self.points_into_heap(data_type) {
+                    true => Views::within(&self.heap, strings),
+                    // A spilled string may have been of any type.
+                    false if bytes() > u32::MAX as usize => {
+                        return Err(ArrowError::OffsetOverflowError(bytes()));
+                    }
+                    false => Views::of_copies(strings),
+                };
+                if is_text { views.into_strings(nulls)? } else { views.into_binary(nulls) }
             }
-            DataType::BinaryView => Arc::new(views(strings)?),
-            DataType::Utf8View => Arc::new(views(strings)?.to_string_view()?),
             DataType::LargeBinary => Arc::new(LargeBinaryArray::from_iter(strings)),
             DataType::LargeUtf8 => Arc::new(LargeStringArray::try_from_binary(strings.collect())?),
             _ if bytes() > i32::MAX as usize => {
@@ -217,19 +221,6 @@ impl HostRows {
             DataType::Binary => Arc::new(BinaryArray::from_iter(strings)),
             _ => Arc::new(StringArray::try_from_binary(strings.collect())?),
         })
-    }
-
-    /// Each of the strings is empty or lies in the heap.
-    fn views<'a>(
-        &self,
-        strings: impl Iterator<Item = Option<&'a [u8]>>,
-        nulls: Option<NullBuffer>,
-    ) -> Result<BinaryViewArray, ArrowError> {
-        let views = strings.map(Option::unwrap_or_default).map(|string| {
-            let offset = string.as_ptr().addr().wrapping_sub(self.heap.as_ptr().addr());
-            make_view(string, 0, offset as u32)
-        });
-        BinaryViewArray::try_new(views.collect(), vec![self.heap.clone()], nulls)
     }
 
     fn bytes_of(&self, text: &Text) -> &[u8] {

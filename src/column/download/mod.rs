@@ -1,6 +1,7 @@
 //! From stored rows on the device to Arrow batches.
 
 mod host_rows;
+mod views;
 
 use std::ops::Range;
 
