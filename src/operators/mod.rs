@@ -6,6 +6,7 @@
 mod config;
 mod cpu_reason;
 mod exec;
+mod host_scan;
 mod node;
 mod operator;
 mod parquet_scan;
@@ -15,6 +16,7 @@ mod region_plan;
 pub use config::{GpuConfig, GpuMode};
 pub use cpu_reason::CpuReason;
 pub(crate) use exec::plan_nodes;
+pub(crate) use host_scan::HostScan;
 pub(crate) use node::GpuNode;
 pub(crate) use operator::{Detail, Operator};
 pub use parquet_scan::GpuParquetScanExec;

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr_common::physical_expr::fmt_sql;
-use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan};
+use datafusion::physical_plan::DisplayFormatType;
 
+use super::host_scan::HostScan;
 use crate::ir::Node;
 use crate::ir::PrimitiveAggregate::FirstOrLast;
 use crate::runtime::{DynamicFilter, HostFilter};
@@ -19,8 +20,8 @@ pub struct Operator {
     pub host_filter: Option<Arc<HostFilter>>,
     /// For a join that publishes the bounds of its build keys.
     pub dynamic_filter: Option<Arc<DynamicFilter>>,
-    /// For a scan of a cached table that is also on the host: a CPU plan with the same partitions.
-    pub host_copy: Option<Arc<dyn ExecutionPlan>>,
+    /// For a scan of a cached table that is also on the host.
+    pub host_copy: Option<HostScan>,
     pub details: Vec<(&'static str, Detail)>,
     /// DataFusion's own form of the expressions, for rules that visit them.
     pub expressions: Vec<PhysicalExprRef>,

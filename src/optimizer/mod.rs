@@ -70,6 +70,10 @@ fn max_rows(plan: &BoundPlan, columns: &Columns) -> f64 {
         Node::Filter(_) | Node::Project(_) | Node::Sort(_) | Node::Window(_) => {
             max_rows(&plan.inputs[0], columns)
         }
+        Node::Union(_) => plan.inputs.iter().map(|input| max_rows(input, columns)).sum(),
+        Node::Join(join) if join.is_inner() => {
+            plan.inputs.iter().map(|input| max_rows(input, columns)).product()
+        }
         _ => f64::INFINITY,
     }
 }

@@ -12,7 +12,7 @@ use super::physical::eager_properties;
 use crate::Gpu;
 use crate::column::ResidentColumn;
 use crate::ir::{Node, Scan};
-use crate::operators::{Detail, GpuNode, Operator, PlanRef, plan_nodes, scan_name};
+use crate::operators::{Detail, GpuNode, HostScan, Operator, PlanRef, plan_nodes, scan_name};
 
 plan_nodes! {
     /// Reads a table that is cached on the GPU. Its rows reach the host only for a CPU operator.
@@ -28,7 +28,7 @@ pub fn cached_scan(
     columns: &[Arc<ResidentColumn>],
     rows: usize,
     partitions: usize,
-    host_copy: Option<PlanRef>,
+    host_copy: Option<HostScan>,
 ) -> PlanRef {
     let names = schema.fields().iter().map(|field| field.name().clone()).collect();
     let keeps_order = partitions == 1 || rows <= MAX_ORDERED_ROWS;

@@ -18,6 +18,7 @@ use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_optimizer::output_requirements::OutputRequirementExec;
 use datafusion::physical_plan::analyze::AnalyzeExec;
 use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
@@ -27,10 +28,10 @@ use datafusion::physical_plan::{
 
 use super::cached_scan::GpuScanExec;
 use super::fallback::Fallbacks;
+use super::host_copies::reads_only_tiny_tables;
 use super::nodes::{as_gpu_node, with_partitions};
-use super::offload_cost::has_host_copies;
 use super::physical::{is_offloadable, is_union, partitions};
-use super::required_properties::RequiredProperties;
+use super::policy::Reader;
 use super::rewrite::Rewriter;
 use super::window::WindowKeys;
 use crate::operators::{GpuConfig, GpuMode, PlanRef};
@@ -59,6 +60,7 @@ impl EarlyRegions {
     /// Descends only through operators that would end a region anyway.
     fn hide_regions(&self, plan: PlanRef, options: &ConfigOptions) -> Result<Transformed<PlanRef>> {
         let ends_regions = plan.is::<SortExec>()
+            || plan.is::<GlobalLimitExec>()
             || plan.is::<ScalarSubqueryExec>()
             || plan.is::<OutputRequirementExec>()
             || plan.is::<AnalyzeExec>();
@@ -86,13 +88,15 @@ impl EarlyRegions {
         // `GpuRule` reports what stays on the CPU.
         let (config, mut fallbacks) = (GpuConfig::of(options), Fallbacks::default());
         let mut rewriter = Rewriter::new(&self.0, &config, options, plan, &mut fallbacks);
-        let rewritten = rewriter.rewrite(plan, RequiredProperties::order_if(false))?;
+        let rewritten = rewriter.fuse_below(Reader::Cpu, plan, false)?;
         let rewritten = rewriter.add_top_k(parent, &rewritten);
         let top = as_gpu_node(rewritten.as_ref()).filter(|top| top.region.host_inputs().is_empty());
-        Ok(top.map(|top| {
+        Ok(top.and_then(|top| {
             // A sort of one partition needs no tasks and no merge.
             let is_small = top.max_rows() <= options.execution.batch_size.get() as f64;
-            with_partitions(top, if is_small { 1 } else { options.execution.target_partitions })
+            let partitions = if is_small { 1 } else { options.execution.target_partitions };
+            // A later rule may push a limit down, and spare most of the work.
+            (is_small || !parent.is::<GlobalLimitExec>()).then(|| with_partitions(top, partitions))
         }))
     }
 }
@@ -116,7 +120,7 @@ impl PhysicalOptimizerRule for EarlyRegions {
     fn optimize(&self, plan: PlanRef, options: &ConfigOptions) -> Result<PlanRef> {
         let is_certain = match GpuConfig::of(options).mode {
             GpuMode::Off => false,
-            GpuMode::Auto => !has_host_copies(&plan),
+            GpuMode::Auto => !reads_only_tiny_tables(&plan),
             GpuMode::Always | GpuMode::Require => true,
         };
         if !is_certain || self.0.sticky_error().is_some() {

@@ -10,6 +10,7 @@ mod early_regions;
 mod expr;
 mod fallback;
 mod host_columns;
+mod host_copies;
 mod join;
 mod nodes;
 mod offload_cost;

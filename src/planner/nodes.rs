@@ -58,7 +58,7 @@ plan_nodes! {
     /// A radix sort of rows that are on the device, into one partition.
     GpuSortExec for Node::Sort(_),
 
-    /// A `UNION ALL` below another GPU operator, whose kernel each of its inputs goes on into.
+    /// A `UNION ALL`. Each of its inputs goes on into the kernel of the operator above.
     GpuUnionExec for Node::Union(_),
 
     => else cached_scan::as_gpu_node

@@ -4,16 +4,14 @@
 //! come from the optimizer's rules, so a query is judged the same whatever its literals are.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
 
-use datafusion::common::Result;
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::datasource::physical_plan::{FileScanConfig, ParquetSource};
-use datafusion::physical_expr::expressions::{Column, DynamicFilterPhysicalExpr};
-use datafusion::physical_expr::{PhysicalExprRef, split_conjunction};
+use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
+use datafusion::physical_expr::split_conjunction;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode};
 use datafusion::physical_plan::filter::FilterExec;
-use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
+use datafusion::physical_plan::joins::NestedLoopJoinExec;
 use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 
 use super::cached_scan::GpuScanExec;
@@ -68,45 +66,6 @@ const MAX_KEPT: f64 = 0.25;
 
 const TOO_LITTLE_WORK: &str = "the query has too little work to gain from the GPU";
 
-/// Whether it reads cached tables, and all of them are on the host too.
-pub fn has_host_copies(plan: &PlanRef) -> bool {
-    let has_any = |test: fn(&PlanRef) -> bool| plan.exists(|node| Ok(test(node))).unwrap_or(false);
-    has_any(|node| host_copy(node).is_some())
-        && !has_any(|node| node.is::<GpuScanExec>() && host_copy(node).is_none())
-}
-
-fn host_copy(plan: &PlanRef) -> Option<PlanRef> {
-    as_gpu_node(plan.as_ref())?.region.operator.host_copy.clone()
-}
-
-/// Has a plan read the host's copies of its cached tables, if it then ends before a region would.
-pub fn on_host_if_tiny(gpu: &Gpu, plan: PlanRef) -> Result<PlanRef> {
-    if !has_host_copies(&plan) || plan.exists(|node| Ok(may_multiply_rows(node)))? {
-        return Ok(plan);
-    }
-    let swap = |node| Ok(host_copy(&node).map_or(Transformed::no(node), Transformed::yes));
-    let (on_host, mut costs) = (Arc::clone(&plan).transform_up(swap)?.data, CostModel::new(gpu));
-    Ok(if costs.time(&on_host) <= REGION * costs.slowness.latency { on_host } else { plan })
-}
-
-/// The cost model takes one side of a join to have unique keys. A key's column is found by its name.
-fn may_multiply_rows(plan: &PlanRef) -> bool {
-    let is_unique = |key: &PhysicalExprRef, side: &PlanRef| {
-        let is_unique_in = |node: &PlanRef| {
-            let at = node.schema().index_of(key.downcast_ref::<Column>()?.name()).ok()?;
-            let Node::Scan(scan) = &as_gpu_node(node.as_ref())?.region.operator.nodes[0] else {
-                return None;
-            };
-            Some(scan.statistics.as_ref()?[at].is_unique)
-        };
-        side.exists(|node| Ok(is_unique_in(node) == Some(true))).unwrap_or(false)
-    };
-    is_nested_loop(plan)
-        || plan.downcast_ref::<HashJoinExec>().is_some_and(|join| {
-            !join.on().iter().any(|(a, b)| is_unique(a, join.left()) || is_unique(b, join.right()))
-        })
-}
-
 /// A batch that the CPU has decoded is still in its core's cache. Filtering it there costs less than
 /// uploading the rows that would be dropped.
 pub fn is_better_on_cpu(plan: &PlanRef, config: &GpuConfig) -> bool {
@@ -151,6 +110,10 @@ impl<'a> CostModel<'a> {
             refuse!("{TOO_LITTLE_WORK}");
         }
         Ok(Some(time))
+    }
+
+    pub fn ends_before_a_region(&mut self, plan: &PlanRef) -> bool {
+        self.time(plan) <= REGION * self.slowness.latency
     }
 
     /// Passes if `rewritten` should take the place of a plan with this [`Self::cpu_time`]. If it only

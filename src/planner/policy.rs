@@ -12,6 +12,7 @@ use super::chain_length::TooLong;
 use super::early_exit::early_exits;
 use super::host_columns::Translated;
 use super::nodes::{GpuTopKExec, as_gpu_node, fusable_region};
+use super::offload_cost::CostModel;
 use super::physical::{
     check_bounded_inputs, is_nested_loop, is_window, partitions, plan_may_fail,
     skip_exchanges_and_sorts,
@@ -118,7 +119,8 @@ impl<'a> Policy<'a> {
         if required.order && partitions(plan) == 1 && plan.maintains_input_order().contains(&true) {
             refuse!("the order of its rows may be relied on");
         }
-        if plan.is::<CrossJoinExec>() && self.avoids_downloads(reader) {
+        let has_many_rows = || CostModel::new(self.gpu).size(plan).rows > self.batch_size as f64;
+        if plan.is::<CrossJoinExec>() && self.avoids_downloads(reader) && has_many_rows() {
             refuse!("it has no filter, and all its rows would be downloaded");
         }
         match plan.downcast_ref::<SortMergeJoinExec>() {

@@ -66,7 +66,7 @@ impl<'a> Rewriter<'a> {
             && offload_cost::is_selective_scan(plan, self.policy.config)
             && self.policy.row_operator(plan).is_some()
         {
-            return self.fuse_below(plan, false);
+            return self.fuse_below(reader, plan, false);
         }
         let children = plan.children().into_iter();
         let children = children.map(|child| self.rewrite(child, required.on_children_of(plan)));
@@ -100,7 +100,7 @@ impl<'a> Rewriter<'a> {
                 input if !columns.is_empty() => {
                     self.rewrite(input, RequiredProperties::order_if(needs_order))?
                 }
-                input => self.fuse_below(input, needs_order)?,
+                input => self.fuse_below(Reader::Gpu, input, needs_order)?,
             };
             columns.add_to(input)
         });
@@ -108,25 +108,31 @@ impl<'a> Rewriter<'a> {
         required.restore(self.replace(plan, operator, inputs, keeps_order), plan)
     }
 
-    /// Rewrites a GPU operator's input: drops its exchanges, and fuses its filters, projections and unions.
-    fn fuse_below(&mut self, plan: &PlanRef, keeps_order: bool) -> Result<PlanRef> {
+    /// Rewrites the top of a region: drops its exchanges, and fuses its filters, projections and unions.
+    pub fn fuse_below(
+        &mut self,
+        reader: Reader,
+        plan: &PlanRef,
+        keeps_order: bool,
+    ) -> Result<PlanRef> {
         let keeps_order = keeps_order && !plan.is::<CoalescePartitionsExec>();
         let plan = if keeps_order { plan } else { skip_exchanges_and_sorts(plan) };
         if let Some(scan) = parquet::translate(plan, self.policy.config) {
             return self.offload_scan(plan, scan, keeps_order);
         }
         if !keeps_order && let Some(operator) = self.policy.union(plan) {
-            let inputs = plan.children().into_iter().map(|input| self.fuse_below(input, false));
+            let inputs =
+                plan.children().into_iter().map(|input| self.fuse_below(reader, input, false));
             let inputs = inputs.collect::<Result<_>>()?;
             return Ok(self.replace(plan, operator, inputs, false));
         }
         let stays = self.policy.config.mode == GpuMode::Auto
             && offload_cost::is_better_on_cpu(plan, self.policy.config);
         if !stays && let Some(operator) = self.policy.row_operator(plan) {
-            let input = self.fuse_below(plan.children()[0], keeps_order)?;
+            let input = self.fuse_below(reader, plan.children()[0], keeps_order)?;
             return Ok(self.replace(plan, operator, vec![input], keeps_order));
         }
-        self.rewrite_for(Reader::Gpu, plan, RequiredProperties::order_if(keeps_order))
+        self.rewrite_for(reader, plan, RequiredProperties::order_if(keeps_order))
     }
 
     /// The scan's expressions run in the region's kernel if they can, and else on the CPU.
@@ -141,7 +147,7 @@ impl<'a> Rewriter<'a> {
             && let Some(operator) = self.policy.row_operator(&projection)
         {
             self.row_filters.add(projection.children()[0], scan.row_filter);
-            let columns = self.fuse_below(projection.children()[0], keeps_order)?;
+            let columns = self.fuse_below(Reader::Gpu, projection.children()[0], keeps_order)?;
             return Ok(self.replace(plan, operator, vec![columns], keeps_order));
         }
         Ok(self.replacements.add(plan, Arc::new(GpuParquetScanExec::new(scan, Arc::clone(plan)))))
@@ -167,7 +173,7 @@ impl<'a> Rewriter<'a> {
         let Ok((operator, projection)) = translated else { return Ok(Arc::clone(plan)) };
         let input = match fusable_region(sort.input) {
             Some(_) => Arc::clone(sort.input),
-            None => self.fuse_below(sort.input, false)?,
+            None => self.fuse_below(Reader::Gpu, sort.input, false)?,
         };
         let Some(projection) = projection else {
             return Ok(self.replace(plan, operator, vec![input], true));

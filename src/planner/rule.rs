@@ -14,8 +14,9 @@ use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 
 use super::early_regions::reveal_regions;
 use super::fallback::Fallbacks;
+use super::host_copies::{on_host_if_tiny, on_host_if_unfused};
 use super::nodes::region_tops;
-use super::offload_cost::{self, CostModel};
+use super::offload_cost::CostModel;
 use super::physical::is_offloadable;
 use super::required_properties::RequiredProperties;
 use super::rewrite::{Replacements, Rewriter};
@@ -52,7 +53,7 @@ impl GpuRule {
         let (config, mut fallbacks) = (GpuConfig::of(options), Fallbacks::default());
         let mut plan = reveal_regions(plan)?;
         if let (Some(gpu), GpuMode::Auto) = (&self.gpu, config.mode) {
-            plan = offload_cost::on_host_if_tiny(gpu, plan)?;
+            plan = on_host_if_tiny(gpu, plan)?;
         }
         let passed = self.run_passes(&plan, options, needs_order, counts_rows, &mut fallbacks);
         let result = passed.unwrap_or_else(|reason| {
@@ -79,7 +80,10 @@ impl GpuRule {
 
         // 1. Replace what the GPU can run.
         let mut rewriter = Rewriter::new(gpu, config, options, plan, fallbacks);
-        let rewritten = rewriter.rewrite(plan, RequiredProperties::order_if(needs_order))?;
+        let mut rewritten = rewriter.rewrite(plan, RequiredProperties::order_if(needs_order))?;
+        if is_auto {
+            rewritten = on_host_if_unfused(rewritten)?;
+        }
 
         // 2. Prepare its regions. Each is planned once, by whatever first needs its plan.
         let tops = region_tops(&rewritten);

@@ -12,6 +12,7 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{
     DataFusionError, Result, exec_datafusion_err, exec_err, plan_datafusion_err, plan_err,
 };
+use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::LogicalPlan;
@@ -37,6 +38,8 @@ pub struct Snapshot {
     pub schema: SchemaRef,
     pub rows: usize,
     pub columns: Vec<Arc<ResidentColumn>>,
+    /// The same rows, if its source holds them in memory.
+    pub source_batches: Option<Arc<[RecordBatch]>>,
 }
 
 /// On failure, the device memory that it took is freed: that of chunks being decoded, once they are.
@@ -66,7 +69,18 @@ pub async fn load(gpu: &Gpu, mut state: SessionState, plan: &LogicalPlan) -> Res
     }
     let drained = join_all(&mut tasks).await;
     tasks.shutdown().await;
-    finish(loader, drained, plan.schema()).await
+    let snapshot = finish(loader, drained, plan.schema()).await?;
+    Ok(Snapshot { source_batches: batches_in_memory(&plan), ..snapshot })
+}
+
+fn batches_in_memory(plan: &PlanRef) -> Option<Arc<[RecordBatch]>> {
+    let source = plan.downcast_ref::<DataSourceExec>().filter(|_| plan.fetch().is_none())?;
+    let memory = source.data_source().downcast_ref::<MemorySourceConfig>()?;
+    let batches = memory.partitions().iter().flatten().map(|batch| {
+        let columns = memory.projection().as_ref().map(|columns| batch.project(columns));
+        columns.unwrap_or_else(|| Ok(batch.clone()))?.with_schema(plan.schema())
+    });
+    batches.collect::<Result<Arc<_>, _>>().ok().filter(|batches: &Arc<[_]>| !batches.is_empty())
 }
 
 async fn finish(loader: Arc<Loader>, drained: Result<()>, schema: SchemaRef) -> Result<Snapshot> {
@@ -77,7 +91,7 @@ async fn finish(loader: Arc<Loader>, drained: Result<()>, schema: SchemaRef) -> 
         drained?;
         let columns = loaders.into_iter().map(|column| Ok(Arc::new(column.finish()?)));
         let columns = columns.collect::<Result<_>>()?;
-        Ok(Snapshot { gpu, schema, rows: loader.rows.load(Relaxed), columns })
+        Ok(Snapshot { gpu, schema, rows: loader.rows.load(Relaxed), columns, source_batches: None })
     };
     SpawnedTask::spawn_blocking(finish).await.map_err(task_failed)?
 }

@@ -96,7 +96,7 @@ impl TableProvider for ResidentTable {
         _filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<PlanRef> {
-        let Snapshot { gpu, schema, rows, columns } = &self.snapshot;
+        let Snapshot { gpu, schema, rows, columns, .. } = &self.snapshot;
         if let Some(cause) = gpu.sticky_error() {
             return plan_err!(
                 "a cached table was lost with its GPU ({cause}), and must be loaded again after a \
@@ -113,7 +113,7 @@ impl TableProvider for ResidentTable {
         let config = state.config();
         let partitions = rows.div_ceil(config.batch_size()).min(config.target_partitions()).max(1);
         let on_host = self.host_copy.as_ref().map(|copy| copy.scan(projection, rows, partitions));
-        let scan = cached_scan(gpu, schema, &columns, rows, partitions, on_host.transpose()?);
+        let scan = cached_scan(gpu, schema, &columns, rows, partitions, on_host);
         match config.get_extension::<SessionGpu>().as_deref() {
             // Another GPU's kernels cannot read these columns. A CPU operator in between keeps the
             // scan out of their region, so its rows go through the host.

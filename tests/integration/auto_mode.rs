@@ -142,6 +142,24 @@ async fn the_hosts_copy_has_the_rows_of_the_snapshot_in_their_order() {
 }
 
 #[tokio::test]
+async fn rows_that_only_the_cpu_reads_come_from_a_source_in_memory_as_it_was() {
+    let (pair, rows) = (Pair::with_config(config().with_batch_size(999)), mixed(1, 34_000, 40));
+    let part = |at: usize| vec![rows.slice(at * 8500, 0), rows.slice(at * 8500, 8500)];
+    let source = Arc::new(MemTable::try_new(rows.schema(), (0..4).map(part).collect()).unwrap());
+    pair.stock.register_batch("t", rows).unwrap();
+    pair.gpu.register_table("source", source).unwrap();
+    pair.gpu.sql("SET gpu.mode = 'auto'").await.unwrap();
+    let columns = pair.gpu.sql("SELECT text, id FROM source").await.unwrap();
+    pair.gpu.cache_dataframe_on_gpu("t", columns).await.unwrap();
+    Run::new(&pair.gpu, "DELETE FROM source WHERE id > 5").await.unwrap();
+    for sql in ["SELECT id, text FROM t", "SELECT approx_distinct(text) FROM t"] {
+        let run = pair.compare(sql, Some(&[])).await;
+        assert!(!run.has("Gpu"), "{}", run.explained());
+    }
+    assert!(pair.compare("SELECT text FROM t WHERE id = 9", None).await.has("GpuFilterExec"));
+}
+
+#[tokio::test]
 async fn a_larger_cached_table_is_read_on_the_gpu() {
     let dir = tempfile::tempdir().unwrap();
     let ctx = auto_session(&gpu_with_cache(dir.path()), 33_000).await;

@@ -98,6 +98,15 @@ async fn only_the_result_leaves_the_device() {
 }
 
 #[tokio::test]
+async fn at_the_top_it_shares_a_region_with_the_sort() {
+    let (pair, _dir) =
+        pair(gpu(), config().with_target_partitions(2).with_batch_size(32), 100).await;
+    let sql = query(&[BRANCHES[6], BRANCHES[1]], "SELECT * FROM u ORDER BY k, id, text LIMIT 50");
+    let run = pair.compare(&sql, None).await;
+    assert!(run.has("GpuSortExec") && !run.has("UnionExec"), "{}", run.explained());
+}
+
+#[tokio::test]
 async fn a_union_of_host_rows_stays_on_the_cpu() {
     let (pair, _dir) = pair(gpu(), config(), 100).await;
     assert!(pair.check(&query(&[BRANCHES[4]; 2], READERS[0])).await.has("UnionExec"));
