@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use datafusion::execution::SessionStateBuilder;
+use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::{ExecutionPlan, collect};
 use datafusion::prelude::SessionContext;
 use datafusion_cuda::harness::{Answer, ResultsFile, cpu_cores, median};
@@ -32,6 +33,12 @@ struct Flags {
     /// Timed runs after the first, of which the median counts.
     #[arg(long, default_value = "3")]
     runs: NonZero<usize>,
+    /// Stock DataFusion's, which is slow. The first is timed if there is no other.
+    #[arg(long, default_value = "0")]
+    stock_runs: usize,
+    /// Leaves stock DataFusion out, and so checks no answer. For a profile.
+    #[arg(long)]
+    alone: bool,
     /// A setting of the GPU's session, such as "gpu.mode = 'always'". May be repeated.
     #[arg(long, value_name = "SETTING")]
     set: Vec<String>,
@@ -74,16 +81,22 @@ async fn main() -> Result<()> {
     let (mut totals, mut wrong) = ([Duration::ZERO; 3], Vec::new());
     for number in &flags.query {
         let sql = fs::read_to_string(flags.dir.join(format!("q{number}.sql")))?;
-        let run = async |ctx| {
-            measure(ctx, &gpu, &sql, flags.runs).await.with_context(|| format!("q{number}"))
+        let run = async |ctx, runs| {
+            measure(ctx, &gpu, &sql, runs).await.with_context(|| format!("q{number}"))
         };
-        let (ours, stock) = (run(&ours).await?, run(&stock).await?);
+        let ours = run(&ours, flags.runs.get()).await?;
+        let (rows, on_cpu) = (ours.answer.num_rows(), cpu_operators(ours.plan.as_ref()));
+        let on_cpu = Vec::from_iter(on_cpu).join(", ");
+        if flags.alone {
+            println!("| q{number} | {rows} | {} | | {on_cpu} |", cells(&[ours.first, ours.median]));
+            continue;
+        }
+        let stock = run(&stock, flags.stock_runs).await?;
         wrong.extend(ours.answer.check(&stock.answer).err().map(|why| format!("q{number}: {why}")));
 
         let times = [ours.first, ours.median, stock.median];
         totals.iter_mut().zip(times).for_each(|(total, time)| *total += time);
-        let on_cpu = Vec::from_iter(cpu_operators(ours.plan.as_ref())).join(", ");
-        println!("| q{number} | {} | {} | {on_cpu} |", ours.answer.num_rows(), cells(times));
+        println!("| q{number} | {rows} | {} | {on_cpu} |", cells(&times));
         for (it, data, engine, device) in
             [(ours, data[0], engine, gpu.name()), (stock, data[1], "datafusion", &cpu_cores())]
         {
@@ -97,7 +110,7 @@ async fn main() -> Result<()> {
             )?;
         }
     }
-    println!("| total | | {} | |", cells(totals));
+    println!("| total | | {} | |", cells(&totals));
     ensure!(wrong.is_empty(), "some answers are not stock DataFusion's:\n{}", wrong.join("\n"));
     Ok(())
 }
@@ -116,10 +129,12 @@ async fn sessions(gpu: &Gpu, flags: &Flags) -> Result<[SessionContext; 2]> {
             (file.file_name().display().to_string(), file.path().display().to_string());
         let Some(table) = name.strip_suffix(".parquet") else { continue };
         ours.register_parquet(table, &path, Default::default()).await?;
-        if flags.parquet {
+        if !flags.parquet {
+            ours.cache_on_gpu(table).await?;
+        }
+        if flags.parquet || flags.alone {
             stock.register_parquet(table, &path, Default::default()).await?;
         } else {
-            ours.cache_on_gpu(table).await?;
             let rows = stock.read_parquet(&path, Default::default()).await?.cache().await?;
             stock.register_table(table, rows.into_view())?;
         }
@@ -128,31 +143,29 @@ async fn sessions(gpu: &Gpu, flags: &Flags) -> Result<[SessionContext; 2]> {
 }
 
 /// From the SQL text to the last batch on the host. Every run must give the first one's rows.
-async fn measure(
-    ctx: &SessionContext,
-    gpu: &Gpu,
-    sql: &str,
-    runs: NonZero<usize>,
-) -> Result<Measured> {
+async fn measure(ctx: &SessionContext, gpu: &Gpu, sql: &str, runs: usize) -> Result<Measured> {
     let run = async || -> Result<_> {
         let start = Instant::now();
         let plan = ctx.sql(sql).await?.create_physical_plan().await?;
+        let planned = start.elapsed();
         let (batches, time) = (collect(Arc::clone(&plan), ctx.task_ctx()).await?, start.elapsed());
         gpu.wait_for_kernels();
+        let profile = DisplayableExecutionPlan::with_metrics(plan.as_ref());
+        log::debug!("took {time:?}, {planned:?} of it to plan\n{}", profile.indent(false));
         // Most of the queries' orders have ties.
         Ok((time, Answer::new(&plan.schema(), &batches, Some(&[]))?, plan))
     };
     let ((first, answer, plan), mut times) = (run().await?, Vec::new());
-    for _ in 0..runs.get() {
+    for _ in 0..runs {
         let (time, again, _) = run().await?;
         again.check(&answer)?;
         times.push(time);
     }
-    Ok(Measured { first, median: median(&mut times), answer, plan })
+    Ok(Measured { first, median: if runs == 0 { first } else { median(&mut times) }, answer, plan })
 }
 
-fn cells(times: [Duration; 3]) -> String {
-    times.map(|time| format!("{:.2}", time.as_secs_f64() * 1e3)).join(" | ")
+fn cells(times: &[Duration]) -> String {
+    Vec::from_iter(times.iter().map(|time| format!("{:.2}", time.as_secs_f64() * 1e3))).join(" | ")
 }
 
 /// Those that do more than pass rows on.

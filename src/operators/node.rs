@@ -16,7 +16,7 @@ use super::config::GpuConfig;
 use super::operator::{Detail, Operator};
 use super::parquet_scan::GpuParquetScanExec;
 use super::region::{Input, PlanRef, Region};
-use super::region_plan::RegionPlan;
+use super::region_plan::{RegionPlan, max_rows};
 use crate::Gpu;
 use crate::ir::{Node, Scan};
 use crate::runtime::{self, GpuKernels, InputPlan, RunInputs};
@@ -97,9 +97,9 @@ impl GpuNode {
         Self { region, children, properties, plans, is_fused, counts_rows, unclaimed }
     }
 
-    /// About the most rows that its region gives. To tell, it plans the region.
+    /// About the most rows that its region gives.
     pub fn max_rows(&self) -> f64 {
-        self.plan().max_rows
+        max_rows(&self.region)
     }
 
     pub fn count_rows(&self) {

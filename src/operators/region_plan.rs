@@ -11,7 +11,7 @@ use super::parquet_scan::GpuParquetScanExec;
 use super::region::{Input, Region, table_rows};
 use crate::column::Type;
 use crate::ir::{FilterId, KeyBounds, Node, Plan, Scan};
-use crate::optimizer::{Optimized, optimize};
+use crate::optimizer::{self, Optimized, optimize};
 use crate::runtime::{BoundedKey, Executable};
 
 /// It refers to host inputs, dynamic filters and metrics only by number, so it serves every copy of
@@ -22,21 +22,23 @@ use crate::runtime::{BoundedKey, Executable};
 pub struct RegionPlan {
     pub executable: Arc<Executable>,
     pub join_order: String,
-    pub max_rows: f64,
 }
 
 impl RegionPlan {
     pub fn new(region: &Region, counts_rows: bool) -> Self {
         let plan = PlanBuilder { counts_rows, ..PlanBuilder::default() }.operator(region);
-        let Optimized { program, join_order, max_rows } =
+        let Optimized { program, join_order } =
             optimize(plan, region.gpu.budget().available_to_query());
         let reads_parquet = region.host_inputs().iter().any(|it| it.is::<GpuParquetScanExec>());
         Self {
             executable: Arc::new(Executable::new(&region.gpu, program, reads_parquet)),
             join_order,
-            max_rows,
         }
     }
+}
+
+pub fn max_rows(region: &Region) -> f64 {
+    optimizer::max_rows(PlanBuilder::default().operator(region))
 }
 
 /// A physical plan has no names for its tables, so a scan goes by its first column's.

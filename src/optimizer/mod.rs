@@ -39,8 +39,6 @@ pub struct Optimized {
     /// The joins as they will run, each as `method(build side, probe side)` over the names of the
     /// scans: `hash(direct(nation, supplier), lineitem)`.
     pub join_order: String,
-    /// About the most rows that it gives, even if its filters drop none.
-    pub max_rows: f64,
 }
 
 /// Makes the program that sends the plan's rows to the host. Perfect hash tables cannot spill, so
@@ -56,23 +54,29 @@ pub fn optimize(plan: Plan, memory: usize) -> Optimized {
     let mut builder = ProgramBuilder::new(memory, model.reserved);
     let plan = add_runtime_filters(plan, &columns, &mut builder);
 
-    let (join_order, max_rows) = (describe_joins(&plan), max_rows(&plan, &columns));
+    let join_order = describe_joins(&plan);
     lower(plan, &output, &columns, &mut builder);
     precompute_dictionary_filters(&mut builder);
-    Optimized { program: builder.program, join_order, max_rows }
+    Optimized { program: builder.program, join_order }
 }
 
-fn max_rows(plan: &BoundPlan, columns: &Columns) -> f64 {
+/// About the most rows that the plan gives, even if its filters drop none.
+pub fn max_rows(plan: Plan) -> f64 {
+    let mut columns = Columns::default();
+    most_rows(&bind(plan, &mut columns).0, &columns)
+}
+
+fn most_rows(plan: &BoundPlan, columns: &Columns) -> f64 {
     match &plan.node {
         Node::TopK(top) => top.k as f64,
         Node::Aggregate(grouping) => columns.groups(grouping, f64::INFINITY),
         Node::Sort(Sort { fetch: Some(fetch), .. }) => *fetch as f64,
         Node::Filter(_) | Node::Project(_) | Node::Sort(_) | Node::Window(_) => {
-            max_rows(&plan.inputs[0], columns)
+            most_rows(&plan.inputs[0], columns)
         }
-        Node::Union(_) => plan.inputs.iter().map(|input| max_rows(input, columns)).sum(),
+        Node::Union(_) => plan.inputs.iter().map(|input| most_rows(input, columns)).sum(),
         Node::Join(join) if join.is_inner() => {
-            plan.inputs.iter().map(|input| max_rows(input, columns)).product()
+            plan.inputs.iter().map(|input| most_rows(input, columns)).product()
         }
         _ => f64::INFINITY,
     }

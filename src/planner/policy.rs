@@ -11,7 +11,7 @@ use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, SortMergeJoi
 use super::chain_length::TooLong;
 use super::early_exit::early_exits;
 use super::host_columns::Translated;
-use super::nodes::{GpuTopKExec, as_gpu_node, fusable_region};
+use super::nodes::{as_gpu_node, fusable_region};
 use super::offload_cost::CostModel;
 use super::physical::{
     check_bounded_inputs, is_nested_loop, is_window, partitions, plan_may_fail,
@@ -155,9 +155,8 @@ impl<'a> Policy<'a> {
             Some(_) => region.is_some_and(Region::is_rescannable),
             None => region.is_some() || self.reads_parquet(sort.input),
         };
-        self.config.sorts
-            && is_near
-            && !(self.avoids_downloads(reader) && self.is_small(sort.input))
+        let downloads_all = self.avoids_downloads(reader) && sort.fetch.is_none();
+        self.config.sorts && is_near && !(downloads_all && self.is_small(sort.input))
     }
 
     /// Returns the sort, and its projection if it has one.
@@ -173,10 +172,9 @@ impl<'a> Policy<'a> {
 
     /// Whether the CPU would sort its rows before two more stages had run.
     fn is_small(&self, plan: &PlanRef) -> bool {
-        plan.is::<GpuTopKExec>()
-            || as_gpu_node(plan.as_ref()).is_some_and(|top| {
-                top.region.host_inputs().is_empty() && top.max_rows() <= self.batch_size as f64
-            })
+        as_gpu_node(plan.as_ref()).is_some_and(|top| {
+            top.region.host_inputs().is_empty() && top.max_rows() <= self.batch_size as f64
+        })
     }
 
     /// Whether it is a Parquet scan that the GPU can decode, under filters and projections that it can run.
