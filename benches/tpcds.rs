@@ -24,9 +24,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 struct Flags {
     #[arg(long, default_value = "sf10")]
     dir: PathBuf,
-    /// Reads the files for each query. Otherwise the GPU caches them, and stock DataFusion has them in memory.
-    #[arg(long)]
-    parquet: bool,
+    /// Where the GPU finds the tables. May be repeated. Stock DataFusion has them in memory.
+    #[arg(long, value_enum, default_values_t = [Data::Resident, Data::Parquet])]
+    data: Vec<Data>,
     /// Only this query. May be repeated.
     #[arg(long, value_name = "N", default_values_t = 1..=99, hide_default_value = true)]
     query: Vec<u32>,
@@ -53,6 +53,16 @@ struct Flags {
     bench: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum, derive_more::Display)]
+#[display(rename_all = "lowercase")]
+enum Data {
+    Resident,
+    Parquet,
+    /// Stock DataFusion's.
+    #[value(skip)]
+    Host,
+}
+
 struct Measured {
     first: Duration,
     median: Duration,
@@ -68,78 +78,86 @@ async fn main() -> Result<()> {
         return Ok(());
     }
     let gpu = if flags.emulator { Gpu::emulator() } else { Gpu::open(0) }?;
-    let [ours, stock] = sessions(&gpu, &flags).await?;
+    compile_fixed_kernels(&gpu)?;
+    let mut sessions = Vec::new();
+    for &data in &flags.data {
+        sessions.push((data, gpu_session(&gpu, data, &flags).await?));
+    }
+    if !flags.alone {
+        sessions.push((Data::Host, stock_session(&flags).await?));
+    }
     let mut json = ResultsFile::open(flags.json.as_deref(), "tpcds")?;
     let scale = flags.dir.canonicalize()?.file_name().unwrap_or_default().display().to_string();
-    let engine = if flags.emulator { "emulator" } else { "gpu" };
-    let data = if flags.parquet { ["parquet"; 2] } else { ["resident", "host"] };
+    let ours = (if flags.emulator { "emulator" } else { "gpu" }, gpu.name());
 
     println!("{} and {}.\n", gpu.name(), cpu_cores());
-    println!(
-        "| Query | Rows | First ms | Median ms | Stock ms | Left on the CPU |\n|---|--:|--:|--:|--:|---|"
-    );
-    let (mut totals, mut wrong) = ([Duration::ZERO; 3], Vec::new());
+    println!("| Query | Data | Rows | First ms | Median ms | Left on the CPU |");
+    println!("|---|---|--:|--:|--:|---|");
+    let (mut totals, mut wrong) = (vec![[Duration::ZERO; 2]; sessions.len()], Vec::new());
     for number in &flags.query {
         let sql = fs::read_to_string(flags.dir.join(format!("q{number}.sql")))?;
-        let run = async |ctx, runs| {
-            measure(ctx, &gpu, &sql, runs).await.with_context(|| format!("q{number}"))
-        };
-        let ours = run(&ours, flags.runs.get()).await?;
-        let (rows, on_cpu) = (ours.answer.num_rows(), cpu_operators(ours.plan.as_ref()));
-        let on_cpu = Vec::from_iter(on_cpu).join(", ");
-        if flags.alone {
-            println!("| q{number} | {rows} | {} | | {on_cpu} |", cells(&[ours.first, ours.median]));
-            continue;
-        }
-        let stock = run(&stock, flags.stock_runs).await?;
-        wrong.extend(ours.answer.check(&stock.answer).err().map(|why| format!("q{number}: {why}")));
+        let mut answers = Vec::new();
+        for ((data, ctx), total) in sessions.iter().zip(&mut totals) {
+            let is_stock = *data == Data::Host;
+            let runs = if is_stock { flags.stock_runs } else { flags.runs.get() };
+            let Measured { first, median, answer, plan } =
+                measure(ctx, &gpu, &sql, runs).await.with_context(|| format!("q{number}"))?;
+            *total = [total[0] + first, total[1] + median];
+            let on_cpu = cpu_operators(plan.as_ref()).into_iter().filter(|_| !is_stock);
+            let (rows, on_cpu) = (answer.num_rows(), Vec::from_iter(on_cpu).join(", "));
+            println!("| q{number} | {data} | {rows} | {} | {on_cpu} |", cells([first, median]));
 
-        let times = [ours.first, ours.median, stock.median];
-        totals.iter_mut().zip(times).for_each(|(total, time)| *total += time);
-        println!("| q{number} | {rows} | {} | {on_cpu} |", cells(&times));
-        for (it, data, engine, device) in
-            [(ours, data[0], engine, gpu.name()), (stock, data[1], "datafusion", &cpu_cores())]
-        {
-            let case = format!("{scale}/{data}/q{number}");
-            json.add_with(
-                &case,
-                engine,
-                device,
-                it.median.as_secs_f64(),
-                &[("first", Some(it.first))],
-            )?;
+            let (engine, device) = if is_stock { ("datafusion", &*cpu_cores()) } else { ours };
+            let (case, first) = (format!("{scale}/{data}/q{number}"), [("first", Some(first))]);
+            json.add_with(&case, engine, device, median.as_secs_f64(), &first)?;
+            answers.push(answer);
+        }
+        if let Some(stock) = answers.pop().filter(|_| !flags.alone) {
+            let differences = answers.iter().filter_map(|answer| answer.check(&stock).err());
+            wrong.extend(differences.map(|why| format!("q{number}: {why}")));
         }
     }
-    println!("| total | | {} | |", cells(&totals));
+    for ((data, _), total) in sessions.iter().zip(totals) {
+        println!("| total | {data} | | {} | |", cells(total));
+    }
     ensure!(wrong.is_empty(), "some answers are not stock DataFusion's:\n{}", wrong.join("\n"));
     Ok(())
 }
 
-/// The GPU's, and stock DataFusion's.
-async fn sessions(gpu: &Gpu, flags: &Flags) -> Result<[SessionContext; 2]> {
-    compile_fixed_kernels(gpu)?;
+async fn gpu_session(gpu: &Gpu, data: Data, flags: &Flags) -> Result<SessionContext> {
     let state = SessionStateBuilder::new().with_default_features().with_gpu(gpu.clone());
-    let (ours, stock) = (SessionContext::new_with_state(state.build()), SessionContext::new());
+    let ctx = SessionContext::new_with_state(state.build());
     for setting in &flags.set {
-        ours.sql(&format!("SET {setting}")).await?;
+        ctx.sql(&format!("SET {setting}")).await?;
     }
+    for (table, path) in tables(flags)? {
+        ctx.register_parquet(&table, path, Default::default()).await?;
+        if data == Data::Resident {
+            ctx.cache_on_gpu(table).await?;
+        }
+    }
+    Ok(ctx)
+}
+
+async fn stock_session(flags: &Flags) -> Result<SessionContext> {
+    let ctx = SessionContext::new();
+    for (table, path) in tables(flags)? {
+        let rows = ctx.read_parquet(path, Default::default()).await?.cache().await?;
+        ctx.register_table(table, rows.into_view())?;
+    }
+    Ok(ctx)
+}
+
+/// Each one's name and path.
+fn tables(flags: &Flags) -> Result<Vec<(String, String)>> {
+    let mut tables = Vec::new();
     for file in fs::read_dir(&flags.dir).with_context(|| flags.dir.display().to_string())? {
         let file = file?;
-        let (name, path) =
-            (file.file_name().display().to_string(), file.path().display().to_string());
-        let Some(table) = name.strip_suffix(".parquet") else { continue };
-        ours.register_parquet(table, &path, Default::default()).await?;
-        if !flags.parquet {
-            ours.cache_on_gpu(table).await?;
-        }
-        if flags.parquet || flags.alone {
-            stock.register_parquet(table, &path, Default::default()).await?;
-        } else {
-            let rows = stock.read_parquet(&path, Default::default()).await?.cache().await?;
-            stock.register_table(table, rows.into_view())?;
+        if let Some(table) = file.file_name().display().to_string().strip_suffix(".parquet") {
+            tables.push((table.into(), file.path().display().to_string()));
         }
     }
-    Ok([ours, stock])
+    Ok(tables)
 }
 
 /// From the SQL text to the last batch on the host. Every run must give the first one's rows.
@@ -164,8 +182,8 @@ async fn measure(ctx: &SessionContext, gpu: &Gpu, sql: &str, runs: usize) -> Res
     Ok(Measured { first, median: if runs == 0 { first } else { median(&mut times) }, answer, plan })
 }
 
-fn cells(times: &[Duration]) -> String {
-    Vec::from_iter(times.iter().map(|time| format!("{:.2}", time.as_secs_f64() * 1e3))).join(" | ")
+fn cells(times: [Duration; 2]) -> String {
+    times.map(|time| format!("{:.2}", time.as_secs_f64() * 1e3)).join(" | ")
 }
 
 /// Those that do more than pass rows on.

@@ -41,7 +41,8 @@ pub fn translate(
     }
 
     let sides = [left.read_all()?, right.read_all()?];
-    let on_device = exec.filter().map(|filter| translate_filter(filter, &sides, left.width()));
+    let on_device =
+        exec.filter().map(|filter| translate_filter(filter, exec, &sides, left.width()));
     let log = |reason: &Refusal| log::info!("the CPU applies a join's filter: {reason}");
     let on_device = on_device.transpose().inspect_err(log);
     let host_filter = exec.filter().filter(|_| on_device.is_err());
@@ -104,6 +105,7 @@ fn kind(exec: &HashJoinExec) -> Supported<JoinKind> {
 /// A filter has a schema of its own. The result is over the `left_width` left columns, then the right.
 pub fn translate_filter(
     filter: &JoinFilter,
+    join: &dyn ExecutionPlan,
     sides: &[Vec<Expr>; 2],
     left_width: usize,
 ) -> Supported<Expr> {
@@ -113,7 +115,11 @@ pub fn translate_filter(
         JoinSide::None => refuse!("its filter reads the join's own mark"),
     });
     let columns = columns.collect::<Supported<Vec<_>>>()?;
-    let test = Translator::new(filter.schema()).translate(filter.expression())?;
+    let origins = filter.column_indices().iter();
+    let origins =
+        origins.map(|it| (join.children()[usize::from(it.side == JoinSide::Right)], it.index));
+    let mut translator = Translator::new(filter.schema()).with_origins(origins.collect());
+    let test = translator.translate(filter.expression())?;
     if test.makes_text() {
         refuse!("its filter makes strings");
     }

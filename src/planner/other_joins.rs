@@ -26,7 +26,7 @@ pub fn nested_loop(plan: &PlanRef, may_reorder: bool) -> Supported<Translated> {
     let join = Join {
         kind: kind_of(join_type),
         filter: filter
-            .map(|filter| translate_filter(filter, &sides, sides[0].len()))
+            .map(|filter| translate_filter(filter, plan.as_ref(), &sides, sides[0].len()))
             .transpose()?,
         may_reorder,
         ..Join::default()

@@ -1,7 +1,7 @@
 //! The memory of the strings that a pipeline makes. Each launch gets its own, which lasts until the
 //! sink has copied what it keeps.
 
-use crate::codegen::args::{ARENA_SHARDS, Arena};
+use crate::codegen::args::{Arena, ArenaSpan};
 use crate::device::{Buffer, Stream};
 use crate::error::Result;
 
@@ -29,16 +29,17 @@ impl Arenas {
             .max((rows * BYTES_PER_ROW).min(max_half(stream)))
             .max(1)
             .next_multiple_of(size_of::<u64>());
-        let (bytes, counters) = (2 * self.half, ARENA_SHARDS as usize * size_of::<u64>());
-        let mut memory = Buffer::new(stream, bytes + counters + threads)?;
+        let (bytes, spans) = (2 * self.half, threads * size_of::<ArenaSpan>());
+        let mut memory = Buffer::new(stream, bytes + spans + threads)?;
         memory.fill_range(bytes..memory.len(), 0)?;
-        let [bytes, shards_used, is_starved] =
-            [0, bytes, bytes + counters].map(|at| memory.address() + at as u64);
+        let [bytes, spans, is_starved] =
+            [0, bytes, bytes + spans].map(|at| memory.address() + at as u64);
         self.used.push(memory);
         Ok(Arena {
             bytes,
             half: self.half as u64,
-            shards_used,
+            slice: (self.half / size_of::<u64>() / threads.max(1) * size_of::<u64>()) as u64,
+            spans,
             rest_used: 0,
             stalled: 0,
             is_starved,

@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use datafusion::error::Result;
+use rayon::prelude::*;
 
 use super::fixed_kernels::fixed_kernels;
 use super::gpu_kernels::GpuKernels;
@@ -10,9 +11,12 @@ use super::host::ExecutionContext;
 use super::run::{Run, StageResult};
 use super::stage;
 use crate::codegen::{Kernel, interpreter_source};
-use crate::device::{Gpu, Stream};
-use crate::ir::Program;
+use crate::device::{Gpu, Stream, THREAD_POOL};
+use crate::ir::{Program, Stage};
 use crate::parquet::DECODE_SOURCE;
+
+/// Fewer are generated before other threads would have woken.
+const MIN_STAGES_FOR_THREADS: usize = 8;
 
 /// It holds no state of a run, so it can run any number of times, also at once.
 pub struct Executable {
@@ -25,7 +29,12 @@ pub struct Executable {
 
 impl Executable {
     pub fn new(gpu: &Gpu, program: Program, reads_parquet: bool) -> Self {
-        let kernels = program.all_stages().map(|stage| stage::of(stage).generate(gpu)).collect();
+        let stages = Vec::from_iter(program.all_stages());
+        let generate = |stage: &&Stage| stage::of(stage).generate(gpu);
+        let kernels = match stages.len() < MIN_STAGES_FOR_THREADS {
+            true => stages.iter().map(generate).collect(),
+            false => THREAD_POOL.install(|| stages.par_iter().map(generate).collect()),
+        };
         Self { gpu: gpu.clone(), program, kernels, reads_parquet }
     }
 

@@ -6,15 +6,25 @@
 
 namespace dfcuda::sql {
 
-// Null if there is no room.
+DFCUDA_FN u64 whole_words(u64 bytes) { return (bytes + sizeof(u64) - 1) & ~(sizeof(u64) - 1); }
+
+// Gives whole words. Null if there is no room.
 DFCUDA_CALLED_FN u8* allocate(Arena& arena, u64 length) {
-  const u64 shard = grid_rank() / WARP_LANES % ARENA_SHARDS, size = arena.half / ARENA_SHARDS;
-  if (const u64 at = fetch_add(&arena.shards_used[shard], length); at + length <= size)
-    return arena.bytes + shard * size + at;
-  if (const u64 at = fetch_add(&arena.rest_used, length); at + length <= arena.half)
-    return arena.bytes + arena.half + at;
-  arena.is_starved[grid_rank()] = true;
-  return nullptr;
+  length = whole_words(length);
+  ArenaSpan own = arena.spans[grid_rank()];
+  if (own.end == 0)
+    own = {grid_rank() * arena.slice, (grid_rank() + 1) * arena.slice};
+  if (own.begin + length > own.end) {
+    const u64 piece = greater(length, whole_words(arena.slice / 2));
+    const u64 at = fetch_add(&arena.rest_used, piece);
+    if (at + piece > arena.half) {
+      arena.is_starved[grid_rank()] = true;
+      return nullptr;
+    }
+    own = {arena.half + at, arena.half + at + piece};
+  }
+  arena.spans[grid_rank()] = {own.begin + length, own.end};
+  return arena.bytes + own.begin;
 }
 
 DFCUDA_FN bool lies_in(const Arena& arena, Text text) {
@@ -45,20 +55,27 @@ template <class> DFCUDA_FN Truth take_starved(Status* status) {
   return some(was_set);
 }
 
-// With no memory, it only counts.
+// It stores a word at a time, since lanes' strings lie far apart. With no memory, it only counts.
 struct TextWriter {
   u8* bytes = nullptr;
   u64 length = 0;
+  u64 word = 0;
 
   DFCUDA_FN void put(u8 byte) {
-    if (bytes)
-      bytes[length] = byte;
-    ++length;
+    word |= u64(byte) << 8 * (length % sizeof(u64));
+    if (++length % sizeof(u64) == 0)
+      flush();
   }
   DFCUDA_FN void put(Text text) {
+    if (!bytes)
+      length += text.length;
     for (u64 at = 0; bytes && at < text.length; ++at)
-      bytes[length + at] = text.bytes[at];
-    length += text.length;
+      put(text.bytes[at]);
+  }
+  DFCUDA_FN void flush() {
+    if (bytes)
+      reinterpret_cast<u64*>(bytes)[(length - 1) / sizeof(u64)] = word;
+    word = 0;
   }
 };
 
@@ -69,6 +86,8 @@ template <class Write> DFCUDA_FN Text make_text(Status* status, Write write) {
   writer = {allocate(status->arena, writer.length)};
   if (writer.bytes)
     write(writer);
+  if (writer.length % sizeof(u64) != 0)
+    writer.flush();
   return {writer.bytes, writer.length};
 }
 

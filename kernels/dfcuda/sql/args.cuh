@@ -18,15 +18,20 @@ constexpr u64 CURSOR_WORDS_PER_LOOP = 2;
 // Selected rows that can wait in a warp's queue.
 constexpr u32 QUEUE_ROWS = 256;
 
-// Warps take bytes from this many parts of an arena, so that they do not queue for one counter.
-constexpr u64 ARENA_SHARDS = 256;
+// What a thread has yet to use of an arena.
+struct ArenaSpan {
+  u64 begin;
+  u64 end;
+};
 
-// Memory for the strings that one launch makes. Its first half is cut into shards, and all threads
-// turn to the second once theirs is used up.
+// Memory for the strings that one launch makes. Each thread has a slice of the first half, so that
+// they do not queue for a counter, and then takes pieces of the second.
 struct Arena {
   u8* bytes;
   u64 half;
-  u64* shards_used;
+  u64 slice;
+  // For each thread. All are 0 at first.
+  ArenaSpan* spans;
   // What was asked of the second half, which may be more than it has.
   u64 rest_used;
   // Resumed cursors that were refused again where they stood.

@@ -34,10 +34,18 @@ pub fn download(store: &mut RowStore, rows: Range<usize>) -> Result<HostRows> {
 /// As [`download`] and several times faster, for many rows that will soon be dropped.
 pub fn download_pinned(store: &mut RowStore, rows: Range<usize>) -> Result<HostRows> {
     let stream = store.stream.clone();
-    copy_rows(store, rows, |parts| match padded_bytes(parts) {
-        ..=MAX_POOLED_BYTES => read_pinned(&stream, parts),
-        _ => read_pageable(parts),
-    })
+    copy_rows(store, rows, |parts| read_pooled(&stream, parts))
+}
+
+fn read_pooled(stream: &Stream, parts: &[Part]) -> Result<Vec<Buffer>> {
+    match padded_bytes(parts) {
+        ..=MAX_POOLED_BYTES => read_pinned(stream, parts),
+        _ if parts.len() == 1 => read_pageable(parts),
+        _ => {
+            let (first, second) = parts.split_at(parts.len() / 2);
+            Ok([read_pooled(stream, first)?, read_pooled(stream, second)?].concat())
+        }
+    }
 }
 
 fn padded_bytes(parts: &[Part]) -> usize {

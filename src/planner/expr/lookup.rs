@@ -24,10 +24,11 @@ use crate::operators::PlanRef;
 use crate::planner::dictionaries::entries_of;
 
 /// `None` also if it fails on some entry, which no row may have. The CPU then sees only the rows.
-pub fn translate(expr: &PhysicalExprRef, input: &PlanRef) -> Option<Expr> {
+pub fn translate(expr: &PhysicalExprRef, origins: &[(&PlanRef, usize)]) -> Option<Expr> {
     let [column] = &Vec::from_iter(collect_columns(expr))[..] else { return None };
-    let (gpu, entries) = entries_of(input, column.index())?;
-    let data_type = input.schema().field(column.index()).data_type().clone();
+    let &(input, at) = origins.get(column.index())?;
+    let (gpu, entries) = entries_of(input, at)?;
+    let data_type = input.schema().field(at).data_type().clone();
     if is_row_encoded(&data_type) || expr.exists(|term| Ok(!is_immutable(term))).ok()? {
         return None;
     }

@@ -37,8 +37,8 @@ const MAX_TERMS: usize = 100_000;
 
 pub struct Translator<'a> {
     schema: &'a Schema,
-    /// Where its rows come from, which tells the columns that have a dictionary.
-    input: Option<&'a PlanRef>,
+    /// Where each column comes from, which tells those that have a dictionary.
+    origins: Vec<(&'a PlanRef, usize)>,
     depth: usize,
     /// The size of the operator's expressions so far. A column that is only passed on counts for 0.
     pub terms: usize,
@@ -46,11 +46,16 @@ pub struct Translator<'a> {
 
 impl<'a> Translator<'a> {
     pub fn new(schema: &'a Schema) -> Self {
-        Self { schema, input: None, depth: 0, terms: 0 }
+        Self { schema, origins: Vec::new(), depth: 0, terms: 0 }
     }
 
     pub fn over(self, input: &'a PlanRef) -> Self {
-        Self { input: Some(input), ..self }
+        let origins = (0..self.schema.fields().len()).map(|column| (input, column)).collect();
+        self.with_origins(origins)
+    }
+
+    pub fn with_origins(self, origins: Vec<(&'a PlanRef, usize)>) -> Self {
+        Self { origins, ..self }
     }
 
     #[recursive::recursive]
@@ -74,8 +79,10 @@ impl<'a> Translator<'a> {
             Ok(it) => matches!(it.op, Op::Call(function) if function.makes_text),
             Err(_) => true,
         };
-        let input = self.input.filter(|_| tries_lookup);
-        input.and_then(|input| lookup::translate(expr, input)).map_or(translated, Ok)
+        tries_lookup
+            .then(|| lookup::translate(expr, &self.origins))
+            .flatten()
+            .map_or(translated, Ok)
     }
 
     fn count_terms(&mut self, more: usize) -> Supported<()> {

@@ -21,7 +21,7 @@ use crate::column::HostRows;
 use crate::device::THREAD_POOL;
 use crate::runtime::host_filter::HostFilter;
 
-const BATCHES_PER_PARTITION: usize = 2;
+const BATCHES_PER_PARTITION: usize = 4;
 
 /// Its batches are made by the partition that reads them, unless that is the only one.
 type Piece = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;

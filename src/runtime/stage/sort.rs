@@ -32,6 +32,9 @@ impl Stage for RunsStage {
     }
 
     fn run(&self, run: &mut Run, _: &[Kernel]) -> Result<StageResult> {
+        if self.keys.is_empty() {
+            return one_run(run, run.relation(self.rows).len);
+        }
         let Runs { numbers: runs, starts } = run.timed("runs of equal keys", |run| {
             let order = run.relation(self.sorted).columns[0].values;
             // SAFETY: that stage has sorted these rows.
@@ -39,6 +42,19 @@ impl Stage for RunsStage {
         })?;
         Ok(numbers(run.relation(self.rows).len, vec![runs, starts]))
     }
+}
+
+/// Every row reads the same number, which is also the first start.
+fn one_run(run: &Run, len: usize) -> Result<StageResult> {
+    let starts = Buffer::queued(&run.stream, &[0, len as u32])?;
+    let column = |stride| MaterializedColumn { values: starts.address(), validity: 0, stride };
+    let columns = vec![column(0), column(size_of::<u32>() as u64)];
+    Ok(StageResult::OnDevice(Relation {
+        len,
+        columns,
+        buffers: vec![starts],
+        ..Relation::default()
+    }))
 }
 
 /// They must be used within the stage.

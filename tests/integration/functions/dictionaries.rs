@@ -31,6 +31,7 @@ async fn in_any_operator_and_with_any_result() {
         "SELECT string_to_array(text, ' '), sum(k) FROM cached GROUP BY 1",
         "SELECT a.id, concat(b.text, '?') FROM cached a LEFT JOIN cached b ON a.k = b.id + 4",
         "SELECT a.id, b.id FROM cached a JOIN cached b ON lower(a.text) = b.text WHERE a.id < 9",
+        "SELECT a.id, b.id FROM cached a FULL JOIN cached b ON a.k = b.id AND md5(a.text) < upper(b.large)",
         "SELECT id, rank() OVER (PARTITION BY initcap(text) ORDER BY reverse(large)) FROM cached",
     ]
     .into_iter()
