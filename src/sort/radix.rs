@@ -2,9 +2,7 @@
 
 use std::mem;
 
-use super::args::{
-    DIGIT_BITS, DIGITS, RADIX_BLOCKS_PER_MULTIPROCESSOR, RADIX_SHARED_BYTES, RADIX_TILE, RadixArgs,
-};
+use super::args::{DIGIT_BITS, DIGITS, RADIX_SHARED_BYTES, RADIX_TILE, RadixArgs};
 use super::keys::SOURCE;
 use crate::device::{Buffer, Grid, Module, Stream};
 use crate::error::Result;
@@ -37,11 +35,7 @@ impl Pairs {
 
     /// Passes over only the digits that have some of the `varying` bits.
     pub fn sort(&mut self, stream: &Stream, mut varying: u64) -> Result<()> {
-        let (tile, digits) = (RADIX_TILE as usize, DIGITS as usize);
-        let multiprocessors = stream.gpu().properties().multiprocessors;
-        let max_blocks = multiprocessors * RADIX_BLOCKS_PER_MULTIPROCESSOR as usize;
-        let span = self.len.div_ceil(max_blocks).next_multiple_of(tile);
-        let blocks = self.len.div_ceil(span);
+        let (blocks, digits) = (self.len.div_ceil(RADIX_TILE as usize), DIGITS as usize);
         let grid = |shared_bytes| Grid { blocks, block_threads: digits, shared_bytes };
         let (counting, scattering) = (digits * size_of::<u32>(), RADIX_SHARED_BYTES as usize);
 
@@ -61,7 +55,6 @@ impl Pairs {
                 sorted_words: sorted.words.address(),
                 sorted_rows: sorted.rows.address(),
                 count: self.len as u64,
-                span: span as u64,
                 shift: shift.into(),
                 offsets: offsets.address(),
             };

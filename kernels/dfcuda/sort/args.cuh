@@ -73,7 +73,6 @@ constexpr u32 DIGIT_BITS = 8;
 constexpr u32 DIGITS = 256;
 constexpr u32 RADIX_TILE = 3072;
 constexpr u32 RADIX_SHARED_BYTES = 46112;
-constexpr u32 RADIX_BLOCKS_PER_MULTIPROCESSOR = 4;
 
 struct RadixArgs {
   const u8* words;
@@ -81,10 +80,8 @@ struct RadixArgs {
   u8* sorted_words;
   u32* sorted_rows;
   u64 count;
-  // The rows of one block, which are whole tiles.
-  u64 span;
   u64 shift;
-  // For each digit, a number for each block.
+  // For each digit, a number for each tile.
   u64* offsets;
 };
 

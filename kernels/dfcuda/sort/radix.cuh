@@ -1,5 +1,6 @@
 // One pass of a stable radix sort of words and their rows. Each block counts the digits of one
-// span, a prefix sum turns the counts into places, and the block then scatters its span there.
+// tile, a prefix sum turns the counts into places, and the block then scatters its tile there.
+// Blocks that run at once write side by side, so L2 puts their short runs together.
 #pragma once
 
 #include "dfcuda/column/access.cuh"
@@ -8,6 +9,7 @@
 
 namespace dfcuda {
 
+constexpr u32 RADIX_BLOCKS_PER_MULTIPROCESSOR = 4;
 constexpr u32 RADIX_WARPS = DIGITS / WARP_LANES;
 constexpr u32 RADIX_ITEMS = RADIX_TILE / DIGITS;
 
@@ -25,29 +27,27 @@ static_assert(sizeof(RadixTile<u64>) == RADIX_SHARED_BYTES);
 template <class Word> DFCUDA_FN u32 digit_of(const RadixArgs& args, Word word) {
   return (word >> u32(args.shift)) % DIGITS;
 }
-DFCUDA_FN u64 span_begin(const RadixArgs& args) { return block_rank() * args.span; }
-DFCUDA_FN u64 span_end(const RadixArgs& args) {
-  return lesser(span_begin(args) + args.span, args.count);
+DFCUDA_FN u64 tile_begin() { return u64(block_rank()) * RADIX_TILE; }
+DFCUDA_FN u32 tile_rows(const RadixArgs& args) {
+  return u32(lesser(args.count - tile_begin(), u64(RADIX_TILE)));
 }
 DFCUDA_FN u64& offset_of_own_digit(const RadixArgs& args) {
-  return args.offsets[thread_rank() * block_count() + block_rank()];
+  return args.offsets[u64(thread_rank()) * block_count() + block_rank()];
 }
 
 template <class Word> DFCUDA_FN void count_digits(const RadixArgs& args) {
   u32* counts = reinterpret_cast<u32*>(shared_memory());
+  const u32 count = tile_rows(args);
+  Word words[RADIX_ITEMS];
+  DFCUDA_UNROLL
+  for (u32 item = 0, at = thread_rank(); item < RADIX_ITEMS; ++item, at += DIGITS)
+    words[item] = element<Word>(args.words, tile_begin() + lesser(at, count - 1));
   counts[thread_rank()] = 0;
   block_barrier();
-  for (u64 first = span_begin(args), end = span_end(args); first < end; first += RADIX_TILE) {
-    Word words[RADIX_ITEMS];
-    DFCUDA_UNROLL
-    for (u32 item = 0; item < RADIX_ITEMS; ++item)
-      words[item] =
-          element<Word>(args.words, lesser(first + item * DIGITS + thread_rank(), end - 1));
-    DFCUDA_UNROLL
-    for (u32 item = 0; item < RADIX_ITEMS; ++item)
-      if (first + item * DIGITS + thread_rank() < end)
-        fetch_add(&counts[digit_of(args, words[item])], 1u);
-  }
+  DFCUDA_UNROLL
+  for (u32 item = 0, at = thread_rank(); item < RADIX_ITEMS; ++item, at += DIGITS)
+    if (at < count)
+      fetch_add(&counts[digit_of(args, words[item])], 1u);
   block_barrier();
   offset_of_own_digit(args) = counts[thread_rank()];
 }
@@ -68,8 +68,8 @@ DFCUDA_FN u32 rank_in_warp(u32* counts, u32 digit) {
   return before + earlier;
 }
 
-// Turns the warps' counts of the thread's own digit into places in the tile, and returns their sum.
-template <class Word> DFCUDA_FN u32 place_own_digit(RadixTile<Word>& tile, u32 target) {
+// Turns the warps' counts of the thread's own digit into places in the tile.
+template <class Word> DFCUDA_FN void place_own_digit(RadixTile<Word>& tile, u32 target) {
   const u32 digit = thread_rank();
   u32 total = 0;
   for (const auto& counts : tile.counts)
@@ -81,50 +81,47 @@ template <class Word> DFCUDA_FN u32 place_own_digit(RadixTile<Word>& tile, u32 t
     counts[digit] = place;
     place += count;
   }
-  return total;
 }
 
 template <class Word> DFCUDA_FN void scatter_digits(const RadixArgs& args) {
   RadixTile<Word>& tile = *reinterpret_cast<RadixTile<Word>*>(shared_memory());
   const u32 warp = thread_rank() / WARP_LANES;
   const u32 own_first = warp * WARP_LANES * RADIX_ITEMS + Warp::rank();
-  u32 target = u32(offset_of_own_digit(args));
-  for (u64 first = span_begin(args), end = span_end(args); first < end; first += RADIX_TILE) {
-    const u32 count = u32(lesser(end - first, u64(RADIX_TILE)));
-    for (auto& counts : tile.counts)
-      counts[thread_rank()] = 0;
-    // What fills up the last tile sorts to its end.
-    Word words[RADIX_ITEMS];
-    u32 rows[RADIX_ITEMS];
-    DFCUDA_UNROLL
-    for (u32 item = 0, at = own_first; item < RADIX_ITEMS; ++item, at += WARP_LANES)
-      words[item] = at < count ? element<Word>(args.words, first + at) : ~Word(0);
-    block_barrier();
-    u32 ranks[RADIX_ITEMS];
-    DFCUDA_UNROLL
-    for (u32 item = 0; item < RADIX_ITEMS; ++item)
-      if (own_first - Warp::rank() + item * WARP_LANES < count)
-        ranks[item] = rank_in_warp(tile.counts[warp], digit_of(args, words[item]));
-    // They arrive while the digits are placed.
-    DFCUDA_UNROLL
-    for (u32 item = 0, at = own_first; item < RADIX_ITEMS; ++item, at += WARP_LANES)
-      rows[item] = at < count ? args.rows[first + at] : 0;
-    block_barrier();
-    target += place_own_digit(tile, target);
-    block_barrier();
-    DFCUDA_UNROLL
-    for (u32 item = 0, at = own_first; item < RADIX_ITEMS; ++item, at += WARP_LANES)
-      if (at < count) {
-        const u32 place = tile.counts[warp][digit_of(args, words[item])] + ranks[item];
-        tile.words[place] = words[item];
-        tile.rows[place] = rows[item];
-      }
-    block_barrier();
-    for (u32 place = thread_rank(); place < count; place += DIGITS) {
-      const u32 at = tile.targets[digit_of(args, tile.words[place])] + place;
-      reinterpret_cast<Word*>(args.sorted_words)[at] = tile.words[place];
-      args.sorted_rows[at] = tile.rows[place];
+  const u64 first = tile_begin();
+  const u32 count = tile_rows(args), target = u32(offset_of_own_digit(args));
+  for (auto& counts : tile.counts)
+    counts[thread_rank()] = 0;
+  // What fills up the last tile sorts to its end.
+  Word words[RADIX_ITEMS];
+  u32 rows[RADIX_ITEMS];
+  DFCUDA_UNROLL
+  for (u32 item = 0, at = own_first; item < RADIX_ITEMS; ++item, at += WARP_LANES)
+    words[item] = at < count ? element<Word>(args.words, first + at) : ~Word(0);
+  block_barrier();
+  u32 ranks[RADIX_ITEMS];
+  DFCUDA_UNROLL
+  for (u32 item = 0; item < RADIX_ITEMS; ++item)
+    if (own_first - Warp::rank() + item * WARP_LANES < count)
+      ranks[item] = rank_in_warp(tile.counts[warp], digit_of(args, words[item]));
+  // They arrive while the digits are placed.
+  DFCUDA_UNROLL
+  for (u32 item = 0, at = own_first; item < RADIX_ITEMS; ++item, at += WARP_LANES)
+    rows[item] = at < count ? args.rows[first + at] : 0;
+  block_barrier();
+  place_own_digit(tile, target);
+  block_barrier();
+  DFCUDA_UNROLL
+  for (u32 item = 0, at = own_first; item < RADIX_ITEMS; ++item, at += WARP_LANES)
+    if (at < count) {
+      const u32 place = tile.counts[warp][digit_of(args, words[item])] + ranks[item];
+      tile.words[place] = words[item];
+      tile.rows[place] = rows[item];
     }
+  block_barrier();
+  for (u32 place = thread_rank(); place < count; place += DIGITS) {
+    const u32 at = tile.targets[digit_of(args, tile.words[place])] + place;
+    reinterpret_cast<Word*>(args.sorted_words)[at] = tile.words[place];
+    args.sorted_rows[at] = tile.rows[place];
   }
 }
 
