@@ -16,12 +16,11 @@ pub struct HostScan {
     /// It reads so many of the first rows.
     pub rows: usize,
     pub partitions: usize,
+    /// Whether the CPU may be done with the table before a kernel starts.
+    pub is_tiny: bool,
 }
 
 impl HostScan {
-    /// The CPU may be done with a table of up to this many rows before a kernel starts.
-    pub const MAX_TINY_ROWS: usize = 1 << 15;
-
     /// Its partitions, end to end, have the rows in their order.
     pub fn to_plan(&self) -> Result<Arc<dyn ExecutionPlan>> {
         let (mut batches, mut used) = (&self.batches[..], 0);

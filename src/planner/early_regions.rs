@@ -18,7 +18,7 @@ use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_optimizer::output_requirements::OutputRequirementExec;
 use datafusion::physical_plan::analyze::AnalyzeExec;
 use datafusion::physical_plan::filter::FilterExec;
-use datafusion::physical_plan::limit::GlobalLimitExec;
+use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
@@ -60,7 +60,7 @@ impl EarlyRegions {
     /// Descends only through operators that would end a region anyway.
     fn hide_regions(&self, plan: PlanRef, options: &ConfigOptions) -> Result<Transformed<PlanRef>> {
         let ends_regions = plan.is::<SortExec>()
-            || plan.is::<GlobalLimitExec>()
+            || is_limit(&plan)
             || plan.is::<ScalarSubqueryExec>()
             || plan.is::<OutputRequirementExec>()
             || plan.is::<AnalyzeExec>();
@@ -96,9 +96,13 @@ impl EarlyRegions {
             let is_small = top.max_rows() <= options.execution.batch_size.get() as f64;
             let partitions = if is_small { 1 } else { options.execution.target_partitions };
             // A later rule may push a limit down, and spare most of the work.
-            (is_small || !parent.is::<GlobalLimitExec>()).then(|| with_partitions(top, partitions))
+            (is_small || !is_limit(parent)).then(|| with_partitions(top, partitions))
         }))
     }
+}
+
+fn is_limit(plan: &PlanRef) -> bool {
+    plan.is::<GlobalLimitExec>() || plan.is::<LocalLimitExec>()
 }
 
 /// Tables of one partition each are left alone, since DataFusion would keep their order. So is a

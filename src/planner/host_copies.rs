@@ -19,7 +19,7 @@ use crate::operators::{HostScan, PlanRef};
 
 /// Whether it reads cached tables, and all of them are tiny and on the host too.
 pub fn reads_only_tiny_tables(plan: &PlanRef) -> bool {
-    let is_tiny = |node: &PlanRef| copy(node).is_some_and(|it| it.rows <= HostScan::MAX_TINY_ROWS);
+    let is_tiny = |node: &PlanRef| copy(node).is_some_and(|it| it.is_tiny);
     let has_any = |tiny| plan.exists(|node| Ok(node.is::<GpuScanExec>() && is_tiny(node) == tiny));
     matches!((has_any(true), has_any(false)), (Ok(true), Ok(false)))
 }

@@ -108,7 +108,8 @@ impl<'a> Rewriter<'a> {
         required.restore(self.replace(plan, operator, inputs, keeps_order), plan)
     }
 
-    /// Rewrites the top of a region: drops its exchanges, and fuses its filters, projections and unions.
+    /// Rewrites what a region starts with or reads: drops its exchanges, and fuses its filters,
+    /// projections and unions. The `reader` is that of `plan` itself.
     pub fn fuse_below(
         &mut self,
         reader: Reader,

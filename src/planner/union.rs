@@ -1,4 +1,4 @@
-//! Translates a `UNION ALL` whose rows a GPU operator reads.
+//! Translates a `UNION ALL` whose rows a GPU operator reads, or that is the top of an early region.
 
 use datafusion::common::tree_node::TreeNode;
 

@@ -31,7 +31,9 @@ impl Executable {
     pub fn new(gpu: &Gpu, program: Program, reads_parquet: bool) -> Self {
         let stages = Vec::from_iter(program.all_stages());
         let generate = |stage: &&Stage| stage::of(stage).generate(gpu);
-        let kernels = match stages.len() < MIN_STAGES_FOR_THREADS {
+        // A rayon worker would run its other jobs meanwhile, which may wait for this plan.
+        let is_worker = rayon::current_thread_index().is_some();
+        let kernels = match is_worker || stages.len() < MIN_STAGES_FOR_THREADS {
             true => stages.iter().map(generate).collect(),
             false => THREAD_POOL.install(|| stages.par_iter().map(generate).collect()),
         };

@@ -171,7 +171,7 @@ async fn cache(
     if needs_kernels {
         gpu.prepare_modules_in_background(fixed_kernels(gpu));
     }
-    let snapshot =
+    let (snapshot, batches) =
         load(gpu, state, &scan?.build()?).await.map_err(|error| explain(&name, error))?;
     let gpu = gpu.clone();
     let compile = move || gpu.prepare_modules(&fixed_kernels(&gpu)).map(drop);
@@ -181,7 +181,9 @@ async fn cache(
         log::warn!("each query will wait for its own kernels: {error}");
     }
     let host_copy = match config.mode {
-        GpuMode::Auto => HostCopy::of(&snapshot, task).await.map_err(|it| explain(&name, it))?,
+        GpuMode::Auto => {
+            HostCopy::of(&snapshot, batches, task).await.map_err(|it| explain(&name, it))?
+        }
         _ => None,
     };
 

@@ -38,12 +38,18 @@ pub struct Snapshot {
     pub schema: SchemaRef,
     pub rows: usize,
     pub columns: Vec<Arc<ResidentColumn>>,
-    /// The same rows, if its source holds them in memory.
-    pub source_batches: Option<Arc<[RecordBatch]>>,
 }
 
+pub type Batches = Arc<[RecordBatch]>;
+
+/// Also returns the rows that it read, if its source holds them in memory.
+///
 /// On failure, the device memory that it took is freed: that of chunks being decoded, once they are.
-pub async fn load(gpu: &Gpu, mut state: SessionState, plan: &LogicalPlan) -> Result<Snapshot> {
+pub async fn load(
+    gpu: &Gpu,
+    mut state: SessionState,
+    plan: &LogicalPlan,
+) -> Result<(Snapshot, Option<Batches>)> {
     let plan = plan_in_order(&mut state, plan).await?;
     if plan.boundedness().is_unbounded() {
         return plan_err!("its rows never end");
@@ -57,7 +63,7 @@ pub async fn load(gpu: &Gpu, mut state: SessionState, plan: &LogicalPlan) -> Res
             Err(DataFusionError::ResourcesExhausted(cause)) => {
                 log::info!("the CPU decodes a table for the cache: {cause}");
             }
-            snapshot => return snapshot,
+            snapshot => return Ok((snapshot?, None)),
         }
     }
     let loader = Arc::new(Loader::new(gpu, &plan.schema(), CHUNKS_PER_CORE * *CORES)?);
@@ -69,18 +75,17 @@ pub async fn load(gpu: &Gpu, mut state: SessionState, plan: &LogicalPlan) -> Res
     }
     let drained = join_all(&mut tasks).await;
     tasks.shutdown().await;
-    let snapshot = finish(loader, drained, plan.schema()).await?;
-    Ok(Snapshot { source_batches: batches_in_memory(&plan), ..snapshot })
+    Ok((finish(loader, drained, plan.schema()).await?, batches_in_memory(&plan)))
 }
 
-fn batches_in_memory(plan: &PlanRef) -> Option<Arc<[RecordBatch]>> {
+fn batches_in_memory(plan: &PlanRef) -> Option<Batches> {
     let source = plan.downcast_ref::<DataSourceExec>().filter(|_| plan.fetch().is_none())?;
     let memory = source.data_source().downcast_ref::<MemorySourceConfig>()?;
     let batches = memory.partitions().iter().flatten().map(|batch| {
         let columns = memory.projection().as_ref().map(|columns| batch.project(columns));
         columns.unwrap_or_else(|| Ok(batch.clone()))?.with_schema(plan.schema())
     });
-    batches.collect::<Result<Arc<_>, _>>().ok().filter(|batches: &Arc<[_]>| !batches.is_empty())
+    batches.collect::<Result<Batches, _>>().ok().filter(|batches| !batches.is_empty())
 }
 
 async fn finish(loader: Arc<Loader>, drained: Result<()>, schema: SchemaRef) -> Result<Snapshot> {
@@ -91,7 +96,7 @@ async fn finish(loader: Arc<Loader>, drained: Result<()>, schema: SchemaRef) -> 
         drained?;
         let columns = loaders.into_iter().map(|column| Ok(Arc::new(column.finish()?)));
         let columns = columns.collect::<Result<_>>()?;
-        Ok(Snapshot { gpu, schema, rows: loader.rows.load(Relaxed), columns, source_batches: None })
+        Ok(Snapshot { gpu, schema, rows: loader.rows.load(Relaxed), columns })
     };
     SpawnedTask::spawn_blocking(finish).await.map_err(task_failed)?
 }

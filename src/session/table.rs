@@ -96,7 +96,7 @@ impl TableProvider for ResidentTable {
         _filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<PlanRef> {
-        let Snapshot { gpu, schema, rows, columns, .. } = &self.snapshot;
+        let Snapshot { gpu, schema, rows, columns } = &self.snapshot;
         if let Some(cause) = gpu.sticky_error() {
             return plan_err!(
                 "a cached table was lost with its GPU ({cause}), and must be loaded again after a \

@@ -51,6 +51,17 @@ async fn a_small_result_is_sorted_in_one_partition() {
 }
 
 #[tokio::test]
+async fn under_a_limit_only_if_it_has_few_rows() {
+    let pair = pair().await;
+    for (keys, is_small) in [("a.k", true), ("a.id, b.id", false)] {
+        let sql = format!("SELECT count(*) {JOIN} GROUP BY {keys} LIMIT 3");
+        let run = Run::new(&pair.gpu, &sql).await.unwrap();
+        run.assert_on_gpu();
+        assert_eq!((run.rows(), is_early(&pair.gpu, &sql).await), (3, is_small), "{sql}");
+    }
+}
+
+#[tokio::test]
 async fn a_subquery_has_a_region_of_its_own() {
     let pair = pair().await;
     let sql =

@@ -14,7 +14,8 @@ use crate::runtime::run::Run;
 
 /// Ranges of source rows for output in order shrink and grow by this.
 const RANGE_FACTOR: usize = 4;
-/// Without their strings. Each download has several waits, so they are few. While the host makes batches of one download, the next is under way.
+/// Without their strings. Small downloads would spend their time in waits. Large ones would leave the
+/// cores idle, which make batches of one while the next is under way.
 const MAX_DOWNLOAD_BYTES: usize = 48 << 20;
 
 pub struct Output<'a> {
