@@ -13,6 +13,7 @@
 //! | `datafusion` (default) | The operators and the rule. Without it, only the table is built. |
 //! | `distributed` | `GpuExt::with_gpu_workers` and `GpuWorker`, for `datafusion-distributed` |
 //! | `emulator` | `Gpu::emulator`, which runs the kernels on the CPU for tests |
+//! | `connection` | The `connection` module: the SQL and the files of the command and of Python |
 //! | `cli` | The `dfcuda` command |
 //!
 //! Building needs no CUDA toolkit. Using a GPU needs NVIDIA's driver and NVRTC.
@@ -34,8 +35,12 @@ mod table;
 mod codegen;
 #[cfg(feature = "datafusion")]
 mod column;
+#[cfg(feature = "connection")]
+pub mod connection;
 #[cfg(feature = "distributed")]
 mod distributed;
+#[cfg(feature = "connection")]
+mod files;
 #[cfg(feature = "datafusion")]
 mod functions;
 #[cfg(feature = "datafusion")]

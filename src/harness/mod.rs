@@ -4,6 +4,8 @@
 #[cfg(feature = "cli")]
 mod answer;
 mod results;
+#[cfg(feature = "cli")]
+pub mod tables;
 
 #[cfg(feature = "cli")]
 pub use answer::{Answer, Cell};

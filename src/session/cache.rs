@@ -130,7 +130,7 @@ impl GpuCacheExt for SessionContext {
     }
 }
 
-pub(super) fn as_resident(table: &Arc<dyn TableProvider>) -> Option<Arc<ResidentTable>> {
+pub fn as_resident(table: &Arc<dyn TableProvider>) -> Option<Arc<ResidentTable>> {
     (Arc::clone(table) as Arc<dyn Any + Send + Sync>).downcast().ok()
 }
 

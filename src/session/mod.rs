@@ -20,3 +20,5 @@ pub use cache::GpuCacheExt;
 pub use cpu_reasons::plan_with_cpu_reasons;
 pub use remembered::{execute_remembered, sql_remembered};
 pub use table::ResidentTable;
+#[cfg(feature = "connection")]
+pub(crate) use {cache::as_resident, session_gpu::SessionGpu};

@@ -36,9 +36,9 @@ pub struct ResidentTable {
     pub(super) snapshot: Snapshot,
     pub(super) host_copy: Option<HostCopy>,
     /// What a refresh reads.
-    pub(super) source: Arc<dyn TableProvider>,
+    pub(crate) source: Arc<dyn TableProvider>,
     /// What had the name before, and gets it back.
-    pub(super) original: Option<Arc<dyn TableProvider>>,
+    pub(crate) original: Option<Arc<dyn TableProvider>>,
     pub(super) plans: PlanSlots,
 }
 

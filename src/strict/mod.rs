@@ -2,7 +2,7 @@
 //! silently give a wrong one. `dfcuda` runs all its SQL this way. No other session changes.
 //!
 //! [`configure`] fixes arithmetic, aggregates and top-k, in data frames too. The rest needs SQL that
-//! goes through `Statement`, from the `cli` feature. `docs/strict.md` lists each difference.
+//! goes through `Statement`, from the `connection` feature. `docs/strict.md` lists each difference.
 
 mod adapters;
 mod arithmetic;
@@ -10,7 +10,7 @@ mod extreme;
 mod grouping_sets;
 mod opaque;
 mod rules;
-#[cfg(feature = "cli")]
+#[cfg(feature = "connection")]
 mod sql;
 mod sum;
 mod top_k;
@@ -23,7 +23,9 @@ pub(crate) use adapters::BottomUpRule;
 pub(crate) use arithmetic::Checked;
 pub(crate) use extreme::FloatExtreme;
 pub(crate) use opaque::Opaque;
-#[cfg(feature = "cli")]
+#[cfg(feature = "connection")]
+pub(crate) use sql::{Flow, tokenize};
+#[cfg(feature = "connection")]
 pub use sql::{STACK_BYTES, Statement};
 pub(crate) use sum::CheckedSum;
 

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 const LAYERS: &str = "error device table column sort parquet ir strict functions optimizer codegen \
-                      runtime operators planner session distributed harness lib";
+                      runtime operators planner session distributed files connection harness lib";
 
 fn string_length(text: &str) -> usize {
     let mut end = 1;

@@ -13,11 +13,12 @@ use bytesize::ByteSize;
 use datafusion::arrow::array::{ArrayRef, RecordBatch, UInt64Array};
 use datafusion::catalog::MemTable;
 use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion_cuda::connection::{Device, DeviceOptions};
 use datafusion_cuda::cudarc::driver::{CudaContext, result, sys};
 use datafusion_cuda::harness::measure_machine;
 use datafusion_cuda::{Error, Gpu, GpuMode, GpuOptions, compile_fixed_kernels};
 
-use crate::engine::{self, Device, Engine};
+use crate::engine::Engine;
 
 const NVRTC_UNCHECKED: &str = "NVRTC must fit the driver and the card, so it is looked for after them\n\
     It comes with the CUDA toolkit, or from: pip install nvidia-cuda-nvrtc";
@@ -34,9 +35,9 @@ const UPLOAD_RUNS: usize = 4;
 /// An odd multiplier that spreads values over all 64 bits, so that no upload can narrow them.
 const SPREAD: u64 = 0x9E37_79B9_7F4A_7C15;
 
-pub async fn run(args: &engine::Args) -> Result<()> {
+pub async fn run(args: &DeviceOptions) -> Result<()> {
     let mut report = Report::default();
-    let opened = args.open_device();
+    let opened = args.open();
     let is_emulated = matches!(args.device, Device::Emulator);
     let failure = opened.as_ref().err();
     if let Some(error @ Error::NoDriver(_)) = failure {
@@ -64,7 +65,9 @@ pub async fn run(args: &engine::Args) -> Result<()> {
     }
     report.finding("Cache", cache())?;
 
-    let engine = Engine::new(opened.ok(), GpuMode::Require, args.kernels);
+    let mut required = args.clone();
+    required.mode = GpuMode::Require;
+    let engine = Engine::new(opened.ok(), required);
     if let Some(gpu) = engine.interpreting_gpu() {
         report.finding("Kernels", kernels(gpu))?;
     }

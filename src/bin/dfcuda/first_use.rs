@@ -8,14 +8,15 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
+use datafusion_cuda::connection::DeviceOptions;
 use datafusion_cuda::{GpuOptions, compile_fixed_kernels, has_fixed_kernels};
 
-use crate::engine::{Args, Engine};
+use crate::engine::Engine;
 
 /// The subcommand of that process.
 pub const COMPILE: &str = "compile-kernels";
 
-pub fn start_compiling(args: &Args, engine: &Engine) {
+pub fn start_compiling(args: &DeviceOptions, engine: &Engine) {
     let start = || {
         let mut command = Command::new(env::current_exe()?);
         command.args([COMPILE, "--device", &args.device.to_string()]).process_group(0);
@@ -29,11 +30,11 @@ pub fn start_compiling(args: &Args, engine: &Engine) {
 }
 
 /// Fails if another process is at it, or the kernels could not be kept.
-pub fn compile(args: &Args) -> Result<()> {
+pub fn compile(args: &DeviceOptions) -> Result<()> {
     let dir = GpuOptions::default().cache_dir().context("there is no kernel cache")?;
     DirBuilder::new().recursive(true).mode(0o700).create(&dir)?;
     tempfile::tempfile_in(&dir)?;
     let lock = File::open(dir)?;
     lock.try_lock()?;
-    Ok(compile_fixed_kernels(&args.open_device()?)?)
+    Ok(compile_fixed_kernels(&args.open()?)?)
 }

@@ -6,13 +6,13 @@ mod engine;
 mod first_use;
 mod messages;
 mod sql;
-mod tables;
 mod tpch;
 
 use std::io::{self, Write};
 use std::{panic, thread};
 
 use clap::{Parser, Subcommand};
+use datafusion_cuda::connection::DeviceOptions;
 use datafusion_cuda::strict::STACK_BYTES;
 use tokio::runtime;
 
@@ -27,12 +27,12 @@ struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
-    engine: engine::Args,
+    engine: DeviceOptions,
 }
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run SQL over Parquet, CSV, JSON Lines and Arrow files.
+    /// Run SQL over Parquet, CSV, JSON and Arrow files, from a script or in a shell.
     Sql(sql::Args),
     /// Run the 22 TPC-H queries, check their answers and time them.
     Tpch(tpch::Args),

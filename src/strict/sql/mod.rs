@@ -13,14 +13,16 @@ mod writes;
 use std::{panic, thread};
 
 use datafusion::common::tree_node::TransformedResult;
-use datafusion::common::{Constraints, Result};
+use datafusion::common::{Constraints, DataFusionError, Result, TableReference};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{DdlStatement, LogicalPlan};
 use datafusion::sql::parser::{self, DFParserBuilder};
+use datafusion::sql::sqlparser::ast::{self, SetExpr, VisitorMut};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::ParserError;
-use datafusion::sql::sqlparser::tokenizer::Tokenizer;
+use datafusion::sql::sqlparser::tokenizer::{TokenWithSpan, Tokenizer};
 
+pub use visit::Flow;
 use visit::visit;
 
 /// The stack that threads need to plan and run any [`Statement`]. Give it to the runtime's threads,
@@ -53,8 +55,10 @@ pub struct Statement(parser::Statement);
 impl Statement {
     /// Parses statements with semicolons between them. It fails if any is too deep.
     pub fn parse_all(sql: &str) -> Result<Vec<Self>> {
-        let tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location();
-        let tokens = tokens.map_err(ParserError::from)?;
+        Self::parse_tokens(tokenize(sql)?)
+    }
+
+    pub(crate) fn parse_tokens(tokens: Vec<TokenWithSpan>) -> Result<Vec<Self>> {
         let parser =
             thread::Builder::new().stack_size(STACK_BYTES + tokens.len() * STACK_BYTES_PER_TOKEN);
         let parse = || {
@@ -67,6 +71,33 @@ impl Statement {
         thread::scope(|scope| {
             parser.spawn_scoped(scope, parse)?.join().unwrap_or_else(|e| panic::resume_unwind(e))
         })
+    }
+
+    pub(crate) fn visit(
+        &mut self,
+        visitor: &mut impl VisitorMut<Break = DataFusionError>,
+    ) -> Result<()> {
+        visit(&mut self.0, visitor)
+    }
+
+    pub(crate) fn is_explain(&self) -> bool {
+        matches!(self.0, parser::Statement::Explain(_))
+    }
+
+    /// Whether it only gives rows. `SELECT INTO` makes a table, and `WITH` may start a write.
+    pub(crate) fn is_query(&self) -> bool {
+        let parser::Statement::Statement(statement) = &self.0 else { return false };
+        let ast::Statement::Query(query) = &**statement else { return false };
+        match &*query.body {
+            SetExpr::Select(select) => select.into.is_none(),
+            SetExpr::Query(_) | SetExpr::SetOperation { .. } | SetExpr::Values(_) => true,
+            _ => false,
+        }
+    }
+
+    /// The tables that it reads or writes.
+    pub(crate) fn tables(&self, state: &SessionState) -> Result<Vec<TableReference>> {
+        state.resolve_table_references(&self.0)
     }
 
     /// The plan to give to `SessionContext::execute_logical_plan`. The statements before this one
@@ -85,6 +116,10 @@ impl Statement {
             plan.data.transform_up_with_subqueries(set_operations::count_duplicates).data()?;
         writes::check(without_constraints(plan), state).await
     }
+}
+
+pub fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
+    Ok(Tokenizer::new(&GenericDialect, sql).tokenize_with_location().map_err(ParserError::from)?)
 }
 
 /// Nothing checks a `PRIMARY KEY` or `UNIQUE`, so the optimizer must not skip work on their word.

@@ -42,13 +42,13 @@ fn a_folder_is_one_table() {
 fn no_data_in_a_folder_is_left_out_unasked() {
     for stray in ["t/2.feather", "t/2.xlsx", "t/old/2.csv", "t/k=1/2.csv"] {
         let dir = folder(&[("t/1.csv", CLEAN), (stray, CLEAN)]);
-        assert_refused(&dir, ALL, &[stray, "--table 'NAME=./t/*"]);
+        assert_refused(&dir, ALL, &[stray, "pattern: './t/*"]);
         assert_eq!(quiet_result(&dir, &["--table", "t=./t/*.csv"], ALL), CLEAN);
     }
     let years =
         [("t/2023/1.csv", "shop,amount\nOslo,10.5"), ("t/2024/1.csv", "shop,amount\nZürich,2")];
     let dir = folder(&years);
-    assert_refused(&dir, ALL, &["--table 'NAME=./t/*/*.csv'"]);
+    assert_refused(&dir, ALL, &["pattern: './t/*/*.csv'"]);
     assert_eq!(quiet_result(&dir, &["--table", "t=./t/*/*.csv"], ALL), CLEAN);
 }
 

@@ -4,45 +4,82 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::arrow::json::writer::LineDelimited;
 use datafusion::arrow::util::pretty::pretty_format_batches_with_schema;
 use datafusion::arrow::{csv, json};
-use datafusion::execution::SendableRecordBatchStream;
-use futures::{StreamExt, TryStreamExt, stream};
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+use crate::messages::note;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
     Table,
     Csv,
     Json,
 }
 
-/// Returns the number of rows.
-pub async fn print(rows: SendableRecordBatchStream, format: Format) -> Result<usize> {
-    let schema = rows.schema();
-    if schema.fields().is_empty() {
-        rows.try_for_each(async |_| Ok(())).await?;
-        return Ok(0);
+pub struct Printer {
+    format: Format,
+    schema: SchemaRef,
+    /// The most rows that a table shows.
+    limit: usize,
+    /// A table's widths depend on all of them.
+    held: Vec<RecordBatch>,
+    rows: usize,
+}
+
+impl Printer {
+    pub fn new(format: Format, schema: SchemaRef, limit: usize) -> Self {
+        Self { format, schema, limit, held: Vec::new(), rows: 0 }
     }
-    if let Format::Table = format {
-        let batches: Vec<_> = rows.try_collect().await?;
-        writeln!(io::stdout(), "{}", pretty_format_batches_with_schema(schema, &batches)?)?;
-        return Ok(batches.iter().map(RecordBatch::num_rows).sum());
+
+    /// Whether it prints each batch as it comes.
+    pub fn streams(&self) -> bool {
+        self.format != Format::Table
     }
-    // The empty batch gives a result with no rows its header.
-    let mut batches = rows.chain(stream::iter([Ok(RecordBatch::new_empty(schema))]));
-    let (mut is_first, mut count) = (true, 0);
-    while let Some(batch) = batches.try_next().await? {
+
+    pub fn push(&mut self, batch: RecordBatch) -> Result<()> {
+        if batch.num_rows() == 0 || self.schema.fields().is_empty() {
+            return Ok(());
+        }
+        if self.streams() {
+            self.write(&batch)?;
+        } else if self.rows < self.limit {
+            self.held.push(batch.slice(0, batch.num_rows().min(self.limit - self.rows)));
+        }
+        self.rows += batch.num_rows();
+        Ok(())
+    }
+
+    /// Returns the number of rows.
+    pub fn finish(self) -> Result<usize> {
+        if self.schema.fields().is_empty() {
+            return Ok(0);
+        }
+        if !self.streams() {
+            writeln!(
+                io::stdout(),
+                "{}",
+                pretty_format_batches_with_schema(self.schema, &self.held)?
+            )?;
+            if self.rows > self.limit {
+                note(format!("These are the first {} rows. For all, use .format csv", self.limit));
+            }
+        } else if self.rows == 0 {
+            // For its header.
+            self.write(&RecordBatch::new_empty(self.schema.clone()))?;
+        }
+        Ok(self.rows)
+    }
+
+    fn write(&self, batch: &RecordBatch) -> Result<()> {
         let mut text = Vec::new();
-        if let Format::Csv = format {
-            csv::WriterBuilder::new().with_header(is_first).build(&mut text).write(&batch)?;
+        if self.format == Format::Csv {
+            csv::WriterBuilder::new().with_header(self.rows == 0).build(&mut text).write(batch)?;
         } else {
             let builder = json::WriterBuilder::new().with_explicit_nulls(true);
-            builder.build::<_, LineDelimited>(&mut text).write(&batch)?;
+            builder.build::<_, LineDelimited>(&mut text).write(batch)?;
         }
-        io::stdout().write_all(&text)?;
-        is_first = false;
-        count += batch.num_rows();
+        Ok(io::stdout().write_all(&text)?)
     }
-    Ok(count)
 }

@@ -11,6 +11,7 @@ use datafusion::catalog::{MemTable, TableProvider};
 use datafusion::physical_plan::collect_partitioned;
 use datafusion::prelude::SessionContext;
 use datafusion_cuda::GpuCacheExt;
+use datafusion_cuda::harness::tables;
 use indicatif::ProgressBar;
 use tempfile::TempDir;
 
@@ -19,7 +20,6 @@ use super::generate::{self, BATCH_ROWS, TABLES};
 use super::queries::{self, ReadColumns};
 use super::write;
 use crate::messages::cannot_read;
-use crate::tables;
 
 const SUPPLIERS_PER_SCALE: f64 = 10_000.0;
 /// As Arrow, the tables take about 2 GB for each unit of scale.

@@ -12,10 +12,10 @@ use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::parquet::basic::Compression;
 use datafusion::parquet::file::properties::{EnabledStatistics, WriterProperties};
 use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion_cuda::harness::tables;
 
 use super::generate::{self, TABLES};
 use super::queries::Query;
-use crate::tables;
 
 /// Small enough to be still in a core's cache when it is encoded.
 const STREAMED_BATCH_ROWS: usize = 8192;

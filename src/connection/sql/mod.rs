@@ -1,0 +1,13 @@
+//! From a statement's text to DataFusion's plan. What DataFusion lacks is rewritten into what it has.
+
+mod functions;
+mod names;
+mod parameters;
+mod paths;
+mod plan;
+mod statement;
+mod tables;
+mod words;
+
+pub use plan::Sql;
+pub use statement::{Action, Statement};
