@@ -173,3 +173,30 @@ fn the_history_is_private_and_outlasts_the_process() {
     shell.enter(UP, "| 42 ");
     shell.leave(CTRL_D);
 }
+
+#[test]
+fn the_history_keeps_no_credential() {
+    let dir = tempfile::tempdir().unwrap();
+    let mut shell = Shell::start(dir.path());
+    shell.enter("FROM 'https://ann:hunter2@localhost/t.csv';", "no user, password or query");
+    shell.enter("FROM 'https://localhost/t.csv?signature=hunter2';", "no user, password or query");
+    shell.enter("SET s3_secret_access_key = 'hunter2';", "error: ");
+    shell.enter("SELECT 6 * 7;", "| 42 ");
+    shell.leave(CTRL_D);
+    let history = fs::read_to_string(dir.path().join(".state/datafusion-cuda/history")).unwrap();
+    assert!(history.contains("6 * 7") && !history.contains("hunter2"), "{history}");
+}
+
+#[test]
+fn no_value_reaches_the_terminal_as_a_control_code() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("t\x07.csv"), "s\n1\n").unwrap();
+    fs::write(dir.path().join("u.csv"), "s\na\x1b[2Jb\u{9b}\n").unwrap();
+    let mut shell = Shell::start(dir.path());
+    shell.enter("FROM u;", "+---------+\r\n| a␛[2Jb\u{fffd} |");
+    shell.enter("SELECT s::INT FROM u;", "'a␛[2Jb");
+    shell.enter(".tables", "t␇");
+    shell.enter(".format csv", "");
+    shell.enter("FROM u;", "a␛[2Jb");
+    shell.leave(CTRL_D);
+}

@@ -1,6 +1,6 @@
 //! Prints a statement's rows.
 
-use std::io::{self, Write};
+use std::io;
 
 use anyhow::Result;
 use datafusion::arrow::array::RecordBatch;
@@ -9,7 +9,7 @@ use datafusion::arrow::json::writer::LineDelimited;
 use datafusion::arrow::util::pretty::pretty_format_batches_with_schema;
 use datafusion::arrow::{csv, json};
 
-use crate::messages::note;
+use crate::messages::{note, write_inert};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -57,11 +57,8 @@ impl Printer {
             return Ok(0);
         }
         if !self.streams() {
-            writeln!(
-                io::stdout(),
-                "{}",
-                pretty_format_batches_with_schema(self.schema, &self.held)?
-            )?;
+            let table = pretty_format_batches_with_schema(self.schema, &self.held)?;
+            write_inert(io::stdout(), &format!("{table}\n"))?;
             if self.rows > self.limit {
                 note(format!("These are the first {} rows. For all, use .format csv", self.limit));
             }
@@ -80,6 +77,6 @@ impl Printer {
             let builder = json::WriterBuilder::new().with_explicit_nulls(true);
             builder.build::<_, LineDelimited>(&mut text).write(batch)?;
         }
-        Ok(io::stdout().write_all(&text)?)
+        Ok(write_inert(io::stdout(), str::from_utf8(&text)?)?)
     }
 }

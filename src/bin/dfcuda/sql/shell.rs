@@ -14,17 +14,21 @@ use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use datafusion_cuda::GpuCacheExt;
 use datafusion_cuda::connection::{Connection, Statement};
 use futures::FutureExt;
+use regex::Regex;
 use rustyline::error::ReadlineError;
 use rustyline::{Behavior, Config, DefaultEditor};
 
 use super::output::Format;
 use super::runner::Runner;
-use crate::messages::{note, report, warn};
+use crate::messages::{note, report, warn, write_inert};
 
 const PROMPT: &str = "dfcuda> ";
 const CONTINUATION: &str = "   ...> ";
 const SHOWN_ROWS: usize = 100;
 const HISTORY_ENTRIES: usize = 1000;
+/// Credentials are refused in SQL, but people try them: as options, and in a URL's user or query.
+const CREDENTIAL: &str =
+    r"(?i)secret|password|(access|account)_key|(session|bearer)_token|://[^\s']*[@?]";
 
 const HELP: &str = "\
 A statement ends with a semicolon. Ctrl-C cancels it, and Ctrl-D leaves.
@@ -40,13 +44,15 @@ pub async fn run(runner: &mut Runner) -> Result<()> {
     // On the terminal itself, so that results can be sent to a file.
     let config = Config::builder().behavior(Behavior::PreferTerm).history_ignore_space(true);
     let mut editor = DefaultEditor::with_config(config.max_history_size(HISTORY_ENTRIES)?.build())?;
-    let mut history = history_file();
+    let (mut history, credential) = (history_file(), Regex::new(CREDENTIAL)?);
     // There is none the first time.
     history.iter().for_each(|file| drop(editor.load_history(file)));
     note(format!("dfcuda {}. Type .help for help.", env!("CARGO_PKG_VERSION")));
 
     while let Some(entry) = read_entry(&mut editor)? {
-        editor.add_history_entry(&entry)?;
+        if !credential.is_match(&entry) {
+            editor.add_history_entry(&entry)?;
+        }
         if let Some(Err(error)) = history.as_ref().map(|file| save_history(&mut editor, file)) {
             warn(format!("the history is not being saved: {error}"));
             history = None;
@@ -143,7 +149,7 @@ async fn list_tables(db: &Connection) -> Result<()> {
                 ByteSize(table.device_bytes() as u64)
             )
         });
-        writeln!(io::stdout(), "{name}{}", size.unwrap_or_default())?;
+        write_inert(io::stdout(), &format!("{name}{}\n", size.unwrap_or_default()))?;
     }
     Ok(())
 }
