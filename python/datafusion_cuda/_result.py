@@ -59,7 +59,7 @@ class Result:
         return list(zip(*(column.to_pylist() for column in self.to_arrow().columns), strict=True))
 
     def write_parquet(self, path: str | PathLike[str]) -> None:
-        """Streams the rows into one file, in place of any at that path or URL."""
+        """Streams the rows into one file, which once whole replaces any at that path or URL."""
         self._query.write_parquet(path)
 
     def __repr__(self) -> str:

@@ -114,7 +114,7 @@ def test_a_refusal_shows_no_credentials(
     for text, cause in (
         ("FROM 's3://locked/t/'", "SignatureDoesNotMatch"),
         ("COPY (SELECT 1) TO 's3://locked/t.parquet'", "SignatureDoesNotMatch"),
-        ("COPY (SELECT 1) TO 's3://locked/t.csv'", "could not be written"),
+        ("COPY (SELECT 1) TO 's3://locked/t.csv'", "SignatureDoesNotMatch"),
     ):
         with pytest.raises(dc.Error, match=cause) as caught:
             cpu.sql(text)

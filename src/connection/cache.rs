@@ -73,9 +73,10 @@ pub fn set_aside_by(cached: &Table) -> Option<Table> {
     source_and_original(cached)?.1
 }
 
-/// Whether it is a snapshot of the very table that it sets aside.
-pub fn is_whole(cached: &Table) -> bool {
-    matches!(source_and_original(cached), Some((source, Some(original))) if Arc::ptr_eq(&source, &original))
+/// The same, if that is the very table that it is a snapshot of.
+pub fn whole_source(cached: &Table) -> Option<Table> {
+    let (source, original) = source_and_original(cached)?;
+    original.filter(|original| Arc::ptr_eq(original, &source))
 }
 
 fn source_and_original(cached: &Table) -> Option<(Table, Option<Table>)> {

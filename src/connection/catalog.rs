@@ -161,15 +161,28 @@ impl Catalog {
         let current = self.ctx.table_provider(bare).await.ok();
         let is_known = |other: &Arc<dyn TableProvider>| Arc::ptr_eq(other, &known.provider);
         if current.as_ref().is_some_and(is_known) {
-            if !known.is_current(&self.ctx.state()).await.map_err(Error::file)? {
-                self.add_files(name, known.source.clone()).await?;
-            }
+            self.reopen_if_changed(name, &known.provider).await?;
         } else if !current.as_ref().and_then(cache::set_aside_by).as_ref().is_some_and(is_known) {
             // It has been dropped or replaced in SQL.
             self.state.lock().tables.remove(name);
             self.text_order.set(name, &[]);
         }
         self.get(name).map_or(Ok(()), |table| self.check_columns(&table, words))
+    }
+
+    /// If `table` is the name's table of files, and they have changed, a new one gets the name. If
+    /// they cannot be read, what has the name keeps it.
+    pub async fn reopen_if_changed(
+        &self,
+        name: &str,
+        table: &Arc<dyn TableProvider>,
+    ) -> Result<()> {
+        if let Some(known) = self.get(name).filter(|known| Arc::ptr_eq(&known.provider, table))
+            && !known.is_current(&self.ctx.state()).await.map_err(Error::file)?
+        {
+            self.add_files(name, known.source.clone()).await?;
+        }
+        Ok(())
     }
 
     /// The table of a path that a statement gives as `text`.

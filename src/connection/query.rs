@@ -9,8 +9,10 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::catalog::MemTable;
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::dataframe::DataFrameWriteOptions;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::datasource::file_format::format_as_file_type;
+use datafusion::datasource::file_format::parquet::ParquetFormatFactory;
+use datafusion::error::DataFusionError;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::physical_plan::execute_stream;
 use datafusion::prelude::DataFrame;
 use futures::stream::BoxStream;
@@ -19,7 +21,7 @@ use futures::{Stream, StreamExt, TryStreamExt};
 use super::catalog::Catalog;
 use super::error::{Error, Place, Result};
 use super::plan_summary::summary;
-use crate::files::{check_credentials, location};
+use crate::files::{PendingFiles, check_credentials, location};
 use crate::operators::CpuReason;
 use crate::session::plan_with_cpu_reasons;
 
@@ -89,12 +91,14 @@ impl Query {
         Self::done(Arc::new(Schema::empty()), Vec::new(), origin)
     }
 
-    /// Runs it now, once.
+    /// Runs it now, once. If it fails, it writes no file.
     pub(super) async fn eager(frame: DataFrame, origin: &Origin) -> Result<Self> {
-        let task = Arc::new(frame.task_ctx());
+        let files = PendingFiles::default();
+        let task = Arc::new(files.hold(frame.task_ctx())?);
         let (plan, reasons) = plan_with_cpu_reasons(frame).await?;
         let schema = plan.schema();
         let batches = execute_stream(plan, task)?.try_collect().await?;
+        files.commit().await.map_err(DataFusionError::from)?;
         Ok(Self { cpu_reasons: Some(reasons), ..Self::done(schema, batches, origin)? })
     }
 
@@ -129,15 +133,18 @@ impl Query {
         Ok(summary(plan.as_ref(), &reasons)?)
     }
 
-    /// Writes its rows as one file, in place of any at that path or URL.
+    /// Writes its rows as one file, in place of any at that path or URL. If it fails, that one stays.
     pub async fn write_parquet(&self, path: impl AsRef<Path>) -> Result<()> {
         let url = check_credentials(path.as_ref()).and_then(|()| location(path.as_ref()));
         let url = url.map_err(Error::file)?;
         if url.is_collection() {
             return Err(Error::file(anyhow::anyhow!("{url} is a folder. Name a file")));
         }
-        let options = DataFrameWriteOptions::new().with_single_file_output(true);
-        let written = self.frame.clone().write_parquet(url.as_str(), options, None).await;
+        let (state, rows) = self.frame.clone().into_parts();
+        let format = format_as_file_type(Arc::new(ParquetFormatFactory::new()));
+        let options = [("single_file_output".into(), "true".into())].into();
+        let copy = LogicalPlanBuilder::copy_to(rows, url.to_string(), format, options, Vec::new())?;
+        let written = Self::eager(DataFrame::new(state, copy.build()?), &self.origin).await;
         self.origin.explain(written.map(drop)).await
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::catalog::MemTable;
-use datafusion::common::TableReference;
+use datafusion::common::{TableReference, plan_datafusion_err};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::logical_expr::{DdlStatement, LogicalPlan};
@@ -15,12 +15,12 @@ use datafusion::prelude::{DataFrame, SessionContext};
 
 use super::cache;
 use super::catalog::Catalog;
-use super::error::Result;
+use super::error::{Error, Result};
 use super::query::{Origin, Query};
 use super::sql::{Action, Sql, Statement};
 use super::summarize::summarize;
 use crate::device::Gpu;
-use crate::files::{FileOptions, FileSource, RefuseTextOrder, Stores};
+use crate::files::{FileOptions, FileSource, RefuseTextOrder, Stores, check_credentials};
 use crate::session::GpuSessionStateBuilder;
 use crate::strict;
 
@@ -171,11 +171,12 @@ impl Connection {
         origin: &mut Origin,
     ) -> Result<()> {
         self.catalog.read_entries(words).await?;
-        // So that files which have changed are checked again.
-        if cache::is_whole(&self.context().table_provider(name.clone()).await?) {
-            cache::uncache(self.context(), name.clone()).await?;
-        }
         self.catalog.refresh(&name, &HashSet::new()).await?;
+        if let Some(source) =
+            cache::whole_source(&self.context().table_provider(name.clone()).await?)
+        {
+            self.catalog.reopen_if_changed(name.table(), &source).await?;
+        }
         origin.add_tables_of(self.context().table(name.clone()).await?.logical_plan())?;
         Ok(cache::cache(self.context(), name, None).await?)
     }
@@ -184,13 +185,24 @@ impl Connection {
         use LogicalPlan::{Analyze, Copy, Ddl, DescribeTable, Dml, Explain};
         let ctx = self.context();
         origin.add_tables_of(&plan)?;
-        // DataFusion drops the old table first, and so loses it if the query fails or is cancelled.
-        if let Ddl(DdlStatement::CreateMemoryTable(create)) = &mut plan
-            && create.or_replace
-        {
-            let rows = DataFrame::new(ctx.state(), create.input.as_ref().clone());
-            let rows = ctx.read_table(cache::in_memory(rows).await?)?;
-            create.input = Arc::new(rows.into_unoptimized_plan());
+        check_destination(&plan)?;
+        // DataFusion drops the old table first, and so loses it if the new one fails or is cancelled.
+        match &mut plan {
+            Ddl(DdlStatement::CreateMemoryTable(create)) if create.or_replace => {
+                let rows = DataFrame::new(ctx.state(), create.input.as_ref().clone());
+                let rows = ctx.read_table(cache::in_memory(rows).await?)?;
+                create.input = Arc::new(rows.into_unoptimized_plan());
+            }
+            Ddl(DdlStatement::CreateExternalTable(create))
+                if create.or_replace && !create.temporary =>
+            {
+                let format = create.file_type.to_uppercase();
+                let unknown = || plan_datafusion_err!("there is no format {format}");
+                let factory = ctx.table_factory(&format).ok_or_else(unknown)?;
+                cache::swap(ctx, create.name.clone(), factory.create(&ctx.state(), create).await?)?;
+                return Query::empty(origin);
+            }
+            _ => {}
         }
         let frame = ctx.execute_logical_plan(plan).await?;
         match frame.logical_plan() {
@@ -203,6 +215,16 @@ impl Connection {
             | LogicalPlan::Statement(_) => Query::eager(frame, origin).await,
             _ => Ok(Query::lazy(frame, origin)),
         }
+    }
+}
+
+/// `EXPLAIN` shows the URL of a `COPY` without connecting to it, which is when others are checked.
+fn check_destination(plan: &LogicalPlan) -> Result<()> {
+    match plan {
+        LogicalPlan::Copy(copy) => check_credentials(copy.output_url.as_ref()).map_err(Error::file),
+        LogicalPlan::Explain(explain) => check_destination(&explain.plan),
+        LogicalPlan::Analyze(analyze) => check_destination(&analyze.input),
+        _ => Ok(()),
     }
 }
 

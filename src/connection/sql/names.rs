@@ -9,7 +9,7 @@ use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{self, DdlStatement, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::{
-    Expr, Ident, Select, SelectItem, TableAliasColumnDef, VisitorMut,
+    Expr, Ident, Query, Select, SelectItem, SetExpr, SetQuantifier, TableAliasColumnDef, VisitorMut,
 };
 
 use super::tables::{Table, normalized};
@@ -25,7 +25,7 @@ pub struct Names {
     anywhere: BTreeSet<String>,
     /// The names that select lists give.
     aliases: HashSet<String>,
-    /// A natural join compares columns that the statement never names.
+    /// A natural join, like `UNION BY NAME`, compares columns that the statement never names.
     folds_all: bool,
     /// The tables' own spelling of each name in lower case.
     originals: HashMap<String, String>,
@@ -38,7 +38,7 @@ impl Names {
             statement.visit(&mut names)?;
             let others = words.spelled.iter().filter(|word| !names.aliases.contains(*word));
             names.anywhere = others.cloned().collect();
-            names.folds_all = words.spelled.contains("natural");
+            names.folds_all |= words.spelled.contains("natural");
         }
         Ok(names)
     }
@@ -121,8 +121,21 @@ impl Names {
     }
 }
 
+fn unites_by_name(body: &SetExpr) -> bool {
+    use SetQuantifier::{AllByName, ByName, DistinctByName};
+    let SetExpr::SetOperation { set_quantifier, left, right, .. } = body else { return false };
+    matches!(set_quantifier, ByName | AllByName | DistinctByName)
+        || unites_by_name(left)
+        || unites_by_name(right)
+}
+
 impl VisitorMut for Names {
     type Break = DataFusionError;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> Flow {
+        self.folds_all |= unites_by_name(&query.body);
+        Flow::Continue(())
+    }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> Flow {
         for item in &select.projection {

@@ -53,8 +53,9 @@ impl Statement {
         let parse = |(piece, number): (&&[TokenWithSpan], usize)| {
             let place =
                 (pieces.len() > 1).then(|| Place { number, line: piece[0].span.start.line });
-            let tokens = numbering_placeholders(piece);
-            let action = parse_action(&tokens).map_err(|error| Error::from(error).at(place))?;
+            let placed = |error| Error::from(error).at(place);
+            let tokens = numbering_placeholders(piece).map_err(placed)?;
+            let action = parse_action(&tokens).map_err(placed)?;
             Ok(Self { action, words: Words::of(&tokens), parameters: Parameters::new(), place })
         };
         pieces.iter().zip(1..).map(parse).collect()
@@ -75,13 +76,20 @@ impl Statement {
     }
 }
 
-fn numbering_placeholders(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
+fn numbering_placeholders(tokens: &[TokenWithSpan]) -> Result<Vec<TokenWithSpan>> {
     let mut tokens = tokens.to_vec();
-    let is_unnamed = |token: &Token| matches!(token, Token::Placeholder(name) if name == "?");
-    for (token, number) in tokens.iter_mut().filter(|it| is_unnamed(&it.token)).zip(1..) {
-        token.token = Token::Placeholder(format!("${number}"));
+    let placeholders = tokens.iter_mut().filter_map(|it| match &mut it.token {
+        Token::Placeholder(name) => Some(name),
+        _ => None,
+    });
+    let (unnamed, named): (Vec<_>, Vec<_>) = placeholders.partition(|name| *name == "?");
+    if let (Some(_), Some(name)) = (unnamed.first(), named.first()) {
+        return plan_err!("a statement cannot have both ? and {name}");
     }
-    tokens
+    for (name, number) in unnamed.into_iter().zip(1..) {
+        *name = format!("${number}");
+    }
+    Ok(tokens)
 }
 
 fn is_word(token: Option<&TokenWithSpan>, expected: &str) -> bool {

@@ -35,9 +35,15 @@ async fn a_script_means_the_same_with_a_gpu_and_without() {
 async fn a_failure_leaves_the_table_as_it_was() {
     for session in [Session::on_gpu(GpuMode::Always), Session::on_cpu()] {
         session.sql(CREATE).await;
+        session.write("t.csv", "number\n12345\n");
         let cases = [
             ("CACHE TABLE t AS SELECT 1 / (k - 2) FROM t", "zero"),
             ("CREATE OR REPLACE TABLE t AS SELECT 1 / (k - 2) FROM t", "zero"),
+            ("CREATE OR REPLACE EXTERNAL TABLE t STORED AS NONE LOCATION 'DIR/t.csv'", "NONE"),
+            (
+                "CREATE OR REPLACE EXTERNAL TABLE t STORED AS PARQUET LOCATION 'DIR/t.csv'",
+                "Parquet",
+            ),
             ("CACHE TABLE t AS DELETE FROM t", "expected a query"),
             ("CACHE TABLE t AS", "ends before its query"),
             ("CACHE TABLE t (nothing)", "nothing"),
@@ -50,7 +56,9 @@ async fn a_failure_leaves_the_table_as_it_was() {
         ];
         session.refuses(&cases).await;
         let replace = "CREATE OR REPLACE TABLE t AS SELECT * FROM t WHERE k = 2; FROM t";
-        session.check(&[(replace, "k,Value\n2,5\n")]).await;
+        let external =
+            "CREATE OR REPLACE EXTERNAL TABLE t STORED AS CSV LOCATION 'DIR/t.csv'; FROM t";
+        session.check(&[(replace, "k,Value\n2,5\n"), (external, "number\n12345\n")]).await;
     }
 }
 
@@ -63,6 +71,9 @@ async fn a_snapshot_outlasts_changes_to_its_file() {
         session.write("t.csv", "n\n1\n2.5\n");
         let total = "SELECT sum(n) AS n FROM t";
         session.check(&[(total, "n\n1\n"), (&format!("CACHE TABLE t; {total}"), "n\n3.5\n")]).await;
+        fs::remove_file(session.dir.path().join("t.csv")).unwrap();
+        session.refuses(&[("CACHE TABLE t", "t.csv")]).await;
+        session.check(&[(total, "n\n3.5\n")]).await;
         session.write("t.csv", "n\n7\n");
         session.check(&[(&format!("UNCACHE TABLE t; {total}"), "n\n7\n")]).await;
     }

@@ -5,6 +5,7 @@ mod functions;
 mod names;
 mod paths;
 mod statements;
+mod writes;
 
 use std::fs;
 

@@ -6,6 +6,7 @@ async fn with_tables(session: Session) -> Session {
     session.write("lower.csv", "Id,Year\n1,2020\n2,2021\n");
     let copy = r#"COPY (SELECT 1 AS "Id", 5 AS "Amount", 0 AS "Order") TO 'DIR/mixed.parquet'"#;
     session.sql(copy).await;
+    session.sql(r#"CREATE TABLE upper AS SELECT 5 AS "AMOUNT", 1 AS "ID", 0 AS "ORDER""#).await;
     session.db.register_dir(session.dir.path()).unwrap();
     session
 }
@@ -19,6 +20,7 @@ async fn a_result_keeps_the_spelling_of_its_table() {
         ("SELECT m.amount FROM 'DIR/mixed.parquet' m", "Amount\n5\n"),
         ("SELECT -amount AS amount FROM mixed ORDER BY amount", "amount\n-5\n"),
         ("SELECT * EXCLUDE (id), 1 AS amount FROM mixed", "Amount,Order,amount\n5,0,1\n"),
+        ("SELECT count(*) AS n FROM (FROM mixed UNION BY NAME FROM upper)", "n\n1\n"),
         ("CREATE VIEW v AS SELECT amount FROM mixed; FROM v", "Amount\n5\n"),
         ("COPY (SELECT id FROM v, mixed) TO 'DIR/c.json'; FROM 'DIR/c.json'", "Id\n1\n"),
         (

@@ -43,6 +43,7 @@ async fn a_parameter_is_checked_as_a_literal_is() {
     );
     assert_eq!(run("DELETE FROM t WHERE n = ?", Some(1)).await.unwrap(), "count\n1\n");
     assert_eq!(run("INSERT INTO t VALUES (?)", Some(9)).await.unwrap(), "count\n1\n");
+    session.refuses(&[("SELECT $1 + ?", "both ? and $1")]).await;
     let prepared = "PREPARE p (BIGINT) AS SELECT sum(n) + $1 AS n FROM t; EXECUTE p (100)";
     session.check(&[(prepared, "n\n114\n")]).await;
 }
