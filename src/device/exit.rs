@@ -57,8 +57,8 @@ static ON_LOAD: extern "C" fn() = {
     thread_local!(static MAIN_THREAD: MainThread = const { MainThread });
 
     extern "C" fn on_load() {
-        // SAFETY: neither has a precondition.
-        if unsafe { libc::gettid() == libc::getpid() } {
+        // SAFETY: neither has a precondition. glibc has `gettid` only from 2.30.
+        if unsafe { libc::syscall(libc::SYS_gettid) == libc::c_long::from(libc::getpid()) } {
             MAIN_THREAD.with(|_| ());
         }
     }
