@@ -14,5 +14,7 @@ pip=(pip install --quiet --disable-pip-version-check)
 rm -rf "$work/wheel"
 maturin build --manifest-path python/Cargo.toml --features testing --strip --compatibility linux \
   --compression-level 1 --out "$work/wheel"
-"${pip[@]}" --force-reinstall --no-deps "$work"/wheel/*.whl
+wheel=("$work"/wheel/*.whl)
+"${pip[@]}" --force-reinstall --no-deps "${wheel[0]}"
+"${pip[@]}" "${wheel[0]}[cu12,cu13]"
 pytest python/tests "$@"
