@@ -17,6 +17,10 @@ class HashTable:
     Its methods take NumPy arrays, Arrow arrays or lists. An array of another type is converted,
     unless that would change an integer. A NULL key is an error, and a NULL value is skipped.
 
+    They also take arrays of CuPy, PyTorch or any other library with DLPack, and use them in place.
+    Those must have the table's type and one dimension, and be contiguous. A call comes after the
+    work on that library's current stream, and has ended on the GPU when it returns.
+
     Args:
         reduce: A key's value is the "sum" of those given, which wraps for integers; the "min"; the
             "max"; or with "replace" the last.
@@ -44,25 +48,36 @@ class HashTable:
 
     def insert(self, keys: Any, values: Any) -> None:
         """Reduces each value into its key."""
-        pairs = self._keys(keys).append_column("value", _as_array(values, self._value_type))
-        self._native.insert(pairs)
+        self._native.insert(_column(keys, self._key_type), _column(values, self._value_type))
 
     def get(self, keys: Any) -> pa.Array:
-        """Each key's value, or NULL where the key is absent."""
-        return pa.table(self._native.get(self._keys(keys)))["value"].combine_chunks()
+        """Each key's value, or NULL where the key is absent. The result is on the host."""
+        return pa.table(self._native.get(_column(keys, self._key_type)))["value"].combine_chunks()
+
+    def get_into(self, keys: Any, values: Any, found: Any) -> None:
+        """Writes each key's value, and True in the bool array `found`; or 0 and False.
+
+        All three are writable arrays with DLPack, so the result can stay on the GPU.
+        """
+        self._native.get_into(keys, values, found)
 
     def erase(self, keys: Any) -> int:
         """Removes the keys, and returns how many of them were there."""
-        return self._native.erase(self._keys(keys))
+        return self._native.erase(_column(keys, self._key_type))
 
     def entries(self) -> pa.Table:
         """The columns `key` and `value`, in no order."""
         return pa.table(self._native.entries())
 
-    def _keys(self, keys: Any) -> pa.Table:
-        return pa.table({"key": _as_array(keys, self._key_type)})
+    def entries_into(self, keys: Any, values: Any) -> int:
+        """Writes the entries at the start of two arrays with DLPack, and returns their number."""
+        return self._native.entries_into(keys, values)
 
 
-def _as_array(items: Any, type_name: str) -> pa.Array:
-    array = items if isinstance(items, pa.Array | pa.ChunkedArray) else pa.array(items)
-    return array.cast(pa.type_for_alias(type_name))
+def _column(items: Any, type_name: str) -> object:
+    """Arrays of Arrow and NumPy have DLPack too, but through Arrow they may have NULLs and gaps."""
+    if not isinstance(items, pa.Array | pa.ChunkedArray):
+        if hasattr(items, "__dlpack__") and not hasattr(items, "__array_interface__"):
+            return items
+        items = pa.array(items)
+    return pa.table({"items": items.cast(pa.type_for_alias(type_name))})

@@ -1,8 +1,10 @@
 //! The device that a connection or a hash table runs on.
 
 use std::panic;
+use std::sync::Arc;
 
-use datafusion_cuda::connection::DeviceOptions;
+use datafusion_cuda::connection::{self, DeviceOptions};
+use datafusion_cuda::cudarc::driver::{CudaContext, CudaStream, DriverError};
 use datafusion_cuda::{Gpu, compile_fixed_kernels};
 use pyo3::prelude::*;
 use tokio::task::spawn_blocking;
@@ -17,6 +19,21 @@ pub struct Device {
     /// What to tell the user, if there is no GPU.
     #[pyo3(get)]
     notice: Option<String>,
+}
+
+impl Device {
+    /// One in the card's primary context, which `gpu`, CuPy and PyTorch all use.
+    pub fn new_stream(&self) -> Result<Option<Arc<CudaStream>>, DriverError> {
+        let ordinal = match self.options.device {
+            connection::Device::Auto => 0,
+            connection::Device::Cuda(ordinal) => ordinal,
+            _ => return Ok(None),
+        };
+        let context = CudaContext::new(ordinal)?;
+        // SAFETY: it has this one stream, so there is nothing to order with events.
+        unsafe { context.disable_event_tracking() };
+        context.new_stream().map(Some)
+    }
 }
 
 #[pymethods]

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use datafusion_cuda::connection::{self, ErrorKind};
+use datafusion_cuda::cudarc::driver::DriverError;
 use pyo3::exceptions::PyValueError;
 use pyo3::{PyErr, import_exception};
 
@@ -23,6 +24,10 @@ pub fn raise(error: impl Into<connection::Error>) -> PyErr {
         ErrorKind::Device => DeviceError::new_err(message),
         _ => ExecutionError::new_err(message),
     }
+}
+
+pub fn raise_driver(error: DriverError) -> PyErr {
+    DeviceError::new_err(error.to_string())
 }
 
 pub fn invalid(argument: &str, cause: impl Display) -> PyErr {

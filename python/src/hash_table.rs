@@ -3,26 +3,53 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch};
+use datafusion_cuda::cudarc::driver::CudaStream;
 use datafusion_cuda::{Error, Gpu, Input, Key, Max, Min, Reduction, Replace, Result, Sum, Value};
 use parking_lot::Mutex;
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::device::Device;
-use crate::errors::{DeviceError, invalid, raise};
+use crate::dlpack::Tensor;
+use crate::errors::{DeviceError, invalid, raise, raise_driver};
 use crate::runtime::check_process;
 use crate::streams::{Batches, raise_arrow};
 
-trait AnyTable: Send {
-    fn len(&self) -> usize;
-    fn insert(&mut self, keys: &dyn Array, values: &dyn Array) -> Result<()>;
-    fn get(&self, keys: &dyn Array) -> Result<ArrayRef>;
-    fn erase(&mut self, keys: &dyn Array) -> Result<usize>;
-    fn entries(&self) -> Result<[ArrayRef; 2]>;
+/// Keys or values.
+enum Column {
+    Arrow(ArrayRef),
+    Lent(Tensor),
 }
 
-fn typed<A: 'static>(array: &dyn Array) -> Result<&A> {
-    let wrong = || Error::InvalidInput(format!("the table does not hold {}", array.data_type()));
-    array.as_any().downcast_ref().ok_or_else(wrong)
+impl Column {
+    /// `A` is the Arrow array of `T`.
+    fn read<T, A: Input<T> + 'static, U>(
+        &self,
+        call: impl FnOnce(&dyn Input<T>) -> Result<U>,
+    ) -> Result<U> {
+        match self {
+            Self::Lent(tensor) => tensor.read(call),
+            Self::Arrow(array) => {
+                let wrong = || format!("the table does not hold {}", array.data_type());
+                call(
+                    array
+                        .as_any()
+                        .downcast_ref::<A>()
+                        .ok_or_else(|| Error::InvalidInput(wrong()))?,
+                )
+            }
+        }
+    }
+}
+
+trait AnyTable: Send {
+    fn len(&self) -> usize;
+    fn insert(&mut self, keys: &Column, values: &Column) -> Result<()>;
+    fn get(&self, keys: &Column) -> Result<ArrayRef>;
+    fn get_into(&self, keys: &Tensor, values: &mut Tensor, found: &mut Tensor) -> Result<()>;
+    fn erase(&mut self, keys: &Column) -> Result<usize>;
+    fn entries(&self) -> Result<[ArrayRef; 2]>;
+    fn entries_into(&self, keys: &mut Tensor, values: &mut Tensor) -> Result<usize>;
 }
 
 impl<K: Key, V: Value, R: Reduction> AnyTable for datafusion_cuda::HashTable<K, V, R>
@@ -35,21 +62,36 @@ where
         self.len()
     }
 
-    fn insert(&mut self, keys: &dyn Array, values: &dyn Array) -> Result<()> {
-        self.insert(typed::<K::Array>(keys)?, typed::<V::Array>(values)?)
+    fn insert(&mut self, keys: &Column, values: &Column) -> Result<()> {
+        keys.read::<K, K::Array, _>(|keys| {
+            values.read::<V, V::Array, _>(|values| self.insert(keys, values))
+        })
     }
 
-    fn get(&self, keys: &dyn Array) -> Result<ArrayRef> {
-        Ok(Arc::new(self.get(typed::<K::Array>(keys)?)?))
+    fn get(&self, keys: &Column) -> Result<ArrayRef> {
+        Ok(Arc::new(keys.read::<K, K::Array, _>(|keys| self.get(keys))?))
     }
 
-    fn erase(&mut self, keys: &dyn Array) -> Result<usize> {
-        self.erase(typed::<K::Array>(keys)?)
+    fn get_into(&self, keys: &Tensor, values: &mut Tensor, found: &mut Tensor) -> Result<()> {
+        keys.read::<K, _>(|keys| {
+            values.write::<V, _>(|values| {
+                found.write::<u8, _>(|found| self.get_into(keys, values, found))
+            })
+        })
+    }
+
+    fn erase(&mut self, keys: &Column) -> Result<usize> {
+        keys.read::<K, K::Array, _>(|keys| self.erase(keys))
     }
 
     fn entries(&self) -> Result<[ArrayRef; 2]> {
         let (keys, values) = self.entries()?;
         Ok([Arc::new(keys), Arc::new(values)])
+    }
+
+    fn entries_into(&self, keys: &mut Tensor, values: &mut Tensor) -> Result<usize> {
+        keys.write::<K, _>(|keys| values.write::<V, _>(|values| self.entries_into(keys, values)))?;
+        Ok(self.len())
     }
 }
 
@@ -87,25 +129,57 @@ fn create(
 }
 
 #[pyclass(frozen, module = "datafusion_cuda._native")]
-pub struct HashTable(Mutex<Box<dyn AnyTable>>);
+pub struct HashTable {
+    table: Mutex<Box<dyn AnyTable>>,
+    key_type: String,
+    value_type: String,
+    /// What arrays on the GPU are lent to. The emulator has none.
+    stream: Option<Arc<CudaStream>>,
+}
 
 impl HashTable {
-    /// It waits for the table without the GIL.
+    /// It waits without the GIL: for the table, and then for the stream, since DLPack has no way to
+    /// tell an array's library of work that is still queued.
     fn with<T: Send>(
         &self,
         py: Python,
         call: impl FnOnce(&mut dyn AnyTable) -> Result<T> + Send,
     ) -> PyResult<T> {
         check_process()?;
-        py.detach(|| call(self.0.lock().as_mut())).map_err(raise)
+        let (outcome, waited) = py.detach(|| {
+            let outcome = call(self.table.lock().as_mut());
+            (outcome, self.stream.as_ref().map(|stream| stream.synchronize()).transpose())
+        });
+        let value = outcome.map_err(raise)?;
+        waited.map(|_| value).map_err(raise_driver)
     }
+
+    fn tensor(&self, array: &Bound<PyAny>, argument: &str, item_type: &str) -> PyResult<Tensor> {
+        check_process()?;
+        Tensor::borrow(array, argument, item_type, self.stream.as_ref())
+    }
+
+    fn column(&self, items: &Bound<PyAny>, argument: &str, item_type: &str) -> PyResult<Column> {
+        if items.hasattr("__dlpack__")? {
+            return self.tensor(items, argument, item_type).map(Column::Lent);
+        }
+        Ok(Column::Arrow(Batches::import(items)?.concat()?.remove_column(0)))
+    }
+}
+
+fn check_apart(arrays: &[&Tensor]) -> PyResult<()> {
+    let overlaps_later = |at: usize| arrays[at + 1..].iter().any(|it| it.overlaps(arrays[at]));
+    if (0..arrays.len()).any(overlaps_later) {
+        return Err(PyValueError::new_err("the arrays must not share memory"));
+    }
+    Ok(())
 }
 
 fn table_of<const N: usize>(columns: [(&str, ArrayRef); N]) -> PyResult<Batches> {
     Ok(RecordBatch::try_from_iter(columns).map_err(raise_arrow)?.into())
 }
 
-/// Arrays come and go as the columns of tables: the keys first, and then any values.
+/// An array comes through DLPack, or else as a table of one column.
 #[pymethods]
 impl HashTable {
     #[new]
@@ -118,30 +192,64 @@ impl HashTable {
         capacity: usize,
     ) -> PyResult<Self> {
         let gpu = device.gpu.as_ref().ok_or_else(|| DeviceError::new_err("there is no GPU"))?;
-        Ok(Self(Mutex::new(py.detach(|| create(gpu, key_type, value_type, reduce, capacity))?)))
+        py.detach(|| {
+            Ok(Self {
+                table: Mutex::new(create(gpu, key_type, value_type, reduce, capacity)?),
+                key_type: key_type.into(),
+                value_type: value_type.into(),
+                stream: device.new_stream().map_err(raise_driver)?,
+            })
+        })
     }
 
     fn __len__(&self, py: Python) -> PyResult<usize> {
         self.with(py, |table| Ok(table.len()))
     }
 
-    fn insert(&self, pairs: &Bound<PyAny>) -> PyResult<()> {
-        let batch = Batches::import(pairs)?.concat()?;
-        self.with(pairs.py(), |table| table.insert(batch.column(0), batch.column(1)))
+    fn insert(&self, py: Python, keys: &Bound<PyAny>, values: &Bound<PyAny>) -> PyResult<()> {
+        let keys = self.column(keys, "keys", &self.key_type)?;
+        let values = self.column(values, "values", &self.value_type)?;
+        self.with(py, |table| table.insert(&keys, &values))
     }
 
-    fn get(&self, keys: &Bound<PyAny>) -> PyResult<Batches> {
-        let batch = Batches::import(keys)?.concat()?;
-        table_of([("value", self.with(keys.py(), |table| table.get(batch.column(0)))?)])
+    fn get(&self, py: Python, keys: &Bound<PyAny>) -> PyResult<Batches> {
+        let keys = self.column(keys, "keys", &self.key_type)?;
+        table_of([("value", self.with(py, |table| table.get(&keys))?)])
     }
 
-    fn erase(&self, keys: &Bound<PyAny>) -> PyResult<usize> {
-        let batch = Batches::import(keys)?.concat()?;
-        self.with(keys.py(), |table| table.erase(batch.column(0)))
+    fn get_into(
+        &self,
+        py: Python,
+        keys: &Bound<PyAny>,
+        values: &Bound<PyAny>,
+        found: &Bound<PyAny>,
+    ) -> PyResult<()> {
+        let keys = self.tensor(keys, "keys", &self.key_type)?;
+        let mut values = self.tensor(values, "values", &self.value_type)?;
+        let mut found = self.tensor(found, "found", "bool")?;
+        check_apart(&[&keys, &values, &found])?;
+        self.with(py, |table| table.get_into(&keys, &mut values, &mut found))
+    }
+
+    fn erase(&self, py: Python, keys: &Bound<PyAny>) -> PyResult<usize> {
+        let keys = self.column(keys, "keys", &self.key_type)?;
+        self.with(py, |table| table.erase(&keys))
     }
 
     fn entries(&self, py: Python) -> PyResult<Batches> {
         let [keys, values] = self.with(py, |table| table.entries())?;
         table_of([("key", keys), ("value", values)])
+    }
+
+    fn entries_into(
+        &self,
+        py: Python,
+        keys: &Bound<PyAny>,
+        values: &Bound<PyAny>,
+    ) -> PyResult<usize> {
+        let mut keys = self.tensor(keys, "keys", &self.key_type)?;
+        let mut values = self.tensor(values, "values", &self.value_type)?;
+        check_apart(&[&keys, &values])?;
+        self.with(py, |table| table.entries_into(&mut keys, &mut values))
     }
 }

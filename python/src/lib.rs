@@ -3,6 +3,7 @@
 
 mod connection;
 mod device;
+mod dlpack;
 mod errors;
 mod hash_table;
 mod progress;

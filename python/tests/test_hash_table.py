@@ -42,11 +42,13 @@ def test_each_reduction(
 
 def test_bad_input_changes_nothing(device: str) -> None:
     table = dc.HashTable(device=device)
-    for keys, values in (([1.5], [1]), ([1, 2], [1]), (np.array([2**63], np.uint64), [1])):
+    for keys, values in (([1.5], [1]), (np.array([2**63], np.uint64), [1])):
         with pytest.raises(ValueError):
             table.insert(keys, values)
     with pytest.raises(dc.ExecutionError, match="key at index 1 is NULL"):
         table.insert([1, None], [1, 2])
+    with pytest.raises(dc.ExecutionError, match="2 keys, but 1 values"):
+        table.insert([1, 2], [1])
     assert len(table) == 0
     assert table.get([]).to_pylist() == []
     with pytest.raises(ValueError, match="reduce: expected one of sum"):

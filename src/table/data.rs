@@ -77,6 +77,12 @@ impl<T, I: Readable<T> + ?Sized> Readable<T> for &I {
     }
 }
 
+impl<T, O: Writable<T> + ?Sized> Writable<T> for &mut O {
+    fn target(&mut self) -> Location<'_, &mut [T]> {
+        (**self).target()
+    }
+}
+
 macro_rules! on_device {
     (read: $($read:ty),*; write: $($write:ty),*) => {
         $(impl<T> Readable<T> for $read {
