@@ -17,7 +17,6 @@ pub const ALL_OF_CUDA: &str = "// May use all that CUDA declares.\n";
 pub const JUMP_TABLES: &str = "// Needs jump tables.\n";
 /// It has the options for those two.
 const FIRST_WITH_OPTIONS: (i32, i32) = (12, 4);
-const FIRST_WITH_FAST_ASSEMBLY: (i32, i32) = (13, 0);
 
 type Program = *mut c_void;
 type Strings = *const *const c_char;
@@ -63,10 +62,6 @@ impl Nvrtc {
             options.extend((!source.starts_with(ALL_OF_CUDA)).then(|| "--minimal".into()));
             options
                 .extend(source.starts_with(JUMP_TABLES).then(|| "--jump-table-density=25".into()));
-        }
-        // Such a source is long, and the assembler's last optimizations would double its time.
-        if self.version >= FIRST_WITH_FAST_ASSEMBLY && source.starts_with(JUMP_TABLES) {
-            options.push("--ptxas-options=--Ofast-compile=min".into());
         }
         options
     }
