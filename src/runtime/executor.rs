@@ -71,11 +71,12 @@ fn drain(
     sink: &mut dyn SinkState,
 ) -> Result<Option<Morsel>> {
     let spare_bytes = run.stream.gpu().budget().unreserved().max(run.stream.working_memory());
+    // Rows that find the arena full do their work again in each launch.
     let most = if kernel.makes_text { Arenas::morsel_rows(&run.stream) } else { usize::MAX };
     let mut launcher = Launcher::new(run, kernel)?;
     let shortest = sink.morsel_rows().min(most);
-    let longest =
-        (spare_bytes / CURSOR_BYTES).clamp(shortest, shortest.saturating_mul(MAX_MORSEL_GROWTH));
+    let grown = shortest.saturating_mul(MAX_MORSEL_GROWTH).min(most);
+    let longest = (spare_bytes / CURSOR_BYTES).clamp(shortest, grown);
     let (mut morsel_rows, mut start) = (shortest, Instant::now());
     while sink.status() == SinkStatus::NeedsInput {
         if unfinished.is_none() {
