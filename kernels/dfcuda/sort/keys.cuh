@@ -65,10 +65,13 @@ DFCUDA_FN u64 field_of(const KeyField& field, const KeyColumn& key, u32 row) {
     bits = (bits << LENGTH_BITS | lesser(left, wanted)) ^ (key.descending ? ~u64(0) : 0);
   } else {
     const NormalizedKey normalized = normalize(key, row);
+    // A mask, since an index would put the parts in local memory.
+    u64 chosen = 0;
     DFCUDA_UNROLL
     for (u32 part = 0; part < KEY_PARTS; ++part)
-      if (part == field.part && (part == 0 || normalized.valid))
-        bits = (normalized.parts[part] - field.base) >> field.shift;
+      chosen |= normalized.parts[part] & -u64(part == field.part);
+    if (field.part == 0 || normalized.valid)
+      bits = (chosen - field.base) >> field.shift;
   }
   return bits & ~u64(0) >> (64 - field.bits);
 }
