@@ -113,14 +113,16 @@ async fn main() -> Result<()> {
             answers.push(answer);
         }
         if let Some(stock) = answers.pop().filter(|_| !flags.alone) {
-            let differences = answers.iter().filter_map(|answer| answer.check(&stock).err());
-            wrong.extend(differences.map(|why| format!("q{number}: {why}")));
+            for difference in answers.iter().filter_map(|answer| answer.check(&stock).err()) {
+                eprintln!("q{number}: {difference}");
+                wrong.push(number);
+            }
         }
     }
     for ((data, _), total) in sessions.iter().zip(totals) {
         println!("| total | {data} | | {} | |", cells(total));
     }
-    ensure!(wrong.is_empty(), "some answers are not stock DataFusion's:\n{}", wrong.join("\n"));
+    ensure!(wrong.is_empty(), "the answers of {wrong:?} are not stock DataFusion's");
     Ok(())
 }
 
