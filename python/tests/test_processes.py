@@ -33,6 +33,8 @@ def test_eight_threads_share_a_connection(gpu: dc.Connection) -> None:
 
 @pytest.mark.parametrize("streams", [False, True])
 def test_ctrl_c_cancels_a_query(cpu: dc.Connection, streams: bool) -> None:
+    # A shell's background job starts with the signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     result = cpu.sql(ENDLESS)
     # The timer's thread can run only if the query releases the GIL.
     threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
