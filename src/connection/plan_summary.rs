@@ -8,12 +8,11 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{ExecutionPlan, displayable};
 
 use crate::operators::CpuReason;
+use crate::planner::{HOST_COLUMN, host_column_reason};
 
 /// Operators that only move batches about.
 const PLUMBING: [&str; 4] =
     ["CoalesceBatchesExec", "CoalescePartitionsExec", "CooperativeExec", "RepartitionExec"];
-/// The planner's name for a column that the CPU computes for a GPU operator.
-const HOST_COLUMN: &str = "__cpu_";
 const LONGEST_REASON: usize = 160;
 
 pub fn summary(plan: &dyn ExecutionPlan, reasons: &[CpuReason]) -> Result<RecordBatch> {
@@ -47,9 +46,12 @@ fn add_lines(
 fn reason(plan: &dyn ExecutionPlan, reasons: &[CpuReason]) -> String {
     let columns = plan.downcast_ref::<ProjectionExec>().map_or(&[][..], ProjectionExec::expr);
     let computed = columns.iter().filter(|column| column.alias.starts_with(HOST_COLUMN));
-    let computed = Vec::from_iter(computed.map(|column| column.expr.to_string()));
+    let computed = Vec::from_iter(computed.map(|column| {
+        let why = host_column_reason(&column.expr, &plan.children()[0].schema());
+        why.unwrap_or_else(|| format!("the GPU cannot compute {}", column.expr))
+    }));
     if !computed.is_empty() {
-        return format!("the GPU cannot compute {}", computed.join(", "));
+        return computed.join("; ");
     }
     let line = displayable(plan).one_line().to_string();
     let own = reasons.iter().find(|on_cpu| on_cpu.operator == line.trim_end());

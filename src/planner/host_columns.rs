@@ -19,6 +19,9 @@ use crate::functions::{Refusal, Supported, device_type, refuse};
 use crate::ir::{Expr, SortKey};
 use crate::operators::{Operator, PlanRef};
 
+/// The extra columns' names start with this.
+pub const HOST_COLUMN: &str = "__cpu_";
+
 /// A GPU operator, and its inputs.
 pub type Translated = (Operator, Vec<HostColumns>);
 
@@ -126,9 +129,16 @@ impl HostColumns {
             let expr = if self.read.contains(&index) { column } else { lit(ScalarValue::Null) };
             (expr, field.name().clone())
         });
-        let computed = (1..).zip(&self.computed).map(|(n, it)| (it.clone(), format!("__cpu_{n}")));
+        let computed =
+            (1..).zip(&self.computed).map(|(n, it)| (it.clone(), format!("{HOST_COLUMN}{n}")));
         Ok(Arc::new(ProjectionExec::try_new(own.chain(computed).collect::<Vec<_>>(), input)?))
     }
+}
+
+/// `None` if the GPU could compute it by itself, but not in its place.
+#[cfg(feature = "connection")]
+pub fn host_column_reason(expr: &PhysicalExprRef, schema: &Schema) -> Option<String> {
+    Translator::new(schema).translate(expr).err().map(|reason| reason.0)
 }
 
 pub fn device_columns(schema: &Schema) -> Supported<Vec<Expr>> {

@@ -33,6 +33,8 @@ pub use cached_scan::GpuScanExec;
 pub(crate) use cached_scan::cached_scan;
 pub use calibration::{compile_fixed_kernels, measure_machine};
 pub(crate) use early_regions::EarlyRegions;
+#[cfg(feature = "connection")]
+pub(crate) use host_columns::{HOST_COLUMN, host_column_reason};
 pub use nodes::{
     GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuNestedLoopJoinExec, GpuProjectionExec,
     GpuSortExec, GpuTopKExec, GpuUnionExec, GpuWindowExec,

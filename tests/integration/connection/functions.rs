@@ -17,7 +17,7 @@ async fn they_run_on_the_gpu_and_name_their_columns() {
         "SELECT DISTINCT year(day), month(day) AS day FROM t ORDER BY year(day) DESC, month(day)";
     session.check(&[(sql, rows), (distinct, "year(day),day\n2024,1\n2024,3\n2023,12\n")]).await;
     let summary = session.sql(&format!("EXPLAIN SUMMARY {sql}")).await;
-    assert!(!summary.contains("cannot compute"), "{summary}");
+    assert!(summary.lines().skip(1).all(|line| line.ends_with("PU,")), "a reason in {summary}");
 }
 
 #[tokio::test]

@@ -82,7 +82,7 @@ async fn a_summary_says_where_each_operator_runs_and_why() {
     let expected = [
         "Aggregate,CPU,approx_median(n) has no GPU implementation",
         "Aggregate,GPU,",
-        "Projection,CPU,the GPU cannot compute md5(s@1)",
+        "Projection,CPU,md5(s@1) has no GPU implementation",
         "DataSource,CPU,",
     ];
     assert!(expected.iter().all(|line| summary.lines().any(|it| it.trim() == *line)), "{summary}");
