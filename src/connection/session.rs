@@ -17,7 +17,7 @@ use super::cache;
 use super::catalog::Catalog;
 use super::error::{Error, Result};
 use super::query::{Origin, Query};
-use super::sql::{Action, Sql, Statement};
+use super::sql::{Action, Sql, Statement, is_query};
 use super::summarize::summarize;
 use crate::device::Gpu;
 use crate::files::{FileOptions, FileSource, RefuseTextOrder, Stores, check_credentials};
@@ -182,7 +182,7 @@ impl Connection {
     }
 
     async fn run_plan(&self, mut plan: LogicalPlan, origin: &mut Origin) -> Result<Query> {
-        use LogicalPlan::{Analyze, Copy, Ddl, DescribeTable, Dml, Explain};
+        use LogicalPlan::Ddl;
         let ctx = self.context();
         origin.add_tables_of(&plan)?;
         check_destination(&plan)?;
@@ -205,15 +205,9 @@ impl Connection {
             _ => {}
         }
         let frame = ctx.execute_logical_plan(plan).await?;
-        match frame.logical_plan() {
-            Analyze(_)
-            | Copy(_)
-            | Ddl(_)
-            | DescribeTable(_)
-            | Dml(_)
-            | Explain(_)
-            | LogicalPlan::Statement(_) => Query::eager(frame, origin).await,
-            _ => Ok(Query::lazy(frame, origin)),
+        match is_query(frame.logical_plan()) {
+            true => Ok(Query::lazy(frame, origin)),
+            false => Query::eager(frame, origin).await,
         }
     }
 }

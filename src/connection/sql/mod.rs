@@ -9,5 +9,6 @@ mod statement;
 mod tables;
 mod words;
 
+pub use names::is_query;
 pub use plan::Sql;
 pub use statement::{Action, Statement};

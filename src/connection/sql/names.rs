@@ -87,20 +87,14 @@ impl Names {
     /// Gives the result's columns their tables' spelling back, where only SQL's folding changed it.
     pub fn restore(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
         use DdlStatement::{CreateMemoryTable, CreateView};
-        use LogicalPlan::{Analyze, Copy, Ddl, DescribeTable, Dml, Explain};
+        use LogicalPlan::{Copy, Ddl};
         let restore_input = |plan: LogicalPlan| {
             plan.map_children(|rows| self.restore(rows).map(Transformed::yes)).data()
         };
         match &plan {
             Copy(copy) if copy.partition_by.is_empty() => return restore_input(plan),
             Ddl(CreateMemoryTable(_) | CreateView(_)) => return restore_input(plan),
-            Analyze(_)
-            | Copy(_)
-            | Ddl(_)
-            | DescribeTable(_)
-            | Dml(_)
-            | Explain(_)
-            | LogicalPlan::Statement(_) => return Ok(plan),
+            _ if !is_query(&plan) => return Ok(plan),
             _ => {}
         }
         let (columns, schema) = (plan.schema().columns(), plan.schema().clone());
@@ -119,6 +113,15 @@ impl Names {
         });
         LogicalPlanBuilder::from(plan).project(restored)?.build()
     }
+}
+
+/// Whether it only gives rows of tables, and neither acts nor describes.
+pub fn is_query(plan: &LogicalPlan) -> bool {
+    use LogicalPlan::{Analyze, Copy, Ddl, DescribeTable, Dml, Explain, Statement};
+    !matches!(
+        plan,
+        Analyze(_) | Copy(_) | Ddl(_) | DescribeTable(_) | Dml(_) | Explain(_) | Statement(_)
+    )
 }
 
 fn unites_by_name(body: &SetExpr) -> bool {
