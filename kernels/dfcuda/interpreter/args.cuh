@@ -65,11 +65,16 @@ constexpr u32 DO_FIND_GROUP = 7;
 // Suspends the row, within `b` loops, if the accumulator is true.
 constexpr u32 DO_RETRY_IF = 8;
 
-// A constant. Its instructions follow it.
+// A constant. Its instructions follow it. With none, it gives `base`, plus the row's offset of
+// `width` bytes, if any, in the Resident at `column`.
 struct alignas(16) Lambda {
-  u64 length;
+  u32 length;
   // The operand that takes its row.
-  u64 row;
+  u32 row;
+  u32 column;
+  u32 width;
+  u64 base_low;
+  u64 base_high;
 };
 
 // An item of one of the program's lists, which are constants too.

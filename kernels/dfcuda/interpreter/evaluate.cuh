@@ -86,10 +86,22 @@ template <class T> struct Closure {
   const Lambda* lambda;
 
   DFCUDA_FN Nullable<T> operator()(u32 row) const {
+    if (lambda->length == 0) {
+      const u128 base = u128(lambda->base_high) << 64 | lambda->base_low;
+      return some(from_bits<T>(base + (lambda->width ? offset_at(row) : 0)));
+    }
     const Value x = to_value(unless_missing(row));
-    machine.store(u32(lambda->row), x);
+    machine.store(lambda->row, x);
     const Instruction* first = reinterpret_cast<const Instruction*>(lambda + 1);
     return evaluate_first_order(machine, first, first + lambda->length, x).value.template as<T>();
+  }
+
+  DFCUDA_FN u64 offset_at(u32 row) const {
+    const u8* values = machine.constant<Resident>(lambda->column)->values;
+    return lambda->width == 4   ? element<u32>(values, row)
+           : lambda->width == 2 ? element<u16>(values, row)
+           : lambda->width == 1 ? element<u8>(values, row)
+                                : element<u64>(values, row);
   }
 };
 

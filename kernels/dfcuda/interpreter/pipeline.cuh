@@ -95,7 +95,7 @@ private:
     Loop& own = loop(statement.b);
     const Lambda* accepts = machine.constant<Lambda>(statement.c);
     own.is_open = own.is_open && own.matches.next(Closure<bool>{machine, accepts});
-    machine.store(u32(accepts->row), to_value(unless_missing(own.matches.row)));
+    machine.store(accepts->row, to_value(unless_missing(own.matches.row)));
     return own.is_open;
   }
 

@@ -5,7 +5,8 @@ use std::mem;
 use std::sync::Arc;
 
 use super::library::LIBRARY;
-use super::overload::Param;
+use super::operands::{Arg, accepts, extended, is_operand, without_conversions};
+use super::plain_lambda::PlainLambda;
 use super::program::{Bound, Bytecode};
 use crate::codegen::args::{self, IN_FRAME, Instruction, JoinArgs};
 use crate::codegen::source::in_list;
@@ -15,7 +16,7 @@ use crate::functions::intrinsics::{
     ADD_TO_HASH, AFTER_PART, BETWEEN_AFFIXES, END_HASH, END_HASH_WITH_NULLS, FIRST_MATCH, HASH,
     HASH_WITH_NULLS, LIKE_PARTS, ONLY_ROW,
 };
-use crate::ir::{CONVERT, Expr, Function, Interval, Literal, Op, RowVariable, Scalar};
+use crate::ir::{Expr, Function, Literal, Op, RowVariable, Scalar};
 
 /// An instruction has room for so many.
 const OPERANDS: usize = 3;
@@ -24,14 +25,6 @@ const KEYS_AT_ONCE: usize = 32;
 /// Numbers of computed values that no step has. A group's keys count down from the last.
 const LIKE_TEXT: usize = usize::MAX;
 pub const HASH_SO_FAR: usize = usize::MAX - 1;
-
-#[derive(Clone, Copy)]
-pub enum Arg<'a> {
-    Expr(&'a Expr),
-    /// An operand or a number, whichever the parameter takes.
-    Word(u32),
-    Accumulator,
-}
 
 #[derive(Default)]
 pub struct Writer {
@@ -126,14 +119,24 @@ impl Writer {
 
     /// It has cells of its own, since it runs in the middle of a call.
     fn lambda(&mut self, variable: usize, body: &Expr) -> u32 {
+        let row = *self.rows.entry(variable).or_insert_with(|| self.program.new_cell());
+        let mut head = args::Lambda { row, ..args::Lambda::default() };
+        if let Some(PlainLambda { base, offsets }) = PlainLambda::of(RowVariable(variable), body) {
+            (head.base_low, head.base_high) = (base as u64, (base >> 64) as u64);
+            if let Some((column, width)) = offsets {
+                head.column =
+                    self.program.add_bound::<Resident>(Bound::Resident(Arc::clone(column)));
+                head.width = width as u32;
+            }
+            return self.program.add_constants(&[head]);
+        }
         if mem::replace(&mut self.is_in_lambda, true) {
             self.program.give_up(format_args!("a lambda holds another"));
         }
-        let row = *self.rows.entry(variable).or_insert_with(|| self.program.new_cell());
         let outer = (mem::take(&mut self.code), mem::take(&mut self.spare));
         self.expr(body);
-        let head = args::Lambda { length: self.code.len() as u64, row: row.into() };
-        let position = self.program.add_constants(&[head]);
+        let position =
+            self.program.add_constants(&[args::Lambda { length: self.code.len() as u32, ..head }]);
         self.program.add_code(&self.code);
         ((self.code, self.spare), self.is_in_lambda) = (outer, false);
         position
@@ -262,51 +265,5 @@ impl Writer {
     pub fn push(&mut self, operation: u32, a: u32, b: u32) {
         self.is_row_by_row = true;
         self.code.push(Instruction { operation, a, b, c: 0 });
-    }
-}
-
-/// Whether a call can read it where it lies.
-pub fn is_operand(expr: &Expr) -> bool {
-    use Op::*;
-    match without_conversions(expr).op {
-        Row(variable) => variable != RowVariable::SOURCE,
-        Literal(_) | Null | One | Computed(_) | Scratch(_) | Join(_) | Lambda(_) => true,
-        _ => false,
-    }
-}
-
-fn fits(expr: &Expr, ty: Type) -> bool {
-    expr.properties.range.or(Interval::of_type(expr.ty)).is_some_and(|range| range.fits(ty))
-}
-
-/// An integer is the same in each type that it fits.
-fn without_conversions(mut expr: &Expr) -> &Expr {
-    while matches!(expr.op, Op::Within(_))
-        || expr.op == Op::Call(&CONVERT) && fits(&expr.args[0], expr.ty)
-    {
-        expr = &expr.args[0];
-    }
-    expr
-}
-
-fn accepts(param: Param, arg: Arg) -> bool {
-    let Arg::Expr(expr) = arg else { return !param.is_source_row() };
-    match param {
-        Param::Value(ty) | Param::Lambda(ty) => expr.ty == ty,
-        Param::Widened(ty) => expr.ty == ty || fits(expr, ty),
-        _ if param.is_source_row() => without_conversions(expr).op == Op::Row(RowVariable::SOURCE),
-        Param::Other(_) => true,
-    }
-}
-
-/// To 128 bits, if it is an integer.
-fn extended(literal: &Literal, ty: Type) -> Literal {
-    let extend = move |scalar| match scalar {
-        Scalar::Bits(bits) => Scalar::Bits(Interval::of_bits(ty, bits).min as u128),
-        other => other,
-    };
-    match literal.clone() {
-        Literal::Known(scalar) => Literal::Known(extend(scalar)),
-        Literal::Deferred(fetch) => Literal::Deferred(Arc::new(move || fetch().map(extend))),
     }
 }

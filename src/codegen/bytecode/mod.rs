@@ -2,8 +2,10 @@
 
 mod expr;
 mod library;
+mod operands;
 mod overload;
 mod pipeline;
+mod plain_lambda;
 mod program;
 
 pub use library::{define_reductions, interpreter_source};

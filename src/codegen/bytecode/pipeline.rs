@@ -2,7 +2,8 @@
 
 use std::mem;
 
-use super::expr::{Arg, HASH_SO_FAR, Writer, is_operand};
+use super::expr::{HASH_SO_FAR, Writer};
+use super::operands::{Arg, is_operand};
 use super::program::Bytecode;
 use crate::codegen::args::{self, Entry, Instruction, List, StateArgs};
 use crate::codegen::sink::{SinkCode, aggregate_args};
