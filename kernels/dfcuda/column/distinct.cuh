@@ -6,13 +6,6 @@
 
 namespace dfcuda {
 
-DFCUDA_FN bool is_same_text(Text a, Text b) {
-  bool is_same = a.length == b.length;
-  for (u64 i = 0; is_same && a.bytes != b.bytes && i < a.length; ++i)
-    is_same = a.bytes[i] == b.bytes[i];
-  return is_same;
-}
-
 // Any slot, once there are too many strings.
 DFCUDA_FN u32 find_slot(const SliceArgs& args, const ColumnSlice& slice, u32 row, Text text) {
   const DistinctStrings& table = args.distinct;

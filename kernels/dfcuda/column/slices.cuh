@@ -3,6 +3,7 @@
 #pragma once
 
 #include "dfcuda/column/access.cuh"
+#include "dfcuda/column/text_words.cuh"
 #include "dfcuda/hash.cuh"
 
 namespace dfcuda {
@@ -78,17 +79,6 @@ DFCUDA_FN Nullable<Text> text_at(const SliceArgs& args, const ColumnSlice& slice
   return text.valid ? text : null<Text>();
 }
 
-constexpr u64 FINGERPRINT_SEED = 0x9e3779b97f4a7c15ull;
-
-DFCUDA_FN u64 fingerprint(Text text) {
-  u64 fingerprint = mix(text.length + FINGERPRINT_SEED);
-  for (u64 at = 0; at < text.length; at += 8) {
-    u64 word = 0;
-    for (u64 i = at; i < lesser(at + 8, text.length); ++i)
-      word = word << 8 | text.bytes[i];
-    fingerprint = mix(fingerprint ^ word);
-  }
-  return fingerprint;
-}
+DFCUDA_FN u64 fingerprint(Text text) { return mix(digest(text)); }
 
 } // namespace dfcuda

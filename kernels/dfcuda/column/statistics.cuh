@@ -6,6 +6,8 @@
 
 namespace dfcuda {
 
+constexpr u64 FINGERPRINT_SEED = 0x9e3779b97f4a7c15ull;
+
 DFCUDA_FN i128 packed_at(const StatisticsArgs& args, u64 row) {
   return read_narrow(args.column.values, args.width, row);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dfcuda/column/access.cuh"
+#include "dfcuda/column/text_words.cuh"
 #include "dfcuda/order.cuh"
 #include "dfcuda/sort/args.cuh"
 
@@ -49,9 +50,11 @@ constexpr u64 NO_DIFFERENCE = ~u64(0);
 // Where two strings that agree up to `from` first differ, which may be where one ends.
 DFCUDA_FN u64 first_difference(Text a, Text b, u64 from) {
   const u64 shorter = lesser(a.length, b.length);
-  for (u64 at = from; at < shorter && a.bytes != b.bytes; ++at)
-    if (a.bytes[at] != b.bytes[at])
+  if (from < shorter && a.bytes != b.bytes) {
+    const u64 at = from + common_prefix(a.bytes + from, b.bytes + from, shorter - from);
+    if (at < shorter)
       return at;
+  }
   return a.length == b.length ? NO_DIFFERENCE : shorter;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dfcuda/atomic.cuh"
+#include "dfcuda/column/text_words.cuh"
 #include "dfcuda/sql/value.cuh"
 
 namespace dfcuda::sql {
@@ -31,18 +32,14 @@ DFCUDA_FN bool lies_in(const Arena& arena, Text text) {
   return u64(text.bytes) - u64(arena.bytes) < 2 * arena.half;
 }
 
-// For a string that another multiprocessor may have just made, which L1 would not show. The arena
-// is made of whole words.
+// For a string that another multiprocessor may have just made, which L1 would not show.
 DFCUDA_CALLED_FN bool equals_fresh(Text made, Text own) {
   if (made.length != own.length)
     return false;
-  for (u64 i = 0, word = 0; i < own.length; ++i) {
-    const u64 address = u64(made.bytes + i), offset = address % sizeof(u64);
-    if (i == 0 || offset == 0)
-      word = load_relaxed(reinterpret_cast<const u64*>(address - offset));
-    if (u8(word >> 8 * offset) != own.bytes[i])
+  BasicTextWords<true> theirs(made.bytes, made.length);
+  for (TextWords ours(own.bytes, own.length); ours.has_next();)
+    if (ours.next() != theirs.next())
       return false;
-  }
   return true;
 }
 
@@ -61,21 +58,32 @@ struct TextWriter {
   u64 length = 0;
   u64 word = 0;
 
-  DFCUDA_FN void put(u8 byte) {
-    word |= u64(byte) << 8 * (length % sizeof(u64));
-    if (++length % sizeof(u64) == 0)
-      flush();
+  DFCUDA_FN void put(u8 byte) { put(byte, 1u); }
+  // Its other bytes are 0.
+  DFCUDA_FN void put(u64 part, u32 count) {
+    const u32 used = length % sizeof(u64);
+    if (used + count >= sizeof(u64) && bytes)
+      reinterpret_cast<u64*>(bytes)[length / sizeof(u64)] = word | part << 8 * used;
+    word = used + count >= sizeof(u64) ? part >> 1 >> (63 - 8 * used) : word | part << 8 * used;
+    length += count;
+  }
+  // Each word passes through `change`.
+  template <class Change> DFCUDA_FN void put(Text text, Change change) {
+    if (!bytes) {
+      length += text.length;
+      return;
+    }
+    for (TextWords words(text.bytes, text.length); words.has_next();) {
+      const u32 count = words.next_bytes();
+      put(change(words.next()), count);
+    }
   }
   DFCUDA_FN void put(Text text) {
-    if (!bytes)
-      length += text.length;
-    for (u64 at = 0; bytes && at < text.length; ++at)
-      put(text.bytes[at]);
+    put(text, [](u64 part) { return part; });
   }
-  DFCUDA_FN void flush() {
-    if (bytes)
-      reinterpret_cast<u64*>(bytes)[(length - 1) / sizeof(u64)] = word;
-    word = 0;
+  DFCUDA_FN void flush() const {
+    if (bytes && length % sizeof(u64) != 0)
+      reinterpret_cast<u64*>(bytes)[length / sizeof(u64)] = word;
   }
 };
 
@@ -86,8 +94,7 @@ template <class Write> DFCUDA_FN Text make_text(Status* status, Write write) {
   writer = {allocate(status->arena, writer.length)};
   if (writer.bytes)
     write(writer);
-  if (writer.length % sizeof(u64) != 0)
-    writer.flush();
+  writer.flush();
   return {writer.bytes, writer.length};
 }
 

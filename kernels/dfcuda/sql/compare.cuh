@@ -1,6 +1,7 @@
 // Comparisons. Floats treat the two zeros as one, and otherwise follow the total order.
 #pragma once
 
+#include "dfcuda/column/text_words.cuh"
 #include "dfcuda/order.cuh"
 #include "dfcuda/sql/value.cuh"
 
@@ -15,24 +16,13 @@ template <class T> DFCUDA_FN T fold_zero(T x) {
 
 template <class T> DFCUDA_FN bool identical(T a, T b) { return to_bits(a) == to_bits(b); }
 
-DFCUDA_CALLED_FN bool same_bytes(const u8* a, const u8* b, u64 length) {
-  for (u64 i = 0; i < length; ++i)
-    if (a[i] != b[i])
-      return false;
-  return true;
-}
-
-DFCUDA_FN bool identical(Text a, Text b) {
-  return a.length == b.length && same_bytes(a.bytes, b.bytes, a.length);
-}
+DFCUDA_FN bool identical(Text a, Text b) { return is_same_text(a, b); }
 
 template <class T> DFCUDA_FN bool before(T a, T b) { return precedes(fold_zero(a), fold_zero(b)); }
 
 DFCUDA_CALLED_FN bool before(Text a, Text b) {
-  for (u64 i = 0; i < a.length && i < b.length; ++i)
-    if (a.bytes[i] != b.bytes[i])
-      return a.bytes[i] < b.bytes[i];
-  return a.length < b.length;
+  const u64 shorter = lesser(a.length, b.length), at = common_prefix(a.bytes, b.bytes, shorter);
+  return at < shorter ? a.bytes[at] < b.bytes[at] : a.length < b.length;
 }
 
 template <class, class T> DFCUDA_FN Truth equal(Nullable<T> a, Nullable<T> b) {

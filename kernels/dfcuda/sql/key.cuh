@@ -11,13 +11,7 @@ template <class T> DFCUDA_FN u64 digest(T x) {
   return u64(bits) ^ u64(bits >> 64) * 0x9e3779b97f4a7c15ull;
 }
 
-// FNV-1a.
-DFCUDA_CALLED_FN u64 digest(Text text) {
-  u64 state = 0xcbf29ce484222325ull;
-  for (u64 i = 0; i < text.length; ++i)
-    state = (state ^ text.bytes[i]) * 0x100000001b3ull;
-  return state;
-}
+using dfcuda::digest;
 
 template <class T> DFCUDA_FN Nullable<T> normalize_zero(Nullable<T> x) {
   return {fold_zero(x.value), x.valid};

@@ -28,9 +28,11 @@ DFCUDA_FN Text slice_bytes(Text text, u64 begin, u64 end) {
 }
 
 DFCUDA_CALLED_FN u64 count_characters(Text text) {
-  u64 count = 0;
-  for (u64 at = 0; at < text.length; ++at)
-    count += starts_character(text.bytes[at]);
+  u64 count = text.length;
+  for (TextWords words(text.bytes, text.length); words.has_next();) {
+    const u64 word = words.next(), continuing = word & ~(word << 1) & in_each_byte(0x80);
+    count -= count_bits(u32(continuing) | u32(continuing >> 33));
+  }
   return count;
 }
 

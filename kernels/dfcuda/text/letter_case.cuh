@@ -43,17 +43,23 @@ DFCUDA_CALLED_FN bool touches_cased(Text text, u64 at, bool forward, Text classe
 DFCUDA_CALLED_FN Text with_case(Status* status, Text text, Text table, Text classes) {
   constexpr u32 CAPITAL_SIGMA = 0xCEA30000;
   const u8 first = classes.length ? 'A' : 'a';
-  const auto ascii = [&](u8 byte) { return u8(u8(byte - first) < 26 ? byte ^ ('a' - 'A') : byte); };
-  u64 same = 0;
-  while (same < text.length && text.bytes[same] < 0x80 &&
-         ascii(text.bytes[same]) == text.bytes[same])
-    ++same;
-  if (same == text.length)
-    return text;
+  // For up to eight ASCII characters: the top bit of each sum says if a bound is reached.
+  const auto ascii = [&](u64 word) {
+    const u64 letters =
+        (word + in_each_byte(0x80 - first)) ^ (word + in_each_byte(0x80 - first - 26));
+    return word ^ (letters & in_each_byte(0x80)) >> 2;
+  };
+  u64 seen = 0, changed = 0;
+  for (TextWords words(text.bytes, text.length); words.has_next();) {
+    const u64 word = words.next();
+    seen |= word, changed |= word ^ ascii(word);
+  }
+  if ((seen & in_each_byte(0x80)) == 0)
+    return changed ? make_text(status, [&](TextWriter& out) { out.put(text, ascii); }) : text;
   return make_text(status, [&](TextWriter& out) {
     for (u64 at = 0, end; at < text.length; at = end) {
       if (end = at + 1; text.bytes[at] < 0x80) {
-        out.put(ascii(text.bytes[at]));
+        out.put(u8(ascii(text.bytes[at])));
         continue;
       }
       end = next_character(text, at);

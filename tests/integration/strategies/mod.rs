@@ -5,6 +5,7 @@ mod host_joins;
 mod joins;
 mod like;
 mod literals;
+mod text_words;
 mod top_k;
 
 use datafusion::prelude::SessionConfig;
