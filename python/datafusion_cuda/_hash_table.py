@@ -25,6 +25,7 @@ class HashTable:
         reduce: A key's value is the "sum" of those given, which wraps for integers; the "min"; the
             "max"; or with "replace" the last.
         capacity: The keys to have room for at first. It grows as needed.
+        load: The fraction of its slots that may be in use. Lookups are faster at a lower one.
         device: "cuda" or "cuda:N". With no GPU, `DeviceError` is raised.
         gpu_memory: The most to use, in bytes or as in "8GiB".
     """
@@ -36,11 +37,12 @@ class HashTable:
         *,
         reduce: Literal["sum", "min", "max", "replace"] = "sum",
         capacity: int = 0,
+        load: float = 0.75,
         device: str = "cuda",
         gpu_memory: str | int | None = None,
     ) -> None:
         opened = open_device(device, "require", "tiered", gpu_memory)
-        self._native = _native.HashTable(opened, key_type, value_type, reduce, capacity)
+        self._native = _native.HashTable(opened, key_type, value_type, reduce, capacity, load)
         self._key_type, self._value_type = key_type, value_type
 
     def __len__(self) -> int:
@@ -64,6 +66,10 @@ class HashTable:
     def erase(self, keys: Any) -> int:
         """Removes the keys, and returns how many of them were there."""
         return self._native.erase(_column(keys, self._key_type))
+
+    def clear(self) -> None:
+        """Removes all keys, and keeps the memory."""
+        self._native.clear()
 
     def entries(self) -> pa.Table:
         """The columns `key` and `value`, in no order."""

@@ -44,6 +44,7 @@ impl Column {
 
 trait AnyTable: Send {
     fn len(&self) -> usize;
+    fn clear(&mut self) -> Result<()>;
     fn insert(&mut self, keys: &Column, values: &Column) -> Result<()>;
     fn get(&self, keys: &Column) -> Result<ArrayRef>;
     fn get_into(&self, keys: &Tensor, values: &mut Tensor, found: &mut Tensor) -> Result<()>;
@@ -60,6 +61,10 @@ where
 {
     fn len(&self) -> usize {
         self.len()
+    }
+
+    fn clear(&mut self) -> Result<()> {
+        self.clear()
     }
 
     fn insert(&mut self, keys: &Column, values: &Column) -> Result<()> {
@@ -117,13 +122,14 @@ fn create(
     value_type: &str,
     reduce: &str,
     capacity: usize,
+    load: f64,
 ) -> PyResult<Box<dyn AnyTable>> {
     with_type!(key_type as K in { "int32": i32, "int64": i64, "uint32": u32, "uint64": u64 } =>
         with_type!(value_type as V in {
             "int32": i32, "int64": i64, "uint32": u32, "uint64": u64, "float32": f32, "float64": f64
         } => with_type!(reduce as R in { "sum": Sum, "min": Min, "max": Max, "replace": Replace } => {
-            let table = datafusion_cuda::HashTable::<K, V, R>::with_capacity(gpu, capacity);
-            Ok(Box::new(table.map_err(raise)?))
+            let table = datafusion_cuda::HashTable::<K, V, R>::builder().with_load(load);
+            Ok(Box::new(table.with_capacity(capacity).build(gpu).map_err(raise)?))
         }))
     )
 }
@@ -190,11 +196,12 @@ impl HashTable {
         value_type: &str,
         reduce: &str,
         capacity: usize,
+        load: f64,
     ) -> PyResult<Self> {
         let gpu = device.gpu.as_ref().ok_or_else(|| DeviceError::new_err("there is no GPU"))?;
         py.detach(|| {
             Ok(Self {
-                table: Mutex::new(create(gpu, key_type, value_type, reduce, capacity)?),
+                table: Mutex::new(create(gpu, key_type, value_type, reduce, capacity, load)?),
                 key_type: key_type.into(),
                 value_type: value_type.into(),
                 stream: device.new_stream().map_err(raise_driver)?,
@@ -204,6 +211,10 @@ impl HashTable {
 
     fn __len__(&self, py: Python) -> PyResult<usize> {
         self.with(py, |table| Ok(table.len()))
+    }
+
+    fn clear(&self, py: Python) -> PyResult<()> {
+        self.with(py, |table| table.clear())
     }
 
     fn insert(&self, py: Python, keys: &Bound<PyAny>, values: &Bound<PyAny>) -> PyResult<()> {

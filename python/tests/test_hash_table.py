@@ -38,6 +38,8 @@ def test_each_reduction(
     assert table.erase([int(keys[0]), 999]) == 1
     del expected[int(keys[0])]
     assert {row["key"]: row["value"] for row in table.entries().to_pylist()} == expected
+    table.clear()
+    assert (len(table), table.get(keys).null_count) == (0, len(keys))
 
 
 def test_bad_input_changes_nothing(device: str) -> None:
@@ -51,5 +53,7 @@ def test_bad_input_changes_nothing(device: str) -> None:
         table.insert([1, 2], [1])
     assert len(table) == 0
     assert table.get([]).to_pylist() == []
+    with pytest.raises(dc.ExecutionError, match="the load must be above 0"):
+        dc.HashTable(load=2, device=device)
     with pytest.raises(ValueError, match="reduce: expected one of sum"):
         dc.HashTable(reduce="avg", device=device)  # type: ignore[arg-type]
