@@ -10,7 +10,7 @@ mod store;
 mod types;
 mod upload;
 
-pub use download::{HostRows, download, download_pinned};
+pub use download::{HostRows, download, download_packed, download_pinned};
 pub use move_text::{ANY_ADDRESS, MOVE_TEXT_SOURCE, TextMove, Texts};
 pub use physical::{to_batch, to_physical};
 pub use resident::{ColumnLoader, Encoding, ResidentColumn, Statistics};

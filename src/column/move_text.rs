@@ -8,7 +8,8 @@ use super::size::ORDINARY_ROW_BYTES;
 use crate::device::{Buffer, Module, Stream};
 use crate::error::Result;
 
-pub const MOVE_TEXT_SOURCE: &str = "#include \"dfcuda/column/move_text.cuh\"\n";
+pub const MOVE_TEXT_SOURCE: &str =
+    "#include \"dfcuda/column/move_text.cuh\"\n#include \"dfcuda/column/pack_text.cuh\"\n";
 
 /// Selects every string but the NULLs, whose address is 0.
 pub const ANY_ADDRESS: Range<u64> = 1..u64::MAX;

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use arrow::array::BinaryArray;
 use arrow::compute::SortOptions;
 
 use super::expr::{Expr, Op, RowVariable, StageId};
@@ -17,6 +18,8 @@ pub struct Program {
     pub scratch: Vec<Scratch>,
     /// The bytes of its perfect hash tables. They cannot spill, so a run waits until they fit.
     pub reserved_bytes: usize,
+    /// For each column of the result, its entries if the last stage gives their 16-bit codes.
+    pub output_dictionaries: Vec<Option<BinaryArray>>,
 }
 
 impl Program {

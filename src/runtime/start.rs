@@ -77,7 +77,9 @@ pub fn start(
     let dynamic_filters = executable.program.dynamic_filters().map(filter).collect();
     let batch_size = task.session_config().batch_size();
     let (finished, result) = oneshot::channel();
-    let (output, streams) = Output::new(&properties, host_filter, &metrics, batch_size, result);
+    let dictionaries = executable.program.output_dictionaries.clone();
+    let (output, streams) =
+        Output::new(&properties, dictionaries, host_filter, &metrics, batch_size, result);
     let mut context = ExecutionContext {
         gpu: executable.gpu.clone(),
         metrics: RegionMetrics::new(&metrics, run_inputs.counted_operators),

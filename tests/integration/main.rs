@@ -8,6 +8,7 @@ mod connection;
 mod device;
 mod distributed;
 mod doctor;
+mod downloads;
 mod early_regions;
 mod explain;
 mod expressions;

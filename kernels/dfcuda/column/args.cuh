@@ -98,6 +98,16 @@ struct MoveTextArgs {
   u64 slots;
 };
 
+struct PackTextArgs {
+  const Text* texts;
+  u64 count;
+  // Of each block's strings.
+  u64* range_bytes;
+  // One more than there are strings.
+  u32* offsets;
+  u8* bytes;
+};
+
 // Some rows of the column that is being loaded: the work of one block.
 struct ColumnSlice {
   // They lie in this column of a chunk. With no chunk, they lie in a packed piece of this width.

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use std::{iter, ptr};
 
 use arrow::array::{
-    ArrayData, ArrayRef, AsArray, BinaryArray, BooleanArray, LargeBinaryArray, LargeStringArray,
-    RecordBatch, StringArray, make_array,
+    ArrayData, ArrayRef, AsArray, BinaryArray, BooleanArray, RecordBatch, make_array,
 };
-use arrow::buffer::{BooleanBuffer, Buffer, MutableBuffer, NullBuffer};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::buffer::{BooleanBuffer, Buffer, MutableBuffer};
+use arrow::datatypes::{ArrowNativeType, DataType, Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
+use bytemuck::{Pod, cast_slice};
 
-use super::views::Views;
+use super::strings::Strings;
 use crate::column::args::Text;
 use crate::column::physical::{from_physical, to_batch};
 use crate::column::size::ORDINARY_ROW_BYTES;
@@ -36,7 +36,19 @@ pub struct HostRows {
 pub(super) struct HostColumn {
     pub(super) ty: Type,
     pub(super) values: Buffer,
-    pub(super) validity: Option<Vec<u8>>,
+    /// A byte for each row.
+    pub(super) validity: Option<Buffer>,
+    pub(super) layout: Layout,
+}
+
+/// What a column's values are.
+pub(super) enum Layout {
+    /// Of its type. A signed integer may be narrower than its field.
+    Stored,
+    /// The 32-bit offsets of strings that lie end to end in these bytes.
+    Packed(Buffer),
+    /// The 16-bit codes of these entries.
+    Coded(BinaryArray),
 }
 
 impl HostRows {
@@ -46,7 +58,7 @@ impl HostRows {
         let column = |array: &ArrayRef| {
             let ty = Type::of_physical(array.data_type()).expect("the batch is plain");
             let values = match ty {
-                Type::Bool => Buffer::from_vec(bytes(array.as_boolean().values())),
+                Type::Bool => bytes(array.as_boolean().values()),
                 Type::Text => {
                     let texts = array.as_binary_view().iter().map(|string| {
                         let (end, string) = (heap.len(), string.unwrap_or_default());
@@ -60,11 +72,12 @@ impl HostRows {
                         }
                         Text { bytes: start as u64, length: string.len() as u64 }
                     });
-                    Buffer::from(bytemuck::cast_slice::<_, u8>(&texts.collect::<Vec<_>>()))
+                    Buffer::from(cast_slice::<_, u8>(&texts.collect::<Vec<_>>()))
                 }
                 _ => array.to_data().buffers()[0].clone(),
             };
-            HostColumn { ty, values, validity: array.nulls().map(|nulls| bytes(nulls.inner())) }
+            let validity = array.nulls().map(|nulls| bytes(nulls.inner()));
+            HostColumn { ty, values, validity, layout: Layout::Stored }
         };
         let columns = batch.columns().iter().map(column).collect();
         Self { len, columns, heap: Buffer::from_vec(heap), heap_address: 0, shares_strings }
@@ -78,7 +91,8 @@ impl HostRows {
 
     pub fn bytes(&self) -> usize {
         let bytes = |column: &HostColumn| {
-            column.values.len() + column.validity.as_ref().map_or(0, Vec::len)
+            let strings = if let Layout::Packed(bytes) = &column.layout { bytes.len() } else { 0 };
+            column.values.len() + column.validity.as_ref().map_or(0, Buffer::len) + strings
         };
         self.heap.len() + self.columns.iter().map(bytes).sum::<usize>()
     }
@@ -93,14 +107,15 @@ impl HostRows {
         let numbers = |row: usize| keys.iter().map(move |key| key[row]);
         let mut order = Vec::from_iter(0..self.len);
         order.sort_unstable_by(|&a, &b| numbers(a).cmp(numbers(b)));
-        for HostColumn { ty, values, validity } in &mut self.columns {
+        for HostColumn { ty, values, validity, layout } in &mut self.columns {
+            assert!(matches!(layout, Layout::Stored));
             let mut sorted = MutableBuffer::new(values.len());
             for row in &order {
                 sorted.extend_from_slice(&values[row * ty.bytes()..][..ty.bytes()]);
             }
             *values = sorted.into();
             if let Some(validity) = validity {
-                *validity = order.iter().map(|&row| validity[row]).collect();
+                *validity = Buffer::from_vec(order.iter().map(|&row| validity[row]).collect());
             }
         }
         self
@@ -110,9 +125,24 @@ impl HostRows {
         self.len
     }
 
-    /// If so, their batches may be far larger than they are.
+    /// Says which columns hold codes, and of which entries.
+    pub fn with_dictionaries(mut self, dictionaries: &[Option<BinaryArray>]) -> Self {
+        for (column, entries) in self.columns.iter_mut().zip(dictionaries) {
+            if let Some(entries) = entries {
+                assert_eq!(column.ty, Type::U16);
+                column.layout = Layout::Coded(entries.clone());
+            }
+        }
+        self
+    }
+
+    /// Whether rows may have the same long strings. Their batches may then be far larger than they are.
     pub fn shares_strings(&self) -> bool {
-        self.shares_strings
+        let has_long_entries = |column: &HostColumn| match &column.layout {
+            Layout::Coded(entries) => entries.offsets().lengths().any(|it| it > ORDINARY_ROW_BYTES),
+            _ => false,
+        };
+        self.shares_strings || self.columns.iter().any(has_long_entries)
     }
 
     /// One batch, unless the rows have too many bytes, or distinct values for their types. Each is
@@ -142,20 +172,10 @@ impl HostRows {
 
     fn copied_bytes(&self, schema: &Schema, rows: &Range<usize>) -> usize {
         let columns = self.columns.iter().zip(schema.fields());
-        columns
-            .filter(|(column, field)| {
-                column.ty == Type::Text && !self.points_into_heap(field.data_type())
-            })
-            .flat_map(|(column, _)| &bytemuck::cast_slice::<_, Text>(&column.values)[rows.clone()])
-            .map(|text| text.length as usize)
-            .sum()
-    }
-
-    /// Whether arrays of this type point into the heap. Otherwise they have a copy, because
-    /// operators count all the memory that an array keeps alive.
-    fn points_into_heap(&self, data_type: &DataType) -> bool {
-        let has_views = matches!(data_type, DataType::Utf8View | DataType::BinaryView);
-        has_views && self.shares_strings && self.heap.len() <= i32::MAX as usize
+        let bytes = columns.filter_map(|(column, field)| {
+            Some(self.strings(column, rows)?.copied_bytes(field.data_type()))
+        });
+        bytes.sum()
     }
 
     pub fn batch(&self, schema: &SchemaRef, rows: Range<usize>) -> Result<RecordBatch, ArrowError> {
@@ -173,68 +193,61 @@ impl HostRows {
         data_type: &DataType,
         rows: &Range<usize>,
     ) -> Result<ArrayRef, ArrowError> {
+        let nulls = column.validity.as_ref().map(|bytes| bits(&bytes[rows.clone()]).into());
+        if let Some(strings) = self.strings(column, rows) {
+            return strings.to_array(nulls, data_type);
+        }
         let width = column.ty.bytes();
         let values = &column.values[rows.start * width..rows.end * width];
-        let nulls = column.validity.as_ref().map(|bytes| bits(&bytes[rows.clone()]).into());
-        match column.ty {
-            Type::Bool => Ok(Arc::new(BooleanArray::new(bits(values), nulls))),
-            Type::Text => self.strings(bytemuck::cast_slice(values), nulls, data_type),
-            _ => {
-                // Some of the rows are copied, because operators count all the memory that a slice keeps alive.
-                let is_whole = rows.len() == self.len;
-                let values = if is_whole { column.values.clone() } else { Buffer::from(values) };
-                let array = ArrayData::builder(data_type.clone()).len(rows.len()).nulls(nulls);
-                Ok(make_array(array.add_buffer(values).build()?))
-            }
-        }
+        let values = match (column.ty, data_type.primitive_width()) {
+            (Type::Bool, _) => return Ok(Arc::new(BooleanArray::new(bits(values), nulls))),
+            (Type::I8, Some(wide)) if wide > width => widened::<i8>(values, wide),
+            (Type::I16, Some(wide)) if wide > width => widened::<i16>(values, wide),
+            (Type::I32, Some(wide)) if wide > width => widened::<i32>(values, wide),
+            (Type::I64, Some(wide)) if wide > width => widened::<i64>(values, wide),
+            _ if rows.len() == self.len => column.values.clone(),
+            // A copy, because operators count all the memory that a slice keeps alive.
+            _ => Buffer::from(values),
+        };
+        let array = ArrayData::builder(data_type.clone()).len(rows.len()).nulls(nulls);
+        Ok(make_array(array.add_buffer(values).build()?))
     }
 
-    fn strings(
-        &self,
-        texts: &[Text],
-        nulls: Option<NullBuffer>,
-        data_type: &DataType,
-    ) -> Result<ArrayRef, ArrowError> {
-        let strings = texts.iter().enumerate().map(|(row, text)| {
-            nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then(|| self.bytes_of(text))
-        });
-        let bytes = || texts.iter().map(|text| text.length as usize).sum();
-        Ok(match data_type {
-            DataType::BinaryView | DataType::Utf8View => {
-                let (strings, is_text) =
-                    (strings.map(Option::unwrap_or_default), *data_type == DataType::Utf8View);
-                let views = match self.points_into_heap(data_type) {
-                    true => Views::within(&self.heap, strings),
-                    // A spilled string may have been of any type.
-                    false if bytes() > u32::MAX as usize => {
-                        return Err(ArrowError::OffsetOverflowError(bytes()));
-                    }
-                    false => Views::of_copies(strings),
-                };
-                if is_text { views.into_strings(nulls)? } else { views.into_binary(nulls) }
+    fn strings<'a>(&'a self, column: &'a HostColumn, rows: &Range<usize>) -> Option<Strings<'a>> {
+        Some(match &column.layout {
+            Layout::Stored if column.ty != Type::Text => return None,
+            Layout::Stored => Strings::InHeap {
+                texts: &cast_slice(&column.values)[rows.clone()],
+                heap: &self.heap,
+                address: self.heap_address,
+                may_share: self.shares_strings && self.heap.len() <= i32::MAX as usize,
+            },
+            Layout::Packed(bytes) => Strings::Packed {
+                offsets: &cast_slice(&column.values)[rows.start..=rows.end],
+                bytes,
+            },
+            Layout::Coded(entries) => {
+                Strings::Coded { codes: &cast_slice(&column.values)[rows.clone()], entries }
             }
-            DataType::LargeBinary => Arc::new(LargeBinaryArray::from_iter(strings)),
-            DataType::LargeUtf8 => Arc::new(LargeStringArray::try_from_binary(strings.collect())?),
-            _ if bytes() > i32::MAX as usize => {
-                return Err(ArrowError::OffsetOverflowError(bytes()));
-            }
-            DataType::Binary => Arc::new(BinaryArray::from_iter(strings)),
-            _ => Arc::new(StringArray::try_from_binary(strings.collect())?),
         })
-    }
-
-    fn bytes_of(&self, text: &Text) -> &[u8] {
-        match text.length {
-            0 => &[],
-            length => {
-                &self.heap[text.bytes.wrapping_sub(self.heap_address) as usize..][..length as usize]
-            }
-        }
     }
 }
 
-fn bytes(bits: &BooleanBuffer) -> Vec<u8> {
-    bits.iter().map(u8::from).collect()
+/// Sign-extends each `N` to this many bytes.
+fn widened<N: Pod + Into<i128>>(values: &[u8], width: usize) -> Buffer {
+    fn to<N: Pod, W: ArrowNativeType>(values: &[u8], widen: impl Fn(N) -> W) -> Buffer {
+        Buffer::from_vec(cast_slice(values).iter().map(|&value| widen(value)).collect())
+    }
+    match width {
+        4 => to(values, |value: N| value.into() as i32),
+        8 => to(values, |value: N| value.into() as i64),
+        16 => to(values, N::into),
+        _ => unreachable!("no other integer is narrowed"),
+    }
+}
+
+fn bytes(bits: &BooleanBuffer) -> Buffer {
+    Buffer::from_vec(bits.iter().map(u8::from).collect())
 }
 
 fn bits(bytes: &[u8]) -> BooleanBuffer {

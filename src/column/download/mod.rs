@@ -1,16 +1,20 @@
 //! From stored rows on the device to Arrow batches.
 
 mod host_rows;
+mod pack_text;
+mod strings;
 mod views;
 
 use std::ops::Range;
 
 use arrow::buffer::{Buffer, MutableBuffer};
 
-use self::host_rows::HostColumn;
 pub use self::host_rows::HostRows;
+use self::host_rows::{HostColumn, Layout};
+use self::pack_text::{PackedText, pack_text};
 use crate::column::move_text::ANY_ADDRESS;
 use crate::column::store::RowStore;
+use crate::column::types::Type;
 use crate::device::{self, MAX_POOLED_BYTES, Staging, Stream};
 use crate::error::Result;
 
@@ -35,6 +39,16 @@ pub fn download(store: &mut RowStore, rows: Range<usize>) -> Result<HostRows> {
 pub fn download_pinned(store: &mut RowStore, rows: Range<usize>) -> Result<HostRows> {
     let stream = store.stream.clone();
     copy_rows(store, rows, |parts| read_pooled(&stream, parts))
+}
+
+/// As [`download_pinned`], and quicker to make batches of, but they cannot be sorted. `None` if their
+/// strings are long.
+pub fn download_packed(store: &RowStore, rows: Range<usize>) -> Result<Option<HostRows>> {
+    let Some(packed) = pack_text(store, &rows)? else { return Ok(None) };
+    let read = |parts: &[Part]| read_pooled(&store.stream, parts);
+    let (_, columns) = copy_columns(store, &rows, None, &packed, read)?;
+    let heap = Buffer::default();
+    Ok(Some(HostRows { len: rows.len(), columns, heap, heap_address: 0, shares_strings: false }))
 }
 
 fn read_pooled(stream: &Stream, parts: &[Part]) -> Result<Vec<Buffer>> {
@@ -92,19 +106,52 @@ fn copy_rows(
     let texts = store.texts(&rows, ANY_ADDRESS)?;
     let shares_strings = texts.heap_bytes() < texts.total_bytes();
     let strings = texts.run()?;
-    let mut parts = vec![(&strings, 0..strings.len())];
-    for column in &store.columns {
-        let width = column.ty.bytes();
-        parts.push((&column.values, rows.start * width..rows.end * width));
-    }
     // Batches will point into shared strings, and must not keep pinned memory.
-    let (kept, others) = parts.split_at(shares_strings.into());
-    let (mut buffers, mut columns) = ([read_pageable(kept)?, read(others)?].concat(), Vec::new());
-    let heap = buffers.remove(0);
-    for ((column, values), saw_null) in store.columns.iter().zip(buffers).zip(store.saw_null()?) {
-        let mut validity = saw_null.then(|| vec![0; rows.len()]);
-        validity.iter_mut().try_for_each(|bytes| column.validity.read_at(rows.start, bytes))?;
-        columns.push(HostColumn { ty: column.ty, values, validity });
-    }
+    let kept = shares_strings.then(|| read_pageable(&[whole(&strings)])).transpose()?;
+    let (heap, columns) =
+        copy_columns(store, &rows, (!shares_strings).then_some(&strings), &[], read)?;
+    let heap = heap.or(kept.and_then(|mut kept| kept.pop())).expect("one of them has read it");
     Ok(HostRows { len: rows.len(), columns, heap, heap_address: strings.address(), shares_strings })
+}
+
+/// Reads the heap with them, if there is one. Either all string columns are `packed`, or none.
+fn copy_columns(
+    store: &RowStore,
+    rows: &Range<usize>,
+    heap: Option<&device::Buffer>,
+    packed: &[PackedText],
+    read: impl FnOnce(&[Part]) -> Result<Vec<Buffer>>,
+) -> Result<(Option<Buffer>, Vec<HostColumn>)> {
+    let (mut parts, mut packed) = (Vec::new(), packed.iter());
+    let mut add = |part| {
+        parts.push(part);
+        parts.len() - 1
+    };
+    let (heap, mut places) = (heap.map(whole).map(&mut add), Vec::new());
+    for (column, saw_null) in store.columns.iter().zip(store.saw_null()?) {
+        let width = column.ty.bytes();
+        let (values, bytes) = match (column.ty == Type::Text).then(|| packed.next()).flatten() {
+            Some(text) => (add(whole(&text.offsets)), Some(add(whole(&text.bytes)))),
+            None => (add((&column.values, rows.start * width..rows.end * width)), None),
+        };
+        places.push((
+            column.ty,
+            values,
+            bytes,
+            saw_null.then(|| add((&column.validity, rows.clone()))),
+        ));
+    }
+    let buffers = read(&parts)?;
+    let buffer = |at: usize| buffers[at].clone();
+    let columns = places.into_iter().map(|(ty, values, bytes, validity)| HostColumn {
+        ty,
+        values: buffer(values),
+        validity: validity.map(buffer),
+        layout: bytes.map(buffer).map_or(Layout::Stored, Layout::Packed),
+    });
+    Ok((heap.map(buffer), columns.collect()))
+}
+
+fn whole(buffer: &device::Buffer) -> Part<'_> {
+    (buffer, 0..buffer.len())
 }

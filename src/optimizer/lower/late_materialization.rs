@@ -13,7 +13,7 @@ use crate::optimizer::keys::stored_type;
 const MAX_VALUES_OF_A_ROW: usize = 3;
 
 /// A column, as each of the pipelines gives it.
-type Column = Vec<Expr>;
+pub type Column = Vec<Expr>;
 
 /// For a join's build side, or a sort. Returns what to store, and the columns as expressions over that. No
 /// cached string is stored.
@@ -52,12 +52,12 @@ pub fn defer_keys(input: Pipelines, count: usize) -> (Pipelines, Vec<Expr>) {
     (with_columns(input, &[stored, others].concat()), restored)
 }
 
-fn transposed(Pipelines(pipelines): &Pipelines) -> Vec<Column> {
+pub fn transposed(Pipelines(pipelines): &Pipelines) -> Vec<Column> {
     let column = |at: usize| pipelines.iter().map(|p| p.columns[at].clone()).collect();
     (0..pipelines[0].columns.len()).map(column).collect()
 }
 
-fn with_columns(mut input: Pipelines, columns: &[Column]) -> Pipelines {
+pub fn with_columns(mut input: Pipelines, columns: &[Column]) -> Pipelines {
     for (at, pipeline) in input.0.iter_mut().enumerate() {
         pipeline.columns = columns.iter().map(|column| column[at].clone()).collect();
     }
@@ -80,7 +80,7 @@ fn store(column: &Column, late_rows: &[&Column], stored: &mut Vec<Column>) -> Ex
 }
 
 /// The resident column and its row, if every pipeline reads that column or gives NULL.
-fn resident_read(column: &Column) -> Option<(Arc<ResidentColumn>, Column)> {
+pub fn resident_read(column: &Column) -> Option<(Arc<ResidentColumn>, Column)> {
     let Op::Cached(resident) = &column.iter().find(|value| value.op != Op::Null)?.op else {
         return None;
     };

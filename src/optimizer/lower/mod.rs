@@ -8,6 +8,7 @@ mod aggregate_state;
 mod build_side;
 mod join;
 mod late_materialization;
+mod output;
 mod pipelines;
 mod sort;
 mod top_k;
@@ -21,6 +22,7 @@ use crate::ir::{Expr, Join, Node, Pipeline, Sort, SortKey, Window, WindowColumn}
 use aggregate::aggregate;
 use build_side::BuildSide;
 use join::{probe_side, report_bounds};
+use output::encode_output;
 pub use pipelines::Pipelines;
 use sort::Sorted;
 use top_k::top_k;
@@ -35,7 +37,9 @@ const ROWS_MARGIN: f64 = 2.0;
 /// columns of the plan's rows to the host.
 pub fn lower(plan: BoundPlan, output: &[Expr], columns: &Columns, builder: &mut ProgramBuilder) {
     let lowered = Lowering { columns, builder }.lower(plan, &output.iter().map(id_of).collect());
-    builder.add_stage(lowered.select(output).into_output());
+    let (encoded, dictionaries) = encode_output(lowered.select(output));
+    builder.program.output_dictionaries = dictionaries;
+    builder.add_stage(encoded.into_output());
 }
 
 struct Lowering<'a> {

@@ -5,7 +5,7 @@
 use std::iter;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{BinaryArray, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use datafusion::common::{DataFusionError, Result, internal_err};
 use datafusion::execution::SendableRecordBatchStream;
@@ -13,23 +13,26 @@ use datafusion::physical_plan::PlanProperties;
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, RecordOutput};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::future::{join_all, select_ok};
+use futures::stream::BoxStream;
 use futures::{FutureExt, Stream, StreamExt, stream};
-use rayon::prelude::*;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::column::HostRows;
-use crate::device::THREAD_POOL;
+use crate::device::{CORES, THREAD_POOL};
 use crate::runtime::host_filter::HostFilter;
 
 const BATCHES_PER_PARTITION: usize = 4;
+/// Being made for a partition that is the only one.
+const BATCHES_PER_CORE: usize = 2;
 
 /// Its batches are made by the partition that reads them, unless that is the only one.
-type Piece = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+type Piece = BoxStream<'static, Result<RecordBatch>>;
 
 pub struct Output {
     senders: Vec<mpsc::Sender<Piece>>,
     /// Of the rows that it is sent.
     schema: SchemaRef,
+    dictionaries: Vec<Option<BinaryArray>>,
     batch_size: usize,
     filter: Option<HostFilter>,
 }
@@ -39,6 +42,7 @@ impl Output {
     /// some of the rows off as all.
     pub fn new(
         properties: &PlanProperties,
+        dictionaries: Vec<Option<BinaryArray>>,
         host_filter: Option<Arc<HostFilter>>,
         metrics: &ExecutionPlanMetricsSet,
         batch_size: usize,
@@ -59,24 +63,32 @@ impl Output {
         let (senders, streams) = (0..properties.partitioning.partition_count()).map(open).unzip();
         let filter = host_filter.map(Arc::unwrap_or_clone);
         let schema = Arc::clone(filter.as_ref().map_or(schema, |filter| &filter.candidates));
-        (Self { senders, schema, batch_size, filter }, streams)
+        (Self { senders, schema, dictionaries, batch_size, filter }, streams)
     }
 
     /// False if no partition is read any more.
     pub async fn send(&mut self, rows: HostRows) -> Result<bool> {
-        let (rows, size) = (Arc::new(rows), self.batch_size);
+        let (rows, size) = (Arc::new(rows.with_dictionaries(&self.dictionaries)), self.batch_size);
         let ranges = (0..rows.len()).step_by(size).map(|start| start..rows.len().min(start + size));
-        let is_for_one_reader =
-            self.senders.len() == 1 && rows.len() > size && !rows.shares_strings();
         let pieces = ranges.map(|range| {
-            let batches = Arc::clone(&rows).batches(Arc::clone(&self.schema), range);
-            Box::new(batches.map(|batch| Ok(batch?))) as Piece
+            Arc::clone(&rows).batches(Arc::clone(&self.schema), range).map(|batch| Ok(batch?))
         });
         let Some(filter) = &mut self.filter else {
-            if is_for_one_reader {
-                return Self::deliver(&mut self.senders, make_on_all_cores(pieces.collect())).await;
+            if let [only] = &self.senders[..]
+                && rows.len() > size
+                && !rows.shares_strings()
+            {
+                let made = stream::iter(Vec::from_iter(pieces)).map(make_on_another_core);
+                let all = made.buffered(BATCHES_PER_CORE * *CORES).flat_map(stream::iter).boxed();
+                // So many rows wait until the queue is empty.
+                let Ok(mut places) = only.reserve_many(BATCHES_PER_PARTITION).await else {
+                    return Ok(false);
+                };
+                places.next().expect("it has reserved several").send(all);
+                return Ok(true);
             }
-            return Self::deliver(&mut self.senders, pieces.map(Ok)).await;
+            let pieces = pieces.map(|batches| Ok(stream::iter(batches).boxed()));
+            return Self::deliver(&mut self.senders, pieces).await;
         };
         let mut candidates = pieces.flatten().peekable();
         let joined = iter::from_fn(|| {
@@ -86,7 +98,7 @@ impl Output {
         });
         let pieces = joined
             .filter(|batch| !batch.as_ref().is_ok_and(|batch| batch.num_rows() == 0))
-            .map(|batch| Ok(Box::new(iter::once(Ok(batch?))) as Piece));
+            .map(|batch| Ok(stream::iter([Ok(batch?)]).boxed()));
         Self::deliver(&mut self.senders, pieces).await
     }
 
@@ -116,10 +128,13 @@ impl Output {
     }
 }
 
-fn make_on_all_cores(pieces: Vec<Piece>) -> impl Iterator<Item = Result<Piece>> {
-    let made: Vec<Vec<_>> =
-        THREAD_POOL.install(|| pieces.into_par_iter().map(Vec::from_iter).collect());
-    made.into_iter().map(|batches| Ok(Box::new(batches.into_iter()) as Piece))
+fn make_on_another_core(
+    batches: impl Iterator<Item = Result<RecordBatch>> + Send + 'static,
+) -> impl Future<Output = Vec<Result<RecordBatch>>> {
+    let (sender, made) = oneshot::channel();
+    THREAD_POOL.spawn(move || drop(sender.send(Vec::from_iter(batches))));
+    let panicked = |_| vec![internal_err!("a thread that was making a batch panicked")];
+    made.map(move |made| made.unwrap_or_else(panicked))
 }
 
 fn record_batches(
@@ -129,9 +144,9 @@ fn record_batches(
     let metrics = Arc::new(metrics);
     stream::poll_fn(move |cx| pieces.poll_recv(cx)).flat_map(move |mut piece| {
         let metrics = Arc::clone(&metrics);
-        stream::iter(iter::from_fn(move || {
+        stream::poll_fn(move |cx| {
             let _timer = metrics.elapsed_compute().timer();
-            piece.next().map(|batch| batch.record_output(&metrics))
-        }))
+            piece.poll_next_unpin(cx).map_ok(|batch| batch.record_output(&metrics))
+        })
     })
 }

@@ -17,6 +17,7 @@ const RANGE_FACTOR: usize = 4;
 /// Without their strings. Small downloads would spend their time in waits. Large ones would leave the
 /// cores idle, which make batches of one while the next is under way.
 const MAX_DOWNLOAD_BYTES: usize = 48 << 20;
+const MAX_DOWNLOAD_ROWS: usize = 1 << 19;
 
 pub struct Output<'a> {
     pub stage: &'a PipelineStage,
@@ -144,14 +145,23 @@ impl OutputState {
 
     /// Many rows or long strings go a half at a time, but rows that are yet to be sorted must go together.
     fn emit(&mut self, run: &mut Run, rows: Range<usize>) -> Result<()> {
-        let is_long = rows.len() > 1 && rows.len() * self.rows.row_bytes() > MAX_DOWNLOAD_BYTES;
-        if self.order_columns == 0 && (is_long || self.rows.store.is_worth_halving(&rows)?) {
+        let may_split = self.order_columns == 0;
+        let max_rows = (MAX_DOWNLOAD_BYTES / self.rows.row_bytes()).clamp(1, MAX_DOWNLOAD_ROWS);
+        let is_long = rows.len() > max_rows;
+        // Several batches are copies of their rows, so the pinned memory is soon free again.
+        let is_copied = rows.len() > run.context.task.session_config().batch_size();
+        if may_split
+            && is_copied
+            && !is_long
+            && let Some(rows) = self.rows.download_packed(run.context, rows.clone())?
+        {
+            return run.stream.block_on_host(|| run.context.emit(rows));
+        }
+        if may_split && (is_long || self.rows.store.is_worth_halving(&rows)?) {
             let middle = rows.start.midpoint(rows.end);
             self.emit(run, rows.start..middle)?;
             return self.emit(run, middle..rows.end);
         }
-        // Several batches are copies of their rows, so the pinned memory is soon free again.
-        let is_copied = rows.len() > run.context.task.session_config().batch_size();
         let method = if is_copied { download_pinned } else { download };
         let rows =
             self.rows.download(run.context, method, rows)?.sorted_by_last(self.order_columns);

@@ -7,7 +7,9 @@ use datafusion::error::Result;
 
 use crate::codegen::SinkCode;
 use crate::codegen::args::SinkArgs;
-use crate::column::{HostRows, MOVE_TEXT_SOURCE, RowStore, Type, download, download_pinned};
+use crate::column::{
+    HostRows, MOVE_TEXT_SOURCE, RowStore, Type, download, download_packed, download_pinned,
+};
 use crate::device::{Buffer, Stream};
 use crate::error;
 use crate::ir::{Pipeline, PipelineStage};
@@ -135,10 +137,16 @@ impl RowBuffer {
         rows: Range<usize>,
     ) -> Result<HostRows> {
         let start = Instant::now();
-        let rows = method(&mut self.store, rows)?;
-        context.metrics.record_download(rows.bytes(), start.elapsed());
-        context.check_cancelled()?;
-        Ok(rows)
+        downloaded(context, method(&mut self.store, rows)?, start)
+    }
+
+    pub fn download_packed(
+        &self,
+        context: &ExecutionContext,
+        rows: Range<usize>,
+    ) -> Result<Option<HostRows>> {
+        let start = Instant::now();
+        download_packed(&self.store, rows)?.map(|rows| downloaded(context, rows, start)).transpose()
     }
 
     /// Copies these rows to a partitioner, at most a chunk at a time, since a record batch there
@@ -192,4 +200,10 @@ impl RowBuffer {
             ..Relation::default()
         })
     }
+}
+
+fn downloaded(context: &ExecutionContext, rows: HostRows, start: Instant) -> Result<HostRows> {
+    context.metrics.record_download(rows.bytes(), start.elapsed());
+    context.check_cancelled()?;
+    Ok(rows)
 }
