@@ -17,6 +17,7 @@ pub mod time;
 mod types;
 pub mod window;
 
+pub use aggregate::approx_distinct::{rank_of, register_of};
 pub use aggregate::{AggregateCall, Arguments, Pick};
 pub(crate) use refusal::refuse;
 pub use refusal::{Refusal, Supported};

@@ -6,7 +6,7 @@ use datafusion::logical_expr::{ScalarUDF, WindowUDF};
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 
 use super::aggregate::{
-    AggregateCall, AggregateFunction, OrderBy, average, bivariate, first_last, general, ordered,
+    AggregateCall, AggregateFunction, OrderBy, approx_distinct, average, bivariate, first_last, general, ordered,
     statistical,
 };
 use super::refusal::{Supported, refuse};
@@ -39,6 +39,7 @@ fn scalar_functions() -> impl Iterator<Item = &'static ScalarFunction> {
 fn aggregate_functions() -> impl Iterator<Item = &'static AggregateFunction> {
     let families = [
         general::FUNCTIONS,
+        approx_distinct::FUNCTIONS,
         average::FUNCTIONS,
         bivariate::FUNCTIONS,
         first_last::FUNCTIONS,
@@ -55,6 +56,7 @@ pub fn device_functions() -> impl Iterator<Item = &'static Function> {
         build::DEVICE_FUNCTIONS,
         regex::DEVICE_FUNCTIONS,
         regexp_replace::DEVICE_FUNCTIONS,
+        approx_distinct::DEVICE_FUNCTIONS,
         arithmetic::DEVICE_FUNCTIONS,
         bits::DEVICE_FUNCTIONS,
         bounds::DEVICE_FUNCTIONS,

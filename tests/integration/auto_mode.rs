@@ -152,7 +152,7 @@ async fn rows_that_only_the_cpu_reads_come_from_a_source_in_memory_as_it_was() {
     let columns = pair.gpu.sql("SELECT text, id FROM source").await.unwrap();
     pair.gpu.cache_dataframe_on_gpu("t", columns).await.unwrap();
     Run::new(&pair.gpu, "DELETE FROM source WHERE id > 5").await.unwrap();
-    for sql in ["SELECT id, text FROM t", "SELECT approx_distinct(text) FROM t"] {
+    for sql in ["SELECT id, text FROM t", "SELECT cardinality(array_agg(text)) FROM t"] {
         let run = pair.compare(sql, Some(&[])).await;
         assert!(!run.has("Gpu"), "{}", run.explained());
     }

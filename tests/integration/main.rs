@@ -1,6 +1,7 @@
 //! Tests through the public API and the command, on a GPU if there is one and else the emulator.
 
 mod aggregates;
+mod approx_distinct;
 mod auto_mode;
 mod command;
 mod concurrency;

@@ -149,7 +149,7 @@ async fn and_and_or_spare_a_row_whatever_its_batch() {
                 "{plan}"
             );
         }
-        let sql = format!("SELECT approx_distinct(id) FILTER (WHERE {test}) FROM {groups}");
+        let sql = format!("SELECT cardinality(array_agg(id) FILTER (WHERE {test})) FROM {groups}");
         assert!(!pair.compare(&sql, None).await.has("Gpu"));
     }
 }

@@ -1,5 +1,6 @@
 //! SQL's aggregate functions, a file to each family, and what the registry holds for each.
 
+pub mod approx_distinct;
 pub mod average;
 pub mod bivariate;
 pub mod first_last;
@@ -63,6 +64,16 @@ pub trait AggregateImpl {
         false
     }
 
+    /// Whether it needs each value only once, even without `DISTINCT`.
+    fn is_always_distinct(&self) -> bool {
+        false
+    }
+
+    /// For such a function that keeps a HyperLogLog. `update` is then given each register's rank.
+    fn hasher(&self, _: &AggregateCall) -> Option<Hasher> {
+        None
+    }
+
     /// False where the device cannot hold DataFusion's state, and keeps another.
     fn can_exchange_state(&self, _: &AggregateCall) -> bool {
         true
@@ -79,6 +90,9 @@ pub enum OrderBy {
 
 /// It is given the positions of the row's group. The first argument is NULL outside the `FILTER`.
 pub type Picker = fn(&AggregateCall, &Arguments, Frame) -> Supported<Pick>;
+
+/// Hashes a value of this type.
+pub type Hasher = fn(Expr, &DataType) -> Expr;
 
 /// A window's value for the first row of each group, when the group is sorted by `keys`.
 pub struct Pick {
@@ -139,7 +153,12 @@ impl AggregateCall<'_> {
     }
 
     pub fn is_distinct(&self) -> bool {
-        self.expr.is_distinct() && !self.implementation.ignores_duplicates()
+        self.implementation.is_always_distinct()
+            || self.expr.is_distinct() && !self.implementation.ignores_duplicates()
+    }
+
+    pub fn hasher(&self) -> Option<Hasher> {
+        self.implementation.hasher(self)
     }
 
     /// The types of the state as DataFusion's own operators exchange it.

@@ -21,7 +21,7 @@ use crate::functions::{AggregateCall, Arguments, Supported, bind_aggregate, refu
 use crate::ir::{Expr, Grouping, Node};
 use crate::operators::{Detail, Operator};
 use crate::strict::Opaque;
-use distinct::with_distinct;
+use distinct::{with_distinct, with_hashes};
 use grouping_sets::with_grouping_sets;
 use ordered::with_sorted_groups;
 
@@ -154,6 +154,7 @@ fn from_rows(
         nodes.push(with_grouping_sets(exec, &mut grouping, columns.len())?);
         columns.push(Expr::column(Type::U64, columns.len()));
     }
+    nodes.extend(with_hashes(&mut columns, calls, &mut args));
     let mut width = columns.len();
     nodes.extend(with_sorted_groups(columns, &grouping.keys, calls, &mut args)?);
     if let Some(Node::Window(last)) = nodes.last() {

@@ -48,7 +48,7 @@ const PARENTS: [&str; 16] = [
     "SELECT y, count(*) OVER (PARTITION BY y) FROM # ORDER BY 1, 2",
     "SELECT k, v FROM (SELECT k, v, row_number() OVER (PARTITION BY k ORDER BY v) AS n FROM #) WHERE n < 3 ORDER BY 1, 2",
     "SELECT DISTINCT ON (k) k, y FROM # ORDER BY k, y DESC",
-    "SELECT t.k, t.v, m FROM # t JOIN (SELECT k, approx_distinct(v) AS m FROM h GROUP BY k) u ON t.k = u.k ORDER BY 1, 2, 3",
+    "SELECT t.k, t.v, m FROM # t JOIN (SELECT k, cardinality(array_agg(v)) AS m FROM h GROUP BY k) u ON t.k = u.k ORDER BY 1, 2, 3",
 ];
 
 /// With the value that is not the default.

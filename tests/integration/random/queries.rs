@@ -215,6 +215,9 @@ impl Writer<'_> {
         if matches!(data_type, Decimal32(..) | Decimal64(..) | Decimal128(..) | Duration(_)) {
             forms.extend(["sum(#)", "avg(#)"].repeat(4));
         }
+        if data_type.is_integer() || is_text(&data_type) && !matches!(data_type, Dictionary(..)) {
+            forms.extend(["approx_distinct(#)"].repeat(2));
+        }
         if is_serial {
             forms.extend(["first_value(#)", "last_value(#)", "any_value(#)"]);
         }
