@@ -28,5 +28,6 @@
 #include "dfcuda/text/automaton.cuh"
 #include "dfcuda/text/build.cuh"
 #include "dfcuda/text/letter_case.cuh"
-#include "dfcuda/text/parse.cuh"
+#include "dfcuda/text/parse_decimal.cuh"
+#include "dfcuda/text/parse_float.cuh"
 #include "dfcuda/text/replace_matches.cuh"

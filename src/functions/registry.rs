@@ -6,14 +6,14 @@ use datafusion::logical_expr::{ScalarUDF, WindowUDF};
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 
 use super::aggregate::{
-    AggregateCall, AggregateFunction, OrderBy, approx_distinct, average, bivariate, first_last, general, ordered,
-    statistical,
+    AggregateCall, AggregateFunction, OrderBy, approx_distinct, average, bivariate, first_last,
+    general, ordered, statistical,
 };
 use super::refusal::{Supported, refuse};
 use super::scalar::{
     Implementation, ScalarFunction, conditional, date_part, math, rounding, string, timestamp,
 };
-use super::text::{build, regex, regexp_replace};
+use super::text::{build, cast, regex, regexp_replace};
 use super::time::{calendar, span, zone};
 use super::types::device_type;
 use super::window::{WindowFunction, navigation, ranking};
@@ -54,6 +54,7 @@ pub fn device_functions() -> impl Iterator<Item = &'static Function> {
     let named = [
         ir::DEVICE_FUNCTIONS,
         build::DEVICE_FUNCTIONS,
+        cast::DEVICE_FUNCTIONS,
         regex::DEVICE_FUNCTIONS,
         regexp_replace::DEVICE_FUNCTIONS,
         approx_distinct::DEVICE_FUNCTIONS,

@@ -62,4 +62,39 @@ template <class> DFCUDA_FN Nullable<Text> format_integer(Status* status, Nullabl
   return x.valid ? some(decimal_digits(status, x.value < 0, magnitude)) : null<Text>();
 }
 
+// Like Arrow, it drops the last digits of a value that has more than its precision.
+DFCUDA_CALLED_FN Text digits_with_point(Status* status, i128 value, u32 precision, u32 scale) {
+  constexpr u32 LOW_DIGITS = 19;
+  constexpr u64 LOW_LIMIT = 10000000000000000000ull;
+  const u128 magnitude = value < 0 ? -u128(value) : u128(value);
+  const u64 high = magnitude < LOW_LIMIT ? 0 : u64(magnitude / LOW_LIMIT);
+  u64 rest = u64(magnitude) - high * LOW_LIMIT;
+  u32 count = high > 0 ? LOW_DIGITS : 0;
+  for (u64 top = high > 0 ? high : rest; top > 0; top /= 10)
+    ++count;
+  const u32 dropped = count - lesser(count, precision);
+  count = greater(count, scale + 1);
+  const u32 length = (value < 0) + count - dropped + (scale > 0);
+  u8* bytes = allocate(status->arena, length);
+  if (!bytes)
+    return {};
+  bytes[0] = '-';
+  DFCUDA_NO_UNROLL
+  for (u32 place = 0, at = length; place < count; ++place, rest /= 10) {
+    rest = place == LOW_DIGITS ? high : rest;
+    if (place >= dropped)
+      bytes[--at] = '0' + rest % 10;
+    if (scale > 0 && place + 1 == dropped + scale)
+      bytes[--at] = '.';
+  }
+  return {bytes, length};
+}
+
+template <class>
+DFCUDA_FN Nullable<Text> format_decimal(Status* status, Nullable<i128> x, Nullable<u32> precision,
+                                        Nullable<u32> scale) {
+  return x.valid ? some(digits_with_point(status, x.value, precision.value, scale.value))
+                 : null<Text>();
+}
+
 } // namespace dfcuda::sql

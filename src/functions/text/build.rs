@@ -1,7 +1,6 @@
-//! The functions and casts that make a string, and the cast from one.
+//! The functions that make a string.
 
 use arrow::datatypes::DataType;
-use arrow::error::ArrowError::CastError;
 use datafusion::functions::string::concat::ConcatFunc;
 use datafusion::functions::string::lower::LowerFunc;
 use datafusion::functions::string::replace::ReplaceFunc;
@@ -42,11 +41,6 @@ device_functions! {
     CONCATENATE = Function::making_text("concatenate", "Text(Text, Text)");
     APPEND = Function { nulls: Nulls::Never, ..Function::making_text("append", "Text(Text, Text)") };
     CHANGE_CASE = Function::making_text("change_case", "Text(Text, Text, Text)");
-    FORMAT_INTEGER = Function::making_text("format_integer", "Text(i128)");
-    PARSE_INTEGER = Function {
-        error: Some(|| CastError("Cannot cast string to an integer".into())),
-        ..Function::fallible("parse_integer", "i128(Text)")
-    };
 }
 
 fn change_case(args: &[Typed], table: &[u8], classes: &[u8]) -> Option<Expr> {

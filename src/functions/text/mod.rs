@@ -3,6 +3,7 @@
 mod args;
 pub mod build;
 mod captures;
+pub mod cast;
 mod letter_case;
 pub mod regex;
 pub mod regexp_replace;

@@ -8,7 +8,9 @@ use crate::functions::decimal::{
     DECIMAL_MULTIPLY, DECIMAL_ROUND, DECIMAL_UPSCALE, check_precision, digits, in_128_bits,
     power_of_ten,
 };
-use crate::functions::text::build::{FORMAT_INTEGER, PARSE_INTEGER};
+use crate::functions::text::cast::{
+    FORMAT_DECIMAL, FORMAT_INTEGER, PARSE_DECIMAL, PARSE_FLOAT, PARSE_INTEGER,
+};
 use crate::functions::time::cast_time;
 use crate::functions::{Supported, Typed, device_type, refuse};
 use crate::ir::Expr;
@@ -28,6 +30,16 @@ pub fn translate(Typed { expr, data_type: from }: Typed, to: &DataType) -> Suppo
         }
         _ if from.is_string() && to.is_integer() => {
             Expr::call(&TO_INTEGER, ty, [Expr::call(&PARSE_INTEGER, Type::I128, [expr])])
+        }
+        _ if from.is_string() && to.is_floating() => Expr::call(&PARSE_FLOAT, ty, [expr]),
+        // Arrow has its own way to narrow what it has parsed to 32 or 64 bits.
+        (_, Some((precision, scale @ 0..))) if from.is_string() && ty == Type::I128 => {
+            let operands = [expr, Expr::count(scale as usize)];
+            check_precision(Expr::call(&PARSE_DECIMAL, ty, operands), precision)?
+        }
+        (Some((precision, scale @ 0..)), _) if to.is_string() && scale as u8 <= precision => {
+            let [precision, scale] = [precision.into(), scale as usize].map(Expr::count);
+            Expr::call(&FORMAT_DECIMAL, ty, [expr.converted(Type::I128), precision, scale])
         }
         _ if from == DataType::Boolean && to.is_integer() => expr.converted(ty),
         _ if is_plain_number && to.is_floating() => expr.converted(ty),

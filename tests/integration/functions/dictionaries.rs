@@ -47,7 +47,7 @@ async fn in_any_operator_and_with_any_result() {
 async fn an_entry_that_no_row_reaches_cannot_fail_the_query() {
     let pair = pair().await;
     pair.use_kernels("interpreted").await;
-    let sql = "SELECT sum(CAST(replace(text, 'ab', '7') AS DOUBLE)) FROM cached";
+    let sql = "SELECT max(CAST(replace(text, 'ab', '2020-02-29') AS DATE)) FROM cached";
     let run = pair.check(&format!("{sql} WHERE text = 'ab'")).await;
     assert!(uploads(&run) > 0, "{}", run.explained());
     assert!(Run::new(&pair.gpu, sql).await.is_err());

@@ -5,6 +5,7 @@ mod new_strings;
 mod numbers;
 mod patterns;
 mod strings;
+mod text_casts;
 mod time;
 mod zones;
 
