@@ -82,6 +82,8 @@ async fn cached_integers_come_as_narrow_as_their_range_allows() {
         let run = download(&pair(Arc::new(Int64Array::from(values)), &types).await, "cached").await;
         assert!(bytes_per_row(&run) <= types.len() * (bytes + 1) + 3, "{}", bytes_per_row(&run));
     }
+    let tiny = Arc::new(Int64Array::from(vec![-128, 127, -1, 0, -128, 127]));
+    download(&pair(tiny, &[Int8, Int16, UInt8, Float32]).await, "cached").await;
 }
 
 #[tokio::test]

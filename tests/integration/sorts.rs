@@ -110,7 +110,7 @@ async fn a_limit_comes_before_a_join_above_it() {
     let run = pair.check(&sql).await;
     assert_eq!(
         metric(run.plan.as_ref(), "bytes_downloaded"),
-        size_of::<i16>() * run.rows(),
+        size_of::<i32>() * run.rows(),
         "{}",
         run.explained()
     );

@@ -239,6 +239,7 @@ fn widened<N: Pod + Into<i128>>(values: &[u8], width: usize) -> Buffer {
         Buffer::from_vec(cast_slice(values).iter().map(|&value| widen(value)).collect())
     }
     match width {
+        2 => to(values, |value: N| value.into() as i16),
         4 => to(values, |value: N| value.into() as i32),
         8 => to(values, |value: N| value.into() as i64),
         16 => to(values, N::into),

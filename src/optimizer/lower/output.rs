@@ -6,6 +6,9 @@ use super::late_materialization::{Column, resident_read, transposed, with_column
 use super::pipelines::Pipelines;
 use crate::column::Type;
 use crate::ir::{CONVERT, Expr, Interval, Op};
+use crate::optimizer::keys::stored_type;
+
+const SIGNED: [Type; 5] = [Type::I8, Type::I16, Type::I32, Type::I64, Type::I128];
 
 /// Returns what to download, and the entries of each column that has become dictionary codes.
 pub fn encode_output(input: Pipelines) -> (Pipelines, Vec<Option<BinaryArray>>) {
@@ -23,23 +26,26 @@ fn coded(column: &Column) -> Option<(Column, BinaryArray)> {
     Interval::below(resident.rows).fits(Type::U16).then(|| (converted(codes, Type::U16), entries))
 }
 
-/// A computed value is narrowed less than a stored one: a literal may change its range, and should
-/// seldom change a kernel.
 fn narrowed(column: Column) -> Column {
-    let is_stored = |value: &Expr| {
-        matches!(value.op, Op::Cached(_) | Op::Null) || value.op == Op::Call(&CONVERT)
-    };
-    let types: &[Type] = match column[0].ty {
-        Type::I32 | Type::I64 | Type::I128 if column.iter().all(is_stored) => {
-            &[Type::I8, Type::I16, Type::I32, Type::I64]
+    let ty = column.iter().map(narrow_type).max_by_key(|ty| ty.bytes());
+    converted(column, ty.expect("there is a pipeline"))
+}
+
+/// Only a cached column goes by its range alone. A literal may change that of any other value, and
+/// should seldom change a kernel.
+fn narrow_type(value: &Expr) -> Type {
+    let (ty, range) = (value.ty, value.properties.range);
+    let is_narrower =
+        |other: Type| SIGNED.contains(&ty) && SIGNED.contains(&other) && other.bytes() < ty.bytes();
+    match &value.op {
+        Op::Cached(_) | Op::Null => {
+            let fits = |&other: &Type| is_narrower(other) && range.is_some_and(|it| it.fits(other));
+            SIGNED.into_iter().find(fits).unwrap_or(ty)
         }
-        Type::I128 => &[Type::I64],
-        _ => &[],
-    };
-    let fits = |ty| column.iter().all(|value| value.properties.range.is_some_and(|it| it.fits(ty)));
-    match types.iter().find(|&&ty| fits(ty)) {
-        Some(&ty) => converted(column, ty),
-        None => column,
+        Op::Call(function) if **function == CONVERT && is_narrower(value.args[0].ty) => {
+            value.args[0].ty
+        }
+        _ => stored_type(ty, range, false),
     }
 }
 
