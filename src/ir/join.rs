@@ -3,7 +3,7 @@
 use super::expr::Expr;
 use crate::column::Type;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Join {
     pub kind: JoinKind,
     pub build_keys: Vec<Expr>,
@@ -27,7 +27,7 @@ pub struct Join {
 
 /// Asks for the least and greatest value of some build keys, for a dynamic filter on the host. If the
 /// build side has at most [`MAX_LISTED_KEYS`] rows, it asks for all their values.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct KeyBounds {
     /// Positions among the join's keys.
     pub keys: Vec<usize>,

@@ -14,16 +14,18 @@ pub struct Plan {
     pub inputs: Vec<Plan>,
     /// The ids of the operators whose output rows are counted here, for `EXPLAIN ANALYZE`.
     pub counted_operators: Vec<usize>,
+    /// The optimizer gives equal subplans the same one.
+    pub class: Option<usize>,
 }
 
 impl Plan {
     pub fn new(node: Node, inputs: Vec<Self>) -> Self {
-        Self { node, inputs, counted_operators: Vec::new() }
+        Self { node, inputs, counted_operators: Vec::new(), class: None }
     }
 }
 
 /// A relational operator, apart from its inputs. Its expressions name their columns by position.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Node {
     Scan(Scan),
     Filter(Expr),
@@ -68,13 +70,13 @@ impl Node {
 }
 
 /// Keeps the first `k` rows of a sort, in any order, and may keep more.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct TopK {
     pub keys: Vec<SortKey>,
     pub k: usize,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Sort {
     pub keys: Vec<SortKey>,
     pub fetch: Option<usize>,
@@ -87,7 +89,7 @@ pub struct SortKey {
 }
 
 /// Sorts its rows, so that its columns can look at a row's neighbours through [`super::WindowOp`].
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Window {
     pub input_width: usize,
     pub keys: Vec<SortKey>,
@@ -96,7 +98,7 @@ pub struct Window {
     pub keeps_order: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 #[expect(clippy::large_enum_variant, reason = "a plan has few")]
 pub enum WindowColumn {
     Value(Expr),
@@ -146,7 +148,7 @@ impl WindowColumn {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Grouping {
     pub keys: Vec<Expr>,
     pub aggregates: Vec<PrimitiveAggregate>,
@@ -167,7 +169,7 @@ impl Grouping {
 
 /// The aggregates that the device computes, of which SQL's aggregate functions are composed. Each
 /// skips NULLs. Over no values a count is 0, and the others are NULL.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum PrimitiveAggregate {
     CountRows,
     Count(Expr),

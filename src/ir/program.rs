@@ -20,6 +20,8 @@ pub struct Program {
     pub reserved_bytes: usize,
     /// For each column of the result, its entries if the last stage gives their 16-bit codes.
     pub output_dictionaries: Vec<Option<BinaryArray>>,
+    /// The stages that several parts of the plan read.
+    pub shared_stages: Vec<StageId>,
 }
 
 impl Program {

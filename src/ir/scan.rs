@@ -25,6 +25,14 @@ pub struct Scan {
     pub keeps_order: bool,
 }
 
+/// Equal scans give the same rows. The other fields only describe those.
+impl PartialEq for Scan {
+    fn eq(&self, other: &Self) -> bool {
+        (self.source, &self.columns, self.keeps_order)
+            == (other.source, &other.columns, other.keeps_order)
+    }
+}
+
 impl Scan {
     /// Of the batches of a CPU plan, which is the region's input with this number.
     pub fn host(name: String, input: usize, types: &[Type], rows: Option<usize>) -> Self {

@@ -1,6 +1,6 @@
 //! Gives each column an id, and has expressions name columns by id instead of by position.
 
-use super::bound_plan::{BoundPlan, exactly};
+use super::bound_plan::{BoundPlan, Shared, exactly};
 use super::cardinality::DEFAULT_DISTINCT;
 use super::columns::{Columns, id_of};
 use crate::column::Type;
@@ -11,10 +11,13 @@ use crate::ir::{
 /// A plan, and a reference to the column at each position of its output.
 type Bound = (BoundPlan, Vec<Expr>);
 
-pub fn bind(Plan { node, inputs, counted_operators }: Plan, columns: &mut Columns) -> Bound {
+pub fn bind(Plan { node, inputs, counted_operators, class }: Plan, columns: &mut Columns) -> Bound {
     let inputs: Vec<_> = inputs.into_iter().map(|input| bind(input, columns)).collect();
     let (mut plan, output) = bind_node(node, inputs, columns);
     plan.counted_operators.extend(counted_operators);
+    if let Some(class) = class {
+        plan.shared = Some(Shared { class, output: output.iter().map(id_of).collect() });
+    }
     (plan, output)
 }
 

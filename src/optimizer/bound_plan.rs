@@ -17,6 +17,14 @@ pub struct BoundPlan {
     /// A join has one once the joins are ordered.
     pub strategy: Option<JoinStrategy>,
     pub counted_operators: Vec<usize>,
+    pub shared: Option<Shared>,
+}
+
+/// Marks a subplan whose result is also that of the others in its class.
+pub struct Shared {
+    pub class: usize,
+    /// Its columns, in the same order in all of them. Any may be needed.
+    pub output: Vec<Id>,
 }
 
 impl BoundPlan {
@@ -37,6 +45,7 @@ impl BoundPlan {
             estimate,
             strategy: None,
             counted_operators: Vec::new(),
+            shared: None,
         }
     }
 
@@ -57,6 +66,7 @@ impl BoundPlan {
     pub fn estimated_again(self, columns: &Columns) -> Self {
         Self {
             counted_operators: self.counted_operators,
+            shared: self.shared,
             ..Self::new(self.node, self.inputs, self.new_ids, columns)
         }
     }
@@ -66,7 +76,11 @@ impl BoundPlan {
     }
 
     pub fn needed_below(&self, needed: &Ids) -> Ids {
-        if let Node::Aggregate(_) = self.node { self.reads.clone() } else { &self.reads | needed }
+        match (&self.node, &self.shared) {
+            (Node::Aggregate(_), _) => self.reads.clone(),
+            (_, Some(shared)) => self.reads.iter().chain(&shared.output).copied().collect(),
+            (_, None) => &self.reads | needed,
+        }
     }
 }
 

@@ -29,7 +29,7 @@ const SLOTS_PER_KEY: f64 = 8.0;
 /// Either may have this many more, which cost next to nothing.
 const FREE_SLOTS: f64 = 65_536.0;
 /// A runtime filter that keeps more of the probe rows than this is not worth testing.
-const USEFUL_SELECTIVITY: f64 = 0.5;
+pub const USEFUL_SELECTIVITY: f64 = 0.5;
 
 /// How probe rows find their candidates. The number is a position among the join's keys.
 #[derive(Clone, Copy, Debug, PartialEq)]

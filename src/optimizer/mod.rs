@@ -10,6 +10,7 @@ mod bound_plan;
 mod builder;
 mod cardinality;
 mod columns;
+mod common_subplans;
 mod dictionary_filters;
 mod estimate;
 mod join_graph;
@@ -25,6 +26,7 @@ use bind::bind;
 use bound_plan::BoundPlan;
 use builder::ProgramBuilder;
 use columns::{Columns, id_of};
+use common_subplans::{classify_subplans, share_subplans};
 use dictionary_filters::precompute_dictionary_filters;
 use join_method::CostModel;
 use join_order::order_joins;
@@ -43,7 +45,8 @@ pub struct Optimized {
 
 /// Makes the program that sends the plan's rows to the host. Perfect hash tables cannot spill, so
 /// together they take at most `memory` bytes.
-pub fn optimize(plan: Plan, memory: usize) -> Optimized {
+pub fn optimize(mut plan: Plan, memory: usize) -> Optimized {
+    classify_subplans(&mut plan);
     let mut columns = Columns::default();
     let (plan, output) = bind(plan, &mut columns);
     let needed = output.iter().map(id_of).collect();
@@ -52,7 +55,8 @@ pub fn optimize(plan: Plan, memory: usize) -> Optimized {
     let mut model = CostModel { columns: &columns, memory, reserved: 0 };
     let plan = order_joins(plan, &needed, &mut model);
     let mut builder = ProgramBuilder::new(memory, model.reserved);
-    let plan = add_runtime_filters(plan, &columns, &mut builder);
+    let mut plan = add_runtime_filters(plan, &columns, &mut builder);
+    share_subplans(&mut plan);
 
     let join_order = describe_joins(&plan);
     lower(plan, &output, &columns, &mut builder);
@@ -86,6 +90,7 @@ fn describe_joins(plan: &BoundPlan) -> String {
     let inputs = Vec::from_iter(plan.inputs.iter().map(describe_joins)).join(", ");
     match (&plan.node, &plan.strategy) {
         (Node::Scan(scan), _) => scan.name.clone(),
+        _ if plan.inputs.is_empty() => "shared".into(),
         (Node::Union(_), _) => format!("union({inputs})"),
         (Node::Join(join), _) if join.is_nested_loop() => format!("loop({inputs})"),
         (_, Some(strategy)) => format!("{}({inputs})", strategy.method.name()),

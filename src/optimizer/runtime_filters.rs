@@ -6,7 +6,7 @@ use super::bound_plan::{BoundPlan, exactly};
 use super::builder::ProgramBuilder;
 use super::columns::{Columns, Id, id_of, key_ids};
 use super::estimate::key_selectivity;
-use super::join_method::JoinMethod;
+use super::join_method::{JoinMethod, USEFUL_SELECTIVITY};
 use super::keys::RuntimeFilter;
 use crate::ir::{FilterId, Join, JoinKind, KeyBounds, Node, Scan, Source};
 
@@ -56,7 +56,9 @@ fn push_down(
 ) -> BoundPlan {
     let rows = plan.estimate.size.rows * selectivity;
     let targets = Vec::from_iter((0..plan.inputs.len()).map(|input| target(&plan, input, id)));
-    if targets.iter().all(Option::is_none) {
+    // A filter that keeps most rows is not worth running a common subplan again for.
+    let stays_shared = plan.shared.is_some() && selectivity >= USEFUL_SELECTIVITY;
+    if stays_shared || targets.iter().all(Option::is_none) {
         plan = plan.filter(filter.contains(columns[id].expr.clone()), columns);
     } else {
         let filtered = |(input, target)| match target {
@@ -64,6 +66,7 @@ fn push_down(
             None => input,
         };
         plan.inputs = plan.inputs.into_iter().zip(targets).map(filtered).collect();
+        plan.shared = None;
     }
     plan.estimate.size.rows = rows;
     plan

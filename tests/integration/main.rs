@@ -4,6 +4,7 @@ mod aggregates;
 mod approx_distinct;
 mod auto_mode;
 mod command;
+mod common_subplans;
 mod concurrency;
 mod connection;
 mod device;

@@ -8,6 +8,7 @@ use datafusion::arrow::util::pretty::pretty_format_batches;
 use datafusion::catalog::MemTable;
 use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
+use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::{ExecutionPlan, collect, displayable};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_cuda::harness::Answer;
@@ -133,6 +134,14 @@ impl Run {
         let operators = ["HashJoinExec", "AggregateExec", "WindowAggExec", "BoundedWindowAggExec"];
         assert!(!operators.iter().any(|name| self.has(name)), "on the CPU:\n{plan}");
         assert!(metric(self.plan.as_ref(), "kernel_launches") > 0, "no kernel ran:\n{plan}");
+    }
+
+    /// How many of the pipelines and sorts that ran have this in their description.
+    pub fn pipelines(&self, word: &str) -> usize {
+        let plan = DisplayableExecutionPlan::with_metrics(self.plan.as_ref()).indent(false);
+        let plan = plan.to_string();
+        let descriptions = plan.split("pipeline_").skip(1).filter_map(|it| it.split(':').next());
+        descriptions.filter(|description| description.contains(word)).count()
     }
 
     pub fn parts_spilled(&self) -> usize {

@@ -14,11 +14,14 @@ mod sort;
 mod top_k;
 mod window;
 
-use super::bound_plan::{BoundPlan, exactly};
+use std::collections::HashMap;
+use std::mem;
+
+use super::bound_plan::{BoundPlan, Shared, exactly};
 use super::builder::ProgramBuilder;
 use super::columns::{Columns, Id, Ids, id_of, ids_in};
 use super::join_method::{JoinMethod, JoinStrategy};
-use crate::ir::{Expr, Join, Node, Pipeline, Sort, SortKey, Window, WindowColumn};
+use crate::ir::{Expr, Join, Node, Pipeline, Sort, SortKey, Source, Window, WindowColumn};
 use aggregate::aggregate;
 use build_side::BuildSide;
 use join::{probe_side, report_bounds};
@@ -36,7 +39,8 @@ const ROWS_MARGIN: f64 = 2.0;
 /// Walks the plan, turns column ids back into positions, and adds the stages that send these
 /// columns of the plan's rows to the host.
 pub fn lower(plan: BoundPlan, output: &[Expr], columns: &Columns, builder: &mut ProgramBuilder) {
-    let lowered = Lowering { columns, builder }.lower(plan, &output.iter().map(id_of).collect());
+    let mut lowering = Lowering { columns, builder, results: HashMap::new() };
+    let lowered = lowering.lower(plan, &output.iter().map(id_of).collect());
     let (encoded, dictionaries) = encode_output(lowered.select(output));
     builder.program.output_dictionaries = dictionaries;
     builder.add_stage(encoded.into_output());
@@ -45,6 +49,8 @@ pub fn lower(plan: BoundPlan, output: &[Expr], columns: &Columns, builder: &mut 
 struct Lowering<'a> {
     columns: &'a Columns,
     builder: &'a mut ProgramBuilder,
+    /// By class: what reads a shared result, and the position of each column in [`Shared::output`].
+    results: HashMap<usize, (Pipelines, Vec<usize>)>,
 }
 
 struct Lowered {
@@ -70,9 +76,46 @@ fn by_position(expr: &Expr, ids: &[Id]) -> Expr {
 }
 
 impl Lowering<'_> {
-    fn lower(&mut self, plan: BoundPlan, needed: &Ids) -> Lowered {
+    fn lower(&mut self, mut plan: BoundPlan, needed: &Ids) -> Lowered {
+        let counted_operators = mem::take(&mut plan.counted_operators);
+        let Lowered { pipelines, ids } = match plan.shared.take() {
+            Some(shared) if plan.inputs.is_empty() => self.read_again(&shared),
+            Some(shared) => self.lower_for_all(plan, &shared),
+            None => self.lower_root(plan, needed),
+        };
+        Lowered { pipelines: pipelines.count_rows_as(&counted_operators), ids }
+    }
+
+    fn lower_for_all(&mut self, plan: BoundPlan, Shared { class, output }: &Shared) -> Lowered {
+        // Its other readers may need it even if the joins above this one match nothing. If it can
+        // fail, they are all below those joins.
+        let open_joins = (!plan.estimate.can_fail).then(|| mem::take(&mut self.builder.open_joins));
+        let lowered = self.lower_root(plan, &output.iter().copied().collect());
+        self.builder.open_joins.extend(open_joins.into_iter().flatten());
+
+        let mut pipelines = lowered.pipelines.clone();
+        for pipeline in &mut pipelines.0 {
+            pipeline.counters.clear();
+            if let Source::Stage(stage) = pipeline.source {
+                self.builder.program.shared_stages.push(stage);
+            }
+        }
+        let position = |id| output.iter().position(|it| it == id).expect("it is in the output");
+        self.results.insert(*class, (pipelines, lowered.ids.iter().map(position).collect()));
+        lowered
+    }
+
+    fn read_again(&self, Shared { class, output }: &Shared) -> Lowered {
+        let (pipelines, positions) = &self.results[class];
+        Lowered {
+            pipelines: pipelines.clone(),
+            ids: positions.iter().map(|&at| output[at]).collect(),
+        }
+    }
+
+    fn lower_root(&mut self, plan: BoundPlan, needed: &Ids) -> Lowered {
         let below = plan.needed_below(needed);
-        let BoundPlan { node, inputs, new_ids, strategy, counted_operators, .. } = plan;
+        let BoundPlan { node, inputs, new_ids, strategy, .. } = plan;
         let Lowered { pipelines, ids } = match (node, strategy) {
             (Node::Join(join), Some(strategy)) => {
                 self.join(join, &strategy, exactly(inputs), needed, &below)
@@ -85,10 +128,7 @@ impl Lowering<'_> {
             (Node::Window(window), _) => self.window(window, exactly(inputs), needed, &below),
             (node, _) => self.node(node, inputs, &below),
         };
-        Lowered {
-            pipelines: pipelines.count_rows_as(&counted_operators),
-            ids: [ids, new_ids].concat(),
-        }
+        Lowered { pipelines, ids: [ids, new_ids].concat() }
     }
 
     /// Here and below, the result lacks the ids of the node's new columns.

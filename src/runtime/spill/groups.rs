@@ -10,8 +10,8 @@ use crate::runtime::run::{Run, SpilledGroups, StageResult, Visit};
 use crate::runtime::sink::{self, SinkLimits};
 use crate::runtime::source;
 
-/// Calls `visit` with each batch of groups on the device. Groups have one reader that is not
-/// optional, so they are kept, and returned, only if it may start again.
+/// Calls `visit` with each batch of groups on the device. They are kept, and returned, only if
+/// they are shared, or if their one reader that is not optional may start again.
 pub fn scan_groups(
     run: &mut Run,
     id: StageId,
@@ -30,7 +30,8 @@ pub fn scan_groups(
         state.finish(run)
     };
 
-    let (mut kept, is_kept) = (SpilledGroups::default(), run.may_restart);
+    let mut kept = SpilledGroups::default();
+    let is_kept = run.may_restart || run.program.shared_stages.contains(&id);
     if let Some(finished) = groups.finished {
         kept.finished = Some(run.visit_batch(id, finished, &mut *visit)?).filter(|_| is_kept);
     }

@@ -13,18 +13,30 @@ struct Writer<'a> {
     dice: &'a mut Dice,
     tables: usize,
     aliases: usize,
+    /// If relations may occur again: those so far, each with its number of scans.
+    written: Option<Vec<(usize, String)>>,
 }
 
 impl Writer<'_> {
     /// A relation over this many scans, and its alias.
     fn input(&mut self, scans: usize) -> (String, String) {
-        let relation = self.relation(scans);
+        let earlier = self.written.iter().flatten().rfind(|it| it.0 <= scans).cloned();
+        let relation = match earlier {
+            Some((_, earlier)) if !self.dice.one_in(3) => earlier,
+            _ => self.relation(scans),
+        };
+        self.written.iter_mut().for_each(|written| written.push((scans, relation.clone())));
         self.aliases += 1;
         (format!("({relation}) r{}", self.aliases), format!("r{}", self.aliases))
     }
 
     fn relation(&mut self, scans: usize) -> String {
-        match self.dice.below(13) {
+        if self.written.is_some() && self.dice.one_in(3) {
+            return self.stored(scans);
+        }
+        // Stored relations take the place of these first few, or queries would nest too deeply.
+        let first = if self.written.is_some() { 5 } else { 0 };
+        match first + self.dice.below(13 - first) {
             0 | 1 => self.aggregate(scans),
             2 => self.projection(scans),
             3..6 => {
@@ -34,6 +46,16 @@ impl Writer<'_> {
             _ if scans > 1 => self.join(scans),
             _ => format!("SELECT * FROM t{}", self.dice.below(self.tables)),
         }
+    }
+
+    /// A relation whose last operator stores its rows.
+    fn stored(&mut self, scans: usize) -> String {
+        if self.dice.one_in(2) {
+            return self.aggregate(scans);
+        }
+        let ((input, _), key) = (self.input(scans), self.dice.pick(&COLUMNS));
+        let rank = format!("CAST(rank() OVER (PARTITION BY a ORDER BY {key}) AS BIGINT) AS n");
+        format!("SELECT a, b, {rank}, tag, note, price, day FROM {input}")
     }
 
     fn filter(&mut self) -> &'static str {
@@ -172,13 +194,19 @@ impl Writer<'_> {
     }
 }
 
-async fn check_case<const CACHES: bool>(memory: Memory, number: u64) -> Outcome {
+async fn check_case<const CACHES: bool, const REPEATS: bool>(
+    memory: Memory,
+    number: u64,
+) -> Outcome {
     let dice = &mut Dice(number << 32);
     // A join of one partition may have to keep its order, and one batch makes one partition.
     let config =
         SessionConfig::new().with_target_partitions(dice.pick(&[1, 2, 16])).with_batch_size(32);
     let gpu = memory.gpu();
     let pair = Pair::on(gpu.clone(), config);
+    if REPEATS && !number.is_multiple_of(16) {
+        pair.use_kernels("interpreted").await;
+    }
     let tables = 2 + dice.below(4);
     for table in 0..tables {
         let name = format!("t{table}");
@@ -189,22 +217,28 @@ async fn check_case<const CACHES: bool>(memory: Memory, number: u64) -> Outcome 
         }
     }
     let _crowd = memory.crowd(&gpu);
-    let (sql, is_ordered) = Writer { dice, tables, aliases: 0 }.query();
+    let (sql, is_ordered) =
+        Writer { dice, tables, aliases: 0, written: REPEATS.then(Vec::new) }.query();
     let sorted_by = (!is_ordered).then_some(&[][..]);
     agrees(&pair, &sql, sorted_by, &format!("case {number}: {sql}")).await
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn queries_over_cached_tables_agree_with_stock() {
-    check_cases(Memory::Ample(gpu()), 0..40, check_case::<true>).await;
+    check_cases(Memory::Ample(gpu()), 0..40, check_case::<true, false>).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn short_memory_changes_no_answer_over_cached_tables() {
-    check_cases(Memory::Short, 0..20, check_case::<true>).await;
+    check_cases(Memory::Short, 0..20, check_case::<true, false>).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn queries_over_host_tables_agree_with_stock() {
-    check_cases(Memory::Ample(gpu()), 0..20, check_case::<false>).await;
+    check_cases(Memory::Ample(gpu()), 0..20, check_case::<false, false>).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn queries_that_repeat_subqueries_agree_with_stock() {
+    check_cases(Memory::Ample(gpu()), 0..60, check_case::<true, true>).await;
 }
