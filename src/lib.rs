@@ -75,8 +75,8 @@ pub use error::{Error, Progress, Result};
 pub use operators::{CpuReason, GpuConfig, GpuMode, GpuParquetScanExec};
 #[cfg(feature = "datafusion")]
 pub use planner::{
-    GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuNestedLoopJoinExec, GpuProjectionExec,
-    GpuRule, GpuScanExec, GpuSortExec, GpuTopKExec, GpuUnionExec, GpuWindowExec,
+    GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuLimitExec, GpuNestedLoopJoinExec,
+    GpuProjectionExec, GpuRule, GpuScanExec, GpuSortExec, GpuTopKExec, GpuUnionExec, GpuWindowExec,
     compile_fixed_kernels,
 };
 #[cfg(feature = "datafusion")]

@@ -18,7 +18,8 @@ pub use function::{
 pub use join::{FilterId, Join, JoinKind, JoinLayout, Keep, KeyBounds, MAX_LISTED_KEYS};
 pub use literal::{Literal, Scalar};
 pub use plan::{
-    Frame, Grouping, Node, Plan, PrimitiveAggregate, Sort, SortKey, TopK, Window, WindowColumn,
+    Frame, Grouping, Limit, Node, Plan, PrimitiveAggregate, Sort, SortKey, TopK, Window,
+    WindowColumn,
 };
 pub use program::{
     Accumulator, Fold, FoldStage, GroupMethod, INDEX_BYTES, Pipeline, PipelineStage, Program,

@@ -1,6 +1,8 @@
 //! The relational plan of a region. The planner makes its nodes, GPU operators hold them, and the
 //! optimizer turns a tree of them into a program.
 
+use std::ops::Range;
+
 use arrow::compute::SortOptions;
 
 use super::expr::Expr;
@@ -76,10 +78,30 @@ pub struct TopK {
     pub k: usize,
 }
 
+/// Ties keep their input's order, if it has one. So with no keys it is only a limit.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sort {
     pub keys: Vec<SortKey>,
+    pub limit: Limit,
+}
+
+/// As `OFFSET skip LIMIT fetch`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Limit {
+    pub skip: usize,
     pub fetch: Option<usize>,
+}
+
+impl Limit {
+    /// How many first rows it needs.
+    pub fn end(self) -> usize {
+        self.fetch.map_or(usize::MAX, |fetch| fetch.saturating_add(self.skip))
+    }
+
+    /// The positions that it keeps of so many rows.
+    pub fn positions(self, rows: usize) -> Range<usize> {
+        self.skip.min(rows)..self.end().min(rows)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

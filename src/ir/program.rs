@@ -7,6 +7,7 @@ use arrow::compute::SortOptions;
 
 use super::expr::{Expr, Op, RowVariable, StageId};
 use super::join::FilterId;
+use super::plan::Limit;
 use super::properties::ValueProperties;
 use crate::column::Type;
 
@@ -88,7 +89,7 @@ pub struct PublishBounds {
 pub struct SortStage {
     pub rows: StageId,
     pub keys: Vec<StoredKey>,
-    pub fetch: Option<usize>,
+    pub limit: Limit,
 }
 
 /// A column of the rows, and its direction.
@@ -307,6 +308,12 @@ pub enum Sink {
         order_columns: usize,
     },
     Materialize,
+    /// The same, until there are at least so many `rows`. If it `needs_first` rows of its source, it
+    /// stops only between morsels.
+    Limit {
+        rows: usize,
+        needs_first: bool,
+    },
     /// Rows are stored, and indexed by their last column: a packed key, or a hash.
     Build,
     /// The pipelines' columns are the keys, then the aggregates' arguments. The result's are

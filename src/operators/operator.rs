@@ -49,6 +49,15 @@ impl Operator {
         self.nodes.iter().any(|node| node.clone().exprs_mut().iter().any(|expr| expr.makes_text()))
     }
 
+    /// Whether its rows may be cut short at any morsel. An error in the rest of that could be one that
+    /// DataFusion's limit spares it, and a join that keeps its order could have earlier rows to come.
+    pub fn may_stop_early(&self) -> bool {
+        self.nodes.iter().all(|node| {
+            !matches!(node, Node::Join(join) if join.keeps_order)
+                && !node.clone().exprs_mut().iter().any(|expr| expr.properties.can_fail)
+        })
+    }
+
     pub(super) fn needs_row_ids(&self) -> bool {
         self.is_order_sensitive() || self.host_filter.is_some()
     }

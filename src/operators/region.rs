@@ -46,6 +46,16 @@ impl Region {
             || matches!(self.inputs.last(), Some(Input::Fused(input)) if input.is_rescannable())
     }
 
+    /// Whether all the operators in its last pipelines [may](Operator::may_stop_early).
+    pub fn may_stop_early(&self) -> bool {
+        let input_may = |input: &Input| !matches!(input, Input::Fused(it) if !it.may_stop_early());
+        match self.operator.main_node() {
+            Node::Aggregate(_) | Node::Sort(_) => true,
+            Node::Window(_) => self.operator.may_stop_early(),
+            _ => self.operator.may_stop_early() && self.inputs.iter().all(input_may),
+        }
+    }
+
     /// The plans whose batches it uploads, from left to right.
     pub fn host_inputs(&self) -> Vec<&PlanRef> {
         let inputs = self.inputs.iter().flat_map(|input| match input {

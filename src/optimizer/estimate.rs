@@ -51,7 +51,9 @@ impl Estimate {
                 estimate
             }
             Node::TopK(top) => passed_on(rows().min(top.k as f64)),
-            Node::Sort(sort) => stored(sort.fetch.map_or(rows(), |fetch| rows().min(fetch as f64))),
+            Node::Sort(sort) => {
+                stored(rows().min(sort.limit.fetch.map_or(f64::MAX, |it| it as f64)))
+            }
             Node::Window(_) => stored(rows()),
             Node::Expand(numbers) => {
                 Self { unique: Vec::new(), ..passed_on(rows() * numbers.len() as f64) }

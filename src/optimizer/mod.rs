@@ -21,7 +21,7 @@ mod keys;
 mod lower;
 mod runtime_filters;
 
-use crate::ir::{Node, Plan, Program, Sort};
+use crate::ir::{Limit, Node, Plan, Program, Sort};
 use bind::bind;
 use bound_plan::BoundPlan;
 use builder::ProgramBuilder;
@@ -74,7 +74,7 @@ fn most_rows(plan: &BoundPlan, columns: &Columns) -> f64 {
     match &plan.node {
         Node::TopK(top) => top.k as f64,
         Node::Aggregate(grouping) => columns.groups(grouping, f64::INFINITY),
-        Node::Sort(Sort { fetch: Some(fetch), .. }) => *fetch as f64,
+        Node::Sort(Sort { limit: Limit { fetch: Some(fetch), .. }, .. }) => *fetch as f64,
         Node::Filter(_) | Node::Project(_) | Node::Sort(_) | Node::Window(_) => {
             most_rows(&plan.inputs[0], columns)
         }

@@ -12,6 +12,7 @@ mod fallback;
 mod host_columns;
 mod host_copies;
 mod join;
+mod limit;
 mod nodes;
 mod offload_cost;
 mod other_joins;
@@ -36,8 +37,8 @@ pub(crate) use early_regions::EarlyRegions;
 #[cfg(feature = "connection")]
 pub(crate) use host_columns::{HOST_COLUMN, host_column_reason};
 pub use nodes::{
-    GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuNestedLoopJoinExec, GpuProjectionExec,
-    GpuSortExec, GpuTopKExec, GpuUnionExec, GpuWindowExec,
+    GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuLimitExec, GpuNestedLoopJoinExec,
+    GpuProjectionExec, GpuSortExec, GpuTopKExec, GpuUnionExec, GpuWindowExec,
 };
 pub(crate) use parquet::scan_for_cache;
 pub(crate) use physical::{files, has_expression, partitions};

@@ -55,6 +55,9 @@ plan_nodes! {
     /// Drops nearly all the rows that a sort with a limit, above it, would drop.
     GpuTopKExec for Node::TopK(_),
 
+    /// A `LIMIT` or an `OFFSET`, into one partition. It stops its input once it has enough rows.
+    GpuLimitExec for Node::Sort(sort) if sort.keys.is_empty(),
+
     /// A radix sort of rows that are on the device, into one partition.
     GpuSortExec for Node::Sort(_),
 

@@ -11,6 +11,7 @@ use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, SortMergeJoi
 use super::chain_length::TooLong;
 use super::early_exit::early_exits;
 use super::host_columns::Translated;
+use super::limit::WholeLimit;
 use super::nodes::{as_gpu_node, fusable_region};
 use super::offload_cost::CostModel;
 use super::physical::{
@@ -168,6 +169,23 @@ impl<'a> Policy<'a> {
             Some(None) => refuse!("only the CPU can compute the projection below it"),
             projection => Ok((operator, projection.flatten())),
         }
+    }
+
+    /// Returns its row operators, from the bottom up, and then the limit. Under a CPU operator, it is
+    /// worth storing the rows only if many are skipped: a region stops once nothing reads it.
+    pub fn limit(&self, limit: &WholeLimit, reader: Reader) -> Option<(Vec<Operator>, Operator)> {
+        let region = fusable_region(limit.input)?;
+        let is_wanted = reader == Reader::Gpu || limit.limit.skip >= self.batch_size;
+        if !(is_wanted && region.is_rescannable() && region.may_stop_early()) {
+            return None;
+        }
+        let below = limit.row_operators.iter().map(|plan| {
+            let whole = plan.fetch().map_or(Some(Arc::clone(plan)), |_| plan.with_fetch(None))?;
+            self.row_operator(&whole).filter(Operator::may_stop_early)
+        });
+        let (below, operator) = (below.collect::<Option<_>>()?, limit.translate());
+        check_fits(self.gpu, &operator, limit.input, false).ok()?;
+        Some((below, operator))
     }
 
     /// Whether the CPU would sort its rows before two more stages had run.

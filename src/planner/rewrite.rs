@@ -2,7 +2,7 @@
 //!
 //! Each join, aggregate or window that the GPU can run starts a region, as does a Parquet scan that is
 //! sorted, or of which a filter keeps little. The region then grows down over the filters and projections
-//! that feed it, and up over those that read it, and over a sort.
+//! that feed it, and up over those that read it, and over a sort or a limit.
 
 use std::sync::Arc;
 
@@ -13,6 +13,7 @@ use datafusion::physical_plan::{ExecutionPlanProperties, replace_children_if_nec
 
 use super::fallback::Fallbacks;
 use super::host_columns::Translated;
+use super::limit::WholeLimit;
 use super::nodes::{GpuTopKExec, fusable_region, gpu_plan};
 use super::physical::{is_offloadable, skip_exchanges_and_sorts, skip_round_robin};
 use super::policy::{Policy, Reader};
@@ -57,7 +58,10 @@ impl<'a> Rewriter<'a> {
     ) -> Result<PlanRef> {
         if is_offloadable(plan) {
             match self.policy.translate(plan, reader, required) {
-                Ok(translated) => return self.offload(plan, translated, required),
+                Ok(translated) => {
+                    let offloaded = self.offload(plan, translated, required)?;
+                    return Ok(self.fuse_limit(&offloaded, reader).unwrap_or(offloaded));
+                }
                 Err(reason) => self.fallbacks.add(plan, &reason),
             }
         }
@@ -78,7 +82,7 @@ impl<'a> Rewriter<'a> {
             }
         }
         let kept = self.keep_on_cpu(plan, children)?;
-        self.fuse_sort(&kept, reader)
+        self.fuse_limit(&kept, reader).map_or_else(|| self.fuse_sort(&kept, reader), Ok)
     }
 
     fn offload(
@@ -181,6 +185,17 @@ impl<'a> Rewriter<'a> {
         };
         let sorted = self.replace(&sort.to_plan(), operator, vec![input], true);
         Ok(self.replace(plan, projection, vec![sorted], true))
+    }
+
+    /// `None` unless `plan` is a limit that moves. Its input has been rewritten.
+    fn fuse_limit(&mut self, plan: &PlanRef, reader: Reader) -> Option<PlanRef> {
+        let limit = WholeLimit::of(plan)?;
+        let (below, operator) = self.policy.limit(&limit, reader)?;
+        let mut input = Arc::clone(limit.input);
+        for (original, operator) in limit.row_operators.into_iter().zip(below) {
+            input = self.replace(original, operator, vec![input], true);
+        }
+        Some(self.replace(plan, operator, vec![input], true))
     }
 
     pub fn add_top_k(&mut self, parent: &PlanRef, input: &PlanRef) -> PlanRef {

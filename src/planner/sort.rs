@@ -14,7 +14,7 @@ use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMerge
 use super::host_columns::HostColumns;
 use super::physical::{partitions, skip_exchanges_and_sorts};
 use crate::functions::{Supported, refuse};
-use crate::ir::{Node, Sort};
+use crate::ir::{Limit, Node, Sort};
 use crate::operators::{Detail, Operator, PlanRef};
 
 pub struct WholeSort<'p> {
@@ -74,7 +74,7 @@ impl<'p> WholeSort<'p> {
         let mut details = vec![("expr", Detail::Names(names))];
         details.extend(self.fetch.map(|fetch| ("fetch", Detail::text(fetch))));
         Ok(Operator {
-            nodes: vec![Node::Sort(Sort { keys, fetch: self.fetch })],
+            nodes: vec![Node::Sort(Sort { keys, limit: Limit { skip: 0, fetch: self.fetch } })],
             details,
             expressions: self.keys.iter().map(|key| key.expr.clone()).collect(),
             ..Operator::default()

@@ -41,6 +41,7 @@ pub fn check_fits(
     for node in &operator.nodes {
         match node {
             Node::Expand(sets) => rows *= sets.len() as f64,
+            Node::Sort(sort) if sort.keys.is_empty() => rows = rows.min(sort.limit.end() as f64),
             Node::Window(window) => {
                 let aggregates =
                     window.columns.iter().filter(|it| matches!(it, WindowColumn::Aggregate(..)));

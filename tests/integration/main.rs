@@ -19,6 +19,7 @@ mod files;
 mod functions;
 mod joins;
 mod layering;
+mod limit_clauses;
 mod limits;
 mod memory;
 mod nested_loops;

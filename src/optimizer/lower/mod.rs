@@ -21,7 +21,7 @@ use super::bound_plan::{BoundPlan, Shared, exactly};
 use super::builder::ProgramBuilder;
 use super::columns::{Columns, Id, Ids, id_of, ids_in};
 use super::join_method::{JoinMethod, JoinStrategy};
-use crate::ir::{Expr, Join, Node, Pipeline, Sort, SortKey, Source, Window, WindowColumn};
+use crate::ir::{Expr, Join, Limit, Node, Pipeline, Sort, SortKey, Source, Window, WindowColumn};
 use aggregate::aggregate;
 use build_side::BuildSide;
 use join::{probe_side, report_bounds};
@@ -121,8 +121,8 @@ impl Lowering<'_> {
                 self.join(join, &strategy, exactly(inputs), needed, &below)
             }
             (Node::Union(lists), _) => self.union(&lists, inputs, &below),
-            (Node::Sort(Sort { keys, fetch }), _) => {
-                let (sorted, ids) = self.sort(&keys, fetch, exactly(inputs), needed, &below);
+            (Node::Sort(Sort { keys, limit }), _) => {
+                let (sorted, ids) = self.sort(&keys, limit, exactly(inputs), needed, &below);
                 Lowered { pipelines: sorted.scan(true).into(), ids }
             }
             (Node::Window(window), _) => self.window(window, exactly(inputs), needed, &below),
@@ -167,7 +167,7 @@ impl Lowering<'_> {
     fn sort(
         &mut self,
         keys: &[SortKey],
-        fetch: Option<usize>,
+        limit: Limit,
         [input]: [BoundPlan; 1],
         kept: &Ids,
         below: &Ids,
@@ -176,7 +176,7 @@ impl Lowering<'_> {
         let ids = Vec::from_iter(input.ids.iter().copied().filter(|id| kept.contains(id)));
         let payload = ids.iter().map(|&id| self.columns[id].expr.clone());
         let stored = Vec::from_iter(payload.chain(keys.iter().map(|key| key.value.clone())));
-        (Sorted::new(input.select(&stored), keys, fetch, self.builder), ids)
+        (Sorted::new(input.select(&stored), keys, limit, self.builder), ids)
     }
 
     fn window(
@@ -188,7 +188,7 @@ impl Lowering<'_> {
     ) -> Lowered {
         let mut exprs = Vec::from_iter(node.columns.iter_mut().flat_map(WindowColumn::exprs_mut));
         let kept = exprs.iter().flat_map(|expr| ids_in(expr)).chain(needed.clone()).collect();
-        let (sorted, ids) = self.sort(&node.keys, None, input, &kept, below);
+        let (sorted, ids) = self.sort(&node.keys, Limit::default(), input, &kept, below);
         exprs.iter_mut().for_each(|expr| **expr = by_position(expr, &ids));
         Lowered { pipelines: window(&sorted, &node, self.builder), ids }
     }

@@ -6,7 +6,8 @@ use super::late_materialization::defer_payload;
 use super::pipelines::Pipelines;
 use crate::column::Type;
 use crate::ir::{
-    Expr, Op, Pipeline, RowVariable, Sink, SortKey, SortStage, Source, Stage, StageId, StoredKey,
+    Expr, Limit, Op, Pipeline, RowVariable, Sink, SortKey, SortStage, Source, Stage, StageId,
+    StoredKey,
 };
 use crate::optimizer::builder::ProgramBuilder;
 
@@ -24,11 +25,15 @@ impl Sorted {
     pub fn new(
         mut input: Pipelines,
         keys: &[SortKey],
-        fetch: Option<usize>,
+        limit: Limit,
         builder: &mut ProgramBuilder,
     ) -> Self {
         let width = input.columns().len() - keys.len();
         let tie_breakers = input.expose_lost_order();
+        let sink = match keys {
+            [] => Sink::Limit { rows: limit.end(), needs_first: tie_breakers > 0 },
+            _ => Sink::Materialize,
+        };
         let options = keys.iter().map(|key| key.options);
         let options = options.chain(vec![SortOptions::default(); tie_breakers]);
         let values = input.0.iter_mut().map(|it| it.columns.split_off(width)).collect::<Vec<_>>();
@@ -37,9 +42,9 @@ impl Sorted {
         let column = |at: usize| as_codes(values.iter().map(|it| it[at].clone()).collect());
         let keys =
             Vec::from_iter((0..).zip(options).map(|(at, way)| (input.store(column(at)), way)));
-        let max_rows = input.max_rows().min(fetch.map_or(u64::MAX, |fetch| fetch as u64));
-        let rows = builder.add_stage(input.into_stage(Sink::Materialize));
-        let order = builder.add(Stage::Sort(SortStage { rows, keys: keys.clone(), fetch }));
+        let max_rows = input.max_rows().min(limit.fetch.map_or(u64::MAX, |fetch| fetch as u64));
+        let rows = builder.add_stage(input.into_stage(sink));
+        let order = builder.add(Stage::Sort(SortStage { rows, keys: keys.clone(), limit }));
         let stored = builder.read(rows);
         let columns = restored.iter().map(|column| column.bind(&stored)).collect();
         Self { rows, order, keys, columns, max_rows }

@@ -21,8 +21,10 @@ impl Stage for SortStage {
 
     fn run(&self, run: &mut Run, _: &[Kernel]) -> Result<StageResult> {
         let order = run.timed("sort", |run| sort(&keys(run, self.rows, &self.keys)?))?;
-        let len = run.relation(self.rows).len.min(self.fetch.unwrap_or(usize::MAX));
-        Ok(numbers(len, vec![order]))
+        let kept = self.limit.positions(run.relation(self.rows).len);
+        let mut order = numbers(kept.len(), vec![order]);
+        order.columns[0].values += (kept.start * size_of::<u32>()) as u64;
+        Ok(StageResult::OnDevice(order))
     }
 }
 
@@ -40,7 +42,7 @@ impl Stage for RunsStage {
             // SAFETY: that stage has sorted these rows.
             unsafe { find_runs(&keys(run, self.rows, &self.keys)?, order) }
         })?;
-        Ok(numbers(run.relation(self.rows).len, vec![runs, starts]))
+        Ok(StageResult::OnDevice(numbers(run.relation(self.rows).len, vec![runs, starts])))
     }
 }
 
@@ -69,9 +71,9 @@ fn keys(run: &Run, id: StageId, keys: &[ir::StoredKey]) -> crate::Result<Keys> {
     unsafe { Keys::new(&run.stream, &Vec::from_iter(keys.iter().map(column)), rows.len) }
 }
 
-fn numbers(len: usize, buffers: Vec<Buffer>) -> StageResult {
+fn numbers(len: usize, buffers: Vec<Buffer>) -> Relation {
     let stride = size_of::<u32>() as u64;
     let column = |it: &Buffer| MaterializedColumn { values: it.address(), validity: 0, stride };
     let columns = buffers.iter().map(column).collect();
-    StageResult::OnDevice(Relation { len, columns, buffers, ..Relation::default() })
+    Relation { len, columns, buffers, ..Relation::default() }
 }

@@ -109,8 +109,9 @@ async fn agrees(pair: &Pair, sql: &str, sorted_by: Option<&[usize]>, context: &s
         panic!("{context}\n{difference}\n{}", run.explained());
     }
     let is_on_cpu = run.has("HashJoinExec") || run.has("AggregateExec");
-    // An order with a limit may keep an operator there.
-    assert!(!is_on_cpu || sorted_by.is_none(), "{context}\n{}", run.explained());
+    // A limit may keep an operator there.
+    let has_limit = sorted_by.is_none() || sql.contains(" LIMIT ");
+    assert!(!is_on_cpu || has_limit, "{context}\n{}", run.explained());
     run.has("Gpu").then(|| run.parts_spilled())
 }
 

@@ -54,6 +54,12 @@ impl Writer<'_> {
             return self.aggregate(scans);
         }
         let ((input, _), key) = (self.input(scans), self.dice.pick(&COLUMNS));
+        if self.dice.one_in(2) {
+            let (order, skip) = (COLUMNS.join(", "), self.dice.pick(&[0, 3, 40]));
+            let limit = self.dice.pick(&["ORDER BY # LIMIT 25 OFFSET @", "LIMIT 9999999"]);
+            let limit = limit.replace('#', &order).replace('@', &skip.to_string());
+            return format!("SELECT * FROM {input} {limit}");
+        }
         let rank = format!("CAST(rank() OVER (PARTITION BY a ORDER BY {key}) AS BIGINT) AS n");
         format!("SELECT a, b, {rank}, tag, note, price, day FROM {input}")
     }
