@@ -13,12 +13,12 @@ mod scan;
 pub use expr::{Expr, Op, RowVariable, ScratchId, StageId, WindowOp, intern};
 pub(crate) use function::device_functions;
 pub use function::{
-    CONVERT, DEVICE_FUNCTIONS, EQUAL, Function, LESS, Nulls, Ranges, Rewrite, Selectivity,
+    CONVERT, DEVICE_FUNCTIONS, EQUAL, Function, LESS, NOT, Nulls, Ranges, Rewrite, Selectivity,
 };
 pub use join::{FilterId, Join, JoinKind, JoinLayout, Keep, KeyBounds, MAX_LISTED_KEYS};
 pub use literal::{Literal, Scalar};
 pub use plan::{
-    Frame, Grouping, Limit, Node, Plan, PrimitiveAggregate, Sort, SortKey, TopK, Window,
+    Frame, Grouping, Limit, Node, Plan, PrimitiveAggregate, Ranking, Sort, SortKey, TopK, Window,
     WindowColumn,
 };
 pub use program::{

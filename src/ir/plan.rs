@@ -118,6 +118,20 @@ pub struct Window {
     pub columns: Vec<WindowColumn>,
     /// Whether its rows reach the host in that order, unless a later node gives it up.
     pub keeps_order: bool,
+    pub ranking: Option<Ranking>,
+}
+
+/// Describes a window whose columns are all `row_number`, `rank` or `dense_rank`. None of those
+/// depends on a partition's later rows.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Ranking {
+    /// How many first keys a partition's rows share, and how many peers do.
+    pub partition_keys: usize,
+    pub peer_keys: usize,
+    /// Whether any is a `dense_rank`.
+    pub is_dense: bool,
+    /// A filter above drops each row for which they are all greater.
+    pub max_rank: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -137,7 +151,7 @@ pub struct Frame {
 
 impl Window {
     pub fn new(input_width: usize, keys: Vec<SortKey>) -> Self {
-        Self { input_width, keys, columns: Vec::new(), keeps_order: false }
+        Self { input_width, keys, columns: Vec::new(), keeps_order: false, ranking: None }
     }
 
     /// Returns the column in the result.

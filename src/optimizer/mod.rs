@@ -19,6 +19,7 @@ mod join_order;
 mod join_pushdown;
 mod keys;
 mod lower;
+mod rank_limits;
 mod runtime_filters;
 
 use crate::ir::{Limit, Node, Plan, Program, Sort};
@@ -32,6 +33,7 @@ use join_method::CostModel;
 use join_order::order_joins;
 use join_pushdown::push_down_joins;
 use lower::lower;
+use rank_limits::push_down_rank_limits;
 use runtime_filters::add_runtime_filters;
 
 pub use cardinality::Cardinality;
@@ -46,6 +48,7 @@ pub struct Optimized {
 /// Makes the program that sends the plan's rows to the host. Perfect hash tables cannot spill, so
 /// together they take at most `memory` bytes.
 pub fn optimize(mut plan: Plan, memory: usize) -> Optimized {
+    push_down_rank_limits(&mut plan);
     classify_subplans(&mut plan);
     let mut columns = Columns::default();
     let (plan, output) = bind(plan, &mut columns);

@@ -12,6 +12,7 @@ mod output;
 mod pipelines;
 mod sort;
 mod top_k;
+mod top_k_by_partition;
 mod window;
 
 use std::collections::HashMap;
@@ -29,6 +30,7 @@ use output::encode_output;
 pub use pipelines::Pipelines;
 use sort::Sorted;
 use top_k::top_k;
+use top_k_by_partition::top_k_by_partition;
 use window::window;
 
 /// Too few slots for groups cost a second pass, and too many only their clearing. Distinct counts
@@ -122,7 +124,8 @@ impl Lowering<'_> {
             }
             (Node::Union(lists), _) => self.union(&lists, inputs, &below),
             (Node::Sort(Sort { keys, limit }), _) => {
-                let (sorted, ids) = self.sort(&keys, limit, exactly(inputs), needed, &below);
+                let (rows, ids) = self.sort_input(&keys, exactly(inputs), needed, &below);
+                let sorted = Sorted::new(rows, &keys, limit, self.builder);
                 Lowered { pipelines: sorted.scan(true).into(), ids }
             }
             (Node::Window(window), _) => self.window(window, exactly(inputs), needed, &below),
@@ -163,20 +166,19 @@ impl Lowering<'_> {
         Lowered { pipelines, ids }
     }
 
-    /// Also returns the ids of the payload, which has only the columns that are `kept`.
-    fn sort(
+    /// The payload and then the keys, and the ids of the payload. That has only the `kept` columns.
+    fn sort_input(
         &mut self,
         keys: &[SortKey],
-        limit: Limit,
         [input]: [BoundPlan; 1],
         kept: &Ids,
         below: &Ids,
-    ) -> (Sorted, Vec<Id>) {
+    ) -> (Pipelines, Vec<Id>) {
         let input = self.lower(input, below);
         let ids = Vec::from_iter(input.ids.iter().copied().filter(|id| kept.contains(id)));
         let payload = ids.iter().map(|&id| self.columns[id].expr.clone());
         let stored = Vec::from_iter(payload.chain(keys.iter().map(|key| key.value.clone())));
-        (Sorted::new(input.select(&stored), keys, limit, self.builder), ids)
+        (input.select(&stored), ids)
     }
 
     fn window(
@@ -188,7 +190,12 @@ impl Lowering<'_> {
     ) -> Lowered {
         let mut exprs = Vec::from_iter(node.columns.iter_mut().flat_map(WindowColumn::exprs_mut));
         let kept = exprs.iter().flat_map(|expr| ids_in(expr)).chain(needed.clone()).collect();
-        let (sorted, ids) = self.sort(&node.keys, Limit::default(), input, &kept, below);
+        let estimate = input[0].estimate.clone();
+        let (mut rows, ids) = self.sort_input(&node.keys, input, &kept, below);
+        if let Some(ranking) = node.ranking {
+            rows = top_k_by_partition(rows, &node.keys, ranking, &estimate, self.builder);
+        }
+        let sorted = Sorted::new(rows, &node.keys, Limit::default(), self.builder);
         exprs.iter_mut().for_each(|expr| **expr = by_position(expr, &ids));
         Lowered { pipelines: window(&sorted, &node, self.builder), ids }
     }

@@ -65,7 +65,7 @@ impl Sorted {
 }
 
 /// A dictionary's codes sort as its strings do. There is a value for each pipeline.
-fn as_codes(values: Vec<Expr>) -> Vec<Expr> {
+pub fn as_codes(values: Vec<Expr>) -> Vec<Expr> {
     let is_entry =
         matches!(&values[0].op, Op::Cached(column) if column.statistics.entries.is_some());
     match is_entry && values.iter().all(|value| value.op == values[0].op) {

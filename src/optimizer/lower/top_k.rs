@@ -44,7 +44,7 @@ pub fn top_k(input: Pipelines, TopK { keys, k }: &TopK, builder: &mut ProgramBui
 
 /// A `u64` that is no greater for a row that sorts earlier: the leading keys side by side if their
 /// ranges allow, and else what fits of the first.
-fn rank(keys: &[SortKey], columns: &[Expr]) -> Expr {
+pub fn rank(keys: &[SortKey], columns: &[Expr]) -> Expr {
     let values: Vec<_> = keys.iter().map(|key| key.value.bind(columns)).collect();
     let directed = |SortKey { options, .. }: &SortKey, value: &Expr, ordinal: Expr, last: u64| {
         let reversed = Expr::call(&SUBTRACT, Type::U64, [Expr::u64(last), ordinal.clone()]);

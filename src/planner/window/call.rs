@@ -1,5 +1,7 @@
 //! Translates one call with an `OVER` clause.
 
+use datafusion::functions_window::rank::Rank;
+use datafusion::functions_window::row_number::RowNumber;
 use datafusion::logical_expr::WindowFrameUnits;
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::window::{
@@ -68,6 +70,15 @@ impl<'p> Call<'p> {
         let is_whole = frame.start_bound.is_unbounded() && frame.end_bound.is_unbounded();
         matches!(self.function, Function::Window(..))
             || frame.units == WindowFrameUnits::Rows && !is_whole
+    }
+
+    /// For `row_number`, `rank` and `dense_rank`: whether it is the last.
+    pub fn is_dense_rank(&self) -> Option<bool> {
+        let Function::Window(_, expr) = self.function else { return None };
+        let function = expr.fun().inner();
+        let is = |rank: Rank| function.downcast_ref() == Some(&rank);
+        let is_dense = is(Rank::dense_rank());
+        (is_dense || is(Rank::basic()) || function.is::<RowNumber>()).then_some(is_dense)
     }
 
     /// Returns its value, over the window's result.

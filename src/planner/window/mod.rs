@@ -17,7 +17,7 @@ use crate::column::value_type;
 use crate::functions::window::Over;
 use crate::functions::window::positions::RunsBy;
 use crate::functions::{Supported, Typed, refuse};
-use crate::ir::{Node, SortKey, Window};
+use crate::ir::{Node, Ranking, SortKey, Window};
 use crate::operators::{Detail, Operator, PlanRef};
 
 pub fn translate(plan: &PlanRef, keeps_order: bool) -> Supported<Translated> {
@@ -66,7 +66,14 @@ pub fn translate(plan: &PlanRef, keeps_order: bool) -> Supported<Translated> {
         let data_type = value_type(&key.expr.data_type(&input.input.schema())?).clone();
         over.key = Some((Typed { expr: sort_keys[at].value.clone(), data_type }, key.options));
     }
-    let mut window = Window { keeps_order, ..Window::new(projection.0.len(), sort_keys) };
+    let are_dense = calls.iter().map(Call::is_dense_rank).collect::<Option<Vec<_>>>();
+    let ranking = are_dense.map(|are_dense| Ranking {
+        partition_keys: keys.of_partitions,
+        peer_keys: keys.of_peers,
+        is_dense: are_dense.contains(&true),
+        max_rank: None,
+    });
+    let mut window = Window { keeps_order, ranking, ..Window::new(projection.0.len(), sort_keys) };
     for (call, args) in calls.iter().zip(args) {
         output.push(call.add_to(&mut window, &over, args)?);
     }

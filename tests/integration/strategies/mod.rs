@@ -7,6 +7,7 @@ mod like;
 mod literals;
 mod text_words;
 mod top_k;
+mod top_k_by_partition;
 
 use datafusion::prelude::SessionConfig;
 use datafusion_cuda::GpuCacheExt;
