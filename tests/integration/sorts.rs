@@ -167,4 +167,8 @@ async fn more_rows_than_fit_go_through_the_host() {
         check(&pair, "SELECT a.id, b.id FROM few a JOIN few b ON a.k = b.k ORDER BY b.id, a.id")
             .await;
     assert!(metric(run.plan.as_ref(), "bytes_overflowed") > 0);
+    let pairs = "SELECT a.id, a.text, b.id AS other FROM few a JOIN few b ON a.k = b.k";
+    let over = "OVER (PARTITION BY text ORDER BY other, id)";
+    let sql = format!("SELECT id, other, rank() {over}, sum(id) {over} FROM ({pairs})");
+    assert!(metric(pair.check(&sql).await.plan.as_ref(), "bytes_overflowed") > 0);
 }
