@@ -4,6 +4,7 @@
 mod expr;
 mod function;
 mod join;
+mod limit;
 mod literal;
 mod plan;
 mod program;
@@ -16,9 +17,10 @@ pub use function::{
     CONVERT, DEVICE_FUNCTIONS, EQUAL, Function, LESS, NOT, Nulls, Ranges, Rewrite, Selectivity,
 };
 pub use join::{FilterId, Join, JoinKind, JoinLayout, Keep, KeyBounds, MAX_LISTED_KEYS};
+pub use limit::Limit;
 pub use literal::{Literal, Scalar};
 pub use plan::{
-    Frame, Grouping, Limit, Node, Plan, PrimitiveAggregate, Ranking, Sort, SortKey, TopK, Window,
+    Frame, Grouping, Node, Plan, PrimitiveAggregate, Ranking, Sort, SortKey, TopK, Window,
     WindowColumn,
 };
 pub use program::{

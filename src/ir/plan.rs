@@ -1,12 +1,11 @@
 //! The relational plan of a region. The planner makes its nodes, GPU operators hold them, and the
 //! optimizer turns a tree of them into a program.
 
-use std::ops::Range;
-
 use arrow::compute::SortOptions;
 
 use super::expr::Expr;
 use super::join::Join;
+use super::limit::Limit;
 use super::scan::Scan;
 use crate::column::Type;
 
@@ -83,25 +82,6 @@ pub struct TopK {
 pub struct Sort {
     pub keys: Vec<SortKey>,
     pub limit: Limit,
-}
-
-/// As `OFFSET skip LIMIT fetch`.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Limit {
-    pub skip: usize,
-    pub fetch: Option<usize>,
-}
-
-impl Limit {
-    /// How many first rows it needs.
-    pub fn end(self) -> usize {
-        self.fetch.map_or(usize::MAX, |fetch| fetch.saturating_add(self.skip))
-    }
-
-    /// The positions that it keeps of so many rows.
-    pub fn positions(self, rows: usize) -> Range<usize> {
-        self.skip.min(rows)..self.end().min(rows)
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -7,7 +7,7 @@ use arrow::compute::SortOptions;
 
 use super::expr::{Expr, Op, RowVariable, StageId};
 use super::join::FilterId;
-use super::plan::Limit;
+use super::limit::Limit;
 use super::properties::ValueProperties;
 use crate::column::Type;
 

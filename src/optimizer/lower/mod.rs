@@ -28,7 +28,7 @@ use build_side::BuildSide;
 use join::{probe_side, report_bounds};
 use output::encode_output;
 pub use pipelines::Pipelines;
-use sort::Sorted;
+use sort::{Sorted, sort};
 use top_k::top_k;
 use top_k_by_partition::top_k_by_partition;
 use window::window;
@@ -125,8 +125,7 @@ impl Lowering<'_> {
             (Node::Union(lists), _) => self.union(&lists, inputs, &below),
             (Node::Sort(Sort { keys, limit }), _) => {
                 let (rows, ids) = self.sort_input(&keys, exactly(inputs), needed, &below);
-                let sorted = Sorted::new(rows, &keys, limit, self.builder);
-                Lowered { pipelines: sorted.scan(true).into(), ids }
+                Lowered { pipelines: sort(rows, &keys, limit, self.builder), ids }
             }
             (Node::Window(window), _) => self.window(window, exactly(inputs), needed, &below),
             (node, _) => self.node(node, inputs, &below),

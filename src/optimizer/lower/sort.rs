@@ -11,6 +11,20 @@ use crate::ir::{
 };
 use crate::optimizer::builder::ProgramBuilder;
 
+/// `input` is as for [`Sorted::new`].
+pub fn sort(
+    input: Pipelines,
+    keys: &[SortKey],
+    limit: Limit,
+    builder: &mut ProgramBuilder,
+) -> Pipelines {
+    // DataFusion pushes a limit into both sides of a cross join, even if they have one row.
+    if keys.is_empty() && limit.skip == 0 && input.max_rows() <= limit.end() as u64 {
+        return input;
+    }
+    Sorted::new(input, keys, limit, builder).scan(true).into()
+}
+
 pub struct Sorted {
     pub rows: StageId,
     pub order: StageId,

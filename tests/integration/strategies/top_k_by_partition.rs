@@ -27,6 +27,7 @@ fn query(call: &str, over: &str, from: &str, test: &str) -> String {
 async fn most_rows_are_not_sorted() {
     let pair = cached(&[("t", TABLE)]).await;
     let joined = "(SELECT a.id, b.g, a.k FROM t a LEFT JOIN t b ON a.k = b.id)";
+    let groups = "(SELECT min(id) AS id, max(g) AS g, k FROM t GROUP BY k)";
     for (call, over, from, test) in [
         ("row_number()", "PARTITION BY g ORDER BY k DESC", "t", "r <= 3"),
         ("row_number()", "PARTITION BY name, g % 2 = 0 ORDER BY id DESC", "t", "r = 1"),
@@ -34,6 +35,7 @@ async fn most_rows_are_not_sorted() {
         ("rank()", "PARTITION BY name ORDER BY tied", "t", "r < 3"),
         ("dense_rank()", "PARTITION BY g ORDER BY tied DESC", "t", "r IN (1, 2)"),
         ("rank()", "PARTITION BY g ORDER BY k", joined, "3 > r"),
+        ("rank()", "PARTITION BY g ORDER BY k", groups, "r <= 2"),
     ] {
         let sql = query(call, over, from, test);
         pair.check(&sql).await;
