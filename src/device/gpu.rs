@@ -252,4 +252,11 @@ impl Gpu {
         Arc::get_mut(&mut self.0).unwrap().properties.l2_bytes = bytes;
         self
     }
+
+    /// Likewise the scratch memory.
+    pub(crate) fn with_scratch_bytes(mut self, bytes: usize) -> Self {
+        let properties = &mut Arc::get_mut(&mut self.0).unwrap().properties;
+        properties.scratch_bytes = bytes;
+        self
+    }
 }

@@ -15,7 +15,7 @@ mod staging;
 mod stream;
 mod threads;
 
-pub(crate) use backend::{Grid, OTHER_SHARED_BYTES, WARP_LANES};
+pub(crate) use backend::{DeviceProperties, Grid, OTHER_SHARED_BYTES, WARP_LANES};
 pub(crate) use buffer::Buffer;
 pub(crate) use compile::{ALL_OF_CUDA, JUMP_TABLES};
 #[cfg(feature = "testing")]

@@ -15,7 +15,7 @@ use super::parameters::sealed::ReductionKind;
 use super::parameters::{
     CapacityKind, Count, Growth, HashFunction, Key, Policy, Reduction, RobinHood, Value,
 };
-use super::raw::{Layout, RawTable, insert};
+use super::raw::{Layout, RawTable, insert, look_up};
 use super::slot::{BucketSlot, read_buckets};
 use super::view::TableView;
 use crate::device::{Gpu, Stream};
@@ -175,7 +175,7 @@ impl<K: Key, V: Value, R: Reduction, P: Policy> HashTable<K, V, R, P> {
             let values_to = values.as_ref().map(|values| values.rows(rows.clone())).transpose()?;
             let values_at = values_to.as_ref().map_or(0, |target| target.address);
             // SAFETY: each can hold the rows, in items of its type, on the table's stream.
-            unsafe { self.raw.look_up(keys.address, rows.len(), values_at, found_to.address) }?;
+            unsafe { look_up(&self.raw, keys.address, rows.len(), values_at, found_to.address) }?;
             values.as_mut().zip(values_to).map_or(Ok(()), |(values, to)| values.finish(to))?;
             found.finish(found_to)
         })

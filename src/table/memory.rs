@@ -55,3 +55,9 @@ pub fn grow(min: usize, wanted: usize, mut resize: impl FnMut(usize) -> Result<(
         }
     }
 }
+
+/// Cuts `range` into the fewest parts of at most `max`, or of one, and makes them about equal.
+pub fn evenly(range: Range<usize>, max: usize) -> impl Iterator<Item = Range<usize>> {
+    let step = range.len().div_ceil(range.len().div_ceil(max.max(1)).max(1)).max(1);
+    range.clone().step_by(step).map(move |start| start..range.end.min(start + step))
+}

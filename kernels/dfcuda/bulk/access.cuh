@@ -1,24 +1,10 @@
-// Bulk calls that add no key: lookups, erasing, listing, and moving to other memory.
+// Bulk calls that add no key: erasing, listing, and moving to other memory.
 #pragma once
 
 #include "dfcuda/bulk/pairs.cuh"
 #include "dfcuda/scan.cuh"
 
 namespace dfcuda {
-
-DFCUDA_KERNEL(lookup, LookupArgs) {
-  constexpr u32 LANES = Table::Options::BUCKET_BYTES > 32 ? WIDE_BUCKET_LANES : 1;
-  const auto table = Table(args.table).with_lanes<LANES>();
-  Tile<LANES>::for_each_index(args.count, [&](u64 row) {
-    const auto found =
-        table.find<Loads::Plain>(load_once(static_cast<const Key*>(args.keys) + row));
-    if (Tile<LANES>::rank() != 0)
-      return;
-    args.found[row] = found.at != nullptr;
-    if (args.values)
-      static_cast<Value*>(args.values)[row] = found.at ? found.seen.value() : 0;
-  });
-}
 
 DFCUDA_KERNEL(erase, EraseArgs) {
   const Table table(args.table);

@@ -13,12 +13,22 @@ constexpr u8 EMPTY_BYTE = 0xFF;
 constexpr u32 WIDE_BUCKET_LANES = 2;
 // Bytes of shared memory for each thread that combines.
 constexpr u64 CACHE_BYTES = 96;
-// Bytes of pairs that each thread holds while it partitions.
+// Bytes of pairs that each thread holds while it partitions, and of shared memory for them.
 constexpr u64 PARTITION_BYTES = 64;
-// Bytes of the table in a segment, and of pairs that may come to it, for each thread.
-constexpr u64 SEGMENT_BYTES = 64;
+constexpr u64 BIN_BYTES = 88;
+// And for each branch.
+constexpr u64 BRANCH_BYTES = 20;
+// The most that a thread moves in one instruction.
+constexpr u64 VECTOR_BYTES = 16;
+// For each thread of a segment: the most buckets, the bytes of pairs that may come, and the bytes
+// of the filter that tells which keys may repeat.
+constexpr u64 SEGMENT_BUCKETS = 4;
 constexpr u64 STAGING_BYTES = 80;
-constexpr u64 MIN_BUCKET_BYTES = 32;
+constexpr u64 FILTER_BYTES = 16;
+// The most keys of a tile that a thread bins, and the binned keys that it looks up. With more of
+// those, the card would work on too much of the table at once.
+constexpr u64 MAX_LOOKUP_ROWS = 32;
+constexpr u32 BINNED_KEYS = 2;
 // Shared memory for block_scan.
 constexpr u64 SCAN_BYTES = 256;
 // The sketch of distinct keys has 2^12 registers, for an error of 1.6%.
@@ -46,6 +56,24 @@ struct LookupArgs {
   // May be null.
   void* values;
   u8* found;
+};
+
+// A lookup by partition. Each tile of keys has a bin in each partition.
+struct BinnedLookupArgs {
+  LookupArgs lookup;
+  // A partition's bins lie together. Each holds keys, and then their values in their place.
+  void* bins;
+  // For each key: its place among its tile's bins.
+  u16* places;
+  // Set if a stored value has the bits that stand for an absent key.
+  u32* is_ambiguous;
+  u64 tiles;
+  // Of a tile, for each thread.
+  u64 thread_rows;
+  u64 partitions;
+  // A key's partition is its home bucket, shifted right by this.
+  u64 shift;
+  u64 bin_vectors;
 };
 
 struct EraseArgs {
@@ -92,6 +120,21 @@ struct CombineArgs {
   u64* distinct;
   // Once `distinct` passes this, the work is abandoned. A pair that is handed back makes it do so.
   u64 limit;
+  // The slots of a block's shared memory.
+  u64 cache_slots;
+};
+
+struct Sample {
+  u64 rows;
+  // The pairs of them that have equal keys.
+  u64 collisions;
+};
+
+struct SampleArgs {
+  Pairs pairs;
+  // An empty table of 8-byte slots, with a slot to spare for each thread.
+  TableMemory counts;
+  Sample* sample;
 };
 
 struct MergeArgs {
@@ -107,12 +150,24 @@ struct SketchArgs {
 };
 
 // Partition p holds pairs whose home bucket, shifted right by `shift`, is p.
+// Vacant slots pad them.
 struct Partitions {
+  // The number of the first that is here, and how many are.
+  u64 first;
+  u64 count;
+  // The first `split` of them lie in `pairs`, and the others in `more_pairs`.
   void* pairs;
+  void* more_pairs;
+  u64 split;
   // How many came for each partition, which may be more than its capacity.
   u32* counts;
   u64 capacity;
   u64 shift;
+};
+
+struct CombinePartitionsArgs {
+  CombineArgs combine;
+  Partitions partitions;
 };
 
 struct PartitionArgs {
@@ -122,12 +177,18 @@ struct PartitionArgs {
   Partitions from;
   Partitions to;
   u64 fan_out;
+  // The pairs that a branch's bin holds.
+  u64 bin_pairs;
   Overflow overflow;
 };
 
 struct SegmentArgs {
   TableMemory table;
   Partitions segments;
+  // The slots in shared memory: a segment's, and more for the pairs beyond them.
+  u64 staging_slots;
+  // Only a hint.
+  u64 expects_repeats;
   Overflow overflow;
   Changes* changes;
 };

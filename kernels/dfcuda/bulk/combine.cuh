@@ -1,5 +1,4 @@
-// Reduces rows to one pair for each key, and merges those into the table. So a hot key never has
-// threads fight over a slot that may move, and the host learns how many keys come before any does.
+// Reduces rows to one pair for each key.
 //
 // A row stops at the first level that has its key, or room for it: registers, shared memory, or a
 // table that fits the L2 cache.
@@ -56,28 +55,22 @@ public:
 
 // The first keys that a block meets. A key may use two slots, so one that is left out misses fast.
 struct InSharedMemory {
-  static constexpr u32 THREAD_SLOTS = CACHE_BYTES / sizeof(Pair),
-                       SLOTS = THREAD_SLOTS * BULK_THREADS;
+  u32 count;
 
   static DFCUDA_FN Pair* slots() { return reinterpret_cast<Pair*>(shared_memory()); }
 
-  static DFCUDA_FN void clear() {
-    for (u32 index = thread_rank(); index < SLOTS; index += BULK_THREADS)
-      slots()[index] = Pair::vacant();
-  }
-
-  static DFCUDA_FN bool take(Pair pair) {
+  DFCUDA_FN bool take(Pair pair) const {
     const u32 hash = CombinedOptions::Hash::hash(pair.key_bits);
-    Pair* slot = slots() + multiply_high(hash, SLOTS);
+    Pair* slot = slots() + multiply_high(hash, count);
     auto occupant = load_relaxed(&slot->key_bits);
     if (occupant != pair.key_bits && occupant != Pair::MARKER) {
-      slot = slots() + multiply_high(hash << 16, SLOTS);
+      slot = slots() + multiply_high(hash << 16, count);
       occupant = load_relaxed(&slot->key_bits);
     }
     if (occupant == Pair::MARKER)
       return pair.has_key() && !compare_and_swap(slot, Pair::vacant(), pair).has_key();
     if (occupant == pair.key_bits)
-      Table::Reduction::apply(slot->value_address(), pair.value());
+      apply_in_shared_memory(slot, pair.value());
     return occupant == pair.key_bits;
   }
 };
@@ -125,77 +118,66 @@ private:
   const CombineArgs& args;
 };
 
-// Of rows that a thread loads at once.
-constexpr u32 COMBINED_BYTES = 64;
+// Shared memory, and the cache for what that has no room for. The whole block makes one.
+class Combiner {
+public:
+  DFCUDA_FN explicit Combiner(const CombineArgs& args)
+      : shared{u32(args.cache_slots)}, cache(args) {
+    fill_vectors(shared.slots(), shared.count / VECTOR_PAIRS, Vector::vacant());
+    block_barrier();
+  }
+
+  DFCUDA_FN bool is_abandoned() const { return cache.abandoned; }
+
+  // The whole warp makes this call.
+  template <u32 COUNT> DFCUDA_FN void take(ThreadPairs<COUNT>& held) {
+    held.retain([&](Pair pair, u32) { return !shared.take(pair); });
+    cache.take(held);
+  }
+
+  DFCUDA_FN void drain() {
+    block_barrier();
+    for (u32 first = 0; first < shared.count; first += ThreadPairs<2>::SPAN) {
+      ThreadPairs<2> entries(shared.slots() + first, shared.count - first);
+      cache.take(entries);
+    }
+  }
+
+private:
+  const InSharedMemory shared;
+  InCache cache;
+};
+
+// The rows that a thread loads at once.
+using CombinedRows = ThreadPairs<64 / sizeof(Pair)>;
 
 DFCUDA_BOUNDED_KERNEL(combine, CombineArgs, BULK_THREADS, 2) {
-  using Rows = ThreadPairs<COMBINED_BYTES / sizeof(Pair)>;
+  constexpr u64 SPAN = CombinedRows::SPAN;
   InRegisters registers;
-  InCache cache(args);
-  const auto pass_on = [&](auto& held) {
-    held.retain([](Pair pair, u32) { return !InSharedMemory::take(pair); });
-    cache.take(held);
-  };
-  InSharedMemory::clear();
-  block_barrier();
-
-  for (u64 first = u64(block_rank()) * Rows::SPAN; first < args.pairs.count && !cache.abandoned;
-       first += block_count() * Rows::SPAN) {
-    Rows rows(args.pairs, first);
+  Combiner combiner(args);
+  for (u64 first = block_rank() * SPAN; first < args.pairs.count && !combiner.is_abandoned();
+       first += block_count() * SPAN) {
+    CombinedRows rows(args.pairs, first);
     rows.retain([&](Pair pair, u32) { return !registers.take(pair); });
     if (Warp::any(rows.present))
-      pass_on(rows);
+      combiner.take(rows);
   }
-  pass_on(registers);
+  combiner.take(registers);
+  combiner.drain();
+}
 
-  block_barrier();
-  for (u32 first = 0; first < InSharedMemory::SLOTS; first += ThreadPairs<2>::SPAN) {
-    ThreadPairs<2> entries(InSharedMemory::slots() + first, InSharedMemory::SLOTS - first);
-    entries.retain([](Pair pair, u32) { return pair.has_key(); });
-    cache.take(entries);
+// A partition has few enough keys for shared memory. Each has the same number of blocks.
+DFCUDA_BOUNDED_KERNEL(combine_partitions, CombinePartitionsArgs, BULK_THREADS, 2) {
+  constexpr u32 SPAN = CombinedRows::SPAN;
+  const u32 blocks = block_count() / u32(args.partitions.count), index = block_rank() / blocks;
+  const u32 size = size_of(args.partitions, index);
+  Combiner combiner(args.combine);
+  for (u32 first = block_rank() % blocks * SPAN; first < size && !combiner.is_abandoned();
+       first += blocks * SPAN) {
+    CombinedRows rows(pairs_of(args.partitions, index) + first, size - first);
+    combiner.take(rows);
   }
-}
-
-template <class Body> DFCUDA_FN void for_each_combined(const MergeArgs& args, Body body) {
-  const Combined combined(args.combined);
-  for_each_index(combined.slot_count(), [&](u64 index) {
-    combined.visit_slot(index, [&](Key key, Value value) {
-      body(Pair::of(key, value), combined.buckets.at(index));
-    });
-  });
-}
-
-// Counts in `filled` the keys that merging would add.
-DFCUDA_KERNEL(count_new, MergeArgs) {
-  const Table table(args.table);
-  u64 absent = 0;
-  for_each_combined(args, [&](Pair pair, Pair*) { absent += !table.get(pair.key()); });
-  Sum<u64>::apply(&args.changes->filled, absent);
-}
-
-// Takes out the keys that the table has. While keys move, it cannot tell an old value from a new.
-DFCUDA_KERNEL(resolve_present, MergeArgs) {
-  const Table table(args.table);
-  for_each_combined(args, [&](Pair pair, Pair* slot) {
-    if (const Found<Pair> found = table.find<Loads::Plain>(pair.key()); found.at) {
-      if (args.overwrites)
-        *found.at->value_address() = pair.value();
-      *slot = Pair::vacant();
-    }
-  });
-}
-
-// The table can hold every new key.
-DFCUDA_KERNEL(merge, MergeArgs) {
-  const Table table(args.table);
-  u32 filled = 0;
-  for_each_combined(args, [&](Pair pair, Pair*) {
-    auto [outcome, handed_back] = table.reinsert(pair);
-    if (outcome == Outcome::HandedBack)
-      outcome = insert_past_cap(table, handed_back, args.changes);
-    filled += outcome == Outcome::Filled;
-  });
-  Sum<u64>::apply(&args.changes->filled, u64(filled));
+  combiner.drain();
 }
 
 } // namespace dfcuda

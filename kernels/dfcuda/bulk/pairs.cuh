@@ -13,6 +13,26 @@ using Key = Table::Key;
 using Value = Table::Value;
 using Pair = Table::Slot;
 
+constexpr u32 VECTOR_PAIRS = VECTOR_BYTES / sizeof(Pair);
+struct alignas(VECTOR_BYTES) Vector {
+  Pair pairs[VECTOR_PAIRS];
+
+  static DFCUDA_FN Vector vacant() {
+    Vector vector;
+    DFCUDA_UNROLL
+    for (Pair& pair : vector.pairs)
+      pair = Pair::vacant();
+    return vector;
+  }
+};
+
+// The whole block makes this call.
+DFCUDA_FN void fill_vectors(void* to, u32 count, Vector vector) {
+  DFCUDA_NO_UNROLL
+  for (u32 index = thread_rank(); index < count; index += BULK_THREADS)
+    static_cast<Vector*>(to)[index] = vector;
+}
+
 DFCUDA_FN bool has_row(const Pairs& pairs, u64 row) {
   return row < pairs.count && (!pairs.validity || pairs.validity[row]);
 }
@@ -23,11 +43,36 @@ DFCUDA_FN Pair pair_at(const Pairs& pairs, u64 row) {
                                : Value(pairs.first_value + row * pairs.value_step));
 }
 
+// `index` counts from the first partition that is there.
+DFCUDA_FN Pair* pairs_of(const Partitions& partitions, u32 index) {
+  const u32 split = u32(partitions.split);
+  return static_cast<Pair*>(index < split ? partitions.pairs : partitions.more_pairs) +
+         u64(index < split ? index : index - split) * u32(partitions.capacity);
+}
+
+DFCUDA_FN u32 size_of(const Partitions& partitions, u32 index) {
+  return lesser(partitions.counts[index], u32(partitions.capacity));
+}
+
+// Shared memory's only native add is of 32 bits. The value is whole once all adds are done.
+DFCUDA_FN void apply_in_shared_memory(Pair* slot, Value value) {
+  if constexpr (is_same<Table::Reduction, Completed<Sum<Value>>> && is_integer<Value> &&
+                sizeof(Value) == 8) {
+    u32* halves = reinterpret_cast<u32*>(slot->value_address());
+    const u32 low = u32(to_bits(value));
+    if (const u32 high = u32(u64(to_bits(value)) >> 32) + (fetch_add(halves, low) + low < low))
+      fetch_add(halves + 1, high);
+  } else {
+    Table::Reduction::apply(slot->value_address(), value);
+  }
+}
+
 // The pairs that one thread of a block of BULK_THREADS holds in registers. All are loaded before
 // any is used.
 template <u32 COUNT> struct ThreadPairs {
   static constexpr u32 SPAN = COUNT * BULK_THREADS, ALL = (1 << COUNT) - 1;
 
+  // One that was never present is vacant.
   Pair pairs[COUNT];
   u32 present = 0;
 
@@ -44,22 +89,43 @@ template <u32 COUNT> struct ThreadPairs {
       return;
     }
     DFCUDA_UNROLL
-    for (u32 i = 0; i < COUNT; ++i)
+    for (u32 i = 0; i < COUNT; ++i) {
       present |= u32(has_row(input, own + i * BULK_THREADS)) << i;
+      pairs[i] = Pair::vacant();
+    }
     for_each(read);
   }
 
+  // Takes those of the first SPAN slots that have a key. `count` slots are whole vectors.
   DFCUDA_FN ThreadPairs(const Pair* input, u32 count) {
-    const u32 rounds = (count + BULK_THREADS - 1 - thread_rank()) / BULK_THREADS;
-    present = (1 << lesser(rounds, COUNT)) - 1;
-    for_each([&](Pair& pair, u32 i) { pair = (input + thread_rank())[i * BULK_THREADS]; });
+    const Vector* vectors = reinterpret_cast<const Vector*>(input) + thread_rank();
+    DFCUDA_UNROLL
+    for (u32 i = 0; i < COUNT / VECTOR_PAIRS; ++i) {
+      const bool exists = (i * BULK_THREADS + thread_rank()) * VECTOR_PAIRS < count;
+      const Vector vector = exists ? vectors[i * BULK_THREADS] : Vector::vacant();
+      DFCUDA_UNROLL
+      for (u32 half = 0; half < VECTOR_PAIRS; ++half)
+        pairs[i * VECTOR_PAIRS + half] = vector.pairs[half];
+    }
+    DFCUDA_UNROLL
+    for (u32 i = 0; i < COUNT; ++i)
+      present |= u32(pairs[i].has_key()) << i;
+  }
+
+  DFCUDA_FN bool has(u32 i) const { return present >> i & 1; }
+
+  // Calls body(pair, i) even for those that are absent. With no branch, the calls' work overlaps.
+  template <class Body> DFCUDA_FN void for_all(Body body) {
+    DFCUDA_UNROLL
+    for (u32 i = 0; i < COUNT; ++i)
+      body(pairs[i], i);
   }
 
   // Calls keeps(pair, i) for each pair, and lets go of those for which it is false.
   template <class Keeps> DFCUDA_FN void retain(Keeps keeps) {
     DFCUDA_UNROLL
     for (u32 i = 0; i < COUNT; ++i)
-      if (present >> i & 1 && !keeps(pairs[i], i))
+      if (has(i) && !keeps(pairs[i], i))
         present &= ~(1 << i);
   }
 
@@ -68,7 +134,7 @@ template <u32 COUNT> struct ThreadPairs {
     Pair first;
     DFCUDA_UNROLL
     for (u32 i = COUNT; i-- > 0;)
-      if (present >> i & 1)
+      if (has(i))
         first = pairs[i];
     present &= present - 1;
     return first;

@@ -8,82 +8,143 @@
 
 namespace dfcuda {
 
-constexpr u32 PARTITION_PAIRS = PARTITION_BYTES / sizeof(Pair);
+using PartitionTile = ThreadPairs<PARTITION_BYTES / sizeof(Pair)>;
 
-// The block groups its pairs in shared memory, so that each partition gets one run of neighbours.
-DFCUDA_FN void scatter(const PartitionArgs& args, ThreadPairs<PARTITION_PAIRS>& held,
-                       u32 first_partition) {
-  const Table::Buckets buckets{args.table};
-  const u32 fan_out = u32(args.fan_out), shift = u32(args.to.shift);
-  const auto branch_of = [&](Pair pair) {
-    return (buckets.home(pair.key_bits) >> shift) - first_partition;
-  };
-  Pair* grouped = reinterpret_cast<Pair*>(shared_memory());
-  // For each branch: its count, then where it starts in `grouped`. The total comes last.
-  u32* starts = reinterpret_cast<u32*>(grouped + PARTITION_PAIRS * BULK_THREADS);
-  // What to add to a position in `grouped`, for the position in the branch's partition.
-  u32* shifts = starts + fan_out + 1;
+// A block collects its pairs in shared memory, in a bin for each branch, so that each partition
+// gets one run of whole vectors. A pair that finds its bin full goes to its place in the run alone.
+class Scatter {
+public:
+  // The branches are the partitions of `args.to` from `first` on.
+  DFCUDA_FN Scatter(const PartitionArgs& args, u32 first)
+      : args(args), first(first), fan_out(u32(args.fan_out)), bin_pairs(u32(args.bin_pairs)) {}
 
-  if (thread_rank() <= fan_out)
-    starts[thread_rank()] = 0;
-  block_barrier();
+  // Pairs of other partitions are dropped.
+  DFCUDA_FN void run(PartitionTile& held) const {
+    if (thread_rank() < fan_out)
+      counts()[thread_rank()] = 0;
+    block_barrier();
 
-  u32 places[PARTITION_PAIRS];
-  held.retain([&](Pair pair, u32 i) {
-    if (!pair.has_key())
-      return append_overflow(args.overflow, pair), false;
-    const u32 branch = branch_of(pair);
-    places[i] = branch << 16 | fetch_add(&starts[branch], 1u);
-    return true;
-  });
-  block_barrier();
+    const Table::Buckets buckets{args.table};
+    // Each pair's branch in the high half, and its rank there in the low.
+    u32 places[PartitionTile::SPAN / BULK_THREADS];
+    u32 most = 0;
+    held.for_all([&](Pair pair, u32 i) {
+      const u32 partition = buckets.home(pair.key_bits) >> u32(args.to.shift);
+      const u32 branch = partition - u32(args.to.first) - first;
+      const bool is_kept = pair.has_key() & (branch < fan_out);
+      // Each lane has a spare counter, which spares a jump.
+      const u32 drawn = fetch_add(&counts()[is_kept ? branch : MAX_FAN_OUT + Warp::rank()], 1u);
+      const u32 rank = is_kept ? drawn : 0;
+      if (is_kept & (rank < bin_pairs))
+        bin(branch)[rank] = pair;
+      places[i] = opaque(branch << 16 | rank);
+      most = greater(most, rank);
+    });
+    block_barrier();
 
-  const u32 own_count = thread_rank() < fan_out ? starts[thread_rank()] : 0;
-  u32 own_start = 0, own_position = 0;
-  if (own_count > 0) {
-    own_position = fetch_add(&args.to.counts[first_partition + thread_rank()], own_count);
-    own_start = starts[thread_rank()] = fetch_add(&starts[fan_out], own_count);
+    if (thread_rank() < fan_out)
+      reserve(thread_rank());
+    block_barrier();
+
+    if (most >= bin_pairs) {
+      held.for_all([&](Pair pair, u32 i) {
+        if (const u32 branch = places[i] >> 16, rank = u16(places[i]); rank >= bin_pairs)
+          place(branch, rank, pair);
+      });
+    }
+    write_runs();
   }
-  block_barrier();
 
-  held.for_each(
-      [&](Pair pair, u32 i) { grouped[starts[places[i] >> 16] + u16(places[i])] = pair; });
-  if (own_count > 0)
-    shifts[thread_rank()] = own_position - own_start;
-  block_barrier();
+private:
+  static constexpr u32 MAX_FAN_OUT = BULK_THREADS / 2;
+  // The lanes that copy a bin together.
+  static constexpr u32 TEAM = WARP_LANES / 2;
 
-  const u32 total = starts[fan_out], capacity = u32(args.to.capacity);
-  Pair* partitions = static_cast<Pair*>(args.to.pairs) + u64(first_partition) * capacity;
-  DFCUDA_UNROLL
-  for (u32 i = 0; i < PARTITION_PAIRS; ++i) {
-    if (const u32 index = i * BULK_THREADS + thread_rank(); index < total) {
-      const Pair pair = grouped[index];
-      const u32 branch = branch_of(pair), position = shifts[branch] + index;
-      if (position < capacity)
-        partitions[u64(branch) * capacity + position] = pair;
-      else
-        append_overflow(args.overflow, pair);
+  // The room that a branch has been given in its partition.
+  struct alignas(16) Run {
+    Pair* pairs;
+    u32 room;
+    // Of the bin, that fit.
+    u32 vectors;
+  };
+  static_assert(sizeof(Run) + sizeof(u32) == BRANCH_BYTES);
+
+  const PartitionArgs& args;
+  const u32 first, fan_out, bin_pairs;
+
+  DFCUDA_FN Pair* bin(u32 branch) const {
+    return reinterpret_cast<Pair*>(shared_memory()) + branch * bin_pairs;
+  }
+  static DFCUDA_FN u32* counts() {
+    return reinterpret_cast<u32*>(shared_memory() + BIN_BYTES * BULK_THREADS);
+  }
+  static DFCUDA_FN Run* runs() {
+    return reinterpret_cast<Run*>(counts() + MAX_FAN_OUT + WARP_LANES);
+  }
+
+  DFCUDA_FN void place(u32 branch, u32 rank, Pair pair) const {
+    if (const Run run = runs()[branch]; rank < run.room)
+      run.pairs[rank] = pair;
+    else if (pair.has_key())
+      append_overflow(args.overflow, pair);
+  }
+
+  // Pads the branch's run to whole vectors, and takes room for it.
+  DFCUDA_FN void reserve(u32 branch) const {
+    const u32 count = counts()[branch], padded = (count + VECTOR_PAIRS - 1) & -VECTOR_PAIRS;
+    const u32 capacity = u32(args.to.capacity), binned = lesser(padded, bin_pairs);
+    const u32 position = count ? fetch_add(&args.to.counts[first + branch], padded) : capacity;
+    const u32 room = capacity - lesser(position, capacity);
+    runs()[branch] = {pairs_of(args.to, first + branch) + position, room,
+                      lesser(binned, room) / VECTOR_PAIRS};
+    if (padded != count && count < bin_pairs)
+      bin(branch)[count] = Pair::vacant();
+    else if (padded != count)
+      place(branch, count, Pair::vacant());
+    DFCUDA_NO_UNROLL
+    for (u32 rank = room; rank < binned; ++rank)
+      place(branch, rank, bin(branch)[rank]);
+  }
+
+  DFCUDA_FN void write_runs() const {
+    DFCUDA_NO_UNROLL
+    for (u32 branch = thread_rank() / TEAM; branch < fan_out; branch += BULK_THREADS / TEAM) {
+      const Run run = runs()[branch];
+      DFCUDA_NO_UNROLL
+      for (u32 vector = thread_rank() % TEAM; vector < run.vectors; vector += TEAM)
+        reinterpret_cast<Vector*>(run.pairs)[vector] =
+            reinterpret_cast<const Vector*>(bin(branch))[vector];
     }
   }
-}
+};
 
 DFCUDA_BOUNDED_KERNEL(partition_rows, PartitionArgs, BULK_THREADS, 3) {
-  ThreadPairs<PARTITION_PAIRS> held(args.pairs, u64(block_rank()) * BULK_THREADS * PARTITION_PAIRS);
-  scatter(args, held, 0);
+  PartitionTile held(args.pairs, u64(block_rank()) * PartitionTile::SPAN);
+  // This key would pass for padding.
+  bool has_marker = false;
+  held.for_all([&](Pair pair, u32) { has_marker |= !pair.has_key(); });
+  if (has_marker && args.to.first == 0) {
+    held.for_each([&](Pair pair, u32) {
+      if (!pair.has_key())
+        append_overflow(args.overflow, pair);
+    });
+  }
+  Scatter(args, 0).run(held);
 }
 
-// Each partition of `from` has as many blocks as it would need if it were full.
+// Splits the partitions of `from` that those of `to` come from. Each has as many blocks as it would
+// need if it were full.
 DFCUDA_BOUNDED_KERNEL(repartition, PartitionArgs, BULK_THREADS, 3) {
-  const u32 span = BULK_THREADS * PARTITION_PAIRS, capacity = u32(args.from.capacity);
-  const u32 partition_blocks = (capacity + span - 1) / span;
-  const u32 partition = block_rank() / partition_blocks,
-            first = block_rank() % partition_blocks * span;
-  const u32 count = lesser(args.from.counts[partition], capacity);
-  if (first >= count)
-    return;
-  const Pair* pairs = static_cast<const Pair*>(args.from.pairs) + u64(partition) * capacity;
-  ThreadPairs<PARTITION_PAIRS> held(pairs + first, count - first);
-  scatter(args, held, partition * u32(args.fan_out));
+  constexpr u32 SPAN = PartitionTile::SPAN;
+  const u32 partition_blocks = (u32(args.from.capacity) + SPAN - 1) / SPAN;
+  const u32 parent = block_rank() / partition_blocks,
+            start = block_rank() % partition_blocks * SPAN;
+  const u64 first_parent = args.to.first >> (args.from.shift - args.to.shift);
+  const u32 index = u32(first_parent - args.from.first) + parent;
+  if (const u32 size = size_of(args.from, index); start < size) {
+    PartitionTile held(pairs_of(args.from, index) + start, size - start);
+    Scatter(args, parent * u32(args.fan_out)).run(held);
+  }
 }
 
 } // namespace dfcuda

@@ -11,6 +11,7 @@
 #define DFCUDA_CONSTEXPR __host__ __device__ constexpr
 #define DFCUDA_GLOBAL static __device__
 #define DFCUDA_UNROLL _Pragma("unroll")
+#define DFCUDA_UNROLL_BY_4 _Pragma("unroll 4")
 #define DFCUDA_NO_UNROLL _Pragma("unroll 1")
 #define DFCUDA_KERNEL(name, Args) extern "C" __global__ void name(const Args args)
 // Uses few enough registers for `blocks` blocks of `threads` to share a multiprocessor.
@@ -76,6 +77,12 @@ DFCUDA_FN void pause() { __nanosleep(32); }
 DFCUDA_FN u8* shared_memory() {
   extern __shared__ __align__(16) u8 dfcuda_shared[];
   return dfcuda_shared;
+}
+
+// Hides where a word came from, so that the compiler keeps it, and not its parts, in registers.
+DFCUDA_FN u32 opaque(u32 word) {
+  asm volatile("prmt.b32 %0, %0, 0, 0x3210;" : "+r"(word));
+  return word;
 }
 
 // For input that streams past, and should not push a table out of the caches.

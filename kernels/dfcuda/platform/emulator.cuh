@@ -23,6 +23,7 @@ extern "C" double pow(double, double) noexcept;
 #define DFCUDA_CONSTEXPR constexpr
 #define DFCUDA_GLOBAL static thread_local
 #define DFCUDA_UNROLL
+#define DFCUDA_UNROLL_BY_4
 #define DFCUDA_NO_UNROLL
 #define DFCUDA_KERNEL(name, Args)                                                                  \
   static void name(const Args args);                                                               \
@@ -93,6 +94,8 @@ inline void fence() {}
 inline void pause() { fibers::yield(); }
 
 inline u8* shared_memory() { return fibers::shared_memory(block_rank()); }
+
+inline u32 opaque(u32 word) { return word; }
 
 template <class Word> Word load_word_once(const Word* at) { return *at; }
 

@@ -44,7 +44,11 @@ pub struct DeviceProperties {
     pub multiprocessors: usize,
     /// Threads in a block of a kernel that works on large tiles in shared memory.
     pub bulk_threads: usize,
+    /// The most shared memory with which two such blocks fit a multiprocessor.
+    pub bulk_shared_bytes: usize,
     pub l2_bytes: usize,
+    /// A bulk call on a hash table takes up to five times this much beside the table.
+    pub scratch_bytes: usize,
     /// The memory that was free when the device was opened.
     pub free_bytes: usize,
 }

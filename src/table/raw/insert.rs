@@ -3,18 +3,17 @@
 //! Rows with few distinct keys are combined and then merged. If the keys are many, also relative
 //! to the table's own, it is rebuilt segment by segment. Otherwise rows are combined in small batches.
 
-use super::combine::{combine_and_merge, fetch_values, insert_halving};
-use super::partition::SegmentBuilder;
+use super::combine::max_combined_keys;
+use super::merge::{combine_and_merge, fetch_values};
+use super::segments::SegmentBuilder;
 use super::sketch::{SKETCH_ERROR, estimate_distinct};
 use super::table::{PairList, RawTable};
 use crate::device::Buffer;
 use crate::error::{Error, Result};
 use crate::table::args::{Changes, Pairs};
 
-#[cfg(test)]
-thread_local! {
-    pub static SEGMENT_BUILDS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
-}
+/// Keeps row numbers and partitions' counts within 32 bits.
+const MAX_BATCH_ROWS: usize = 1 << 28;
 
 /// Inserts all pairs, growing as needed. If it runs out of space, the error says how many first
 /// rows are in.
@@ -28,12 +27,30 @@ pub unsafe fn insert(table: &mut RawTable, pairs: Pairs) -> Result<()> {
         if combine_and_merge(table, batch, in_order)? {
             return Ok(true);
         }
-        let rebuilds = rebuild_pays(table, batch.len());
-        if rebuilds {
-            rebuild_with(table, batch)?;
-        }
-        Ok(rebuilds)
+        Ok(rebuild_pays(table, batch.len()) && rebuild_with(table, batch)?)
     })
+}
+
+/// Offers `pairs` to `insert` in order. A batch goes in whole or not at all: one that `insert`
+/// declines, or has no space for, is halved. An error says how many first rows are in.
+fn insert_halving(
+    table: &mut RawTable,
+    pairs: Pairs,
+    mut insert: impl FnMut(&mut RawTable, Pairs) -> Result<bool>,
+) -> Result<()> {
+    let (mut done, mut max, mut size) = (0, MAX_BATCH_ROWS, MAX_BATCH_ROWS);
+    while done < pairs.len() {
+        let rows = size.min(max).min(pairs.len() - done);
+        let batch = pairs.slice(table.layout.key_bytes, table.layout.value_bytes, done, rows);
+        match insert(table, batch) {
+            Ok(true) => (done, size) = (done + rows, 2 * rows),
+            Err(error) if rows == 1 || !error.is_out_of_space() => {
+                return Err(error.in_batch_from(done, pairs.len()));
+            }
+            Ok(false) | Err(_) => (max, size) = (max_combined_keys(table), rows / 2),
+        }
+    }
+    Ok(())
 }
 
 /// A rebuild saves about twice as much on each new row as it spends on each old key, and 16 times
@@ -43,12 +60,12 @@ fn rebuild_pays(table: &RawTable, rows: usize) -> bool {
 }
 
 /// Builds the table anew, from its old entries and the new rows. That takes only sequential passes
-/// over memory, where inserting one by one is bound by random swaps. On failure the table has the
-/// entries that it had.
+/// over memory, where inserting one by one is bound by random swaps. It is false if too many rows
+/// overflow, as those of hot keys do. Then, and on failure, the table has the entries that it had.
 ///
 /// # Safety
 /// As for [`insert`].
-unsafe fn rebuild_with(table: &mut RawTable, pairs: Pairs) -> Result<()> {
+unsafe fn rebuild_with(table: &mut RawTable, pairs: Pairs) -> Result<bool> {
     let entries = table.entries()?;
     let sources = [entries.first(table.len), pairs];
     let rows = table.len + pairs.len();
@@ -70,49 +87,72 @@ unsafe fn rebuild_with(table: &mut RawTable, pairs: Pairs) -> Result<()> {
     unsafe {
         if table.len == 0 && buckets == table.buckets {
             let built = build_from(table, sources, seem_distinct);
-            return built.or_else(|error| table.clear().and(Err(error)));
+            if !matches!(built, Ok(true)) {
+                table.clear()?;
+            }
+            return built;
         }
         let mut fresh = RawTable::uncleared(&table.stream, table.layout, buckets)?;
-        build_from(&mut fresh, sources, seem_distinct)?;
-        *table = fresh;
+        let is_built = build_from(&mut fresh, sources, seem_distinct)?;
+        if is_built {
+            *table = fresh;
+        }
+        Ok(is_built)
     }
-    Ok(())
 }
 
 /// # Safety
 /// As for [`insert`], of both sources.
-unsafe fn build_from(table: &mut RawTable, sources: [Pairs; 2], seem_distinct: bool) -> Result<()> {
+unsafe fn build_from(
+    table: &mut RawTable,
+    sources: [Pairs; 2],
+    seem_distinct: bool,
+) -> Result<bool> {
     let [earlier, later] = sources;
     // SAFETY: the caller's promise.
     unsafe {
         if !table.layout.follows_order() {
-            return overwrite_with(table, sources);
+            return overwrite_with(table, sources, seem_distinct);
         }
         // Among distinct keys order does not matter, which saves fetching values at random.
         if seem_distinct && later.validity == 0 {
-            overwrite_with(table, sources)?;
-            if table.len == earlier.len() + later.len() {
-                return Ok(());
+            let is_built = overwrite_with(table, sources, seem_distinct)?;
+            if !is_built || table.len == earlier.len() + later.len() {
+                return Ok(is_built);
             }
         }
-        overwrite_with(table, [earlier.numbered_from(0), later.numbered_from(earlier.count)])?;
-        fetch_values(table, &table.memory, earlier, later)
+        let numbered = [earlier.numbered_from(0), later.numbered_from(earlier.count)];
+        let is_built = overwrite_with(table, numbered, seem_distinct)?;
+        if is_built {
+            fetch_values(table, &table.memory, earlier, later)?;
+        }
+        Ok(is_built)
     }
 }
 
 /// # Safety
 /// As for [`insert`], of both sources.
-unsafe fn overwrite_with(table: &mut RawTable, sources: [Pairs; 2]) -> Result<()> {
+unsafe fn overwrite_with(
+    table: &mut RawTable,
+    sources: [Pairs; 2],
+    seem_distinct: bool,
+) -> Result<bool> {
     #[cfg(test)]
-    SEGMENT_BUILDS.set(SEGMENT_BUILDS.get() + 1);
-    let rows = sources.iter().map(Pairs::len).sum();
+    super::ways::Way::Segments.note();
+    let rows: usize = sources.iter().map(Pairs::len).sum();
     let changes = Buffer::zeroed::<Changes>(&table.stream)?;
-    let overflow_list = PairList::new(&table.stream, &table.layout, rows)?;
+    let max_overflow = table.stream.gpu().properties().scratch_bytes / table.layout.slot_bytes();
+    let overflow_list = PairList::new(&table.stream, &table.layout, max_overflow.min(rows))?;
     let overflow = overflow_list.overflow(&changes);
-    // SAFETY: the caller vouches for the rows, and each overflows at most once.
-    unsafe { SegmentBuilder::new(table, rows, overflow)?.build(&sources, &changes) }?;
+    // SAFETY: the caller vouches for the rows.
+    unsafe {
+        SegmentBuilder::new(table, rows, !seem_distinct, overflow, &changes)?.build(&sources)
+    }?;
 
     let changes: Changes = changes.read_one()?;
+    if changes.overflowed > overflow.capacity {
+        return Ok(false);
+    }
     (table.len, table.erased) = (changes.filled as usize, 0);
     if table.len > table.capacity() {
         table.check_may_grow()?;
@@ -123,5 +163,6 @@ unsafe fn overwrite_with(table: &mut RawTable, sources: [Pairs; 2]) -> Result<()
     insert_halving(table, overflowed, |table, batch| unsafe {
         combine_and_merge(table, batch, false)
     })
-    .map_err(Error::without_progress)
+    .map_err(Error::without_progress)?;
+    Ok(true)
 }

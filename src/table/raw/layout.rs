@@ -167,15 +167,18 @@ impl Layout {
     }
 
     pub fn access_source(&self) -> String {
-        self.source(&["access"])
+        self.source(&["access", "lookup"])
     }
 
     pub fn combine_source(&self) -> String {
-        self.source(&["combine"])
+        self.source(&["sample", "combine", "merge"])
     }
 
-    /// As one source, these would take longer to compile than any other.
-    pub fn rebuild_sources(&self) -> [String; 2] {
-        [self.source(&["sketch", "partition"]), self.source(&["segments"])]
+    pub fn partition_source(&self) -> String {
+        self.source(&["sketch", "partition"])
+    }
+
+    pub fn segments_source(&self) -> String {
+        self.source(&["segments"])
     }
 }

@@ -3,16 +3,21 @@
 mod combine;
 mod insert;
 mod layout;
+mod lookup;
+mod merge;
 mod multimap;
 mod partition;
 mod prefix_sum;
+mod sample;
+mod segments;
 mod sketch;
 mod table;
-
 #[cfg(test)]
-pub use insert::SEGMENT_BUILDS;
+pub mod ways;
+
 pub use insert::insert;
 pub use layout::Layout;
+pub use lookup::look_up;
 pub use multimap::RawMultimap;
 pub use prefix_sum::Offsets;
 pub use sketch::distinct_from_ranks;

@@ -33,8 +33,12 @@ impl RawMultimap {
     /// What [`Self::build`] may compile.
     pub fn sources<K: Key>() -> [String; 4] {
         let layout = layout::<K>();
-        let [passes, segments] = layout.rebuild_sources();
-        [layout.combine_source(), passes, segments, source(&layout)]
+        [
+            layout.combine_source(),
+            layout.partition_source(),
+            layout.segments_source(),
+            source(&layout),
+        ]
     }
 
     /// Indexes the rows whose validity byte is not 0; all of them if `validity` is null.

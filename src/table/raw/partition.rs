@@ -1,136 +1,124 @@
-//! Radix-partitions rows by a table's segments, and builds each segment. The kernels are in
-//! `bulk/partition.cuh` and `bulk/segments.cuh`.
+//! Radix-partitions rows by their home buckets. The kernels are in `bulk/partition.cuh`.
 
-use super::table::RawTable;
-use crate::device::{Buffer, Grid, Module};
+use std::ops::Range;
+
+use super::layout::Layout;
+use crate::device::{Buffer, Grid, Module, Stream, WARP_LANES};
 use crate::error::Result;
 use crate::table::args::{
-    MIN_BUCKET_BYTES, Overflow, PARTITION_BYTES, Pairs, PartitionArgs, Partitions, SCAN_BYTES,
-    SEGMENT_BYTES, STAGING_BYTES, SegmentArgs,
+    BIN_BYTES, BRANCH_BYTES, Overflow, PARTITION_BYTES, Pairs, PartitionArgs, Partitions,
+    TableMemory, VECTOR_BYTES,
 };
 
-/// A partition's capacity is its expected rows times this, plus a margin for chance.
-const PARTITION_SLACK: f64 = 1.03;
-/// That margin, in standard deviations of the count of distinct keys. Repeated keys spread it wider.
-const PARTITION_DEVIATIONS: f64 = 12.0;
-/// The fraction of the staging area in shared memory that a segment's expected rows may fill.
-const STAGING_FILL: f64 = 0.85;
+/// Partitions, and the memory that they own.
+pub struct Level {
+    pub partitions: Partitions,
+    memory: [Buffer; 2],
+}
 
-pub struct SegmentBuilder<'a> {
-    table: &'a RawTable,
-    pass_kernels: Module,
-    segment_kernels: Module,
-    rows: usize,
+impl Level {
+    pub fn own_bytes(&self) -> usize {
+        self.memory.iter().map(Buffer::len).sum()
+    }
+}
+
+/// Memory that partitions may use before they allocate any.
+#[derive(Default)]
+pub struct Lent {
+    pub address: u64,
+    pub partitions: usize,
+}
+
+pub struct Partitioner<'a> {
+    stream: &'a Stream,
+    kernels: Module,
+    table: TableMemory,
     overflow: Overflow,
     threads: usize,
+    slot_bytes: usize,
 }
 
-/// The output of one pass.
-struct Level {
-    partitions: Partitions,
-    count: usize,
-    _memory: [Buffer; 2],
-}
-
-impl<'a> SegmentBuilder<'a> {
-    pub fn new(table: &'a RawTable, rows: usize, overflow: Overflow) -> Result<Self> {
-        let [pass_kernels, segment_kernels] = table.rebuild_kernels()?;
-        let threads = table.stream.gpu().properties().bulk_threads;
-        Ok(Self { table, pass_kernels, segment_kernels, rows, overflow, threads })
+impl<'a> Partitioner<'a> {
+    /// Of `table`, only the extent and the seed are used.
+    pub fn new(
+        stream: &'a Stream,
+        layout: &Layout,
+        table: TableMemory,
+        overflow: Overflow,
+    ) -> Result<Self> {
+        let kernels = Module::load(stream.gpu(), &layout.partition_source())?;
+        let (threads, slot_bytes) = (stream.gpu().properties().bulk_threads, layout.slot_bytes());
+        Ok(Self { stream, kernels, table, overflow, threads, slot_bytes })
     }
 
-    /// Writes every slot of the table, and adds its keys to `changes`.
-    ///
-    /// # Safety
-    /// The sources hold `rows` pairs of the table's types, on its stream, and the overflow can
-    /// hold as many.
-    pub unsafe fn build(&self, sources: &[Pairs], changes: &Buffer) -> Result<()> {
-        let shifts = self.shifts();
-        let mut level = self.level(shifts[0], shifts.len() == 1)?;
-        for &pairs in sources {
-            let args = PartitionArgs { pairs, ..self.pass_args(&level, level.count) };
-            // SAFETY: the caller's promise.
-            unsafe { self.pass("partition_rows", pairs.len().div_ceil(self.tile_pairs()), &args) }?;
-        }
-        for (pass, &shift) in shifts.iter().enumerate().skip(1) {
-            let next = self.level(shift, pass + 1 == shifts.len())?;
-            let fan_out = 1 << (level.partitions.shift - next.partitions.shift);
-            let args = PartitionArgs { from: level.partitions, ..self.pass_args(&next, fan_out) };
-            let partition_blocks = (level.partitions.capacity as usize).div_ceil(self.tile_pairs());
-            // SAFETY: the pass before filled `level`.
-            unsafe { self.pass("repartition", level.count * partition_blocks, &args) }?;
-            level = next;
-        }
-
-        let args = SegmentArgs {
-            table: self.table.uncapped(),
-            segments: level.partitions,
-            overflow: self.overflow,
-            changes: changes.address(),
-        };
-        let starts_bytes = (SEGMENT_BYTES / MIN_BUCKET_BYTES) as usize * size_of::<u32>();
-        let threads = self.threads;
-        let shared_bytes = threads * (STAGING_BYTES as usize + starts_bytes) + SCAN_BYTES as usize;
-        let grid = Grid { blocks: level.count, block_threads: threads, shared_bytes };
-        // SAFETY: a segment's buckets and pairs fit a block, by `segment_shift` and `level`.
-        unsafe {
-            self.segment_kernels.launch_grid(&self.table.stream, "build_segments", grid, &args)
-        }
+    /// A wider split would make the runs too short to fill whole memory lines.
+    pub fn max_fan_out(stream: &Stream) -> usize {
+        stream.gpu().properties().bulk_threads / 2
     }
 
-    fn tile_pairs(&self) -> usize {
-        self.threads * PARTITION_BYTES as usize / self.table.layout.slot_bytes()
-    }
-
-    fn staging_pairs(&self) -> usize {
-        self.threads * STAGING_BYTES as usize / self.table.layout.slot_bytes()
-    }
-
-    fn rows_per_bucket(&self) -> f64 {
-        self.rows as f64 / self.table.buckets as f64
-    }
-
-    /// A segment is 2^shift buckets.
-    fn segment_shift(&self) -> u32 {
-        let by_slots = self.threads * SEGMENT_BYTES as usize / self.table.layout.bucket_bytes;
-        let by_rows = self.staging_pairs() as f64 * STAGING_FILL / self.rows_per_bucket();
-        by_slots.min(by_rows as usize).max(1).ilog2()
-    }
-
-    /// For each pass, the size of its partitions. The passes split about equally wide.
-    fn shifts(&self) -> Vec<u32> {
-        let last = self.segment_shift();
-        let bits = self.table.buckets.div_ceil(1 << last).next_power_of_two().ilog2();
-        // A wider split would make the runs too short to fill whole memory lines.
-        let max_bits = (self.threads / 2).ilog2();
-        let passes = bits.div_ceil(max_bits).max(1);
-        (0..passes).rev().map(|passes_after| last + bits * passes_after / passes).collect()
-    }
-
-    fn level(&self, shift: u32, is_last: bool) -> Result<Level> {
-        let (stream, buckets) = (&self.table.stream, self.table.buckets);
-        let count = buckets.div_ceil(1 << shift);
-        let expected = self.rows_per_bucket() * buckets.min(1 << shift) as f64;
-        let wanted = (expected * PARTITION_SLACK + expected.sqrt() * PARTITION_DEVIATIONS) as usize;
+    /// The slots for `rows` rows in a partition, with the padding of a split into `fan_out`.
+    pub fn capacity_for(&self, rows: f64, fan_out: usize) -> usize {
+        let vector_pairs = VECTOR_BYTES as usize / self.slot_bytes;
+        let padding = ((vector_pairs - 1) * fan_out) as f64 / 2.0 / self.tile_pairs() as f64;
         // Partitions start on a memory line.
-        let wanted = (wanted + 1).next_multiple_of(16);
-        let capacity = if is_last { wanted.min(self.staging_pairs()) } else { wanted };
-        let pairs = Buffer::new(stream, count * capacity * self.table.layout.slot_bytes())?;
-        let counts = Buffer::filled(stream, count * size_of::<u32>(), 0)?;
+        ((rows * (1.0 + padding)) as usize + 1).next_multiple_of(16)
+    }
+
+    pub fn level(
+        &self,
+        numbers: Range<usize>,
+        shift: u32,
+        capacity: usize,
+        lent: Lent,
+    ) -> Result<Level> {
+        let own_bytes = (numbers.len() - lent.partitions) * capacity * self.slot_bytes;
+        let pairs = Buffer::new(self.stream, own_bytes)?;
+        let counts = Buffer::filled(self.stream, numbers.len() * size_of::<u32>(), 0)?;
         let partitions = Partitions {
-            pairs: pairs.address(),
+            first: numbers.start as u64,
+            count: numbers.len() as u64,
+            pairs: lent.address,
+            more_pairs: pairs.address(),
+            split: lent.partitions as u64,
             counts: counts.address(),
             capacity: capacity as u64,
             shift: shift.into(),
         };
-        Ok(Level { partitions, count, _memory: [pairs, counts] })
+        Ok(Level { partitions, memory: [pairs, counts] })
     }
 
-    fn pass_args(&self, to: &Level, fan_out: usize) -> PartitionArgs {
+    /// Adds those of the rows that belong to the partitions in `to`.
+    ///
+    /// # Safety
+    /// `pairs` are of the layout's types, on the stream.
+    pub unsafe fn partition_rows(&self, pairs: Pairs, to: &Level) -> Result<()> {
+        let args = PartitionArgs { pairs, ..self.args(to, to.partitions.count as usize) };
+        // SAFETY: the caller's promise.
+        unsafe { self.launch("partition_rows", pairs.len().div_ceil(self.tile_pairs()), &args) }
+    }
+
+    /// Fills `to`, whose partitions are all those that some of `from` split into.
+    pub fn repartition(&self, from: &Level, to: &Level) -> Result<()> {
+        let fan_out = 1 << (from.partitions.shift - to.partitions.shift);
+        let args = PartitionArgs { from: from.partitions, ..self.args(to, fan_out) };
+        let parents = (to.partitions.count as usize).div_ceil(fan_out);
+        let parent_blocks = (from.partitions.capacity as usize).div_ceil(self.tile_pairs());
+        // SAFETY: a level's counts cover only what has been written.
+        unsafe { self.launch("repartition", parents * parent_blocks, &args) }
+    }
+
+    fn tile_pairs(&self) -> usize {
+        self.threads * PARTITION_BYTES as usize / self.slot_bytes
+    }
+
+    fn args(&self, to: &Level, fan_out: usize) -> PartitionArgs {
+        assert!(fan_out <= Self::max_fan_out(self.stream));
+        let bin_vectors = self.threads * BIN_BYTES as usize / VECTOR_BYTES as usize / fan_out;
         PartitionArgs {
-            table: self.table.uncapped(),
+            table: self.table,
             to: to.partitions,
             fan_out: fan_out as u64,
+            bin_pairs: (bin_vectors * VECTOR_BYTES as usize / self.slot_bytes) as u64,
             overflow: self.overflow,
             ..PartitionArgs::default()
         }
@@ -138,11 +126,12 @@ impl<'a> SegmentBuilder<'a> {
 
     /// # Safety
     /// `args` has the kernel's input.
-    unsafe fn pass(&self, kernel: &str, blocks: usize, args: &PartitionArgs) -> Result<()> {
-        let counters = 2 * args.fan_out as usize + 1;
-        let shared_bytes = self.threads * PARTITION_BYTES as usize + counters * size_of::<u32>();
+    unsafe fn launch(&self, kernel: &str, blocks: usize, args: &PartitionArgs) -> Result<()> {
+        let shared_bytes = self.threads * BIN_BYTES as usize
+            + Self::max_fan_out(self.stream) * BRANCH_BYTES as usize
+            + WARP_LANES * size_of::<u32>();
         let grid = Grid { blocks, block_threads: self.threads, shared_bytes };
         // SAFETY: the caller's promise, and the fan-out is below the block's size.
-        unsafe { self.pass_kernels.launch_grid(&self.table.stream, kernel, grid, args) }
+        unsafe { self.kernels.launch_grid(self.stream, kernel, grid, args) }
     }
 }

@@ -1,7 +1,7 @@
 //! Estimates the number of distinct keys, by HyperLogLog.
 
 use super::table::RawTable;
-use crate::device::{Buffer, Grid};
+use crate::device::{Buffer, Grid, Module};
 use crate::error::Result;
 use crate::table::args::{Pairs, SKETCH_BITS, SketchArgs};
 
@@ -12,7 +12,8 @@ pub const SKETCH_ERROR: f64 = 0.05;
 /// # Safety
 /// The sources hold keys and values of the table's types, on its stream.
 pub unsafe fn estimate_distinct(table: &RawTable, sources: &[Pairs]) -> Result<f64> {
-    let (stream, [kernels, _]) = (table.stream(), table.rebuild_kernels()?);
+    let stream = table.stream();
+    let kernels = Module::load(stream.gpu(), &table.layout.partition_source())?;
     let bytes = REGISTERS * size_of::<u32>();
     let registers = Buffer::filled(stream, bytes, 0)?;
     let device = stream.gpu().properties();

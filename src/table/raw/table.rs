@@ -1,15 +1,15 @@
-//! A table's memory, its growth, and the bulk calls that add no key.
+//! A table's memory, its growth, erasing and listing.
 
 use std::mem::offset_of;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::layout::Layout;
-use crate::device::{Buffer, Grid, Module, Stream};
+use crate::device::{Buffer, Module, Stream};
 use crate::error::{Error, Result};
 use crate::table::args::{
-    Changes, EMPTY_BYTE, EntriesArgs, EraseArgs, Extent, LookupArgs, Overflow, Pairs, RehashArgs,
-    SCAN_BYTES, TableMemory, WIDE_BUCKET_LANES,
+    Changes, EMPTY_BYTE, EntriesArgs, EraseArgs, Extent, Overflow, Pairs, RehashArgs, SCAN_BYTES,
+    TableMemory,
 };
 use crate::table::memory::grow;
 use crate::table::parameters::Growth;
@@ -26,11 +26,14 @@ pub struct RawTable {
     pub(super) indices_in_use: bool,
 }
 
+pub fn extent_of(buckets: usize) -> Extent {
+    Extent { buckets: buckets as u64, reciprocal: u64::MAX / buckets as u64 }
+}
+
 pub fn table_memory(slots: &Buffer, buckets: usize, probe_cap: usize) -> TableMemory {
-    let extent = Extent { buckets: buckets as u64, reciprocal: u64::MAX / buckets as u64 };
     TableMemory {
         slots: slots.address(),
-        extent,
+        extent: extent_of(buckets),
         probe_cap: probe_cap.min(buckets) as u64,
         seed: 0,
     }
@@ -111,12 +114,6 @@ impl RawTable {
 
     pub fn access_kernels(&self) -> Result<Module> {
         Module::load(self.stream.gpu(), &self.layout.access_source())
-    }
-
-    pub(super) fn rebuild_kernels(&self) -> Result<[Module; 2]> {
-        let (gpu, sources) = (self.stream.gpu(), self.layout.rebuild_sources());
-        gpu.prepare_modules(&sources)?;
-        Ok([Module::load(gpu, &sources[0])?, Module::load(gpu, &sources[1])?])
     }
 
     pub fn clear(&mut self) -> Result<()> {
@@ -212,20 +209,6 @@ impl RawTable {
         }
         self.erased = 0;
         Ok(())
-    }
-
-    /// # Safety
-    /// Each address is of `count` items of its type, on the table's stream. `values` may be null.
-    pub unsafe fn look_up(&self, keys: u64, count: usize, values: u64, found: u64) -> Result<()> {
-        let args = LookupArgs { table: self.uncapped(), keys, count: count as u64, values, found };
-        // Small blocks that end after one round keep the most reads under way.
-        let block_threads = self.stream.gpu().properties().block_threads / 2;
-        let threads =
-            count * if self.layout.bucket_bytes > 32 { WIDE_BUCKET_LANES as usize } else { 1 };
-        let blocks = threads.div_ceil(block_threads).min(i32::MAX as usize);
-        let grid = Grid { blocks, block_threads, shared_bytes: 0 };
-        // SAFETY: the caller's promise.
-        unsafe { self.access_kernels()?.launch_grid(&self.stream, "lookup", grid, &args) }
     }
 
     /// Returns how many keys were removed.

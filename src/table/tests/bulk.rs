@@ -25,7 +25,7 @@ fn a_hot_key_among_many_overflows_its_partition_and_is_still_right() {
         keys.iter_mut().step_by(2).for_each(|key| *key = 42);
         let values = scattered(7..keys.len() + 7);
         let mut table = HashTable::<u32, u32, R>::with_capacity(small_gpu(), 0).unwrap();
-        assert_eq!(segment_builds_in(|| table.insert(&keys, &values).unwrap()), 1);
+        assert_eq!(Way::Segments.times_in(|| table.insert(&keys, &values).unwrap()), 1);
         assert_holds(&table, &reduced(keys.into_iter().zip(values), merge));
     }
     check::<Sum>(u32::wrapping_add);
@@ -38,7 +38,7 @@ fn a_vast_table_is_built_by_segments() {
     let keys: Vec<u64> = (0..scaled(70_000, 20_000_000) as u64).collect();
     let mut table =
         HashTable::<u64, u64, Sum>::with_capacity(gpu(), scaled(250_000, 110_000_000)).unwrap();
-    assert_eq!(segment_builds_in(|| table.insert(&keys, &keys).unwrap()), 1);
+    assert_eq!(Way::Segments.times_in(|| table.insert(&keys, &keys).unwrap()), 1);
     assert_eq!(table.len(), keys.len());
     assert!(table.get(&keys).unwrap().iter().eq(keys.iter().map(|&key| Some(key))));
 }
@@ -55,7 +55,7 @@ fn many_keys_are_all_found() {
             let table =
                 HashTable::<K, K, Replace>::builder().with_capacity(capacity).with_load(0.97);
             let mut table = table.build(gpu()).unwrap();
-            let segment_builds = segment_builds_in(|| {
+            let segment_builds = Way::Segments.times_in(|| {
                 present.chunks(part).for_each(|part| table.insert(part, part).unwrap());
             });
             assert_eq!((table.len(), segment_builds > 0), (count, part >= count / 3));

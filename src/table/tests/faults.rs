@@ -118,7 +118,7 @@ fn the_key_that_looks_like_the_empty_marker_is_a_key_like_any_other() {
         assert_holds(&table, &expected);
 
         let more = scattered(1..5000);
-        assert_eq!(segment_builds_in(|| table.insert(&more, &more).unwrap()), 1);
+        assert_eq!(Way::Segments.times_in(|| table.insert(&more, &more).unwrap()), 1);
         expected.extend(pairs(&more, &more));
         assert_holds(&table, &expected);
 

@@ -10,5 +10,6 @@ mod kernels;
 mod limits;
 mod model;
 mod multimap;
+mod partitioned;
 mod support;
 mod wide;

@@ -55,7 +55,7 @@ impl<K: TestKey, V: TestValue<Array: Input<V>>> Model<K, V> {
     fn check<R: Reduction, P: Policy>(&self) {
         let load = prop_oneof![Just(0.3), Just(0.75), Just(0.97)];
         let settings = (load, prop_oneof![1..4usize, Just(1024)], prop_oneof![Just(0), Just(9000)]);
-        let segment_builds = segment_builds_in(|| {
+        let segment_builds = Way::Segments.times_in(|| {
             for_seeded(5, (settings, calls()), |((load, probe_cap, capacity), calls)| {
                 let table = HashTable::<K, V, R, P>::builder()
                     .with_bucket_bytes(self.shape.0)

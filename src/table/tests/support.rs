@@ -8,7 +8,7 @@ use arrow::datatypes::ArrowNativeType;
 use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-use crate::table::raw::SEGMENT_BUILDS;
+pub use crate::table::raw::ways::Way;
 use crate::*;
 
 /// With this, about a thousand keys are too many to combine.
@@ -41,12 +41,6 @@ pub fn is_emulated() -> bool {
 /// A size for the emulator, and one for a card.
 pub fn scaled(emulated: usize, real: usize) -> usize {
     if is_emulated() { emulated } else { real }
-}
-
-pub fn segment_builds_in(work: impl FnOnce()) -> usize {
-    let before = SEGMENT_BUILDS.get();
-    work();
-    SEGMENT_BUILDS.get() - before
 }
 
 /// `PROPTEST_CASES` makes the run longer.

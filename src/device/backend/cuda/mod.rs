@@ -28,6 +28,10 @@ const OLDEST_ARCHITECTURE: i32 = 75;
 /// Enough to hide memory latency, while each block still has many rows to combine.
 const BLOCKS_PER_MULTIPROCESSOR: usize =
     (args::CARD_PIPELINE_THREADS / args::CARD_BLOCK_THREADS) as usize;
+/// The driver keeps this much for each block.
+const DRIVER_SHARED_BYTES: usize = 1 << 10;
+/// Launches on this much are long beside the gaps between them.
+const SCRATCH_BYTES: usize = 192 << 20;
 /// Compressed, this is a copy of a few MiB, which runs at the bus's full speed.
 const CHUNK_ROWS: usize = 1 << 18;
 const SLICE_ROWS: usize = 16 * CHUNK_ROWS;
@@ -100,7 +104,9 @@ impl Cuda {
             buffer_rows: SLICE_ROWS,
             multiprocessors,
             bulk_threads: args::CARD_BULK_THREADS as usize,
+            bulk_shared_bytes: shared / 2 - DRIVER_SHARED_BYTES,
             l2_bytes: read(Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?,
+            scratch_bytes: SCRATCH_BYTES,
             free_bytes: context.call(Driver::free_bytes)?,
         })
     }

@@ -28,7 +28,9 @@ const PROPERTIES: DeviceProperties = DeviceProperties {
     buffer_rows: 1 << 16,
     multiprocessors: 1,
     bulk_threads: args::EMULATOR_BULK_THREADS as usize,
+    bulk_shared_bytes: 14 << 10,
     l2_bytes: 32 << 10,
+    scratch_bytes: 256 << 10,
     free_bytes: usize::MAX,
 };
 
