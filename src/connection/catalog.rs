@@ -178,7 +178,7 @@ impl Catalog {
         table: &Arc<dyn TableProvider>,
     ) -> Result<()> {
         if let Some(known) = self.get(name).filter(|known| Arc::ptr_eq(&known.provider, table))
-            && !known.is_current(&self.ctx.state()).await.map_err(Error::file)?
+            && !known.is_current(&self.ctx.runtime_env()).await.map_err(Error::file)?
         {
             self.add_files(name, known.source.clone()).await?;
         }
@@ -195,7 +195,7 @@ impl Catalog {
         let table = match self.get(text) {
             Some(known)
                 if known.source == source
-                    && known.is_current(&self.ctx.state()).await.map_err(Error::file)? =>
+                    && known.is_current(&self.ctx.runtime_env()).await.map_err(Error::file)? =>
             {
                 known
             }

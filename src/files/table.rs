@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow};
 use datafusion::catalog::TableProvider;
 use datafusion::execution::SessionState;
+use datafusion::execution::runtime_env::RuntimeEnv;
 use tempfile::TempDir;
 
 use super::builder::{self, Built};
@@ -31,10 +32,10 @@ impl FileSource {
         Self { path: path.into(), format: None, options: options.clone() }
     }
 
-    async fn find(&self, state: &SessionState) -> Result<Files> {
+    async fn find(&self, runtime: &RuntimeEnv) -> Result<Files> {
         check_credentials(&self.path)?;
         match split_remote(&self.path) {
-            Some(url) => remote::find(state.runtime_env(), url, self.format).await,
+            Some(url) => remote::find(runtime, url, self.format).await,
             None => Files::find(&self.path, self.format),
         }
     }
@@ -58,7 +59,7 @@ impl FileTable {
         source: FileSource,
         sampling: Sampling,
     ) -> Result<Self> {
-        let files = source.find(state).await?;
+        let files = source.find(state.runtime_env()).await?;
         let (built, download) = match split_remote(&source.path) {
             Some((origin, _)) if !files.format.is_binary() => {
                 let folder = TempDir::with_prefix("dfcuda-")?;
@@ -74,8 +75,8 @@ impl FileTable {
     }
 
     /// Whether its source has the same files as when it was opened, and none has changed.
-    pub async fn is_current(&self, state: &SessionState) -> Result<bool> {
-        Ok(self.source.find(state).await?.stamp == self.files.stamp)
+    pub async fn is_current(&self, runtime: &RuntimeEnv) -> Result<bool> {
+        Ok(self.source.find(runtime).await?.stamp == self.files.stamp)
     }
 }
 
