@@ -44,14 +44,12 @@ def tpch(args: argparse.Namespace) -> None:
     def run(db: datafusion_cuda.Connection, sql: str) -> pa.Table:
         return db.sql(sql).to_arrow()
 
-    total = 0.0
-    for number in range(1, 23):
-        sql = (args.dir / f"q{number}.sql").read_text()
-        milliseconds = median_ms(args.runs, partial(run, gpu, sql))
-        total += milliseconds
-        check_same(f"q{number}", run(gpu, sql), run(cpu, sql))
-        print(f"| q{number} | {milliseconds:.1f} |")
-    print(f"| total | {total:.1f} |")
+    queries = {f"q{n}": (args.dir / f"q{n}.sql").read_text() for n in range(1, 23)}
+    times = {name: median_ms(args.runs, partial(run, gpu, sql)) for name, sql in queries.items()}
+    for name, milliseconds in (times | {"total": sum(times.values())}).items():
+        print(f"| {name} | {milliseconds:.1f} |")
+    for name, sql in queries.items():
+        check_same(name, run(gpu, sql), run(cpu, sql))
 
 
 def check_same(case: str, answer: pa.Table, expected: pa.Table) -> None:
@@ -89,8 +87,10 @@ def group_by(args: argparse.Namespace) -> None:
         }
         print(f"{groups} groups. Registering {table.nbytes >> 20} MiB took {grown} MiB more.")
         expected = table.group_by("k").aggregate([("v", "sum")]).rename_columns(["k", "v"])
+        expected = expected.sort_by("k")
         for engine, run in engines.items():
-            check_same(engine, run(), expected)
+            if not run().sort_by("k").equals(expected):
+                raise SystemExit(f"{engine}: the answer is wrong")
             print(f"| {engine} | {median_ms(args.runs, run):.1f} |")
 
     datafusion_cuda.compile_kernels(args.device)
@@ -114,9 +114,13 @@ def hash_table(args: argparse.Namespace) -> None:
         table = datafusion_cuda.HashTable(
             dtype, dtype, capacity=slots // 2, load=0.5, device=args.device
         )
+
+        def clear() -> None:
+            table.clear()
+            cp.cuda.Device().synchronize()
+
         prefix = f"{2 * keys.itemsize}B"
-        cp.cuda.Device().synchronize()
-        inserting = median_ms(args.runs, partial(table.insert, keys, values), table.clear)
+        inserting = median_ms(args.runs, partial(table.insert, keys, values), clear)
         print(f"| {prefix}/{name} | {inserting:.3f} |")
         keys = keys[cp.random.permutation(rows)]
         looking_up = median_ms(args.runs, partial(table.get_into, keys, values, found))
