@@ -57,8 +57,16 @@ impl Columns {
 
     pub fn distinct(&self, expr: &Expr) -> f64 {
         let combinations: f64 = ids_in(expr).into_iter().map(|id| self[id].distinct).product();
-        let range = expr.properties.range;
-        range.map_or(combinations, |range| combinations.min(range.spread() as f64 + 1.0))
+        combinations.min(self.most_values(expr))
+    }
+
+    /// No more than its range has, or its arguments together: `x / 60 * 60` has those of `x / 60`.
+    fn most_values(&self, expr: &Expr) -> f64 {
+        let values = match expr.as_column() {
+            Some(id) => self[id].distinct,
+            None => expr.args.iter().map(|arg| self.most_values(arg)).product(),
+        };
+        expr.properties.range.map_or(values, |range| values.min(range.spread() as f64 + 1.0))
     }
 
     pub fn selectivity(&self, test: &Expr) -> f64 {
@@ -108,4 +116,18 @@ pub fn ids_in(expr: &Expr) -> Ids {
 /// For each key of a bound join: the build side's column, and the probe side's.
 pub fn key_ids(join: &Join) -> impl Iterator<Item = (Id, Id)> + Clone {
     join.build_keys.iter().map(id_of).zip(join.probe_keys.iter().map(id_of))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::functions::arithmetic::WithConstant;
+
+    #[test]
+    fn a_truncated_column_has_a_value_for_each_step() {
+        let mut columns = Columns::default();
+        let time = columns.add(Type::I64, Some(Interval::new(0, 599_999)), 500_000.0).expr.clone();
+        assert_eq!(columns.distinct(&time.clone().floor_to(60)), 10_000.0);
+        assert_eq!(columns.distinct(&time.times(60)), 500_000.0);
+    }
 }
