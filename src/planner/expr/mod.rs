@@ -74,9 +74,13 @@ impl<'a> Translator<'a> {
         // It may expand to several calls, and repeat its operands. Nested, these double at each level.
         let size = translated.as_ref().map_or(0, Expr::size);
         self.count_terms(size.saturating_sub(self.terms - before))?;
-        // A dictionary's strings need not be made again for each row.
+        // A dictionary's strings need not be made or parsed again for each row.
+        let parses = expr.downcast_ref::<CastExpr>().is_some_and(|cast| {
+            cast.cast_type().is_numeric()
+                && cast.expr().data_type(self.schema).is_ok_and(|from| from.is_string())
+        });
         let tries_lookup = match &translated {
-            Ok(it) => matches!(it.op, Op::Call(function) if function.makes_text),
+            Ok(it) => parses || matches!(it.op, Op::Call(function) if function.makes_text),
             Err(_) => true,
         };
         tries_lookup
