@@ -137,9 +137,10 @@ impl HostRows {
     }
 
     /// Whether rows may have the same long strings. Their batches may then be far larger than they are.
-    pub fn shares_strings(&self) -> bool {
+    pub fn shares_strings(&self, batch_rows: usize) -> bool {
+        let max_bytes = MAX_BATCH_BYTES / batch_rows;
         let has_long_entries = |column: &HostColumn| match &column.layout {
-            Layout::Coded(entries) => entries.offsets().lengths().any(|it| it > ORDINARY_ROW_BYTES),
+            Layout::Coded(entries) => entries.offsets().lengths().any(|it| it > max_bytes),
             _ => false,
         };
         self.shares_strings || self.columns.iter().any(has_long_entries)

@@ -76,7 +76,7 @@ impl Output {
         let Some(filter) = &mut self.filter else {
             if let [only] = &self.senders[..]
                 && rows.len() > size
-                && !rows.shares_strings()
+                && !rows.shares_strings(size)
             {
                 let made = stream::iter(Vec::from_iter(pieces)).map(make_on_another_core);
                 let all = made.buffered(BATCHES_PER_CORE * *CORES).flat_map(stream::iter).boxed();
