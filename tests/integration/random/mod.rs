@@ -11,6 +11,7 @@ mod trees;
 use std::ops::Range;
 
 use datafusion::arrow::datatypes::DataType;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionConfig;
 use datafusion_cuda::{Gpu, GpuCacheExt, GpuKernels, GpuOptions};
 use futures::StreamExt;
@@ -108,11 +109,17 @@ async fn agrees(pair: &Pair, sql: &str, sorted_by: Option<&[usize]>, context: &s
     if let Err(difference) = run.answer(sorted_by).check(&expected.answer(sorted_by)) {
         panic!("{context}\n{difference}\n{}", run.explained());
     }
-    let is_on_cpu = run.has("HashJoinExec") || run.has("AggregateExec");
-    // A limit may keep an operator there.
-    let has_limit = sorted_by.is_none() || sql.contains(" LIMIT ");
-    assert!(!is_on_cpu || has_limit, "{context}\n{}", run.explained());
+    let is_on_cpu = leaves_work_on_cpu(run.plan.as_ref());
+    assert!(!is_on_cpu || sorted_by.is_none(), "{context}\n{}", run.explained());
     run.has("Gpu").then(|| run.parts_spilled())
+}
+
+/// A limit on the CPU may keep the operators below it there.
+fn leaves_work_on_cpu(plan: &dyn ExecutionPlan) -> bool {
+    let is_limit = plan.fetch().is_some() || plan.name() == "GlobalLimitExec";
+    (!is_limit || plan.name().starts_with("Gpu"))
+        && (["HashJoinExec", "AggregateExec"].contains(&plan.name())
+            || plan.children().iter().any(|child| leaves_work_on_cpu(child.as_ref())))
 }
 
 async fn check_cases<F>(memory: Memory, usual: Range<u64>, check_case: fn(Memory, u64) -> F)
