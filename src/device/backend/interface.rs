@@ -47,7 +47,7 @@ pub struct DeviceProperties {
     /// The most shared memory with which two such blocks fit a multiprocessor.
     pub bulk_shared_bytes: usize,
     pub l2_bytes: usize,
-    /// A bulk call on a hash table takes up to five times this much beside the table.
+    /// A bulk call on a hash table takes up to about five times this much for its new rows.
     pub scratch_bytes: usize,
     /// The memory that was free when the device was opened.
     pub free_bytes: usize,

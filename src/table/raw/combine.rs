@@ -126,8 +126,8 @@ impl Combiner<'_> {
     unsafe fn add_by_partition(&self, pairs: Pairs, fan_out: usize) -> Result<()> {
         #[cfg(test)]
         super::ways::Way::CombineByPartition.note();
-        let (stream, layout) = (&self.table.stream, &self.table.layout);
-        // A partition is a bucket of a table that does not exist.
+        // A partition is a bucket of a table that does not exist, and a user's hash may not suit so few.
+        let (stream, layout) = (&self.table.stream, &self.table.layout.with_default_hash());
         let buckets = TableMemory { extent: extent_of(fan_out), ..self.table.uncapped() };
         let grid = Grid {
             blocks: (self.max_blocks() / fan_out).max(1) * fan_out,

@@ -141,7 +141,7 @@ unsafe fn overwrite_with(
     super::ways::Way::Segments.note();
     let rows: usize = sources.iter().map(Pairs::len).sum();
     let changes = Buffer::zeroed::<Changes>(&table.stream)?;
-    let max_overflow = table.stream.gpu().properties().scratch_bytes / table.layout.slot_bytes();
+    let max_overflow = table.scratch_bytes() / table.layout.slot_bytes();
     let overflow_list = PairList::new(&table.stream, &table.layout, max_overflow.min(rows))?;
     let overflow = overflow_list.overflow(&changes);
     // SAFETY: the caller vouches for the rows.

@@ -52,6 +52,10 @@ impl Layout {
         Self::of::<u32, u32, Min, Linear>()
     }
 
+    pub fn with_default_hash(self) -> Self {
+        Self { hash: HashFunction::MURMUR, capacity_kind: CapacityKind::AnySize, ..self }
+    }
+
     pub fn validate(&self) -> Result<(), String> {
         let Layout { load, bucket_bytes, probe_cap, growth, .. } = *self;
         if !(load > 0.0 && load <= 1.0) {

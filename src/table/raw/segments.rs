@@ -45,7 +45,8 @@ impl<'a> SegmentBuilder<'a> {
         stream.gpu().prepare_modules(&[layout.partition_source(), layout.segments_source()])?;
         let partitioner = Partitioner::new(stream, layout, table.uncapped(), overflow)?;
         let kernels = Module::load(stream.gpu(), &layout.segments_source())?;
-        let device = stream.gpu().properties();
+        let device =
+            DeviceProperties { scratch_bytes: table.scratch_bytes(), ..stream.gpu().properties() };
         Ok(Self { table, device, partitioner, kernels, rows, expects_repeats, overflow, changes })
     }
 

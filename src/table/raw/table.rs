@@ -112,6 +112,12 @@ impl RawTable {
         TableMemory { seed: self.layout.seed, ..memory }
     }
 
+    /// A bulk call may take five times this much.
+    pub(super) fn scratch_bytes(&self) -> usize {
+        let gpu = self.stream.gpu();
+        gpu.properties().scratch_bytes.min(gpu.budget().free_bytes() / 5)
+    }
+
     pub fn access_kernels(&self) -> Result<Module> {
         Module::load(self.stream.gpu(), &self.layout.access_source())
     }

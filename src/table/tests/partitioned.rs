@@ -27,11 +27,12 @@ fn a_build_takes_five_times_the_scratch_size_beside_the_table() {
 #[test]
 fn rows_that_outnumber_the_slots_are_built_in_rounds() {
     fn check<R: Reduction>(merge: fn(u64, u64) -> u64) {
-        let mut keys = scattered(0..scaled(12_000, 1_000_000)).repeat(4);
-        keys[77] = u32::MAX;
-        let values = Vec::from_iter(keys.iter().zip(0..).map(|(_, row)| u64::MAX / 3 + row));
+        let keys = scattered(0..scaled(12_000, 1_000_000)).repeat(4);
+        // The empty marker is in no partition, and must not be taken in each round.
+        let keys = Vec::from_iter(keys.into_iter().map(u64::from).chain([u64::MAX]));
+        let values = Vec::from_iter((0..keys.len() as u64).map(|row| u64::MAX / 3 + row));
         let gpu = with_scratch(scaled(48, 4096) * KIB);
-        let mut table = HashTable::<u32, u64, R>::with_capacity(&gpu, 0).unwrap();
+        let mut table = HashTable::<u64, u64, R>::with_capacity(&gpu, 0).unwrap();
         assert!(Way::Round.times_in(|| table.insert(&keys, &values).unwrap()) > 1);
         assert_holds(&table, &reduced(keys.into_iter().zip(values), merge));
     }
@@ -84,14 +85,21 @@ fn more_groups_than_shared_memory_holds_are_combined_by_partition() {
 
 #[test]
 fn lookups_by_partition_come_back_in_order() {
-    fn check<K: TestKey, P: Policy>(key: fn(u32) -> K, bucket_bytes: usize, rare_value: u64) {
-        let count = scaled(6000, 50_000);
-        let keys = Vec::from_iter(scattered(0..2 * count).into_iter().chain([u32::MAX]).map(key));
-        let mut expected: HashMap<K, u64> = keys.iter().copied().step_by(2).zip(0..).collect();
-        expected.insert(keys[2], rare_value);
-        let (present, values): (Vec<K>, Vec<u64>) = expected.iter().unzip();
-        let table = HashTable::<K, u64, Sum, P>::builder().with_bucket_bytes(bucket_bytes);
-        let gpu = with_scratch(scaled(32, 256) * KIB);
+    fn check<W: TestKey + TestValue, P: Policy>(
+        word: fn(i64) -> W,
+        bucket_bytes: usize,
+        rare: i64,
+    ) {
+        let count = scaled(6000, 25_000);
+        let numbers = scattered(0..2 * count).into_iter().map(i64::from);
+        // The last is the empty marker.
+        let keys = Vec::from_iter(numbers.chain([-1]).map(word));
+        let mut expected =
+            HashMap::<W, W>::from_iter(keys.iter().copied().step_by(2).zip((0..).map(word)));
+        expected.insert(keys[2], word(rare));
+        let (present, values): (Vec<W>, Vec<W>) = expected.iter().unzip();
+        let table = HashTable::<W, W, Sum, P>::builder().with_bucket_bytes(bucket_bytes);
+        let gpu = with_scratch(scaled(16, 64) * KIB);
         let mut table = table.with_load(0.9).with_capacity(count + 1).build(&gpu).unwrap();
         table.insert(&present, &values).unwrap();
 
@@ -99,14 +107,15 @@ fn lookups_by_partition_come_back_in_order() {
         let probes = [&keys[..], &[keys[0]; 700], &keys[1..], &[keys[1]; 700]].concat();
         let wanted = Vec::from_iter(probes.iter().map(|key| expected.get(key).copied()));
         let batches = Way::LookUpByPartition.times_in(|| {
-            assert!(table.get(&probes).unwrap().iter().eq(wanted.iter().copied()));
+            assert!(listed::<W>(table.get(&probes).unwrap()) == wanted);
             let found = table.contains(&probes).unwrap();
             assert!(found.values().iter().eq(wanted.iter().map(Option::is_some)));
         });
         assert!(batches >= 4, "{batches}");
     }
-    check::<u32, RobinHood>(|key| key, 32, 1);
-    check::<i64, Linear>(|key| (key as i32).into(), 128, 1);
     // These bits stand for an absent key.
-    check::<u32, RobinHood>(|key| key, 32, 0x9e37_79b9_7f4a_7c15);
+    let absent = 0x9e37_79b9_7f4a_7c15_u64 as i64;
+    check::<u32, RobinHood>(|word| word as u32, 32, 1);
+    check::<u32, Linear>(|word| word as u32, 64, absent);
+    check::<i64, RobinHood>(|word| word, 128, absent);
 }
