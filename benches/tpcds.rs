@@ -12,7 +12,7 @@ use clap::Parser;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::{ExecutionPlan, collect};
-use datafusion::prelude::SessionContext;
+use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_cuda::harness::{Answer, ResultsFile, cpu_cores, median};
 use datafusion_cuda::{Gpu, GpuCacheExt, GpuExt, compile_fixed_kernels};
 
@@ -142,7 +142,9 @@ async fn gpu_session(gpu: &Gpu, data: Data, flags: &Flags) -> Result<SessionCont
 }
 
 async fn stock_session(flags: &Flags) -> Result<SessionContext> {
-    let ctx = SessionContext::new();
+    // With string views, its joins multiply their lists of buffers, and Q62 runs out of memory.
+    let views = "datafusion.execution.parquet.schema_force_view_types";
+    let ctx = SessionContext::new_with_config(SessionConfig::new().set_bool(views, false));
     for (table, path) in tables(flags)? {
         let rows = ctx.read_parquet(path, Default::default()).await?.cache().await?;
         ctx.register_table(table, rows.into_view())?;
