@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
+use datafusion::arrow::datatypes::{DataType, FieldRef, Schema};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::{ExecutionPlan, collect};
@@ -175,7 +176,7 @@ async fn measure(ctx: &SessionContext, gpu: &Gpu, sql: &str, runs: usize) -> Res
         let profile = DisplayableExecutionPlan::with_metrics(plan.as_ref());
         log::debug!("took {time:?}, {planned:?} of it to plan\n{}", profile.indent(false));
         // Most of the queries' orders have ties.
-        Ok((time, Answer::new(&plan.schema(), &batches, Some(&[]))?, plan))
+        Ok((time, Answer::new(&with_plain_strings(&plan.schema()), &batches, Some(&[]))?, plan))
     };
     let ((first, answer, plan), mut times) = (run().await?, Vec::new());
     for _ in 0..runs {
@@ -184,6 +185,15 @@ async fn measure(ctx: &SessionContext, gpu: &Gpu, sql: &str, runs: usize) -> Res
         times.push(time);
     }
     Ok(Measured { first, median: if runs == 0 { first } else { median(&mut times) }, answer, plan })
+}
+
+/// The sessions hold strings in different types.
+fn with_plain_strings(schema: &Schema) -> Schema {
+    let plain = |field: &FieldRef| match field.data_type().is_string() {
+        true => field.as_ref().clone().with_data_type(DataType::Utf8),
+        false => field.as_ref().clone(),
+    };
+    Schema::new(Vec::from_iter(schema.fields().iter().map(plain)))
 }
 
 fn cells(times: [Duration; 2]) -> String {
