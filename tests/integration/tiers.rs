@@ -162,6 +162,54 @@ async fn the_interpreter_reads_the_subject_of_a_pattern_once() {
     assert!(!run.explained().contains("__cpu"));
 }
 
+/// Enough rows to fill each thread's tile.
+#[tokio::test]
+async fn a_tile_gives_each_of_its_rows_its_own_value() {
+    let nested = |depth, around: fn(usize, &str) -> String| {
+        (0..depth).fold("small".to_owned(), |inner, level| around(level, &inner))
+    };
+    let branches =
+        |at, inner: &str| format!("CASE WHEN k > {at} OR flag THEN {inner} ELSE {at} END");
+    let operands = |at, inner: &str| format!("(k + {at}) * ({inner}) % 7 - i8");
+    let many_results = Vec::from_iter((0..14).map(|at| format!("max(i32 * {at} + k)")));
+    let values = [
+        // The nesting just fits a tile, and then does not.
+        nested(3, branches),
+        nested(4, branches),
+        nested(9, branches),
+        nested(14, operands),
+        // Parts that go row by row, on values that the tile has computed.
+        "CASE WHEN i32 <> 0 THEN 1000 / i32 END + length(text) * 1 - 0".into(),
+        "CAST(u64 - 1 AS DOUBLE) * 0 + CAST(u64 * u64 AS DECIMAL(20, 0)) % 1000".into(),
+        "rate * rate * -3 + price".into(),
+        "CASE WHEN i16 IN (-1, 300, NULL) AND NOT flag THEN -i64 % 5 WHEN text < 'b' THEN u32 END"
+            .into(),
+    ];
+    let pair = pair(gpu(), "interpreted").await;
+    pair.register("t", scattered(&mixed(3, many_rows(), 12)));
+    for is_cached in [false, true] {
+        if is_cached {
+            pair.gpu.cache_on_gpu("t").await.unwrap();
+        }
+        let mut queries = Vec::from_iter(values.iter().map(|value| {
+            format!(
+                "SELECT u8, count(v), min(v), max(v + v), sum(CAST(v AS DECIMAL(38, 4))), max(id)
+                 FROM (SELECT *, {value} AS v FROM t WHERE k <> 3) WHERE v <> 2 OR i8 > 0 GROUP BY u8"
+            )
+        }));
+        queries.push(format!("SELECT small, {} FROM t GROUP BY small", many_results.join(", ")));
+        queries.push(
+            "SELECT t.id, t.u64 + 1, -t.rate, b.text FROM t JOIN b ON t.k * 2 + 1 = b.k
+             WHERE t.u64 + 1 > 1 AND t.id % 64 < 4"
+                .into(),
+        );
+        for sql in queries {
+            let [interpreted, all] = launches(&pair.check(&sql).await);
+            assert!(interpreted > 0 && interpreted == all, "{sql}");
+        }
+    }
+}
+
 #[tokio::test]
 async fn the_interpreter_spills() {
     let pair = pair(tiny_gpu(), "interpreted").await;

@@ -40,11 +40,29 @@ constexpr u32 OP_FILTER = 9;
 // Adds to the counter at `a` in the frame.
 constexpr u32 OP_COUNT = 10;
 // With the Place in the operand `a`, these two store the sink's column `b`, of type `c`, and add to
-// the accumulator at byte `b` of the state, whose reduction has the number `c`.
+// the accumulator at byte `b` of the state, whose reduction has the number `c`. A tile has its own
+// places, and `a` tells whether its values are signed integers.
 constexpr u32 OP_STORE_COLUMN = 11;
 constexpr u32 OP_ACCUMULATE = 12;
+// Only at the start of a statement. It copies the row's value from the tile's cell `a` to the
+// operand `b`. With `c`, it is a signed integer.
+constexpr u32 OP_FROM_TILE = 13;
+
+// A tile's instructions act on those of its rows that are active, and have cells of their own. In
+// place of skips, they keep a stack of the sets of active rows. The first two push a copy of the
+// top one, and OP_UNLESS without the rows whose accumulator is the boolean `b`.
+constexpr u32 OP_ENTER = 14;
+constexpr u32 OP_UNLESS = 15;
+// Moves the rows whose accumulator is true to a new set.
+constexpr u32 OP_WHEN = 16;
+// These two pop a set. OP_MERGE first adds its rows' values to the cell `a`, and loads that.
+constexpr u32 OP_LEAVE = 17;
+constexpr u32 OP_MERGE = 18;
+constexpr u32 MAX_TILE_NESTING = 8;
+constexpr u32 TILE_CELLS = 12;
+
 // The host numbers the calls of device functions from here on.
-constexpr u32 FIRST_CALL = 13;
+constexpr u32 FIRST_CALL = 19;
 
 // A statement is an instruction with one of these, which acts once the `a` instructions after it
 // have run.
@@ -64,6 +82,10 @@ constexpr u32 DO_FIND_SLOT = 6;
 constexpr u32 DO_FIND_GROUP = 7;
 // Suspends the row, within `b` loops, if the accumulator is true.
 constexpr u32 DO_RETRY_IF = 8;
+// Its instructions are a tile's, and the last is an OP_NOTHING.
+constexpr u32 DO_TILE = 9;
+// Copies the accumulator to the tile's cell `b`.
+constexpr u32 DO_KEEP = 10;
 
 // A constant. Its instructions follow it. With none, it gives `base`, plus the row's offset of
 // `width` bytes, if any, in the Resident at `column`.
@@ -106,10 +128,12 @@ struct ProgramArgs {
   List keys;
   // Each counter's position in the frame, and how many loops are open there.
   List counters;
-  // Statements whose values are filters, each of which tests several rows at once.
+  // A tile's instructions, which filter the rows before they are queued.
   List selection;
-  // The position of the other statements.
-  u32 statements;
+  // The position of the statements that each run on a whole tile before the next does.
+  u32 tiled;
+  // The others, through which each row goes by itself.
+  List statements;
   u32 loops;
   u32 frame_bytes;
   // The frame starts with its loops, its cursor and its counters, which start out as zeros.

@@ -65,8 +65,7 @@ DFCUDA_CALLED_FN Evaluated evaluate_first_order(Machine machine, const Instructi
       });
       break;
     case OP_ACCUMULATE:
-      if (x.valid)
-        accumulate({b, call.instruction.c}, place(), x);
+      with_accumulator({b, call.instruction.c}, [&](auto each) { accumulate(each, place(), x); });
       break;
 #define DFCUDA_CALL(number, ...)                                                                   \
   case number:                                                                                     \
@@ -123,31 +122,6 @@ DFCUDA_FN Evaluated evaluate(Machine machine, const Instruction* at, const Instr
       return evaluated;
     x = call_higher_order(machine, evaluated.stop, evaluated.value), at = evaluated.stop + 1;
   }
-}
-
-// Applies a filter to all of a lane's candidates, an instruction at a time. It has only calls whose
-// operands are constants, and whose values fit a signed word.
-DFCUDA_CALLED_FN Candidates select_rows(Machine machine, const Instruction* at,
-                                        const Instruction* end, Candidates candidates) {
-  Nullable<i64> xs[LANE_ROWS] = {};
-  for (; at < end; ++at) {
-    const Instruction instruction = *at;
-#define DFCUDA_CALL(number, ...)                                                                   \
-  case number:                                                                                     \
-    DFCUDA_UNROLL                                                                                  \
-    for (u32 i = 0; i < LANE_ROWS; ++i) {                                                          \
-      machine.row = candidates.tested_row(i);                                                      \
-      const Call call{machine, instruction, at, to_value(xs[i])};                                  \
-      xs[i] = to_value(__VA_ARGS__).as<i64>();                                                     \
-    }                                                                                              \
-    break;
-    switch (instruction.operation) { DFCUDA_SELECTING_CALLS }
-#undef DFCUDA_CALL
-  }
-  DFCUDA_UNROLL
-  for (u32 i = 0; i < LANE_ROWS; ++i)
-    candidates.is_kept[i] &= xs[i].valid && xs[i].value != 0;
-  return candidates;
 }
 
 } // namespace dfcuda::sql

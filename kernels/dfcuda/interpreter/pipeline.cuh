@@ -3,6 +3,7 @@
 #pragma once
 
 #include "dfcuda/interpreter/evaluate.cuh"
+#include "dfcuda/interpreter/tile.cuh"
 
 namespace dfcuda::sql {
 
@@ -16,12 +17,14 @@ struct Loop {
 };
 static_assert(sizeof(Loop) <= LOOP_BYTES && CURSOR_BYTES_PER_LOOP == sizeof(Span) + sizeof(u64));
 
-// The lanes of a warp go through the statements together, and one whose row is out waits.
+// A lane takes a tile of rows through the first statements together, and then each by itself
+// through the rest. The lanes of a warp go through the statements together, and one whose row is
+// out waits.
 class Interpreter {
 public:
-  DFCUDA_FN Interpreter(const Args& args, u8* frame)
+  DFCUDA_FN Interpreter(const Args& args, u8* frame, TileFrame& tile)
       : args(args), program(args.own.program), machine{&args, args.own.constants, frame},
-        at(args, loops_in(frame, program.loops)), states(args, args.own) {
+        tile(tile), at(args, loops_in(frame, program.loops)), states(args, args.own) {
     for (u32 word = 0; word < program.zeroed_bytes / sizeof(u64); ++word)
       reinterpret_cast<u64*>(frame)[word] = 0;
   }
@@ -29,8 +32,8 @@ public:
   DFCUDA_FN void run() {
     if (program.state.method)
       states.open();
-    for (bool has_row; Warp::any(has_row = next_row());)
-      run_statements(has_row);
+    for (u32 active; Warp::any(active = next_tile());)
+      run_tile(active);
     const Entry* counters = machine.constant<Entry>(program.counters.position);
     for (u32 index = 0; index < program.counters.length; ++index)
       add_to_counter(args.counters + index,
@@ -43,6 +46,9 @@ private:
   const Args& args;
   const ProgramArgs& program;
   Machine machine;
+  TileFrame& tile;
+  // The place in the tile of the machine's row.
+  u32 slot = 0;
   BasicCursor<AnyLoops> at;
   const InterpretedStates states;
 
@@ -58,21 +64,69 @@ private:
     return *reinterpret_cast<u64*>(machine.frame + position);
   }
 
-  DFCUDA_FN bool next_row() {
-    const auto select = [&](Candidates& candidates) {
-      const Instruction* test = machine.constant<Instruction>(program.selection.position);
-      for (u32 left = program.selection.length; left > 0; --left, test += 1 + test->a)
-        candidates = select_rows(machine, test + 1, test + 1 + test->a, candidates);
-    };
-    const bool has_row = program.selection.length > 0 ? at.next(select) : at.next();
-    machine.row = at.row;
-    return has_row;
+  DFCUDA_FN void select(Candidates& candidates) const {
+    DFCUDA_UNROLL
+    for (u32 first = 0; first < LANE_ROWS; first += TILE_ROWS) {
+      const u32 count = lesser(TILE_ROWS, LANE_ROWS - first);
+      u32 kept = 0;
+      DFCUDA_UNROLL
+      for (u32 i = 0; i < count; ++i)
+        tile.rows.numbers[i] = candidates.row(first + i),
+        kept |= candidates.is_kept[first + i] << i;
+      kept = evaluate_tile({machine.constants, &tile}, program.selection.position, kept);
+      DFCUDA_UNROLL
+      for (u32 i = 0; i < count; ++i)
+        candidates.is_kept[first + i] = kept >> i & 1;
+    }
+  }
+
+  // Returns the set of the tile's rows. A saved cursor has spans, of which there is only one copy.
+  DFCUDA_FN u32 next_tile() {
+    TileRows rows{};
+    const auto by_program = [&](Candidates& candidates) { select(candidates); };
+    u32 active = 0;
+    DFCUDA_NO_UNROLL
+    for (slot = 0; slot < (args.resumed ? 1 : TILE_ROWS); ++slot) {
+      active |= u32(program.selection.length > 0 ? at.next(by_program) : at.next()) << slot;
+      rows.numbers[slot] = at.row;
+    }
+    tile.rows = rows;
+    return active;
+  }
+
+  // Returns the rows that `goes_on` for.
+  template <class GoesOn> DFCUDA_FN u32 for_each_row(u32 active, GoesOn goes_on) {
+    DFCUDA_NO_UNROLL
+    for (slot = 0; slot < TILE_ROWS; ++slot) {
+      const bool is_in = active >> slot & 1;
+      if (Warp::any(is_in)) {
+        at.go_back_to(machine.row = tile.rows.numbers[slot]);
+        active &= ~(u32(!goes_on(is_in)) << slot);
+      }
+    }
+    return active;
+  }
+
+  DFCUDA_FN void run_tile(u32 active) {
+    for (u32 position = program.tiled; Warp::any(active);) {
+      const Instruction* next = machine.constant<Instruction>(position);
+      if (next->operation == DO_END)
+        break;
+      position += sizeof(Instruction);
+      active = next->operation == DO_TILE
+                   ? evaluate_tile({machine.constants, &tile}, position, active)
+                   : for_each_row(active, [&](bool is_in) { return is_in && run(next); });
+      position += next->a * sizeof(Instruction);
+    }
+    if (program.statements.length > 0)
+      for_each_row(active, [&](bool is_in) { return run_statements(is_in), false; });
   }
 
   DFCUDA_FN void run_statements(bool is_in) {
     // Where the innermost open loop takes its next row.
     const Instruction* again = nullptr;
-    for (const Instruction* next = machine.constant<Instruction>(program.statements); next;) {
+    for (const Instruction* next = machine.constant<Instruction>(program.statements.position);
+         next;) {
       const Instruction statement = *next;
       if (statement.operation == DO_NEXT_ROW) {
         is_in = next_in_loop(statement);
@@ -81,14 +135,20 @@ private:
         next = goes_on ? next + 1 : again;
         continue;
       }
-      const Instruction* end = next + 1 + statement.a;
-      if (is_in) {
-        const Evaluated evaluated =
-            next + 1 < end ? evaluate(machine, next + 1, end) : Evaluated{{}, end};
-        is_in = evaluated.stop && act(statement, evaluated.value);
-      }
-      next = Warp::any(is_in) ? end : again;
+      is_in = is_in && run(next);
+      next = Warp::any(is_in) ? next + 1 + statement.a : again;
     }
+  }
+
+  // Returns whether the row goes on.
+  DFCUDA_FN bool run(const Instruction* next) {
+    const Instruction statement = *next++;
+    Evaluated evaluated{{}, next + statement.a};
+    for (; next < evaluated.stop && next->operation == OP_FROM_TILE; ++next)
+      machine.store(next->b, evaluated.value = tile.cells[next->a - IN_FRAME].get(slot, next->c));
+    if (next < evaluated.stop)
+      evaluated = evaluate(machine, next, evaluated.stop);
+    return evaluated.stop && act(statement, evaluated.value);
   }
 
   DFCUDA_FN bool next_in_loop(Instruction statement) const {
@@ -99,12 +159,13 @@ private:
     return own.is_open;
   }
 
-  // Returns whether the row goes on.
   DFCUDA_FN bool act(Instruction statement, Value x) {
     const auto enter = [&](Place place) {
-      return machine.store(statement.b, to_value(place)), true;
+      return machine.store(statement.b, to_value(tile.places[slot] = place)), true;
     };
     switch (statement.operation) {
+    case DO_KEEP:
+      return tile.cells[statement.b - IN_FRAME].set(slot, x), true;
     case DO_OPEN_LOOP:
       loop(statement.b) = {Matches(at, statement.b, statement.c, x.as<RowList>().value), true};
       return true;
@@ -136,7 +197,9 @@ DFCUDA_PIPELINE_KERNEL(pipeline, Args) {
   u64 local[LOCAL_FRAME_BYTES / sizeof(u64)];
   u8* frame = args.frames ? args.frames + grid_rank() * args.own.program.frame_bytes
                           : reinterpret_cast<u8*>(local);
-  Interpreter(args, frame).run();
+  TileFrame tile;
+  tile.args = &args;
+  Interpreter(args, frame, tile).run();
 }
 
 } // namespace dfcuda::sql

@@ -38,12 +38,10 @@ struct Place {
   u32 entry, entries;
 };
 
-DFCUDA_FN void accumulate(Entry accumulator, Place place, Value x) {
-  with_accumulator(accumulator, [&](auto each) {
-    const auto value = x.as<typename decltype(each)::Value>().value;
-    place.entry == NO_ROW ? each.apply(each.in(place.state), value)
-                          : each.add_local(place.entry, place.entries, value);
-  });
+template <class Each> DFCUDA_FN void accumulate(Each each, Place place, Value x) {
+  if (const auto input = x.as<typename Each::Value>(); input.valid)
+    place.entry == NO_ROW ? each.apply(each.in(place.state), input.value)
+                          : each.add_local(place.entry, place.entries, input.value);
 }
 
 class InterpretedStates {

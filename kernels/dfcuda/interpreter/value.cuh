@@ -65,10 +65,15 @@ struct Call {
     return operand % 3 == 0 ? own.a : operand % 3 == 1 ? own.b : own.c;
   }
 
+  DFCUDA_FN Nullable<u32> source_row() const { return some(machine.row); }
+  DFCUDA_FN const u8* chunk() const { return machine.args->chunk; }
+  DFCUDA_FN u32 chunk_row() const { return machine.row; }
+
   template <class T> DFCUDA_FN Nullable<T> own() const { return accumulator.as<T>(); }
   template <class T> DFCUDA_FN Nullable<T> value(u32 operand) const {
     return machine.load(number(operand)).as<T>();
   }
+  template <class T> DFCUDA_FN T plain(u32 operand) const { return value<T>(operand).value; }
   template <class T> DFCUDA_FN const T* constant(u32 operand) const {
     return machine.constant<T>(number(operand));
   }

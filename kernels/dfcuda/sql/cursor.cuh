@@ -66,6 +66,13 @@ public:
     return selection.next(row, select, has_given_up);
   }
 
+  // To a row that next() gave before others. A saved cursor's must be the last that it gave.
+  DFCUDA_FN void go_back_to(u32 earlier) {
+    row = earlier;
+    for (int loop = 0; !args.resumed && loop < loops; ++loop)
+      spans[loop] = {};
+  }
+
   // The host will start the whole stage again.
   DFCUDA_FN void give_up() { has_given_up = true; }
 

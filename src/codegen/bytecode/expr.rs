@@ -1,20 +1,23 @@
 //! Writes an expression as instructions that leave its value in the accumulator.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashMap};
 use std::mem;
 use std::sync::Arc;
 
 use super::library::LIBRARY;
-use super::operands::{Arg, accepts, extended, is_operand, without_conversions};
+use super::only_match::OnlyMatch;
+use super::operands::{Arg, constant, extended, is_operand, simplified, takes};
+use super::overload::Param;
 use super::plain_lambda::PlainLambda;
 use super::program::{Bound, Bytecode};
-use crate::codegen::args::{self, IN_FRAME, Instruction, JoinArgs};
+use crate::codegen::args::{self, Instruction, JoinArgs};
 use crate::codegen::source::in_list;
 use crate::column::Type;
 use crate::column::args::{MaterializedColumn, Resident};
 use crate::functions::intrinsics::{
-    ADD_TO_HASH, AFTER_PART, BETWEEN_AFFIXES, END_HASH, END_HASH_WITH_NULLS, FIRST_MATCH, HASH,
-    HASH_WITH_NULLS, LIKE_PARTS, ONLY_ROW,
+    ADD_TO_HASH, AFTER_PART, BETWEEN_AFFIXES, END_HASH, END_HASH_WITH_NULLS, HASH, HASH_WITH_NULLS,
+    LIKE_PARTS,
 };
 use crate::ir::{Expr, Function, Literal, Op, RowVariable, Scalar};
 
@@ -35,8 +38,10 @@ pub struct Writer {
     pub rows: HashMap<usize, u32>,
     /// The operand with the group's place, and the offset of each accumulator in its state.
     pub state: (u32, Vec<u32>),
-    /// Set by any instruction that cannot test several rows at once.
-    pub is_row_by_row: bool,
+    /// The steps' results that are in a tile: each one's cell there, and its type.
+    pub tiled: HashMap<usize, (u32, Type)>,
+    /// The instructions that fetch those of them that the code reads, by step.
+    imports: BTreeMap<usize, Instruction>,
     /// Cells that no value needs any more.
     spare: Vec<u32>,
     is_in_lambda: bool,
@@ -44,77 +49,118 @@ pub struct Writer {
 
 impl Writer {
     pub fn expr(&mut self, expr: &Expr) {
-        let Expr { ty, op, args, .. } = without_conversions(expr);
-        let all = || Vec::from_iter(args.iter().map(Arg::Expr));
+        let expr @ Expr { ty, op, args, .. } = simplified(expr);
+        if let Some(only) = OnlyMatch::of(expr) {
+            return self.only_match(only);
+        }
         match op {
-            Op::Call(function)
-                if **function == FIRST_MATCH && args[0].op == Op::Call(&ONLY_ROW) =>
-            {
-                self.only_match(&args[0].args[0], &args[1]);
+            _ if is_operand(expr) => {
+                let operand = self.operand(expr);
+                self.push(args::OP_LOAD, operand, 0);
             }
             Op::Call(function) if **function == HASH => self.hash(args, &END_HASH),
             Op::Call(function) if **function == HASH_WITH_NULLS => {
                 self.hash(args, &END_HASH_WITH_NULLS);
             }
             Op::Call(function) if **function == LIKE_PARTS => self.like_parts(&args[0], &args[1..]),
-            Op::Call(function) => self.call(function.name, *ty, &all()),
             Op::And => self.connective("both", false, args),
             Op::Or => self.connective("either", true, args),
             Op::Case => self.case(args),
-            Op::InList(list) => {
-                let (search, list) = in_list(list);
-                let [len, first] =
-                    [list.len() as u32, self.program.add_literals(list)].map(Arg::Word);
-                self.call(search, *ty, &[Arg::Expr(&args[0]), first, len]);
-            }
             Op::RowNumber => self.push(args::OP_ROW_NUMBER, 0, 0),
-            Op::Row(RowVariable::SOURCE) => self.push(args::OP_SOURCE_ROW, 0, 0),
-            Op::Uploaded(column) => {
-                let row = RowVariable::SOURCE.row();
-                self.call("decode", *ty, &[Arg::Word(*column as u32), Arg::Expr(&row)]);
-            }
-            Op::Cached(column) => {
-                let reader = column.reader(if ty.is_float() { *ty } else { Type::I128 });
-                let column =
-                    self.program.add_bound::<Resident>(Bound::Resident(Arc::clone(column)));
-                self.call(&reader, *ty, &[Arg::Word(column), Arg::Expr(&args[0])]);
-            }
-            Op::Code(entries) => {
-                let entries =
-                    self.program.add_bound::<Resident>(Bound::Resident(Arc::clone(entries)));
-                self.call("code_of", *ty, &[vec![Arg::Word(entries)], all()].concat());
-            }
-            Op::Materialized { stage, column, .. } => {
-                let column =
-                    self.program.add_bound::<MaterializedColumn>(Bound::Stored(*stage, *column));
-                self.call("load", *ty, &[Arg::Word(column), Arg::Expr(&args[0])]);
-            }
+            Op::Row(_) => self.push(args::OP_SOURCE_ROW, 0, 0),
             Op::VarianceShift(index) => {
                 self.expr(&args[0]);
                 self.push(args::OP_SETTLE_SHIFT, self.state.0, self.state.1[*index]);
             }
             _ => {
-                let operand = self.operand(expr);
-                self.push(args::OP_LOAD, operand, 0);
+                let (name, args) = self.as_call(expr).expect("all else is a call");
+                self.call(&name, *ty, &args);
             }
         }
     }
 
+    /// The device function that gives its value, if one does, and its arguments.
+    pub fn as_call<'e>(&mut self, expr: &'e Expr) -> Option<(Cow<'e, str>, Vec<Arg<'e>>)> {
+        let (program, mut args) =
+            (&mut self.program, Vec::from_iter(expr.args.iter().map(Arg::Expr)));
+        let mut resident =
+            |column| program.add_bound::<Resident>(Bound::Resident(Arc::clone(column)));
+        let (name, first) = match &expr.op {
+            Op::Call(function) => (function.name.into(), None),
+            Op::Uploaded(column) => ("decode".into(), Some(*column as u32)),
+            Op::Cached(column) => {
+                let ty = if expr.ty.is_float() { expr.ty } else { Type::I128 };
+                (column.reader(ty).into(), Some(resident(column)))
+            }
+            Op::Code(entries) => ("code_of".into(), Some(resident(entries))),
+            Op::Materialized { stage, column, .. } => {
+                let column =
+                    program.add_bound::<MaterializedColumn>(Bound::Stored(*stage, *column));
+                ("load".into(), Some(column))
+            }
+            Op::InList(list) => {
+                let (search, list) = in_list(list);
+                let len = list.len() as u32;
+                args.extend([program.add_literals(list), len].map(Arg::Word));
+                (search.into(), None)
+            }
+            _ => return None,
+        };
+        args.splice(..0, first.map(Arg::Word));
+        Some((name, args))
+    }
+
     /// Of an expression that [`is_operand`].
     pub fn operand(&mut self, expr: &Expr) -> u32 {
-        let Expr { ty, op, args, .. } = without_conversions(expr);
+        let expr @ Expr { ty, op, args, .. } = simplified(expr);
         let mut literal = |literal| self.program.add_literals(vec![literal]);
         match op {
             Op::Literal(value) => literal(extended(value, *ty)),
             Op::Null => literal(Literal::Known(Scalar::Null)),
+            Op::Call(_) => {
+                let value = constant(expr).expect("no other call is an operand");
+                literal(Literal::Known(Scalar::Bits(value as u128)))
+            }
             Op::One => literal(Literal::Known(Scalar::Bits(1))),
-            Op::Computed(step) => self.computed[step],
+            Op::Computed(step) => self.result_of(*step),
             Op::Row(RowVariable(row)) => self.rows[row],
             Op::Scratch(id) => self.program.add_bound::<args::Literal>(Bound::Scratch(*id)),
             Op::Join(stage) => self.program.add_bound::<JoinArgs>(Bound::Join(*stage)),
             Op::Lambda(RowVariable(row)) => self.lambda(*row, &args[0]),
             other => unreachable!("{other:?} is no operand"),
         }
+    }
+
+    /// Returns the operand that holds its value.
+    pub fn keep(&mut self, expr: &Expr) -> u32 {
+        if is_operand(expr) {
+            return self.operand(expr);
+        }
+        let cell = self.program.new_cell();
+        self.expr(expr);
+        self.push(args::OP_STORE, cell, 0);
+        cell
+    }
+
+    fn result_of(&mut self, step: usize) -> u32 {
+        if let Some(&(a, ty)) = self.tiled.get(&step) {
+            let b = *self.computed.entry(step).or_insert_with(|| self.program.new_cell());
+            let (operation, c) = (args::OP_FROM_TILE, ty.is_signed_integer().into());
+            self.imports.insert(step, Instruction { operation, a, b, c });
+        }
+        self.computed[&step]
+    }
+
+    /// Makes a statement of the instructions since the last.
+    pub fn take_statement(&mut self, operation: u32, b: u32, c: u32) -> Vec<Instruction> {
+        let head = Instruction { operation, a: self.code.len() as u32, b, c };
+        [head].into_iter().chain(self.code.drain(..)).collect()
+    }
+
+    /// Has the first of these statements fetch what any of them reads from the tile.
+    pub fn add_imports(&mut self, statements: &mut Vec<Instruction>) {
+        statements[0].a += self.imports.len() as u32;
+        statements.splice(1..1, mem::take(&mut self.imports).into_values());
     }
 
     /// It has cells of its own, since it runs in the middle of a call.
@@ -142,16 +188,13 @@ impl Writer {
         position
     }
 
-    /// With one candidate there is no loop, and no need to call a lambda, which is slow.
-    fn only_match(&mut self, candidate: &Expr, accepts: &Expr) {
-        let Op::Lambda(variable) = accepts.op else {
-            unreachable!("a match is accepted by a lambda")
-        };
-        let cell = *self.rows.entry(variable.0).or_insert_with(|| self.program.new_cell());
+    fn only_match(&mut self, OnlyMatch { candidate, test }: OnlyMatch) {
         self.expr(candidate);
-        self.push(args::OP_STORE, cell, 0);
-        let row = Expr::known(Type::U32, Op::Row(variable), None, true);
-        self.expr(&row.clone().only_if(accepts.args[0].clone()).only_if(row.is_not_null()));
+        if let Some((RowVariable(row), accepted)) = test {
+            let cell = *self.rows.entry(row).or_insert_with(|| self.program.new_cell());
+            self.push(args::OP_STORE, cell, 0);
+            self.expr(&accepted);
+        }
     }
 
     fn hash(&mut self, keys: &[Expr], end: &'static Function) {
@@ -182,15 +225,7 @@ impl Writer {
     }
 
     pub fn call(&mut self, name: &str, ty: Type, args: &[Arg]) {
-        let calls = LIBRARY.calls_of(name).filter(|call| {
-            let (result, params) = (call.overload.result, &call.overload.params);
-            result.ty().is_none_or(|result| result == ty)
-                && params.len() == args.len()
-                && params.iter().zip(args).all(|(&param, &arg)| accepts(param, arg))
-        });
-        let loads = |own: usize| matches!(args[own], Arg::Expr(expr) if is_operand(expr));
-        let call = calls.min_by_key(|call| call.overload.own.is_some_and(loads));
-        let Some(call) = call else {
+        let Some(call) = LIBRARY.choose(name, args, |call| takes(&call.overload, ty, args)) else {
             return self
                 .program
                 .give_up(format_args!("{name}'s signature lacks a call that gives {ty:?}"));
@@ -199,7 +234,7 @@ impl Writer {
         let (mut operands, mut cells) = (Vec::new(), Vec::new());
         for (at, (param, &arg)) in call.overload.params.iter().zip(args).enumerate() {
             match arg {
-                _ if call.overload.own == Some(at) || param.is_source_row() => {}
+                _ if call.overload.own == Some(at) || *param == Param::SOURCE_ROW => {}
                 Arg::Expr(expr) if is_operand(expr) => operands.push(self.operand(expr)),
                 Arg::Expr(expr) => {
                     self.expr(expr);
@@ -215,7 +250,6 @@ impl Writer {
             Some(Arg::Word(operand)) => self.push(args::OP_LOAD, operand, 0),
             Some(Arg::Accumulator) | None => {}
         }
-        self.is_row_by_row |= !call.selects || operands.iter().any(|it| it & IN_FRAME != 0);
         operands.resize(operands.len().max(1).next_multiple_of(OPERANDS), 0);
         for (at, &[a, b, c]) in operands.as_chunks().0.iter().enumerate() {
             let operation = if at == 0 { call.number } else { args::OP_NOTHING };
@@ -263,7 +297,6 @@ impl Writer {
     }
 
     pub fn push(&mut self, operation: u32, a: u32, b: u32) {
-        self.is_row_by_row = true;
         self.code.push(Instruction { operation, a, b, c: 0 });
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use super::operands::{Arg, is_operand};
 use super::overload::{Overload, Param, expand};
 use crate::codegen::args::FIRST_CALL;
 use crate::codegen::sink::cuda_name;
@@ -14,18 +15,20 @@ use crate::ir::Reduction;
 
 /// Either of their first two arguments may be in the accumulator.
 const SYMMETRIC: [&str; 5] = ["equal", "less", "add", "subtract", "multiply"];
-/// These, and the readers of columns, also come in a form that tests several rows at once.
-const SELECTING: [&str; 7] =
-    ["equal", "less", "invert", "is_null", "in_list", "offset_within", "has_bit"];
-const SELECTING_TYPES: [Type; 6] =
-    [Type::Bool, Type::I32, Type::U32, Type::I64, Type::U64, Type::F64];
+/// These, and the readers of numbers, also run on a tile, if their arguments have the common types.
+/// None may fail, or take an address from a value other than its first.
+const TILED: &str = "equal less invert is_null both either in_list in_sorted_list convert add \
+    subtract multiply offset_within bit_field bit_is_clear has_bit set_bit get put year month \
+    load decode";
+const TILED_TYPES: [Type; 6] = [Type::Bool, Type::I32, Type::U32, Type::I64, Type::U64, Type::F64];
 
 pub static LIBRARY: LazyLock<Library> = LazyLock::new(Library::new);
 
 pub struct Call {
     pub number: u32,
     pub overload: Overload,
-    pub selects: bool,
+    /// Among the calls that run on a tile, if it is one.
+    pub tile_number: Option<u32>,
 }
 
 #[derive(Default)]
@@ -33,6 +36,7 @@ pub struct Library {
     calls: Vec<Call>,
     /// Places in `calls`. The narrowest overload comes first.
     by_name: HashMap<String, Vec<usize>>,
+    tiled: u32,
 }
 
 impl Library {
@@ -40,16 +44,13 @@ impl Library {
         let mut library = Self::default();
         for function in device_functions() {
             let callee = |result: Type| format!("{}<{}>", function.name, result.cuda_name());
-            let selects = SELECTING.contains(&function.name);
-            library.add(function.name, function.signature, function.is_fallible, selects, callee);
+            library.add(function.name, function.signature, function.is_fallible, callee);
         }
         for name in ["both", "either"] {
-            library.add(name, "bool(bool, bool)", false, false, |_| name.into());
+            library.add(name, "bool(bool, bool)", false, |_| name.into());
         }
         for name in ["in_list", "in_sorted_list"] {
-            library.add(name, "bool(any, *Literal, #)", false, SELECTING.contains(&name), |_| {
-                name.into()
-            });
+            library.add(name, "bool(any, *Literal, #)", false, |_| name.into());
         }
         library.add_readers();
         library
@@ -64,16 +65,14 @@ impl Library {
             cached.extend([4, 8].map(|width| format!("fetch_text<{width}, {nulls}>")));
         }
         for name in cached {
-            let selects = !name.starts_with("fetch_text");
-            self.add(&name, "_(&Resident, source|u32)", false, selects, |_| name.clone());
+            self.add(&name, "_(&Resident, source|u32)", false, |_| name.clone());
         }
-        self.add("code_of", "u32(&Resident, Text, u32)", false, false, |_| "code_of".into());
+        self.add("code_of", "u32(&Resident, Text, u32)", false, |_| "code_of".into());
         let load = |ty: Type| format!("load<{}, true>", ty.cuda_name());
-        self.add("load", "any(&MaterializedColumn, source)", false, true, load);
-        self.add("load", "any(&MaterializedColumn, u32)", false, false, load);
+        self.add("load", "any(&MaterializedColumn, source|u32)", false, load);
         let decode = |ty: Type| format!("decode<{}>", ty.cuda_name());
-        self.add("decode", "any(chunk_column, chunk_row)", false, false, decode);
-        self.add("number_in", "u64(*u8, u32)", false, false, |_| "get<u64>".into());
+        self.add("decode", "any(chunk_column)", false, decode);
+        self.add("number_in", "u64(*u8, u32)", false, |_| "get<u64>".into());
     }
 
     fn add(
@@ -81,16 +80,15 @@ impl Library {
         name: &str,
         signatures: &'static str,
         is_fallible: bool,
-        selects: bool,
         callee: impl Fn(Type) -> String,
     ) {
+        let reads_numbers = name.starts_with("fetch_") && !name.starts_with("fetch_text");
+        let may_be_tiled = reads_numbers || TILED.split(' ').any(|tiled| tiled == name);
         for mut params in expand(signatures) {
             let result = params.remove(0);
-            let is_narrow =
-                |param: &Param| param.ty().is_none_or(|ty| SELECTING_TYPES.contains(&ty));
-            // A dictionary's filter is a boolean for each entry.
-            let selects = selects || name == "get" && result == Param::Value(Type::Bool);
-            let selects = selects && params.iter().chain([&result]).all(is_narrow);
+            let is_tiled = may_be_tiled
+                && result != Param::Value(Type::Text)
+                && params.iter().filter_map(|param| param.ty()).all(|ty| TILED_TYPES.contains(&ty));
             let first = params.iter().position(|param| param.may_be_own());
             for own in [first].into_iter().chain(SYMMETRIC.contains(&name).then_some(Some(1))) {
                 let (callee, params) = (callee(result.ty().unwrap_or(Type::Bool)), params.clone());
@@ -99,14 +97,18 @@ impl Library {
                 self.calls.push(Call {
                     number: FIRST_CALL + self.calls.len() as u32,
                     overload,
-                    selects,
+                    tile_number: is_tiled.then_some(FIRST_CALL + self.tiled),
                 });
+                self.tiled += u32::from(is_tiled);
             }
         }
     }
 
-    pub fn calls_of(&self, name: &str) -> impl Iterator<Item = &Call> {
-        self.by_name.get(name).into_iter().flatten().map(|&at| &self.calls[at])
+    /// Of the function's overloads that fit, the first that need not load its accumulator.
+    pub fn choose(&self, name: &str, args: &[Arg], fits: impl Fn(&Call) -> bool) -> Option<&Call> {
+        let calls = self.by_name.get(name)?.iter().map(|&at| &self.calls[at]);
+        let loads = |own: usize| matches!(args[own], Arg::Expr(expr) if is_operand(expr));
+        calls.filter(|call| fits(call)).min_by_key(|call| call.overload.own.is_some_and(loads))
     }
 
     fn source(&self) -> String {
@@ -114,6 +116,8 @@ impl Library {
             let chosen = self.calls.iter().filter(|call| is_chosen(call));
             define(name, "DFCUDA_CALL", chosen.map(|call| (call.number, call.overload.text())))
         };
+        let tiled =
+            self.calls.iter().filter_map(|it| Some((it.tile_number?, it.overload.tile_text())));
         let types = Type::ALL.into_iter().map(|ty| (ty as u32, ty.cuda_name().into()));
         [
             JUMP_TABLES.into(),
@@ -121,7 +125,7 @@ impl Library {
             define_reductions(),
             calls("DFCUDA_FIRST_ORDER_CALLS", |call| !call.overload.takes_lambda()),
             calls("DFCUDA_HIGHER_ORDER_CALLS", |call| call.overload.takes_lambda()),
-            calls("DFCUDA_SELECTING_CALLS", |call| call.selects),
+            define("DFCUDA_TILE_CALLS", "DFCUDA_CALL", tiled),
             "#include \"dfcuda/interpreter/pipeline.cuh\"\n".into(),
         ]
         .concat()

@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
-use super::overload::Param;
+use super::overload::{Overload, Param};
 use crate::column::Type;
-use crate::ir::{CONVERT, Expr, Interval, Literal, Op, RowVariable, Scalar};
+use crate::functions::arithmetic::{ADD, MULTIPLY, SUBTRACT};
+use crate::ir::{
+    CONVERT, Expr, Function, Interval, Literal, Op, RowVariable, Scalar, ValueProperties,
+};
 
 #[derive(Clone, Copy)]
 pub enum Arg<'a> {
@@ -17,33 +20,63 @@ pub enum Arg<'a> {
 /// Whether a call can read it where it lies.
 pub fn is_operand(expr: &Expr) -> bool {
     use Op::*;
-    match without_conversions(expr).op {
+    let expr = simplified(expr);
+    match expr.op {
         Row(variable) => variable != RowVariable::SOURCE,
         Literal(_) | Null | One | Computed(_) | Scratch(_) | Join(_) | Lambda(_) => true,
-        _ => false,
+        _ => constant(expr).is_some(),
     }
+}
+
+/// The value of an integer that is computed from literals alone.
+pub fn constant(expr: &Expr) -> Option<i128> {
+    let ValueProperties { range, nullable, can_fail } = expr.properties;
+    let range = range.filter(|range| range.min == range.max && !nullable && !can_fail)?;
+    let is_known = match expr.op {
+        Op::Call(_) => expr.args.iter().all(|arg| constant(arg).is_some()),
+        _ => matches!(expr.op, Op::Literal(Literal::Known(_)) | Op::One),
+    };
+    is_known.then_some(range.min)
+}
+
+/// Whether its low 64 bits tell its value.
+pub fn is_narrow(expr: &Expr) -> bool {
+    expr.ty != Type::Text && (expr.ty != Type::I128 || fits(expr, Type::I64))
 }
 
 fn fits(expr: &Expr, ty: Type) -> bool {
     expr.properties.range.or(Interval::of_type(expr.ty)).is_some_and(|range| range.fits(ty))
 }
 
-/// An integer is the same in each type that it fits.
-pub fn without_conversions(mut expr: &Expr) -> &Expr {
-    while matches!(expr.op, Op::Within(_))
-        || expr.op == Op::Call(&CONVERT) && fits(&expr.args[0], expr.ty)
-    {
-        expr = &expr.args[0];
+/// Without the outer operations that change no value. An integer is the same in each type that it fits.
+pub fn simplified(mut expr: &Expr) -> &Expr {
+    loop {
+        expr = match (&expr.op, &expr.args[..]) {
+            (Op::Within(_), [inner]) => inner,
+            (Op::Call(it), [inner]) if **it == CONVERT && fits(inner, expr.ty) => inner,
+            (Op::Call(it), [inner, other]) if is_identity(it, other) => inner,
+            _ => return expr,
+        };
     }
-    expr
 }
 
-pub fn accepts(param: Param, arg: Arg) -> bool {
-    let Arg::Expr(expr) = arg else { return !param.is_source_row() };
+fn is_identity(function: &Function, right: &Expr) -> bool {
+    let identities = [(&ADD, 0), (&SUBTRACT, 0), (&MULTIPLY, 1)];
+    identities.iter().any(|&(it, identity)| it == function && constant(right) == Some(identity))
+}
+
+pub fn takes(overload: &Overload, ty: Type, args: &[Arg]) -> bool {
+    overload.result.ty().is_none_or(|result| result == ty)
+        && overload.params.len() == args.len()
+        && overload.params.iter().zip(args).all(|(&param, &arg)| accepts(param, arg))
+}
+
+fn accepts(param: Param, arg: Arg) -> bool {
+    let Arg::Expr(expr) = arg else { return param != Param::SOURCE_ROW };
     match param {
         Param::Value(ty) | Param::Lambda(ty) => expr.ty == ty,
         Param::Widened(ty) => expr.ty == ty || fits(expr, ty),
-        _ if param.is_source_row() => without_conversions(expr).op == Op::Row(RowVariable::SOURCE),
+        Param::SOURCE_ROW => simplified(expr).op == Op::Row(RowVariable::SOURCE),
         Param::Other(_) => true,
     }
 }

@@ -75,6 +75,9 @@ fn options(word: &'static str) -> Vec<Param> {
 }
 
 impl Param {
+    /// It needs no operand.
+    pub const SOURCE_ROW: Self = Self::Other("source");
+
     pub fn ty(self) -> Option<Type> {
         match self {
             Self::Value(ty) | Self::Widened(ty) | Self::Lambda(ty) => Some(ty),
@@ -85,11 +88,6 @@ impl Param {
     pub fn may_be_own(self) -> bool {
         matches!(self, Self::Value(_) | Self::Widened(_) | Self::Other("RowList"))
     }
-
-    /// The source's row needs no operand.
-    pub fn is_source_row(self) -> bool {
-        matches!(self, Self::Other("source" | "chunk_row"))
-    }
 }
 
 impl Overload {
@@ -99,12 +97,26 @@ impl Overload {
 
     /// A C++ expression, which finds its arguments in `call`.
     pub fn text(&self) -> String {
+        self.applied_to(&self.arguments().join(", "))
+    }
+
+    /// The same, for each row of a tile.
+    pub fn tile_text(&self) -> String {
+        let (one, arguments) = (self.applied_to("row..."), self.arguments().join(", "));
+        format!("call_for_each_row([](auto... row) {{ return {one}; }}, {arguments})")
+    }
+
+    fn applied_to(&self, arguments: &str) -> String {
+        let call = format!("{}({arguments})", self.callee);
+        if self.result == Param::Other("void") { format!("({call}, true)") } else { call }
+    }
+
+    fn arguments(&self) -> Vec<String> {
         let mut operands = 0..;
         let argument = |(at, &param): (usize, &Param)| {
             let name = param.ty().map_or("", Type::cuda_name);
             match (param, self.own == Some(at)) {
-                (Param::Other("source"), _) => return "some(call.machine.row)".into(),
-                (Param::Other("chunk_row"), _) => return "call.machine.row".into(),
+                (Param::SOURCE_ROW, _) => return "call.source_row()".into(),
                 (Param::Other(name), true) => return format!("call.own<{name}>().value"),
                 (_, true) => return format!("call.own<{name}>()"),
                 _ => {}
@@ -115,18 +127,16 @@ impl Overload {
                 Param::Lambda(_) => format!("closure<{name}>(call, {operand})"),
                 Param::Other("#") => format!("call.number({operand})"),
                 Param::Other("chunk_column") => {
-                    format!("call.machine.args->chunk, call.number({operand})")
+                    format!("call.chunk(), call.number({operand}), call.chunk_row()")
                 }
                 Param::Other(word) => match word.split_at(1) {
                     ("&", name) => format!("*call.constant<{name}>({operand})"),
                     ("*", name) => format!("call.constant<{name}>({operand})"),
-                    _ => format!("call.value<{word}>({operand}).value"),
+                    _ => format!("call.plain<{word}>({operand})"),
                 },
             }
         };
         let status = self.is_fallible.then(|| "call.machine.args->status".to_owned());
-        let arguments = status.into_iter().chain(self.params.iter().enumerate().map(argument));
-        let call = format!("{}({})", self.callee, Vec::from_iter(arguments).join(", "));
-        if self.result == Param::Other("void") { format!("({call}, true)") } else { call }
+        status.into_iter().chain(self.params.iter().enumerate().map(argument)).collect()
     }
 }

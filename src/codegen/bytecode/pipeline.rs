@@ -1,16 +1,16 @@
 //! Writes a pipeline's steps and its sink as the interpreter's statements.
 
-use std::mem;
-
-use super::expr::{HASH_SO_FAR, Writer};
-use super::operands::{Arg, is_operand};
+use super::expr::Writer;
+use super::operands::Arg;
 use super::program::Bytecode;
-use crate::codegen::args::{self, Entry, Instruction, List, StateArgs};
-use crate::codegen::sink::{SinkCode, aggregate_args};
+use super::sink::Sink;
+use super::tile::TileWriter;
+use crate::codegen::args::{self, Entry, Instruction, List};
+use crate::codegen::sink::SinkCode;
 use crate::codegen::source::selecting_filters;
 use crate::column::Type;
-use crate::functions::intrinsics::{FIRST_ROWS, HASH_WITH_NULLS, TAKE_STARVED};
-use crate::ir::{Expr, GroupMethod, Op, Pipeline, RowVariable, StateLayout, Step};
+use crate::functions::intrinsics::{FIRST_ROWS, TAKE_STARVED};
+use crate::ir::{Expr, Pipeline, RowVariable, Step};
 
 /// Names the number of a grouping set. The optimizer's own count up from 1.
 const REPEAT: RowVariable = RowVariable(usize::MAX);
@@ -28,24 +28,27 @@ pub fn translate(pipeline: &Pipeline, sink: SinkCode) -> Bytecode {
     program.args.counters = program.add_list(&counters);
     program.args.zeroed_bytes = program.args.frame_bytes;
 
-    let selected = statements.selection(pipeline);
+    let sink = Sink::of(pipeline, sink, &mut statements.writer);
+    let (taken, is_all) = statements.tiled(pipeline, sink.as_ref());
+    if is_all {
+        return statements.writer.program;
+    }
     for index in 0..=pipeline.steps.len() {
         let due = pipeline.counters.iter().zip(&counters).filter(|(it, _)| it.steps == index);
         due.for_each(|(_, counter)| statements.writer.push(args::OP_COUNT, counter.position, 0));
-        if let Some(step) = pipeline.steps.get(index).filter(|_| !selected.contains(&index)) {
+        if let Some(step) = pipeline.steps.get(index).filter(|_| !taken.contains(&index)) {
             statements.step(index, step, pipeline.counters_after(index).map(|at| counters[at]));
         }
     }
-    match sink {
-        SinkCode::Discard => {}
-        SinkCode::AppendRows => statements.store_row(args::DO_APPEND_ROW, &pipeline.columns),
-        SinkCode::PlaceRows => statements.store_row(args::DO_PLACE_ROW, &pipeline.columns),
-        SinkCode::Aggregate(state, keys) => statements.aggregate(pipeline, state, keys),
+    if let Some(sink) = sink {
+        statements.code.extend(sink.write(&mut statements.writer));
     }
     statements.end(args::DO_END, 0, 0);
-    let mut program = statements.writer.program;
-    program.args.statements = program.add_code(&statements.code);
-    program
+    let Statements { mut writer, mut code, .. } = statements;
+    writer.add_imports(&mut code);
+    let (position, length) = (writer.program.add_code(&code), code.len() as u32);
+    writer.program.args.statements = List { position, length };
+    writer.program
 }
 
 #[derive(Default)]
@@ -59,47 +62,28 @@ struct Statements {
 impl Statements {
     /// Makes a statement of the instructions since the last.
     fn end(&mut self, operation: u32, b: u32, c: u32) {
-        let instructions = mem::take(&mut self.writer.code);
-        self.code.push(Instruction { operation, a: instructions.len() as u32, b, c });
-        self.code.extend(instructions);
+        self.code.extend(self.writer.take_statement(operation, b, c));
     }
 
-    /// Returns the operand that holds its value.
-    fn keep(&mut self, expr: &Expr) -> u32 {
-        if is_operand(expr) {
-            return self.writer.operand(expr);
-        }
-        let cell = self.writer.program.new_cell();
-        self.writer.expr(expr);
-        self.writer.push(args::OP_STORE, cell, 0);
-        cell
-    }
-
-    /// Hands a value to the sink, at the place that this operand holds.
-    fn give(&mut self, value: &Expr, operation: u32, place: u32, to: Entry) {
-        self.writer.expr(value);
-        self.writer.code.push(Instruction { operation, a: place, b: to.position, c: to.kind });
-    }
-
-    /// Returns the places among the steps of the filters that it took.
-    fn selection(&mut self, pipeline: &Pipeline) -> Vec<usize> {
-        let mut selected = Vec::new();
+    /// Writes what can run on a tile. Returns the places of those steps, and whether that is all.
+    fn tiled(&mut self, pipeline: &Pipeline, sink: Option<&Sink>) -> (Vec<usize>, bool) {
+        let mut tile = TileWriter::new(&mut self.writer);
         // Rows are counted one at a time.
-        for (index, test) in
-            selecting_filters(pipeline).into_iter().filter(|_| pipeline.counters.is_empty())
-        {
-            self.writer.is_row_by_row = false;
-            self.writer.expr(test);
-            if self.writer.is_row_by_row {
-                self.writer.code.clear();
-            } else {
-                self.end(args::DO_END, 0, 0);
-                selected.push(index);
+        let (mut taken, mut is_tiled) = (Vec::new(), pipeline.counters.is_empty());
+        if is_tiled {
+            taken = tile.selection(&selecting_filters(pipeline));
+        }
+        for (index, step) in pipeline.steps.iter().enumerate() {
+            // A thread has one flag for a row that lacked room for a string.
+            is_tiled &= !step.leading_expr().is_some_and(Expr::makes_text);
+            if is_tiled && !taken.contains(&index) {
+                is_tiled = tile.step(index, step);
+                taken.extend(is_tiled.then_some(index));
             }
         }
-        let position = self.writer.program.add_code(&mem::take(&mut self.code));
-        self.writer.program.args.selection = List { position, length: selected.len() as u32 };
-        selected
+        let is_all = is_tiled && sink.is_none_or(|sink| sink.write_tiled(&mut tile));
+        tile.finish();
+        (taken, is_all)
     }
 
     fn step(&mut self, index: usize, step: &Step, later_counters: impl Iterator<Item = Entry>) {
@@ -117,7 +101,7 @@ impl Statements {
             }
             Step::Effect(call) => self.writer.expr(call),
             Step::Compute(expr) => {
-                let operand = self.keep(expr);
+                let operand = self.writer.keep(expr);
                 self.writer.computed.insert(index, operand);
             }
             Step::Probe { candidates, accepts, outer, .. } => {
@@ -144,66 +128,5 @@ impl Statements {
         let back = self.loops.last().map_or(0, |outer| (place - outer) as u32);
         self.code.push(Instruction { operation: args::DO_NEXT_ROW, a: back, b: depth, c: accepts });
         self.loops.push(place);
-    }
-
-    fn store_row(&mut self, find_row: u32, columns: &[Expr]) {
-        let place = self.writer.program.new_cell();
-        self.end(find_row, place, 0);
-        for (position, column) in (0..).zip(columns) {
-            self.give(
-                column,
-                args::OP_STORE_COLUMN,
-                place,
-                Entry { position, kind: column.ty as u32 },
-            );
-        }
-    }
-
-    fn aggregate(&mut self, pipeline: &Pipeline, state: &StateLayout, keys: usize) {
-        let (inputs, keys) = (aggregate_args(pipeline, keys), &pipeline.columns[..keys]);
-        let accumulators = Vec::from_iter(
-            state
-                .accumulators
-                .iter()
-                .map(|each| Entry { position: each.offset as u32, kind: each.reduction.number() }),
-        );
-        let place = self.writer.program.new_cell();
-        self.writer.state = (place, accumulators.iter().map(|each| each.position).collect());
-        let (method, find, key) = match state.method {
-            GroupMethod::Single => (args::GROUPS_NUMBERED, args::DO_ONLY_GROUP, None),
-            GroupMethod::Numbered => {
-                (args::GROUPS_NUMBERED, args::DO_FIND_GROUP, Some(self.hash(keys)))
-            }
-            GroupMethod::Direct(_) => {
-                (args::GROUPS_DIRECT, args::DO_FIND_SLOT, Some(keys[0].clone()))
-            }
-            GroupMethod::Hashed { .. } => {
-                (args::GROUPS_HASHED, args::DO_FIND_SLOT, Some(keys[0].clone()))
-            }
-        };
-        key.inspect(|key| self.writer.expr(key));
-        self.end(find, place, 0);
-        for (&accumulator, input) in accumulators.iter().zip(&inputs) {
-            self.give(input, args::OP_ACCUMULATE, place, accumulator);
-        }
-        let program = &mut self.writer.program;
-        program.args.state = StateArgs {
-            accumulators: program.add_list(&accumulators),
-            bytes: state.bytes as u32,
-            method,
-        };
-    }
-
-    /// Puts the keys where a group is looked for by them.
-    fn hash(&mut self, keys: &[Expr]) -> Expr {
-        let (mut entries, mut kept) = (Vec::new(), Vec::new());
-        for (number, key) in (0..HASH_SO_FAR).rev().zip(keys) {
-            let position = self.keep(key);
-            self.writer.computed.insert(number, position);
-            entries.push(Entry { position, kind: key.ty as u32 });
-            kept.push(Expr::reference(key.ty, Op::Computed(number), key.properties));
-        }
-        self.writer.program.args.keys = self.writer.program.add_list(&entries);
-        Expr::call(&HASH_WITH_NULLS, Type::U32, kept)
     }
 }

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::operands::{extended_bits, without_conversions};
+use super::operands::{extended_bits, simplified};
 use crate::column::{Encoding, ResidentColumn};
 use crate::functions::intrinsics::OFFSET_WITHIN;
 use crate::ir::{Expr, Literal, Op, RowVariable, Scalar};
@@ -16,7 +16,7 @@ pub struct PlainLambda<'a> {
 
 impl<'a> PlainLambda<'a> {
     pub fn of(variable: RowVariable, body: &'a Expr) -> Option<Self> {
-        let body = without_conversions(body);
+        let body = simplified(body);
         let constant = |base| Some(Self { base, offsets: None });
         match &body.op {
             Op::One if !body.ty.is_float() => constant(1),
@@ -31,7 +31,7 @@ impl<'a> PlainLambda<'a> {
             }
             Op::Call(function) if **function == OFFSET_WITHIN => {
                 let [key, bounds @ ..] = &body.args[..] else { return None };
-                let is_column = matches!(without_conversions(key).op, Op::Cached(_));
+                let is_column = matches!(simplified(key).op, Op::Cached(_));
                 let offsets = Self::of(variable, key).filter(|_| is_column)?.offsets?;
                 let range = offsets.0.statistics.range.as_ref()?;
                 let ends = [range.start(), range.end()].map(|&end| Expr::number(key.ty, end));

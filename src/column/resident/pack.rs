@@ -108,9 +108,8 @@ fn statistics(range: Option<RangeInclusive<i128>>, extents: &[SliceExtent]) -> S
 }
 
 fn args_for(ty: Type) -> SliceArgs {
-    let is_signed = matches!(ty, Type::I8 | Type::I16 | Type::I32 | Type::I64 | Type::I128);
     let type_bytes = if ty == Type::Bool { 0 } else { ty.bytes() as u64 };
-    SliceArgs { type_bytes, is_signed: is_signed.into(), ..SliceArgs::default() }
+    SliceArgs { type_bytes, is_signed: ty.is_signed_integer().into(), ..SliceArgs::default() }
 }
 
 /// A slice of NULLs has its ends crossed, and so changes neither.
