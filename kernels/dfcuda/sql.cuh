@@ -27,6 +27,7 @@
 #include "dfcuda/sql/zone.cuh"
 #include "dfcuda/text/automaton.cuh"
 #include "dfcuda/text/build.cuh"
+#include "dfcuda/text/format_float.cuh"
 #include "dfcuda/text/letter_case.cuh"
 #include "dfcuda/text/parse_decimal.cuh"
 #include "dfcuda/text/parse_float.cuh"

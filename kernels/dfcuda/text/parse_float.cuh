@@ -12,6 +12,11 @@ struct FloatFormat {
   // Of the least number above zero.
   i32 least_exponent;
   u64 infinity;
+
+  static DFCUDA_FN FloatFormat of(bool is_wide) {
+    return is_wide ? FloatFormat{53, -1074, u64(0x7ff) << 52}
+                   : FloatFormat{24, -149, u64(0xff) << 23};
+  }
 };
 
 // The bits of the float nearest to the digits, with a decimal point before the one at `point`. The
@@ -75,8 +80,7 @@ DFCUDA_FN bool spells(Text text, u64 at, const char* word, u64 length) {
 // The bits of an f32 or an f64.
 DFCUDA_CALLED_FN Nullable<u64> float_in(Text text, bool is_wide) {
   constexpr i64 MAX_EXPONENT = i64(1) << 40;
-  const FloatFormat format =
-      is_wide ? FloatFormat{53, -1074, u64(0x7ff) << 52} : FloatFormat{24, -149, u64(0xff) << 23};
+  const FloatFormat format = FloatFormat::of(is_wide);
   text = without_space(text);
   u64 at = 0;
   const u64 sign = u64(skip_sign(text, at)) << (is_wide ? 63 : 31);

@@ -6,6 +6,7 @@ use crate::ir::{Function, device_functions};
 
 device_functions! {
     FORMAT_INTEGER = Function::making_text("format_integer", "Text(i128)");
+    FORMAT_FLOAT = Function::making_text("format_float", "Text(float)");
     /// Of a decimal, its precision and its scale.
     FORMAT_DECIMAL = Function::making_text("format_decimal", "Text(i128, u32, u32)");
     PARSE_INTEGER = Function {

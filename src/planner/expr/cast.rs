@@ -9,7 +9,7 @@ use crate::functions::decimal::{
     power_of_ten,
 };
 use crate::functions::text::cast::{
-    FORMAT_DECIMAL, FORMAT_INTEGER, PARSE_DECIMAL, PARSE_FLOAT, PARSE_INTEGER,
+    FORMAT_DECIMAL, FORMAT_FLOAT, FORMAT_INTEGER, PARSE_DECIMAL, PARSE_FLOAT, PARSE_INTEGER,
 };
 use crate::functions::time::cast_time;
 use crate::functions::{Supported, Typed, device_type, refuse};
@@ -28,6 +28,7 @@ pub fn translate(Typed { expr, data_type: from }: Typed, to: &DataType) -> Suppo
         _ if from.is_integer() && to.is_string() => {
             Expr::call(&FORMAT_INTEGER, ty, [expr.converted(Type::I128)])
         }
+        _ if from.is_floating() && to.is_string() => Expr::call(&FORMAT_FLOAT, ty, [expr]),
         _ if from.is_string() && to.is_integer() => {
             Expr::call(&TO_INTEGER, ty, [Expr::call(&PARSE_INTEGER, Type::I128, [expr])])
         }

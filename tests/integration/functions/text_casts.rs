@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, Decimal128Array, Int64Array, RecordBatch};
+use datafusion::arrow::array::{
+    ArrayRef, Decimal128Array, Float32Array, Float64Array, Int64Array, RecordBatch,
+};
 use datafusion::error::DataFusionError::ArrowError;
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
@@ -65,6 +67,42 @@ async fn decimals_to_strings() {
         pair.register("t", vec![vec![rows.unwrap()]]);
         check(&pair, &["CAST(d AS TEXT)"]).await;
     }
+}
+
+#[tokio::test]
+async fn floats_to_their_shortest_strings() {
+    check_all(&pair(), &[each(&["CAST(# AS TEXT)"], &["f32", "f64", "plain"])]).await;
+
+    let mut rng = rng();
+    let twos = (0..2047).map(|exponent| f64::from_bits(exponent << 52));
+    let tens = (-324..309).map(|exponent| format!("1e{exponent}").parse().unwrap());
+    let mut wide =
+        Vec::from_iter(twos.chain(tens).flat_map(|it: f64| [it.next_down(), it, it.next_up()]));
+    let mut narrow = Vec::from_iter(wide.iter().map(|&it| it as f32));
+    for count in 0..3000 {
+        // Few bits make ties between two shortest strings.
+        let short = f64::from(rng.next_u32() >> 8) * 0.5f64.powi(count % 40 - 5);
+        let round = format!("{}e{}", rng.next_u32() % 1000, count % 50 - 25).parse().unwrap();
+        let whole = (rng.next_u64() >> 11) as f64 / 8.0;
+        wide.extend([
+            f64::from_bits(rng.next_u64()),
+            short,
+            round,
+            whole,
+            f64::from_bits(count as u64),
+        ]);
+        let narrowed = [short as f32, round as f32, (short as f32).next_up()];
+        narrow
+            .extend([rng.next_u32(), count as u32].map(f32::from_bits).into_iter().chain(narrowed));
+    }
+    let rows = RecordBatch::try_from_iter([
+        ("id", Arc::new(Int64Array::from_iter_values(0..wide.len() as i64)) as ArrayRef),
+        ("wide", Arc::new(Float64Array::from(wide))),
+        ("narrow", Arc::new(Float32Array::from(narrow))),
+    ]);
+    let pair = interpreted(Pair::new()).await;
+    pair.register("t", vec![vec![rows.unwrap()]]);
+    check(&pair, &["CAST(wide AS TEXT)", "CAST(narrow AS TEXT)"]).await;
 }
 
 #[tokio::test]
@@ -145,6 +183,6 @@ async fn strings_to_floats_fail_where_arrows_do() {
 
 #[tokio::test]
 async fn what_would_not_be_exact_is_left_to_the_cpu() {
-    let casts = ["CAST(f64 AS TEXT)", "arrow_cast(CAST(small AS TEXT), 'Decimal64(9, 2)')"];
+    let casts = ["CAST(day AS TEXT)", "arrow_cast(CAST(small AS TEXT), 'Decimal64(9, 2)')"];
     check_on_cpu(pair(), &casts).await;
 }
