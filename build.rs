@@ -1,8 +1,10 @@
-//! Embeds `kernels/`, and translates the structs that kernels share with the host into Rust.
+//! Embeds `kernels/`, translates the structs that kernels share with the host into Rust, and builds
+//! the program that runs NVRTC.
 
 use std::error::Error;
 use std::fmt::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::{env, fs};
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -22,6 +24,20 @@ fn main() -> Result<(), Box<dyn Error>> {
         }
     }
     fs::write(out.join("headers.rs"), format!("&[{headers}]"))?;
+    build_nvrtc_worker(&out)
+}
+
+/// Cargo cannot build a program for a library to embed.
+fn build_nvrtc_worker(out: &Path) -> Result<(), Box<dyn Error>> {
+    let source = "src/device/compile/nvrtc_worker.rs";
+    println!("cargo::rerun-if-changed={source}");
+    let mut rustc = Command::new(env::var("RUSTC")?);
+    rustc.args([source, "--edition=2024", "-Cpanic=abort", "-Cstrip=symbols", "--target"]);
+    rustc.arg(env::var("TARGET")?).arg("--out-dir").arg(out);
+    rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
+    if !rustc.status()?.success() {
+        return Err(format!("{source} did not compile").into());
+    }
     Ok(())
 }
 

@@ -1,5 +1,5 @@
-//! The end of the process. `exit` destroys the state of the driver and of NVRTC, which crashes a
-//! thread that is still in them, such as that of a cancelled query. So it first waits for those.
+//! The end of the process. `exit` destroys the driver's state, which crashes a thread that is still
+//! in the driver, such as that of a cancelled query. So it first waits for those.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
@@ -40,7 +40,7 @@ pub fn register_handler() {
     unsafe { libc::atexit(finish_calls) };
 }
 
-/// NVRTC registers more handlers as it compiles. Only the exiting thread's own destructors run
+/// The driver may register more handlers later. Only the exiting thread's own destructors run
 /// before all of those, so the main thread gets one when the program is loaded.
 #[cfg(target_os = "linux")]
 #[used]
@@ -67,7 +67,10 @@ static ON_LOAD: extern "C" fn() = {
 
 #[cfg(test)]
 mod tests {
+    use std::fs::File;
+    use std::os::fd::IntoRawFd;
     use std::process::Command;
+    use std::time::Instant;
     use std::{env, thread};
 
     use super::*;
@@ -98,16 +101,37 @@ mod tests {
     }
 
     #[test]
-    fn the_process_ends_after_calls_and_compilations() {
+    fn the_process_ends_after_its_calls() {
         if let Ok(delay) = env::var(DELAY) {
             return exit_while_busy(Duration::from_millis(delay.parse().unwrap()));
         }
         for delay in ["50", "100", "200", "400"] {
             let mut child = Command::new(env::current_exe().unwrap());
-            let output = child.args(["device::exit::", "--nocapture"]).env(DELAY, delay).output();
+            let output = child.args(["after_its_calls", "--nocapture"]).env(DELAY, delay).output();
             let output = output.unwrap();
             let has_ended = String::from_utf8_lossy(&output.stdout).contains("the call ended");
             assert!(output.status.success() && has_ended, "{output:?}");
         }
+    }
+
+    /// The source includes a named pipe, so the compiler cannot end before the process does.
+    #[test]
+    fn the_process_ends_before_its_compiler() {
+        const PIPE: &str = "DFCUDA_TEST_PIPE";
+        if let Ok(pipe) = env::var(PIPE) {
+            let (gpu, source) =
+                (GpuOptions::default().open_for_tests(0), format!("#include {pipe:?}"));
+            thread::spawn(move || gpu.0.kernels.compiler.compile(&source));
+            // This waits until the compiler has opened it.
+            let open_until_exit = File::create(pipe).unwrap().into_raw_fd();
+            return println!("compiling from {open_until_exit}");
+        }
+        let dir = tempfile::tempdir().unwrap();
+        let (pipe, start) = (dir.path().join("pipe"), Instant::now());
+        assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+        let mut child = Command::new(env::current_exe().unwrap());
+        let output = child.args(["before_its_compiler", "--nocapture"]).env(PIPE, pipe).output();
+        assert!(String::from_utf8_lossy(&output.unwrap().stdout).contains("compiling from"));
+        assert!(start.elapsed() < MAX_WAIT);
     }
 }

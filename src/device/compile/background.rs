@@ -1,4 +1,4 @@
-//! Compiles kernels that no query is waiting for. Nor does a drop, and the process's end cancels them.
+//! Compiles kernels that no query is waiting for. Nor does a drop, or the end of the process.
 
 use std::mem;
 use std::sync::Arc;

@@ -68,7 +68,7 @@ impl KernelCache {
     /// not loaded yet.
     pub fn prepare<'s>(&self, sources: &'s [String], threads: usize) -> Result<LoadTimes<'s>> {
         let mut missing: Vec<_> = sources.iter().filter(|source| !self.is_loaded(source)).collect();
-        // NVRTC parses one source at a time, so those with most to do afterwards are popped first.
+        // The longest are popped first, so that the threads end together.
         missing.sort_by_cached_key(|&source| (bytes_with_headers(source), source));
         missing.dedup();
         let workers = threads.min(missing.len());

@@ -7,7 +7,9 @@ mod disk_cache;
 mod host_compiler;
 mod kernel_cache;
 mod nvrtc;
+mod nvrtc_process;
 mod nvrtc_search;
+mod nvrtc_worker;
 
 pub use background::BackgroundCompiler;
 pub use compiler::Compiler;

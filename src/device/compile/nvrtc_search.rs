@@ -23,9 +23,10 @@ pub fn find_nvrtc(driver_major: i32, architecture: i32) -> Result<Nvrtc> {
             ),
         };
     let mut rejected = String::new();
+    // NVRTC opens these by name, which fails outside the library path unless they are open.
+    let builtins = |dir: &Path| matching(dir, "libnvrtc-builtins.so.*");
     for path in candidates {
-        let builtins = path.parent().map(|dir| matching(dir, "libnvrtc-builtins.so.*"));
-        let reason = match Nvrtc::load(&path, &builtins.unwrap_or_default(), architecture) {
+        let reason = match Nvrtc::load(&path, builtins, architecture) {
             Ok(nvrtc) => match why_unusable(&nvrtc, driver_major, architecture) {
                 Some(reason) => reason,
                 None => return Ok(nvrtc),
