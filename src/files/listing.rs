@@ -104,15 +104,15 @@ fn matching(pattern: &Path) -> Result<Vec<PathBuf>> {
 
 fn in_folder(folder: &Path, format: Option<Format>) -> Result<Vec<PathBuf>> {
     let (mut files, mut strays) = (Vec::new(), Vec::new());
-    let mut waiting = vec![folder.to_owned()];
-    while let Some(next) = waiting.pop() {
-        if !next.is_dir() {
+    let mut waiting = vec![(folder.to_owned(), true)];
+    while let Some((next, is_dir)) = waiting.pop() {
+        if !is_dir {
             match Format::of(&next).or(format.filter(|_| !is_auxiliary(&next))) {
                 Some(_) => files.push(next),
                 None => strays.extend((!is_auxiliary(&next)).then_some(next)),
             }
         } else if next == folder || is_partition(&next) {
-            waiting.extend(entries(&next)?.into_iter().rev());
+            waiting.extend(entries_and_kinds(&next)?.into_iter().rev());
         } else {
             strays.extend(first_data_file(&next));
         }
@@ -150,9 +150,19 @@ pub fn first_data_file(path: &Path) -> Option<PathBuf> {
 
 /// A folder's entries in order, without the hidden ones.
 pub fn entries(dir: &Path) -> Result<Vec<PathBuf>> {
-    let listed = fs::read_dir(dir).and_then(|entries| entries.map(|e| Ok(e?.path())).collect());
-    let mut paths: Vec<PathBuf> = listed.map_err(|error| cannot_read(dir, error))?;
-    paths.retain(|path| !stem(path).starts_with('.'));
+    Ok(entries_and_kinds(dir)?.into_iter().map(|(path, _)| path).collect())
+}
+
+/// With whether each is a folder, which except for a link takes no system call.
+fn entries_and_kinds(dir: &Path) -> Result<Vec<(PathBuf, bool)>> {
+    let with_kind = |entry: fs::DirEntry| {
+        let (kind, path) = (entry.file_type()?, entry.path());
+        let is_dir = if kind.is_symlink() { path.is_dir() } else { kind.is_dir() };
+        Ok((path, is_dir))
+    };
+    let listed = fs::read_dir(dir).and_then(|entries| entries.map(|it| with_kind(it?)).collect());
+    let mut paths: Vec<(PathBuf, _)> = listed.map_err(|error| cannot_read(dir, error))?;
+    paths.retain(|(path, _)| !stem(path).starts_with('.'));
     paths.sort();
     Ok(paths)
 }

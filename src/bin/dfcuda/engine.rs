@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_cuda::connection::{Connection, DeviceOptions};
 use datafusion_cuda::{Gpu, GpuExt, GpuKernels, GpuMode, GpuSessionStateBuilder, strict};
@@ -56,7 +57,7 @@ impl Engine {
     }
 
     pub fn session(&self, config: SessionConfig) -> SessionContext {
-        let builder = strict::configure(SessionStateBuilder::new().with_default_features());
+        let builder = strict::configure(without_remembered_listings());
         SessionContext::new_with_state(self.add_to(builder, config).build())
     }
 
@@ -78,4 +79,11 @@ impl Engine {
             builder.with_config(config).with_gpu_workers(self.workers.clone())
         }
     }
+}
+
+/// Each query lists its tables' files, as a connection's does.
+pub fn without_remembered_listings() -> SessionStateBuilder {
+    let runtime = RuntimeEnvBuilder::new().with_object_list_cache_limit(0).build_arc();
+    let runtime = runtime.expect("the default runtime touches no file");
+    SessionStateBuilder::new().with_default_features().with_runtime_env(runtime)
 }

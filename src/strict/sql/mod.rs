@@ -10,8 +10,6 @@ mod visit;
 mod windows;
 mod writes;
 
-use std::{panic, thread};
-
 use datafusion::common::tree_node::TransformedResult;
 use datafusion::common::{Constraints, DataFusionError, Result, TableReference};
 use datafusion::execution::SessionState;
@@ -59,17 +57,12 @@ impl Statement {
     }
 
     pub(crate) fn parse_tokens(tokens: Vec<TokenWithSpan>) -> Result<Vec<Self>> {
-        let parser =
-            thread::Builder::new().stack_size(STACK_BYTES + tokens.len() * STACK_BYTES_PER_TOKEN);
-        let parse = || {
+        stacker::grow(STACK_BYTES + tokens.len() * STACK_BYTES_PER_TOKEN, || {
             let statements = DFParserBuilder::new(tokens).build()?.parse_statements();
             let checked = |mut statement| {
                 visit(&mut statement, &mut depth::Depth::default()).map(|()| Self(statement))
             };
             statements.map_err(depth::reword_parser_limit)?.into_iter().map(checked).collect()
-        };
-        thread::scope(|scope| {
-            parser.spawn_scoped(scope, parse)?.join().unwrap_or_else(|e| panic::resume_unwind(e))
         })
     }
 

@@ -18,7 +18,7 @@ use datafusion_cuda::harness::Answer;
 use datafusion_cuda::{Gpu, compile_fixed_kernels};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::engine::Engine;
+use crate::engine::{Engine, without_remembered_listings};
 pub use args::Args;
 use args::Storage;
 use data::Data;
@@ -43,7 +43,8 @@ pub async fn run(engine: &Engine, mut args: Args) -> Result<()> {
     let mut report = Report::new(engine, &args, progress.clone())?;
 
     engine.interpreting_gpu().map(compile_fixed_kernels).transpose()?;
-    let stock = SessionContext::new_with_config(queries::session_config());
+    let stock = without_remembered_listings().with_config(queries::session_config());
+    let stock = SessionContext::new_with_state(stock.build());
     let columns = if is_resident { Some(queries::columns_read_by(&numbers).await?) } else { None };
     let data = Data::load(&stock, &args, columns.as_ref(), &progress).await?;
     let tested = data.share_with(engine.session(queries::session_config()))?;
