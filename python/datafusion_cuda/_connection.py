@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Literal
 import pyarrow as pa
 
 from . import _native
-from ._device import open_device
+from ._device import open_device, start_compiling
 from ._display import as_text
 from ._result import Result
 from .errors import Error, FileError, FileWarning, NoGpuWarning
@@ -46,14 +46,16 @@ def connect(
     opened = open_device(device, mode, kernels, gpu_memory)
     if opened.notice:
         _warn_once(opened.notice)
+    if opened.lacks_kernels:
+        start_compiling(device)
     return Connection(opened)
 
 
 def compile_kernels(device: str = "auto") -> None:
     """Compiles the kernels that all queries share, unless they are on disk already.
 
-    Until then, "auto" mode runs queries on the CPU. They compile in the background, but a short
-    program may end first. With no GPU, this does nothing.
+    `connect` starts that in the background, and until it ends "auto" mode runs queries on the CPU.
+    With no GPU, this does nothing.
     """
     open_device(device, "auto", "tiered", None).compile_kernels()
 

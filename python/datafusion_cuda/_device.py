@@ -1,7 +1,10 @@
 """Opens a device, with the NVRTC of the extras `cu12` and `cu13` at hand."""
 
 import ctypes
+import subprocess
 import sys
+import threading
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -23,3 +26,28 @@ def open_device(
 ) -> _native.Device:
     _load_nvrtc()
     return _native.Device(device, mode, kernels, None if gpu_memory is None else str(gpu_memory))
+
+
+@cache
+def start_compiling(device: str) -> None:
+    """Leaves the fixed kernels to another process, since this one may end before they are ready."""
+    # The executable may be a program that embeds Python, and takes no script.
+    if not Path(sys.executable or "").name.startswith("python"):
+        return
+    script = f"import sys; _, d, *sys.path = sys.argv; import {__name__} as m; m.fill_cache(d)"
+    command = [sys.executable, "-c", script, device, *map(str, sys.path)]
+    null = subprocess.DEVNULL
+    with suppress(OSError):
+        child = subprocess.Popen(
+            command,
+            stdin=null,
+            stdout=null,
+            stderr=null,
+            start_new_session=True,
+        )
+        threading.Thread(target=child.wait, daemon=True).start()
+
+
+def fill_cache(device: str) -> None:
+    _load_nvrtc()
+    _native.Device.fill_cache(device)

@@ -67,6 +67,19 @@ impl Device {
         })
     }
 
+    /// For a process that does nothing else. Returns whether it was the one to compile them.
+    #[staticmethod]
+    fn fill_cache(device: &str) -> PyResult<bool> {
+        let mut options = DeviceOptions::default();
+        options.device = device.parse().map_err(|cause| invalid("device", cause))?;
+        Ok(options.compile_kernels().is_ok())
+    }
+
+    #[getter]
+    fn lacks_kernels(&self) -> bool {
+        self.gpu.as_ref().is_some_and(|gpu| self.options.lacks_kernels(gpu))
+    }
+
     #[getter]
     fn name(&self) -> Option<&str> {
         self.gpu.as_ref().map(Gpu::name)

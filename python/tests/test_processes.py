@@ -1,4 +1,4 @@
-"""Threads, Ctrl-C and forks."""
+"""Threads, Ctrl-C, forks and exits."""
 
 import os
 import pty
@@ -8,11 +8,13 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
 
 import datafusion_cuda as dc
+from datafusion_cuda._device import open_device
 
 ENDLESS = "SELECT max(value % 7) FROM range(1000000000000000)"
 
@@ -78,3 +80,16 @@ def test_a_forked_child_is_told_to_spawn(cpu: dc.Connection) -> None:
         finally:
             os._exit(status)
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_first_script_leaves_the_fixed_kernels_to_another_process(
+    device: str, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setenv("DFCUDA_CACHE_DIR", str(tmp_path))
+    script = f"import datafusion_cuda; datafusion_cuda.connect(device={device!r})"
+    subprocess.run([sys.executable, "-c", script], check=True)
+    opened, deadline = open_device(device, "auto", "tiered", None), time.monotonic() + 600
+    assert opened.lacks_kernels
+    while opened.lacks_kernels:
+        assert time.monotonic() < deadline
+        time.sleep(0.1)

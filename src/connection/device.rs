@@ -1,13 +1,17 @@
 //! Which device a user asks for, and how it is to be used.
 
+use std::fs::{DirBuilder, File};
+use std::os::unix::fs::DirBuilderExt;
 use std::str::FromStr;
 
+use anyhow::Context;
 use bytesize::ByteSize;
 
 use crate::device::{Gpu, GpuOptions};
 use crate::error::Result;
 use crate::operators::{GpuConfig, GpuMode};
-use crate::runtime::GpuKernels;
+use crate::planner::compile_fixed_kernels;
+use crate::runtime::{GpuKernels, has_fixed_kernels};
 
 const MIN_GPU_MEMORY: ByteSize = ByteSize::mb(1);
 
@@ -113,6 +117,23 @@ impl DeviceOptions {
     /// Whether the CPU will not do instead.
     pub fn needs_gpu(&self) -> bool {
         self.device != Device::Auto || self.mode == GpuMode::Require
+    }
+
+    /// Whether queries will need fixed kernels that `gpu` has yet to compile. A process that may end
+    /// before they are ready can start another, which calls [`compile_kernels`](Self::compile_kernels).
+    pub fn lacks_kernels(&self, gpu: &Gpu) -> bool {
+        self.mode != GpuMode::Off && self.kernels != GpuKernels::Compiled && !has_fixed_kernels(gpu)
+    }
+
+    /// Opens the device, and fills the kernel cache with the fixed kernels. It fails at once if another
+    /// process is in this call, or the cache cannot keep them.
+    pub fn compile_kernels(&self) -> anyhow::Result<()> {
+        let dir = GpuOptions::default().cache_dir().context("there is no kernel cache")?;
+        DirBuilder::new().recursive(true).mode(0o700).create(&dir)?;
+        tempfile::tempfile_in(&dir)?;
+        let lock = File::open(dir)?;
+        lock.try_lock()?;
+        Ok(compile_fixed_kernels(&self.open()?)?)
     }
 
     /// For `SessionConfig::with_option_extension`.

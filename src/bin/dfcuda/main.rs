@@ -57,7 +57,7 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
             first_use::start_compiling(&cli.engine, &engine);
             sql::run(&engine, args).await
         }
-        Command::CompileKernels => first_use::compile(&cli.engine),
+        Command::CompileKernels => cli.engine.compile_kernels(),
         Command::Tpch(args) => tpch::run(&engine(args.cluster.workers.clone()).await?, args).await,
         Command::Doctor => doctor::run(&cli.engine).await,
         Command::Worker(args) => cluster::serve(engine(Vec::new()).await?.active_gpu(), args).await,
@@ -82,8 +82,8 @@ fn main() -> io::Result<()> {
     command.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
 }
 
-/// An ordinary exit would wait for a compilation in the background, and shutting the runtime down
-/// would make a failed query's tasks panic.
+/// An ordinary exit would wait for a cancelled query's kernel, and shutting the runtime down would make
+/// a failed query's tasks panic.
 fn exit(status: i32) -> ! {
     io::stdout().flush().ok();
     // SAFETY: it has no precondition.
