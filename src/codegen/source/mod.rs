@@ -2,6 +2,7 @@
 
 mod expr;
 mod pipeline;
+mod prefetch;
 mod sink;
 
 pub use expr::{Bindings, in_list};
