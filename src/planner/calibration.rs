@@ -30,7 +30,7 @@ const MIN_SPARE_BYTES: usize = 256 << 20;
 /// Compiles the kernels that all queries share, unless the kernel cache has them, and loads them. It also
 /// measures the machine for `auto` mode, unless the cache has those figures.
 ///
-/// It blocks for some seconds the first time on each card. After it, no query waits for a compiler
+/// It blocks for about a minute the first time on each card. After it, no query waits for a compiler
 /// in the default settings, or stays on the CPU for want of kernels.
 pub fn compile_fixed_kernels(gpu: &Gpu) -> crate::Result<()> {
     gpu.prepare_modules(&fixed_kernels(gpu))?;

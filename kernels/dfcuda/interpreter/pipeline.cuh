@@ -86,9 +86,9 @@ private:
     const auto by_program = [&](Candidates& candidates) { select(candidates); };
     u32 active = 0;
     DFCUDA_NO_UNROLL
-    for (slot = 0; slot < (args.resumed ? 1 : TILE_ROWS); ++slot) {
-      active |= u32(program.selection.length > 0 ? at.next(by_program) : at.next()) << slot;
-      rows.numbers[slot] = at.row;
+    for (u32 i = 0; i < (args.resumed ? 1 : TILE_ROWS); ++i) {
+      active |= u32(program.selection.length > 0 ? at.next(by_program) : at.next()) << i;
+      rows.numbers[i] = at.row;
     }
     tile.rows = rows;
     return active;

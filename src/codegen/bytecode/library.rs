@@ -16,7 +16,7 @@ use crate::ir::Reduction;
 /// Either of their first two arguments may be in the accumulator.
 const SYMMETRIC: [&str; 5] = ["equal", "less", "add", "subtract", "multiply"];
 /// These, and the readers of numbers, also run on a tile, if their arguments have the common types.
-/// None may fail, or take an address from a value other than its first.
+/// None may take an address from a value other than its first.
 const TILED: &str = "equal less invert is_null both either in_list in_sorted_list convert add \
     subtract multiply offset_within bit_field bit_is_clear has_bit set_bit get put year month \
     load decode";
@@ -84,6 +84,7 @@ impl Library {
     ) {
         let reads_numbers = name.starts_with("fetch_") && !name.starts_with("fetch_text");
         let may_be_tiled = reads_numbers || TILED.split(' ').any(|tiled| tiled == name);
+        assert!(!may_be_tiled || !is_fallible, "{name} would fail on rows that are not active");
         for mut params in expand(signatures) {
             let result = params.remove(0);
             let is_tiled = may_be_tiled

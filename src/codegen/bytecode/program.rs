@@ -69,6 +69,13 @@ impl Bytecode {
         position
     }
 
+    /// Drops the constants from this position on.
+    pub(super) fn truncate(&mut self, end: usize) {
+        self.constants.truncate(end);
+        self.literals.truncate(self.literals.partition_point(|&(at, _)| at < end));
+        self.bound.truncate(self.bound.partition_point(|&(at, _)| at < end));
+    }
+
     /// Returns their position in the frame.
     pub(super) fn add_to_frame(&mut self, bytes: usize) -> u32 {
         self.args.frame_bytes += bytes as u32;

@@ -129,8 +129,11 @@ impl<'a> TileWriter<'a> {
     /// Writes nothing if it fails, which is never after a part has ended a statement.
     fn attempt(&mut self, expr: &Expr, parts: Parts) -> bool {
         let (length, spare) = (self.code.len(), self.spare.clone());
+        let (statements, constants) = (self.statements.len(), self.by_row.program.constants.len());
         let is_written = self.tiled(expr, parts).is_some();
         if !is_written {
+            assert_eq!(self.statements.len(), statements, "a statement cannot be taken back");
+            self.by_row.program.truncate(constants);
             self.code.truncate(length);
             self.spare = spare;
         }

@@ -38,11 +38,12 @@ pub fn compile(libraries: &[PathBuf], options: &[String], source: &str) -> Resul
 
 fn start(libraries: &[PathBuf], options: &[String]) -> io::Result<(Child, UnixStream)> {
     // SAFETY: the name is a C string. glibc has a wrapper only from 2.27.
-    let descriptor =
-        unsafe { libc::syscall(libc::SYS_memfd_create, c"nvrtc".as_ptr(), libc::MFD_CLOEXEC) };
-    if descriptor < 0 {
-        return Err(io::Error::last_os_error());
-    }
+    let create = |flags: libc::c_uint| unsafe {
+        libc::syscall(libc::SYS_memfd_create, c"nvrtc".as_ptr(), flags)
+    };
+    // Linux may need the first flag from 6.3, and refuses it before.
+    let mut created = [libc::MFD_EXEC, 0].into_iter().map(|flag| create(flag | libc::MFD_CLOEXEC));
+    let descriptor = created.find(|&it| it >= 0).ok_or_else(io::Error::last_os_error)?;
     // SAFETY: it is open, and nothing else owns it.
     let mut program = unsafe { File::from_raw_fd(descriptor as _) };
     program.write_all(WORKER)?;

@@ -15,6 +15,7 @@ type Strings = *const *const c_char;
 unsafe extern "C" {
     fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
     fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
+    safe fn dlerror() -> *const c_char;
     safe fn _exit(status: c_int) -> !;
 }
 const RTLD_LAZY: c_int = 1;
@@ -60,6 +61,10 @@ fn compile(args: &[CString], request: &[u8]) -> io::Result<Vec<u8>> {
     // SAFETY: these are NVIDIA's libraries, whose initialisers ask nothing of the caller.
     let opened = libraries.map(|path| unsafe { dlopen(path.as_ptr(), RTLD_LAZY) });
     let nvrtc = Nvrtc(opened.fold(ptr::null_mut(), |_, last| last));
+    if nvrtc.0.is_null() {
+        // SAFETY: after a failure it is a C string.
+        return Err(io::Error::other(unsafe { CStr::from_ptr(dlerror()) }.to_string_lossy()));
+    }
     let options = Vec::from_iter(args.map(|option| option.as_ptr()));
     let mut strings = request.split_inclusive(|&byte| byte == 0).map(|it| it.as_ptr().cast());
     let source = strings.next().ok_or(io::ErrorKind::InvalidInput)?;
@@ -83,10 +88,10 @@ struct Nvrtc(*mut c_void);
 impl Nvrtc {
     /// `F` is its signature in nvrtc.h.
     fn function<F>(&self, name: &CStr) -> io::Result<F> {
-        // SAFETY: the handle is a library's, or null, which stands for the program's own symbols.
+        // SAFETY: the library is open.
         let address = unsafe { dlsym(self.0, name.as_ptr()) };
         if address.is_null() {
-            return Err(io::Error::other(format!("NVRTC did not load, or lacks {name:?}")));
+            return Err(io::Error::other(format!("NVRTC lacks {name:?}")));
         }
         // SAFETY: `F` is a pointer to that function.
         Ok(unsafe { mem::transmute_copy(&address) })
