@@ -63,10 +63,6 @@ DFCUDA_FN u32 warp_shuffle(u32 lanes, u32 word, u32 from) { return __shfl_sync(l
 
 DFCUDA_FN void warp_barrier() { __syncwarp(); }
 
-DFCUDA_FN void prefetch(const void* address) {
-  asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
-}
-
 DFCUDA_FN u32 count_bits(u32 bits) { return __popc(bits); }
 DFCUDA_FN u32 lowest_bit(u32 bits) { return __ffs(bits) - 1; }
 DFCUDA_FN u32 leading_zeros(u64 bits) { return __clzll(bits); }

@@ -93,8 +93,6 @@ inline bool block_any(bool vote) {
 inline void fence() {}
 inline void pause() { fibers::yield(); }
 
-inline void prefetch(const void*) {}
-
 inline u8* shared_memory() { return fibers::shared_memory(block_rank()); }
 
 inline u32 opaque(u32 word) { return word; }

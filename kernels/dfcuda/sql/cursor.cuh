@@ -66,12 +66,6 @@ public:
     return selection.next(row, select, has_given_up);
   }
 
-  // For the row that next() will give after this one, if there is no selection.
-  template <u32 WIDTH> DFCUDA_FN void prefetch(const Resident& column) const {
-    if (!args.resumed && item < args.count)
-      dfcuda::prefetch(column.values + (args.first + item) * WIDTH);
-  }
-
   // To a row that next() gave before others. A saved cursor's must be the last that it gave.
   DFCUDA_FN void go_back_to(u32 earlier) {
     row = earlier;

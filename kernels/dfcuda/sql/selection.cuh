@@ -13,8 +13,6 @@ constexpr u32 LANE_ROWS = QUEUE_ROWS / WARP_LANES - 1;
 // One lane's rows, a warp's width apart.
 struct Candidates {
   u32 warp_first;
-  // This lane's share of the warp's next rows, which is a run of them.
-  u32 ahead;
   bool is_kept[LANE_ROWS];
 
   DFCUDA_FN u32 row(u32 i) const { return warp_first + i * WARP_LANES + lane_rank(); }
@@ -26,13 +24,6 @@ struct Candidates {
     DFCUDA_UNROLL
     for (u32 i = 0; i < LANE_ROWS; ++i)
       is_kept[i] &= is_true(test(tested_row(i)));
-  }
-
-  // A scan waits for memory far longer than it computes. If few rows are left here, most of the
-  // column's next ones will not be read either.
-  template <u32 WIDTH> DFCUDA_FN void prefetch(const Resident& column) const {
-    if (Warp::any(is_kept[0]))
-      dfcuda::prefetch(column.values + u64(ahead) * WIDTH);
   }
 
   DFCUDA_FN u32 kept() const {
@@ -75,8 +66,6 @@ private:
     const u32 left = u32(args.count - next_item);
     Candidates candidates{u32(args.first + next_item)};
     next_item = Warp::any(gives_up) ? args.count : next_item + grid_size() * LANE_ROWS;
-    candidates.ahead =
-        u32(args.first + lesser(next_item + lane_rank() * LANE_ROWS, args.count - 1));
     DFCUDA_UNROLL
     for (u32 i = 0; i < LANE_ROWS; ++i)
       candidates.is_kept[i] = i * WARP_LANES + lane_rank() < left;

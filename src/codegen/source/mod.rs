@@ -2,7 +2,6 @@
 
 mod expr;
 mod pipeline;
-mod prefetch;
 mod sink;
 
 pub use expr::{Bindings, in_list};

@@ -2,15 +2,12 @@
 //! and types alone. Data, names and literals never enter it.
 
 use std::mem;
-use std::sync::Arc;
 
 use super::expr::{Bindings, is_cheap};
-use super::prefetch::{Prefetches, always_evaluated};
 use super::sink;
 use crate::codegen::sink::SinkCode;
-use crate::column::ResidentColumn;
 use crate::device::Gpu;
-use crate::ir::{Expr, Literal, Pipeline, RowVariable, Scalar, Step, intern};
+use crate::ir::{Expr, Literal, Pipeline, RowVariable, Scalar, Step};
 
 pub const COLLIDING_HASHES: &str = "#define DFCUDA_COLLIDING_HASHES";
 
@@ -25,13 +22,10 @@ pub fn write(gpu: &Gpu, pipeline: &Pipeline, sink: SinkCode) -> (String, Binding
         body.line(format!("u64 counter{number} = 0;"));
         body.unplaced.push((number, counter.steps));
     }
-    let (mut prefetches, always) =
-        (Prefetches::new(pipeline.source), always_evaluated(pipeline, &selected));
-    let select = body.selection(&selected, &mut prefetches, &always);
+    let select = body.selection(&selected);
     body.line(format!("Cursor<{loops}> at(args);"));
     body.open(format!("while (at.next({select})) {{"));
     body.line("const u32 row0 = at.row;");
-    body.prefetch("at", prefetches.of(always));
     for (index, step) in pipeline.steps.iter().enumerate() {
         body.count(index, false);
         if !selected.iter().any(|&(at, _)| at == index) {
@@ -98,34 +92,20 @@ impl Writer {
         self.line("}");
     }
 
-    fn prefetch(&mut self, rows: &str, columns: Vec<(Arc<ResidentColumn>, usize)>) {
-        for (column, width) in columns {
-            let index = intern(&mut self.bindings.resident, column);
-            self.line(format!("{rows}.prefetch<{width}>(args.bound.resident[{index}]);"));
-        }
-    }
-
-    /// Returns the argument of the cursor's `next`. `later` is evaluated for all rows that pass.
-    fn selection(
-        &mut self,
-        tests: &[(usize, &Expr)],
-        prefetches: &mut Prefetches,
-        later: &[&Expr],
-    ) -> &'static str {
+    /// Returns the argument of the cursor's `next`.
+    fn selection(&mut self, tests: &[(usize, &Expr)]) -> &'static str {
         if tests.is_empty() {
             return "";
         }
         self.open("const auto select = [&](Candidates& candidates) {");
         self.count(0, true);
         for (earlier, &(index, test)) in tests.iter().enumerate() {
-            self.prefetch("candidates", prefetches.of([test]));
             let test = self.bindings.expr(&RowVariable::SOURCE.lambda(test.clone()));
             self.line(format!("candidates.keep({test});"));
             if earlier == index {
                 self.count(index + 1, true);
             }
         }
-        self.prefetch("candidates", prefetches.of(later.iter().copied()));
         self.depth -= 1;
         self.line("};");
         "select"

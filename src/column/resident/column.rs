@@ -62,18 +62,15 @@ impl ResidentColumn {
         }
     }
 
-    /// Of a value, an offset or a bound, if it has an array of those.
-    pub fn width(&self) -> Option<usize> {
-        match self.encoding {
-            Encoding::FrameOfReference { width, .. } | Encoding::Text { width, .. } => Some(width),
-            Encoding::Uncompressed { .. } => Some(self.ty.bytes()),
-            Encoding::Sequence | Encoding::Dictionary { .. } => None,
-        }
-    }
-
-    /// The same, of a column that is as packing made it.
+    /// Of a value, an offset or a bound, in a column that is as packing made it.
     pub(super) fn packed_width(&self) -> usize {
-        self.width().expect("packing makes an array")
+        match self.encoding {
+            Encoding::FrameOfReference { width, .. } | Encoding::Text { width, .. } => width,
+            Encoding::Uncompressed { .. } => self.ty.bytes(),
+            Encoding::Sequence | Encoding::Dictionary { .. } => {
+                unreachable!("packing makes neither")
+            }
+        }
     }
 
     /// The function in `column/access.cuh` that reads it as `ty`, which only for integers may be
