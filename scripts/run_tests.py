@@ -1,8 +1,5 @@
 #!/usr/bin/env python3
-"""Runs the tests that pack_tests.py packed, each in a process of its own.
-
-NVRTC parses one source at a time in a process, so only many processes keep the cores busy.
-"""
+"""Runs the tests that pack_tests.py packed, each in a process of its own."""
 
 import argparse
 import contextlib

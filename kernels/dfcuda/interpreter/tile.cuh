@@ -184,7 +184,8 @@ DFCUDA_CALLED_FN u32 evaluate_tile(TileMachine machine, u32 position, u32 active
       });
       break;
     case OP_FILTER:
-      active &= x.rows_that_are(true);
+      if ((active &= x.rows_that_are(true)) == 0)
+        return 0;
       break;
     case OP_STORE_COLUMN:
     case OP_ACCUMULATE:

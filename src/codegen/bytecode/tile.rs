@@ -47,10 +47,13 @@ impl<'a> TileWriter<'a> {
     /// Writes the selection, and returns the places among the steps of the filters that it took.
     pub fn selection(&mut self, filters: &[(usize, &Expr)]) -> Vec<usize> {
         let mut selected = Vec::new();
-        for &(index, test) in filters {
-            if self.attempt(test, Parts::Tiled { nesting: 0 }) {
-                self.push(args::OP_FILTER, 0, 0);
-                selected.push(index);
+        // Those with no branch are short, and may leave the others no row.
+        for nesting in [args::MAX_TILE_NESTING, 0] {
+            for &(index, test) in filters {
+                if !selected.contains(&index) && self.attempt(test, Parts::Tiled { nesting }) {
+                    self.push(args::OP_FILTER, 0, 0);
+                    selected.push(index);
+                }
             }
         }
         let length = self.code.len() as u32;
