@@ -6,6 +6,12 @@
 #define DFCUDA_FN __device__ __forceinline__
 // For rare or bulky code, which would only slow the compiler if inlined.
 #define DFCUDA_CALLED_FN inline __device__ __noinline__
+// For code that NVRTC 12.0 to 12.4 would optimize for ever, if it were inlined into a loop.
+#if __CUDACC_VER_MAJOR__ < 13
+#define DFCUDA_FN_FROM_CUDA13 DFCUDA_CALLED_FN
+#else
+#define DFCUDA_FN_FROM_CUDA13 DFCUDA_FN
+#endif
 // For what the host needs too.
 #define DFCUDA_HOST_FN __host__ __device__ __forceinline__
 #define DFCUDA_CONSTEXPR __host__ __device__ constexpr

@@ -19,6 +19,7 @@ extern "C" double pow(double, double) noexcept;
 
 #define DFCUDA_FN inline
 #define DFCUDA_CALLED_FN inline
+#define DFCUDA_FN_FROM_CUDA13 inline
 #define DFCUDA_HOST_FN inline
 #define DFCUDA_CONSTEXPR constexpr
 #define DFCUDA_GLOBAL static thread_local

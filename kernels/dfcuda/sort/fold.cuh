@@ -12,7 +12,7 @@ template <class Reduction> struct SegmentTree {
   using Value = typename Reduction::Value;
   using Input = typename Choose<is_same<Value, Compensated>, f64, Value>::Type;
 
-  static DFCUDA_FN Value node(const FoldArgs& args, u64 at) {
+  static DFCUDA_FN_FROM_CUDA13 Value node(const FoldArgs& args, u64 at) {
     if (at < args.count)
       return element<Value>(args.tree, at);
     const Nullable<Input> leaf = load<Input, true>(args.values, some(u32(at - args.count)));
