@@ -45,6 +45,17 @@ pub enum FilterId {
     Added { number: usize, input: usize, column: usize },
 }
 
+/// Asks for all the values of an integer build key, so that the host can drop rows before it uploads them.
+#[derive(Clone)]
+pub struct KeyFilter {
+    /// A position among the join's keys.
+    pub key: usize,
+    /// The inputs that it applies to, each with its column.
+    pub columns: Vec<(usize, usize)>,
+    /// With more build rows, it would cost more than it saves.
+    pub max_keys: usize,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum JoinKind {
     /// An inner or outer join: each match, and the unmatched rows asked for.

@@ -16,7 +16,7 @@ pub(crate) use function::device_functions;
 pub use function::{
     CONVERT, DEVICE_FUNCTIONS, EQUAL, Function, LESS, NOT, Nulls, Ranges, Rewrite, Selectivity,
 };
-pub use join::{FilterId, Join, JoinKind, JoinLayout, Keep, KeyBounds, MAX_LISTED_KEYS};
+pub use join::{FilterId, Join, JoinKind, JoinLayout, Keep, KeyBounds, KeyFilter, MAX_LISTED_KEYS};
 pub use limit::Limit;
 pub use literal::{Literal, Scalar};
 pub use plan::{
@@ -25,8 +25,8 @@ pub use plan::{
 };
 pub use program::{
     Accumulator, Fold, FoldStage, GroupMethod, INDEX_BYTES, Pipeline, PipelineStage, Program,
-    PublishBounds, Reduction, RowCounter, RunsStage, Scratch, Sink, SortStage, Source, Stage,
-    StateLayout, Step, StoredKey, bitmap_bytes,
+    PublishBounds, PublishKeys, Reduction, RowCounter, RunsStage, Scratch, Sink, SortStage, Source,
+    Stage, StateLayout, Step, StoredKey, bitmap_bytes,
 };
 pub use properties::{Interval, ValueProperties};
 pub use scan::{Scan, fetch, source_row};

@@ -6,7 +6,7 @@ use arrow::array::BinaryArray;
 use arrow::compute::SortOptions;
 
 use super::expr::{Expr, Op, RowVariable, StageId};
-use super::join::FilterId;
+use super::join::{FilterId, KeyFilter};
 use super::limit::Limit;
 use super::properties::ValueProperties;
 use crate::column::Type;
@@ -37,6 +37,15 @@ impl Program {
         })
     }
 
+    /// The number of a host's input, for each time that a stage gives it keys.
+    pub fn prefiltered_inputs(&self) -> impl Iterator<Item = usize> {
+        let columns = self.stages.iter().flat_map(|stage| match stage {
+            Stage::PublishKeys(publish) => &publish.filter.columns[..],
+            _ => &[],
+        });
+        columns.map(|&(input, _)| input)
+    }
+
     /// The numbers of the host's inputs, in the order that it reads them.
     pub fn host_inputs(&self) -> impl Iterator<Item = usize> {
         let pipelines =
@@ -58,6 +67,7 @@ pub struct Scratch {
 pub enum Stage {
     Pipelines(PipelineStage),
     PublishBounds(PublishBounds),
+    PublishKeys(PublishKeys),
     Sort(SortStage),
     Runs(RunsStage),
     Fold(FoldStage),
@@ -83,6 +93,14 @@ impl Stage {
 pub struct PublishBounds {
     pub bounds: StageId,
     pub filter: FilterId,
+}
+
+/// Gives the host a build side's keys, if they are few enough. Only then does it run `keys`, which
+/// lists them as 64-bit integers.
+pub struct PublishKeys {
+    pub build: StageId,
+    pub keys: PipelineStage,
+    pub filter: KeyFilter,
 }
 
 /// Its one column has the 32-bit numbers of a stage's rows, in the order of some of their columns.

@@ -21,6 +21,8 @@ pub struct Scan {
     pub distinct: Vec<Option<usize>>,
     /// The columns by whose values it can skip parts of its files.
     pub prunable: Vec<usize>,
+    /// Whether it is large, and the host can drop its rows by a join's keys.
+    pub has_prefilter: bool,
     /// Whether its rows reach the host in their order, unless a later node gives that up.
     pub keeps_order: bool,
 }
@@ -46,6 +48,7 @@ impl Scan {
             statistics: None,
             distinct: Vec::new(),
             prunable: Vec::new(),
+            has_prefilter: false,
             keeps_order: true,
         }
     }
@@ -65,6 +68,7 @@ impl Scan {
             statistics: Some(columns.iter().map(|column| column.statistics.clone()).collect()),
             distinct: Vec::new(),
             prunable: Vec::new(),
+            has_prefilter: false,
             keeps_order,
         }
     }

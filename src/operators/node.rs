@@ -14,12 +14,11 @@ use parking_lot::Mutex;
 
 use super::config::GpuConfig;
 use super::operator::{Detail, Operator};
-use super::parquet_scan::GpuParquetScanExec;
 use super::region::{Input, PlanRef, Region};
 use super::region_plan::{RegionPlan, max_rows};
 use crate::Gpu;
 use crate::ir::{Node, Scan};
-use crate::runtime::{self, GpuKernels, InputPlan, RunInputs};
+use crate::runtime::{self, GpuKernels, RunInputs};
 
 /// Finds the node inside one of the types that `plan_nodes!` declares.
 type Downcast = fn(&dyn ExecutionPlan) -> Option<&Arc<GpuNode>>;
@@ -155,7 +154,7 @@ impl GpuNode {
         };
         let dynamic_filters = members.iter().flat_map(|member| &member.operator.dynamic_filter);
         RunInputs {
-            inputs: region.host_inputs().into_iter().map(input_plan).collect(),
+            inputs: region.input_plans(),
             dynamic_filters: dynamic_filters.cloned().collect(),
             host_filter: region.operator.host_filter.clone(),
             properties: Arc::clone(&self.properties),
@@ -200,12 +199,5 @@ impl GpuNode {
             DisplayFormatType::TreeRender => f.write_str(&details.join("\n")),
             _ => write!(f, "{name}: {}", details.join(", ")),
         }
-    }
-}
-
-fn input_plan(plan: &PlanRef) -> InputPlan {
-    match plan.downcast_ref::<GpuParquetScanExec>() {
-        Some(exec) => InputPlan::Parquet(Arc::clone(&exec.scan)),
-        None => InputPlan::Batches(Arc::clone(plan)),
     }
 }

@@ -20,6 +20,8 @@ pub struct Operator {
     pub host_filter: Option<Arc<HostFilter>>,
     /// For a join that publishes the bounds of its build keys.
     pub dynamic_filter: Option<Arc<DynamicFilter>>,
+    /// For a filter, the terms that the host may apply before it uploads the input.
+    pub host_terms: Vec<PhysicalExprRef>,
     /// For a scan of a cached table that is also on the host.
     pub host_copy: Option<HostScan>,
     pub details: Vec<(&'static str, Detail)>,

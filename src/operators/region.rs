@@ -13,6 +13,7 @@ use super::operator::Operator;
 use super::parquet_scan::GpuParquetScanExec;
 use crate::Gpu;
 use crate::ir::Node;
+use crate::runtime::InputPlan;
 
 pub type PlanRef = Arc<dyn ExecutionPlan>;
 
@@ -65,6 +66,24 @@ impl Region {
         inputs.collect()
     }
 
+    /// How a run reads each of [`Self::host_inputs`].
+    pub(super) fn input_plans(&self) -> Vec<InputPlan> {
+        let plans = self.inputs.iter().flat_map(|input| match input {
+            Input::Fused(below) => below.input_plans(),
+            Input::Host(plan) => vec![match plan.downcast_ref::<GpuParquetScanExec>() {
+                Some(exec) => InputPlan::Parquet(Arc::clone(&exec.scan)),
+                None => {
+                    let terms = Some(&self.operator.host_terms).filter(|terms| {
+                        !terms.is_empty() && has_prefilter(table_rows(plan.as_ref()), &self.gpu)
+                    });
+                    let terms = terms.cloned().unwrap_or_default();
+                    InputPlan::Batches { plan: Arc::clone(plan), terms }
+                }
+            }],
+        });
+        plans.collect()
+    }
+
     pub(super) fn post_order(&self) -> Vec<&Self> {
         let below = self.inputs.iter().flat_map(|input| match input {
             Input::Fused(below) => below.post_order(),
@@ -108,4 +127,9 @@ pub(super) fn table_rows(plan: &dyn ExecutionPlan) -> Option<usize> {
         (Continue, Precision::Exact(rows)) => Some(rows),
         _ => None,
     }
+}
+
+/// Of a host input with these [`table_rows`]. Any other is short, or spends its time making its rows.
+pub(super) fn has_prefilter(rows: Option<usize>, gpu: &Gpu) -> bool {
+    rows.is_some_and(|rows| rows > gpu.properties().chunk_rows)
 }

@@ -8,7 +8,8 @@ use arrow::datatypes::Schema;
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::parquet_scan::GpuParquetScanExec;
-use super::region::{Input, Region, table_rows};
+use super::region::{Input, Region, has_prefilter, table_rows};
+use crate::Gpu;
 use crate::column::Type;
 use crate::ir::{FilterId, KeyBounds, Node, Plan, Scan};
 use crate::optimizer::{self, Optimized, optimize};
@@ -57,8 +58,8 @@ struct PlanBuilder {
 }
 
 impl PlanBuilder {
-    fn operator(&mut self, Region { operator, inputs, .. }: &Region) -> Plan {
-        let inputs = inputs.iter().map(|input| self.input(input)).collect();
+    fn operator(&mut self, Region { gpu, operator, inputs, .. }: &Region) -> Plan {
+        let inputs = inputs.iter().map(|input| self.input(input, gpu)).collect();
         let mut nodes = operator.nodes.iter().cloned();
         let mut first = nodes.next().expect("an operator has a node");
         match (&mut first, &operator.dynamic_filter) {
@@ -74,9 +75,11 @@ impl PlanBuilder {
         nodes.fold(Plan::new(first, inputs), |input, node| Plan::new(node, vec![input]))
     }
 
-    fn input(&mut self, input: &Input) -> Plan {
+    fn input(&mut self, input: &Input, gpu: &Gpu) -> Plan {
         match input {
-            Input::Host(plan) => Plan::new(Node::Scan(self.host_scan(plan.as_ref())), Vec::new()),
+            Input::Host(plan) => {
+                Plan::new(Node::Scan(self.host_scan(plan.as_ref(), gpu)), Vec::new())
+            }
             Input::Fused(below) => {
                 let mut plan = self.operator(below);
                 plan.counted_operators.extend(self.counts_rows.then_some(self.operators));
@@ -86,14 +89,16 @@ impl PlanBuilder {
         }
     }
 
-    fn host_scan(&mut self, plan: &dyn ExecutionPlan) -> Scan {
+    fn host_scan(&mut self, plan: &dyn ExecutionPlan, gpu: &Gpu) -> Scan {
         let schema = plan.schema();
         let types = schema.fields().iter().map(|field| Type::of(field.data_type()));
         let types: Vec<_> = types.collect::<Option<_>>().expect("the planner checked the types");
         let name = self.unique(&scan_name(&schema));
         self.host_inputs += 1;
         let scan = Scan::host(name, self.host_inputs - 1, &types, table_rows(plan));
-        let Some(exec) = plan.downcast_ref::<GpuParquetScanExec>() else { return scan };
+        let Some(exec) = plan.downcast_ref::<GpuParquetScanExec>() else {
+            return Scan { has_prefilter: has_prefilter(scan.rows, gpu), ..scan };
+        };
         let is_prunable = |&at: &usize| BoundedKey::of_column(&exec.scan, at).is_some();
         let prunable = (0..types.len()).filter(is_prunable).collect();
         Scan { distinct: exec.distinct_values(), prunable, ..scan }

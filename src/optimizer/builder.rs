@@ -8,7 +8,8 @@ use crate::ir::{
 
 pub struct ProgramBuilder {
     pub program: Program,
-    memory: usize,
+    /// What the query may use, in bytes.
+    pub memory: usize,
     numbers: usize,
     /// For each join whose probe side is being lowered, the build side that it requires, if any.
     pub open_joins: Vec<Option<StageId>>,

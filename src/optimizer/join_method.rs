@@ -6,7 +6,7 @@ use super::columns::{Columns, Id, id_of, ids_in};
 use super::estimate::{Estimate, key_selectivity, matching_pairs};
 use super::keys::{RuntimeFilter, stored_type};
 use crate::column::{Encoding, Type};
-use crate::ir::{Join, JoinKind, Keep};
+use crate::ir::{Join, JoinKind, Keep, KeyFilter};
 
 /// For each row.
 pub const SCAN: f64 = 3.0;
@@ -65,6 +65,8 @@ pub struct JoinStrategy {
     pub bitmaps: Vec<RuntimeFilter>,
     /// Whether only the probe rows whose keys are in the bitmaps reach the join.
     pub filters_probe: bool,
+    /// For the host, once runtime filters are placed.
+    pub key_filters: Vec<KeyFilter>,
     /// What a perfect hash table's arrays take, at most.
     pub bytes: usize,
     /// With the scan of the build side, and without that of the probe side.
@@ -200,8 +202,17 @@ impl Sides<'_> {
         if method != JoinMethod::Bitmap {
             cost += PAIR * matching_pairs(join, build, probe, self.model.columns);
         }
-        let bitmaps = Vec::new();
-        JoinStrategy { method, is_unique, bitmap_keys, bitmaps, filters_probe, bytes, cost }
+        let (bitmaps, key_filters) = Default::default();
+        JoinStrategy {
+            method,
+            is_unique,
+            bitmap_keys,
+            bitmaps,
+            filters_probe,
+            key_filters,
+            bytes,
+            cost,
+        }
     }
 
     fn method_cost(&self, method: JoinMethod, probes: f64, has_bitmaps: bool) -> f64 {

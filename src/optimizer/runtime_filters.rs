@@ -1,6 +1,6 @@
 //! Gives joins the bitmaps of their build keys, and pushes the test of each down the probe side, to
 //! the scans that the probe key comes from. A scan of files gets a dynamic filter too, if DataFusion
-//! planned none for it.
+//! planned none for it, and a large table on the host gets the keys themselves.
 
 use super::bound_plan::{BoundPlan, exactly};
 use super::builder::ProgramBuilder;
@@ -8,7 +8,13 @@ use super::columns::{Columns, Id, id_of, key_ids};
 use super::estimate::key_selectivity;
 use super::join_method::{JoinMethod, USEFUL_SELECTIVITY};
 use super::keys::RuntimeFilter;
-use crate::ir::{FilterId, Join, JoinKind, KeyBounds, Node, Scan, Source};
+use crate::column::Type;
+use crate::ir::{FilterId, Join, JoinKind, KeyBounds, KeyFilter, Node, Scan, Source};
+
+/// One thread gives the host its keys, while all would be reading the table. So there may be only one
+/// key for so many of its rows, and for so many bytes of device memory.
+const ROWS_PER_HOST_KEY: usize = 32;
+const BYTES_PER_HOST_KEY: usize = 256;
 
 pub fn add_runtime_filters(
     mut plan: BoundPlan,
@@ -29,18 +35,25 @@ pub fn add_runtime_filters(
         }
         plan.inputs = vec![build, probe];
     }
-    if let (Node::Join(join), [_, probe]) = (&mut plan.node, &plan.inputs[..])
-        && plan.strategy.as_ref().is_some_and(|strategy| strategy.method == JoinMethod::Hash)
-        && join.bounds.is_empty()
+    if let (Node::Join(join), [build, probe], Some(strategy)) =
+        (&mut plan.node, &plan.inputs[..], &mut plan.strategy)
+        && strategy.method == JoinMethod::Hash
         && join.may_filter_probe_side()
         && !probe.estimate.can_fail
     {
-        let prune = |(key, id)| {
-            let (input, column) = prunable_column(probe, id)?;
-            let filter = FilterId::Added { number: builder.new_number(), input, column };
-            Some(KeyBounds { keys: vec![key], filter })
-        };
-        join.bounds = join.probe_keys.iter().map(id_of).enumerate().filter_map(prune).collect();
+        let (size, adds_bounds) = (build.estimate.size, join.bounds.is_empty());
+        for (key, value) in join.probe_keys.iter().enumerate() {
+            let scanned = host_columns(probe, id_of(value));
+            let prunable = scanned.iter().find(|(scan, _, column)| scan.prunable.contains(column));
+            if let Some(&(_, input, column)) = prunable.filter(|_| adds_bounds) {
+                let filter = FilterId::Added { number: builder.new_number(), input, column };
+                join.bounds.push(KeyBounds { keys: vec![key], filter });
+            }
+            let is_integer = value.properties.range.is_some() && value.ty != Type::Bool;
+            if is_integer && size.rows < USEFUL_SELECTIVITY * size.unfiltered {
+                strategy.key_filters.extend(key_filter(key, scanned, builder.memory));
+            }
+        }
     }
     let inputs = plan.inputs.into_iter().map(|input| add_runtime_filters(input, columns, builder));
     BoundPlan { inputs: inputs.collect(), ..plan }
@@ -72,17 +85,33 @@ fn push_down(
     plan
 }
 
-/// The input, and its column, that can be pruned by a test of the plan's column `id`.
-fn prunable_column(plan: &BoundPlan, id: Id) -> Option<(usize, usize)> {
+/// A scan, its number among the host's inputs, and one of its columns.
+type HostColumn<'a> = (&'a Scan, usize, usize);
+
+/// Those to which a test of the plan's column `id` may be applied.
+fn host_columns(plan: &BoundPlan, id: Id) -> Vec<HostColumn<'_>> {
     match &plan.node {
-        Node::Scan(Scan { source: Source::Host(input), prunable, .. }) => {
-            prunable.iter().find(|&&at| plan.new_ids[at] == id).map(|&column| (*input, column))
+        Node::Scan(scan @ Scan { source: Source::Host(input), .. }) => {
+            let column = plan.new_ids.iter().position(|&own| own == id);
+            Vec::from_iter(column.map(|column| (scan, *input, column)))
         }
-        Node::Filter(_) => prunable_column(&plan.inputs[0], id),
-        // A join's probe side is the larger.
+        Node::Filter(_) => host_columns(&plan.inputs[0], id),
+        // A join's probe side is the larger, and comes first.
         _ => (plan.inputs.iter().enumerate().rev())
-            .find_map(|(at, input)| prunable_column(input, target(plan, at, id)?)),
+            .filter_map(|(at, input)| Some(host_columns(input, target(plan, at, id)?)))
+            .flatten()
+            .collect(),
     }
+}
+
+fn key_filter(key: usize, mut scanned: Vec<HostColumn>, memory: usize) -> Option<KeyFilter> {
+    scanned.retain(|(scan, ..)| scan.has_prefilter);
+    let rows = scanned.iter().filter_map(|(scan, ..)| scan.rows).reduce(usize::saturating_add)?;
+    Some(KeyFilter {
+        key,
+        columns: scanned.iter().map(|&(_, input, column)| (input, column)).collect(),
+        max_keys: (rows / ROWS_PER_HOST_KEY).min(memory / BYTES_PER_HOST_KEY),
+    })
 }
 
 /// The column of one of the plan's inputs that can be filtered instead of its own column `id`.

@@ -130,7 +130,19 @@ pub fn plan_may_fail(plan: &dyn ExecutionPlan) -> bool {
         || plan.children().iter().any(|child| plan_may_fail(child.as_ref()))
 }
 
+/// Whether a predicate is made of comparisons alone, and so takes the CPU little time.
+pub fn only_compares(expr: &PhysicalExprRef) -> bool {
+    !expr.exists(|term| Ok(!is_part_of_comparison(term))).unwrap_or(true)
+}
+
 fn never_fails_itself(term: &PhysicalExprRef) -> bool {
+    is_part_of_comparison(term)
+        || term.is::<DynamicFilterPhysicalExpr>()
+        || term.is::<CaseExpr>()
+        || term.downcast_ref::<LikeExpr>().is_some_and(|like| like.pattern().is::<Literal>())
+}
+
+fn is_part_of_comparison(term: &PhysicalExprRef) -> bool {
     use Operator::*;
     if let Some(binary) = term.downcast_ref::<BinaryExpr>() {
         return matches!(
@@ -141,13 +153,10 @@ fn never_fails_itself(term: &PhysicalExprRef) -> bool {
     term.is::<Column>()
         || term.is::<Literal>()
         || term.is::<ScalarSubqueryExpr>()
-        || term.is::<DynamicFilterPhysicalExpr>()
         || term.is::<NotExpr>()
         || term.is::<IsNullExpr>()
         || term.is::<IsNotNullExpr>()
-        || term.is::<CaseExpr>()
         || term.is::<InListExpr>()
-        || term.downcast_ref::<LikeExpr>().is_some_and(|like| like.pattern().is::<Literal>())
 }
 
 /// The properties of any GPU operator.

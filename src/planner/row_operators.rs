@@ -12,6 +12,7 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use super::chain_length::TooLong;
 use super::expr::Translator;
 use super::host_columns::device_columns;
+use super::physical::only_compares;
 use crate::functions::Supported;
 use crate::ir::{Expr, Node, SortKey, TopK, intern};
 use crate::operators::{Detail, Operator, PlanRef};
@@ -34,9 +35,13 @@ fn filter(exec: &FilterExec) -> Supported<Operator> {
     let terms = split_conjunction(exec.predicate()).into_iter();
     let predicate =
         conjunction(terms.filter(|term| !term.is::<DynamicFilterPhysicalExpr>()).cloned());
+    let test = Translator::new(&schema).over(exec.input()).translate(&predicate)?;
+    // A row that the host drops for one term must not have failed in another.
+    let on_host = |term: &&_| !test.properties.can_fail && only_compares(term);
     Ok(Operator {
+        host_terms: split_conjunction(&predicate).into_iter().filter(on_host).cloned().collect(),
         nodes: vec![
-            Node::Filter(Translator::new(&schema).over(exec.input()).translate(&predicate)?),
+            Node::Filter(test),
             select(device_columns(&schema)?, exec.projection().as_deref()),
         ],
         details: vec![("predicate", Detail::Expr(Arc::clone(&predicate)))],

@@ -80,12 +80,15 @@ pub fn start(
     let dictionaries = executable.program.output_dictionaries.clone();
     let (output, streams) =
         Output::new(&properties, dictionaries, host_filter, &metrics, batch_size, result);
+    let region_metrics = RegionMetrics::new(&metrics, run_inputs.counted_operators);
+    let mut inputs = Vec::from_iter(inputs.into_iter().map(|it| Input::new(it, &region_metrics)));
+    executable.program.prefiltered_inputs().for_each(|input| inputs[input].awaited_keys += 1);
     let mut context = ExecutionContext {
         gpu: executable.gpu.clone(),
-        metrics: RegionMetrics::new(&metrics, run_inputs.counted_operators),
+        metrics: region_metrics,
         spill_storage: SpillStorage::new(Arc::clone(&task), &metrics),
         task,
-        inputs: inputs.into_iter().map(Input::new).collect(),
+        inputs,
         reading_order: executable.program.host_inputs().collect(),
         dynamic_filters,
         output,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::BinaryArray;
 
+use super::zone_map::ZoneMap;
 use crate::column::args::Resident;
 use crate::column::types::Type;
 use crate::device::Buffer;
@@ -16,6 +17,7 @@ pub struct ResidentColumn {
     pub rows: usize,
     pub encoding: Encoding,
     pub statistics: Statistics,
+    pub zone_map: Option<ZoneMap>,
 }
 
 /// In each, `nulls` has a set bit for each NULL row, and is empty if there is none. A NULL row

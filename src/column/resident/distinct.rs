@@ -72,7 +72,13 @@ unsafe fn find(slices: Slices, distinct: DistinctStrings) -> Result<ResidentColu
     // SAFETY: the caller's promise, and the outputs can hold every row.
     unsafe { slices.launch("find_distinct", args) }?;
     let encoding = Encoding::FrameOfReference { width, offsets, nulls };
-    Ok(ResidentColumn { ty: Type::U32, rows, encoding, statistics: Statistics::default() })
+    Ok(ResidentColumn {
+        ty: Type::U32,
+        rows,
+        encoding,
+        statistics: Statistics::default(),
+        zone_map: None,
+    })
 }
 
 /// Of strings that have no NULL.

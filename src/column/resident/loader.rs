@@ -117,5 +117,6 @@ fn dictionary(stream: &Stream, slices: Slices, entries: Vec<Box<[u8]>>) -> Resul
         rows,
         encoding: Encoding::Dictionary { codes: Arc::new(codes), entries },
         statistics: Statistics { nulls, distinct, is_unique, ..Statistics::default() },
+        zone_map: None,
     })
 }

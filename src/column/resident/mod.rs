@@ -9,6 +9,8 @@ mod slices;
 mod statistics;
 #[cfg(test)]
 mod tests;
+mod zone_map;
 
 pub use column::{Encoding, ResidentColumn, Statistics};
 pub use loader::ColumnLoader;
+pub use zone_map::ZoneMap;

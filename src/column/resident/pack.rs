@@ -8,7 +8,8 @@ use arrow::array::BinaryArray;
 
 use super::column::{Encoding, ResidentColumn, Statistics};
 use super::slices::Slices;
-use crate::column::args::{SliceArgs, SliceExtent};
+use super::zone_map::{Zone, ZoneMap, union};
+use crate::column::args::{ColumnSlice, SliceArgs, SliceExtent};
 use crate::column::types::Type;
 use crate::device::{Buffer, Stream};
 use crate::error::Result;
@@ -18,9 +19,12 @@ pub fn numbers(slices: Slices, ty: Type) -> Result<ResidentColumn> {
     let args = args_for(ty);
     // SAFETY: `args` describes the pieces' type.
     let extents = unsafe { slices.measure("measure_numbers", args) }?;
-    let range = (!matches!(ty, Type::F32 | Type::F64)).then(|| range_of(&extents));
+    let zones = (!ty.is_float()).then(|| slices.slices.iter().zip(&extents).map(zone));
+    let zones = zones.map(Vec::from_iter);
+    let range = zones.as_deref().map(|zones| union(zones).unwrap_or(0..=0));
     // SAFETY: as above, and no codes are replaced.
-    unsafe { write_numbers(slices, ty, statistics(range, &extents), args) }
+    let column = unsafe { write_numbers(slices, ty, statistics(range, &extents), args) }?;
+    Ok(ResidentColumn { zone_map: zones.as_deref().and_then(ZoneMap::new), ..column })
 }
 
 /// All pieces hold codes, and `codes` has the new code for each of those.
@@ -99,7 +103,7 @@ pub fn strings(mut slices: Slices, entries: &[Box<[u8]>]) -> Result<ResidentColu
 }
 
 fn column(slices: &Slices, ty: Type, encoding: Encoding, statistics: Statistics) -> ResidentColumn {
-    ResidentColumn { ty, rows: slices.rows, encoding, statistics }
+    ResidentColumn { ty, rows: slices.rows, encoding, statistics, zone_map: None }
 }
 
 fn statistics(range: Option<RangeInclusive<i128>>, extents: &[SliceExtent]) -> Statistics {
@@ -112,14 +116,13 @@ fn args_for(ty: Type) -> SliceArgs {
     SliceArgs { type_bytes, is_signed: ty.is_signed_integer().into(), ..SliceArgs::default() }
 }
 
-/// A slice of NULLs has its ends crossed, and so changes neither.
-fn range_of(extents: &[SliceExtent]) -> RangeInclusive<i128> {
+/// A slice of NULLs has its ends crossed.
+fn zone((slice, extent): (&ColumnSlice, &SliceExtent)) -> Zone {
     let whole = |high: u64, low: u64| i128::from(high) << 64 | i128::from(low);
-    let min = extents.iter().map(|slice| whole(slice.min_high, slice.min_low)).min();
-    let max = extents.iter().map(|slice| whole(slice.max_high, slice.max_low)).max();
-    match min.zip(max) {
-        Some((min, max)) if min <= max => min..=max,
-        _ => 0..=0,
+    let values = whole(extent.min_high, extent.min_low)..=whole(extent.max_high, extent.max_low);
+    Zone {
+        rows: slice.first_row as usize..(slice.first_row + slice.rows) as usize,
+        values: Some(values).filter(|values| !values.is_empty()),
     }
 }
 
@@ -138,5 +141,5 @@ pub fn distinct_strings(stream: &Stream, strings: &[Box<[u8]>]) -> Result<Reside
         entries: Some(entries),
         ..Default::default()
     };
-    Ok(ResidentColumn { ty: Type::Text, rows: strings.len(), encoding, statistics })
+    Ok(ResidentColumn { ty: Type::Text, rows: strings.len(), encoding, statistics, zone_map: None })
 }

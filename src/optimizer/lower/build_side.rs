@@ -221,9 +221,13 @@ impl BuildSide {
         (!join.kind.needs_every_probe_row() && join.kind != JoinKind::NotIn).then_some(stage)
     }
 
-    pub fn hash_table(&self) -> Expr {
+    pub fn stage(&self) -> StageId {
         let Index::Hash { stage, .. } = self.index else { unreachable!("it is a hash join") };
-        Expr::leaf(Type::U64, Op::Join(stage))
+        stage
+    }
+
+    pub fn hash_table(&self) -> Expr {
+        Expr::leaf(Type::U64, Op::Join(self.stage()))
     }
 
     pub fn row_range(&self) -> Option<Interval> {

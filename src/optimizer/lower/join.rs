@@ -8,8 +8,8 @@ use crate::functions::intrinsics::{
     FIRST_MATCH, NOT_DISTINCT, NOT_IN_IS_UNKNOWN, RECORD_PROBE, has_bit, set_bit,
 };
 use crate::ir::{
-    EQUAL, Expr, Grouping, Join, JoinKind, Keep, KeyBounds, MAX_LISTED_KEYS, Pipeline,
-    PrimitiveAggregate, PublishBounds, RowVariable, Sink, Stage, Step,
+    EQUAL, Expr, Grouping, Join, JoinKind, Keep, KeyBounds, KeyFilter, MAX_LISTED_KEYS, Pipeline,
+    PrimitiveAggregate, PublishBounds, PublishKeys, RowVariable, Sink, Stage, Step,
 };
 use crate::optimizer::builder::ProgramBuilder;
 
@@ -63,6 +63,13 @@ pub fn report_bounds(build: &BuildSide, bounds: &KeyBounds, builder: &mut Progra
     let rows = builder.add_stage(rows.into_stage(Sink::Materialize));
     let publish = PublishBounds { bounds: rows, filter: bounds.filter };
     builder.add(Stage::PublishBounds(publish));
+}
+
+pub fn report_keys(build: &BuildSide, filter: &KeyFilter, builder: &mut ProgramBuilder) {
+    let columns = vec![build.keys[filter.key].clone().converted(Type::I64)];
+    let keys = Pipelines::from(Pipeline { columns, order: Vec::new(), ..build.rows.clone() });
+    let (build, keys) = (build.stage(), keys.into_stage(Sink::Materialize));
+    builder.add(Stage::PublishKeys(PublishKeys { build, keys, filter: filter.clone() }));
 }
 
 fn probe(pipeline: &mut Pipeline, build: &BuildSide, join: &Join, builder: &mut ProgramBuilder) {

@@ -25,7 +25,7 @@ use super::join_method::{JoinMethod, JoinStrategy};
 use crate::ir::{Expr, Join, Limit, Node, Pipeline, Sort, SortKey, Source, Window, WindowColumn};
 use aggregate::aggregate;
 use build_side::BuildSide;
-use join::{probe_side, report_bounds};
+use join::{probe_side, report_bounds, report_keys};
 use output::encode_output;
 pub use pipelines::Pipelines;
 use sort::{Sorted, sort};
@@ -238,6 +238,9 @@ impl Lowering<'_> {
         self.builder.open_joins.push(required);
         for bounds in &join.bounds {
             report_bounds(&build, bounds, self.builder);
+        }
+        for filter in &strategy.key_filters {
+            report_keys(&build, filter, self.builder);
         }
         let mut probe = self.lower(probe, below);
         self.builder.open_joins.pop();

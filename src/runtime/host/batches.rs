@@ -10,6 +10,7 @@ use futures::TryStreamExt;
 use tokio::sync::mpsc;
 
 use super::join_error::task_failed;
+use super::prefilter::Prefilter;
 use super::uploader::{Upload, Uploader};
 use crate::column::{ChunkCoalescer, Chunks, PrefetchedChunk};
 use crate::device::Gpu;
@@ -23,9 +24,14 @@ pub struct BatchReader {
 }
 
 impl BatchReader {
-    pub fn start(plan: &Arc<dyn ExecutionPlan>, gpu: &Gpu, context: &Arc<TaskContext>) -> Self {
+    pub fn start(
+        plan: &Arc<dyn ExecutionPlan>,
+        prefilter: Option<Arc<Prefilter>>,
+        gpu: &Gpu,
+        context: &Arc<TaskContext>,
+    ) -> Self {
         let types = plan.schema().fields().iter().map(|field| field.data_type().clone()).collect();
-        let (uploader, uploads) = Uploader::new(gpu.clone(), types, context);
+        let (uploader, uploads) = Uploader::new(gpu.clone(), types, prefilter, context);
         let mut partitions = JoinSet::new();
         for partition in 0..plan.output_partitioning().partition_count() {
             let (plan, context) = (Arc::clone(plan), Arc::clone(context));

@@ -41,7 +41,7 @@ async fn start_when_useful(
     gpu: &Gpu,
     task: &Arc<TaskContext>,
 ) -> Infallible {
-    if let Some(next) = next
+    if let Some(next) = next.filter(|next| next.awaited_keys == 0)
         && (!next.may_be_pruned() || is_after_long_input.await)
     {
         next.start(gpu, task);
@@ -63,8 +63,8 @@ impl ExecutionContext {
     /// The next chunk of an input, or `None` at its end.
     ///
     /// While a long input is read, the next one starts, and uses the cores that are idle. After a
-    /// short input it does not start early if a few keys may prune most of it. Nor does it if
-    /// its chunks would wait in pinned memory, which spilling needs.
+    /// short input it does not start early if a few keys may prune most of it. Nor does it if its
+    /// prefilter awaits keys, or if its chunks would wait in pinned memory, which spilling needs.
     pub fn next_chunk(&mut self, input: usize) -> Result<Option<PrefetchedChunk>> {
         let mut later = self.reading_order.iter().skip_while(|&&other| other != input).skip(1);
         let next = later.find(|&&next| next != input && !self.inputs[next].has_ended());

@@ -4,18 +4,25 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;
+use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{DynamicFilterPhysicalExpr, lit};
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::batches::BatchReader;
 use super::dynamic_filter::{BoundedKey, DynamicFilter};
+use super::key_set::KeySet;
+use super::metrics::RegionMetrics;
 use super::parquet::{ParquetReader, ParquetScan};
+use super::prefilter::Prefilter;
 use crate::column::PrefetchedChunk;
 use crate::device::Gpu;
 
 pub enum InputPlan {
-    /// A CPU plan, whose batches are uploaded.
-    Batches(Arc<dyn ExecutionPlan>),
+    /// A CPU plan, whose batches are uploaded. Only the rows that pass all the terms need to be.
+    Batches {
+        plan: Arc<dyn ExecutionPlan>,
+        terms: Vec<PhysicalExprRef>,
+    },
     Parquet(Arc<ParquetScan>),
 }
 
@@ -40,11 +47,29 @@ pub struct Input {
     plan: InputPlan,
     reader: Option<Reader>,
     rows_read: usize,
+    /// Only a CPU plan has one.
+    prefilter: Option<Arc<Prefilter>>,
+    /// How many joins are yet to give it their keys.
+    pub awaited_keys: usize,
 }
 
 impl Input {
-    pub fn new(plan: InputPlan) -> Self {
-        Self { plan, reader: None, rows_read: 0 }
+    pub fn new(plan: InputPlan, metrics: &RegionMetrics) -> Self {
+        let prefilter = match &plan {
+            InputPlan::Batches { plan, terms } => Some(
+                Prefilter::new(plan.schema(), terms, metrics.rows_filtered_early.clone()).into(),
+            ),
+            InputPlan::Parquet(_) => None,
+        };
+        Self { plan, reader: None, rows_read: 0, prefilter, awaited_keys: 0 }
+    }
+
+    /// `None` if the join has too many.
+    pub fn receive_keys(&mut self, column: usize, keys: Option<Arc<KeySet>>) {
+        self.awaited_keys -= 1;
+        if let Some((prefilter, keys)) = self.prefilter.as_ref().zip(keys) {
+            prefilter.add_keys(column, keys);
+        }
     }
 
     /// Whether it is known to have more than a chunk's rows. Parquet's footers tell before any is read.
@@ -78,7 +103,9 @@ impl Input {
 
     pub fn start(&mut self, gpu: &Gpu, context: &Arc<TaskContext>) {
         self.reader.get_or_insert_with(|| match &self.plan {
-            InputPlan::Batches(plan) => Reader::Batches(BatchReader::start(plan, gpu, context)),
+            InputPlan::Batches { plan, .. } => {
+                Reader::Batches(BatchReader::start(plan, self.prefilter.clone(), gpu, context))
+            }
             InputPlan::Parquet(scan) => {
                 Reader::Parquet(ParquetReader::start(Arc::clone(scan), gpu, context))
             }

@@ -1,6 +1,7 @@
 //! Uploads chunks on every core, however few partitions they come from.
 
 use std::collections::VecDeque;
+use std::iter;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -10,6 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
 use super::memory::{HostMemory, HostPermit};
+use super::prefilter::Prefilter;
 use crate::column::{ChunkBatches, Chunks, PrefetchedChunk};
 use crate::device::{CORES, Gpu};
 use crate::error::Result;
@@ -28,6 +30,7 @@ pub struct Upload {
 pub struct Uploader {
     gpu: Gpu,
     types: Vec<DataType>,
+    prefilter: Option<Arc<Prefilter>>,
     uploads: mpsc::Sender<Upload>,
     queue: Mutex<Queue>,
     memory: HostMemory,
@@ -44,11 +47,15 @@ impl Uploader {
     pub fn new(
         gpu: Gpu,
         types: Vec<DataType>,
+        prefilter: Option<Arc<Prefilter>>,
         context: &TaskContext,
     ) -> (Arc<Self>, mpsc::Receiver<Upload>) {
         let (uploads, receiver) = mpsc::channel(CHUNKS_PER_CORE * *CORES);
         let memory = HostMemory::new("GpuUpload", context);
-        (Arc::new(Self { gpu, types, uploads, queue: Mutex::default(), memory }), receiver)
+        (
+            Arc::new(Self { gpu, types, prefilter, uploads, queue: Mutex::default(), memory }),
+            receiver,
+        )
     }
 
     /// Waits for room, but not for the upload.
@@ -78,8 +85,18 @@ impl Uploader {
             };
             drop(queue);
             if !done.is_closed() {
-                done.send(PrefetchedChunk::split(&self.gpu, &self.types, batches)).ok();
+                done.send(self.upload(batches)).ok();
             }
+        }
+    }
+
+    fn upload(&self, mut batches: Vec<RecordBatch>) -> Result<Chunks> {
+        if let Some(prefilter) = &self.prefilter {
+            batches = prefilter.apply(batches);
+        }
+        match batches.is_empty() {
+            true => Ok(Box::new(iter::empty())),
+            false => PrefetchedChunk::split(&self.gpu, &self.types, batches),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Row numbers alone, for a kernel that reads columns which are already on the device.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 
 use datafusion::error::Result;
@@ -8,12 +9,22 @@ use super::interface::{Morsel, Source};
 use crate::runtime::launcher::Work;
 use crate::runtime::run::Run;
 
-pub struct RangeSource(pub Range<usize>);
+/// Its ranges ascend, and none is empty.
+pub struct RangeSource(pub VecDeque<Range<usize>>);
+
+impl RangeSource {
+    pub fn all(rows: usize) -> Self {
+        Self((rows > 0).then_some(0..rows).into_iter().collect())
+    }
+}
 
 impl Source for RangeSource {
     fn next(&mut self, _: &mut Run, max_rows: usize) -> Result<Option<Morsel>> {
-        let rows = self.0.start..self.0.start + max_rows.min(self.0.len());
-        self.0.start = rows.end;
-        Ok((!rows.is_empty()).then(|| Morsel { work: Work::on_device(rows), chunk: None }))
+        let Some(mut rows) = self.0.pop_front() else { return Ok(None) };
+        if rows.len() > max_rows {
+            self.0.push_front(rows.start + max_rows..rows.end);
+            rows.end = rows.start + max_rows;
+        }
+        Ok(Some(Morsel { work: Work::on_device(rows), chunk: None }))
     }
 }

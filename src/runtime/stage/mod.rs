@@ -4,6 +4,7 @@ mod fold;
 mod interface;
 mod pipelines;
 mod publish_bounds;
+mod publish_keys;
 mod sort;
 
 pub use fold::FOLD_SOURCE;
@@ -15,6 +16,7 @@ pub fn of(stage: &ir::Stage) -> &dyn Stage {
     match stage {
         ir::Stage::Pipelines(stage) => stage,
         ir::Stage::PublishBounds(stage) => stage,
+        ir::Stage::PublishKeys(stage) => stage,
         ir::Stage::Sort(stage) => stage,
         ir::Stage::Runs(stage) => stage,
         ir::Stage::Fold(stage) => stage,

@@ -106,7 +106,7 @@ fn send_all(
         return probe_build(run, &split, probes, generate, sink);
     }
     let mut scan = |run: &mut Run| {
-        let mut source = source::open(pipeline.source, run);
+        let mut source = source::open(pipeline, run);
         execute(run, pipeline, kernel, source.as_mut(), sink)
     };
     let id = match pipeline.source {

@@ -1,5 +1,6 @@
 //! The ways of running a query that the sizes and statistics of tables allow, at their edges.
 
+mod early_filters;
 mod groups;
 mod host_joins;
 mod joins;
