@@ -16,7 +16,10 @@ pub fn open(rows: usize, steps: &[Step], run: &Run) -> RangeSource {
         Step::Filter(test) if !test.properties.can_fail => Some(test),
         _ => None,
     }));
-    let Some(map) = filters.iter().find_map(|test| any_zone_map(test)) else {
+    let chunk_rows = run.stream.gpu().properties().chunk_rows;
+    let map = filters.iter().find_map(|test| any_zone_map(test));
+    // A short table is scanned in the time that its analysis would take.
+    let Some(map) = map.filter(|_| rows > chunk_rows) else {
         return RangeSource::all(rows);
     };
     let zones = map.zones().iter().map(|zone| zone.rows.start..zone.rows.end.min(rows));
@@ -25,9 +28,8 @@ pub fn open(rows: usize, steps: &[Step], run: &Run) -> RangeSource {
         let mut results = ranges_in(&zones, test).into_iter();
         zones.retain(|_| results.next().flatten().is_none_or(|result| result.contains(1)));
     }
-    let min_gap = MIN_GAP_CHUNKS * run.stream.gpu().properties().chunk_rows;
     zones.dedup_by(|next, last| {
-        let is_near = next.start - last.end < min_gap;
+        let is_near = next.start - last.end < MIN_GAP_CHUNKS * chunk_rows;
         last.end = if is_near { next.end } else { last.end };
         is_near
     });
