@@ -13,6 +13,7 @@ mod host_columns;
 mod host_copies;
 mod join;
 mod limit;
+mod logical_rules;
 mod nodes;
 mod offload_cost;
 mod other_joins;
@@ -36,6 +37,7 @@ pub use calibration::{compile_fixed_kernels, measure_machine};
 pub(crate) use early_regions::EarlyRegions;
 #[cfg(feature = "connection")]
 pub(crate) use host_columns::{HOST_COLUMN, host_column_reason};
+pub(crate) use logical_rules::speed_up_logical_rules;
 pub use nodes::{
     GpuAggregateExec, GpuFilterExec, GpuHashJoinExec, GpuLimitExec, GpuNestedLoopJoinExec,
     GpuProjectionExec, GpuSortExec, GpuTopKExec, GpuUnionExec, GpuWindowExec,

@@ -20,7 +20,7 @@ use super::remembered::RememberedPlans;
 use super::session_gpu::SessionGpu;
 use crate::Gpu;
 use crate::operators::GpuConfig;
-use crate::planner::{CountingPlanner, EarlyRegions, GpuRule};
+use crate::planner::{CountingPlanner, EarlyRegions, GpuRule, speed_up_logical_rules};
 
 /// The workers that run a coordinator's queries.
 pub trait Cluster: Debug + Send + Sync {
@@ -92,6 +92,7 @@ impl From<GpuSessionStateBuilder> for SessionStateBuilder {
             return builder;
         }
         if let Some(gpu) = &own.gpu {
+            speed_up_logical_rules(&mut builder.optimizer().get_or_insert_default().rules);
             if builder.physical_optimizer_rules().iter().all(Vec::is_empty) {
                 let rules = &mut builder.physical_optimizers().get_or_insert_default().rules;
                 EarlyRegions::add_to(rules, gpu);

@@ -21,6 +21,7 @@ mod joins;
 mod layering;
 mod limit_clauses;
 mod limits;
+mod logical_rules;
 mod memory;
 mod nested_loops;
 mod on_the_cpu;

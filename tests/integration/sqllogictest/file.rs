@@ -96,15 +96,15 @@ async fn run_records(path: &Path, shard: Shard, caches: bool) -> Tally {
     let contexts = [context().await, context().await];
     let rule = Arc::new(WatchedRule { rule: GpuRule::new(gpu()), plans: Default::default() });
     let state = || SessionStateBuilder::from(contexts[1].session_ctx().state());
-    let mut config = state().with_gpu(Some(gpu())).build().config().clone();
+    let usual = state().with_gpu(Some(gpu())).build();
+    let mut config = usual.config().clone();
     let options = config.options_mut();
     options.set("gpu.mode", "always").unwrap();
     if let Ok(kernels) = std::env::var("DFCUDA_KERNELS") {
         options.set("gpu.kernels", &kernels).unwrap();
     }
-    let with_gpu = SessionContext::from(
-        state().with_config(config).with_physical_optimizer_rule(rule.clone()).build(),
-    );
+    let builder = state().with_config(config).with_optimizer_rules(usual.optimizers().to_vec());
+    let with_gpu = SessionContext::from(builder.with_physical_optimizer_rule(rule.clone()).build());
 
     let mut engines = [contexts[0].session_ctx().clone(), with_gpu.clone()].map(|ctx| {
         let connect = move || {
