@@ -50,7 +50,9 @@ pub fn add_runtime_filters(
                 join.bounds.push(KeyBounds { keys: vec![key], filter });
             }
             let is_integer = value.properties.range.is_some() && value.ty != Type::Bool;
-            if is_integer && size.rows < USEFUL_SELECTIVITY * size.unfiltered {
+            let is_selective = size.rows < USEFUL_SELECTIVITY * size.unfiltered;
+            // If the keys empty a lower join's build side, a CPU plan that fails might never run.
+            if is_integer && is_selective && probe.estimate.is_movable() {
                 strategy.key_filters.extend(key_filter(key, scanned, builder.memory));
             }
         }

@@ -18,7 +18,7 @@ pub fn speed_up_logical_rules(rules: &mut Vec<Rule>) {
     if !rules.iter().take(stock.len()).map(|it| it.name()).eq(stock.iter().map(|it| it.name())) {
         return;
     }
-    for rule in &mut rules[..stock.len()] {
+    for rule in rules[..stock.len()].iter_mut().filter(|rule| rule.apply_order().is_none()) {
         let needs: fn(&Expr) -> bool = match rule.name() {
             "rewrite_set_comparison" => |expr| matches!(expr, Expr::SetComparison(_)),
             "extract_leaf_expressions" => {
@@ -31,7 +31,7 @@ pub fn speed_up_logical_rules(rules: &mut Vec<Rule>) {
     rules.insert(0, Arc::new(NarrowScans));
 }
 
-/// A rule that would copy every node's schema or expressions, in search of one that is rare.
+/// A rule that walks the plan itself, and would copy every node in search of a rare expression.
 #[derive(Debug)]
 struct Guarded {
     rule: Rule,

@@ -107,7 +107,7 @@ impl From<GpuSessionStateBuilder> for SessionStateBuilder {
     }
 }
 
-/// With the `gpu.*` settings, but no device or rule from an earlier call.
+/// With the `gpu.*` settings, but no device or physical rule from an earlier call.
 fn without_gpu(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     let config = builder.config().get_or_insert_default();
     config.set_extension(Arc::new(SessionGpu(None)));

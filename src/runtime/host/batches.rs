@@ -26,7 +26,7 @@ pub struct BatchReader {
 impl BatchReader {
     pub fn start(
         plan: &Arc<dyn ExecutionPlan>,
-        prefilter: Option<Arc<Prefilter>>,
+        prefilter: Prefilter,
         gpu: &Gpu,
         context: &Arc<TaskContext>,
     ) -> Self {

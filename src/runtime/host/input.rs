@@ -7,6 +7,7 @@ use datafusion::execution::TaskContext;
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{DynamicFilterPhysicalExpr, lit};
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::metrics::Count;
 
 use super::batches::BatchReader;
 use super::dynamic_filter::{BoundedKey, DynamicFilter};
@@ -47,29 +48,23 @@ pub struct Input {
     plan: InputPlan,
     reader: Option<Reader>,
     rows_read: usize,
-    /// Only a CPU plan has one.
-    prefilter: Option<Arc<Prefilter>>,
+    /// For its prefilter, each with the column to test.
+    join_keys: Vec<(usize, Arc<KeySet>)>,
+    rows_filtered: Count,
     /// How many joins are yet to give it their keys.
     pub awaited_keys: usize,
 }
 
 impl Input {
     pub fn new(plan: InputPlan, metrics: &RegionMetrics) -> Self {
-        let prefilter = match &plan {
-            InputPlan::Batches { plan, terms } => Some(
-                Prefilter::new(plan.schema(), terms, metrics.rows_filtered_early.clone()).into(),
-            ),
-            InputPlan::Parquet(_) => None,
-        };
-        Self { plan, reader: None, rows_read: 0, prefilter, awaited_keys: 0 }
+        let (join_keys, rows_filtered) = (Vec::new(), metrics.rows_filtered_early.clone());
+        Self { plan, reader: None, rows_read: 0, join_keys, rows_filtered, awaited_keys: 0 }
     }
 
     /// `None` if the join has too many.
     pub fn receive_keys(&mut self, column: usize, keys: Option<Arc<KeySet>>) {
         self.awaited_keys -= 1;
-        if let Some((prefilter, keys)) = self.prefilter.as_ref().zip(keys) {
-            prefilter.add_keys(column, keys);
-        }
+        self.join_keys.extend(keys.map(|keys| (column, keys)));
     }
 
     /// Whether it is known to have more than a chunk's rows. Parquet's footers tell before any is read.
@@ -103,8 +98,10 @@ impl Input {
 
     pub fn start(&mut self, gpu: &Gpu, context: &Arc<TaskContext>) {
         self.reader.get_or_insert_with(|| match &self.plan {
-            InputPlan::Batches { plan, .. } => {
-                Reader::Batches(BatchReader::start(plan, self.prefilter.clone(), gpu, context))
+            InputPlan::Batches { plan, terms } => {
+                let mut filter = Prefilter::new(plan.schema(), terms, self.rows_filtered.clone());
+                self.join_keys.drain(..).for_each(|(column, keys)| filter.add_keys(column, keys));
+                Reader::Batches(BatchReader::start(plan, filter, gpu, context))
             }
             InputPlan::Parquet(scan) => {
                 Reader::Parquet(ParquetReader::start(Arc::clone(scan), gpu, context))

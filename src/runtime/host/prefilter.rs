@@ -13,7 +13,6 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{Column, InListExpr};
 use datafusion::physical_plan::metrics::Count;
-use parking_lot::RwLock;
 
 use super::key_set::KeySet;
 
@@ -29,17 +28,15 @@ const MAX_COST_RATIO: f64 = 0.75;
 
 pub struct Prefilter {
     schema: Arc<Schema>,
-    tests: RwLock<Vec<Test>>,
+    tests: Vec<Test>,
     rows_dropped: Count,
 }
 
-#[derive(Clone)]
 struct Test {
     kind: Kind,
     cost: usize,
 }
 
-#[derive(Clone)]
 enum Kind {
     Term(PhysicalExprRef),
     Keys { column: usize, keys: Arc<KeySet> },
@@ -51,13 +48,13 @@ impl Prefilter {
         let test = |term: &PhysicalExprRef| {
             Some(Test { cost: term_cost(term, &schema)?, kind: Kind::Term(Arc::clone(term)) })
         };
-        Self { tests: RwLock::new(terms.iter().filter_map(test).collect()), schema, rows_dropped }
+        Self { tests: terms.iter().filter_map(test).collect(), schema, rows_dropped }
     }
 
-    pub fn add_keys(&self, column: usize, keys: Arc<KeySet>) {
+    pub fn add_keys(&mut self, column: usize, keys: Arc<KeySet>) {
         let lookup = if keys.misses_cache() { CACHE_MISS_COST } else { LOOKUP_COST };
         let cost = read_cost(self.schema.field(column).data_type()) + lookup;
-        self.tests.write().push(Test { kind: Kind::Keys { column, keys }, cost });
+        self.tests.push(Test { kind: Kind::Keys { column, keys }, cost });
     }
 
     /// Of one chunk's batches. None of those that it returns is empty.
@@ -76,14 +73,14 @@ impl Prefilter {
     }
 
     /// Greedily: it adds the test that saves the most, for as long as one saves anything.
-    fn choose(&self, sample: &RecordBatch) -> Vec<Test> {
-        let tried = |test: &Test| Some((test.clone(), test.passes(sample)?));
-        let mut others = Vec::from_iter(self.tests.read().iter().filter_map(tried));
+    fn choose(&self, sample: &RecordBatch) -> Vec<&Test> {
+        let tried = self.tests.iter().filter_map(|test| Some((test, test.passes(sample)?)));
+        let mut others = Vec::from_iter(tried);
         let (mut chosen, mut spent) = (Vec::new(), 0);
         let mut kept = BooleanBuffer::new_set(sample.num_rows());
         loop {
             let with =
-                |(test, passes): &(Test, _)| self.cost_ratio(spent + test.cost, &(&kept & passes));
+                |(test, passes): &(&Test, _)| self.cost_ratio(spent + test.cost, &(&kept & passes));
             let best = others.iter().map(with).zip(0..).min_by(|a, b| a.0.total_cmp(&b.0));
             let ratio = self.cost_ratio(spent, &kept);
             let Some((_, at)) = best.filter(|&(lower, _)| lower < ratio) else {

@@ -30,7 +30,7 @@ pub struct Upload {
 pub struct Uploader {
     gpu: Gpu,
     types: Vec<DataType>,
-    prefilter: Option<Arc<Prefilter>>,
+    prefilter: Prefilter,
     uploads: mpsc::Sender<Upload>,
     queue: Mutex<Queue>,
     memory: HostMemory,
@@ -47,7 +47,7 @@ impl Uploader {
     pub fn new(
         gpu: Gpu,
         types: Vec<DataType>,
-        prefilter: Option<Arc<Prefilter>>,
+        prefilter: Prefilter,
         context: &TaskContext,
     ) -> (Arc<Self>, mpsc::Receiver<Upload>) {
         let (uploads, receiver) = mpsc::channel(CHUNKS_PER_CORE * *CORES);
@@ -90,10 +90,8 @@ impl Uploader {
         }
     }
 
-    fn upload(&self, mut batches: Vec<RecordBatch>) -> Result<Chunks> {
-        if let Some(prefilter) = &self.prefilter {
-            batches = prefilter.apply(batches);
-        }
+    fn upload(&self, batches: Vec<RecordBatch>) -> Result<Chunks> {
+        let batches = self.prefilter.apply(batches);
         match batches.is_empty() {
             true => Ok(Box::new(iter::empty())),
             false => PrefetchedChunk::split(&self.gpu, &self.types, batches),

@@ -119,6 +119,19 @@ async fn no_error_is_lost_with_the_rows() {
 }
 
 #[tokio::test]
+async fn keys_that_would_empty_a_lower_join_hide_no_error_of_its_other_side() {
+    let pair = twin_tables().await;
+    let far = "(SELECT value FROM range(-100, 0) WHERE value = -3) far";
+    let failing = "(SELECT noise FROM host WHERE regexp_like(label, '(' || id)) failing";
+    let lower = format!("SELECT host.* FROM host JOIN {failing} USING (noise)");
+    let sql = format!("SELECT sum(amount), max(label) FROM {far} JOIN ({lower}) ON value = id");
+    for ctx in [&pair.stock, &pair.gpu] {
+        let error = Run::new(ctx, &sql).await.err().expect("it fails");
+        assert!(error.to_string().contains("did not compile"), "{error}");
+    }
+}
+
+#[tokio::test]
 async fn a_joins_few_keys_spare_most_uploads() {
     let pair = twin_tables().await;
     let few = "(SELECT * FROM cached WHERE id % (ROWS / 4) = 1) few";
