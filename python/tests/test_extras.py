@@ -26,4 +26,5 @@ def test_an_extra_is_enough(package: str, tmp_path: Path) -> None:
     env = {"PATH": os.defpath, "DFCUDA_CHECK_SM": "75", "DFCUDA_CACHE_DIR": str(tmp_path / "cache")}
     command = [sys.executable, "-c", SCRIPT, str(tmp_path)]
     loaded = subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True, check=True)
-    assert loaded.stdout.strip() == str(installed)
+    # Where there is a CUDA toolkit, its NVRTC may be loaded too.
+    assert str(installed) in loaded.stdout.split()
