@@ -19,7 +19,7 @@ const SYMMETRIC: [&str; 5] = ["equal", "less", "add", "subtract", "multiply"];
 /// None may take an address from a value other than its first.
 const TILED: &str = "equal less invert is_null both either in_list in_sorted_list convert add \
     subtract multiply offset_within bit_field bit_is_clear has_bit set_bit get put year month \
-    load decode";
+    load decode row_before";
 const TILED_TYPES: [Type; 6] = [Type::Bool, Type::I32, Type::U32, Type::I64, Type::U64, Type::F64];
 
 pub static LIBRARY: LazyLock<Library> = LazyLock::new(Library::new);

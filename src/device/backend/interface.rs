@@ -60,6 +60,11 @@ impl DeviceProperties {
         Grid { blocks, block_threads: self.block_threads, shared_bytes }
     }
 
+    /// The L1 cache is what kernels leave of the same memory, and an aggregate takes the most.
+    pub fn l1_bytes(&self) -> usize {
+        self.shared_bytes * 3 / 4
+    }
+
     /// Shrinks chunks and sinks' buffers to suit a memory budget of `bytes`.
     pub fn for_budget(self, bytes: usize) -> Self {
         // A chunk of rows of 256 bytes then takes a quarter of a query's reservation.

@@ -4,8 +4,7 @@ use super::aggregate_state::StateBuilder;
 use super::late_materialization::defer_keys;
 use super::pipelines::Pipelines;
 use crate::column::Type;
-use crate::functions::arithmetic::SUBTRACT;
-use crate::functions::intrinsics::{RUN_END, RUN_MAX, RUN_MIN, RUN_SUM};
+use crate::functions::intrinsics::{ROW_BEFORE, RUN_END, RUN_MAX, RUN_MIN, RUN_SUM};
 use crate::ir::{
     Expr, GroupMethod, Grouping, Op, Pipeline, PipelineStage, Reduction, RowCounter, RowVariable,
     Sink, Source, Step, source_row,
@@ -158,8 +157,7 @@ fn sorted_groups(
         offset_within(Type::U64, key.at(row), key.properties.range.expect("it is sorted"))
     };
     let is_top = first.clone().equals(Expr::count(0));
-    let before = Expr::call(&SUBTRACT, Type::U32, [first.clone(), Expr::count(1)]);
-    let before = first.clone().if_else(is_top.clone(), before);
+    let before = Expr::call(&ROW_BEFORE, Type::U32, [first.clone()]);
     let starts_run =
         Expr::new(Type::Bool, Op::Or, [is_top, key.at(&before).equals(key.clone()).not()]);
 

@@ -12,9 +12,10 @@ use crate::functions::intrinsics::{
 use crate::ir::{
     Expr, Interval, Join, JoinKind, Op, Pipeline, Sink, Source, StageId, Step, source_row,
 };
+use crate::optimizer::bitmap::RuntimeFilter;
 use crate::optimizer::builder::ProgramBuilder;
 use crate::optimizer::join_method::{JoinMethod, JoinStrategy};
-use crate::optimizer::keys::{Packing, RuntimeFilter, key_at, offset_within, sorted_column};
+use crate::optimizer::keys::{Packing, key_at, offset_within, sorted_column};
 
 /// Where a probe looks. `key` is a position among the join's keys.
 enum Index {
@@ -49,9 +50,10 @@ impl BuildSide {
         let width = columns.len() - join.build_keys.len();
         let bitmaps = || strategy.bitmap_keys.iter().copied().zip(&strategy.bitmaps);
         let bitmap_of = |key| bitmaps().find(|&(other, _)| other == key).map(|(_, bitmap)| bitmap);
-        let setting_bits = |input| {
-            let effects = bitmaps().map(|(key, bitmap)| bitmap.add(columns[width + key].clone()));
-            effects.fold(input, |input: Pipelines, effect| input.effect(&effect))
+        let setting_bits = |input: Pipelines| {
+            input.effects(
+                bitmaps().flat_map(|(key, bitmap)| bitmap.add(columns[width + key].clone())),
+            )
         };
         let mut build = match strategy.method {
             JoinMethod::Hash => Self::hash(setting_bits(input), width, join, builder),
