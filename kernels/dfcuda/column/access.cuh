@@ -53,66 +53,6 @@ template <class T> DFCUDA_FN Nullable<T> decode(const u8* chunk, u32 index, u32 
   }
 }
 
-// So many values of any width are whole vectors.
-constexpr u32 ADJACENT_ROWS = 16;
-
-// The i-th of a group of so many rows, which a thread reads together. The compiler knows `i`.
-struct AdjacentRow : Nullable<u32> {
-  u32 group, i;
-
-  DFCUDA_FN AdjacentRow(u32 group, u32 i)
-      : Nullable<u32>{group * ADJACENT_ROWS + i, true}, group(group), i(i) {}
-};
-
-template <class T> DFCUDA_FN T element(const u8* values, Nullable<u32> row) {
-  return element<T>(values, row.value);
-}
-template <class T> DFCUDA_FN T element(const u8* values, AdjacentRow row) {
-  const u128* vectors = reinterpret_cast<const u128*>(values) + u64(row.group) * sizeof(T);
-  const u32 byte = row.i * sizeof(T);
-  return from_bits<T>(load_constant(vectors + byte / sizeof(u128)) >> byte % sizeof(u128) * 8);
-}
-
-DFCUDA_FN bool bit_at(const u8* bits, Nullable<u32> row) { return bit_at(bits, row.value); }
-DFCUDA_FN bool bit_at(const u8* bits, AdjacentRow row) {
-  return element<Unsigned<ADJACENT_ROWS / 8>>(bits, row.group) >> row.i & 1;
-}
-
-// These four read a resident column. The row is NULL where an outer join found none.
-template <bool HAS_NULLS, class Row, class Read>
-DFCUDA_FN auto fetch(const Resident& column, Row row, Read read) {
-  using T = decltype(read());
-  return row.valid ? Nullable<T>{read(), !HAS_NULLS || !bit_at(column.nulls, row)} : null<T>();
-}
-
-template <class T> DFCUDA_FN T above_min(const Resident& column, u64 offset) {
-  return T((u128(column.min_high) << 64 | column.min_low) + offset);
-}
-
-template <class T> DFCUDA_FN Nullable<T> fetch_counted(const Resident& column, Nullable<u32> row) {
-  return {above_min<T>(column, row.value), row.valid};
-}
-
-template <class T, int WIDTH, bool HAS_NULLS, class Row>
-DFCUDA_FN Nullable<T> fetch_offset(const Resident& column, Row row) {
-  return fetch<HAS_NULLS>(column, row, [&] {
-    return above_min<T>(column, element<Unsigned<WIDTH>>(column.values, row));
-  });
-}
-
-template <class T, bool HAS_NULLS, class Row>
-DFCUDA_FN Nullable<T> fetch_whole(const Resident& column, Row row) {
-  return fetch<HAS_NULLS>(column, row, [&] { return element<T>(column.values, row); });
-}
-
-template <int WIDTH, bool HAS_NULLS>
-DFCUDA_FN Nullable<Text> fetch_text(const Resident& column, Nullable<u32> row) {
-  return fetch<HAS_NULLS>(column, row, [&] {
-    const auto* bounds = reinterpret_cast<const Unsigned<WIDTH>*>(column.values) + row.value;
-    return Text{column.bytes + bounds[0], bounds[1] - bounds[0]};
-  });
-}
-
 template <class T, bool HAS_NULLS>
 DFCUDA_FN Nullable<T> load(const MaterializedColumn& column, Nullable<u32> row) {
   if (!row.valid)

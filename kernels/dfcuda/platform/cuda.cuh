@@ -80,6 +80,7 @@ DFCUDA_FN void fence() { __threadfence(); }
 // Called while waiting for another thread.
 DFCUDA_FN void pause() { __nanosleep(32); }
 
+// Its address is hidden, or for sm_90 the assembler reads a special register before each access.
 DFCUDA_FN u8* shared_memory() {
   extern __shared__ __align__(16) u8 dfcuda_shared[];
   u32 address = u32(__cvta_generic_to_shared(dfcuda_shared));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::narrowing::{comparison_type, narrow_type, saturated};
 use crate::codegen::args::{self, JoinArgs, PipelineArgs};
 use crate::column::args::{MaterializedColumn, Resident};
-use crate::column::{ResidentColumn, Type};
+use crate::column::{Offsets, ResidentColumn, Type};
 use crate::functions::intrinsics::HAS_BIT;
 use crate::ir::{
     Expr, Function, Literal, Op, RowVariable, Scalar, ScratchId, Source, StageId, intern,
@@ -150,7 +150,8 @@ impl Bindings {
             Op::Uploaded(column) => format!("decode<{ty}>(args.chunk, {column}, at.row)"),
             Op::Cached(column) => {
                 let index = intern(&mut self.resident, Arc::clone(column));
-                let (reader, row) = (column.reader(column.ty), self.expr(&args[0]));
+                let (reader, row) =
+                    (column.reader(column.ty, Offsets::reader), self.expr(&args[0]));
                 format!("{reader}(args.bound.resident[{index}], {row})")
             }
             Op::Code(entries) => {

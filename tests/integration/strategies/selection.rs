@@ -1,5 +1,7 @@
 //! A scan's first filters, which load vectors, compare in few bits, and test bitmaps.
 
+use datafusion_cuda::GpuCacheExt;
+
 use super::cached;
 use crate::support::many_rows;
 
@@ -29,6 +31,47 @@ async fn every_width_is_read_at_every_place_in_a_vector() {
         let tests = format!("{name} > -20 * {scale} AND {name}_or_null < 30 * {scale}");
         let run = pair.check(&format!("SELECT id FROM t WHERE {tests} GROUP BY id")).await;
         assert!((400..700).contains(&run.rows()), "{} rows for {name}", run.rows());
+    }
+}
+
+#[tokio::test]
+async fn packed_columns_are_read_in_scans_and_searches() {
+    let rows = many_rows() / 3 * 2 + 5;
+    let spread = |bits| format!("value * 7919 % {}", 1_u64 << bits);
+    let columns = [
+        ("one", spread(1)),
+        ("five", format!("nullif({}, 3)", spread(5))),
+        ("twelve", spread(12)),
+        ("odd", format!("{} * 1021 - 5", spread(11))),
+        ("sorted", "value / 3 * 5 + value / 64 * 4000000000".into()),
+        ("drifting", format!("value / 64 * 4000000000 + {} * 2", spread(7))),
+        ("coded", "'code ' || (value % 5)".into()),
+        // Too long for a dictionary.
+        ("plain", format!("repeat('x', {} + value % 9) || value", (16 << 20) / rows)),
+    ];
+    let list = columns.each_ref().map(|(name, value)| format!("{value} AS {name}")).join(", ");
+    let pair = cached(&[("t", &format!("SELECT value AS id, {list} FROM range({rows})"))]).await;
+    pair.gpu.sql("SET datafusion.execution.target_partitions = 3").await.unwrap();
+    let narrow = pair.gpu.sql("SELECT one, five, twelve, odd, sorted, coded FROM t").await.unwrap();
+    let narrow = pair.gpu.cache_dataframe_on_gpu("narrow", narrow).await.unwrap().unwrap();
+    assert!(narrow.device_bytes() < 8 * rows, "{narrow:?}");
+
+    let all = "count(*), sum(id), sum(one + five), sum(twelve * odd), min(sorted), max(drifting), \
+               max(coded), sum(length(plain))";
+    for kernels in ["compiled", "interpreted"] {
+        pair.use_kernels(kernels).await;
+        for test in [
+            "one = 1 AND five < 20 AND twelve > 99",
+            "odd < 700000 AND coded <> 'code 2' AND sorted % 3 = 0 AND drifting % 8 = 2",
+        ] {
+            pair.check(&format!("SELECT {all} FROM t WHERE {test}")).await;
+        }
+        let few = "(SELECT sorted AS wanted FROM t WHERE twelve = 7) few";
+        let run = pair.check(&format!("SELECT {all} FROM t JOIN {few} ON sorted = wanted")).await;
+        assert_eq!(run.pipelines("sorted probe"), 1);
+        let runs = "SELECT sum(odd) AS total FROM t GROUP BY sorted";
+        let run = pair.check(&format!("SELECT count(*), sum(total % 97) FROM ({runs})")).await;
+        assert_eq!(run.pipelines("sorted groups"), 1);
     }
 }
 
