@@ -70,7 +70,7 @@ fn accumulate(
         && soft_limit.is_none();
     let packing = Packing::of(&stored_keys, true).filter(|_| suits_slots && !keys.is_empty());
     let method = match &packing {
-        Some(packing) => slots_for(packing, &state, max_rows, expected_groups, builder),
+        Some(packing) => slots_for(packing, &state, &input, expected_groups, builder),
         None if keys.is_empty() => GroupMethod::Single,
         None => GroupMethod::Numbered,
     };
@@ -188,15 +188,17 @@ fn sorted_groups(
 fn slots_for(
     packing: &Packing,
     state: &StateBuilder,
-    max_rows: u64,
+    input: &Pipelines,
     expected_groups: usize,
     builder: &mut ProgramBuilder,
 ) -> GroupMethod {
     let keys = (packing.greatest as usize).saturating_add(1);
-    let max = keys.min(max_rows as usize);
+    let max = keys.min(input.max_rows() as usize);
     // A guess may be any number, and slots are numbered in 32 bits.
     let expected = expected_groups.min(max).min(u32::MAX as usize);
-    let hashed = GroupMethod::Hashed { expected, max };
+    let mut steps = input.0.iter().flat_map(|pipeline| &pipeline.steps);
+    let is_filtered = steps.any(|step| matches!(step, Step::Filter(_) | Step::Probe { .. }));
+    let hashed = GroupMethod::Hashed { expected, is_filtered, max };
     let is_dense = keys <= (DIRECT_SLOTS_PER_GROUP * expected).max(FREE_DIRECT_SLOTS);
     let is_perfect = is_dense
         && keys < u32::MAX as usize
