@@ -21,7 +21,7 @@ template <class T, class Join> DFCUDA_FN T warp_scan(T value, Join join) {
   return value;
 }
 
-template <class T> DFCUDA_FN T warp_sum(T value) {
+template <class T> DFCUDA_FN T warp_running_sum(T value) {
   return warp_scan(value, [](T a, T b) { return a + b; });
 }
 

@@ -34,7 +34,7 @@ DFCUDA_KERNEL(place_lists, MultimapArgs) {
     DFCUDA_UNROLL
     for (u32 i = 0; i < LANE_ROWS; ++i)
       own += counts[i] = row(i) < args.pairs.count ? args.map.other_count[row(i)] : 0;
-    const u32 through_own = warp_sum(own), total = Warp::read(through_own, WARP_LANES - 1);
+    const u32 through_own = warp_running_sum(own), total = Warp::read(through_own, WARP_LANES - 1);
     u32 start = Warp::once([&] { return total ? fetch_add(args.placed, total) : 0; });
     start += through_own - own;
     DFCUDA_UNROLL

@@ -10,7 +10,8 @@ namespace dfcuda::sql {
 template <class Reduction> constexpr bool is_integer_sum = false;
 template <class T> constexpr bool is_integer_sum<Sum<T>> = is_integer<T>;
 
-// The card reads a sector of memory before it writes only a part of it.
+// The card reads a sector of memory before it writes only a part of it. The accumulators lie end to
+// end, and a hashed key is written afterwards.
 DFCUDA_FN void clear_padding(u8* state, u64 used, u64 bytes) {
   for (; used < bytes; used += sizeof(u32))
     *reinterpret_cast<u32*>(state + used) = 0;

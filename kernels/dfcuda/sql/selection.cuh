@@ -124,7 +124,7 @@ private:
   }
 
   DFCUDA_FN void enqueue(const AdjacentRows& rows) {
-    const u32 through_own = warp_sum(rows.kept());
+    const u32 through_own = warp_running_sum(rows.kept());
     u16* at = queue() + (through_own - rows.kept());
     const u32 first = opaque(rows.place(0));
     for (u32 left = rows.kept_rows; left; left &= left - 1)

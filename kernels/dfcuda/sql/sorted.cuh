@@ -31,7 +31,7 @@ template <class Test> DFCUDA_FN u32 first_reached(u32 near, u32 rows, Test is_re
   return low;
 }
 
-// For the first row, it is any. Adjacent rows stay so, and share their loads.
+// Row 0 gives some row that exists. Adjacent rows stay so, and share their loads.
 template <class> DFCUDA_FN Nullable<u32> row_before(Nullable<u32> row) {
   return {greater(row.value, 1u) - 1, row.valid};
 }

@@ -1,5 +1,5 @@
-//! Writes a pipeline as a kernel that reads like its plan. The source depends on the plan's shape
-//! and types alone. Data, names and literals never enter it.
+//! Writes a pipeline as a kernel that reads like its plan. The source depends on the plan's shape,
+//! types and encodings alone. Values, names and literals never enter it.
 
 use std::mem;
 
@@ -10,6 +10,11 @@ use crate::device::Gpu;
 use crate::ir::{Expr, Literal, Op, Pipeline, RowVariable, Scalar, Source, Step};
 
 pub const COLLIDING_HASHES: &str = "#define DFCUDA_COLLIDING_HASHES";
+
+/// For adjacent rows, the compiler copies a selection's tests 17 times, and then merges their reads.
+/// With so many parts, that takes about half a second.
+const MAX_ADJACENT_PARTS: usize = 100;
+const PARTS_PER_READ: usize = 5;
 
 pub fn write(gpu: &Gpu, pipeline: &Pipeline, sink: SinkCode) -> (String, Bindings) {
     let (loops, sink) = (pipeline.loops(), sink::text(pipeline, sink));
@@ -65,6 +70,15 @@ pub fn selecting_filters(pipeline: &Pipeline) -> Vec<(usize, &Expr)> {
         .collect()
 }
 
+fn parts_to_compile(expr: &Expr) -> usize {
+    let own = match &expr.op {
+        Op::InList(list) => list.len(),
+        Op::Cached(_) => PARTS_PER_READ,
+        _ => 1,
+    };
+    own + expr.args.iter().map(parts_to_compile).sum::<usize>()
+}
+
 /// Whether `test` reads no memory but what `other` does, as the two ends of a range do.
 fn reads_no_more(test: &Expr, other: &Expr) -> bool {
     !test.any(&mut |part| {
@@ -105,12 +119,16 @@ impl Writer {
         if tests.is_empty() {
             return "next()".into();
         }
-        let rows = if let Source::Cached(_) = source { "AdjacentRows" } else { "SpacedRows" };
+        let parts: usize = tests.iter().map(|(_, test)| parts_to_compile(test)).sum();
+        let rows = match source {
+            Source::Cached(_) if parts <= MAX_ADJACENT_PARTS => "AdjacentRows",
+            _ => "SpacedRows",
+        };
         self.open(format!("const auto select = [&]({rows}& candidates) {{"));
         self.count(0, true);
         let counted = Vec::from_iter(self.unplaced.iter().map(|&(_, steps)| steps));
-        let share_loads = |&(_, test): &(usize, &Expr), &(index, next): &(usize, &Expr)| {
-            !counted.contains(&index) && reads_no_more(next, test)
+        let share_loads = |&(earlier, test): &(usize, &Expr), &(index, next): &(usize, &Expr)| {
+            index == earlier + 1 && !counted.contains(&index) && reads_no_more(next, test)
         };
         let mut done = 0;
         for group in tests.chunk_by(share_loads) {

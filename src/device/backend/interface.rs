@@ -60,7 +60,8 @@ impl DeviceProperties {
         Grid { blocks, block_threads: self.block_threads, shared_bytes }
     }
 
-    /// The L1 cache is what kernels leave of the same memory, and an aggregate takes the most.
+    /// What a table may take of the L1 cache. That is the memory which an aggregate does not share,
+    /// less a quarter for the rows that stream past.
     pub fn l1_bytes(&self) -> usize {
         self.shared_bytes * 3 / 4
     }

@@ -20,7 +20,7 @@ use crate::optimizer::keys::{Packing, key_at, offset_within, sorted_column};
 /// Where a probe looks. `key` is a position among the join's keys.
 enum Index {
     Hash { stage: StageId, packing: Option<Packing> },
-    PerfectHash { key: usize, bitmap: RuntimeFilter },
+    PerfectHash { key: usize, bitmap: Box<RuntimeFilter> },
     Search { key: usize, column: Arc<ResidentColumn> },
 }
 
@@ -158,7 +158,7 @@ impl BuildSide {
         let is_used = has_bit(&bitmap.bits, row);
         let mut rows = Pipeline::new(Source::Range(slots), max_rows, columns);
         rows.steps.push(Step::Filter(is_used.clone()));
-        let index = Index::PerfectHash { key, bitmap };
+        let index = Index::PerfectHash { key, bitmap: bitmap.into() };
         Self { rows, index, conditions: vec![is_used], keys, marks: None, max_matches: 1 }
     }
 
