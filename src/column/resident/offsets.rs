@@ -1,6 +1,5 @@
 //! Unsigned numbers, one for each row, in few bits.
 
-use super::slices::SOURCE;
 use crate::column::args::{BLOCK_ROWS, BitPackingArgs, Resident, Spreads};
 use crate::device::{Buffer, Module, Stream};
 use crate::error::Result;
@@ -51,12 +50,12 @@ impl Offsets {
         }
     }
 
-    /// Keeps the first `count` in fewer bits, if that pays. They belong to `stream`.
-    pub fn compress(&mut self, stream: &Stream, count: usize) -> Result<()> {
+    /// Keeps the first `count` in fewer bits, if that pays. They belong to `stream`, and `kernels`
+    /// have those of `column/bit_packing.cuh`.
+    pub fn compress(&mut self, stream: &Stream, kernels: &Module, count: usize) -> Result<()> {
         if count <= SMALL_CHUNKS * stream.gpu().full_chunk_rows() {
             return Ok(());
         }
-        let kernels = Module::load(stream.gpu(), SOURCE)?;
         let blocks = count.div_ceil(BLOCK_ROWS as usize);
         let (bases, spreads) =
             (Buffer::of::<u64>(stream, blocks)?, Buffer::zeroed::<Spreads>(stream)?);

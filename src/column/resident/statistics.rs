@@ -40,9 +40,10 @@ pub fn analyze(stream: &Stream, mut column: ResidentColumn) -> Result<ResidentCo
         statistics.distinct =
             if statistics.is_unique { rows } else { max_distinct.min(estimate.round() as usize) };
     }
+    let kernels = Module::load(stream.gpu(), SOURCE)?;
     let compressed = match &mut column.encoding {
-        Encoding::FrameOfReference { offsets, .. } => offsets.compress(stream, rows),
-        Encoding::Text { bounds, .. } => bounds.compress(stream, rows + 1),
+        Encoding::FrameOfReference { offsets, .. } => offsets.compress(stream, &kernels, rows),
+        Encoding::Text { bounds, .. } => bounds.compress(stream, &kernels, rows + 1),
         _ => Ok(()),
     };
     match compressed {
