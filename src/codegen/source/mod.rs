@@ -1,7 +1,6 @@
 //! A pipeline as CUDA C++.
 
 mod expr;
-mod narrowing;
 mod pipeline;
 mod sink;
 

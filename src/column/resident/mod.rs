@@ -4,7 +4,6 @@ mod column;
 mod dictionary;
 mod distinct;
 mod loader;
-mod offsets;
 mod pack;
 mod slices;
 mod statistics;
@@ -14,5 +13,4 @@ mod zone_map;
 
 pub use column::{Encoding, ResidentColumn, Statistics};
 pub use loader::ColumnLoader;
-pub use offsets::Offsets;
 pub use zone_map::ZoneMap;
