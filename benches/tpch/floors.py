@@ -9,16 +9,29 @@ import argparse
 
 SECTOR_BYTES = 32
 ROWS_PER_SCALE = {"l": 6_000_000, "o": 1_500_000, "ps": 800_000, "p": 200_000, "c": 150_000}
-# As cached at scale 100. The other columns take one byte.
-COLUMNS_BY_WIDTH = {
-    2.0: "l_quantity l_shipdate l_commitdate l_receiptdate o_orderdate ps_availqty",
-    4.0: "l_orderkey l_partkey l_suppkey l_extendedprice o_orderkey o_custkey "
-    "ps_partkey ps_suppkey ps_supplycost c_acctbal",
-    19.0: "c_phone",
-    36.7: "p_name",
-    56.5: "o_comment",
+# As cached at scale 100, with a string's offset and a sorted key's share of its block's base.
+COLUMNS_BY_BITS = {
+    1: "l_linestatus",
+    2: "l_returnflag l_shipinstruct o_orderstatus",
+    3: "l_shipmode o_orderpriority c_mktsegment",
+    4: "l_discount l_tax",
+    5: "ps_partkey p_brand c_nationkey",
+    6: "p_size p_container",
+    8: "p_type",
+    9: "l_orderkey o_orderkey",
+    12: "l_shipdate l_commitdate l_receiptdate o_orderdate",
+    13: "l_quantity",
+    14: "ps_availqty",
+    17: "ps_supplycost",
+    20: "l_suppkey ps_suppkey",
+    21: "c_acctbal",
+    24: "l_extendedprice o_custkey",
+    25: "l_partkey",
+    131: "c_phone",
+    275: "p_name",
+    401: "o_comment",
 }
-WIDTHS = {name: width for width, names in COLUMNS_BY_WIDTH.items() for name in names.split()}
+WIDTHS = {name: bits / 8 for bits, names in COLUMNS_BY_BITS.items() for name in names.split()}
 REVENUE = "l_extendedprice l_discount"
 
 # Some columns, the share of their rows that is read, and how many of those lie side by side.
@@ -100,7 +113,7 @@ READS: list[list[Read]] = [
 
 
 def bytes_read(column: str, share: float, run: int) -> float:
-    width = WIDTHS.get(column, 1.0)
+    width = WIDTHS[column]
     runs_in_reach = max(SECTOR_BYTES / width - 1, 0) / run + 1
     touched = 1 - float((1 - share) ** runs_in_reach)
     return ROWS_PER_SCALE[column.split("_")[0]] * width * touched
