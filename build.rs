@@ -17,7 +17,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     for path in glob::glob("kernels/**/*.cuh")? {
         let path = path?;
         let name = path.strip_prefix("kernels")?;
-        writeln!(headers, "({name:?}, include_str!({:?})),", kernels.join(name))?;
+        // An absolute path could be another checkout's, if the two share a target folder.
+        let file = format!(r#"concat!(env!("CARGO_MANIFEST_DIR"), "/", {path:?})"#);
+        writeln!(headers, "({name:?}, include_str!({file})),")?;
         if let (true, Some(folder)) = (name.ends_with("args.cuh"), name.iter().nth_back(1)) {
             let rust = out.join(format!("{}_args.rs", folder.display()));
             fs::write(rust, translate(&fs::read_to_string(&path)?)?)?;
